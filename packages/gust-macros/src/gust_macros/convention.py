@@ -1,0 +1,57 @@
+"""How a launch passes its arguments, on every device.
+
+Buffers are passed in the order of the parameters. Everything else travels in one block of scalars: the
+three sizes of the extent, then, parameter by parameter, the shape of a buffer that `has_shape` or the
+leaves of a value. Scalars alone lie the same way in immediates, a uniform buffer and host memory.
+"""
+
+from dataclasses import dataclass
+
+from gust_macros.tree import Buffer, Kernel, Variable
+from gust_macros.types import I32, Scalar, leaves
+
+# A report is an array of u32 words in which a kernel records its failure and what it prints. A record is
+# a site's number, the three parts of the invocation's id, and the bits of each leaf of the site's values.
+REPORT_FAILED = 0  # Set to 1 by the invocation that writes the failure's record.
+REPORT_CURSOR = 1  # The words of print records that were asked for, including those that did not fit.
+REPORT_FAILURE = 2  # Where the failure's record starts.
+REPORT_PRINTS = 128  # Where the print records start.
+REPORT_WORDS = 1 << 18
+RECORD_HEADER = 4  # Site numbers start at 1, so a zero word marks the end of the print records.
+
+
+@dataclass(frozen=True)
+class Block:
+    """`starts` gives the index in `scalars` of a value's first leaf, or of a buffer's first size."""
+
+    scalars: tuple[Scalar, ...]
+    starts: dict[Variable | Buffer, int]
+
+    @property
+    def format(self) -> str:
+        """The block's format for the `struct` module."""
+        return "<" + "".join(scalar.code for scalar in self.scalars)
+
+    @property
+    def size(self) -> int:
+        return self.offset(len(self.scalars))
+
+    def offset(self, index: int) -> int:
+        return 4 * index
+
+
+def has_shape(buffer: Buffer) -> bool:
+    """Whether the block holds the buffer's shape. If not, a flat buffer's length follows from the extent."""
+    return buffer.rank > 1 or (buffer.rank == 1 and buffer.independent)
+
+
+def block_of(kernel: Kernel) -> Block:
+    scalars, starts = [I32] * 3, {}
+    for parameter in kernel.parameters:
+        if isinstance(parameter, Variable):
+            starts[parameter] = len(scalars)
+            scalars.extend(leaves(parameter.type))
+        elif has_shape(parameter):
+            starts[parameter] = len(scalars)
+            scalars.extend([I32] * parameter.rank)
+    return Block(tuple(scalars), starts)

@@ -1,0 +1,75 @@
+"""How Python objects tell the checker what they are.
+
+An object or a class takes part in the kernel language through its `__gust__` attribute:
+
+| `__gust__` | Carried by |
+|---|---|
+| a `Type` | `f32`, `Vec3`, `Mat4` and the other concrete types |
+| a `Form` | annotations that take arguments, and calls that the checker implements itself |
+| a `StructDeclaration` | a `@gust.struct` class, which is also a dataclass |
+| a `Source` | a `@gust.gpu` helper |
+| a `Builtin` | a function of GUST's own library |
+
+The checker reads a captured vector with `tuple(v)`, and a matrix with `m[row, column]`.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from gust_macros.primitives import Primitive
+
+
+@dataclass(frozen=True)
+class Form:
+    """Named as in the public API.
+
+    Annotations: `SV_DispatchThreadID`, `StructuredBuffer`, `RWStructuredBuffer`, `Buffer2D`, `RWBuffer2D`,
+    `Buffer3D`, `RWBuffer3D`, `Uniform`, `Array` and `Result`. Calls: `Ok`, `Err`, `bitcast`, `local_array`,
+    `workgroup_array`, `workgroup_barrier`, `local_id`, `group_id`, `dot`, and `atomic_add` and its kin.
+    A `@gust.kernel` carries `Form("kernel")`, so that calling one from a kernel gets a clear error.
+    """
+
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class StructDeclaration:
+    """`scope` holds the local names that the class's annotations may use: see `source.defining_scope`."""
+
+    scope: Mapping[str, object]
+
+
+@dataclass(frozen=True, eq=False)
+class Builtin:
+    """A library function, with one body for each set of argument types.
+
+    A body is a primitive, or a plain function in the kernel language. It may call primitives, other
+    builtins, and plain functions of its own module, and may be generic over a constrained `TypeVar`.
+
+    If `elementwise` is set, the arguments are brought to one scalar type as the operands of `+` are, and
+    the first body that takes that type is used. An integer or a bool that no body takes becomes f32.
+    With vector arguments the body runs once a component, and scalars broadcast. Otherwise the first body
+    whose annotations accept the arguments is used, as if it were a helper.
+
+    `host`, on an elementwise builtin, gives the same result from Python scalars; its caller wraps or
+    rounds it. `slang` is a template such as `"exp({0})"` that replaces the body on a GPU.
+    """
+
+    name: str
+    bodies: tuple[Primitive | Callable[..., Any], ...]
+    elementwise: bool = True
+    host: Callable[..., Any] | None = None
+    slang: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Library:
+    """The builtins that a kernel reaches by other spellings.
+
+    `aliases` maps a foreign callable, such as `math.sqrt`, `np.sqrt` or `abs`, to what it means, and a
+    scalar class such as `np.float32` to its `Type`. The operators `//`, `%` and `**` are looked up as
+    `operator.floordiv`, `operator.mod` and `operator.pow`. `min` and `max` are declared for two arguments.
+    """
+
+    aliases: Mapping[object, object]

@@ -1,0 +1,1 @@
+"""Prints a checked tree as Slang. `emitter.emit(kernel, options)` is the way in."""

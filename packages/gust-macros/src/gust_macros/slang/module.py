@@ -1,0 +1,77 @@
+"""What the Slang emitter produces, and the interface that Slang's reflection must confirm."""
+
+from dataclasses import dataclass
+
+from gust_macros.tree import Site
+
+MAX_GROUPS = 65_535
+# A dispatch with more than MAX_GROUPS workgroups on an axis is numbered in one sequence, and laid out in
+# rows and planes of these sizes. Short rows leave few surplus workgroups.
+FOLD_ROW = 1024
+FOLD_PLANE = 32_768
+
+
+@dataclass(frozen=True)
+class Options:
+    """`debug` checks every index. `float_atomics` says that the device can add floats atomically."""
+
+    debug: bool = False
+    float_atomics: bool = False
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A Slang type's layout in bytes.
+
+    A struct has `fields`, each a name, an offset and a shape. An array has `item` and `count`. A scalar, a
+    vector or an atomic has neither.
+    """
+
+    size: int
+    alignment: int
+    stride: int
+    fields: tuple[tuple[str, int, "Shape"], ...] = ()
+    item: "Shape | None" = None
+    count: int = 0
+
+
+@dataclass(frozen=True)
+class Binding:
+    """A storage buffer in group 0, whose elements have the layout `element`."""
+
+    name: str
+    slot: int
+    writable: bool
+    element: Shape
+
+
+@dataclass(frozen=True)
+class SlangModule:
+    """One compute entry point.
+
+    `bindings` has one entry for each of the kernel's buffers, and then the report if there are `sites`.
+    Slang may drop a binding that the code never uses from its output. The block of scalars is the constant
+    buffer `block_name`, at binding 0 of group 1.
+
+    Each thread runs `lanes` neighbouring invocations. With more than one, some buffers are bound as
+    arrays of 16-byte vectors, so their bound size must be rounded up to a whole element.
+    """
+
+    source: str
+    entry_point: str
+    workgroup_size: tuple[int, int, int]
+    lanes: int
+    bindings: tuple[Binding, ...]
+    block_name: str
+    block: Shape
+    workgroup_bytes: int
+    sites: tuple[Site, ...]
+
+    def grid(self, extent: tuple[int, int, int]) -> tuple[int, int, int]:
+        """How many workgroups to dispatch on each axis."""
+        width, height, depth = self.workgroup_size
+        x, y, z = -(-extent[0] // (width * self.lanes)), -(-extent[1] // height), -(-extent[2] // depth)
+        if max(x, y, z) <= MAX_GROUPS:
+            return x, y, z
+        rows = -(-x * y * z // FOLD_ROW)
+        return FOLD_ROW, min(rows, FOLD_PLANE), -(-rows // FOLD_PLANE)

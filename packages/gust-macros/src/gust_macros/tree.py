@@ -1,0 +1,443 @@
+"""The checked tree: what the checker produces and every device runs.
+
+Python's semantics are already settled in it:
+
+- Expressions have no effects. They may read memory, and anything that writes, synchronises or reports
+  is a statement, so an emitter may evaluate the parts of an expression in any order.
+- Every conversion is explicit, and aggregates are values: assigning or passing one copies it.
+- Buffers, workgroup arrays and tables belong to the kernel. A helper is specialised for the ones it is
+  given and for its argument types, so no function has a buffer parameter or is generic or recursive.
+- A variable is always assigned before it is read.
+
+Nodes compare by identity.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields
+from functools import cache
+from typing import Any, Literal, TypeAlias, TypeVar, dataclass_transform
+
+from gust_macros.primitives import Primitive
+from gust_macros.types import Type
+
+T = TypeVar("T")
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+def _node(cls: type[T]) -> type[T]:
+    return dataclass(frozen=True, eq=False, repr=False)(cls)
+
+
+@dataclass(frozen=True)
+class Location:
+    filename: str
+    lineno: int
+
+
+@dataclass(frozen=True)
+class Hole:
+    """A value in a message, shown as `format(value, spec)`, after `repr` if `as_repr` is set."""
+
+    type: Type
+    spec: str = ""
+    as_repr: bool = False
+
+
+@dataclass(frozen=True)
+class Site:
+    """A message that a running kernel can produce. A bad index fills two holes: itself, and the length."""
+
+    location: Location
+    parts: tuple[str | Hole, ...]
+
+
+# Storage
+
+
+@_node
+class Variable:
+    """A local or a parameter. Names are distinct within a function; a temporary's is not the user's."""
+
+    name: str
+    type: Type
+    temporary: bool = False
+
+
+@_node
+class Buffer:
+    """A buffer parameter of the kernel, in row-major order. Rank 0 is a `Uniform[T]`.
+
+    A flat buffer that is not `independent` holds exactly as many elements as the extent has invocations.
+    """
+
+    name: str
+    element: Type
+    rank: int
+    writable: bool
+    independent: bool
+
+
+@_node
+class Shared:
+    """A workgroup array. Its contents are unspecified until they are written."""
+
+    name: str
+    element: Type
+    count: int
+
+
+@_node
+class Table:
+    """A constant array. `values` holds the leaves of all its elements."""
+
+    name: str
+    element: Type
+    count: int
+    values: tuple[bool | int | float, ...]
+
+
+Memory: TypeAlias = Buffer | Shared | Table
+
+
+# Expressions
+
+
+@_node
+class Expr:
+    type: Type
+
+
+@_node
+class Constant(Expr):
+    """A scalar, already wrapped or rounded to its type. A float may be infinite or NaN."""
+
+    value: bool | int | float
+
+
+@_node
+class Zero(Expr):
+    """The aggregate whose leaves are all zero."""
+
+
+@_node
+class Local(Expr):
+    variable: Variable
+
+
+@_node
+class Position(Expr):
+    """An `IVec3`: the invocation's place in the dispatch or its workgroup, or its workgroup's place."""
+
+    which: Literal["thread", "local", "group"]
+
+
+@_node
+class Length(Expr):
+    """A buffer's size along one axis, as an i32."""
+
+    buffer: Buffer
+    axis: int
+
+
+@_node
+class Element(Expr):
+    """An element of memory, with one i32 or u32 index an axis, slowest first. Any may be out of range."""
+
+    memory: Memory
+    indices: tuple[Expr, ...]
+    site: Site
+
+
+@_node
+class Part(Expr):
+    """A struct's field, or a vector's or an array's item at a fixed index that is in range."""
+
+    base: Expr
+    index: int
+
+
+@_node
+class Item(Expr):
+    """A vector's or an array's item at an i32 or u32 index, which may be out of range. `base` is a place."""
+
+    base: Expr
+    index: Expr
+    site: Site
+
+
+@_node
+class Construct(Expr):
+    """An aggregate, from one operand for each of its direct parts."""
+
+    operands: tuple[Expr, ...]
+
+
+@_node
+class Splat(Expr):
+    """A vector whose components all equal one scalar."""
+
+    operand: Expr
+
+
+@_node
+class Apply(Expr):
+    primitive: Primitive
+    operands: tuple[Expr, ...]
+
+
+@_node
+class Convert(Expr):
+    """A scalar as another scalar type, which is never bool.
+
+    Between integers it wraps. A float is truncated and saturates at the integer's bounds, and NaN gives 0.
+    """
+
+    operand: Expr
+
+
+@_node
+class Bitcast(Expr):
+    operand: Expr
+
+
+@_node
+class Logical(Expr):
+    """`and` or `or` of two bools. `right` is evaluated only when it is needed."""
+
+    operator: Literal["and", "or"]
+    left: Expr
+    right: Expr
+
+
+@_node
+class Conditional(Expr):
+    """Only the chosen side is evaluated."""
+
+    condition: Expr
+    then: Expr
+    otherwise: Expr
+
+
+@_node
+class Call(Expr):
+    """A call of a function that has no effects."""
+
+    function: "Function"
+    arguments: tuple[Expr, ...]
+
+
+# Statements
+
+
+@_node
+class Stmt:
+    location: Location
+
+
+Block: TypeAlias = tuple[Stmt, ...]
+AtomicOperation: TypeAlias = Literal[
+    "add", "sub", "min", "max", "and", "or", "xor", "exchange", "compare_exchange", "load", "store"
+]
+
+
+@_node
+class Assign(Stmt):
+    """`place` is a `Local` or an `Element`, or a chain of `Part` and `Item` over one. Only it is written."""
+
+    place: Expr
+    value: Expr
+
+
+@_node
+class Invoke(Stmt):
+    """A call of a function that has effects.
+
+    The argument for a parameter in `function.by_reference` is a `Local` that no other argument shares. It
+    takes the parameter's final value, before `target` takes the result.
+    """
+
+    target: Variable | None
+    function: "Function"
+    arguments: tuple[Expr, ...]
+
+
+@_node
+class Atomic(Stmt):
+    """A relaxed atomic operation on an i32, u32 or f32. `target` takes the old value.
+
+    `compare_exchange` has the operands (expected, new), compares bits, and never fails spuriously. Float
+    `min` stores the operand only if it is less than the old value, and `max` only if it is greater.
+    """
+
+    target: Variable | None
+    operation: AtomicOperation
+    element: Element
+    operands: tuple[Expr, ...]
+
+
+@_node
+class If(Stmt):
+    condition: Expr
+    then: Block
+    otherwise: Block
+
+
+@_node
+class While(Stmt):
+    condition: Expr
+    body: Block
+
+
+@_node
+class For(Stmt):
+    """Python's `for variable in range(start, stop)`, on i32 or u32.
+
+    The bounds are evaluated once. The body may assign the variable, which keeps its value after the loop.
+    """
+
+    variable: Variable
+    start: Expr
+    stop: Expr
+    body: Block
+
+
+@_node
+class Break(Stmt):
+    pass
+
+
+@_node
+class Continue(Stmt):
+    pass
+
+
+@_node
+class Return(Stmt):
+    value: Expr | None
+
+
+@_node
+class Barrier(Stmt):
+    """Orders a workgroup's accesses to workgroup arrays and buffers. Control flow here is uniform."""
+
+
+@_node
+class Print(Stmt):
+    """Prints a message, which holds its own line end. There is one value for each of the site's holes."""
+
+    site: Site
+    values: tuple[Expr, ...]
+
+
+@_node
+class Fail(Stmt):
+    """Ends the dispatch with a `KernelError`.
+
+    If `always` is false it is a check like that of an index, which a GPU makes only when debugging.
+    """
+
+    site: Site
+    values: tuple[Expr, ...]
+    always: bool
+
+
+@_node
+class Pass(Stmt):
+    """A line that needs no code. The twin still visits it, and calls `breakpoint()` if `breaks` is set."""
+
+    breaks: bool = False
+
+
+# Functions
+
+
+@dataclass(frozen=True)
+class Effects:
+    """What a function does, together with everything that it calls. Atomics count as reads and writes."""
+
+    reads: frozenset[Memory] = frozenset()
+    writes: frozenset[Memory] = frozenset()
+    atomics: frozenset[tuple[Memory, AtomicOperation]] = frozenset()
+    positions: frozenset[str] = frozenset()
+    barrier: bool = False
+    loops: bool = False
+    prints: bool = False
+    asserts: bool = False
+    breaks: bool = False
+
+
+@_node
+class Function:
+    """A kernel's body or a specialised helper. If there is a result, every path ends in `Return` or `Fail`.
+
+    A builtin has a `host` body on Python scalars, which the twin calls in place of `body`. It may also
+    have a `slang` template, such as `"exp({0})"`, which replaces `body` on a GPU.
+    """
+
+    name: str
+    location: Location
+    parameters: tuple[Variable, ...]
+    by_reference: frozenset[Variable]
+    locals: tuple[Variable, ...]
+    result: Type | None
+    body: Block
+    effects: Effects
+    origin: Callable[..., Any] | None = None
+    host: Callable[..., Any] | None = None
+    slang: str | None = None
+
+
+@_node
+class Kernel:
+    """A whole program. `functions` lists callees before their callers, and ends with `entry`.
+
+    `entry` takes the variables among `parameters`, in order. Along an axis at or past `rank`, both the
+    extent and the workgroup size are 1. With a barrier, whole workgroups run, past the extent too.
+    """
+
+    name: str
+    parameters: tuple[Variable | Buffer, ...]
+    functions: tuple[Function, ...]
+    shared: tuple[Shared, ...]
+    tables: tuple[Table, ...]
+    workgroup_size: tuple[int, int, int]
+    rank: int
+
+    @property
+    def entry(self) -> Function:
+        return self.functions[-1]
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return tuple(p for p in self.parameters if isinstance(p, Buffer))
+
+
+@cache
+def _field_names(cls: type) -> tuple[str, ...]:
+    return tuple(f.name for f in fields(cls) if f.name not in ("type", "location", "site"))
+
+
+def children(node: Expr | Stmt) -> Iterator[Expr | Stmt]:
+    """The expressions and statements directly inside a node. It does not enter called functions."""
+    for name in _field_names(node.__class__):
+        value = getattr(node, name)
+        if isinstance(value, tuple):
+            yield from value
+        elif isinstance(value, Expr):
+            yield value
+
+
+def walk(*nodes: Expr | Stmt) -> Iterator[Expr | Stmt]:
+    """These nodes and everything inside them, parents first."""
+    pending = list(reversed(nodes))
+    while pending:
+        node = pending.pop()
+        yield node
+        pending.extend(reversed(list(children(node))))
+
+
+def root(place: Expr) -> Expr:
+    """What a chain of `Part` and `Item` starts from."""
+    while isinstance(place, Part | Item):
+        place = place.base
+    return place

@@ -1,0 +1,76 @@
+"""The protocol that a device implements. Everything above it is written once, for all devices."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from gust_macros.tree import Kernel
+
+Bytes: TypeAlias = NDArray[np.uint8]
+# A device's handle for a run of bytes. Only that device looks inside it.
+Storage: TypeAlias = Any
+# launch(extent, storages, sizes, block): one storage and one size in bytes for each of the kernel's
+# buffers, and the block of scalars that gust_macros.convention describes. The extent is never empty,
+# though a buffer may be. It prints what the kernel prints, and raises KernelError if the kernel fails.
+Launch: TypeAlias = Callable[[tuple[int, int, int], tuple[Storage, ...], tuple[int, ...], bytes], None]
+
+
+class Backend(ABC):
+    """What a kind of device supplies. Calls take effect in order, and may come from several threads.
+
+    `limits` holds at least `max_buffer_bytes`, the size of the largest buffer that a kernel can be given.
+    Offsets and sizes are multiples of 4, and byte arrays are flat and contiguous.
+    """
+
+    kind: str
+    name: str
+    capabilities: frozenset[str]
+    limits: Mapping[str, int]
+    # False for a software adapter, which "auto" never picks.
+    is_hardware: bool = True
+
+    @abstractmethod
+    def allocate(self, size: int) -> Storage:
+        """New storage with unspecified contents. `size` is a positive multiple of 16."""
+
+    @abstractmethod
+    def release(self, storage: Storage) -> None:
+        """Gives storage back. Work that was already launched on it still finishes."""
+
+    def borrow(self, array: NDArray[Any]) -> Storage | None:
+        """Storage that is this contiguous array's own memory, or None if kernels cannot reach host memory.
+
+        The array already has the device's layout. The storage is used for one launch and never released.
+        """
+        return None
+
+    @abstractmethod
+    def write(self, storage: Storage, offset: int, data: Bytes) -> None:
+        """`data` may be changed as soon as this returns."""
+
+    @abstractmethod
+    def read(self, storage: Storage, offset: int, out: Bytes) -> None: ...
+
+    @abstractmethod
+    def clear(self, storage: Storage, offset: int, size: int) -> None: ...
+
+    @abstractmethod
+    def copy(self, source: Storage, source_offset: int, target: Storage, target_offset: int, size: int) -> None:
+        """The two storages differ."""
+
+    @abstractmethod
+    def compile(self, kernel: "Kernel") -> Launch:
+        """Raises DeviceLimitError if the kernel needs more than the device has. Callers keep the result."""
+
+    @abstractmethod
+    def synchronize(self) -> None: ...
+
+    def stats(self) -> dict[str, int]:
+        return {}
+
+    @abstractmethod
+    def close(self) -> None: ...

@@ -1,0 +1,42 @@
+"""The errors of the runtime."""
+
+from gust_macros.errors import GustError
+
+
+class ArgumentError(GustError):
+    """A call was refused before it did any work."""
+
+
+class KernelError(GustError):
+    """A running kernel failed at `filename` and `lineno`. What it wrote until then is unspecified."""
+
+    def __init__(self, text: str, filename: str, lineno: int) -> None:
+        super().__init__(text, filename, lineno)
+        self.filename, self.lineno = filename, lineno
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class LayoutError(GustError):
+    """Slang reports another interface for a shader than the one that GUST would bind."""
+
+
+class DeviceError(GustError):
+    """A device could not be opened, or could not do what was asked."""
+
+
+class NoAdapterError(DeviceError):
+    """There is no GPU adapter to open."""
+
+
+class DeviceLimitError(DeviceError):
+    """A buffer, a kernel or a dispatch is past one of the device's limits."""
+
+
+class OutOfMemoryError(DeviceError):
+    """The device has no room for a buffer."""
+
+
+class DeviceLostError(DeviceError):
+    """The device stopped working, and must be opened again."""
