@@ -9,6 +9,7 @@ KINDS = ("gpu", "cpu", "twin")
 
 def pytest_addoption(parser):
     parser.addoption("--devices", default=",".join(KINDS), help="device kinds, separated by commas")
+    parser.addoption("--bless", action="store_true", help="rewrite the golden files from today's output")
 
 
 def pytest_configure(config):
