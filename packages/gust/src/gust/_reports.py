@@ -1,0 +1,125 @@
+"""Turns what a running kernel reports into text and errors, the same way for every device."""
+
+import linecache
+import struct
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gust._errors import KernelError
+from gust_macros import types
+from gust_macros.convention import RECORD_HEADER, REPORT_CURSOR, REPORT_FAILED, REPORT_FAILURE, REPORT_PRINTS
+from gust_macros.tree import Hole, Site
+
+Leaf: TypeAlias = bool | int | float
+Invocation: TypeAlias = tuple[int, int, int]
+
+
+def render(site: Site, leaves: Sequence[Leaf]) -> str:
+    """The site's message. `leaves` holds the scalars of all its holes, in order."""
+    remaining = iter(leaves)
+    return "".join(part if isinstance(part, str) else _fill(part, remaining) for part in site.parts)
+
+
+def failure(site: Site, leaves: Sequence[Leaf], invocation: Invocation) -> KernelError:
+    filename, lineno = site.location.filename, site.location.lineno
+    lines = [render(site, leaves), f"  at {filename}:{lineno}, in invocation {invocation}"]
+    if source := linecache.getline(filename, lineno).strip():
+        lines.append(f"    {source}")
+    return KernelError("\n".join(lines), filename, lineno)
+
+
+def decode(sites: Sequence[Site], words: NDArray[np.uint32]) -> None:
+    """Prints a report's print records, ordered by invocation, and raises its failure.
+
+    `words` may stop anywhere after the last print record.
+    """
+    asked = int(words[REPORT_CURSOR])
+    data = words[: REPORT_PRINTS + asked].tobytes()
+    readers = [struct.Struct("<I3i" + "".join(leaf.code for leaf in _scalars(site))) for site in sites]
+    records, at = [], 4 * REPORT_PRINTS
+    while at + 4 * RECORD_HEADER <= len(data) and 0 < (number := int(words[at // 4])) <= len(sites):
+        reader = readers[number - 1]
+        if at + reader.size > len(data):
+            break
+        records.append(reader.unpack_from(data, at))
+        at += reader.size
+    # The sort is stable, so one invocation's records stay in the order of its prints.
+    records.sort(key=lambda record: record[3:0:-1])
+    if records:
+        sys.stdout.write("".join(render(sites[record[0] - 1], record[RECORD_HEADER:]) for record in records))
+    if at < 4 * (REPORT_PRINTS + asked):
+        print(f"gust: only {len(records)} prints of this dispatch fit in its report", file=sys.stderr)
+    if words[REPORT_FAILED]:
+        number = int(words[REPORT_FAILURE])
+        _, x, y, z, *leaves = readers[number - 1].unpack_from(data, 4 * REPORT_FAILURE)
+        raise failure(sites[number - 1], leaves, (x, y, z))
+
+
+def _scalars(site: Site) -> Iterator[types.Scalar]:
+    for part in site.parts:
+        if isinstance(part, Hole):
+            yield from types.leaves(part.type)
+
+
+class _Single(float):
+    """A narrow float. It shows the fewest digits that identify it, and formats by its exact value."""
+
+    def __repr__(self) -> str:
+        return repr(float(str(np.float32(self))))
+
+    def __format__(self, spec: str) -> str:
+        # With neither a precision nor a presentation type, a spec only pads the repr.
+        pads = "." not in spec and not spec.endswith(tuple("eEfFgGn%"))
+        return format(float(repr(self)) if pads else float(self), spec)
+
+
+@dataclass(frozen=True)
+class _Shown:
+    """An aggregate, whose `str` and `repr` are the same."""
+
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def _fill(hole: Hole, leaves: Iterator[Leaf]) -> str:
+    value = _value(hole.type, leaves)
+    if hole.as_repr or not isinstance(value, int | float):
+        return format(repr(value), hole.spec)
+    return format(value, hole.spec)
+
+
+def _value(of: types.Type, leaves: Iterator[Leaf]) -> object:
+    """A Python object that shows as a value of this type does."""
+    if isinstance(of, types.Scalar):
+        return _scalar(of, next(leaves))
+    parts = [_value(part, leaves) for part in types.parts(of)]
+    match of:
+        case types.Vector() | types.Matrix():
+            return _Shown(f"{of}({', '.join(map(repr, parts))})")
+        case types.Array():
+            return parts
+        case types.Tuple():
+            return tuple(parts)
+        case types.Option():
+            return parts[1] if parts[0] else None
+        case types.Result():
+            return _Shown(f"Ok({parts[1]!r})" if parts[0] else f"Err({parts[2]!r})")
+        case types.Struct():
+            fields = (f"{field.name}={part!r}" for field, part in zip(of.fields, parts, strict=True))
+            return _Shown(f"{of.origin.__qualname__ if of.origin else of.name}({', '.join(fields)})")
+
+
+def _scalar(of: types.Scalar, leaf: Leaf) -> object:
+    if of.kind == "bool":
+        return bool(leaf)
+    if of.kind == "float":
+        return _Single(leaf) if of.bits == 32 else float(leaf)
+    # A buffer may hold a number that is no member of its enum.
+    return next((member for member in of.enum or () if member == leaf), int(leaf))
