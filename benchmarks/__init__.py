@@ -1,0 +1,1 @@
+"""GUST's benchmarks. Run `python -m benchmarks --help` from the repository's root."""

@@ -1,0 +1,117 @@
+"""What a workload is, and how it is measured.
+
+A workload is a generator function. It yields GUST's contender first, then one for each peer that is installed.
+"""
+
+import importlib
+import importlib.util
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Contender:
+    """One implementation of a workload.
+
+    A sample times `calls` calls of `run` and one of `wait`, and divides by `calls` times `operations`.
+    `output` gives the answer as an array, after one untimed `run`. A contender that is not a `rival` is
+    reported, but the target is not measured against it.
+    """
+
+    name: str
+    run: Callable[[], object]
+    output: Callable[[], Any]
+    wait: Callable[[], object] = lambda: None
+    calls: int = 1
+    operations: int = 1
+    rival: bool = True
+
+
+@dataclass(frozen=True)
+class Check:
+    """The answer that every contender must give. A share `outliers` of the elements may miss it."""
+
+    expected: Any
+    rtol: float = 1e-5
+    atol: float = 0.0
+    outliers: float = 0.0
+
+    def accepts(self, output: Any) -> bool:
+        if np.shape(output) != np.shape(self.expected):
+            return False
+        return bool(np.mean(~np.isclose(output, self.expected, self.rtol, self.atol)) <= self.outliers)
+
+
+Entries = Iterator[Check | Contender]
+
+
+@dataclass(frozen=True)
+class Workload:
+    """`entries(device, scale)` yields a `Check`, then the contenders. `scale` multiplies the amount of work.
+
+    `target` is the least ratio of the best rival's time to GUST's.
+    """
+
+    name: str
+    kind: str | None
+    target: float | None
+    entries: Callable[[Any, float], Entries]
+
+
+@dataclass(frozen=True)
+class Timing:
+    name: str
+    seconds: float
+    correct: bool
+    rival: bool
+
+
+WORKLOADS: list[Workload] = []
+
+
+def workload(
+    name: str, kind: str | None, target: float | None = None
+) -> Callable[[Callable[[Any, float], Entries]], Workload]:
+    """Registers a workload that runs on a device of this `kind`, or on none."""
+
+    def register(entries: Callable[[Any, float], Entries]) -> Workload:
+        WORKLOADS.append(Workload(name, kind, target, entries))
+        return WORKLOADS[-1]
+
+    return register
+
+
+def peer(name: str) -> ModuleType | None:
+    """A peer's module, or None if it is not installed."""
+    return importlib.import_module(name) if importlib.util.find_spec(name) else None
+
+
+def measure(work: Workload, device: Any, scale: float, samples: int) -> list[Timing]:
+    check, *rest = work.entries(device, scale)
+    assert isinstance(check, Check)
+    contenders = [entry for entry in rest if isinstance(entry, Contender)]
+    correct = []
+    for contender in contenders:
+        contender.run()
+        contender.wait()
+        correct.append(check.accepts(contender.output()))
+    # Contenders take turns, so that a change of clock speed or load meets all of them.
+    rounds = [[_sample(contender) for contender in contenders] for _ in range(samples + 1)]
+    return [
+        Timing(contender.name, statistics.median(times[1:]), right, contender.rival)
+        for contender, right, times in zip(contenders, correct, zip(*rounds, strict=True), strict=True)
+    ]
+
+
+def _sample(contender: Contender) -> float:
+    start = time.perf_counter()
+    for _ in range(contender.calls):
+        contender.run()
+    contender.wait()
+    return (time.perf_counter() - start) / (contender.calls * contender.operations)
