@@ -9,6 +9,7 @@ import os
 import pkgutil
 import platform
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,8 @@ def main() -> int:
     for work in chosen:
         if work.kind in devices:
             try:
-                timings = measure(work, devices[work.kind], arguments.scale, arguments.samples)
+                with gust.use(devices[work.kind]) if work.kind else nullcontext():
+                    timings = measure(work, devices[work.kind], arguments.scale, arguments.samples)
             except gust.DeviceLimitError as error:
                 print(f"\n{work.name} is left out; try a smaller --scale: {error}")
                 continue
