@@ -1,35 +1,92 @@
-"""One fixture runs a test on each device."""
+"""Sorts tests into tiers, runs a test on each device, and keeps a run apart from the user's own set-up."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
 import gust
+from xtask.tiers import TIERS
 
-KINDS = ("gpu", "cpu", "twin")
+TESTS = Path(__file__).parent
+DEVICE_TIERS = {"gpu": "gpu", "cpu": "cpu", "twin": "unit"}
+FOLDER_TIERS = {"gpu": "gpu", "cpu": "cpu", "slang": "slangc"}
 
 
 def pytest_addoption(parser):
-    parser.addoption("--devices", default=",".join(KINDS), help="device kinds, separated by commas")
+    parser.addoption("--devices", default=",".join(DEVICE_TIERS), help="device kinds, separated by commas")
     parser.addoption("--bless", action="store_true", help="rewrite the golden files from today's output")
 
 
 def pytest_configure(config):
+    if unknown := set(config.getoption("--devices").split(",")) - set(DEVICE_TIERS):
+        raise pytest.UsageError(f"--devices takes {', '.join(DEVICE_TIERS)}, not {min(unknown)!r}")
     config.addinivalue_line("markers", "only_on(*kinds): the test applies to these devices alone")
+    config.addinivalue_line("markers", "slow: left out of check_fast")
+    for tier, subject in TIERS.items():
+        config.addinivalue_line("markers", f"{tier}: the tier of {subject}")
+
+    folder, patch = tempfile.TemporaryDirectory(prefix="gust-tests-"), pytest.MonkeyPatch()
+    config.add_cleanup(folder.cleanup)
+    config.add_cleanup(patch.undo)
+    patch.setenv("GUST_CACHE_DIR", folder.name)
+    patch.delenv("GUST_DEVICE", raising=False)
+    if sys.platform == "linux" and "XDG_RUNTIME_DIR" not in os.environ:
+        patch.setenv("XDG_RUNTIME_DIR", folder.name)  # Mesa complains without it.
 
 
 def pytest_generate_tests(metafunc):
     if "device" in metafunc.fixturenames:
         only = metafunc.definition.get_closest_marker("only_on")
-        metafunc.parametrize("device", only.args if only else KINDS, indirect=True)
+        metafunc.parametrize("device", only.args if only else list(DEVICE_TIERS), indirect=True)
 
 
+def _kind(item):
+    return item.callspec.params.get("device") if hasattr(item, "callspec") else None
+
+
+def _tier(item):
+    if _kind(item):
+        return DEVICE_TIERS[_kind(item)]
+    if item.path.is_relative_to(TESTS / "slang") and ("reflect" in item.path.stem or "gate" in item.path.stem):
+        return "reflect"
+    return next((tier for name, tier in FOLDER_TIERS.items() if item.path.is_relative_to(TESTS / name)), "unit")
+
+
+@pytest.hookimpl(tryfirst=True)  # `-m` must see the tiers.
 def pytest_collection_modifyitems(config, items):
     wanted = {None, *config.getoption("--devices").split(",")}
-    kept, dropped = [], []
+    config.hook.pytest_deselected(items=[item for item in items if _kind(item) not in wanted])
+    items[:] = [item for item in items if _kind(item) in wanted]
     for item in items:
-        kind = item.callspec.params.get("device") if hasattr(item, "callspec") else None
-        (kept if kind in wanted else dropped).append(item)
-    config.hook.pytest_deselected(items=dropped)
-    items[:] = kept
+        if not any(mark.name in TIERS for mark in item.iter_markers()):
+            item.add_marker(_tier(item))
+
+
+def _refuse_skip(report):
+    report.outcome = "failed"
+    report.longrepr = (
+        f"{report.longrepr[2]}\nA missing tool is a failure. Only a `skipif` mark may skip a test."
+    )
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    declared = report.when == "setup" and item.get_closest_marker("skipif")
+    if report.skipped and not declared and not hasattr(report, "wasxfail"):
+        _refuse_skip(report)
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    report = yield
+    if report.skipped:
+        _refuse_skip(report)
+    return report
 
 
 @pytest.fixture(scope="session")
@@ -39,6 +96,7 @@ def opened():
 
 @pytest.fixture
 def device(request, opened):
+    """Each device in turn, as the default device."""
     if request.param not in opened:
         opened[request.param] = gust.open_device(request.param)
     with gust.use(opened[request.param]):

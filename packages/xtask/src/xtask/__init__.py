@@ -1,0 +1,1 @@
+"""What the nox sessions do. They run in the environment that holds nox."""
