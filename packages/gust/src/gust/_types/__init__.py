@@ -1,0 +1,81 @@
+"""The shadow types and intrinsics, which make a kernel ordinary, statically typed Python."""
+
+from gust._types.atomics import (
+    atomic_add,
+    atomic_and,
+    atomic_compare_exchange,
+    atomic_exchange,
+    atomic_load,
+    atomic_max,
+    atomic_min,
+    atomic_or,
+    atomic_store,
+    atomic_sub,
+    atomic_xor,
+)
+from gust._types.intrinsics import bitcast, group_id, local_array, local_id, workgroup_array, workgroup_barrier
+from gust._types.matrices import Mat2, Mat3, Mat4
+from gust._types.memory import (
+    Array,
+    Buffer2D,
+    Buffer3D,
+    ConstantBuffer,
+    RWBuffer2D,
+    RWBuffer3D,
+    RWStructuredBuffer,
+    StructuredBuffer,
+    Uniform,
+)
+from gust._types.results import Err, Ok, Result
+from gust._types.scalars import f32, i32, u32
+from gust._types.structs import struct
+from gust._types.vectors import IVec2, IVec3, IVec4, SV_DispatchThreadID, UVec2, UVec3, UVec4, Vec2, Vec3, Vec4
+
+__all__ = [
+    "Array",
+    "Buffer2D",
+    "Buffer3D",
+    "ConstantBuffer",
+    "Err",
+    "IVec2",
+    "IVec3",
+    "IVec4",
+    "Mat2",
+    "Mat3",
+    "Mat4",
+    "Ok",
+    "RWBuffer2D",
+    "RWBuffer3D",
+    "RWStructuredBuffer",
+    "Result",
+    "SV_DispatchThreadID",
+    "StructuredBuffer",
+    "UVec2",
+    "UVec3",
+    "UVec4",
+    "Uniform",
+    "Vec2",
+    "Vec3",
+    "Vec4",
+    "atomic_add",
+    "atomic_and",
+    "atomic_compare_exchange",
+    "atomic_exchange",
+    "atomic_load",
+    "atomic_max",
+    "atomic_min",
+    "atomic_or",
+    "atomic_store",
+    "atomic_sub",
+    "atomic_xor",
+    "bitcast",
+    "f32",
+    "group_id",
+    "i32",
+    "local_array",
+    "local_id",
+    "struct",
+    "u32",
+    "workgroup_array",
+    "workgroup_barrier",
+]

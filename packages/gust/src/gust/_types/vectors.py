@@ -1,0 +1,279 @@
+"""Vectors on the host, with the arithmetic that they have in a kernel."""
+
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from numbers import Real
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gust._types.scalars import convert, scalar_of
+from gust._types.swizzles import Swizzles2, Swizzles3, Swizzles4
+from gust_macros import primitives, types
+from gust_macros.declarations import Form
+from gust_macros.types import F32, I32, U32, Scalar
+
+S = TypeVar("S")
+F = TypeVar("F")
+I = TypeVar("I")  # noqa: E741
+
+
+def swizzle(name: str, count: int) -> list[int] | None:
+    """The components that a name such as `zy` or `rgb` picks from a vector of that size."""
+    for letters in ("xyzw"[:count], "rgba"[:count]):
+        if 0 < len(name) <= 4 and all(letter in letters for letter in name):
+            return [letters.index(letter) for letter in name]
+    return None
+
+
+def vector_of(element: Scalar, components: Iterable[Any]) -> Any:
+    items = list(components)
+    return _CLASSES[types.Vector(element, len(items))](*items)
+
+
+def show(number: float) -> str:
+    """An f32 by the shortest text that identifies it."""
+    return repr(float(str(np.float32(number)))) if isinstance(number, float) else repr(number)
+
+
+class Vector(Generic[S]):
+    """Built from nothing (zero), one scalar (a splat), or scalars and vectors that add up to its size."""
+
+    __slots__ = ("_items",)
+    # Makes `np.float32(2) * v` a vector and not an array.
+    __array_priority__ = 1.0
+    _type: ClassVar[types.Vector]
+    _items: list[Any]
+
+    def __init_subclass__(cls, element: Scalar | None = None, count: int = 0) -> None:
+        super().__init_subclass__()
+        if element:
+            cls._type = cls.__gust__ = types.Vector(element, count)  # type: ignore[attr-defined]
+            _CLASSES[cls._type] = cls
+
+    def __init__(self, *parts: "float | Vector[Any]") -> None:
+        items = [item for part in parts for item in (part if isinstance(part, Vector) else (part,))]
+        count = self._type.count
+        if len(items) <= 1:
+            items = (items or [0]) * count
+        if len(items) != count:
+            raise TypeError(f"{self._type} takes {count} components, but was given {len(items)}")
+        object.__setattr__(self, "_items", [convert(item, self._type.element) for item in items])
+
+    def copy(self) -> Self:
+        return type(self)(self)
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return type(self), tuple(self._items)
+
+    def __repr__(self) -> str:
+        return f"{self._type}({', '.join(map(show, self._items))})"
+
+    def __len__(self) -> int:
+        return self._type.count
+
+    def __iter__(self) -> Iterator[S]:
+        return iter(self._items)
+
+    def __getitem__(self, index: int) -> S:
+        item: S = self._items[operator.index(index)]
+        return item
+
+    def __setitem__(self, index: int, value: S) -> None:
+        element = self._type.element
+        if element.is_integer and scalar_of(value) == F32:
+            raise TypeError(f"storing a float in {self._type} needs a conversion: write {element}(x)")
+        self._items[operator.index(index)] = convert(value, element)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Vector):
+            return NotImplemented
+        # A list would find a NaN equal to itself.
+        return len(self) == len(other) and all(map(operator.eq, self, other))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError(f"{self._type} cannot become an array without a copy")
+        return np.array(self._items, self._type.element.code if dtype is None else dtype)
+
+    def __neg__(self) -> Self:
+        return self._each(operator.neg)
+
+    def __pos__(self) -> Self:
+        return self.copy()
+
+    def __abs__(self) -> Self:
+        return self._each(abs)
+
+    def _each(self, function: Callable[[Any], Any]) -> Self:
+        result: Self = vector_of(self._type.element, map(function, self._items))
+        return result
+
+    def _pick(self, name: str) -> list[int]:
+        picked = swizzle(name, self._type.count)
+        if picked is None:
+            raise AttributeError(f"{self._type} has no attribute {name!r}")
+        return picked
+
+    # Hidden from type checkers, which would otherwise accept any name.
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            items = [self._items[index] for index in self._pick(name)]
+            return vector_of(self._type.element, items) if len(items) > 1 else items[0]
+
+        def __setattr__(self, name, value):
+            picked = self._pick(name)
+            if len(set(picked)) < len(picked):
+                raise AttributeError(f"cannot assign to .{name}, which repeats a component")
+            values = list(value) if isinstance(value, Vector) else [value]
+            if len(values) != len(picked):
+                raise TypeError(f".{name} takes {len(picked)} components, but was given {len(values)}")
+            for index, item in zip(picked, values, strict=True):
+                self[index] = item
+
+
+_CLASSES: dict[types.Vector, type[Vector[Any]]] = {}
+
+
+class Floats(Vector[float], Generic[I]):
+    """`I` is the integer vectors of the same size."""
+
+    __slots__ = ()
+    if TYPE_CHECKING:
+
+        def _arithmetic(self, other: Self | I | float, /) -> Self: ...
+
+        __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = _arithmetic
+        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = _arithmetic
+
+
+class Integers(Vector[int], Generic[F]):
+    """`F` is the float vector of the same size."""
+
+    __slots__ = ()
+
+    def __invert__(self) -> Self:
+        return self._each(operator.invert)
+
+    if TYPE_CHECKING:
+
+        @overload
+        def _arithmetic(self, other: Self | int, /) -> Self: ...
+        @overload
+        def _arithmetic(self, other: F | float, /) -> F: ...
+        def _arithmetic(self, other: Any, /) -> Any: ...
+        def _division(self, other: Self | F | float, /) -> F: ...
+        def _bits(self, other: Self | int, /) -> Self: ...
+
+        __add__ = __sub__ = __mul__ = __floordiv__ = __mod__ = __pow__ = _arithmetic
+        __radd__ = __rsub__ = __rmul__ = __rfloordiv__ = __rmod__ = __rpow__ = _arithmetic
+        __truediv__ = __rtruediv__ = _division
+        __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = _bits
+        __rand__ = __ror__ = __rxor__ = __rlshift__ = __rrshift__ = _bits
+
+
+class Vec2(Floats["IVec2 | UVec2"], Swizzles2[float, "Vec2", "Vec3", "Vec4"], element=F32, count=2):
+    __slots__ = ()
+
+
+class Vec3(Floats["IVec3 | UVec3"], Swizzles3[float, "Vec2", "Vec3", "Vec4"], element=F32, count=3):
+    __slots__ = ()
+
+
+class Vec4(Floats["IVec4 | UVec4"], Swizzles4[float, "Vec2", "Vec3", "Vec4"], element=F32, count=4):
+    __slots__ = ()
+
+
+class IVec2(Integers[Vec2], Swizzles2[int, "IVec2", "IVec3", "IVec4"], element=I32, count=2):
+    __slots__ = ()
+
+
+class IVec3(Integers[Vec3], Swizzles3[int, "IVec2", "IVec3", "IVec4"], element=I32, count=3):
+    __slots__ = ()
+
+
+class IVec4(Integers[Vec4], Swizzles4[int, "IVec2", "IVec3", "IVec4"], element=I32, count=4):
+    __slots__ = ()
+
+
+class UVec2(Integers[Vec2], Swizzles2[int, "UVec2", "UVec3", "UVec4"], element=U32, count=2):
+    __slots__ = ()
+
+
+class UVec3(Integers[Vec3], Swizzles3[int, "UVec2", "UVec3", "UVec4"], element=U32, count=3):
+    __slots__ = ()
+
+
+class UVec4(Integers[Vec4], Swizzles4[int, "UVec2", "UVec3", "UVec4"], element=U32, count=4):
+    __slots__ = ()
+
+
+if TYPE_CHECKING:
+    SV_DispatchThreadID = IVec3
+else:
+
+    class SV_DispatchThreadID(IVec3):
+        """A kernel's first parameter: the invocation's place in the extent, as an `IVec3`."""
+
+        __slots__ = ()
+        __gust__ = Form("SV_DispatchThreadID")
+
+
+def _ieee(function: np.ufunc) -> Callable[[float, float], float]:
+    def apply(a: float, b: float) -> float:
+        with np.errstate(all="ignore"):
+            return float(function(a, b))
+
+    return apply
+
+
+def _integer_power(base: int, exponent: int) -> int:
+    if exponent < 0:
+        raise ValueError("an integer vector takes no negative exponent: convert it to floats first")
+    return pow(base, exponent, 1 << 32)
+
+
+# For each operator: what it does to integers, and to floats.
+_OPERATORS: dict[str, tuple[Callable[..., Any] | None, Callable[..., Any] | None]] = {
+    "add": (operator.add, operator.add),
+    "sub": (operator.sub, operator.sub),
+    "mul": (operator.mul, operator.mul),
+    "truediv": (None, primitives.divide.host),
+    "floordiv": (operator.floordiv, _ieee(np.floor_divide)),
+    "mod": (operator.mod, _ieee(np.remainder)),
+    "pow": (_integer_power, _ieee(np.power)),
+    "and": (operator.and_, None),
+    "or": (operator.or_, None),
+    "xor": (operator.xor, None),
+    "lshift": (lambda a, count: a << count % 32, None),
+    "rshift": (lambda a, count: a >> count % 32, None),
+}
+
+
+def _operate(name: str, left: Any, right: Any) -> Any:
+    operands = left, right
+    if not all(isinstance(operand, Vector | Real) for operand in operands):
+        return NotImplemented
+    counts = {len(operand) for operand in operands if isinstance(operand, Vector)}
+    if len(counts) > 1:
+        raise TypeError(f"{left._type} and {right._type} differ in size")
+    elements = [x._type.element if isinstance(x, Vector) else scalar_of(x) for x in operands]
+    on_integers, on_floats = _OPERATORS[name]
+    function, element = (on_floats, F32) if F32 in elements else (on_integers, elements[0] or elements[1])
+    if on_integers is None:
+        function, element = on_floats, F32
+    if function is None or element is None:
+        return NotImplemented
+    if element != F32 and I32 in elements and U32 in elements and not name.endswith("shift"):
+        raise TypeError("arithmetic on i32 with u32 needs a conversion")
+    (count,) = counts
+    columns = [x if isinstance(x, Vector) else [x] * count for x in operands]
+    pairs = zip(*columns, strict=True)
+    return vector_of(element, (function(convert(a, element), convert(b, element)) for a, b in pairs))
+
+
+for _name in _OPERATORS:
+    setattr(Vector, f"__{_name}__", lambda self, other, name=_name: _operate(name, self, other))
+    setattr(Vector, f"__r{_name}__", lambda self, other, name=_name: _operate(name, other, self))
