@@ -1,0 +1,39 @@
+"""Finds Slang's library, and identifies its build, without loading it."""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+
+from gust._errors import DeviceError
+
+# The library was called `slang` before it was called `slang-compiler`.
+_PATTERNS = (
+    "libslang-compiler.*",
+    "slang-compiler.dll",
+    "libslang.so*",
+    "libslang.dylib",
+    "slang.dll",
+)
+
+
+def library_path() -> Path:
+    if home := os.environ.get("GUST_SLANG_HOME"):
+        folder, origin = Path(home), "which GUST_SLANG_HOME names"
+    elif (spec := find_spec("slangpy")) and spec.origin:
+        folder, origin = Path(spec.origin).parent, "where slangpy is installed"
+    else:
+        raise DeviceError(
+            "the GPU device needs the Slang compiler: run `pip install slangpy`, "
+            "or set GUST_SLANG_HOME to a folder that holds Slang's libraries"
+        )
+    for pattern in _PATTERNS:
+        if found := sorted(folder.glob(pattern)):
+            return found[-1]
+    raise DeviceError(f"Slang's library (slang-compiler) is not in {folder}, {origin}")
+
+
+def version() -> str:
+    """Changes whenever the compiler does. Only some platforms put the version in the file's name."""
+    path = library_path()
+    status = path.stat()
+    return f"{path.name} {status.st_size} {status.st_mtime_ns}"
