@@ -1,0 +1,83 @@
+"""Storage, and the cache of the bind groups that refer to it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from gust._errors import DeviceError, DeviceLimitError
+from gust_macros.layout import round_up
+from gust_macros.slang.module import Binding
+from gust_wgpu._native import Connection, Handle
+
+MAX_GROUPS = 4096
+
+
+@dataclass(eq=False, slots=True)
+class Storage:
+    """`keys` lists the cached bind groups that hold the buffer. `buffer` is None once it is released."""
+
+    buffer: Handle
+    size: int
+    keys: "set[Key]" = field(default_factory=set)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupLayout:
+    handle: Handle
+    bindings: Sequence[Binding]
+
+
+Key: TypeAlias = tuple[GroupLayout, tuple[Storage, ...], tuple[int, ...]]
+
+
+def layout_for(connection: Connection, bindings: Sequence[Binding]) -> GroupLayout:
+    handle = connection.group_layout(
+        [(each.slot, "read_write" if each.writable else "read", each.element.stride) for each in bindings]
+    )
+    return GroupLayout(handle, bindings)
+
+
+class BindGroups(dict[Key, Handle]):
+    """Indexing makes a missing group, and drops the oldest to make room. It needs the queue's lock."""
+
+    def __init__(self, connection: Connection, max_buffer_bytes: int) -> None:
+        self._connection, self._max_buffer_bytes = connection, max_buffer_bytes
+
+    def __missing__(self, key: Key) -> Handle:
+        layout, storages, sizes = key
+        slots = [self._slot(*each) for each in zip(layout.bindings, storages, sizes, strict=True)]
+        group = self._connection.group(layout.handle, slots)
+        if len(self) >= MAX_GROUPS:
+            self._drop(next(iter(self)))
+        for storage in storages:
+            storage.keys.add(key)
+        self[key] = group
+        return group
+
+    def purge(self, storage: Storage) -> None:
+        for key in list(storage.keys):
+            self._drop(key)
+
+    def _drop(self, key: Key) -> None:
+        self.pop(key, None)
+        for storage in key[1]:
+            storage.keys.discard(key)
+
+    def _slot(self, binding: Binding, storage: Storage, size: int) -> tuple[int, Handle, int]:
+        # Binding no more than the buffer's own elements keeps a clamped index off stale pooled bytes.
+        bound = round_up(size, binding.element.stride)
+        if bound > self._max_buffer_bytes:
+            raise DeviceLimitError(
+                f"`{binding.name}` holds {size:,} bytes, and this device can give a kernel "
+                f"at most {self._max_buffer_bytes:,} in one buffer"
+            )
+        if not bound:
+            # wgpu cannot bind nothing, so an empty buffer becomes one element that nothing else uses.
+            return (
+                binding.slot,
+                self._connection.buffer(binding.element.stride, "storage"),
+                binding.element.stride,
+            )
+        if storage.buffer is None or bound > storage.size:
+            raise DeviceError(f"the storage of `{binding.name}` was released, or is too short")
+        return binding.slot, storage.buffer, bound

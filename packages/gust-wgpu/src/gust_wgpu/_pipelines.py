@@ -1,0 +1,58 @@
+"""From an emitted module to a pipeline, once it is known to fit the device."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gust import _cache
+from gust._errors import DeviceLimitError
+from gust._slang import compiler_fault, repairs, wgsl_of
+from gust_macros.slang.module import SlangModule
+from gust_wgpu._bindings import GroupLayout, layout_for
+from gust_wgpu._native import Connection, Handle, ValidationError
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """`block_group` binds the uniform buffer that holds the scalars, or is None if they are immediates."""
+
+    handle: Handle
+    layout: GroupLayout
+    block_group: Handle
+
+
+def check_limits(name: str, module: SlangModule, limits: Mapping[str, int]) -> None:
+    x, y, z = module.workgroup_size
+    buffers = "buffers, one of them for `print` and `assert`" if module.sites else "buffers"
+    needs = {
+        "max_buffers": (len(module.bindings), buffers),
+        "max_workgroup_size_x": (x, "invocations along x in a workgroup"),
+        "max_workgroup_size_y": (y, "invocations along y in a workgroup"),
+        "max_workgroup_size_z": (z, "invocations along z in a workgroup"),
+        "max_workgroup_invocations": (math.prod(module.workgroup_size), "invocations in a workgroup"),
+        "max_workgroup_bytes": (module.workgroup_bytes, "bytes of workgroup memory"),
+        "max_uniform_bytes": (module.block.size, "bytes of arguments passed by value"),
+    }
+    for limit, (need, what) in needs.items():
+        if need > limits[limit]:
+            raise DeviceLimitError(
+                f"`{name}` needs {need:,} {what}, and this device's {limit} is {limits[limit]:,}"
+            )
+
+
+def build(connection: Connection, module: SlangModule, immediate_bytes: int, uniforms: Handle) -> Pipeline:
+    """`immediate_bytes` is the size of the largest block that may travel as immediates."""
+    size = module.block.size
+    immediates = size <= immediate_bytes
+    wgsl = repairs.for_naga(wgsl_of(module), immediates=immediates)
+    _cache.dump(module.entry_point, "wgsl", wgsl)
+    layout = layout_for(connection, module.bindings)
+    layouts, block_group = [layout.handle], None
+    if not immediates:
+        layouts.append(connection.group_layout([(0, "uniform", size)]))
+        block_group = connection.group(layouts[1], [(0, uniforms, size)])
+    try:
+        handle = connection.pipeline(wgsl, module.entry_point, layouts, size if immediates else 0)
+    except ValidationError as error:
+        raise compiler_fault(module, "wgpu", str(error)) from None
+    return Pipeline(handle, layout, block_group)

@@ -1,0 +1,205 @@
+"""Records work into an open batch, and decides when to submit it.
+
+A submission costs as much as dozens of recorded dispatches, so small work waits for more to join it. A batch
+goes when it is full, when the host needs a result, when it holds heavy work and the GPU may have run dry, or
+when a background thread finds that it was left open.
+"""
+
+import threading
+import weakref
+from time import perf_counter, sleep
+
+from gust._backend import Bytes
+from gust._errors import DeviceError
+from gust_wgpu import _native as native
+from gust_wgpu._native import NULL, Connection, Handle, dispatch, set_bind_group, set_immediates, set_pipeline
+
+BATCH_COMMANDS = 256
+UNIFORM_BYTES = 1 << 18
+# Heavy work is submitted at once, unless it follows the last submission within this many seconds.
+_BURST = 300e-6
+# The background thread looks this often, and sleeps for good after so many looks with no new batch.
+_TICK, _IDLE_TICKS = 1e-3, 100
+# The host may run ahead of the GPU by this many submissions, and at most twice as many.
+_LEAD = 32
+# Waking from a blocking wait takes longer than a small kernel does, so a wait polls for this long first.
+_SPIN = 300e-6
+
+
+class Queue:
+    """Every method needs `lock` to be held, and takes effect in the order of the calls."""
+
+    def __init__(self, connection: Connection, *, spins: bool) -> None:
+        self.lock = threading.Lock()
+        self.connection = connection
+        self.uniforms = connection.buffer(UNIFORM_BYTES, "uniform")
+        self.submissions = 0
+        self._spin = _SPIN if spins else 0.0
+        self._encoder: Handle = None
+        self._pass: Handle = None
+        self._pipeline: Handle = None
+        self._group: Handle = None
+        self._finished: list[Handle] = []
+        self._blocks = bytearray()
+        self._commands = 0
+        self._pending = False
+        self._latest = self._checkpoint = 0
+        self._busy_until = 0.0
+        self._active = threading.Event()
+        weakref.finalize(self, self._active.set).atexit = False
+        threading.Thread(
+            target=_tend, args=(weakref.ref(self), self._active), name="gust-gpu", daemon=True
+        ).start()
+
+    def dispatch(
+        self,
+        pipeline: Handle,
+        group: Handle,
+        block: bytes,
+        block_group: Handle,
+        grid: tuple[int, int, int],
+        heavy: bool,
+    ) -> None:
+        """The block travels as immediates if `block_group` is None, and otherwise in `uniforms`."""
+        if block_group is not None and len(self._blocks) + len(block) > UNIFORM_BYTES:
+            self.submit()
+        recording = self._pass or self._begin_pass()
+        if pipeline is not self._pipeline:
+            self._pipeline = None
+            set_pipeline(recording, pipeline)
+            self._pipeline = pipeline
+        if group is not self._group:
+            self._group = None
+            set_bind_group(recording, 0, group, 0, NULL)
+            self._group = group
+        if block_group is None:
+            set_immediates(recording, 0, block, len(block))
+        else:
+            offset = len(self._blocks)
+            self._blocks += block + bytes(-len(block) % self.connection.uniform_alignment)
+            set_bind_group(recording, 1, block_group, 1, [offset])
+        dispatch(recording, *grid)
+        self._commands += 1
+        if self._commands >= BATCH_COMMANDS or (heavy and perf_counter() > self._busy_until):
+            self.submit()
+
+    def copy(self, source: Handle, source_offset: int, target: Handle, target_offset: int, size: int) -> None:
+        native.copy_buffer(self._outside_pass(), source, source_offset, target, target_offset, size)
+
+    def clear(self, buffer: Handle, offset: int, size: int) -> None:
+        native.clear_buffer(self._outside_pass(), buffer, offset, size)
+
+    def write(self, buffer: Handle, offset: int, data: Bytes) -> None:
+        # wgpu puts a write before everything in the next submission, so what is recorded must go first.
+        if self._encoder or self._finished or self._commands >= BATCH_COMMANDS:
+            self.submit()
+        self._open()
+        self._commands += 1
+        self.connection.write(buffer, offset, data)
+
+    def submit(self) -> int:
+        """Sends the open batch, if there is one, and returns the number of the latest submission.
+
+        Ctrl-C may strike after any call in here. No recorded work is lost then, and none is sent twice.
+        """
+        if not self._pending:
+            return self._latest
+        self._end_pass()
+        if self._encoder:
+            # `extend` stores the result before Python can run a signal handler.
+            finishing = map(native.finish_encoder, [self._encoder], [NULL])
+            encoder, self._encoder = self._encoder, None
+            self._finished.extend(finishing)
+            native.release_encoder(encoder)
+        try:
+            self.connection.check()
+            if self._blocks:
+                self.connection.write(self.uniforms, 0, self._blocks)
+        except DeviceError as error:
+            self.connection.lose(f"work that was already launched could not be submitted: {error}")
+            self.connection.check()
+        count, blocks = len(self._finished), bytearray()
+        finished, self._finished, self._blocks = self._finished, [], blocks
+        self._latest = native.submit(self.connection.queue, count, finished)
+        self._pending, self._commands = False, 0
+        for commands in finished:
+            native.release_commands(commands)
+        self.submissions += 1
+        if self.submissions % _LEAD == 0:
+            earlier, self._checkpoint = self._checkpoint, self._latest
+            if earlier:
+                self.connection.wait(earlier)
+        self._busy_until = perf_counter() + _BURST
+        return self._latest
+
+    def wait(self, ticket: int, submission: int) -> None:
+        """Redeems a ticket that is answered by the end of this submission at the latest."""
+        deadline = perf_counter() + self._spin
+        while not self.connection.is_answered(ticket):
+            if perf_counter() > deadline:
+                self.connection.wait(submission)
+                break
+        self.connection.redeem(ticket)
+        if submission == self._latest:
+            self._busy_until = 0.0
+
+    def finish(self) -> None:
+        submission = self.submit()
+        self.connection.check()
+        self.wait(self.connection.request_notice(), submission)
+
+    def _open(self) -> None:
+        self.connection.check()
+        self._pending = True
+        if not self._active.is_set():
+            self._active.set()
+
+    def _outside_pass(self) -> Handle:
+        if self._commands >= BATCH_COMMANDS:
+            self.submit()
+        self._end_pass()
+        if not self._encoder:
+            self._open()
+            self._encoder = native.create_encoder(self.connection.device, NULL)
+        self._commands += 1
+        return self._encoder
+
+    def _begin_pass(self) -> Handle:
+        # As in `submit`: a pass that was begun and then forgotten would spoil the whole batch.
+        begun: list[Handle] = []
+        try:
+            begun.extend(map(native.begin_pass, [self._outside_pass()], [NULL]))
+        finally:
+            self._pass = begun[0] if begun else None
+        return self._pass
+
+    def _end_pass(self) -> None:
+        if self._pass:
+            recording, self._pass, self._pipeline, self._group = self._pass, None, None, None
+            native.end_pass(recording)
+            native.release_pass(recording)
+
+    def _submit_if_stale(self, seen: int) -> None:
+        """For the background thread, which does not hold the lock. A failure is kept for the next call."""
+        if self._pending and self.submissions == seen and self.lock.acquire(blocking=False):
+            try:
+                self.submit()
+            except DeviceError:
+                self._pending = False
+            finally:
+                self.lock.release()
+
+
+def _tend(reference: "weakref.ref[Queue]", active: threading.Event) -> None:
+    """Submits a batch that has been open for a whole tick. It keeps no queue alive while it sleeps."""
+    seen, idle = -1, 0
+    while active.wait() and (queue := reference()):
+        queue._submit_if_stale(seen)
+        idle = 0 if queue._pending or queue.submissions != seen else idle + 1
+        seen = queue.submissions
+        if idle >= _IDLE_TICKS:
+            active.clear()
+            if queue._pending:
+                active.set()
+        del queue
+        sleep(_TICK)
