@@ -24,8 +24,8 @@ def _compare_exchange(old: Any, expected: Any, new: Any) -> Any:
 UPDATES: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "sub": operator.sub,
-    "min": lambda old, value: min(old, value),
-    "max": lambda old, value: max(old, value),
+    "min": min,
+    "max": max,
     "and": operator.and_,
     "or": operator.or_,
     "xor": operator.xor,

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from gust._types.vectors import Vec2, Vec3, Vec4, Vector, vector_of
+from gust._types.vectors import Vec2, Vec3, Vec4, Vector, show, vector_of
 from gust_macros import types
 from gust_macros.types import F32
 
@@ -20,6 +20,7 @@ class Matrix(Generic[V]):
 
     __slots__ = ("_rows",)
     __array_priority__ = 1.0
+    __hash__: ClassVar[None] = None  # type: ignore[assignment]
     __gust__: ClassVar[types.Matrix]
 
     def __init__(self, *parts: float | V) -> None:
@@ -49,7 +50,8 @@ class Matrix(Generic[V]):
         return type(self), tuple(self._rows)
 
     def __repr__(self) -> str:
-        return f"{self.__gust__}({', '.join(map(repr, self._rows))})"
+        rows = (f"[{', '.join(map(show, row))}]" for row in self._rows)
+        return f"{self.__gust__}({', '.join(rows)})"
 
     def __len__(self) -> int:
         return len(self._rows)

@@ -6,8 +6,7 @@ from copy import deepcopy
 from functools import partial
 from typing import TypeVar, dataclass_transform
 
-from gust_macros.declarations import StructDeclaration
-from gust_macros.source import defining_scope
+from gust_macros.source import declare_struct
 
 T = TypeVar("T")
 
@@ -24,5 +23,5 @@ def struct(cls: type[T]) -> type[T]:
             if type(default).__hash__ is None and "ClassVar" not in str(annotation):
                 setattr(cls, name, dataclasses.field(default_factory=partial(deepcopy, default)))
         dataclasses.dataclass(cls)
-    cls.__gust__ = StructDeclaration(defining_scope(None))  # type: ignore[attr-defined]
+    cls.__gust__ = declare_struct(cls)  # type: ignore[attr-defined]
     return cls

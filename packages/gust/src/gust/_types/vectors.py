@@ -43,6 +43,7 @@ class Vector(Generic[S]):
     __slots__ = ("_items",)
     # Makes `np.float32(2) * v` a vector and not an array.
     __array_priority__ = 1.0
+    __hash__: ClassVar[None] = None  # type: ignore[assignment]
     _type: ClassVar[types.Vector]
     _items: list[Any]
 
