@@ -1,6 +1,6 @@
 """The errors of the runtime."""
 
-from gust_macros.errors import GustError
+from gust_macros.errors import CompileError, GustError
 
 
 class ArgumentError(GustError):
@@ -40,3 +40,7 @@ class OutOfMemoryError(DeviceError):
 
 class DeviceLostError(DeviceError):
     """The device stopped working, and must be opened again."""
+
+
+# The cause of these lies in the user's own code, so the public calls drop GUST's frames from their tracebacks.
+USER_ERRORS = (ArgumentError, CompileError)

@@ -1,0 +1,5 @@
+"""From a decorated function and its arguments to a launch.
+
+`kernel`, `maps` and `loops` are the three ways in. Each finds a `program` for its arguments, has them checked
+by `arguments`, and runs the resulting `call`. A `shortcut` then repeats calls of that kind cheaply.
+"""

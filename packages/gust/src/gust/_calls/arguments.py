@@ -1,0 +1,189 @@
+"""The argument rules. Everything here happens before any work, so a refused call changes nothing."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from gust._calls.plan import Operand, Plan
+from gust._calls.program import BufferSlot, Program, ValueSlot
+from gust._data.arrays import Shape, as_buffer, overlap, overlaps_itself
+from gust._data.formats import AnyArray, Format
+from gust._data.refusal import RefusalError, describe
+from gust._data.uniform import GpuUniform
+from gust._data.values import Leaves, flattener
+from gust._data.vec import GpuVec, check_count, whole_numbers
+from gust._devices.choice import resolve_device
+from gust._devices.device import Device
+from gust._errors import ArgumentError, DeviceLimitError
+
+MAX_AXIS = 2**31 - 1
+MAX_INVOCATIONS = 2**32
+
+B = TypeVar("B")
+
+
+class IndependentBuffer:
+    """Exempts one argument of one call from the rule that a flat buffer is as long as the extent."""
+
+    __slots__ = ("buffer",)
+
+    def __init__(self, buffer: object, /) -> None:
+        self.buffer: Any = unwrapped(buffer)
+
+    def __repr__(self) -> str:
+        return f"Independent({self.buffer!r})"
+
+
+if TYPE_CHECKING:
+
+    def Independent(buffer: B, /) -> B:
+        """Exempts one argument of one call from the rule that a flat buffer is as long as the extent."""
+
+else:
+    Independent = IndependentBuffer
+
+
+def unwrapped(value: Any) -> Any:
+    return value.buffer if type(value) is IndependentBuffer else value
+
+
+def resident(value: Any) -> GpuVec[Any] | None:
+    """The device buffer behind an argument, if there is one."""
+    value = unwrapped(value)
+    return value if isinstance(value, GpuVec) else value._vec if isinstance(value, GpuUniform) else None
+
+
+def checked_extent(title: str, extent: object) -> Shape:
+    sizes = whole_numbers(extent)
+    if sizes is None or not 1 <= len(sizes) <= 3:
+        shown = repr(extent) if isinstance(extent, tuple | float | bool) else describe(extent)
+        raise ArgumentError(f"the extent of {title} comes first and is n, (x, y) or (x, y, z), not {shown}")
+    if min(sizes) < 0:
+        raise ArgumentError(f"the extent of {title} is {extent}, but no axis may be negative")
+    if max(sizes) > MAX_AXIS or math.prod(sizes) > MAX_INVOCATIONS:
+        raise DeviceLimitError(
+            f"the extent of {title} is past the limits of {MAX_AXIS:,} an axis and {MAX_INVOCATIONS:,} in "
+            "all; split the work into several dispatches"
+        )
+    return sizes
+
+
+def device_of(title: str, labelled: Iterable[tuple[str, Any]], otherwise: Device | None = None) -> Device:
+    """The one device of the resident arguments, or else `otherwise`, or else the default."""
+    device, first = None, ""
+    for label, value in labelled:
+        if (vec := resident(value)) is None:
+            continue
+        if vec._home is None:
+            raise ArgumentError(f"argument {label} of {title} has been freed")
+        if device is None:
+            device, first = vec._device, label
+        elif vec._device is not device:
+            raise ArgumentError(
+                f"arguments {first} and {label} of {title} are on different devices, {device!r} and "
+                f"{vec._device!r}; move one with GpuVec.from_numpy(x.to_numpy(), device=...)"
+            )
+    return resolve_device(device or otherwise)
+
+
+def make_plan(program: Program, extent: Shape, args: Sequence[Any], device: Device | None = None) -> Plan:
+    """`device` is the one to run on if no argument is resident."""
+    title, count = program.title, math.prod(extent)
+    x, y, z = (*extent, 1, 1)[:3]
+    leaves: Leaves = [x, y, z]
+    operands = []
+    for slot, value in zip(program.slots, args, strict=True):
+        try:
+            if isinstance(slot, ValueSlot):
+                leaves += _value(slot, value)
+                continue
+            operand = _operand(slot, unwrapped(value), count)
+        except RefusalError as refusal:
+            raise refusal.about(f"argument {slot.label} of {title}") from None
+        operands.append(operand)
+        if slot.has_shape:
+            leaves += operand.shape if slot.rank > 1 else [operand.nbytes // slot.format.stride]
+    device = device_of(title, ((operand.slot.label, operand.data) for operand in operands), device)
+    _check_overlaps(title, operands)
+    _check_sizes(title, operands, device)
+    launch = program.launch_on(device, len(extent)) if count else None
+    return Plan(program, device, launch, (x, y, z), operands, program.pack(*leaves))
+
+
+def _value(slot: ValueSlot, value: Any) -> Leaves:
+    if isinstance(value, GpuUniform):
+        raise RefusalError(
+            f"is a GpuUniform, but the parameter takes {slot.type} by value; declare it Uniform[{slot.type}]"
+        )
+    return slot.flatten(value)
+
+
+def elements(value: Any, form: Format) -> tuple[GpuVec[Any] | AnyArray, Shape]:
+    """A buffer argument, and its shape in elements."""
+    return (value, value._shape_as(form)) if isinstance(value, GpuVec) else as_buffer(value, form)
+
+
+def _operand(slot: BufferSlot, value: Any, invocations: int) -> Operand:
+    form = slot.format
+    if slot.rank == 0:
+        return _uniform(slot, value)
+    data, shape = elements(value, form)
+    count = math.prod(shape)
+    check_count(count, shape)
+    if slot.rank > 1 and len(shape) != slot.rank:
+        raise RefusalError(f"must have {slot.rank} axes of {form.element}, but its shape is {shape}")
+    if not slot.has_shape and count != invocations:
+        raise RefusalError(
+            f"holds {count:,} element{'s' * (count != 1)}, but the extent is {invocations:,}; if that is meant, "
+            f'pass gust.Independent(x), or declare the kernel with independent=("{slot.name}",)'
+        )
+    if slot.writes and isinstance(data, np.ndarray):
+        _check_writable(value, data)
+    return Operand(slot, data, shape, count * form.stride)
+
+
+def _uniform(slot: BufferSlot, value: Any) -> Operand:
+    form = slot.format
+    vec = resident(value)
+    if vec is None:
+        return Operand(slot, form.from_leaves([flattener(form.element)(value)], ()), (), form.stride)
+    if vec._format.planes != form.planes or vec._nbytes != form.stride:
+        raise RefusalError(f"must be one {form.element}, not {value!r}")
+    return Operand(slot, vec, (), form.stride)
+
+
+def _check_writable(value: object, array: AnyArray) -> None:
+    if not isinstance(value, np.ndarray):
+        raise RefusalError(f"is written, so it cannot be a {describe(value)}; pass a NumPy array or a GpuVec")
+    if not array.flags.writeable:
+        raise RefusalError("is written, but the array is read-only; pass x.copy()")
+    if overlaps_itself(array):
+        raise RefusalError("is written, but the array's elements share memory; pass x.copy()")
+
+
+def _check_overlaps(title: str, operands: list[Operand]) -> None:
+    for written in operands:
+        for other in operands if written.slot.writes else ():
+            if other is not written and share_memory(written.data, other.data):
+                raise ArgumentError(
+                    f"argument {written.slot.label} of {title} is written, and shares memory with "
+                    f"{other.slot.label}; pass a copy of one of them"
+                )
+
+
+def share_memory(first: object, second: object) -> bool:
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        return overlap(first, second)
+    return first is second
+
+
+def _check_sizes(title: str, operands: list[Operand], device: Device) -> None:
+    limit = device._backend.limits["max_buffer_bytes"]
+    for operand in operands:
+        if operand.nbytes > limit:
+            raise DeviceLimitError(
+                f"argument {operand.slot.label} of {title} takes {operand.nbytes:,} bytes, which is past the "
+                f"limit of {limit:,} bytes on {device.name}; split the data into smaller buffers"
+            )

@@ -1,0 +1,108 @@
+"""A launch whose arguments have been checked, and how host arrays travel to the device and back."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gust._backend import Launch, Storage
+from gust._calls.program import BufferSlot, Program
+from gust._data.arrays import Shape
+from gust._data.formats import AnyArray
+from gust._data.vec import GpuVec, download
+from gust._devices.device import Device
+from gust._devices.pool import Block
+
+
+@dataclass(slots=True)
+class Operand:
+    """A buffer argument. `shape` counts the slot's elements, and `nbytes` is its size on the device."""
+
+    slot: BufferSlot
+    data: GpuVec[Any] | AnyArray
+    shape: Shape
+    nbytes: int
+
+
+@dataclass(slots=True)
+class Plan:
+    """`launch` is None if the extent is empty. Each operand's slot says whether it is read or written."""
+
+    program: Program
+    device: Device
+    launch: Launch | None
+    extent: tuple[int, int, int]
+    operands: list[Operand]
+    block: bytes
+
+    def run(self) -> None:
+        if self.launch is None:
+            return
+        transfers = _Lending(self.device) if self.device._uses_host_memory else _Staging(self.device)
+        try:
+            storages = [
+                operand.data._storage
+                if isinstance(operand.data, GpuVec)
+                else transfers.send(operand, operand.data)
+                for operand in self.operands
+            ]
+            sizes = [operand.nbytes for operand in self.operands]
+            self.launch(self.extent, tuple(storages), tuple(sizes), self.block)
+            transfers.fetch()
+        finally:
+            transfers.close()
+
+
+class _Lending:
+    """For a device that reaches host memory. Only an array in another layout is copied."""
+
+    def __init__(self, device: Device) -> None:
+        self._borrow = device._backend.borrow
+        self._copies: list[tuple[Operand, AnyArray, AnyArray]] = []
+
+    def send(self, operand: Operand, array: AnyArray) -> Storage:
+        slot = operand.slot
+        if slot.format.holds(array):
+            return self._borrow(array)
+        data = slot.format.pack(array, operand.shape) if slot.needs_contents else np.empty(operand.nbytes, "B")
+        self._copies.append((operand, array, data))
+        return self._borrow(data)
+
+    def fetch(self) -> None:
+        for operand, array, data in self._copies:
+            if operand.slot.writes:
+                operand.slot.format.unpack(data, array, operand.shape)
+
+    def close(self) -> None:
+        self._copies.clear()
+
+
+class _Staging:
+    """For a device with memory of its own. Each array passes through a pooled buffer."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._blocks: list[Block] = []
+        self._uploaded: dict[tuple[int, object], Storage] = {}
+        self._written: list[tuple[Operand, AnyArray, Storage]] = []
+
+    def send(self, operand: Operand, array: AnyArray) -> Storage:
+        slot = operand.slot
+        key = id(array), slot.format
+        if key in self._uploaded and not slot.writes:
+            return self._uploaded[key]
+        self._blocks.append(self._device._pool.acquire(operand.nbytes))
+        storage = self._blocks[-1].storage
+        if slot.needs_contents and operand.nbytes:
+            self._device._backend.write(storage, 0, slot.format.pack(array, operand.shape))
+            self._uploaded[key] = storage
+        if slot.writes:
+            self._written.append((operand, array, storage))
+        return storage
+
+    def fetch(self) -> None:
+        for operand, array, storage in self._written:
+            download(self._device, storage, operand.slot.format, array, operand.shape)
+
+    def close(self) -> None:
+        self._device._pool.release(self._blocks)

@@ -1,0 +1,165 @@
+"""Translations of a function, with what a call needs to know about each parameter."""
+
+import copy
+import inspect
+import struct
+import weakref
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+from gust._backend import Launch
+from gust._data.formats import Format, format_of
+from gust._data.values import Flatten, flattener
+from gust._devices.device import Device
+from gust._errors import ArgumentError
+from gust_macros.errors import CompileError
+from gust_macros.source import Source
+from gust_macros.types import Type
+
+if TYPE_CHECKING:
+    from gust_macros.annotations import Signature
+    from gust_macros.tree import Kernel
+
+TypeArguments: TypeAlias = Mapping[TypeVar, Type]
+
+
+@dataclass(frozen=True)
+class ValueSlot:
+    """A parameter that travels in the block of scalars. `label` names it in messages."""
+
+    label: str
+    type: Type
+    flatten: Flatten
+
+
+@dataclass(frozen=True)
+class BufferSlot:
+    """A buffer parameter. It `needs_contents` unless the kernel ignores it or only fills it."""
+
+    label: str
+    name: str
+    format: Format
+    rank: int
+    has_shape: bool
+    reads: bool
+    writes: bool
+    needs_contents: bool
+
+
+class Program:
+    """One checked kernel. Its buffers from `first_output` on are a map's results, which it fills."""
+
+    def __init__(
+        self,
+        title: str,
+        kernel: "Kernel",
+        is_current: Callable[[], bool],
+        for_rank: Callable[[int], "Kernel"],
+        first_output: int | None = None,
+    ) -> None:
+        from gust_macros.convention import block_of, has_shape
+        from gust_macros.tree import Variable
+
+        self.title, self.kernel, self.is_current, self._for_rank = title, kernel, is_current, for_rank
+        self.pack = struct.Struct(block_of(kernel).format).pack
+        self._launches: weakref.WeakKeyDictionary[Device, dict[int, Launch]] = weakref.WeakKeyDictionary()
+        self.slots: list[ValueSlot | BufferSlot] = []
+        effects = kernel.entry.effects
+        for index, parameter in enumerate(kernel.parameters):
+            is_output = first_output is not None and index >= first_output
+            label = "'out'" if is_output else f"'{parameter.name}'"
+            if isinstance(parameter, Variable):
+                self.slots.append(ValueSlot(label, parameter.type, flattener(parameter.type)))
+                continue
+            reads, writes = parameter in effects.reads, parameter in effects.writes
+            self.slots.append(
+                BufferSlot(
+                    label,
+                    parameter.name,
+                    format_of(parameter.element),
+                    parameter.rank,
+                    has_shape(parameter),
+                    reads,
+                    writes,
+                    needs_contents=(reads or writes) and not is_output,
+                )
+            )
+
+    def launch_on(self, device: Device, rank: int) -> Launch:
+        launches = self._launches.setdefault(device, {})
+        if rank not in launches:
+            launches[rank] = device._backend.compile(self._for_rank(rank))
+        return launches[rank]
+
+
+class Translations:
+    """What is known about one decorated function: its parameters, its programs and its failures.
+
+    Translating is pure, so two threads that race to do it need no lock.
+    """
+
+    def __init__(self, source: Source, *, kernel: bool) -> None:
+        self.source, self._is_kernel = source, kernel
+        self.title = source.function.__name__ + ("" if kernel else ".map")
+        self._defaults: dict[str, object] | None = None
+        self._signatures: dict[Hashable, Signature] = {}
+        self._outcomes: dict[Hashable, Program | CompileError] = {}
+        self._latest_is_current: Callable[[], bool] = bool
+
+    def signature(self, type_arguments: TypeArguments | None = None) -> "Signature":
+        if not self._latest_is_current():
+            self._signatures = {}  # An annotation may be among the names that were rebound.
+        key = frozenset((type_arguments or {}).items())
+        if (signature := self._signatures.get(key)) is None:
+            from gust_macros.annotations import signature_of
+
+            signature = signature_of(self.source, kernel=self._is_kernel, type_arguments=type_arguments)
+            self._signatures[key] = signature
+        return signature
+
+    def program(self, key: Hashable, translate: Callable[[], Program]) -> Program:
+        outcome = self._outcomes.get(key)
+        if outcome is None or not _currency(outcome)():
+            try:
+                outcome = translate()
+            except CompileError as error:
+                outcome = error.with_traceback(None)
+            self._outcomes[key] = outcome
+        self._latest_is_current = _currency(outcome)
+        if isinstance(outcome, CompileError):
+            raise copy.copy(outcome)
+        return outcome
+
+    def bind(self, args: tuple[Any, ...], keywords: Mapping[str, Any]) -> tuple[Any, ...]:
+        """One argument for each parameter, in order."""
+        if self._defaults is None:
+            self._defaults = {p.name: p.default for p in self.signature().parameters}
+        rest, used = [], 0
+        for name, value in list(self._defaults.items())[len(args) :]:
+            if name in keywords:
+                value, used = keywords[name], used + 1
+            elif value is _REQUIRED:
+                break
+            rest.append(value)
+        if used != len(keywords) or len(args) + len(rest) != len(self._defaults):
+            raise ArgumentError(f"{self.title}({', '.join(self._defaults)}) {self._misfit(args, keywords)}")
+        return (*args, *rest)
+
+    def _misfit(self, args: tuple[Any, ...], keywords: Mapping[str, Any]) -> str:
+        defaults = self._defaults or {}
+        names, after = list(defaults), " after the extent" * self._is_kernel
+        if len(args) > len(names):
+            return f"takes {len(names)} argument{'s' * (len(names) != 1)}{after}, but was given {len(args)}"
+        for name in keywords:
+            if name not in names[len(args) :]:
+                return f"was given '{name}' twice" if name in names else f"has no parameter '{name}'"
+        missing = [name for name in names[len(args) :] if name not in keywords and defaults[name] is _REQUIRED]
+        return f"is missing {', '.join(map(repr, missing))}{after}"
+
+
+_REQUIRED = inspect.Parameter.empty
+
+
+def _currency(outcome: Program | CompileError) -> Callable[[], bool]:
+    return outcome.is_current if isinstance(outcome, Program) else outcome._is_current

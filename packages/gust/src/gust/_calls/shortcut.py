@@ -1,0 +1,254 @@
+"""Shortcuts: straight-line Python, written for one kind of call after the argument rules accepted one.
+
+A shortcut tests that its arguments are of the same classes, element types and device as that call's, and that
+their sizes fit. Then it launches. Otherwise it returns None, having done nothing, and the full rules decide.
+No text of the user's goes into its source.
+"""
+
+import struct
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from types import CodeType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gust._calls.arguments import MAX_AXIS, MAX_INVOCATIONS, IndependentBuffer
+from gust._calls.plan import Plan
+from gust._calls.program import BufferSlot, ValueSlot
+from gust._data.refusal import RefusalError
+from gust._data.uniform import GpuUniform
+from gust._data.vec import MAX_ELEMENTS, GpuVec, allocate
+from gust._devices.choice import default_device
+from gust_macros.types import Scalar
+
+Shortcut: TypeAlias = Callable[[Any, tuple[Any, ...]], Any]
+Shortcuts: TypeAlias = tuple[Shortcut, ...]
+
+_KEPT = 8
+# Classes that `struct.pack` checks by itself as strictly as the argument rules do.
+_PACKABLE = {"bool": (bool,), "int": (int,), "uint": (int,), "float": (float, int, np.float32, np.float64)}
+_SHARED = {
+    "ndarray": np.ndarray,
+    "empty": np.empty,
+    "may_share_memory": np.may_share_memory,
+    "GpuVec": GpuVec,
+    "GpuUniform": GpuUniform,
+    "Independent": IndependentBuffer,
+    "allocate": allocate,
+    "default_device": default_device,
+    "Unfit": (struct.error, OverflowError, RefusalError),
+}
+
+
+class _NoShortcutError(Exception):
+    """The call converts or transfers an array, which costs more than its checks."""
+
+
+def with_dispatch(known: Shortcuts, plan: Plan, extent: Any, args: Sequence[Any]) -> Shortcuts:
+    """Adds a `shortcut(extent, args)` that returns True when it has launched."""
+    axes = extent if type(extent) is tuple else (extent,)
+    if plan.launch is None or any(type(axis) is not int for axis in axes):
+        return known
+    writer = _Writer(plan, "extent", len(args))
+    names = ["x", "y", "z"][: len(axes)]
+    if type(extent) is tuple:
+        writer.require(f"type(extent) is tuple and len(extent) == {len(axes)}")
+        writer.add(f"{', '.join(names)}, = extent")
+    else:
+        names = ["extent"]
+    writer.require(*(f"type({name}) is int and 0 < {name} <= {MAX_AXIS}" for name in names))
+    writer.add(f"count = {' * '.join(names)}")
+    if len(names) > 1:
+        writer.require(f"count <= {MAX_INVOCATIONS}")
+    try:
+        for index, (slot, value) in enumerate(zip(plan.program.slots, args, strict=True)):
+            writer.argument(slot, f"a{index}", value)
+    except _NoShortcutError:
+        return known
+    return _prepend(writer.finish(names, [], "True"), known)
+
+
+def with_map(
+    known: Shortcuts, plan: Plan, args: Sequence[Any], out: Any, results: Any, varying: Sequence[bool]
+) -> Shortcuts:
+    """Adds a `shortcut(out, args)` that returns the map's results when it has launched."""
+    if plan.launch is None or not any(varying):
+        return known
+    writer = _Writer(plan, "out", len(args))
+    outputs = results if isinstance(results, tuple) else (results,)
+    names = [f"o{index}" for index in range(len(outputs))]
+    target = ", ".join(names) + "," * isinstance(results, tuple)
+    slots, allocations = iter(plan.program.slots), []
+    if out is None:
+        writer.require("out is None")
+    else:
+        if isinstance(results, tuple):
+            writer.require(f"type(out) is tuple and len(out) == {len(outputs)}")
+        writer.add(f"{target} = out")
+    try:
+        for index, value in enumerate(args):
+            writer.argument(next(slots), f"a{index}", value, varying=varying[index])
+        for name, output in zip(names, outputs, strict=True):
+            source = next((index for index, value in enumerate(args) if value is output), None)
+            if source is not None:
+                writer.require(f"{name} is a{source}")
+            elif out is not None:
+                writer.argument(next(slots), name, output, varying=True)
+            else:
+                allocations.append(writer.new_output(next(slots), name, output))
+    except _NoShortcutError:
+        return known
+    return _prepend(writer.finish(["count"], allocations, target), known)
+
+
+def _prepend(shortcut: Shortcut, known: Shortcuts) -> Shortcuts:
+    return (shortcut, *known[: _KEPT - 1])
+
+
+class _Writer:
+    def __init__(self, plan: Plan, first_parameter: str, argument_count: int) -> None:
+        self._plan = plan
+        self._lines = [f"def shortcut({first_parameter}, args):"]
+        self._constants: dict[str, object] = {}
+        self._leaves: list[str] = []
+        self._storages: list[str] = []
+        self._sizes: list[str] = []
+        self._buffers: list[tuple[str, bool, bool]] = []  # The name, whether resident, whether written.
+        self._has_shape = False
+        self.require(f"len(args) == {argument_count}")
+        if argument_count:
+            self.add("".join(f"a{index}, " for index in range(argument_count)) + "= args")
+
+    def add(self, line: str) -> None:
+        self._lines.append("    " + line)
+
+    def require(self, *conditions: str) -> None:
+        self.add(f"if not ({' and '.join(conditions)}): return None")
+
+    def _constant(self, value: object) -> str:
+        name = f"k{len(self._constants)}"
+        self._constants[name] = value
+        return name
+
+    def argument(self, slot: ValueSlot | BufferSlot, name: str, value: Any, *, varying: bool = False) -> None:
+        if isinstance(slot, ValueSlot):
+            self._value(slot, name, value)
+            return
+        for wrapper, label, attribute in _WRAPPERS:
+            if type(value) is wrapper:
+                self.require(f"type({name}) is {label}")
+                self.add(f"{name} = {name}.{attribute}")
+                value = getattr(value, attribute)
+        is_resident = type(value) is GpuVec
+        shape = self._resident(slot, name, value) if is_resident else self._host(slot, name, value)
+        self._buffers.append((name, is_resident, slot.writes))
+        self._shape(slot, f"{name}_size", shape, varying)
+
+    def _value(self, slot: ValueSlot, name: str, value: Any) -> None:
+        of = slot.type
+        self.require(f"type({name}) is {self._constant(type(value))}")
+        if isinstance(of, Scalar) and not of.enum and type(value) in _PACKABLE[of.kind]:
+            self._leaves.append(name)
+        else:
+            self._leaves.append(f"*{self._constant(slot.flatten)}({name})")
+
+    def _resident(self, slot: BufferSlot, name: str, vec: GpuVec[Any]) -> str:
+        form = self._constant(vec._format)
+        self.require(f"type({name}) is GpuVec and {name}._home is device and {name}._format is {form}")
+        self.add(f"{name}_size = {name}._nbytes")
+        if vec._format.stride != slot.format.stride:
+            self._limit(slot, f"{name}_size")
+        self._storages.append(f"{name}._storage")
+        self._sizes.append(f"{name}_size")
+        return f"{name}._array_shape"
+
+    def _host(self, slot: BufferSlot, name: str, array: Any) -> str:
+        form = slot.format
+        if not (self._plan.device._uses_host_memory and type(array) is np.ndarray and slot.rank):
+            raise _NoShortcutError
+        if not form.holds(array) or array.dtype.alignment < form.base.alignment:
+            raise _NoShortcutError
+        self.require(f"type({name}) is ndarray and {name}.dtype == {self._constant(form.base)}")
+        if form.base.names:
+            self.require(f"{name}.dtype.alignment >= {form.base.alignment}")
+        self.add(f"flags = {name}.flags")
+        self.require("flags.c_contiguous and flags.aligned" + " and flags.writeable" * slot.writes)
+        self.add(f"{name}_size = {name}.nbytes")
+        self._limit(slot, f"{name}_size")
+        self._storages.append(f"borrow({name})")
+        self._sizes.append(f"{name}_size")
+        return f"{name}.shape"
+
+    def _limit(self, slot: BufferSlot, size: str) -> None:
+        largest = self._plan.device._backend.limits["max_buffer_bytes"]
+        self.require(f"{size} <= {min(largest, MAX_ELEMENTS * slot.format.stride)}")
+
+    def _shape(self, slot: BufferSlot, size: str, shape: str, varying: bool) -> None:
+        stride, item_shape = slot.format.stride, slot.format.item_shape
+        if item_shape and slot.rank:
+            self.require(f"{shape}[-{len(item_shape)}:] == {item_shape}")
+            shape += f"[:-{len(item_shape)}]"
+        if varying and self._has_shape:
+            self.require(f"{shape} == shape")
+        elif varying:
+            self._has_shape = True
+            self.add(f"shape, count = {shape}, {size} // {stride}")
+            self.require("count and shape")
+        elif slot.rank > 1:
+            self.require(f"len({shape}) == {slot.rank}")
+            self._leaves.append(f"*{shape}")
+        elif slot.has_shape:
+            self._leaves.append(f"{size} // {stride}")
+        else:
+            self.require(f"{size} == {'count * ' * slot.rank}{stride}")
+
+    def new_output(self, slot: ValueSlot | BufferSlot, name: str, example: object) -> str:
+        """The line that allocates a map's result, once every test has passed."""
+        assert isinstance(slot, BufferSlot)
+        size = f"count * {slot.format.stride}"
+        self._sizes.append(size)
+        if isinstance(example, GpuVec):
+            self._storages.append(f"{name}._storage")
+            return f"{name} = allocate(device, {self._constant(slot.format)}, shape)"
+        if not (self._plan.device._uses_host_memory and slot.format.direct):
+            raise _NoShortcutError
+        self._limit(slot, size)
+        self._storages.append(f"borrow({name})")
+        return f"{name} = empty(shape, {self._constant(slot.format.dtype)})"
+
+    def finish(self, axes: list[str], allocations: list[str], result: str) -> Shortcut:
+        for index, (first, is_resident, is_written) in enumerate(self._buffers):
+            for second, also_resident, also_written in self._buffers[:index]:
+                if is_resident == also_resident and (is_written or also_written):
+                    shared = f"{first} is {second}" if is_resident else f"may_share_memory({first}, {second})"
+                    self.add(f"if {shared}: return None")
+        if not any(is_resident for _, is_resident, _ in self._buffers):
+            self.require("default_device() is device")
+        self.require("device._ended is None and is_current()")
+        extent = ", ".join([*axes, "1", "1"][:3])
+        self.add(f"try: block = pack({', '.join([extent, *self._leaves])})")
+        self.add("except Unfit: return None")
+        for line in allocations:
+            self.add(line)
+        self.add(f"launch(({extent}), {_tuple(self._storages)}, {_tuple(self._sizes)}, block)")
+        self.add(f"return {result}")
+        plan = self._plan
+        scope: dict[str, Any] = _SHARED | self._constants
+        scope.update(device=plan.device, borrow=plan.device._backend.borrow, launch=plan.launch)
+        scope.update(pack=plan.program.pack, is_current=plan.program.is_current, __tracebackhide__=True)
+        exec(_compiled("\n".join(self._lines)), scope)
+        shortcut: Shortcut = scope.pop("shortcut")
+        return shortcut
+
+
+_WRAPPERS = ((IndependentBuffer, "Independent", "buffer"), (GpuUniform, "GpuUniform", "_vec"))
+
+
+def _tuple(items: list[str]) -> str:
+    return f"({''.join(item + ', ' for item in items)})"
+
+
+@lru_cache(maxsize=512)
+def _compiled(text: str) -> CodeType:
+    return compile(text, "<gust shortcut>", "exec")

@@ -1,0 +1,195 @@
+"""Decides whether a NumPy array or a list can be a buffer of some element type, and converts on request."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gust._data.formats import AnyArray, DType, Format, element_of, host_scalar
+from gust._data.refusal import RefusalError, describe
+from gust._data.values import flattener, type_of
+from gust_macros.types import F32, I32, Scalar, Type
+
+Shape = tuple[int, ...]
+_DEEPEST = 32
+
+
+def plain_array(value: Any) -> AnyArray:
+    """The `ndarray` that shares an array's memory, whatever its subclass."""
+    if type(value) is np.ndarray:
+        return value
+    if not isinstance(value, np.ndarray):
+        remedy = "; pass np.asarray(x)" * (hasattr(value, "__array__") and not isinstance(value, np.generic))
+        raise RefusalError(f"must be a GpuVec, a NumPy array or a list, not {describe(value)}{remedy}")
+    if isinstance(value, np.ma.MaskedArray):
+        raise RefusalError("is a masked array, whose mask a kernel would ignore; pass x.filled(value)")
+    return np.asarray(value)
+
+
+def as_buffer(value: Any, form: Format) -> tuple[AnyArray, Shape]:
+    """An array of exactly these elements, in any memory layout, and its shape in elements."""
+    array = from_list(value, form) if isinstance(value, list | tuple | range) else plain_array(value)
+    if array.dtype != form.base:
+        _check_dtype(array.dtype, form)
+    return array, outer_shape(array.shape, form)
+
+
+def outer_shape(shape: Shape, form: Format) -> Shape:
+    """What is left of an array's shape without the axes that lie inside an element."""
+    rank = len(shape) - len(form.item_shape)
+    if rank < 0 or shape[rank:] != form.item_shape:
+        wanted = ", ".join(map(str, form.item_shape))
+        raise RefusalError(
+            f"has the shape {shape}, but an array of {form.element} has the shape (..., {wanted})"
+        )
+    return shape[:rank]
+
+
+def _check_dtype(given: DType, form: Format) -> None:
+    difference = _difference(given, form.base, "", exact=True)
+    if difference is None:
+        return
+    if form.base.names:
+        remedy = f"make the array with dtype=gust.dtype({form.element})"
+        raise RefusalError(f"must hold {form.element}, but {difference}; {remedy}")
+    raise RefusalError(
+        f"must hold {form.element} ({form.base}), but it holds {given.name}; convert it with "
+        f"x.astype(np.{form.base.type.__name__}) or GpuVec.from_numpy(x, {form.element})"
+    )
+
+
+def _difference(given: DType, wanted: DType, path: str, *, exact: bool) -> str | None:
+    """How two dtypes differ in more than offsets, order of fields and byte order."""
+    subject = f"its field '{path}'" if path else "it"
+    if given.shape != wanted.shape:
+        return f"{subject} has the shape {given.shape} and not {wanted.shape}"
+    given, wanted = given.base, wanted.base
+    if not wanted.names:
+        fits = given.name == wanted.name if exact else given.kind in "biuf"
+        return None if fits else f"{subject} holds {given.name} and not {wanted.name}"
+    if not given.names:
+        return f"{subject} holds {given.name}, with no fields"
+    if set(given.names) != set(wanted.names):
+        return f"{subject} has the fields {given.names} and not {wanted.names}"
+    prefix = path and path + "."
+    differences = (_difference(given[name], wanted[name], prefix + name, exact=exact) for name in wanted.names)
+    return next(filter(None, differences), None)
+
+
+def converted(value: Any, form: Format) -> tuple[AnyArray, Shape]:
+    """Like `as_buffer`, but numbers of any type are converted as `astype` does, provided that they fit."""
+    is_list = isinstance(value, list | tuple | range)
+    array = from_list(value, form) if is_list else plain_array(value)
+    if _difference(array.dtype, form.base, "", exact=True) is None:
+        return array, outer_shape(array.shape, form)
+    if difference := _difference(array.dtype, form.base, "", exact=False):
+        raise RefusalError(f"cannot be converted to {form.element}: {difference}")
+    shape = outer_shape(array.shape, form)
+    result = np.zeros(shape, form.dtype)
+    for plane in form.planes:
+        _cast(plane.of_host(array), plane.of_host(result), plane.scalar)
+    return result, shape
+
+
+def _cast(source: AnyArray, target: AnyArray, scalar: Scalar) -> None:
+    if scalar.is_integer and source.size:
+        low, high = scalar.bounds
+        for extreme in (source.min().item(), source.max().item()):
+            if not low - 1 < extreme < high + 1:
+                raise RefusalError(f"holds {extreme}, which is outside the range of {scalar}, {low} to {high}")
+    try:
+        with np.errstate(all="ignore", over="raise"):
+            target[...] = source
+    except FloatingPointError:
+        raise RefusalError(f"holds a number that is past the largest {scalar}") from None
+
+
+def from_list(items: Any, form: Format) -> AnyArray:
+    """Nested lists of elements. Each is checked as an argument of that type would be."""
+    if isinstance(form.element, Scalar) and set(map(type, items)) <= _BULK[form.element.kind]:
+        numbers = np.array(items)
+        if numbers.dtype.kind in "bi" or (numbers.dtype.kind == "f" and form.element.kind == "float"):
+            array = np.empty(len(numbers), host_scalar(form.element))
+            _cast(numbers, array, form.element)
+            return array
+    shape = _list_shape(items, form)
+    flatten, rows = flattener(form.element), []
+    for index, item in enumerate(_elements(items, shape)):
+        try:
+            rows.append(flatten(item))
+        except RefusalError as refusal:
+            raise RefusalError(f"has an element at {index} that {refusal}") from None
+    return form.from_leaves(rows, shape)
+
+
+# A flat list of these alone is left to NumPy, which is much faster.
+_BULK: dict[str, set[type]] = {"bool": {bool}, "int": {int}, "uint": {int}, "float": {int, float}}
+
+
+def _list_shape(items: Any, form: Format) -> Shape:
+    """Follows the first items down, and takes off the levels that lie inside an element."""
+    shape: list[int] = []
+    has_records = bool(form.base.names)
+    while _is_level(items, has_records and bool(shape)):
+        if len(shape) == _DEEPEST:
+            raise RefusalError(f"is nested more than {_DEEPEST} lists deep")
+        shape.append(len(items))
+        if not len(items):
+            return tuple(shape)
+        items = items[0]
+    return tuple(shape[: max(0, len(shape) - len(form.item_shape))])
+
+
+def _is_level(value: Any, tuples_are_records: bool) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim > 0
+    if isinstance(value, tuple):
+        return not tuples_are_records
+    return isinstance(value, list | range) or (hasattr(value, "__gust__") and hasattr(value, "__array__"))
+
+
+def _elements(items: Any, shape: Shape) -> Iterator[Any]:
+    if not shape:
+        yield items
+    elif not _is_level(items, False) or len(items) != shape[0]:
+        raise RefusalError("has rows of unequal length")
+    else:
+        for item in items:
+            yield from _elements(item, shape[1:])
+
+
+def inferred_element(value: Any) -> Type:
+    """The element type of an array or a list, when none is named."""
+    if not isinstance(value, list | tuple | range):
+        return element_of(plain_array(value).dtype)
+    level, found = list(value), set()
+    for _ in range(_DEEPEST):
+        rows = [item for item in level if isinstance(item, list | tuple | range | np.ndarray)]
+        if not rows or len(rows) < len(level):
+            found = {type_of(item) for item in level}
+            break
+        level = [item for row in rows for item in (row.flat if isinstance(row, np.ndarray) else row)]
+    element = F32 if found == {F32, I32} else found.pop() if len(found) == 1 else None
+    if element is None:
+        raise RefusalError("is a list whose items do not share one type of the kernel language")
+    return element
+
+
+def overlaps_itself(array: AnyArray) -> bool:
+    """Whether two elements may share memory, as in a broadcast or a sliding window."""
+    if array.flags.forc or not array.size:
+        return False
+    span = array.itemsize
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if size > 1 and stride < span:
+            return True
+        span += stride * (size - 1)
+    return False
+
+
+def overlap(first: AnyArray, second: AnyArray) -> bool:
+    """Interleaved views such as `a[::2]` and `a[1::2]` do not overlap."""
+    try:
+        return bool(np.shares_memory(first, second, max_work=100_000))  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True

@@ -1,0 +1,198 @@
+"""How the elements of a buffer look to NumPy, and how to move them to and from the device's layout."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gust._backend import Bytes
+from gust._data.refusal import RefusalError
+from gust._errors import ArgumentError
+from gust_macros.layout import element_stride, layout_of
+from gust_macros.types import BOOL, F32, I32, U32, Array, Field, Scalar, Struct, Type, Vector, matrix, parts
+
+AnyArray: TypeAlias = NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+
+SCALARS = {"bool": BOOL, "int32": I32, "uint32": U32, "float32": F32}
+# The struct behind each dtype that has been handed out, so that an array of one needs no element named.
+_structs: dict[DType, Struct] = {}
+
+
+@dataclass(frozen=True)
+class Plane:
+    """The scalars of an element that one path of field names reaches, as a strided array on the device."""
+
+    path: tuple[str, ...]
+    scalar: Scalar
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    def of_host(self, array: AnyArray) -> AnyArray:
+        for name in self.path:
+            array = array[name]
+        return array
+
+
+class Format:
+    """An element type on both sides. An array of elements has the dtype `base`, and ends in `item_shape`.
+
+    It is `direct` if such an array, when contiguous, has the very bytes that the device holds. A bool is not,
+    since the device stores it as a word, and nor is an array whose items the device pads.
+    """
+
+    def __init__(self, element: Type) -> None:
+        self.element = element
+        self.stride = element_stride(element)
+        self.planes = tuple(_planes(element))
+        self.dtype = _host_dtype(element)
+        self.base, self.item_shape = self.dtype.base, self.dtype.shape
+        self.direct = self.dtype.itemsize == self.stride and all(map(self._lies_alike, self.planes))
+        if isinstance(element, Struct):
+            _structs[self.dtype] = element
+
+    def _lies_alike(self, plane: Plane) -> bool:
+        host = plane.of_host(np.empty(1, self.dtype))
+        axes = zip(plane.shape, plane.strides, host.strides[1:], strict=True)
+        return plane.scalar != BOOL and all(size == 1 or ours == theirs for size, ours, theirs in axes)
+
+    def holds(self, array: AnyArray) -> bool:
+        """Whether the array's own memory is what the device would hold."""
+        flags = array.flags
+        if not (self.direct and array.dtype == self.base and flags.c_contiguous and flags.aligned):
+            return False
+        # NumPy calls a structured array aligned at any address, unless its dtype was made with `align`.
+        return array.dtype.alignment >= self.base.alignment or array.ctypes.data % self.base.alignment == 0
+
+    def pack(self, array: AnyArray, shape: tuple[int, ...]) -> Bytes:
+        """The device's bytes for an array of `shape` elements. They may be the array's own."""
+        if self.holds(array):
+            return bytes_of(array)
+        data = np.zeros(math.prod(shape) * self.stride, np.uint8)
+        for plane in self.planes if data.size else ():
+            self._on_device(plane, data, shape)[...] = plane.of_host(array)
+        return data
+
+    def unpack(self, data: Bytes, array: AnyArray, shape: tuple[int, ...]) -> None:
+        for plane in self.planes if data.size else ():
+            plane.of_host(array)[...] = self._on_device(plane, data, shape)
+
+    def _on_device(self, plane: Plane, data: Bytes, shape: tuple[int, ...]) -> AnyArray:
+        strides = tuple(self.stride * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+        return np.ndarray(shape + plane.shape, plane.scalar.code, data, plane.offset, strides + plane.strides)
+
+    def from_leaves(self, rows: Sequence[Sequence[object]], shape: tuple[int, ...]) -> AnyArray:
+        """An array of elements, each given as its leaves."""
+        array = np.zeros(shape, self.dtype)
+        records = np.array(list(map(tuple, rows)), self._record)
+        self.unpack(bytes_of(records), array, shape)
+        return array
+
+    @cached_property
+    def _record(self) -> DType:
+        """The device's layout, with one field a leaf."""
+        codes, offsets = zip(*_leaf_offsets(self.element, 0), strict=True)
+        names = [f"leaf{index}" for index in range(len(codes))]
+        return np.dtype({"names": names, "formats": codes, "offsets": offsets, "itemsize": self.stride})
+
+
+@lru_cache(maxsize=1024)
+def format_of(element: Type) -> Format:
+    return Format(element)
+
+
+def bytes_of(array: AnyArray) -> Bytes:
+    """A contiguous array's memory."""
+    return np.ndarray(array.nbytes, np.uint8, array)
+
+
+def named_type(annotation: object) -> Type:
+    """The element type that a user names: `f32`, `Vec3`, a struct class, or a NumPy dtype of one of those."""
+    from gust_macros.annotations import value_type
+
+    try:
+        if isinstance(annotation, np.dtype) or (
+            isinstance(annotation, type) and issubclass(annotation, np.generic)
+        ):
+            return element_of(np.dtype(annotation))
+        return value_type(annotation)
+    except (TypeError, RefusalError):
+        raise ArgumentError(
+            f"{annotation!r} is not an element type; name f32, i32, u32, bool, a vector, a matrix or a "
+            "@gust.struct class"
+        ) from None
+
+
+def dtype(element: object, /) -> DType:
+    """The NumPy dtype of an element type, with the device's offsets."""
+    return format_of(named_type(element)).dtype
+
+
+def element_of(of: DType, scalars: dict[str, Scalar] = SCALARS) -> Type:
+    """The element type that a dtype stands for when none is named."""
+    if of.subdtype:
+        element = element_of(of.base, scalars)
+        if element == F32 and of.shape in ((2, 2), (3, 3), (4, 4)):
+            return matrix(of.shape[0])
+        for count in reversed(of.shape):
+            if isinstance(element, Scalar) and element != BOOL and 2 <= count <= 4:
+                element = Vector(element, count)
+            else:
+                element = Array(element, count)
+        return element
+    if of.names:
+        fields = tuple(Field(name, element_of(of[name], scalars)) for name in of.names)
+        name = ", ".join(f"{field.name}: {field.type}" for field in fields)
+        return _structs.get(of) or Struct(f"struct({name})", fields)
+    if of.name not in scalars:
+        raise RefusalError(f"holds {of}, which is not a type of the kernel language")
+    return scalars[of.name]
+
+
+def host_scalar(scalar: Scalar) -> DType:
+    return np.dtype(np.bool_ if scalar == BOOL else scalar.code)
+
+
+def _host_dtype(of: Type) -> DType:
+    if isinstance(of, Scalar):
+        return host_scalar(of)
+    if not isinstance(of, Struct):
+        item = _host_dtype(of.element)
+        return np.dtype((item.base, (of.count, *item.shape)))
+    layout = layout_of(of)
+    fields: Any = {
+        "names": [field.name for field in of.fields],
+        "formats": [_host_dtype(field.type) for field in of.fields],
+        "offsets": layout.offsets,
+        "itemsize": layout.size,
+    }
+    return np.dtype(fields, align=True)
+
+
+def _planes(of: Type) -> Iterator[Plane]:
+    layout = layout_of(of)
+    if isinstance(of, Scalar):
+        yield Plane((), of, 0, (), ())
+    elif isinstance(of, Struct):
+        for field, offset in zip(of.fields, layout.offsets, strict=True):
+            for plane in _planes(field.type):
+                yield replace(plane, path=(field.name, *plane.path), offset=offset + plane.offset)
+    else:
+        for plane in _planes(of.element):
+            yield replace(plane, shape=(of.count, *plane.shape), strides=(layout.step, *plane.strides))
+
+
+def _leaf_offsets(of: Type, start: int) -> Iterator[tuple[str, int]]:
+    if isinstance(of, Scalar):
+        yield of.code, start
+        return
+    layout = layout_of(of)
+    for index, part in enumerate(parts(of)):
+        yield from _leaf_offsets(
+            part, start + (layout.offsets[index] if layout.offsets else index * layout.step)
+        )

@@ -1,0 +1,202 @@
+"""Checks a Python value against a kernel type, and flattens it to its leaves."""
+
+import struct
+from collections.abc import Callable, Iterable, Sequence
+from enum import Enum, IntEnum
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gust._data.formats import SCALARS, element_of
+from gust._data.refusal import RefusalError, describe
+from gust._types import Err, Ok
+from gust_macros.declarations import StructDeclaration
+from gust_macros.types import (
+    BOOL,
+    F32,
+    I32,
+    U32,
+    Array,
+    Option,
+    Result,
+    Scalar,
+    Struct,
+    Tuple,
+    Type,
+    Vector,
+    leaf_count,
+    tuple_of,
+)
+
+Leaves: TypeAlias = list[Any]
+Flatten: TypeAlias = Callable[[Any], Leaves]
+
+# What NumPy makes of plain Python numbers, and the types that those have in a kernel.
+PLAIN_SCALARS = SCALARS | {"int64": I32, "float64": F32}
+_BOOLS, _INTEGERS, _FLOATS = (bool, np.bool_), (int, np.integer), (float, np.floating)
+
+
+def flattener(of: Type) -> Flatten:
+    """A function that gives a value's leaves, or raises RefusalError."""
+    match of:
+        case Scalar():
+            return _scalar(of)
+        case Vector() | Array():
+            return _sequence(of, [flattener(of.element)] * of.count)
+        case Tuple():
+            return _sequence(of, [flattener(field.type) for field in of.fields])
+        case Option():
+            return _option(of)
+        case Result():
+            return _result(of)
+        case Struct():
+            return _struct(of)
+
+
+def _wrong(of: Type, value: object, remedy: str = "") -> RefusalError:
+    return RefusalError(f"must be {of}, not {describe(value)}{remedy and '; '}{remedy}")
+
+
+def _scalar(of: Scalar) -> Flatten:
+    check = _enum if of.enum else {"bool": _bool, "float": _float}.get(of.kind, _integer)
+
+    def flatten(value: Any) -> Leaves:
+        if type(value) is np.ndarray and value.ndim == 0:
+            value = value[()]
+        if of.kind != "bool" and isinstance(value, _BOOLS):
+            raise _wrong(of, value, "write int(x) to pass it as a number")
+        return [check(of, value)]
+
+    return flatten
+
+
+def _bool(of: Scalar, value: Any) -> bool:
+    if not isinstance(value, _BOOLS):
+        raise _wrong(of, value, "write bool(x) to convert it" * isinstance(value, _INTEGERS))
+    return bool(value)
+
+
+def _float(of: Scalar, value: Any) -> float:
+    if not isinstance(value, (_FLOATS, _INTEGERS)) or isinstance(value, np.timedelta64):
+        raise _wrong(of, value)
+    try:
+        struct.pack("<" + of.code, float(value))
+    except OverflowError:
+        limit = np.finfo(np.dtype(of.code)).max
+        raise RefusalError(f"is {_show(value)}, which is past the largest {of}, {limit!s}") from None
+    return float(value)
+
+
+def _integer(of: Scalar, value: Any) -> int:
+    if not isinstance(value, _INTEGERS) or isinstance(value, np.timedelta64):
+        raise _wrong(of, value, "write int(x) or round(x) to convert it" * isinstance(value, _FLOATS))
+    low, high = of.bounds
+    if not low <= int(value) <= high:
+        raise RefusalError(
+            f"is {_show(value)}, which is outside the range of {of}, {low} to {high}; "
+            f"write gust.{of.name}(x) if it should wrap"
+        )
+    return int(value)
+
+
+def _enum(of: Scalar, value: Any) -> int:
+    assert of.enum is not None
+    if isinstance(value, Enum) and not isinstance(value, of.enum):
+        raise _wrong(of, value)
+    number = _integer(of, value)
+    try:
+        return int(of.enum(number))
+    except ValueError:
+        raise RefusalError(f"is {number}, which is not a value of {of}") from None
+
+
+def _show(number: Any) -> str:
+    """Python refuses to print a very long integer."""
+    is_long = isinstance(number, int) and number.bit_length() > 200
+    return f"an integer of {number.bit_length()} bits" if is_long else str(number)
+
+
+def _parts(flatteners: Sequence[Flatten], items: Iterable[Any], label: Callable[[int], str]) -> Leaves:
+    leaves: Leaves = []
+    for index, (flatten, item) in enumerate(zip(flatteners, items, strict=True)):
+        try:
+            leaves += flatten(item)
+        except RefusalError as refusal:
+            raise RefusalError(f"has {label(index)} that {refusal}") from None
+    return leaves
+
+
+def _sequence(of: Type, flatteners: list[Flatten]) -> Flatten:
+    def flatten(value: Any) -> Leaves:
+        is_array = type(value) is np.ndarray and value.ndim > 0
+        if not (is_array or isinstance(value, tuple | list) or isinstance(_declared(value), Vector | Array)):
+            raise _wrong(of, value)
+        if len(value) != len(flatteners):
+            raise RefusalError(f"must be {of}, which has {len(flatteners)} items, but it has {len(value)}")
+        return _parts(flatteners, value, "an item at {}".format)
+
+    return flatten
+
+
+def _struct(of: Struct) -> Flatten:
+    names = [field.name for field in of.fields]
+    flatteners = [flattener(field.type) for field in of.fields]
+
+    def flatten(value: Any) -> Leaves:
+        if type(value) is of.origin:
+            items: Sequence[Any] = [getattr(value, name) for name in names]
+        elif isinstance(value, np.void | np.ndarray) and set(value.dtype.names or ()) == set(names):
+            items = [value[name] for name in names]
+        elif type(value) is tuple and len(value) == len(names):
+            items = value
+        else:
+            raise _wrong(of, value)
+        return _parts(flatteners, items, lambda index: f"a field '{names[index]}'")
+
+    return flatten
+
+
+def _option(of: Option) -> Flatten:
+    present, absent = flattener(of.fields[1].type), [0] * leaf_count(of)
+    return lambda value: list(absent) if value is None else [True, *present(value)]
+
+
+def _result(of: Result) -> Flatten:
+    _, ok, error = (flattener(field.type) for field in of.fields)
+    _, no_value, no_error = ([0] * leaf_count(field.type) for field in of.fields)
+
+    def flatten(value: Any) -> Leaves:
+        if isinstance(value, Ok):
+            return [True, *ok(value.value), *no_error]
+        if isinstance(value, Err):
+            return [False, *no_value, *error(value.error)]
+        raise _wrong(of, value, "wrap it in gust.Ok or gust.Err")
+
+    return flatten
+
+
+def _declared(value: object) -> object:
+    return getattr(type(value), "__gust__", None)
+
+
+def type_of(value: object) -> Type | None:
+    """The type that a value has when nothing declares one, or None if it cannot be passed by value."""
+    declared = _declared(value)
+    if isinstance(declared, Scalar | Vector | Array):
+        return declared
+    if isinstance(declared, StructDeclaration) or isinstance(value, IntEnum):
+        from gust_macros.annotations import value_type
+
+        return value_type(type(value))
+    if isinstance(value, _BOOLS):
+        return BOOL
+    if isinstance(value, _FLOATS):
+        return F32
+    if isinstance(value, _INTEGERS):
+        return U32 if isinstance(value, np.unsignedinteger) else I32
+    if isinstance(value, np.void) and value.dtype.names:
+        return element_of(value.dtype, PLAIN_SCALARS)
+    if type(value) is tuple and value:
+        items = [item for item in map(type_of, value) if item is not None]
+        return tuple_of(*items) if len(items) == len(value) else None
+    return None

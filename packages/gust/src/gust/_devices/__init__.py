@@ -1,0 +1,1 @@
+"""Devices as users see them: opening and choosing one, and pooling its memory."""

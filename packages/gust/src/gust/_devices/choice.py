@@ -1,0 +1,138 @@
+"""Opens devices, and knows which one a call runs on by default."""
+
+import inspect
+import os
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+from gust._backend import Backend
+from gust._devices.device import Device
+from gust._errors import ArgumentError, DeviceError, NoAdapterError
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+_PACKAGES = {"gpu": "gust-compute-wgpu", "cpu": "gust-compute-cpu", "twin": "gust-compute"}
+
+_chosen: ContextVar[Device | None] = ContextVar("gust.device", default=None)
+_default: Device | None = None
+_opening = threading.RLock()
+
+
+def open_device(kind: str = "auto", *, strict: bool = False, **options: object) -> Device:
+    """Opens a new device: `"gpu"` (any adapter, software ones too), `"cpu"`, `"twin"` or `"auto"`.
+
+    `"auto"` takes a hardware adapter, to which any options apply, and else the CPU target. If the GPU set-up
+    is broken it warns, or with `strict=True` raises.
+    """
+    import logging
+
+    installed = _installed()
+    _check_kind(kind, installed, "the kind of device")
+    if kind == "auto":
+        backend, why = _open_hardware(installed, strict, options)
+        backend = backend or _open(installed["cpu" if "cpu" in installed else "twin"], {})
+        logging.getLogger("gust").info("chose the %s device (%s): %s", backend.kind, backend.name, why)
+    else:
+        backend = _open(installed[kind], options)
+    return Device(backend)
+
+
+def _installed() -> dict[str, "EntryPoint"]:
+    from importlib.metadata import EntryPoint, entry_points
+
+    twin = EntryPoint("twin", "gust._twin:open_backend", "gust.devices")
+    return {"twin": twin} | {entry.name: entry for entry in entry_points(group="gust.devices")}
+
+
+def _check_kind(kind: object, installed: dict[str, "EntryPoint"], what: str) -> None:
+    kinds = ["auto", *(_PACKAGES | dict.fromkeys(installed))]
+    if not isinstance(kind, str) or kind not in kinds:
+        raise DeviceError(f"{what} must be one of {', '.join(map(repr, kinds))}, not {kind!r}")
+    if kind != "auto" and kind not in installed:
+        raise DeviceError(f"{what} is {kind!r}, whose package is not installed; install {_PACKAGES[kind]}")
+
+
+def _open(entry: "EntryPoint", options: dict[str, object]) -> Backend:
+    try:
+        open_backend: Callable[..., Backend] = entry.load()
+    except (ImportError, OSError) as error:
+        raise DeviceError(f"the {entry.name} device could not be loaded: {error}") from error
+    try:
+        inspect.signature(open_backend).bind(**options)
+    except TypeError as error:
+        raise ArgumentError(f"open_device({entry.name!r}) {error}") from None
+    return open_backend(**options)
+
+
+def _open_hardware(
+    installed: dict[str, "EntryPoint"], strict: bool, options: dict[str, object]
+) -> tuple[Backend | None, str]:
+    """A hardware GPU if there is one, and a reason for the log."""
+    if "gpu" not in installed:
+        return None, f"{_PACKAGES['gpu']} is not installed"
+    try:
+        backend = _open(installed["gpu"], options)
+    except DeviceError as error:
+        if isinstance(error, NoAdapterError) and not options:
+            return None, "there is no GPU adapter"
+        if strict:
+            raise
+        warnings.warn(f"GUST cannot use the GPU, and runs on the CPU: {error}", RuntimeWarning, stacklevel=3)
+        return None, "the GPU set-up is broken"
+    if backend.is_hardware:
+        return backend, "it is a hardware adapter"
+    backend.close()
+    return None, f"{backend.name} is a software adapter"
+
+
+def default_device() -> Device:
+    """The device of the innermost `gust.use`, else one of the kind in `GUST_DEVICE`, opened at first need."""
+    device = _chosen.get()
+    if device is not None:
+        return device
+    device = _default
+    return _open_default() if device is None or device._ended else device
+
+
+def _open_default() -> Device:
+    global _default
+    with _opening:
+        if _default is None or _default._was_closed:
+            kind = os.environ.get("GUST_DEVICE") or "auto"
+            _check_kind(kind, _installed(), "GUST_DEVICE")
+            _default = open_device(kind)
+        return _default
+
+
+def resolve_device(device: object) -> Device:
+    """The open device that an optional `device` argument stands for."""
+    if device is None:
+        device = default_device()
+    elif not isinstance(device, Device):
+        raise ArgumentError(f"expected a device from gust.open_device(), not {device!r}")
+    device._require_open()
+    return device
+
+
+@contextmanager
+def use(device: Device) -> Iterator[Device]:
+    """Makes `device` the default inside a `with` block, for this thread or task alone."""
+    token = _chosen.set(resolve_device(device))
+    try:
+        yield device
+    finally:
+        _chosen.reset(token)
+
+
+def _after_fork() -> None:
+    global _opening
+    _opening = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

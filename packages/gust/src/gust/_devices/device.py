@@ -1,0 +1,116 @@
+"""An open device, and what becomes of it at exit and across a fork."""
+
+import atexit
+import os
+import threading
+import weakref
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Self
+
+import numpy as np
+
+from gust._backend import Backend
+from gust._devices.pool import Pool
+from gust._errors import DeviceError
+
+
+class Device:
+    """A GPU, the CPU target or the twin. `gust.open_device` makes one."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._pool = Pool(backend)
+        self._uses_host_memory = backend.borrow(np.zeros(1, np.uint32)) is not None
+        # Why the device can no longer be used, or None while it can.
+        self._ended: str | None = None
+        _open_devices.add(self)
+
+    @property
+    def kind(self) -> str:
+        """`"gpu"`, `"cpu"` or `"twin"`."""
+        return self._backend.kind
+
+    @property
+    def name(self) -> str:
+        return self._backend.name
+
+    @property
+    def capabilities(self) -> frozenset[str]:
+        return self._backend.capabilities
+
+    @property
+    def limits(self) -> Mapping[str, int]:
+        return MappingProxyType(self._backend.limits)
+
+    def synchronize(self) -> None:
+        """Waits until all the work that was given to this device has finished."""
+        self._require_open()
+        self._pool.collect()
+        self._backend.synchronize()
+
+    def stats(self) -> dict[str, int]:
+        """Counts of live objects, pooled bytes and cache hits."""
+        self._require_open()
+        return {**self._backend.stats(), **self._pool.stats()}
+
+    def close(self) -> None:
+        """Frees every buffer on the device, and the device. Closing it again does nothing."""
+        with self._pool.lock:
+            if self._ended:
+                return
+            self._ended = _CLOSED
+            try:
+                self._pool.close()
+            finally:
+                self._backend.close()
+
+    def __enter__(self) -> Self:
+        self._require_open()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<gust.Device {self.kind}: {self.name}{', closed' if self._ended else ''}>"
+
+    def __reduce__(self) -> str:
+        raise TypeError("a device cannot be copied or pickled; call gust.open_device() where it is needed")
+
+    @property
+    def _was_closed(self) -> bool:
+        return self._ended is _CLOSED
+
+    def _require_open(self) -> None:
+        if self._ended:
+            raise DeviceError(f"the {self.kind} device ({self.name}) {self._ended}")
+
+
+_CLOSED = "is closed; open another with gust.open_device(), and make its buffers again"
+_FORKED = (
+    "was opened before this process was forked, and its driver does not survive a fork; start worker "
+    'processes with multiprocessing.get_context("spawn"), or use gust.open_device("cpu") in them'
+)
+_open_devices: weakref.WeakSet[Device] = weakref.WeakSet()
+# A forked child keeps these alive, so that no finaliser of theirs calls into the parent's driver.
+_inherited: list[Device] = []
+
+
+@atexit.register
+def _close_all() -> None:
+    """Drivers want to be shut down while the interpreter is whole."""
+    for device in list(_open_devices):
+        device.close()
+
+
+def _after_fork() -> None:
+    for device in _open_devices:
+        device._pool.lock = threading.RLock()
+        if not device._uses_host_memory and not device._ended:
+            device._ended = _FORKED
+            _inherited.append(device)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

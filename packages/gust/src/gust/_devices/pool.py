@@ -1,0 +1,127 @@
+"""A pool of device storage, so that making and dropping buffers seldom reaches the driver."""
+
+import gc
+import threading
+from collections import deque
+from collections.abc import Iterable
+
+from gust._backend import Backend, Storage
+from gust._errors import DeviceLimitError, OutOfMemoryError
+
+IDLE_BYTES = 1 << 30
+IDLE_BLOCKS = 1024
+_SMALLEST = 256
+
+
+def size_class(size: int) -> int:
+    """Eight classes for each doubling, so at most an eighth of a large block is waste."""
+    step = max(_SMALLEST, 1 << max(0, (size - 1).bit_length() - 4))
+    return max(1, -(-size // step)) * step
+
+
+class Block:
+    """Storage of `size` bytes. Unlike a storage, it can be hashed whatever the device."""
+
+    __slots__ = ("size", "storage")
+
+    def __init__(self, storage: Storage, size: int) -> None:
+        self.storage, self.size = storage, size
+
+
+class Pool:
+    """Reuse needs no fence, because a backend's calls take effect in order."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._largest = backend.limits["max_buffer_bytes"]
+        self.lock = threading.RLock()
+        self._live: set[Block] = set()
+        self._idle: dict[Block, None] = {}  # Oldest first.
+        self._idle_by_size: dict[int, dict[Block, None]] = {}
+        self._idle_bytes = self._hits = self._misses = self._evictions = 0
+        # The garbage collector may run on any thread and inside any call, so a finaliser only queues its
+        # block. `collect` deals with the queue.
+        self._dropped: deque[Block] = deque()
+        self.drop = self._dropped.append
+
+    def acquire(self, size: int) -> Block:
+        if size > self._largest:
+            raise DeviceLimitError(
+                f"a buffer of {size:,} bytes is past the limit of {self._largest:,} bytes on "
+                f"{self._backend.name}; split the data into smaller buffers"
+            )
+        size = min(size_class(size), -(-self._largest // 16) * 16)
+        with self.lock:
+            self.collect()
+            if blocks := self._idle_by_size.get(size):
+                block = blocks.popitem()[0]
+                del self._idle[block]
+                self._idle_bytes -= size
+                self._hits += 1
+            else:
+                block = Block(self._allocate(size), size)
+                self._misses += 1
+            self._live.add(block)
+            return block
+
+    def _allocate(self, size: int) -> Storage:
+        try:
+            return self._backend.allocate(size)
+        except (OutOfMemoryError, MemoryError):
+            gc.collect()  # Buffers that only a reference cycle holds count as idle too.
+            self.collect()
+            self._evict(0, 0)
+            self._backend.synchronize()
+        try:
+            return self._backend.allocate(size)
+        except (OutOfMemoryError, MemoryError) as error:
+            raise OutOfMemoryError(
+                f"{self._backend.name} has no room for {size:,} more bytes beside the "
+                f"{self.stats()['live_bytes']:,} in live buffers; free some, or work on less data at a time"
+            ) from error
+
+    def release(self, blocks: Iterable[Block]) -> None:
+        self._dropped.extend(blocks)
+        self.collect()
+
+    def collect(self) -> None:
+        """Makes dropped blocks idle, and gives the oldest back to the device once there are too many."""
+        with self.lock:
+            while self._dropped:
+                block = self._dropped.popleft()
+                if block not in self._live:
+                    continue  # It was freed twice at once, or the device has been closed.
+                self._live.remove(block)
+                if block.size > IDLE_BYTES:
+                    self._backend.release(block.storage)
+                    continue
+                self._idle[block] = self._idle_by_size.setdefault(block.size, {})[block] = None
+                self._idle_bytes += block.size
+                self._evict(IDLE_BYTES, IDLE_BLOCKS)
+
+    def _evict(self, keep_bytes: int, keep_blocks: int) -> None:
+        while self._idle_bytes > keep_bytes or len(self._idle) > keep_blocks:
+            block = next(iter(self._idle))
+            del self._idle[block], self._idle_by_size[block.size][block]
+            self._idle_bytes -= block.size
+            self._evictions += 1
+            self._backend.release(block.storage)
+
+    def close(self) -> None:
+        with self.lock:
+            self._evict(0, 0)
+            while self._live:
+                self._backend.release(self._live.pop().storage)
+
+    def stats(self) -> dict[str, int]:
+        with self.lock:
+            self.collect()
+            return {
+                "live_buffers": len(self._live),
+                "live_bytes": sum(block.size for block in self._live),
+                "idle_buffers": len(self._idle),
+                "idle_bytes": self._idle_bytes,
+                "pool_hits": self._hits,
+                "pool_misses": self._misses,
+                "pool_evictions": self._evictions,
+            }
