@@ -1,0 +1,74 @@
+"""Runs a program on a device, and says how its results differ from the evaluator's."""
+
+import traceback
+from dataclasses import dataclass
+
+import numpy as np
+
+import gust
+
+from .evaluator import evaluate
+from .generator import arguments
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Shrinking keeps the `kind`, so that one fault does not turn into another."""
+
+    kind: str
+    detail: str
+
+
+def run_on(device, program):
+    """The arrays after the run, by name."""
+    given = arguments(program)
+    main = gust.from_source(program.source()).main
+    with gust.use(device):
+        if program.is_map:
+            return {f"result[{k}]": result for k, result in enumerate(main.map(*given.values()))}
+        main.dispatch(program.extent, *given.values())
+    return given
+
+
+def expect(program):
+    return evaluate(program, arguments(program))
+
+
+def check(program, expected, run):
+    """None if `run(program)` gives what was expected."""
+    try:
+        found = run(program)
+    except gust.GustError as error:
+        return Failure(getattr(error, "code", type(error).__name__), str(error))
+    except Exception as error:
+        origin = traceback.extract_tb(error.__traceback__)[-1].name
+        return Failure(f"{type(error).__name__} in {origin}", traceback.format_exc(limit=-4))
+    results, exact = expected
+    for name, wanted in results.items():
+        for label, want, got in _fields(name, wanted, found[name]):
+            if got.dtype != want.dtype:
+                return Failure("wrong type", f"{label} is {got.dtype}, not {want.dtype}")
+            wrong = (want != got) & ((want == want) | (got == got))  # Two NaNs agree.
+            for index in np.argwhere(wrong).tolist():
+                if name == "totals" or exact[index[0]]:
+                    detail = f"{label}{index} is {got[*index]}, not {want[*index]}"
+                    return Failure(
+                        "wrong value", detail + ("" if name == "totals" else _inputs(program, index[0]))
+                    )
+    return None
+
+
+def _fields(label, want, got):
+    if want.dtype.names is None:
+        yield label, want, got
+    for name in want.dtype.names or ():
+        yield from _fields(f"{label}.{name}", want[name], got[name])
+
+
+def _inputs(program, i):
+    given = arguments(program)
+    shown = [f"{name}={given[name][i]}" for name in ("a", "b", "c", "wild", "cells") if name in given]
+    shown += [f"{name}={given[name]}" for name in ("si", "su", "sf")]
+    if "ints" in given:
+        shown.append(f"ints={given['ints'][i, :4]}")
+    return f"\nInvocation {i} of {program.extent} began with {', '.join(shown)}"
