@@ -53,7 +53,7 @@ def compare(options, pool):
 
     print(f"Ran on {'; '.join(outcome.devices)} in {seconds:.0f} s.")
     print(f"Compared {compared} of {invocations} invocations; the others made a float that may be rounded.")
-    print("Not covered: matrices, optionals, enums, generics, inexact maths, and failing kernels.")
+    print("Not covered: inexact maths, 2D and 3D extents, par_for, and kernels that print or fail.")
     failed = len({seed for seed, _ in failures})
     print(f"{len(options.seeds) - failed} passed, {failed} failed")
     return 1 if failed else 0

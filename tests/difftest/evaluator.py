@@ -6,8 +6,11 @@ the numbers and the builtins are replaced.
 
 import math
 import operator
+from dataclasses import dataclass
+from enum import IntEnum
 from functools import partial, reduce
 from types import SimpleNamespace
+from typing import TypeVar
 
 import numpy as np
 
@@ -24,6 +27,34 @@ class _Rows(list):
 
     def __setitem__(self, index, value):
         super().__getitem__(index[0])[index[1]] = value
+
+
+@dataclass
+class _Ok:
+    value: object
+
+    def unwrap_or(self, default):
+        return self.value
+
+
+@dataclass
+class _Err:
+    error: object
+
+    def unwrap_or(self, default):
+        return default
+
+
+class _Matrix:
+    def __init__(self, *rows):
+        self.rows = copy(rows)
+
+    def __matmul__(self, column):
+        return Vector(*(_dot(row, column) for row in self.rows))
+
+
+def _dot(a, b):
+    return reduce(operator.add, a * b)
 
 
 def _load(x):
@@ -76,7 +107,8 @@ def _builtins():
         struct=_struct,
         bitcast=lambda x, type: type(x),
         clamp=lambda x, low, high: min(max(x, F32(low)), F32(high)),
-        dot=lambda a, b: reduce(operator.add, a * b),
+        dot=_dot,
+        count_ones=lambda x: type(x)((x.value % 2**32).bit_count()),
         local_array=lambda type, n: [Vector(U32(), U32()) if type is Vector else type() for _ in range(n)],
         workgroup_barrier=lambda: None,
         **{name: _whole(function) for name, function in roundings.items()},
@@ -85,6 +117,7 @@ def _builtins():
     return {
         **dict.fromkeys(("IVec3", "UVec2", "Vec2", "Vec3"), Vector),
         **{"i32": I32, "int": I32, "u32": U32, "f32": F32, "float": F32, "copy": copy, "range": _range},
+        **{"Mat2": _Matrix, "Ok": _Ok, "Err": _Err, "IntEnum": IntEnum, "TypeVar": TypeVar},
         "gust": gust,
         "math": SimpleNamespace(
             **{name: lambda x, f=f: I32(float(f(x.value))) for name, f in roundings.items()},

@@ -10,7 +10,7 @@ from random import Random
 import numpy as np
 
 from .expressions import Helper, Unavailable, number
-from .grammar import SCALARS, STRUCTS, TUPLE, VECTORS, WILD
+from .grammar import LIBRARY, SCALARS, STRUCTS, TUPLE, VECTORS, WILD
 from .program import Block, Program, node
 from .statements import LOCAL_TYPES, Body
 
@@ -47,7 +47,9 @@ def generate(seed):
         definitions.append(definition)
         body = replace(body, helpers=(*body.helpers, helper))
     definitions.append(_map(body) if is_map else _kernel(body, group))
-    return Program(seed, Block(tuple(definitions)), is_map, extent, group)
+    text = Block(tuple(definitions)).text()
+    library = [node(definition) for name, definition in LIBRARY.items() if name in text]
+    return Program(seed, Block((*library, *definitions)), is_map, extent, group)
 
 
 def arguments(program):

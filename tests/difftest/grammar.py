@@ -21,6 +21,26 @@ STRUCTS = {
     # Helpers change this one in place, so it is never used as a whole value.
     "State": {"count": "i32", "bits": "u32"},
 }
+# Definitions that templates may name. A program holds those that it uses.
+LIBRARY = {
+    "TABLE": "TABLE = («i32»(3), «i32»(-7), «i32»(2147483647), «i32»(0))",
+    "Mode": "class Mode(IntEnum):\n    LOW = 0\n    HIGH = 3",
+    "larger": """\
+N = TypeVar("N", i32, u32, f32)
+@gust.gpu
+def larger(x: N, y: N) -> N:
+    return x if x > y else y""",
+    "halve": """\
+@gust.gpu
+def halve(x: i32) -> i32 | None:
+    return None if x & 1 else x >> 1""",
+    "unsigned": """\
+@gust.gpu
+def unsigned(x: i32, offset: u32 = «u32»(7)) -> Result[u32, i32]:
+    if x < 0:
+        return Err(x)
+    return Ok(u32(x) + offset)""",
+}
 
 # A `wild` is an f32 of any size. It is compared and converted, but takes no part in arithmetic.
 EDGES = {
@@ -76,6 +96,7 @@ _NUMBER = [
     (0.7, "abs({T})"),
     (1.5, "{= min max}({T}, {T?})"),
     (0.3, "{= min max}({T?}, {T}, {T?})"),
+    (0.3, "larger({T}, {T})"),
 ]
 _INTEGER = [
     (7, "({T} {= + - * & | ^} {T?})"),
@@ -88,6 +109,7 @@ _INTEGER = [
     (0.5, "({T} {= + - *} {bool})"),
     (0.3, "({T} ** {= 0 1 2 3})"),
     (0.3, "divmod({T}, {T} | 1)[{= 0 1}]"),
+    (0.3, "gust.count_ones({T})"),
     (2, "T({any})"),
     (0.7, "T({wild})"),
 ]
@@ -119,6 +141,8 @@ EXPRESSIONS = {
         (0.3, "{IVec3}[{int} % 3]"),
         (0.3, "gust.dot({IVec3}, {IVec3})"),
         (0.3, "{TUPLE}[0]"),
+        (0.4, "TABLE[{int} % 4]"),
+        (0.2, "({i32} + Mode.HIGH)"),
     ],
     "u32": [
         *_SCALAR,
@@ -128,6 +152,7 @@ EXPRESSIONS = {
         (0.7, "{UVec2}.{= x y}"),
         (0.3, "{Pair}.u"),
         (0.3, "{TUPLE}[1]"),
+        (0.3, "unsigned({i32?}).unwrap_or({u32?})"),
     ],
     "f32": [
         *_SCALAR,
@@ -167,6 +192,7 @@ EXPRESSIONS = {
         (1, "(not {any})"),
         (0.4, "bool({any})"),
         (0.2, "bool({wild})"),
+        (0.3, "(halve({i32}) is None)"),
     ],
     "wild": [
         (1, "(-{T})"),
@@ -176,7 +202,13 @@ EXPRESSIONS = {
     ],
     "IVec3": [*_VECTOR, *_INTEGER_VECTOR, (2, "{T}.{= zyx yzx xxz}")],
     "UVec2": [*_VECTOR, *_INTEGER_VECTOR, (2, "{T}.{= yx xx}")],
-    "Vec2": [*_VECTOR, (2, "{Vec3}.{= xy zx yy}"), (1, "{Pair}.v"), (0.5, "({T} / 2.0)")],
+    "Vec2": [
+        *_VECTOR,
+        (2, "{Vec3}.{= xy zx yy}"),
+        (1, "{Pair}.v"),
+        (0.5, "({T} / 2.0)"),
+        (0.7, "(Mat2({T}, {T}) @ {T})"),
+    ],
     "Vec3": [*_VECTOR, (1, "{T}.{= zyx yzx xxz}"), (1, "{Vec2}.{= xyx yyx}"), (1, "Vec3({Vec2}, {f32?})")],
     "Pair": [(1, "({T} if {bool} else {T})"), (1, "Pair(v={Vec2}, u={u32?})")],
     "Cell": [(1, "({T} if {bool} else {T})")],

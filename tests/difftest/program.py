@@ -11,9 +11,10 @@ from dataclasses import dataclass
 
 IMPORTS = """\
 import math
+from enum import IntEnum
+from typing import TypeVar
 import gust
-from gust import IVec3, RWBuffer2D, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, UVec2, Vec2, Vec3
-from gust import f32, i32, u32
+from gust import *
 
 """
 

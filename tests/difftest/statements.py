@@ -58,7 +58,12 @@ class Body(Scope):
     def statement(self):
         forms = [(10, self.assignment), (0.7, self.swap), (2, self.extra), (1, self.call)]
         if self.nesting_left:
-            forms += [(3, self.branch), (0.8, self.match), (2.5 if self.in_loop else 0.3, self.jump)]
+            forms += [
+                (3, self.branch),
+                (0.8, self.match),
+                (0.6, self.unwrap),
+                (2.5 if self.in_loop else 0.3, self.jump),
+            ]
         if self.nesting_left and self.loops_left:
             forms += [(2.5, self.for_range), (1.3, self.while_loop), (0.6, self.for_items)]
         return weighted(self.rng, forms)[0]()
@@ -102,12 +107,21 @@ class Body(Scope):
 
     def match(self):
         cases = []
-        for pattern in self.rng.sample(["0", "1 | 3", "2", "4"], self.rng.randint(1, 3)):
+        for pattern in self.rng.sample(["0", "1 | 4", "2", "Mode.HIGH"], self.rng.randint(1, 3)):
             guard = self.fill(" if {bool}" if self.rng.random() < 0.25 else "", 1)
             cases.append(node(f"case {pattern}", guard, ":\n", self.block()))
         if self.rng.random() < 0.6:
             cases.append(node("case _:\n", self.block()))
         return node(self.fill("match {int} % 5:\n", 1), Block(tuple(cases)))
+
+    def unwrap(self):
+        name, other = self.fresh("held"), self.fresh("error")
+        if self.rng.random() < 0.5:
+            header = self.fill(f"if ({name} := halve({{i32}})) is not None:\n", 1)
+            return node(header, self.declare(name, "i32", writable=False).block())
+        ok = node(f"case Ok({name}):\n", self.declare(name, "u32").block())
+        error = node(f"case Err({other}):\n", self.declare(other, "i32").block())
+        return node(self.fill("match unsigned({i32}):\n", 1), Block((ok, error)))
 
     def for_range(self):
         type, arguments = weighted(self.rng, RANGES)
