@@ -159,7 +159,7 @@ def _view(data: Any) -> list[Any]:
 
 # wgpu may call back after the object that asked is gone, so the callbacks are global. Each files its answer
 # under the thread that caused it, or under a ticket.
-_errors: dict[int, DeviceError] = {}
+_errors: dict[int, BaseException] = {}
 _losses: dict[int, str] = {}
 _answers: dict[int, Any] = {}
 _tickets = itertools.count(1)
@@ -169,9 +169,13 @@ def _number(pointer: Any) -> int:
     return int(ffi.cast("uintptr_t", pointer))
 
 
-def _file_error(device: Any, kind: int, message: Any, *_: Any) -> None:
+def _file_error(device: Any, kind: int, message: Any, ticket: Any, _: Any) -> None:
+    text = _text(message)
+    # wgpu reports most calls on a lost device as failures of validation.
+    if "device is lost" in text:
+        _losses.setdefault(_number(ticket), "its driver reset or removed it")
     error = OutOfMemoryError if kind == lib.WGPUErrorType_OutOfMemory else ValidationError
-    _errors.setdefault(threading.get_ident(), error(_text(message)))
+    _errors.setdefault(threading.get_ident(), error(text))
 
 
 def _file_loss(device: Any, reason: int, message: Any, ticket: Any, _: Any) -> None:
@@ -186,11 +190,16 @@ def _file_outcome(status: int, message: Any, ticket: Any, _: Any) -> None:
     _answers[_number(ticket)] = status == _SUCCESS
 
 
-_ON_ERROR = ffi.callback("WGPUUncapturedErrorCallback", _file_error)
-_ON_LOSS = ffi.callback("WGPUDeviceLostCallback", _file_loss)
-_ON_DEVICE = ffi.callback("WGPURequestDeviceCallback", _file_device)
-_ON_MAPPING = ffi.callback("WGPUBufferMapCallback", _file_outcome)
-_ON_DONE = ffi.callback("WGPUQueueWorkDoneCallback", _file_outcome)
+def _file_interrupt(kind: type, error: BaseException, traceback: object) -> None:
+    """Ctrl-C during a wait is raised inside the callback that ends it, where cffi would swallow it."""
+    _errors[threading.get_ident()] = error
+
+
+_ON_ERROR = ffi.callback("WGPUUncapturedErrorCallback", _file_error, onerror=_file_interrupt)
+_ON_LOSS = ffi.callback("WGPUDeviceLostCallback", _file_loss, onerror=_file_interrupt)
+_ON_DEVICE = ffi.callback("WGPURequestDeviceCallback", _file_device, onerror=_file_interrupt)
+_ON_MAPPING = ffi.callback("WGPUBufferMapCallback", _file_outcome, onerror=_file_interrupt)
+_ON_DONE = ffi.callback("WGPUQueueWorkDoneCallback", _file_outcome, onerror=_file_interrupt)
 
 
 def _release_device(ticket: int, device: Handle, losses: dict[int, str] = _losses, lib: Any = lib) -> None:
@@ -219,7 +228,7 @@ class Connection:
         descriptor.requiredFeatureCount, descriptor.requiredFeatures = len(features), features
         descriptor.requiredLimits = limits
         descriptor.deviceLostCallbackInfo = [NULL, _SPONTANEOUS, _ON_LOSS, ticket, NULL]
-        descriptor.uncapturedErrorCallbackInfo = [NULL, _ON_ERROR, NULL, NULL]
+        descriptor.uncapturedErrorCallbackInfo = [NULL, _ON_ERROR, ticket, NULL]
         lib.wgpuAdapterRequestDevice(adapter.handle, descriptor, [NULL, _SPONTANEOUS, _ON_DEVICE, ticket, NULL])
         answer = _answers.pop(self._ticket, "wgpu gave no answer")
         if isinstance(answer, str):
@@ -292,7 +301,7 @@ class Connection:
 
     def is_answered(self, ticket: int) -> bool:
         self.check()
-        # What the poll itself returns is no guide: it can be true while the GPU is still working.
+        # What the poll itself returns is no guide: it can be true before the answer has come.
         lib.wgpuDevicePoll(self.device, False, NULL)
         return ticket in _answers
 

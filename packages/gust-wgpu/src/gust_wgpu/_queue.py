@@ -43,7 +43,8 @@ class Queue:
         self._blocks = bytearray()
         self._commands = 0
         self._pending = False
-        self._latest = self._checkpoint = 0
+        self._latest: int = 0
+        self._checkpoint = 0
         self._busy_until = 0.0
         self._active = threading.Event()
         weakref.finalize(self, self._active.set).atexit = False
@@ -105,7 +106,9 @@ class Queue:
         if not self._pending:
             return self._latest
         self._end_pass()
-        if self._encoder:
+        if not self._finished or self._encoder:
+            # Writes alone get an encoder too: finishing it reports a lost device, where submitting aborts.
+            self._encoder = self._encoder or native.create_encoder(self.connection.device, NULL)
             # `extend` stores the result before Python can run a signal handler.
             finishing = map(native.finish_encoder, [self._encoder], [NULL])
             encoder, self._encoder = self._encoder, None

@@ -1,0 +1,67 @@
+"""The disk cache is a shortcut that can never give a wrong answer or an error."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from gust import _cache
+
+pytestmark = pytest.mark.unit
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("GUST_CACHE_DIR", str(tmp_path))
+    return tmp_path
+
+
+@pytest.mark.parametrize("data", [b"", b"code"])
+def test_what_is_stored_comes_back(data):
+    assert _cache.load("kind", "a") is None
+    _cache.store("kind", "a", data)
+    assert _cache.load("kind", "a") == data
+
+
+def test_a_key_depends_on_where_its_parts_end():
+    assert _cache.key("ab", "c") != _cache.key("a", "bc")
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda b: b"", lambda b: b[:-1], lambda b: b[:-1] + b"?", lambda b: b + b"e"]
+)
+def test_a_damaged_entry_is_a_miss(folder, damage):
+    _cache.store("kind", "a", b"code")
+    entry = folder / "kind" / "a"
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert _cache.load("kind", "a") is None
+
+
+def test_an_entry_under_another_key_is_a_miss(folder):
+    _cache.store("kind", "a", b"code")
+    (folder / "kind" / "a").rename(folder / "kind" / "b")
+    assert _cache.load("kind", "b") is None
+
+
+def test_an_unwritable_folder_is_no_error(folder):
+    (folder / "kind").write_text("a file where the folder should be")
+    _cache.store("kind", "a", b"code")
+    assert _cache.load("kind", "a") is None
+
+
+def test_readers_see_whole_entries_while_others_write(folder):
+    versions = [bytes([number]) * 100_000 for number in range(20)]
+
+    def store_and_load(data):
+        _cache.store("kind", "a", data)
+        return _cache.load("kind", "a")
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(store_and_load, versions)) <= set(versions)
+    assert [path.name for path in (folder / "kind").iterdir()] == ["a"]
+
+
+def test_dumps_stay_in_their_folder_and_apart(folder, monkeypatch):
+    monkeypatch.setenv("GUST_DUMP_DIR", str(folder / "dump"))
+    _cache.dump("../same", "slang", "one")
+    _cache.dump("../same", "slang", "two")
+    assert sorted(path.read_text() for path in (folder / "dump").glob("*.slang")) == ["one", "two"]
