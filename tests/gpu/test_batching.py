@@ -1,5 +1,6 @@
 """Batching is invisible: calls take effect in order, whenever they are submitted."""
 
+import gc
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -127,6 +128,7 @@ def test_interrupts_lose_no_work_that_was_launched(rig):
     add, ones, out = rig.kernel(ADD), rig.buffer([1]), rig.buffer([0])
     add(1, [ones, out], 0)
     launched, interrupts = 1, 100
+    gc.collect()  # An interrupt inside another test's finaliser would be swallowed.
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
     for attempt in range(interrupts):
         try:

@@ -64,6 +64,8 @@ class WgpuBackend(Backend):
     def allocate(self, size: int) -> Storage:
         if size > (most := self.limits["max_allocation_bytes"]):
             raise DeviceLimitError(f"a buffer of {size:,} bytes is past this device's limit of {most:,}")
+        with self._lock:
+            self._free_released()
         with suppress(OutOfMemoryError):
             return Storage(self._connection.buffer(size, "storage"), size)
         # Released buffers are freed only when the work that uses them has finished.

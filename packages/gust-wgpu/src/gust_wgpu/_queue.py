@@ -7,6 +7,7 @@ when a background thread finds that it was left open.
 
 import threading
 import weakref
+from collections.abc import Callable
 from time import perf_counter, sleep
 
 from gust._backend import Bytes
@@ -18,8 +19,8 @@ BATCH_COMMANDS = 256
 UNIFORM_BYTES = 1 << 18
 # Heavy work is submitted at once, unless it follows the last submission within this many seconds.
 _BURST = 300e-6
-# The background thread looks this often, and sleeps for good after so many looks with no new batch.
-_TICK, _IDLE_TICKS = 1e-3, 100
+# The background thread looks this often, and stops looking after this long with no new batch.
+_TICK, _IDLE = 1e-3, 0.1
 # The host may run ahead of the GPU by this many submissions, and at most twice as many.
 _LEAD = 32
 # Waking from a blocking wait takes longer than a small kernel does, so a wait polls for this long first.
@@ -40,12 +41,14 @@ class Queue:
         self._pipeline: Handle = None
         self._group: Handle = None
         self._finished: list[Handle] = []
+        # Each call into wgpu may cost a busy interpreter's whole time slice, so releases follow the submission.
+        self._spent: list[tuple[Callable[[Handle], None], Handle]] = []
         self._blocks = bytearray()
         self._commands = 0
         self._pending = False
         self._latest: int = 0
         self._checkpoint = 0
-        self._busy_until = 0.0
+        self._busy_until = self._opened_at = 0.0
         self._active = threading.Event()
         weakref.finalize(self, self._active.set).atexit = False
         threading.Thread(
@@ -113,7 +116,7 @@ class Queue:
             finishing = map(native.finish_encoder, [self._encoder], [NULL])
             encoder, self._encoder = self._encoder, None
             self._finished.extend(finishing)
-            native.release_encoder(encoder)
+            self._spent.append((native.release_encoder, encoder))
         try:
             self.connection.check()
             if self._blocks:
@@ -127,6 +130,9 @@ class Queue:
         self._pending, self._commands = False, 0
         for commands in finished:
             native.release_commands(commands)
+        while self._spent:
+            release, handle = self._spent.pop()
+            release(handle)
         self.submissions += 1
         if self.submissions % _LEAD == 0:
             earlier, self._checkpoint = self._checkpoint, self._latest
@@ -153,7 +159,9 @@ class Queue:
 
     def _open(self) -> None:
         self.connection.check()
-        self._pending = True
+        if not self._pending:
+            self._opened_at = perf_counter()
+            self._pending = True
         if not self._active.is_set():
             self._active.set()
 
@@ -180,29 +188,31 @@ class Queue:
         if self._pass:
             recording, self._pass, self._pipeline, self._group = self._pass, None, None, None
             native.end_pass(recording)
-            native.release_pass(recording)
+            self._spent.append((native.release_pass, recording))
 
-    def _submit_if_stale(self, seen: int) -> None:
-        """For the background thread, which does not hold the lock. A failure is kept for the next call."""
-        if self._pending and self.submissions == seen and self.lock.acquire(blocking=False):
+    def tend(self) -> bool:
+        """Submits a batch that has been open for a tick, and says whether the queue has been used lately.
+
+        This alone takes the lock itself. A failure loses the device, so the next call reports it.
+        """
+        age = perf_counter() - self._opened_at
+        if self._pending and age > _TICK and self.lock.acquire(blocking=False):
             try:
                 self.submit()
             except DeviceError:
                 self._pending = False
             finally:
                 self.lock.release()
+        return self._pending or age < _IDLE
 
 
 def _tend(reference: "weakref.ref[Queue]", active: threading.Event) -> None:
-    """Submits a batch that has been open for a whole tick. It keeps no queue alive while it sleeps."""
-    seen, idle = -1, 0
+    """The background thread. It keeps no queue alive while it sleeps."""
     while active.wait() and (queue := reference()):
-        queue._submit_if_stale(seen)
-        idle = 0 if queue._pending or queue.submissions != seen else idle + 1
-        seen = queue.submissions
-        if idle >= _IDLE_TICKS:
+        if not queue.tend():
             active.clear()
-            if queue._pending:
+            # A batch may have been opened just before the flag fell.
+            if queue.tend():
                 active.set()
         del queue
         sleep(_TICK)

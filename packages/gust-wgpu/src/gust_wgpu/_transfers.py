@@ -10,7 +10,7 @@ from gust_wgpu._native import Handle, Usage
 from gust_wgpu._queue import Queue
 
 # While the host copies one chunk, the GPU copies the next.
-CHUNK_BYTES, _CHUNKS_IN_FLIGHT = 16 << 20, 2
+CHUNK_BYTES, _CHUNKS_IN_FLIGHT = 32 << 20, 2
 # wgpu's own write makes a staging buffer each time, which is cheap only when it is small.
 SMALL_BYTES = 256 << 10
 # One core cannot fill the bus, least of all while it faults in the pages of a new array.
