@@ -136,7 +136,7 @@ def _operand(slot: BufferSlot, value: Any, invocations: int) -> Operand:
         raise RefusalError(f"must have {slot.rank} axes of {form.element}, but its shape is {shape}")
     if not slot.has_shape and count != invocations:
         raise RefusalError(
-            f"holds {count:,} element{'s' * (count != 1)}, but the extent is {invocations:,}; if that is meant, "
+            f"holds {count:,} element{'s' * (count != 1)}, but the extent is {invocations:,}; if you mean it, "
             f'pass gust.Independent(x), or declare the kernel with independent=("{slot.name}",)'
         )
     if slot.writes and isinstance(data, np.ndarray):

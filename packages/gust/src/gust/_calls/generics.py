@@ -38,6 +38,17 @@ def bind_types(title: str, signature: "Signature", args: Sequence[Any]) -> dict[
     return bound
 
 
+def binds_by_class(signature: "Signature", args: Sequence[Any]) -> bool:
+    """Whether other values of the same classes would bind the same types, as a shortcut assumes."""
+    from gust_macros.annotations import Generic
+
+    return not any(
+        isinstance(value, tuple | list | np.void) or (isinstance(value, np.ndarray) and not value.ndim)
+        for parameter, value in zip(signature.parameters, args, strict=True)
+        if isinstance(parameter.type, Generic)
+    )
+
+
 def _element_or_type(value: Any) -> Type:
     if (vec := resident(value)) is not None:
         return vec._format.element

@@ -4,15 +4,15 @@ import copy
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, SupportsIndex, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, SupportsIndex, TypeAlias, cast, overload
 
 import numpy as np
 
 from gust._calls.arguments import IndependentBuffer, checked_extent, make_plan, resident, unwrapped
 from gust._calls.call import Call
-from gust._calls.generics import bind_types
+from gust._calls.generics import bind_types, binds_by_class
 from gust._calls.plan import Plan
-from gust._calls.program import Program, Translations, TypeArguments
+from gust._calls.program import BufferSlot, Program, Translations, TypeArguments, ValueSlot
 from gust._calls.shortcut import Shortcuts, with_dispatch
 from gust._data.vec import whole_numbers
 from gust._devices.device import Device
@@ -59,7 +59,7 @@ class Kernel(Generic[P]):
 
     def __init__(self, source: Source, workgroup_size: Size | None, independent: frozenset[str] | None) -> None:
         """`independent` is None for every buffer."""
-        functools.update_wrapper(self, source.function, updated=())
+        functools.update_wrapper(cast(Any, self), source.function, updated=())
         self._translations = Translations(source, kernel=True)
         self._workgroup_size, self._independent = workgroup_size, independent
         self._shortcuts: Shortcuts = ()
@@ -78,15 +78,17 @@ class Kernel(Generic[P]):
             plan = self._plan(extent, values, None)
         except USER_ERRORS as error:
             raise error.with_traceback(None) from None
-        self._shortcuts = with_dispatch(self._shortcuts, plan, extent, values)
+        if binds_by_class(self._translations.signature(), values):
+            self._shortcuts = with_dispatch(self._shortcuts, plan, extent, values)
         plan.run()
 
     def call(self, extent: Extent, /, *args: P.args, **keywords: P.kwargs) -> Call:
         """Checks a dispatch and compiles it, to be run later."""
         try:
             values = self._translations.bind(args, keywords)
-            self._plan(extent, values, None)
-            return Call(functools.partial(self._plan, copy.copy(extent), tuple(map(_snapshot, values))))
+            slots = self._plan(extent, values, None).program.slots
+            kept = tuple(map(_snapshot, slots, values))
+            return Call(functools.partial(self._plan, whole_numbers(extent), kept))
         except USER_ERRORS as error:
             raise error.with_traceback(None) from None
 
@@ -175,9 +177,9 @@ def _rank(parameter: "Parameter") -> int | None:
     return getattr(parameter.type, "rank", None)
 
 
-def _snapshot(value: Any) -> Any:
-    is_buffer = resident(value) is not None or isinstance(unwrapped(value), np.ndarray)
-    return value if is_buffer else copy.deepcopy(value)
+def _snapshot(slot: ValueSlot | BufferSlot, value: Any) -> Any:
+    is_array = isinstance(slot, BufferSlot) and slot.rank and isinstance(unwrapped(value), np.ndarray)
+    return value if is_array or resident(value) is not None else copy.deepcopy(value)
 
 
 class _Decorator:

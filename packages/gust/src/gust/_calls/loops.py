@@ -12,13 +12,13 @@ from gust._calls.program import Program
 from gust._calls.shortcut import Shortcuts, with_dispatch
 from gust._data.formats import element_of
 from gust._data.refusal import RefusalError
-from gust._data.uniform import GpuUniform
 from gust._data.values import PLAIN_SCALARS, type_of
 from gust._errors import USER_ERRORS, ArgumentError
 from gust_macros.source import capture
-from gust_macros.types import F32, BufferType, Type
+from gust_macros.types import F32, I32, U32, BufferType, Type
 
 _KEPT = 16
+_LARGEST_I32 = I32.bounds[1]
 
 
 def par_for(*extent: SupportsIndex) -> Callable[[Callable[..., None]], None]:
@@ -90,18 +90,25 @@ def _classify(value: object) -> Type | BufferType | None:
     """An array of a dtype that kernels lack gets a near type, so that the argument rules refuse it by name."""
     if isinstance(value, np.ndarray):
         return _array_type(value.dtype, value.ndim)
+    if type(value) is float:
+        return F32
+    if type(value) is int:
+        return U32 if value > _LARGEST_I32 else I32  # A mask or a hash's multiplier is often past i32.
     if (vec := resident(value)) is not None:
-        return BufferType(
-            vec._format.element, len(vec.shape), not isinstance(value, GpuUniform) and bool(vec.shape)
-        )
+        return _buffer_type(vec._format.element, len(vec._shape))
     return type_of(value)
 
 
+def _buffer_type(element: Type, rank: int) -> BufferType:
+    """More than three axes are refused by the argument rules, which can name the array."""
+    return BufferType(element, min(rank, 3), writable=rank > 0)
+
+
 @lru_cache(maxsize=256)
-def _array_type(dtype: np.dtype[Any], rank: int) -> Type | BufferType | None:
+def _array_type(dtype: np.dtype[Any], rank: int) -> Type | BufferType:
     nearest = {"i": "int32", "u": "uint32"}.get(dtype.kind)
     try:
         element = PLAIN_SCALARS[nearest] if nearest else element_of(dtype, PLAIN_SCALARS)
     except RefusalError:
         element = F32
-    return element if rank == 0 else BufferType(element, rank, True) if rank <= 3 else None
+    return _buffer_type(element, rank) if rank else element

@@ -4,6 +4,10 @@ A ParamSpec cannot turn each parameter `T` into "a T or an array of them", so `m
 overload for each number of parameters. With defaults, or more than eight parameters, only the call checks them.
 """
 
+# A tuple result also fits the overload for any other result, which comes last.
+# mypy: disable-error-code="overload-overlap"
+# pyright: reportOverlappingOverload=false
+
 from collections.abc import Callable, Sequence
 from typing import (
     Any,

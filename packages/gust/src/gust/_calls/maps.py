@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 import numpy as np
 
 from gust._calls.arguments import device_of, elements, make_plan, share_memory
-from gust._calls.generics import bind_types
+from gust._calls.generics import bind_types, binds_by_class
 from gust._calls.plan import Plan
 from gust._calls.program import Program, Translations, TypeArguments
 from gust._calls.shortcut import Shortcuts, with_map
@@ -96,7 +96,8 @@ class _Map:
         plan = make_plan(program, (math.prod(shape),), [*inputs, *separate], device)
 
         results = tuple(outputs) if isinstance(result, Tuple) else outputs[0]
-        if shape and all(given is used for given, used in zip(args, inputs, strict=True)):
+        as_given = all(given is used for given, used in zip(args, inputs, strict=True))
+        if shape and as_given and binds_by_class(self._translations.signature(), args):
             self._shortcuts = with_map(self._shortcuts, plan, args, out, results, varying)
         return plan, results
 

@@ -1,6 +1,7 @@
 """Decides whether a NumPy array or a list can be a buffer of some element type, and converts on request."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -78,8 +79,7 @@ def _difference(given: DType, wanted: DType, path: str, *, exact: bool) -> str |
 
 def converted(value: Any, form: Format) -> tuple[AnyArray, Shape]:
     """Like `as_buffer`, but numbers of any type are converted as `astype` does, provided that they fit."""
-    is_list = isinstance(value, list | tuple | range)
-    array = from_list(value, form) if is_list else plain_array(value)
+    array = _numbers(value, form) if isinstance(value, list | tuple | range) else plain_array(value)
     if _difference(array.dtype, form.base, "", exact=True) is None:
         return array, outer_shape(array.shape, form)
     if difference := _difference(array.dtype, form.base, "", exact=False):
@@ -89,6 +89,13 @@ def converted(value: Any, form: Format) -> tuple[AnyArray, Shape]:
     for plane in form.planes:
         _cast(plane.of_host(array), plane.of_host(result), plane.scalar)
     return result, shape
+
+
+def _numbers(items: Any, form: Format) -> AnyArray:
+    with suppress(ValueError):  # Rows of unequal length, which `from_list` explains.
+        if not form.base.names and len(items) and (array := np.array(items)).dtype.kind in "biuf":
+            return array
+    return from_list(items, form)
 
 
 def _cast(source: AnyArray, target: AnyArray, scalar: Scalar) -> None:

@@ -163,7 +163,8 @@ def _host_dtype(of: Type) -> DType:
         return host_scalar(of)
     if not isinstance(of, Struct):
         item = _host_dtype(of.element)
-        return np.dtype((item.base, (of.count, *item.shape)))
+        items: DType = np.dtype((item.base, (of.count, *item.shape)))
+        return items
     layout = layout_of(of)
     fields: Any = {
         "names": [field.name for field in of.fields],

@@ -72,6 +72,11 @@ class Device:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def __del__(self) -> None:
+        # Every buffer refers to its device, so nothing can still be using this one.
+        if not getattr(self, "_ended", True):
+            self.close()
+
     def __repr__(self) -> str:
         return f"<gust.Device {self.kind}: {self.name}{', closed' if self._ended else ''}>"
 
