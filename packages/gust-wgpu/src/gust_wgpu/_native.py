@@ -319,9 +319,8 @@ class Connection:
             raise DeviceError("the GPU did not complete a transfer or a wait")
 
     def wait(self, submission: int) -> None:
-        """Blocks until that submission has finished, or all of them if it is 0."""
         self.check()
-        lib.wgpuDevicePoll(self.device, True, [submission] if submission else NULL)
+        lib.wgpuDevicePoll(self.device, True, [submission])
         self.check()
 
     def request_mapping(self, buffer: Handle, size: int, writable: bool) -> int:

@@ -23,8 +23,9 @@ _BURST = 300e-6
 _TICK, _IDLE = 1e-3, 0.1
 # The host may run ahead of the GPU by this many submissions, and at most twice as many.
 _LEAD = 32
-# Waking from a blocking wait takes longer than a small kernel does, so a wait polls for this long first.
-_SPIN = 300e-6
+# Waking from a sleep takes longer than a small kernel does, so a wait spins for this long first. Then it sleeps
+# for a share of the time that it has waited.
+_SPIN, _OVERSLEEP = 1e-3, 0.002
 
 
 class Queue:
@@ -46,7 +47,6 @@ class Queue:
         self._blocks = bytearray()
         self._commands = 0
         self._pending = False
-        self._latest: int = 0
         self._checkpoint = 0
         self._busy_until = self._opened_at = 0.0
         self._active = threading.Event()
@@ -101,13 +101,13 @@ class Queue:
         self._commands += 1
         self.connection.write(buffer, offset, data)
 
-    def submit(self) -> int:
-        """Sends the open batch, if there is one, and returns the number of the latest submission.
+    def submit(self) -> None:
+        """Sends the open batch, if there is one.
 
         Ctrl-C may strike after any call in here. No recorded work is lost then, and none is sent twice.
         """
         if not self._pending:
-            return self._latest
+            return
         self._end_pass()
         if not self._finished or self._encoder:
             # Writes alone get an encoder too: finishing it reports a lost device, where submitting aborts.
@@ -126,7 +126,7 @@ class Queue:
             self.connection.check()
         count, blocks = len(self._finished), bytearray()
         finished, self._finished, self._blocks = self._finished, [], blocks
-        self._latest = native.submit(self.connection.queue, count, finished)
+        submission = native.submit(self.connection.queue, count, finished)
         self._pending, self._commands = False, 0
         for commands in finished:
             native.release_commands(commands)
@@ -135,27 +135,24 @@ class Queue:
             release(handle)
         self.submissions += 1
         if self.submissions % _LEAD == 0:
-            earlier, self._checkpoint = self._checkpoint, self._latest
+            earlier, self._checkpoint = self._checkpoint, submission
             if earlier:
                 self.connection.wait(earlier)
         self._busy_until = perf_counter() + _BURST
-        return self._latest
 
-    def wait(self, ticket: int, submission: int) -> None:
-        """Redeems a ticket that is answered by the end of this submission at the latest."""
-        deadline = perf_counter() + self._spin
+    def wait(self, ticket: int) -> None:
+        """Polls until the ticket is answered, because Ctrl-C cannot break wgpu's own wait."""
+        start = perf_counter()
         while not self.connection.is_answered(ticket):
-            if perf_counter() > deadline:
-                self.connection.wait(submission)
-                break
+            if (waited := perf_counter() - start) > self._spin:
+                sleep(min(waited * _OVERSLEEP, _TICK))
         self.connection.redeem(ticket)
-        if submission == self._latest:
-            self._busy_until = 0.0
+        self._busy_until = 0.0
 
     def finish(self) -> None:
-        submission = self.submit()
+        self.submit()
         self.connection.check()
-        self.wait(self.connection.request_notice(), submission)
+        self.wait(self.connection.request_notice())
 
     def _open(self) -> None:
         self.connection.check()

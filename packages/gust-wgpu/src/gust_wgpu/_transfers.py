@@ -21,7 +21,6 @@ _THREADS, _THREAD_BYTES = min(8, os.cpu_count() or 1), 1 << 20
 class _Staging:
     buffer: Handle
     size: int
-    last_submission: int = 0
 
 
 class Transfers:
@@ -47,23 +46,24 @@ class Transfers:
             chunk = data[start : start + CHUNK_BYTES]
             staging = self._take("upload", len(chunk), spare=_CHUNKS_IN_FLIGHT - 1)
             ticket = self._connection.request_mapping(staging.buffer, len(chunk), writable=True)
-            self._queue.wait(ticket, staging.last_submission)
+            self._queue.wait(ticket)
             self._copy(self._connection.mapped(staging.buffer, len(chunk)), chunk)
             self._connection.unmap(staging.buffer)
             self._queue.copy(staging.buffer, 0, buffer, offset + start, len(chunk))
-            self._pools["upload"].append(_Staging(staging.buffer, staging.size, self._queue.submit()))
+            self._queue.submit()
+            self._pools["upload"].append(staging)
 
     def download(self, buffer: Handle, offset: int, out: Bytes) -> None:
-        in_flight: deque[tuple[_Staging, int, int, Bytes]] = deque()
+        in_flight: deque[tuple[_Staging, int, Bytes]] = deque()
         for start in range(0, len(out), CHUNK_BYTES):
             if len(in_flight) == _CHUNKS_IN_FLIGHT:
                 self._collect(*in_flight.popleft())
             chunk = out[start : start + CHUNK_BYTES]
             staging = self._take("download", len(chunk), spare=0)
             self._queue.copy(buffer, offset + start, staging.buffer, 0, len(chunk))
-            submission = self._queue.submit()
+            self._queue.submit()
             ticket = self._connection.request_mapping(staging.buffer, len(chunk), writable=False)
-            in_flight.append((staging, submission, ticket, chunk))
+            in_flight.append((staging, ticket, chunk))
         for chunk_in_flight in in_flight:
             self._collect(*chunk_in_flight)
 
@@ -72,8 +72,8 @@ class Transfers:
         for pool in self._pools.values():
             pool.clear()
 
-    def _collect(self, staging: _Staging, submission: int, ticket: int, out: Bytes) -> None:
-        self._queue.wait(ticket, submission)
+    def _collect(self, staging: _Staging, ticket: int, out: Bytes) -> None:
+        self._queue.wait(ticket)
         self._copy(out, self._connection.mapped(staging.buffer, len(out)))
         self._connection.unmap(staging.buffer)
         self._pools["download"].append(staging)
