@@ -1,0 +1,101 @@
+"""Works out where values lie. Indices are checked here, so an address is valid in every active lane."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gust_cpu.emit import reports
+from gust_cpu.emit.arithmetic import bitcast
+from gust_cpu.emit.frame import CACHE_LINE, Address, Frame
+from gust_cpu.emit.ir import LANE, Value, constant
+from gust_cpu.emit.survey import is_large
+from gust_macros import primitives as p
+from gust_macros.layout import element_stride, layout_of
+from gust_macros.tree import Buffer, Element, Shared, Site, Variable
+from gust_macros.types import I32, Array, Scalar, Struct, Type, Vector, leaf_count, parts
+
+WORD = 4
+# Indices count words in an i32, which is what the processors' gather instructions take.
+MAX_BYTES = WORD * (2**31 - 4)
+_FIRST = constant(I32, 0)
+
+
+def of_element(frame: Frame, element: Element, indices: list[Value]) -> Address:
+    memory, module, gang = element.memory, frame.module, frame.gang
+    if isinstance(memory, Buffer):
+        lengths = [frame.length(memory, axis) for axis in range(memory.rank)]
+        base, spread, pitch = frame.data(memory), 0, element_stride(memory.element) // WORD
+    else:
+        lengths, spread, pitch = [constant(I32, memory.count)], 1, leaf_count(memory.element)
+        if isinstance(memory, Shared):
+            offset = module.shared.offset(memory, memory.count * pitch * WORD)
+            base = gang.emit(f"getelementptr i8, ptr %shared, i64 {offset}")
+        else:
+            base = module.table(memory)
+    frame.flow.require_lanes()
+    flat = _FIRST
+    for index, length in zip(indices, lengths, strict=True):
+        reports.check_index(frame, index, length, element.site)
+        earlier = flat if flat == _FIRST else frame.apply(p.multiply, flat, length)
+        flat = frame.apply(p.add, earlier, bitcast(gang, index, I32))
+    index = frame.apply(p.multiply, flat, constant(I32, pitch))
+    return Address(memory.element, base, index, spread, module.tag(memory), pitch)
+
+
+def of_private(frame: Frame, owner: object, of: Type) -> Address:
+    """Memory for a variable or a temporary. Each leaf is a vector, with one word for each lane."""
+    gang, module = frame.gang, frame.module
+    size = leaf_count(of) * gang.width * WORD
+    if is_large(of):
+        offset = module.private.offset((owner, gang.width), size)
+        base = gang.emit(f"getelementptr i8, ptr %private, i64 {offset}")
+    else:
+        base = gang.once(owner, lambda: gang.emit(f"alloca [{size} x i8], align {CACHE_LINE}"))
+    return Address(of, base, LANE, gang.width, module.tag(owner))
+
+
+def of_variable(frame: Frame, variable: Variable) -> Address:
+    return frame.homes.get(variable) or of_private(frame, variable, variable.type)
+
+
+def of_argument(frame: Frame, parameter: Variable) -> Address:
+    """A kernel's argument, in the block of scalars."""
+    block = frame.module.block
+    offset = block.offset(block.starts[parameter]) // WORD
+    return Address(parameter.type, "%block", _FIRST, 1, frame.module.tag(None), offset=offset)
+
+
+def part(address: Address, index: int) -> Address:
+    of = address.type
+    assert not isinstance(of, Scalar)
+    if not isinstance(of, Struct):
+        return replace(address, type=of.element, offset=address.offset + index * _step(address))
+    if address.spread:
+        offset = address.spread * sum(leaf_count(field.type) for field in of.fields[:index])
+    else:
+        offset = layout_of(of).offsets[index] // WORD
+    return replace(address, type=of.fields[index].type, offset=address.offset + offset)
+
+
+def item(frame: Frame, address: Address, index: Value, site: Site | None = None) -> Address:
+    """An item at a computed index, which is checked if there is a site to blame."""
+    of = address.type
+    assert isinstance(of, Vector | Array)
+    if site:
+        reports.check_index(frame, index, constant(I32, of.count), site)
+    distance = frame.apply(p.multiply, bitcast(frame.gang, index, I32), constant(I32, _step(address)))
+    return replace(address, type=of.element, index=frame.apply(p.add, address.index, distance))
+
+
+def slots(address: Address) -> Iterator[tuple[Scalar, int]]:
+    """Each leaf, with its distance in words from `index`."""
+    if isinstance(address.type, Scalar):
+        yield address.type, address.offset
+    else:
+        for index in range(len(parts(address.type))):
+            yield from slots(part(address, index))
+
+
+def _step(address: Address) -> int:
+    of = address.type
+    assert isinstance(of, Vector | Array)
+    return address.spread * leaf_count(of.element) if address.spread else layout_of(of).step // WORD

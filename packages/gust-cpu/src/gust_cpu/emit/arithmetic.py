@@ -1,0 +1,174 @@
+"""The primitives and conversions. Integer ones fold constants and keep track of strides."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+from gust_cpu.emit.ir import Gang, Value, constant, wrap
+from gust_macros import primitives as p
+from gust_macros.primitives import Primitive
+from gust_macros.types import BOOL, Scalar
+
+_DOUBLE = Scalar("f64", "float", 64)
+Lowering: TypeAlias = Callable[..., Value]
+
+
+def _instruction(name: str) -> Lowering:
+    return lambda gang, a, b: gang.lift(name + " {t} {0}, {1}", a.type, a, b)
+
+
+def _comparison(name: str) -> Lowering:
+    return lambda gang, a, b: gang.lift(name + " {t} {0}, {1}", BOOL, a, b)
+
+
+def _intrinsic(name: str, *flags: tuple[str, str]) -> Lowering:
+    return lambda gang, *operands: gang.lift_intrinsic(name, *operands, flags=flags)
+
+
+def _by_kind(signed: Lowering, unsigned: Lowering, real: Lowering | None = None) -> Lowering:
+    table = {"int": signed, "uint": unsigned, "bool": unsigned, "float": real or signed}
+    return lambda gang, first, *rest: table[first.type.kind](gang, first, *rest)
+
+
+def _arithmetic(name: str) -> Lowering:
+    # `contract` allows fusing alone. Any other fast-math flag would break NaNs, infinities or `keep`.
+    return _by_kind(_instruction(name), _instruction(name), _instruction(f"f{name} contract"))
+
+
+def _ordering(name: str) -> Lowering:
+    return _by_kind(_comparison(f"icmp s{name}"), _comparison(f"icmp u{name}"), _comparison(f"fcmp o{name}"))
+
+
+def _extreme(name: str, order: Primitive) -> Lowering:
+    def of_floats(gang: Gang, a: Value, b: Value) -> Value:
+        return gang.select(apply(gang, order, a, b), a, b)
+
+    return _by_kind(_intrinsic(f"s{name}"), _intrinsic(f"u{name}"), of_floats)
+
+
+def _negate(gang: Gang, a: Value) -> Value:
+    if a.type.kind == "float":
+        return gang.lift("fneg {t} {0}", a.type, a)
+    return apply(gang, p.subtract, constant(a.type, 0), a)
+
+
+def _quotient(gang: Gang, a: Value, b: Value) -> Value:
+    b = apply(gang, p.maximum, b, constant(b.type, 1))
+    if b.known is not None or a.stride == b.stride == 0 or a.type.bits > 32:
+        return gang.lift("udiv {t} {0}, {1}", a.type, a, b)
+    # No processor divides vectors of integers. A double is off by far less than the half that is added.
+    top = apply(gang, p.add, convert(gang, a, _DOUBLE), constant(_DOUBLE, 0.5))
+    inverse = apply(gang, p.divide, constant(_DOUBLE, 1), convert(gang, b, _DOUBLE))
+    return gang.lift("fptoui {t} {0} to {r}", a.type, apply(gang, p.multiply, top, inverse))
+
+
+def _remainder(gang: Gang, a: Value, b: Value) -> Value:
+    return apply(gang, p.subtract, a, apply(gang, p.multiply, _quotient(gang, a, b), b))
+
+
+def _rsqrt(gang: Gang, a: Value) -> Value:
+    return apply(gang, p.divide, constant(a.type, 1), apply(gang, p.sqrt, a))
+
+
+_LOWERINGS: dict[Primitive, Lowering] = {
+    p.add: _arithmetic("add"),
+    p.subtract: _arithmetic("sub"),
+    p.multiply: _arithmetic("mul"),
+    p.negate: _negate,
+    p.divide: _instruction("fdiv"),
+    p.quotient: _quotient,
+    p.remainder: _remainder,
+    p.bit_and: _instruction("and"),
+    p.bit_or: _instruction("or"),
+    p.bit_xor: _instruction("xor"),
+    p.invert: lambda gang, a: apply(gang, p.bit_xor, a, constant(a.type, -1)),
+    p.logical_not: Gang.opposite,
+    p.shift_left: _instruction("shl"),
+    p.shift_right: _by_kind(_instruction("ashr"), _instruction("lshr")),
+    p.less: _ordering("lt"),
+    p.less_equal: _ordering("le"),
+    p.greater: _ordering("gt"),
+    p.greater_equal: _ordering("ge"),
+    p.equal: _by_kind(_comparison("icmp eq"), _comparison("icmp eq"), _comparison("fcmp oeq")),
+    p.not_equal: _by_kind(_comparison("icmp ne"), _comparison("icmp ne"), _comparison("fcmp une")),
+    p.minimum: _extreme("min", p.less),
+    p.maximum: _extreme("max", p.greater),
+    p.absolute: _by_kind(_intrinsic("abs", ("i1", "false")), lambda _, a: a, _intrinsic("fabs")),
+    p.sqrt: _intrinsic("sqrt"),
+    p.rsqrt: _rsqrt,
+    p.floor: _intrinsic("floor"),
+    p.ceil: _intrinsic("ceil"),
+    p.trunc: _intrinsic("trunc"),
+    p.round_even: _intrinsic("roundeven"),
+    p.fma: _intrinsic("fmuladd"),
+    p.keep: _intrinsic("arithmetic.fence"),
+    p.count_ones: _intrinsic("ctpop"),
+    p.leading_zeros: _intrinsic("ctlz", ("i1", "false")),
+    p.reverse_bits: _intrinsic("bitreverse"),
+}
+# The right operand that leaves an integer as it is.
+_NEUTRAL = {p.add: 0, p.subtract: 0, p.multiply: 1, p.shift_left: 0}
+
+
+def apply(gang: Gang, primitive: Primitive, *operands: Value) -> Value:
+    of = operands[0].type
+    if of.kind != "float":
+        known = [value.known for value in operands]
+        if None not in known and not (primitive in (p.quotient, p.remainder) and known[1] == 0):
+            return constant(BOOL if primitive.gives_bool else of, primitive.host(*known))
+        if primitive in _NEUTRAL and (linear := _linear(gang, primitive, *operands)):
+            return linear
+    return _LOWERINGS[primitive](gang, *operands)
+
+
+def _linear(gang: Gang, primitive: Primitive, a: Value, b: Value) -> Value | None:
+    """The result, if it needs no vector instruction."""
+    if a.known is not None and primitive in (p.add, p.multiply):
+        a, b = b, a
+    if b.known == _NEUTRAL[primitive]:
+        return a
+    if a.stride is None or b.stride is None or a.stride == b.stride == 0:
+        return None
+    if primitive in (p.add, p.subtract):
+        stride = primitive.host(a.stride, b.stride)
+    elif b.known is not None:
+        stride = primitive.host(a.stride, b.known)
+    else:
+        return None
+    first = apply(gang, primitive, a._replace(stride=0), b._replace(stride=0))
+    return first._replace(stride=wrap(Scalar("", "int", a.type.bits), stride))
+
+
+def bitcast(gang: Gang, value: Value, to: Scalar) -> Value:
+    if value.type == to:
+        return value
+    if value.type.is_integer and to.is_integer:
+        return value._replace(type=to) if value.known is None else constant(to, value.known)
+    return gang.lift("bitcast {t} {0} to {r}", to, value)
+
+
+def convert(gang: Gang, value: Value, to: Scalar) -> Value:
+    of = value.type
+    if of.kind == "float" and to.is_integer:
+        return _saturate(gang, value, to)
+    if of == to or (of.is_integer and to.is_integer and of.bits == to.bits):
+        return bitcast(gang, value, to)
+    if of.kind == "float":
+        name = "fpext" if to.bits > of.bits else "fptrunc"
+    elif to.kind == "float":
+        name = "sitofp" if of.kind == "int" else "uitofp"
+    elif of.is_integer and to.bits < of.bits:
+        name = "trunc"
+    else:
+        name = "sext" if of.kind == "int" else "zext"
+    return gang.lift(name + " {t} {0} to {r}", to, value)
+
+
+def _saturate(gang: Gang, value: Value, to: Scalar) -> Value:
+    # LLVM's own saturating conversion is done a lane at a time on x86.
+    low, high = to.bounds
+    result = gang.lift(("fptosi" if low else "fptoui") + " {t} {0} to {r}", to, value)
+    negative = apply(gang, p.less, value, constant(value.type, 0))
+    outside = gang.select(negative, constant(to, low), constant(to, 0))
+    result = gang.select(apply(gang, p.greater, value, constant(value.type, low)), result, outside)
+    too_large = apply(gang, p.greater_equal, value, constant(value.type, high + 1))
+    return gang.select(too_large, constant(to, high), result)

@@ -1,0 +1,180 @@
+"""Atomics. Lanes take turns, so those that collide see each other's updates."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gust_cpu.emit import memory
+from gust_cpu.emit.arithmetic import bitcast
+from gust_cpu.emit.frame import Address, Frame, Sharing
+from gust_cpu.emit.ir import Gang, Leaves, Value, constant, stored_type, vector_of
+from gust_macros import primitives as p
+from gust_macros.tree import Atomic, Buffer
+from gust_macros.types import Scalar
+
+_COMBINE = {
+    "add": p.add,
+    "sub": p.subtract,
+    "min": p.minimum,
+    "max": p.maximum,
+    "and": p.bit_and,
+    "or": p.bit_or,
+    "xor": p.bit_xor,
+}
+
+
+def identity(operation: str, of: Scalar) -> Any:
+    """The operand that changes nothing."""
+    if of.kind == "float":
+        return {"min": float("inf"), "max": float("-inf")}.get(operation, -0.0)
+    low, high = of.bounds
+    return {"min": high, "max": low, "and": -1 if low else high}.get(operation, 0)
+
+
+def perform(frame: Frame, node: Atomic, address: Address, operands: Leaves) -> Leaves:
+    """Gives the old value, if the statement has a target."""
+    gang, owner = frame.gang, node.element.memory
+    frame.flow.require_lanes()
+    together = address.index.stride == 0 and node.operation in _COMBINE
+    if together and node.target:
+        together = node.operation in ("add", "sub") and operands[0].type.is_integer
+
+    def run(update: Callable[[str, Leaves], Value]) -> Leaves:
+        return (_together if together else _in_turn)(frame, node, address, operands, update)
+
+    def alone() -> Leaves:
+        return run(lambda place, values: _plain(frame, node.operation, address, place, values))
+
+    def contended() -> Leaves:
+        return run(lambda place, values: _locked(frame, node.operation, address, place, values))
+
+    if not isinstance(owner, Buffer):
+        return alone()
+    needed = Sharing.REDUCTIONS if owner in frame.survey.reductions else Sharing.ALL
+    return gang.either(gang.emit(f"icmp uge i64 %sharing, {needed}"), alone, contended)
+
+
+def _together(
+    frame: Frame, node: Atomic, address: Address, operands: Leaves, update: Callable[[str, Leaves], Value]
+) -> Leaves:
+    """All lanes use one address, so their operands are combined first and one update serves them all."""
+    gang, (operand,) = frame.gang, operands
+    operation = "add" if node.operation == "sub" else node.operation
+    nothing = constant(operand.type, identity(operation, operand.type))
+    own = gang.select(frame.mask, operand, nothing)
+    total, distance = _combine(frame, operation, nothing, own), 1
+    kind, fill = gang.wide(stored_type(operand.type)), gang.vector(nothing)
+    while distance < gang.width:
+        order = vector_of("i32", range(gang.width - distance, 2 * gang.width - distance))
+        moved = gang.emit(
+            f"shufflevector {kind} {fill}, {kind} {gang.vector(total)}, {gang.wide('i32')} {order}"
+        )
+        total, distance = _combine(frame, operation, Value(operand.type, moved, None), total), 2 * distance
+    place = memory.pointer(gang, address, address.index.text, address.offset)
+    old = update(place, (gang.lane(total, str(gang.width - 1)),))
+    if not node.target:
+        return ()
+    return (_combine(frame, node.operation, old, frame.apply(p.subtract, total, own)),)
+
+
+def _in_turn(
+    frame: Frame, node: Atomic, address: Address, operands: Leaves, update: Callable[[str, Leaves], Value]
+) -> Leaves:
+    gang, of = frame.gang, _scalar(address)
+    frame.module.shuffles = True
+    index, *values = [_by_lane(gang, value, role) for role, value in enumerate((address.index, *operands))]
+    kind, results = stored_type(of), _spill(gang, constant(of, 0), "results") if node.target else None
+
+    def one(lane: str) -> None:
+        place = memory.pointer(gang, address, index(lane).text, address.offset)
+        old = update(place, tuple(value(lane) for value in values))
+        if results:
+            gang.do(
+                f"store {kind} {old.text}, ptr {gang.emit(f'getelementptr {kind}, ptr {results}, i32 {lane}')}"
+            )
+
+    gang.each_lane(frame.mask, one)
+    return (Value(of, gang.emit(f"load {gang.wide(kind)}, ptr {results}, align 64"), None),) if results else ()
+
+
+def _spill(gang: Gang, value: Value, role: object) -> str:
+    kind = gang.wide(stored_type(value.type))
+    slot = gang.once((role, kind), lambda: gang.emit(f"alloca {kind}, align 64"))
+    gang.do(f"store {kind} {gang.vector(value)}, ptr {slot}, align 64")
+    return slot
+
+
+def _by_lane(gang: Gang, value: Value, role: int) -> Callable[[str], Value]:
+    if value.stride == 0:
+        return lambda _: value
+    slot, kind = _spill(gang, value, role), stored_type(value.type)
+
+    def read(lane: str) -> Value:
+        # Without `volatile`, LLVM extracts each lane from the register, which is slower than a load.
+        place = gang.emit(f"getelementptr {kind}, ptr {slot}, i32 {lane}")
+        return Value(value.type, gang.emit(f"load volatile {kind}, ptr {place}"))
+
+    return read
+
+
+def _scalar(address: Address) -> Scalar:
+    assert isinstance(address.type, Scalar)
+    return address.type
+
+
+def _combine(frame: Frame, operation: str, old: Value, operand: Value) -> Value:
+    # A float `minimum` gives its second operand unless the first is less, which is the rule for NaNs here.
+    pair = (operand, old) if operation in ("min", "max") else (old, operand)
+    return frame.apply(_COMBINE[operation], *pair)
+
+
+def _as_bits(gang: Gang, value: Value) -> Value:
+    return bitcast(gang, value, Scalar(f"u{value.type.bits}", "uint", value.type.bits))
+
+
+def _plain(frame: Frame, operation: str, address: Address, place: str, operands: Leaves) -> Value:
+    """An update of memory that no other thread touches."""
+    gang, of = frame.gang, _scalar(address)
+    old = Value(of, gang.emit(f"load {stored_type(of)}, ptr {place}, align 4{address.tag}"))
+    if operation == "load":
+        return old
+    new = _combine(frame, operation, old, operands[0]) if operation in _COMBINE else operands[-1]
+    if operation == "compare_exchange":
+        new = gang.select(frame.apply(p.equal, _as_bits(gang, old), _as_bits(gang, operands[0])), new, old)
+    gang.do(f"store {stored_type(of)} {new.text}, ptr {place}, align 4{address.tag}")
+    return old
+
+
+def _locked(frame: Frame, operation: str, address: Address, place: str, operands: Leaves) -> Value:
+    gang, of = frame.gang, _scalar(address)
+    kind, order = stored_type(of), f"monotonic, align {of.bits // 8}"
+    if operation == "load":
+        return Value(of, gang.emit(f"load atomic {kind}, ptr {place} {order}"))
+    if operation == "compare_exchange":
+        return _swap(gang, place, *operands)[0]
+    if operation in ("min", "max"):
+        return _improve(frame, operation, address, place, operands[0])
+    name = "f" * (of.kind == "float") + operation if operation in _COMBINE else "xchg"
+    return Value(of, gang.emit(f"atomicrmw {name} ptr {place}, {kind} {operands[0].text} {order}"))
+
+
+def _swap(gang: Gang, place: str, expected: Value, new: Value) -> tuple[Value, str]:
+    """The old value, and whether it was replaced."""
+    before, after, kind = _as_bits(gang, expected), _as_bits(gang, new), f"i{new.type.bits}"
+    pair = gang.emit(f"cmpxchg ptr {place}, {kind} {before.text}, {kind} {after.text} monotonic monotonic")
+    old, swapped = (gang.emit(f"extractvalue {{{kind}, i1}} {pair}, {k}") for k in range(2))
+    return bitcast(gang, before._replace(text=old), new.type), swapped
+
+
+def _improve(frame: Frame, operation: str, address: Address, place: str, operand: Value) -> Value:
+    """A minimum or a maximum. Most operands change nothing, and those leave the cache line shared."""
+    gang = frame.gang
+    retry, done = gang.new_block(), gang.new_block()
+    gang.go(retry)
+    gang.block = retry
+    old = _locked(frame, "load", address, place, ())
+    _, unchanged = gang.fork(frame.apply(p.less if operation == "min" else p.greater, operand, old).text)
+    gang.close(f"br i1 {_swap(gang, place, old, operand)[1]}, label %{done.label}, label %{retry.label}")
+    gang.block = unchanged
+    gang.go(done)
+    gang.block = done
+    return old

@@ -1,0 +1,143 @@
+"""Calls of helpers. Most are inlined. The others become functions, one for each pattern of strides."""
+
+from collections.abc import Iterable
+
+from gust_cpu.emit import addresses, expressions, memory, reports, statements
+from gust_cpu.emit.flow import Bindings
+from gust_cpu.emit.frame import ATTRIBUTES, CONTEXT, Address, Frame, Routine
+from gust_cpu.emit.ir import TRUE, Gang, Leaves, Value, listed
+from gust_cpu.emit.survey import is_large
+from gust_macros import tree
+from gust_macros.tree import Expr, Function, Variable
+
+# After this many versions of a helper, a call that fits none of them passes varying values only.
+_VERSIONS = 3
+
+
+def call(frame: Frame, node: tree.Call | tree.Invoke) -> Leaves:
+    """Gives the result, unless it is large: that is left at `large_result`."""
+    function = node.function
+    inlined = function in frame.survey.inlined
+    arguments = dict(zip(function.parameters, node.arguments, strict=True))
+    returned = [p for p in arguments if p in function.by_reference and isinstance(node, tree.Invoke)]
+    values: dict[Variable, Leaves] = {}
+    aliases: dict[Variable, Address] = {}
+    copies: dict[Variable, Address] = {}
+    for parameter, argument in arguments.items():
+        if inlined and _can_alias(frame, function, parameter, argument, parameter in returned):
+            aliases[parameter] = expressions.locate(frame, argument)
+        elif is_large(parameter.type):
+            copies[parameter] = expressions.locate(frame, argument)
+        else:
+            values[parameter] = expressions.evaluate(frame, argument)
+    for parameter, source in copies.items():
+        memory.copy(frame, addresses.of_variable(frame, parameter), source)
+    if inlined:
+        outer, frame.path = frame.path, (*frame.path, node)
+        results = inline(frame, function, values, aliases)
+        frame.path = outer
+    else:
+        results = _call_routine(frame, function, values)
+    for parameter in returned:
+        argument = arguments[parameter]
+        assert isinstance(argument, tree.Local)
+        if parameter in copies:
+            memory.copy(frame, copies[parameter], addresses.of_variable(frame, parameter))
+        elif parameter in values:
+            expressions.write(frame, argument.variable, results[parameter])
+    return results.get(function, ())
+
+
+def large_result(frame: Frame, function: Function) -> Address:
+    assert function.result is not None
+    return addresses.of_private(frame, function, function.result)
+
+
+def inline(
+    frame: Frame, function: Function, values: dict[Variable, Leaves], aliases: dict[Variable, Address]
+) -> Bindings:
+    """Gives the result, under the function, and the final values of the parameters passed by reference."""
+    frame.homes.update(aliases)
+    for parameter, value in values.items():
+        expressions.write(frame, parameter, value)
+    returned = [parameter for parameter in values if parameter in function.by_reference]
+    frame.calls.append(function)
+    frame.flow.enclose(function, (function, *returned), lambda: statements.run(frame, function.body))
+    frame.calls.pop()
+    results: Bindings = {parameter: expressions.read(frame, parameter) for parameter in returned}
+    variables = frame.flow.state.variables
+    if function.result and not is_large(function.result):
+        results[function] = variables.pop(function, expressions.zeros(function.result))
+    for parameter in function.parameters:
+        variables.pop(parameter, ())
+        frame.homes.pop(parameter, None)
+    return results
+
+
+def _can_alias(frame: Frame, function: Function, parameter: Variable, argument: Expr, returned: bool) -> bool:
+    """Whether a parameter that lives in memory can use its argument's memory, with no copy."""
+    if parameter not in frame.survey.resident or not expressions.is_in_memory(frame, argument):
+        return False
+    base, effects = tree.root(argument), function.effects
+    if isinstance(base, tree.Element) and (base.memory in effects.writes or effects.barrier):
+        return False
+    return returned or parameter not in frame.survey.assigned
+
+
+def _call_routine(frame: Frame, function: Function, values: dict[Variable, Leaves]) -> Bindings:
+    gang = frame.gang
+    frame.flow.require_lanes()
+    wanted = {*function.effects.positions, *["thread"] * function.effects.prints}
+    positions = {which: value for which, value in frame.positions.items() if which in wanted}
+    inputs: Bindings = {**values, **positions, None: (frame.mask,)}  # type: ignore[dict-item]
+    versions = frame.module.routines.setdefault((function, gang.width), {})
+    pattern = (frame.mask == TRUE, *(leaf.stride for leaf in _flat(inputs)))
+    if pattern not in versions and len(versions) >= _VERSIONS:
+        inputs = {k: tuple(Value(v.type, gang.vector(v), None) for v in value) for k, value in inputs.items()}
+        pattern = ()
+    if pattern not in versions:
+        versions[pattern] = _define(frame, function, inputs)
+    routine = versions[pattern]
+    kind = _struct(gang, _flat(routine.results))
+    packed = gang.emit(
+        f"call fastcc {kind} {routine.name}({CONTEXT}, {listed(map(gang.operand, _flat(inputs)))})"
+    )
+    if routine.can_fail:
+        good, gang.block = gang.fork(reports.is_unharmed(gang), likely=True)
+        reports.propagate(frame)
+        gang.block = good
+    fields = (gang.emit(f"extractvalue {kind} {packed}, {k}") for k, _ in enumerate(_flat(routine.results)))
+    return {
+        k: tuple(leaf._replace(text=next(fields)) for leaf in value) for k, value in routine.results.items()
+    }
+
+
+def _define(caller: Frame, function: Function, inputs: Bindings) -> Routine:
+    module = caller.module
+    gang = Gang(caller.gang.width, module.declarations)
+    own = {key: tuple(leaf._replace(text=gang.name()) for leaf in value) for key, value in inputs.items()}
+    mask = TRUE if inputs[None] == (TRUE,) else own[None][0]
+    frame = Frame(module, gang, mask, {key: value for key, value in own.items() if isinstance(key, str)})
+    frame.path = (tuple(leaf.stride for leaf in _flat(own)),)
+    results = inline(
+        frame, function, {key: value for key, value in own.items() if isinstance(key, Variable)}, {}
+    )
+    kind, packed = _struct(gang, _flat(results)), "zeroinitializer"
+    for k, leaf in enumerate(_flat(results)):
+        packed = gang.emit(f"insertvalue {kind} {packed}, {listed([gang.operand(leaf)])}, {k}")
+    gang.close(f"ret {kind} {packed}")
+    gang.resume(frame.failed)
+    gang.close(f"ret {kind} zeroinitializer")
+    name = f"@helper{len(module.definitions)}"
+    parameters = listed(map(gang.operand, _flat(own)))
+    header = f"define internal fastcc {kind} {name}({CONTEXT}, {parameters}) noinline {ATTRIBUTES}"
+    module.definitions.append(gang.render(header))
+    return Routine(name, results, frame.can_fail)
+
+
+def _flat(bindings: Bindings) -> Leaves:
+    return tuple(leaf for value in bindings.values() for leaf in value)
+
+
+def _struct(gang: Gang, values: Iterable[Value]) -> str:
+    return "{" + ", ".join(map(gang.type_of, values)) + "}"

@@ -1,0 +1,171 @@
+"""Expressions. A value is the tuple of its leaves, unless it is large, when it is always in memory."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gust_cpu.emit import addresses, arithmetic, calls, memory
+from gust_cpu.emit.frame import Address, Frame
+from gust_cpu.emit.ir import FALSE, TRUE, Leaves, Value, constant
+from gust_cpu.emit.survey import ACCESS, is_large
+from gust_macros import primitives as p
+from gust_macros import tree
+from gust_macros.tree import Expr, Variable
+from gust_macros.types import Scalar, Struct, Type, leaf_count, leaves, parts
+
+# The outcome of comparing an index with a length that it is known to be below.
+_IN_RANGE = {p.less: TRUE, p.greater_equal: FALSE}
+
+
+def evaluate(frame: Frame, node: Expr) -> Leaves:
+    if is_in_memory(frame, node):
+        return memory.load(frame, locate(frame, node))
+    return _HANDLERS[type(node)](frame, node)
+
+
+def evaluate_all(frame: Frame, nodes: tuple[Expr, ...]) -> Leaves:
+    return tuple(leaf for node in nodes for leaf in evaluate(frame, node))
+
+
+def scalar(frame: Frame, node: Expr) -> Value:
+    (value,) = evaluate(frame, node)
+    return value
+
+
+def is_in_memory(frame: Frame, node: Expr) -> bool:
+    base = tree.root(node)
+    if isinstance(base, tree.Local):
+        return base.variable in frame.survey.resident
+    return isinstance(base, tree.Element) or is_large(base.type)
+
+
+def locate(frame: Frame, node: Expr) -> Address:
+    """The address of a place in memory. Any other value is first put in a temporary."""
+    match node:
+        case tree.Local() if node.variable in frame.survey.resident:
+            return addresses.of_variable(frame, node.variable)
+        case tree.Element():
+            return addresses.of_element(frame, node, [scalar(frame, index) for index in node.indices])
+        case tree.Part():
+            return addresses.part(locate(frame, node.base), node.index)
+        case tree.Item():
+            return addresses.item(frame, locate(frame, node.base), scalar(frame, node.index), node.site)
+    temporary = addresses.of_private(frame, node, node.type)
+    match node:
+        case tree.Construct():
+            for index, operand in enumerate(node.operands):
+                put(frame, addresses.part(temporary, index), operand)
+        case tree.Conditional():
+            then, otherwise = node.then, node.otherwise
+            sides = (lambda: put(frame, temporary, then)), (lambda: put(frame, temporary, otherwise))
+            frame.flow.branch(scalar(frame, node.condition), (), *sides)
+        case tree.Call():
+            calls.call(frame, node)
+            memory.copy(frame, temporary, calls.large_result(frame, node.function))
+        case _:
+            put(frame, temporary, node)
+    return temporary
+
+
+def put(frame: Frame, target: Address, node: Expr) -> None:
+    if is_large(node.type):
+        memory.copy(frame, target, None if isinstance(node, tree.Zero) else locate(frame, node))
+    else:
+        memory.store(frame, target, evaluate(frame, node))
+
+
+def zeros(of: Type) -> Leaves:
+    return tuple(constant(leaf, 0) for leaf in leaves(of))
+
+
+def read(frame: Frame, variable: Variable) -> Leaves:
+    if variable in frame.survey.resident:
+        return memory.load(frame, addresses.of_variable(frame, variable))
+    # A variable has no value in code that no lane reaches.
+    return frame.flow.state.variables.get(variable) or zeros(variable.type)
+
+
+def write(frame: Frame, variable: Variable, value: Leaves) -> None:
+    if variable in frame.survey.resident:
+        memory.store(frame, addresses.of_variable(frame, variable), value)
+    else:
+        frame.flow.state.variables[variable] = value
+
+
+def span(node: tree.Part) -> slice:
+    """Where a part's leaves lie among those of its base."""
+    of, count = node.base.type, leaf_count(node.type)
+    start = sum(map(leaf_count, parts(of)[: node.index])) if isinstance(of, Struct) else node.index * count
+    return slice(start, start + count)
+
+
+def _apply(frame: Frame, node: tree.Apply) -> Leaves:
+    operands = [evaluate(frame, operand) for operand in node.operands]
+    if node.primitive in _IN_RANGE and frame.is_below(operands[0][0], operands[1][0]):
+        return (_IN_RANGE[node.primitive],)
+    return tuple(frame.apply(node.primitive, *column) for column in zip(*operands, strict=True))
+
+
+def _cast(function: Callable[..., Value]) -> Callable[[Frame, Any], Leaves]:
+    def cast(frame: Frame, node: tree.Convert | tree.Bitcast) -> Leaves:
+        pairs = zip(evaluate(frame, node.operand), leaves(node.type), strict=True)
+        return tuple(function(frame.gang, value, to) for value, to in pairs)
+
+    return cast
+
+
+def _is_cheap(frame: Frame, *nodes: Expr) -> bool:
+    """Whether these are better evaluated in every lane than skipped. Such code cannot fail."""
+    return sum(frame.survey.weights[node] for node in nodes) < ACCESS
+
+
+def _choose(frame: Frame, node: Expr, condition: Value, *sides: Expr | Value) -> Leaves:
+    def side(chosen: Expr | Value) -> None:
+        if isinstance(chosen, Expr) and not _is_cheap(frame, chosen):
+            frame.flow.require_lanes()
+        value = evaluate(frame, chosen) if isinstance(chosen, Expr) else (chosen,)
+        frame.flow.state.variables[node] = value
+
+    frame.flow.branch(condition, (node,), lambda: side(sides[0]), lambda: side(sides[1]))
+    return frame.flow.state.variables.pop(node, None) or zeros(node.type)
+
+
+def _logical(frame: Frame, node: tree.Logical) -> Leaves:
+    left, is_and = scalar(frame, node.left), node.operator == "and"
+    if _is_cheap(frame, node.right):
+        return ((frame.gang.both if is_and else frame.gang.union)(left, scalar(frame, node.right)),)
+    return _choose(frame, node, left, *((node.right, FALSE) if is_and else (TRUE, node.right)))
+
+
+def _conditional(frame: Frame, node: tree.Conditional) -> Leaves:
+    condition = scalar(frame, node.condition)
+    if _is_cheap(frame, node.then, node.otherwise):
+        pairs = zip(evaluate(frame, node.then), evaluate(frame, node.otherwise), strict=True)
+        return tuple(frame.gang.select(condition, a, b) for a, b in pairs)
+    return _choose(frame, node, condition, node.then, node.otherwise)
+
+
+def _call(frame: Frame, node: tree.Call) -> Leaves:
+    return calls.call(frame, node)
+
+
+def _constant(frame: Frame, node: tree.Constant) -> Leaves:
+    assert isinstance(node.type, Scalar)
+    return (constant(node.type, node.value),)
+
+
+_HANDLERS: dict[type, Callable[[Frame, Any], Leaves]] = {
+    tree.Constant: _constant,
+    tree.Zero: lambda frame, node: zeros(node.type),
+    tree.Local: lambda frame, node: read(frame, node.variable),
+    tree.Position: lambda frame, node: frame.positions[node.which],
+    tree.Length: lambda frame, node: (frame.length(node.buffer, node.axis),),
+    tree.Part: lambda frame, node: evaluate(frame, node.base)[span(node)],
+    tree.Construct: lambda frame, node: evaluate_all(frame, node.operands),
+    tree.Splat: lambda frame, node: evaluate(frame, node.operand) * node.type.count,
+    tree.Apply: _apply,
+    tree.Convert: _cast(arithmetic.convert),
+    tree.Bitcast: _cast(arithmetic.bitcast),
+    tree.Logical: _logical,
+    tree.Conditional: _conditional,
+    tree.Call: _call,
+}

@@ -1,0 +1,170 @@
+"""The state of one module, and of one function in it, while they are written."""
+
+import struct
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gust_cpu.emit import arithmetic
+from gust_cpu.emit.flow import Flow, LoopShapes
+from gust_cpu.emit.ir import Block, Gang, Leaves, Value, stored_type
+from gust_cpu.emit.survey import Survey
+from gust_cpu.target import Target
+from gust_macros import primitives as p
+from gust_macros.convention import block_of, has_shape
+from gust_macros.layout import round_up
+from gust_macros.primitives import Primitive
+from gust_macros.tree import Buffer, Function, Kernel, Site, Table, Variable
+from gust_macros.types import I32, Type, leaves
+
+# Every function takes these first:
+# - buffers: a Python tuple of NumPy arrays. Reading their pointers here is far cheaper than through ctypes.
+# - block: the scalars, as `gust_macros.convention` lays them out.
+# - record: where this thread describes its failure, in the form of a report's record.
+# - report: the report that collects prints.
+# - sharing: a `Sharing`.
+# - shared, private: this workgroup's arrays, and this gang's large variables.
+CONTEXT = "ptr %buffers, ptr %block, ptr %record, ptr %report, i64 %sharing, ptr %shared, ptr %private"
+# Without the last two, LLVM splits 512-bit vectors on the processors where it prefers shorter ones.
+ATTRIBUTES = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512"'
+CACHE_LINE = 64
+_TUPLE_ITEMS, _ARRAY_DATA = tuple.__basicsize__, object.__basicsize__
+_INVARIANT = ", !invariant.load !{}"
+
+
+class Sharing:
+    """Which buffers no other thread touches during a dispatch. Atomics on those need no bus lock."""
+
+    NONE, REDUCTIONS, ALL = range(3)
+
+
+@dataclass(frozen=True)
+class Address:
+    """Where each lane's value lies: `index` words of 4 bytes past `base`.
+
+    A buffer has the device's layout, and `spread` 0. Elsewhere leaves follow one another, `spread` words
+    apart. `pitch` is the stride that `index` has if neighbouring lanes use neighbouring elements.
+    """
+
+    type: Type
+    base: str
+    index: Value
+    spread: int
+    tag: str
+    pitch: int = 0
+    offset: int = 0
+
+
+class Routine(NamedTuple):
+    """A helper that is not inlined. `results` gives the types and strides of what it returns."""
+
+    name: str
+    results: dict[object, Leaves]
+    can_fail: bool
+
+
+class Arena:
+    """Hands out places in a run of memory, each once."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._offsets: dict[object, int] = {}
+
+    def offset(self, key: object, size: int) -> int:
+        if key not in self._offsets:
+            self._offsets[key], self.size = self.size, self.size + round_up(size, CACHE_LINE)
+        return self._offsets[key]
+
+
+class Module:
+    def __init__(self, kernel: Kernel, target: Target) -> None:
+        self.kernel, self.target = kernel, target
+        self.survey, self.block = Survey(kernel), block_of(kernel)
+        self.declarations: dict[str, str] = {}
+        self.definitions: list[str] = []
+        self.sites: dict[Site, int] = {}
+        self.routines: dict[object, dict[object, Routine]] = {}
+        self.shapes: LoopShapes = {}
+        self.shared, self.private = Arena(), Arena()
+        # Whether any access moves data between lanes, which is slow to compile in a wide gang.
+        self.shuffles = False
+        self._tags: dict[object, int] = {}
+        self._tables: dict[Table, str] = {}
+
+    def tag(self, memory: object) -> str:
+        """Metadata that tells LLVM that different memories never overlap, where one of them is written."""
+        kind = f'!{{!"{self._tags.setdefault(memory, len(self._tags))}", !{{!"gust"}}, i64 0}}'
+        return f", !tbaa !{{{kind}, {kind}, i64 0}}"
+
+    def table(self, table: Table) -> str:
+        if table not in self._tables:
+            name = self._tables[table] = f"@table{len(self._tables)}"
+            codes = "".join(leaf.code for leaf in leaves(table.element)) * table.count
+            data = struct.pack("<" + codes, *table.values)
+            text = "\\" + data.hex("\\")
+            self.definitions.append(f'{name} = private constant [{len(data)} x i8] c"{text}", align 64\n')
+        return self._tables[table]
+
+    def render(self) -> str:
+        return "\n".join([*self.definitions, *self.declarations.values(), ""])
+
+
+class Frame:
+    """`positions` holds the leaves of each `Position`, and `homes` the resident parameters that are aliases."""
+
+    def __init__(self, module: Module, gang: Gang, mask: Value, positions: dict[str, Leaves]) -> None:
+        self.module, self.survey, self.gang, self.positions = module, module.survey, gang, positions
+        self.flow = Flow(gang, mask, module.shapes)
+        self.homes: dict[Variable, Address] = {}
+        # The open loops and functions, innermost last, and the inlined calls that led here.
+        self.loops: list[object] = []
+        self.calls: list[Function] = []
+        self.path: tuple[object, ...] = ()
+        self.failed, self.can_fail = Block("failed"), False
+
+    @property
+    def mask(self) -> Value:
+        return self.flow.state.mask
+
+    def apply(self, primitive: Primitive, *operands: Value) -> Value:
+        return arithmetic.apply(self.gang, primitive, *operands)
+
+    def is_below(self, value: Value, limit: Value) -> bool:
+        """Whether `0 <= value < limit` holds in every active lane, because it does for the whole extent."""
+        if self.module.kernel.entry.effects.barrier:
+            return False
+        for axis, position in enumerate(self.positions.get("thread", ())):
+            if position[1:] == value[1:]:
+                return limit.text in (self.scalar(axis).text, self._invocations().text)
+        return False
+
+    def scalar(self, index: int) -> Value:
+        """One of the block's scalars, as it is stored."""
+        block, gang = self.module.block, self.gang
+        of = block.scalars[index]
+
+        def load() -> str:
+            pointer = gang.emit(f"getelementptr i8, ptr %block, i64 {block.offset(index)}")
+            return gang.emit(f"load {stored_type(of)}, ptr {pointer}, align 4{_INVARIANT}")
+
+        return Value(of, gang.once(("scalar", index), load))
+
+    def length(self, buffer: Buffer, axis: int) -> Value:
+        return (
+            self.scalar(self.module.block.starts[buffer] + axis) if has_shape(buffer) else self._invocations()
+        )
+
+    def data(self, buffer: Buffer) -> str:
+        gang = self.gang
+
+        def follow(pointer: str, offset: int) -> str:
+            field = gang.emit(f"getelementptr i8, ptr {pointer}, i64 {offset}")
+            return gang.emit(f"load ptr, ptr {field}{_INVARIANT}")
+
+        item = _TUPLE_ITEMS + 8 * self.module.kernel.buffers.index(buffer)
+        return gang.once(buffer, lambda: follow(follow("%buffers", item), _ARRAY_DATA))
+
+    def _invocations(self) -> Value:
+        x, y, z = map(self.scalar, range(3))
+        return Value(
+            I32, self.gang.once("all", lambda: self.apply(p.multiply, self.apply(p.multiply, x, y), z).text)
+        )

@@ -1,0 +1,221 @@
+"""Loads and stores. The stride of an address decides between a scalar, whole vectors and a gather."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from gust_cpu.emit import addresses
+from gust_cpu.emit.addresses import WORD
+from gust_cpu.emit.arithmetic import bitcast, convert
+from gust_cpu.emit.frame import Address, Frame
+from gust_cpu.emit.ir import TRUE, Gang, Leaves, Value, constant, stored_type, suffix, vector_of
+from gust_cpu.emit.survey import is_large
+from gust_macros import primitives as p
+from gust_macros.types import U32, Array, Scalar, Struct
+
+# Whole vectors are moved if elements are at most this many words apart, and this many times what is wanted.
+_WIDEST, _SPARSEST = 16, 8
+# In a kernel past this size, compile time matters more than the chance that a gather is regular.
+_PROBING_SIZE = 2000
+_ALIGNED = ("i32", str(WORD))
+
+
+def load(frame: Frame, address: Address) -> Leaves:
+    frame.flow.require_lanes()
+    slots = list(addresses.slots(address))
+    words = _probe(frame, address, lambda known: _load(frame, known), loading=True)
+    return tuple(from_stored(frame, word, of) for word, (of, _) in zip(words, slots, strict=True))
+
+
+def store(frame: Frame, address: Address, values: Leaves) -> None:
+    frame.flow.require_lanes()
+    words = tuple(convert(frame.gang, value, _stored(value.type)) for value in values)
+    _probe(frame, address, lambda known: _store(frame, known, words), loading=False)
+
+
+def copy(frame: Frame, target: Address, source: Address | None) -> None:
+    """Copies a value of any size, or with no source clears it. The two are the same or do not overlap."""
+    of = target.type
+    frame.flow.require_lanes()
+    if not is_large(of):
+        zeros = tuple(constant(leaf, 0) for leaf, _ in addresses.slots(target))
+        store(frame, target, load(frame, source) if source else zeros)
+    elif isinstance(of, Struct):
+        for index in range(len(of.fields)):
+            copy(frame, addresses.part(target, index), source and addresses.part(source, index))
+    elif isinstance(of, Array):
+
+        def copy_item(k: Value) -> None:
+            copy(frame, addresses.item(frame, target, k), source and addresses.item(frame, source, k))
+
+        frame.gang.repeat(str(of.count), copy_item)
+
+
+def from_stored(frame: Frame, word: Value, of: Scalar) -> Value:
+    if of.kind == "bool":
+        return frame.apply(p.not_equal, word._replace(type=U32), constant(U32, 0))
+    return word
+
+
+def pointer(gang: Gang, address: Address, index: str, offset: int) -> str:
+    start = gang.emit(f"getelementptr i32, ptr {address.base}, i64 {offset}") if offset else address.base
+    return gang.emit(f"getelementptr i32, ptr {start}, i32 {index}")
+
+
+def _stored(of: Scalar) -> Scalar:
+    return U32 if of.kind == "bool" else of
+
+
+def _probe(frame: Frame, address: Address, access: Callable[[Address], Leaves], *, loading: bool) -> Leaves:
+    """Tests at run time whether a varying index has a stride after all, as `min(x + 1, w - 1)` mostly has."""
+    gang, index = frame.gang, address.index
+    regular = replace(address, index=index._replace(stride=address.pitch))
+    if index.stride is not None or not _is_dense(regular) or frame.survey.size > _PROBING_SIZE:
+        return access(address)
+
+    def attempt(strides: list[int]) -> Leaves:
+        if not strides:
+            return access(address)
+        guess = gang.lane(index, "0")._replace(stride=strides[0])
+        wrong = gang.any(gang.both(frame.mask, frame.apply(p.not_equal, index, guess)))
+        return gang.either(wrong, lambda: attempt(strides[1:]), lambda: access(replace(address, index=guess)))
+
+    return attempt([address.pitch, 0] if loading else [address.pitch])
+
+
+def _is_dense(address: Address) -> bool:
+    stride, slots = address.index.stride, list(addresses.slots(address))
+    if not stride or not slots or any(of.bits != 8 * WORD for of, _ in slots):
+        return False
+    return slots[-1][1] - slots[0][1] < stride <= min(_WIDEST, _SPARSEST * len(slots))
+
+
+def _is_own(address: Address) -> bool:
+    """Whether each lane uses its own word of a private vector, so that all lanes' words can be touched."""
+    return address.spread > 1 and address.index.stride == 1
+
+
+def _load(frame: Frame, address: Address) -> Leaves:
+    gang, index = frame.gang, address.index
+    slots = [(_stored(of), offset) for of, offset in addresses.slots(address)]
+    if index.stride == 0 or _is_own(address):
+        shapes = [Value(of, "", 0 if index.stride == 0 else None) for of, _ in slots]
+        places = [pointer(gang, address, index.text, offset) for _, offset in slots]
+        return tuple(
+            shape._replace(text=gang.emit(f"load {gang.type_of(shape)}, ptr {place}, align 4{address.tag}"))
+            for shape, place in zip(shapes, places, strict=True)
+        )
+    if _is_dense(address):
+        return _when_full(frame, lambda mask: _load_dense(frame, address, mask))
+    frame.module.shuffles = True
+    indices, mask, values = gang.vector(index), (gang.wide("i1"), gang.vector(frame.mask)), []
+    for of, offset in slots:
+        kind, name = gang.wide(stored_type(of)), f"masked.gather.{suffix(of, gang.width)}.v{gang.width}p0"
+        operands = _pointers(gang, address, indices, offset), _ALIGNED, mask, (kind, "zeroinitializer")
+        values.append(Value(of, gang.intrinsic(name, kind, *operands, notes=address.tag), None))
+    return tuple(values)
+
+
+def _store(frame: Frame, address: Address, values: Leaves) -> Leaves:
+    gang, index = frame.gang, address.index
+    offsets = [offset for _, offset in addresses.slots(address)]
+    if _is_own(address) and frame.mask != TRUE:
+        pairs = zip(values, _load(frame, address), strict=True)
+        values = tuple(gang.select(frame.mask, new, old) for new, old in pairs)
+    if index.stride == 0 or _is_own(address):
+        # Lanes that store to one place race, so any of them may win.
+        lane = gang.lowest(gang.bits(frame.mask)) if index.stride == 0 else ""
+        for value, offset in zip(values, offsets, strict=True):
+            kind, text = gang.operand(
+                gang.lane(value, lane) if lane else Value(value.type, gang.vector(value), None)
+            )
+            gang.do(
+                f"store {kind} {text}, ptr {pointer(gang, address, index.text, offset)}, align 4{address.tag}"
+            )
+        return ()
+    if _is_dense(address):
+        return _when_full(frame, lambda mask: _store_dense(frame, address, values, mask))
+    frame.module.shuffles = True
+    indices, mask = gang.vector(index), (gang.wide("i1"), gang.vector(frame.mask))
+    for value, offset in zip(values, offsets, strict=True):
+        name = f"masked.scatter.{suffix(value.type, gang.width)}.v{gang.width}p0"
+        data = gang.wide(stored_type(value.type)), gang.vector(value)
+        gang.intrinsic(
+            name, "void", data, _pointers(gang, address, indices, offset), _ALIGNED, mask, notes=address.tag
+        )
+    return ()
+
+
+def _pointers(gang: Gang, address: Address, indices: str, offset: int) -> tuple[str, str]:
+    start = pointer(gang, address, "0", offset)
+    return gang.wide("ptr"), gang.emit(f"getelementptr i32, ptr {start}, {gang.wide('i32')} {indices}")
+
+
+def _when_full(frame: Frame, access: Callable[[Value], Leaves]) -> Leaves:
+    """Where masked moves are slow, keeps them for the gangs that need them."""
+    mask = frame.mask
+    if mask == TRUE or frame.module.target.cheap_masks:
+        return access(mask)
+    return frame.gang.either(frame.gang.all(mask), lambda: access(TRUE), lambda: access(mask))
+
+
+class _Run:
+    """The words from the first lane's first leaf on, `stride` for each lane, as one long vector."""
+
+    def __init__(self, frame: Frame, address: Address, mask: Value) -> None:
+        gang, slots = frame.gang, list(addresses.slots(address))
+        self.stride = stride = address.index.stride or 1
+        self.columns = [offset - slots[0][1] for _, offset in slots]
+        self.count = count = stride * gang.width
+        self.scalar = _stored(slots[0][0])
+        self.type = f"<{count} x {stored_type(self.scalar)}>"
+        self.pointer = pointer(gang, address, address.index.text, slots[0][1])
+        self.mask = None
+        frame.module.shuffles |= stride > 1
+        if mask != TRUE or len(slots) < stride:
+            lanes = [k // stride if k % stride in self.columns else gang.width for k in range(count)]
+            self.mask = f"<{count} x i1>", _shuffle(gang, gang.wide("i1"), gang.vector(mask), None, lanes)
+
+
+def _shuffle(gang: Gang, kind: str, first: str, second: str | None, order: range | list[int]) -> str:
+    indices = f"<{len(order)} x i32> {vector_of('i32', order)}"
+    return gang.emit(f"shufflevector {kind} {first}, {kind} {second or 'zeroinitializer'}, {indices}")
+
+
+def _load_dense(frame: Frame, address: Address, mask: Value) -> Leaves:
+    gang, run = frame.gang, _Run(frame, address, mask)
+    if run.mask:
+        operands = ("ptr", run.pointer), _ALIGNED, run.mask, (run.type, "zeroinitializer")
+        name = f"masked.load.{suffix(run.scalar, run.count)}.p0"
+        words = gang.intrinsic(name, run.type, *operands, notes=address.tag)
+    else:
+        words = gang.emit(f"load {run.type}, ptr {run.pointer}, align 4{address.tag}")
+    values = []
+    for (of, _), column in zip(addresses.slots(address), run.columns, strict=True):
+        text = (
+            words
+            if run.stride == 1
+            else _shuffle(gang, run.type, words, None, range(column, run.count, run.stride))
+        )
+        values.append(bitcast(gang, Value(run.scalar, text, None), _stored(of)))
+    return tuple(values)
+
+
+def _store_dense(frame: Frame, address: Address, values: Leaves, mask: Value) -> Leaves:
+    gang, run = frame.gang, _Run(frame, address, mask)
+    kind, size = stored_type(run.scalar), gang.width
+    pieces = [gang.vector(bitcast(gang, value, run.scalar)) for value in values]
+    while len(pieces) > 1:
+        pairs = zip(pieces[::2], [*pieces[1::2], None], strict=False)
+        pieces = [_shuffle(gang, f"<{size} x {kind}>", a, b, range(2 * size)) for a, b in pairs]
+        size *= 2
+    (words,) = pieces
+    if run.stride > 1:
+        rows = {column: row for row, column in enumerate(run.columns)}
+        order = [rows.get(k % run.stride, 0) * gang.width + k // run.stride for k in range(run.count)]
+        words = _shuffle(gang, f"<{size} x {kind}>", words, None, order)
+    if run.mask:
+        operands = (run.type, words), ("ptr", run.pointer), _ALIGNED, run.mask
+        gang.intrinsic(f"masked.store.{suffix(run.scalar, run.count)}.p0", "void", *operands, notes=address.tag)
+    else:
+        gang.do(f"store {run.type} {words}, ptr {run.pointer}, align 4{address.tag}")
+    return ()

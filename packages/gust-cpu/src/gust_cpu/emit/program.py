@@ -1,0 +1,202 @@
+"""A whole kernel: the functions that run one gang, and `run`, which covers a range of the dispatch.
+
+`run(buffers, block, record, report, sharing, scratch, begin, end)` returns 1 after a failure. It counts in
+invocations, row after row, or in workgroups for a kernel that knows about them.
+"""
+
+import math
+from dataclasses import dataclass
+from importlib.resources import files
+from string import Template
+
+from gust_cpu.emit import addresses, calls, memory, reports
+from gust_cpu.emit.frame import ATTRIBUTES, CONTEXT, Frame, Module
+from gust_cpu.emit.ir import LANE, TRUE, Block, Gang, Leaves, Value, constant
+from gust_cpu.emit.survey import is_large
+from gust_cpu.target import Target
+from gust_macros import primitives as p
+from gust_macros.layout import round_up
+from gust_macros.tree import Buffer, Kernel, Site, Variable
+from gust_macros.types import I32, U32
+
+# The alignment of a thread's scratch memory and its parts. A coroutine's frame holds the widest vectors.
+ALIGNMENT = 1024
+# Sizes of a kernel, in operations, up to which a gang has four vectors, has two, and has an unmasked version.
+_SMALL, _MEDIUM, _HUGE = 400, 1200, 3000
+_GANG = f"{CONTEXT}, i32 %x, i32 %y, i32 %z, i32 %n"
+
+
+@dataclass(frozen=True)
+class Program:
+    """`run` counts in units of `group`, and does best with multiples of `granule` of them.
+
+    A thread's scratch memory holds `scratch` bytes, and then one frame for each of `coroutines` gangs.
+    """
+
+    text: str
+    sites: tuple[Site, ...]
+    group: tuple[int, int, int]
+    granule: int
+    weight: float
+    scratch: int
+    coroutines: int
+    block_bytes: int
+    reductions: dict[Buffer, str]
+
+
+def emit(kernel: Kernel, target: Target) -> Program:
+    module, effects = Module(kernel, target), kernel.entry.effects
+    grouped = bool(effects.barrier or kernel.shared or effects.positions - {"thread"})
+    group = kernel.workgroup_size if grouped else (1, 1, 1)
+    width = _by_workgroups(module) if grouped else _by_rows(module)
+    gangs = -(-math.prod(group) // width)
+    shared, private = (round_up(arena.size, ALIGNMENT) for arena in (module.shared, module.private))
+    coroutines = gangs if effects.barrier else 0
+    scratch = shared + private * max(coroutines, 1)
+    fields = dict(zip("xyz", group, strict=True), shared=shared, scratch=scratch, gangs=gangs, width=width)
+    fields.update(private=private, lanes=target.lanes)
+    names = ("groups", "coroutines" if coroutines else "gangs") if grouped else ("rows",)
+    for name in names:
+        template = Template(files(__package__).joinpath(f"{name}.ll").read_text(encoding="utf-8"))
+        module.definitions.append(template.substitute(fields, context=CONTEXT, attributes=ATTRIBUTES))
+    weight = max(module.survey.weights[kernel.entry], 1) * math.prod(group)
+    granule = 1 if grouped else width
+    sites, reductions = tuple(module.sites), module.survey.reductions
+    return Program(
+        module.render(), sites, group, granule, weight, scratch, coroutines, module.block.size, reductions
+    )
+
+
+def _by_rows(module: Module) -> int:
+    """Defines `partial`, which runs the first `n` lanes of a vector, and `whole`, whose width it gives."""
+    lanes = module.target.lanes
+    _define_row(module, "partial", lanes, masked=True)
+    if module.survey.size > _HUGE:
+        module.definitions.append(f"@whole = internal alias void ({_types(_GANG)}), ptr @partial\n")
+        return lanes
+    width = lanes * _vectors(module)
+    _define_row(module, "whole", width, masked=False)
+    return width
+
+
+def _types(parameters: str) -> str:
+    return ", ".join(parameter.split()[0] for parameter in parameters.split(", "))
+
+
+def _vectors(module: Module) -> int:
+    """How many registers a varying value takes. More hide more latency, for as long as they all fit."""
+    size, registers = module.survey.size, module.target.registers
+    loops = module.shapes.values()
+    carried = max(
+        (sum(v.stride is None for value in loop.values() for v in value) for loop in loops), default=0
+    )
+    if module.private.size or size > _MEDIUM or 3 * carried > registers:
+        return 1
+    return 2 if module.shuffles or size > _SMALL or 8 * carried > registers else 4
+
+
+def _define_row(module: Module, name: str, width: int, *, masked: bool) -> None:
+    gang = Gang(width, module.declarations)
+    frame = Frame(module, gang, TRUE, {"thread": (Value(I32, "%x", 1), Value(I32, "%y"), Value(I32, "%z"))})
+    if masked:
+        frame.flow.state.mask = frame.apply(p.less, LANE, Value(I32, "%n"))
+    _write_body(frame)
+    gang.close("ret void")
+    inlining = "alwaysinline" if module.survey.size <= _MEDIUM else "noinline"
+    module.definitions.append(gang.render(f"define internal void @{name}({_GANG}) {inlining} {ATTRIBUTES}"))
+
+
+def _by_workgroups(module: Module) -> int:
+    """Defines `gang`, which runs gang `n` of workgroup (x, y, z). Gives its width."""
+    size, lanes = module.kernel.workgroup_size, module.target.lanes
+    # A gang that stays within one row of the workgroup has an x with a stride, and a uniform y and z.
+    row = size[0] if size[0] > 1 else math.prod(size)
+    widths = (2 * lanes, lanes, lanes // 2)[module.survey.size > _MEDIUM :]
+    width = next((width for width in widths if width >= 4 and row % width == 0), lanes)
+    gang = Gang(width, module.declarations)
+    frame = Frame(module, gang, TRUE, {})
+    _place_in_workgroup(frame)
+    if not module.kernel.entry.effects.barrier:
+        _write_body(frame)
+        gang.close("ret void")
+        module.definitions.append(gang.render(f"define internal void @gang({_GANG}) {ATTRIBUTES}"))
+        return width
+    _begin_coroutine(gang)
+    _write_body(frame)
+    _end_coroutine(gang)
+    header = f"define internal ptr @gang({_GANG}, ptr %frames) presplitcoroutine {ATTRIBUTES}"
+    module.definitions.append(gang.render(header))
+    return width
+
+
+def _place_in_workgroup(frame: Frame) -> None:
+    gang, kernel = frame.gang, frame.module.kernel
+    size, group = kernel.workgroup_size, tuple(Value(I32, f"%{axis}") for axis in "xyz")
+    first = frame.apply(p.multiply, Value(U32, "%n"), constant(U32, gang.width))
+    number, aligned = first._replace(stride=1), size[0] % gang.width == 0
+    local, mask = [], TRUE
+    for axis in range(3):
+        along = frame.apply(p.quotient, first if aligned else number, constant(U32, math.prod(size[:axis])))
+        along = frame.apply(p.remainder, along, constant(U32, size[axis]))
+        if axis == 0 and (aligned or size[0] == math.prod(size)):
+            along = (along if aligned else first)._replace(stride=1)
+        local.append(along._replace(type=I32) if size[axis] > 1 else constant(I32, 0))
+    origins = [frame.apply(p.multiply, place, constant(I32, n)) for place, n in zip(group, size, strict=True)]
+    thread = tuple(frame.apply(p.add, a, b) for a, b in zip(origins, local, strict=True))
+    if math.prod(size) % gang.width:
+        mask = frame.apply(p.less, number, constant(U32, math.prod(size)))
+    for axis in range(0 if kernel.entry.effects.barrier else kernel.rank):
+        inside = frame.apply(p.less, thread[axis]._replace(type=U32), frame.scalar(axis))
+        mask = gang.both(mask, inside)
+    frame.positions.update(thread=thread, local=tuple(local), group=group)
+    if not kernel.entry.effects.barrier:
+        some, gang.block = gang.fork(gang.any(mask))
+        gang.close("ret void")
+        gang.block = some
+    frame.flow.state.mask = mask
+
+
+def _write_body(frame: Frame) -> None:
+    """Writes the kernel's code. Both success and failure end up in the block that is left open."""
+    gang, entry, survey = frame.gang, frame.module.kernel.entry, frame.survey
+    values: dict[Variable, Leaves] = {}
+    aliases = {}
+    for parameter in entry.parameters:
+        source = addresses.of_argument(frame, parameter)
+        if parameter in survey.resident and parameter not in survey.assigned:
+            aliases[parameter] = source
+        elif is_large(parameter.type):
+            memory.copy(frame, addresses.of_variable(frame, parameter), source)
+        else:
+            values[parameter] = memory.load(frame, source)
+    calls.inline(frame, entry, values, aliases)
+    end = gang.new_block()
+    gang.go(end)
+    gang.resume(frame.failed)
+    reports.locate_failure(frame)
+    gang.go(end)
+    gang.block = end
+
+
+def _begin_coroutine(gang: Gang) -> None:
+    """Only LLVM knows the size of a frame, so with no frames the function just gives that size back."""
+    nothing = ("ptr", "null")
+    token = gang.once(
+        "token", lambda: gang.intrinsic("coro.id", "token", ("i32", "0"), nothing, nothing, nothing)
+    )
+    size = gang.intrinsic("coro.size.i64", "i64")
+    _, start = gang.fork(gang.emit("icmp eq ptr %frames, null"))
+    gang.close(f"ret ptr {gang.emit(f'inttoptr i64 {size} to ptr')}")
+    gang.block = start
+    offset = gang.emit(f"mul i64 {size}, {gang.emit('zext i32 %n to i64')}")
+    place = gang.emit(f"getelementptr i8, ptr %frames, i64 {offset}")
+    gang.do(f"%handle = call ptr @llvm.coro.begin(token {token}, ptr {place})")
+
+
+def _end_coroutine(gang: Gang) -> None:
+    gang.intrinsic("coro.suspend", "i8", ("token", "none"), ("i1", "true"))
+    suspended = Block("suspended")
+    gang.go(suspended)
+    gang.resume(suspended)
+    gang.do("call i1 @llvm.coro.end(ptr %handle, i1 false, token none)")
+    gang.close("ret ptr %handle")

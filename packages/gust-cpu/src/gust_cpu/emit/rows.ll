@@ -1,0 +1,73 @@
+; Runs the invocations from %begin to %end, row by row: whole gangs first, then what is left of the row.
+define i64 @run(ptr %buffers, ptr %block, ptr noalias %record, ptr %report, i64 %sharing, ptr %shared,
+                i64 %begin, i64 %end) $attributes {
+entry:
+  %private = getelementptr i8, ptr %shared, i64 $shared
+  %columns.32 = load i32, ptr %block
+  %rows.at = getelementptr i32, ptr %block, i32 1
+  %rows = load i32, ptr %rows.at
+  %columns = zext i32 %columns.32 to i64
+  %first.row.64 = udiv i64 %begin, %columns
+  %first.column = urem i64 %begin, %columns
+  %first.row = trunc i64 %first.row.64 to i32
+  %first.y = urem i32 %first.row, %rows
+  %first.z = udiv i32 %first.row, %rows
+  %count = sub i64 %end, %begin
+  br label %row
+
+row:
+  %left = phi i64 [%count, %entry], [%left.next, %row.end]
+  %column = phi i64 [%first.column, %entry], [0, %row.end]
+  %y = phi i32 [%first.y, %entry], [%y.next, %row.end]
+  %z = phi i32 [%first.z, %entry], [%z.next, %row.end]
+  %room = sub i64 %columns, %column
+  %short = icmp ult i64 %left, %room
+  %length = select i1 %short, i64 %left, i64 %room
+  %stop = add i64 %column, %length
+  %last = sub i64 %stop, $width
+  br label %whole.test
+
+whole.test:
+  %at = phi i64 [%column, %row], [%at.next, %whole]
+  %fits = icmp sle i64 %at, %last
+  br i1 %fits, label %whole, label %partial.test
+
+whole:
+  %x = trunc nuw nsw i64 %at to i32
+  call void @whole($context, i32 %x, i32 %y, i32 %z, i32 $width)
+  %at.next = add nuw nsw i64 %at, $width
+  %site = load i32, ptr %record
+  %fine = icmp eq i32 %site, 0
+  br i1 %fine, label %whole.test, label %failed
+
+partial.test:
+  %rest = phi i64 [%at, %whole.test], [%rest.next, %partial]
+  %more = icmp slt i64 %rest, %stop
+  br i1 %more, label %partial, label %row.end
+
+partial:
+  %rest.x = trunc i64 %rest to i32
+  %n.64 = sub i64 %stop, %rest
+  %n = trunc i64 %n.64 to i32
+  call void @partial($context, i32 %rest.x, i32 %y, i32 %z, i32 %n)
+  %rest.next = add i64 %rest, $lanes
+  %rest.site = load i32, ptr %record
+  %rest.fine = icmp eq i32 %rest.site, 0
+  br i1 %rest.fine, label %partial.test, label %failed
+
+row.end:
+  %left.next = sub i64 %left, %length
+  %below = add i32 %y, 1
+  %wraps = icmp eq i32 %below, %rows
+  %y.next = select i1 %wraps, i32 0, i32 %below
+  %carry = zext i1 %wraps to i32
+  %z.next = add i32 %z, %carry
+  %finished = icmp eq i64 %left.next, 0
+  br i1 %finished, label %done, label %row
+
+done:
+  ret i64 0
+
+failed:
+  ret i64 1
+}

@@ -1,0 +1,155 @@
+"""Statements."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gust_cpu.emit import addresses, atomics, calls, expressions, memory, reports
+from gust_cpu.emit.frame import Frame
+from gust_cpu.emit.ir import FALSE, Leaves, constant
+from gust_cpu.emit.survey import ACCESS, is_large
+from gust_macros import primitives as p
+from gust_macros import tree
+from gust_macros.tree import Block, Expr
+
+
+def run(frame: Frame, block: Block) -> None:
+    weights = frame.survey.weights
+    remaining = [0.0]
+    for statement in reversed(block):
+        remaining.append(remaining[-1] + weights[statement])
+    for statement in block:
+        if frame.mask == FALSE:
+            return
+        # A few operations cost less than the branch that would skip them.
+        if remaining.pop() >= ACCESS:
+            frame.flow.require_lanes()
+        _HANDLERS[type(statement)](frame, statement)
+
+
+def _assign(frame: Frame, node: tree.Assign) -> None:
+    if is_large(node.value.type):
+        expressions.put(frame, expressions.locate(frame, node.place), node.value)
+    else:
+        _write(frame, node.place, expressions.evaluate(frame, node.value))
+
+
+def _write(frame: Frame, place: Expr, value: Leaves) -> None:
+    if expressions.is_in_memory(frame, place):
+        memory.store(frame, expressions.locate(frame, place), value)
+    elif isinstance(place, tree.Part):
+        whole = list(expressions.evaluate(frame, place.base))
+        whole[expressions.span(place)] = value
+        _write(frame, place.base, tuple(whole))
+    else:
+        assert isinstance(place, tree.Local)
+        expressions.write(frame, place.variable, value)
+
+
+def _invoke(frame: Frame, node: tree.Invoke) -> None:
+    result = calls.call(frame, node)
+    if node.target and is_large(node.target.type):
+        memory.copy(frame, addresses.of_variable(frame, node.target), calls.large_result(frame, node.function))
+    elif node.target:
+        expressions.write(frame, node.target, result)
+
+
+def _atomic(frame: Frame, node: tree.Atomic) -> None:
+    address = expressions.locate(frame, node.element)
+    old = atomics.perform(frame, node, address, expressions.evaluate_all(frame, node.operands))
+    if node.target:
+        expressions.write(frame, node.target, old)
+
+
+def _if(frame: Frame, node: tree.If) -> None:
+    condition, outputs = expressions.scalar(frame, node.condition), frame.survey.outputs[node]
+    frame.flow.branch(condition, outputs, lambda: run(frame, node.then), lambda: run(frame, node.otherwise))
+
+
+def _loop(
+    frame: Frame,
+    node: tree.While | tree.For,
+    begin: Callable[[object], None],
+    end: Callable[[], None] = lambda: None,
+) -> None:
+    """`begin` and `end` write what comes before and after the body in each round."""
+    key, outputs = (node, frame.path), frame.survey.outputs[node]
+
+    def one_round() -> None:
+        begin(key)
+        frame.flow.enclose((key, tree.Continue), outputs, lambda: run(frame, node.body))
+        end()
+
+    frame.loops.append(key)
+    frame.flow.loop(key, outputs, one_round, counter=node)
+    frame.loops.pop()
+
+
+def _while(frame: Frame, node: tree.While) -> None:
+    _loop(frame, node, lambda key: frame.flow.jump_unless(expressions.scalar(frame, node.condition), key))
+
+
+def _for(frame: Frame, node: tree.For) -> None:
+    flow = frame.flow
+    start, stop = expressions.scalar(frame, node.start), expressions.scalar(frame, node.stop)
+    # The counter is apart from the variable, which the body may assign.
+    flow.state.variables[node] = (start,)
+    flow.state.variables.setdefault(node.variable, (start,))
+
+    def begin(key: object) -> None:
+        (counter,) = flow.state.variables[node]
+        flow.jump_unless(frame.apply(p.less, counter, stop), key)
+        expressions.write(frame, node.variable, (counter,))
+
+    def end() -> None:
+        (counter,) = flow.state.variables.get(node, (start,))
+        flow.state.variables[node] = (frame.apply(p.add, counter, constant(start.type, 1)),)
+
+    _loop(frame, node, begin, end)
+
+
+def _return(frame: Frame, node: tree.Return) -> None:
+    function = frame.calls[-1]
+    if node.value and is_large(node.value.type):
+        expressions.put(frame, calls.large_result(frame, function), node.value)
+    elif node.value:
+        value = expressions.evaluate(frame, node.value)
+        frame.flow.state.variables[function] = value
+    frame.flow.jump(function)
+
+
+def _barrier(frame: Frame, node: tree.Barrier) -> None:
+    """Suspends this gang's coroutine. The workgroup's other gangs get here before it is resumed."""
+    gang = frame.gang
+    frame.flow.require_lanes()
+    state = gang.intrinsic("coro.suspend", "i8", ("token", "none"), ("i1", "false"))
+    resumed = gang.new_block()
+    gang.close(f"switch i8 {state}, label %suspended [i8 0, label %{resumed.label}]")
+    gang.block = resumed
+
+
+def _print(frame: Frame, node: tree.Print) -> None:
+    reports.print_values(frame, node.site, expressions.evaluate_all(frame, node.values))
+
+
+def _fail(frame: Frame, node: tree.Fail) -> None:
+    frame.flow.require_lanes()
+    values = expressions.evaluate_all(frame, node.values)
+    reports.fail(frame, node.site, frame.mask, values)
+    frame.flow.stop()
+
+
+_HANDLERS: dict[type, Callable[[Frame, Any], None]] = {
+    tree.Assign: _assign,
+    tree.Invoke: _invoke,
+    tree.Atomic: _atomic,
+    tree.If: _if,
+    tree.While: _while,
+    tree.For: _for,
+    tree.Break: lambda frame, node: frame.flow.jump(frame.loops[-1]),
+    tree.Continue: lambda frame, node: frame.flow.jump((frame.loops[-1], tree.Continue)),
+    tree.Return: _return,
+    tree.Barrier: _barrier,
+    tree.Print: _print,
+    tree.Fail: _fail,
+    tree.Pass: lambda frame, node: None,
+}

@@ -1,0 +1,59 @@
+"""Turns LLVM IR into functions that Python can call, through the disk cache."""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from gust import _cache
+from gust._errors import DeviceError
+from gust_cpu.target import Target
+
+llvm.initialize_native_target()
+llvm.initialize_native_asmprinter()
+llvm.initialize_native_asmparser()
+
+
+class Code:
+    """Loaded machine code. It is unloaded when this object goes, so keep it for as long as its functions."""
+
+    def __init__(self, name: str, text: str, target: Target) -> None:
+        triple, version = llvm.get_process_triple(), str(llvm.llvm_version_info)
+        key = _cache.key(text, triple, version, target.cpu, target.features)
+        machine = llvm.Target.from_triple(triple).create_target_machine(
+            cpu=target.cpu, features=target.features, opt=2, jit=True
+        )
+        cached = _cache.load("cpu", key)
+        self.was_cached = cached is not None
+        data = cached or _compile(name, text, machine)
+        if not cached:
+            _cache.store("cpu", key, data)
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(data))
+        self._engine.finalize_object()
+
+    def address(self, name: str) -> int:
+        return int(self._engine.get_function_address(name))
+
+    def function(self, name: str, *parameters: Any) -> Callable[..., int]:
+        """A function that returns an i64. The GIL is released while it runs."""
+        return ctypes.CFUNCTYPE(ctypes.c_int64, *parameters)(self.address(name))
+
+
+def _compile(name: str, text: str, machine: Any) -> bytes:
+    with llvm.create_context() as context:
+        try:
+            module = llvm.parse_assembly(text, context)
+            module.verify()
+        except RuntimeError as error:
+            path = _cache.keep_for_report(name, "ll", text)
+            raise DeviceError(f"LLVM refused {name}, which is a bug in GUST (see {path}):\n{error}") from None
+        with module:
+            module.triple, module.data_layout = machine.triple, str(machine.target_data)
+            # The code is already made of vectors.
+            options = llvm.create_pipeline_tuning_options(speed_level=2)
+            options.loop_vectorization = options.loop_interleaving = options.slp_vectorization = False
+            passes = llvm.create_pass_builder(machine, options)
+            passes.getModulePassManager().run(module, passes)
+            return bytes(machine.emit_object(module))

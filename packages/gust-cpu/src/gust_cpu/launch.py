@@ -1,0 +1,185 @@
+"""Runs a compiled kernel: at once if the dispatch is small, and otherwise in chunks that threads share."""
+
+import ctypes
+import math
+import struct
+from collections.abc import Callable
+from ctypes import addressof, c_char_p, c_int64, c_void_p, py_object
+from time import perf_counter
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gust import _reports
+from gust._errors import OutOfMemoryError
+from gust_cpu import ordering
+from gust_cpu.emit.atomics import identity
+from gust_cpu.emit.frame import Sharing
+from gust_cpu.emit.program import ALIGNMENT, Program
+from gust_cpu.jit import Code
+from gust_cpu.pool import Job, Pool
+from gust_macros.convention import REPORT_WORDS
+from gust_macros.layout import round_up
+from gust_macros.tree import Hole, Kernel, Site
+from gust_macros.types import Scalar, leaves
+
+Arrays: TypeAlias = tuple[NDArray[Any], ...]
+
+# A dispatch of up to this many operations takes some microseconds, and is one native call.
+_SMALL = 1 << 21
+# In seconds: the work that is worth waking helpers for, the least that a chunk should take, and the time
+# after which the calling thread comes back to Python, where it sees Ctrl-C.
+_WORTH_SHARING, _CHUNK, _SLICE = 40e-6, 15e-6, 2e-3
+# Work may be very uneven, so chunks stay this short, and a thread gets at least this many of them.
+_LONGEST_CHUNK, _CHUNKS_A_THREAD = 1 << 14, 16
+_MERGES: dict[str, Callable[..., object]] = {
+    "add": lambda total, part: np.add(total, part, out=total),
+    "min": lambda total, part: np.copyto(total, part, where=part < total),
+    "max": lambda total, part: np.copyto(total, part, where=part > total),
+    "and": lambda total, part: np.bitwise_and(total, part, out=total),
+    "or": lambda total, part: np.bitwise_or(total, part, out=total),
+    "xor": lambda total, part: np.bitwise_xor(total, part, out=total),
+}
+
+
+def aligned(size: int, alignment: int) -> NDArray[np.uint8]:
+    try:
+        room = np.empty(size + alignment, np.uint8)
+    except (MemoryError, ValueError):
+        raise OutOfMemoryError(f"the CPU device could not allocate {size:,} bytes") from None
+    start = -_address(room) % alignment
+    return room[start : start + size]
+
+
+def _address(array: NDArray[Any]) -> int:
+    return addressof(ctypes.c_char.from_buffer(array.data))
+
+
+def _record_format(site: Site) -> struct.Struct:
+    holes = (part for part in site.parts if isinstance(part, Hole))
+    return struct.Struct("<I3i" + "".join(leaf.code for hole in holes for leaf in leaves(hole.type)))
+
+
+class Launcher:
+    def __init__(self, kernel: Kernel, program: Program, code: Code, pool: Callable[[], Pool]) -> None:
+        self._program, self._code, self._pool = program, code, pool
+        self._run = code.function(
+            "run", py_object, c_char_p, c_void_p, c_void_p, c_int64, c_void_p, c_int64, c_int64
+        )
+        self._run_address = code.address("run")
+        self._writes = tuple(buffer in kernel.entry.effects.writes for buffer in kernel.buffers)
+        self._prints, self._grouped = kernel.entry.effects.prints, program.group != (1, 1, 1)
+        self._formats = [_record_format(site) for site in program.sites]
+        self._record_bytes = round_up(max((layout.size for layout in self._formats), default=4), 64)
+        self._record = ctypes.c_char * self._record_bytes
+        self._small = max(1, int(_SMALL / program.weight))
+        self._reductions = [
+            (kernel.buffers.index(buffer), buffer.element, operation)
+            for buffer, operation in program.reductions.items()
+            if isinstance(buffer.element, Scalar)
+        ]
+        self._scratch = program.scratch
+        if program.coroutines:
+            frame_bytes = code.function("frame_bytes", py_object, c_char_p)
+            frame = frame_bytes((np.empty(0),) * len(kernel.buffers), bytes(program.block_bytes))
+            self._scratch = round_up(self._scratch + program.coroutines * frame, ALIGNMENT)
+        self._plain = not (self._scratch or self._prints)
+        # The seconds that one thread took for a unit of the last dispatch.
+        self._pace = math.inf
+
+    def __call__(
+        self, extent: tuple[int, int, int], arrays: Arrays, sizes: tuple[int, ...], block: bytes
+    ) -> None:
+        x, y, z = extent
+        if self._grouped:
+            x, y, z = (-(-n // size) for n, size in zip(extent, self._program.group, strict=True))
+        units = x * y * z
+        if units <= self._small and self._plain:
+            ordering.run(arrays, self._writes, self._at_once, units, arrays, block)
+        else:
+            ordering.run(arrays, self._writes, self._in_chunks, units, arrays, sizes, block)
+
+    def _at_once(self, units: int, arrays: Arrays, block: bytes) -> None:
+        record = self._record()
+        if self._run(arrays, block, record, None, Sharing.ALL, None, 0, units):
+            self._raise_first(record.raw)
+
+    def _in_chunks(self, units: int, arrays: Arrays, sizes: tuple[int, ...], block: bytes) -> None:
+        pool = self._pool()
+        threads = 1 if units <= self._small else min(pool.threads, units)
+        records = ctypes.create_string_buffer(threads * self._record_bytes)
+        data = ctypes.create_string_buffer(block)
+        buffers = (c_void_p * threads)(*[id(arrays)] * threads)
+        job = Job(0, units, 0, self._run_address, addressof(buffers), addressof(data), addressof(records))
+        job.record_bytes, job.sharing, job.scratch_bytes = self._record_bytes, Sharing.ALL, self._scratch
+        if self._scratch:
+            scratch = aligned(threads * self._scratch, ALIGNMENT)
+            job.scratch = _address(scratch)
+        if self._prints:
+            report = np.zeros(REPORT_WORDS, np.uint32)
+            job.report = _address(report)
+        copies: list[Arrays] = []
+
+        def share() -> bool:
+            # A private copy of a reduction's buffer spares the bus locks, if merging it costs less.
+            private = sum(sizes[index] for index, _, _ in self._reductions) * threads
+            if not copies and 0 < private <= 16 * units * math.prod(self._program.group):
+                copies.extend(self._with_private_copies(arrays, sizes) for _ in range(threads - 1))
+                buffers[1:] = list(map(id, copies))
+            job.sharing = Sharing.REDUCTIONS if copies else Sharing.NONE
+            return pool.invite(job, threads - 1)
+
+        try:
+            self._work(pool, job, threads, share)
+        finally:
+            pool.dismiss(job)
+        for copy in copies:
+            for index, of, operation in self._reductions:
+                with np.errstate(all="ignore"):
+                    _MERGES[operation](np.ndarray(copy[index].shape, of.code, arrays[index]), copy[index])
+        if self._prints:
+            _reports.decode(self._program.sites, report)
+        self._raise_first(records.raw)
+
+    def _work(self, pool: Pool, job: Job, threads: int, share: Callable[[], bool]) -> None:
+        """The calling thread's part. It times its own chunks, to size them and to see if help is worth it."""
+        granule, total, address = self._program.granule, job.total, addressof(job)
+        if total < granule * threads and total * self._pace > _WORTH_SHARING:
+            granule = -(-total // threads)
+        longest = max(self._small, _LONGEST_CHUNK // math.prod(self._program.group))
+        longest = round_up(min(longest, -(-total // (threads * _CHUNKS_A_THREAD))), granule)
+        chunk = job.chunk = min(round_up(self._small, granule), longest) if total > self._small else total
+        alone, wanted, rounds = True, threads > 1 and total * self._pace > _WORTH_SHARING, 1
+        start = now = perf_counter()
+        while True:
+            if wanted and alone:
+                alone = not share()
+                now = perf_counter()
+            more = pool.work(address, 0, rounds)
+            before, now = now, perf_counter()
+            if not more:
+                break
+            wanted = threads > 1 and now - start > _WORTH_SHARING
+            if now - before < _CHUNK * rounds and chunk < longest:
+                chunk = job.chunk = min(4 * chunk, longest)
+            else:
+                rounds = min(4 * rounds, _CHUNKS_A_THREAD) if now - before < _SLICE / 4 else 1
+        self._pace = (now - start) * (1 if alone else threads) / total
+
+    def _with_private_copies(self, arrays: Arrays, sizes: tuple[int, ...]) -> Arrays:
+        own = list(arrays)
+        for index, of, operation in self._reductions:
+            own[index] = aligned(sizes[index], 128).view(of.code)
+            own[index].fill(identity(operation, of))
+        return tuple(own)
+
+    def _raise_first(self, records: bytes) -> None:
+        """Of the threads' failures, if there are any, raises that of the earliest invocation."""
+        failures = []
+        for start in range(0, len(records), self._record_bytes):
+            if number := int.from_bytes(records[start : start + 4], "little"):
+                failures.append(self._formats[number - 1].unpack_from(records, start))
+        if failures:
+            number, x, y, z, *values = min(failures, key=lambda record: record[3:0:-1])
+            raise _reports.failure(self._program.sites[number - 1], values, (x, y, z))
