@@ -1,0 +1,73 @@
+"""Declares a builtin in one place: its bodies for the devices, its host form and its other spellings."""
+
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gust._library.host import call_by_annotations, call_elementwise
+from gust_macros.declarations import Builtin
+from gust_macros.primitives import Primitive
+
+C = TypeVar("C", bound=Callable[..., Any])
+
+# Every builtin that a user can reach, with the foreign callables that mean it.
+DECLARED: dict[Callable[..., Any], tuple[object, ...]] = {}
+
+
+def _publish(function: Any, builtin: Builtin, spellings: Iterable[object]) -> Any:
+    function.__gust__ = builtin
+    function.__name__ = function.__qualname__ = builtin.name
+    function.__module__ = "gust"
+    DECLARED[function] = tuple(spellings)
+    return function
+
+
+def elementwise(
+    name: str,
+    *bodies: Primitive | Callable[..., Any],
+    host: Callable[..., Any],
+    spellings: Iterable[object] = (),
+    slang: str | None = None,
+    wrapping: bool = False,
+    asserts: bool = False,
+) -> Any:
+    """A builtin on scalars, and on each component of vectors.
+
+    With `wrapping`, even plain Python integers give a 32-bit result on the host. With `asserts`, the twin runs
+    the body and not `host`, so that it reports the body's `assert` as the other devices do.
+    """
+    builtin = Builtin(name, bodies, host=None if asserts else host, slang=slang)
+    return _publish(lambda *arguments: call_elementwise(builtin, host, arguments, wrapping), builtin, spellings)
+
+
+def total(function: Callable[..., float], ufunc: np.ufunc) -> Callable[..., float]:
+    """A function of `math`, with NumPy's infinity or NaN wherever it would raise."""
+
+    def host(*arguments: float) -> float:
+        try:
+            return function(*arguments)
+        except (ValueError, OverflowError):
+            with np.errstate(all="ignore"):
+                return float(ufunc(*arguments))
+
+    return host
+
+
+def real(name: str, body: Callable[..., Any], function: Callable[..., Any], *ufuncs: np.ufunc) -> Any:
+    """An elementwise builtin that `math` and NumPy have too."""
+    return elementwise(name, body, host=total(function, ufuncs[0]), spellings=(function, *ufuncs))
+
+
+def overloaded(name: str, *bodies: Callable[..., Any], spellings: Iterable[object] = ()) -> Any:
+    """A builtin on whole values. On the host, its bodies run as Python."""
+    builtin = Builtin(name, bodies, elementwise=False)
+    return _publish(lambda *arguments: call_by_annotations(builtin, arguments), builtin, spellings)
+
+
+def shared(body: C, slang: str | None = None) -> C:
+    """A private building block that bodies in other modules may call. `slang` replaces it on a GPU."""
+    block: Any = wraps(body)(lambda *arguments: body(*arguments))
+    block.__gust__ = Builtin(body.__name__.lstrip("_"), (body,), elementwise=False, slang=slang)
+    return block  # type: ignore[no-any-return]

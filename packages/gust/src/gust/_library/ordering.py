@@ -1,0 +1,129 @@
+"""Builtins that choose between values, and blends.
+
+A driver turns `b if b < a else a` into its own minimum, which treats NaN differently. `keep` stops it.
+"""
+
+import math
+from typing import TypeVar
+
+import numpy as np
+
+from gust._library.declare import elementwise
+from gust._library.floats import isnan
+from gust._library.signatures import Float1, Float2, Float3, Number1, Number2, Number3
+from gust._types import f32, i32, u32
+from gust_macros import primitives as p
+
+Number = TypeVar("Number", f32, i32, u32)
+
+
+def _min(a: f32, b: f32) -> f32:
+    return p.keep(b) if b < a else a
+
+
+def _max(a: f32, b: f32) -> f32:
+    return p.keep(b) if b > a else a
+
+
+def _minimum(a: f32, b: f32) -> f32:
+    return p.keep(b) if (b < a) | isnan(b) else a
+
+
+def _maximum(a: f32, b: f32) -> f32:
+    return p.keep(b) if (b > a) | isnan(b) else a
+
+
+def _fmin(a: f32, b: f32) -> f32:
+    return b if (b < a) | isnan(a) else a
+
+
+def _fmax(a: f32, b: f32) -> f32:
+    return b if (b > a) | isnan(a) else a
+
+
+def _host_minimum(a: float, b: float) -> float:
+    return b if b < a or math.isnan(b) else a
+
+
+def _host_maximum(a: float, b: float) -> float:
+    return b if b > a or math.isnan(b) else a
+
+
+def _host_fmin(a: float, b: float) -> float:
+    return b if b < a or math.isnan(a) else a
+
+
+def _host_fmax(a: float, b: float) -> float:
+    return b if b > a or math.isnan(a) else a
+
+
+elementwise("min", _min, p.minimum, host=min, spellings=[min])
+elementwise("max", _max, p.maximum, host=max, spellings=[max])
+minimum: Number2 = elementwise("minimum", _minimum, p.minimum, host=_host_minimum, spellings=[np.minimum])
+maximum: Number2 = elementwise("maximum", _maximum, p.maximum, host=_host_maximum, spellings=[np.maximum])
+fmin: Number2 = elementwise("fmin", _fmin, p.minimum, host=_host_fmin, spellings=[np.fmin])
+fmax: Number2 = elementwise("fmax", _fmax, p.maximum, host=_host_fmax, spellings=[np.fmax])
+
+
+def _clamp(x: Number, low: Number, high: Number) -> Number:
+    return minimum(maximum(x, low), high)
+
+
+def _host_clamp(x: float, low: float, high: float) -> float:
+    return _host_minimum(_host_maximum(x, low), high)
+
+
+def _saturate(x: f32) -> f32:
+    return _min(_max(x, 0.0), 1.0)
+
+
+def _step(edge: f32, x: f32) -> f32:
+    return 1.0 if x >= edge else 0.0
+
+
+def _smoothstep(low: f32, high: f32, x: f32) -> f32:
+    t = _saturate((x - low) / (high - low))
+    return t * t * (3.0 - 2.0 * t)
+
+
+def _host_smoothstep(low: float, high: float, x: float) -> float:
+    t = _host_clamp(p.divide(x - low, high - low), 0.0, 1.0)
+    return t * t * (3.0 - 2.0 * t)
+
+
+def _lerp(a: f32, b: f32, t: f32) -> f32:
+    # Unlike `a + (b - a) * t`, this gives exactly `b` at t = 1.
+    return p.fma(t, b, p.keep(p.fma(-t, a, a)))
+
+
+clamp: Number3 = elementwise("clamp", _clamp, host=_host_clamp, spellings=[np.clip])
+saturate: Float1 = elementwise("saturate", _saturate, host=lambda x: _host_clamp(x, 0.0, 1.0))
+step: Float2 = elementwise("step", _step, host=lambda edge, x: float(x >= edge))
+smoothstep: Float3 = elementwise("smoothstep", _smoothstep, host=_host_smoothstep)
+lerp: Float3 = elementwise("lerp", _lerp, host=lambda a, b, t: t * b + (a - t * a))
+
+
+def _abs_unsigned(x: u32) -> u32:
+    return x
+
+
+def _sign_float(x: f32) -> f32:
+    return 1.0 if x > 0.0 else -1.0 if x < 0.0 else p.absolute(x)
+
+
+def _sign_signed(x: i32) -> i32:
+    return p.minimum(p.maximum(x, -1), 1)
+
+
+def _sign_unsigned(x: u32) -> u32:
+    return p.minimum(x, 1)
+
+
+def _host_sign(x: float) -> float:
+    return type(x)((x > 0) - (x < 0)) if x == x else x
+
+
+elementwise("abs", p.absolute, _abs_unsigned, host=abs, spellings=[abs, np.abs])
+sign: Number1 = elementwise(
+    "sign", _sign_float, _sign_signed, _sign_unsigned, host=_host_sign, spellings=[np.sign]
+)

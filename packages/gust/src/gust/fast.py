@@ -1,0 +1,40 @@
+"""The GPU's raw instructions, for kernels that would trade accuracy for speed.
+
+They have only the bounds that Vulkan promises, and give any value for infinities, NaN and arguments outside
+their domain. The CPU target and the twin have no such instructions, and compute the accurate function.
+"""
+
+from typing import Any
+
+from gust import _library
+from gust._library.declare import elementwise
+from gust._library.powers import float_pow
+from gust._library.signatures import Float1, Float2
+from gust._types import f32
+from gust_macros import primitives
+
+__all__ = ["sin", "cos", "tan", "tanh", "exp", "exp2", "log", "log2", "pow", "divide", "sqrt", "rsqrt"]
+
+
+def _raw(name: str, accurate: Any, slang: str) -> Any:
+    builtin = accurate.__gust__
+    return elementwise(f"fast_{name}", *builtin.bodies, host=builtin.host, slang=slang)
+
+
+def _divide(a: f32, b: f32) -> f32:
+    return a / b
+
+
+sin: Float1 = _raw("sin", _library.sin, "sin({0})")
+cos: Float1 = _raw("cos", _library.cos, "cos({0})")
+tan: Float1 = _raw("tan", _library.tan, "tan({0})")
+tanh: Float1 = _raw("tanh", _library.tanh, "tanh({0})")
+exp: Float1 = _raw("exp", _library.exp, "exp({0})")
+exp2: Float1 = _raw("exp2", _library.exp2, "exp2({0})")
+log: Float1 = _raw("log", _library.log, "log({0})")
+log2: Float1 = _raw("log2", _library.log2, "log2({0})")
+pow: Float2 = _raw("pow", float_pow, "pow({0}, {1})")
+divide: Float2 = elementwise("fast_divide", _divide, host=primitives.divide.host, slang="({0} / {1})")
+# The default roots are already the raw instructions.
+sqrt: Float1 = _library.sqrt
+rsqrt: Float1 = _library.rsqrt
