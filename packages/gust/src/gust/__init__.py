@@ -1,6 +1,6 @@
 """GUST: typed Python functions that run on a GPU, as vector code on a CPU, or under a debugger."""
 
-from gust import _types
+from gust import _library, _types, fast
 from gust._calls.arguments import Independent
 from gust._calls.call import Call
 from gust._calls.kernel import Kernel, kernel
@@ -22,6 +22,7 @@ from gust._errors import (
     NoAdapterError,
     OutOfMemoryError,
 )
+from gust._library import *  # noqa: F403
 from gust._types import *  # noqa: F403
 from gust_macros.errors import CompileError, GustError
 from gust_macros.version import __version__
@@ -42,6 +43,7 @@ __all__ = [
     "open_device",
     "default_device",
     "use",
+    "fast",
     "GustError",
     "CompileError",
     "ArgumentError",
@@ -60,3 +62,4 @@ for _name in __all__:
         globals()[_name].__module__ = __name__
 
 __all__ += _types.__all__
+__all__ += _library.__all__

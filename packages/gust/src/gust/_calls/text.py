@@ -1,6 +1,5 @@
 """`gust.from_source`."""
 
-import hashlib
 import linecache
 import sys
 import textwrap
@@ -14,6 +13,8 @@ def from_source(text: str) -> ModuleType:
 
     The text is executed as `exec` would, so it must be trusted. It needs its own imports.
     """
+    import hashlib  # It loads OpenSSL, which `import gust` need not wait for.
+
     if not isinstance(text, str):
         raise ArgumentError(f"from_source takes the text of a module, not {type(text).__name__}")
     text = textwrap.dedent(text.replace("\r\n", "\n").replace("\r", "\n"))
