@@ -54,6 +54,6 @@ define i64 @frame_bytes(ptr %buffers, ptr %block) $attributes {
 }
 
 declare ptr @llvm.coro.begin(token, ptr)
-declare i1 @llvm.coro.end(ptr, i1, token)
+declare void @llvm.coro.end(ptr, i1, token)
 declare i1 @llvm.coro.done(ptr)
 declare void @llvm.coro.resume(ptr)

@@ -184,7 +184,9 @@ def _begin_coroutine(gang: Gang) -> None:
     token = gang.once(
         "token", lambda: gang.intrinsic("coro.id", "token", ("i32", "0"), nothing, nothing, nothing)
     )
-    size = gang.intrinsic("coro.size.i64", "i64")
+    slack = gang.emit(f"sub i64 {gang.intrinsic('coro.align.i64', 'i64')}, 1")
+    padded = gang.emit(f"add i64 {gang.intrinsic('coro.size.i64', 'i64')}, {slack}")
+    size = gang.emit(f"and i64 {padded}, {gang.emit(f'xor i64 {slack}, -1')}")
     _, start = gang.fork(gang.emit("icmp eq ptr %frames, null"))
     gang.close(f"ret ptr {gang.emit(f'inttoptr i64 {size} to ptr')}")
     gang.block = start
@@ -198,5 +200,5 @@ def _end_coroutine(gang: Gang) -> None:
     suspended = Block("suspended")
     gang.go(suspended)
     gang.resume(suspended)
-    gang.do("call i1 @llvm.coro.end(ptr %handle, i1 false, token none)")
+    gang.do("call void @llvm.coro.end(ptr %handle, i1 false, token none)")
     gang.close("ret ptr %handle")
