@@ -8,7 +8,7 @@ from gust._library.declare import DECLARED
 from gust_macros.declarations import Library
 from gust_macros.types import BOOL, F32, I32, U32
 
-_TYPES = {np.float32: F32, np.int32: I32, np.uint32: U32, np.bool_: BOOL}
+_TYPES: dict[object, object] = {np.float32: F32, np.int32: I32, np.uint32: U32, np.bool_: BOOL}
 
 
 @cache

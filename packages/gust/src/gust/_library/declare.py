@@ -1,7 +1,7 @@
 """Declares a builtin in one place: its bodies for the devices, its host form and its other spellings."""
 
 from collections.abc import Callable, Iterable
-from functools import wraps
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -68,6 +68,6 @@ def overloaded(name: str, *bodies: Callable[..., Any], spellings: Iterable[objec
 
 def shared(body: C, slang: str | None = None) -> C:
     """A private building block that bodies in other modules may call. `slang` replaces it on a GPU."""
-    block: Any = wraps(body)(lambda *arguments: body(*arguments))
+    block: Any = partial(body)
     block.__gust__ = Builtin(body.__name__.lstrip("_"), (body,), elementwise=False, slang=slang)
     return block  # type: ignore[no-any-return]

@@ -8,13 +8,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from gust._library.declare import elementwise
+from gust._library.declare import elementwise, overloaded
 from gust._library.floats import isnan
 from gust._library.signatures import Float1, Float2, Float3, Number1, Number2, Number3
-from gust._types import f32, i32, u32
+from gust._types import IVec2, IVec3, IVec4, UVec2, UVec3, UVec4, Vec2, Vec3, Vec4, f32, i32, u32
 from gust_macros import primitives as p
 
 Number = TypeVar("Number", f32, i32, u32)
+Choice = TypeVar("Choice", bool, i32, u32, f32, Vec2, Vec3, Vec4, IVec2, IVec3, IVec4, UVec2, UVec3, UVec4)
 
 
 def _min(a: f32, b: f32) -> f32:
@@ -63,6 +64,13 @@ minimum: Number2 = elementwise("minimum", _minimum, p.minimum, host=_host_minimu
 maximum: Number2 = elementwise("maximum", _maximum, p.maximum, host=_host_maximum, spellings=[np.maximum])
 fmin: Number2 = elementwise("fmin", _fmin, p.minimum, host=_host_fmin, spellings=[np.fmin])
 fmax: Number2 = elementwise("fmax", _fmax, p.maximum, host=_host_fmax, spellings=[np.fmax])
+
+
+def _where(condition: bool, a: Choice, b: Choice) -> Choice:
+    return a if condition else b
+
+
+overloaded("where", _where, spellings=[np.where])
 
 
 def _clamp(x: Number, low: Number, high: Number) -> Number:

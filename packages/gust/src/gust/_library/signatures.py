@@ -21,14 +21,14 @@ class Float1(Protocol):
 
 class Float2(Protocol):
     @overload
-    def __call__(self, a: float, b: float, /) -> float: ...
+    def __call__(self, a: float, b: float, /) -> float: ...  # type: ignore[overload-overlap]
     @overload
     def __call__(self, a: Floats | float, b: Floats | float, /) -> Floats: ...
 
 
 class Float3(Protocol):
     @overload
-    def __call__(self, a: float, b: float, c: float, /) -> float: ...
+    def __call__(self, a: float, b: float, c: float, /) -> float: ...  # type: ignore[overload-overlap]
     @overload
     def __call__(self, a: Floats | float, b: Floats | float, c: Floats | float, /) -> Floats: ...
 
@@ -54,7 +54,7 @@ class Number2(Protocol):
     @overload
     def __call__(self, a: Integers | int, b: Integers | int, /) -> Integers: ...
     @overload
-    def __call__(self, a: float, b: float, /) -> float: ...
+    def __call__(self, a: float, b: float, /) -> float: ...  # type: ignore[overload-overlap]
     @overload
     def __call__(self, a: Floats | float, b: Floats | float, /) -> Floats: ...
 
@@ -63,6 +63,6 @@ class Number3(Protocol):
     @overload
     def __call__(self, a: Integers | int, b: Integers | int, c: Integers | int, /) -> Integers: ...
     @overload
-    def __call__(self, a: float, b: float, c: float, /) -> float: ...
+    def __call__(self, a: float, b: float, c: float, /) -> float: ...  # type: ignore[overload-overlap]
     @overload
     def __call__(self, a: Floats | float, b: Floats | float, c: Floats | float, /) -> Floats: ...
