@@ -163,8 +163,12 @@ class Launcher:
             wanted = threads > 1 and now - start > _WORTH_SHARING
             if now - before < _CHUNK * rounds and chunk < longest:
                 chunk = job.chunk = min(4 * chunk, longest)
+            elif now - before < _SLICE:
+                rounds = min(2 * rounds, _CHUNKS_A_THREAD)
+            elif rounds > 1:
+                rounds = 1
             else:
-                rounds = min(4 * rounds, _CHUNKS_A_THREAD) if now - before < _SLICE / 4 else 1
+                chunk = job.chunk = round_up(-(-chunk // 4), granule)
         self._pace = (now - start) * (1 if alone else threads) / total
 
     def _with_private_copies(self, arrays: Arrays, sizes: tuple[int, ...]) -> Arrays:

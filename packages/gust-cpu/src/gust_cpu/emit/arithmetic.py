@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from gust_cpu.emit.ir import Gang, Value, constant, wrap
+from gust_cpu.emit.gang import Gang
+from gust_cpu.emit.ir import Value, constant, wrap
 from gust_macros import primitives as p
 from gust_macros.primitives import Primitive
 from gust_macros.types import BOOL, Scalar

@@ -1,12 +1,14 @@
 """Atomics. Lanes take turns, so those that collide see each other's updates."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from gust_cpu.emit import memory
 from gust_cpu.emit.arithmetic import bitcast
 from gust_cpu.emit.frame import Address, Frame, Sharing
-from gust_cpu.emit.ir import Gang, Leaves, Value, constant, stored_type, vector_of
+from gust_cpu.emit.gang import Gang
+from gust_cpu.emit.ir import EACH, Leaves, Value, constant, stored_type
 from gust_macros import primitives as p
 from gust_macros.tree import Atomic, Buffer
 from gust_macros.types import Scalar
@@ -61,19 +63,30 @@ def _together(
     operation = "add" if node.operation == "sub" else node.operation
     nothing = constant(operand.type, identity(operation, operand.type))
     own = gang.select(frame.mask, operand, nothing)
-    total, distance = _combine(frame, operation, nothing, own), 1
-    kind, fill = gang.wide(stored_type(operand.type)), gang.vector(nothing)
-    while distance < gang.width:
-        order = vector_of("i32", range(gang.width - distance, 2 * gang.width - distance))
-        moved = gang.emit(
-            f"shufflevector {kind} {fill}, {kind} {gang.vector(total)}, {gang.wide('i32')} {order}"
-        )
-        total, distance = _combine(frame, operation, Value(operand.type, moved, None), total), 2 * distance
-    place = memory.pointer(gang, address, address.index.text, address.offset)
-    old = update(place, (gang.lane(total, str(gang.width - 1)),))
+    # This also turns a NaN into the identity of a minimum or a maximum.
+    own = Value(operand.type, gang.vector(_combine(frame, operation, nothing, own)), None)
+    registers = [own._replace(text=text) for text in gang.each(own.text)]
+    if not node.target:
+        registers = [reduce(lambda a, b: _combine(frame, operation, a, b), registers)]
+    kind, total, sums = gang.type_of(own), nothing, []
+    for register in registers:
+        sums.append(_combine(frame, operation, total, _scan(frame, operation, register, nothing)))
+        total = Value(own.type, gang.emit(f"extractelement {kind} {sums[-1].text}, i32 {gang.lanes - 1}"))
+    old = update(memory.pointer(gang, address, address.index.text, address.offset), (total,))
     if not node.target:
         return ()
-    return (_combine(frame, node.operation, old, frame.apply(p.subtract, total, own)),)
+    through = gang.assemble(own, lambda k: f"bitcast {kind} {sums[k].text} to {kind}")
+    return (_combine(frame, node.operation, old, frame.apply(p.subtract, through, own)),)
+
+
+def _scan(frame: Frame, operation: str, register: Value, nothing: Value) -> Value:
+    """Combines each lane of one register with all the lanes before it."""
+    gang, lanes = frame.gang, frame.gang.lanes
+    for step in range(lanes.bit_length() - 1):
+        order = range(lanes - (1 << step), 2 * lanes - (1 << step))
+        moved = gang.shuffle(gang.type_of(register), gang.vector(nothing), register.text, order)
+        register = _combine(frame, operation, register._replace(text=moved), register)
+    return register
 
 
 def _in_turn(
@@ -93,13 +106,17 @@ def _in_turn(
             )
 
     gang.each_lane(frame.mask, one)
-    return (Value(of, gang.emit(f"load {gang.wide(kind)}, ptr {results}, align 64"), None),) if results else ()
+    if not results:
+        return ()
+    place = gang.emit(f"getelementptr {gang.wide(kind)}, ptr {results}, i32 {EACH}")
+    return (Value(of, gang.emit(f"load {gang.wide(kind)}, ptr {place}"), None),)
 
 
 def _spill(gang: Gang, value: Value, role: object) -> str:
     kind = gang.wide(stored_type(value.type))
-    slot = gang.once((role, kind), lambda: gang.emit(f"alloca {kind}, align 64"))
-    gang.do(f"store {kind} {gang.vector(value)}, ptr {slot}, align 64")
+    slot = gang.once((role, kind), lambda: gang.emit(f"alloca [{gang.vectors} x {kind}]"))
+    place = gang.emit(f"getelementptr {kind}, ptr {slot}, i32 {EACH}")
+    gang.do(f"store {kind} {gang.vector(value)}, ptr {place}")
     return slot
 
 

@@ -1,11 +1,12 @@
 """Calls of helpers. Most are inlined. The others become functions, one for each pattern of strides."""
 
-from collections.abc import Iterable
+from itertools import count
 
 from gust_cpu.emit import addresses, expressions, memory, reports, statements
 from gust_cpu.emit.flow import Bindings
 from gust_cpu.emit.frame import ATTRIBUTES, CONTEXT, Address, Frame, Routine
-from gust_cpu.emit.ir import TRUE, Gang, Leaves, Value, listed
+from gust_cpu.emit.gang import Gang
+from gust_cpu.emit.ir import TRUE, Leaves, Operand, Value, listed
 from gust_cpu.emit.survey import is_large
 from gust_macros import tree
 from gust_macros.tree import Expr, Function, Variable
@@ -98,38 +99,39 @@ def _call_routine(frame: Frame, function: Function, values: dict[Variable, Leave
     if pattern not in versions:
         versions[pattern] = _define(frame, function, inputs)
     routine = versions[pattern]
-    kind = _struct(gang, _flat(routine.results))
-    packed = gang.emit(
-        f"call fastcc {kind} {routine.name}({CONTEXT}, {listed(map(gang.operand, _flat(inputs)))})"
-    )
+    kind = _struct(gang, routine.results)
+    packed = gang.emit(f"call fastcc {kind} {routine.name}({CONTEXT}, {listed(_registers(gang, inputs))})")
     if routine.can_fail:
         good, gang.block = gang.fork(reports.is_unharmed(gang), likely=True)
         reports.propagate(frame)
         gang.block = good
-    fields = (gang.emit(f"extractvalue {kind} {packed}, {k}") for k, _ in enumerate(_flat(routine.results)))
+    fields = count()
     return {
-        k: tuple(leaf._replace(text=next(fields)) for leaf in value) for k, value in routine.results.items()
+        key: tuple(
+            gang.assemble(leaf, lambda _: f"extractvalue {kind} {packed}, {next(fields)}") for leaf in value
+        )
+        for key, value in routine.results.items()
     }
 
 
 def _define(caller: Frame, function: Function, inputs: Bindings) -> Routine:
     module = caller.module
-    gang = Gang(caller.gang.width, module.declarations)
-    own = {key: tuple(leaf._replace(text=gang.name()) for leaf in value) for key, value in inputs.items()}
+    gang = Gang(caller.gang.lanes, caller.gang.vectors, module.declarations)
+    own = {key: tuple(map(gang.fresh, value)) for key, value in inputs.items()}
     mask = TRUE if inputs[None] == (TRUE,) else own[None][0]
     frame = Frame(module, gang, mask, {key: value for key, value in own.items() if isinstance(key, str)})
     frame.path = (tuple(leaf.stride for leaf in _flat(own)),)
     results = inline(
         frame, function, {key: value for key, value in own.items() if isinstance(key, Variable)}, {}
     )
-    kind, packed = _struct(gang, _flat(results)), "zeroinitializer"
-    for k, leaf in enumerate(_flat(results)):
-        packed = gang.emit(f"insertvalue {kind} {packed}, {listed([gang.operand(leaf)])}, {k}")
+    kind, packed = _struct(gang, results), "zeroinitializer"
+    for k, register in enumerate(_registers(gang, results)):
+        packed = gang.emit(f"insertvalue {kind} {packed}, {listed([register])}, {k}")
     gang.close(f"ret {kind} {packed}")
     gang.resume(frame.failed)
     gang.close(f"ret {kind} zeroinitializer")
     name = f"@helper{len(module.definitions)}"
-    parameters = listed(map(gang.operand, _flat(own)))
+    parameters = listed(_registers(gang, own))
     header = f"define internal fastcc {kind} {name}({CONTEXT}, {parameters}) noinline {ATTRIBUTES}"
     module.definitions.append(gang.render(header))
     return Routine(name, results, frame.can_fail)
@@ -139,5 +141,9 @@ def _flat(bindings: Bindings) -> Leaves:
     return tuple(leaf for value in bindings.values() for leaf in value)
 
 
-def _struct(gang: Gang, values: Iterable[Value]) -> str:
-    return "{" + ", ".join(map(gang.type_of, values)) + "}"
+def _registers(gang: Gang, bindings: Bindings) -> list[Operand]:
+    return [register for leaf in _flat(bindings) for register in gang.registers(leaf)]
+
+
+def _struct(gang: Gang, bindings: Bindings) -> str:
+    return "{" + ", ".join(kind for kind, _ in _registers(gang, bindings)) + "}"

@@ -12,7 +12,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
-from gust_cpu.emit.ir import FALSE, Block, Gang, Leaves, Value, common_stride
+from gust_cpu.emit.gang import Gang, common_stride
+from gust_cpu.emit.ir import FALSE, Block, Leaves, Value
 
 Code: TypeAlias = Callable[[], None]
 Bindings: TypeAlias = dict[object, Leaves]
@@ -117,12 +118,15 @@ class Flow:
         else:
             self._take_both_sides(condition, outputs, then, otherwise)
 
-    def loop(self, key: object, outputs: Collection[object], body: Code, counter: object) -> None:
-        """Repeats `body` until every lane has jumped out. `counter` is a variable that dies with the loop."""
+    def loop(self, key: object, outputs: Collection[object], body: Code, counter: object, notes: str) -> None:
+        """Repeats `body` until every lane has jumped out.
+
+        `counter` is a variable that dies with the loop, and `notes` is metadata for its last branch.
+        """
         self.require_lanes()
         names = [*outputs, counter]
         if self.state.reachable:
-            self.enclose(key, outputs, lambda: self._repeat(key, names, body))
+            self.enclose(key, outputs, lambda: self._repeat(key, names, body, notes))
 
     def _take_one_side(self, condition: Value, then: Code, otherwise: Code) -> None:
         gang, scope = self.gang, self._scopes[-1]
@@ -148,7 +152,7 @@ class Flow:
         state.mask = gang.union(first.mask, state.mask)
         self._settle(before, leaky)
 
-    def _repeat(self, key: object, names: list[object], body: Code) -> None:
+    def _repeat(self, key: object, names: list[object], body: Code, notes: str) -> None:
         """Writes the loop with the strides known so far, and again with wider ones until they hold."""
         gang, start, before = self.gang, self.state, self.gang.block
         marks = len(gang.blocks), [len(scope.edges) for scope in self._scopes]
@@ -157,7 +161,7 @@ class Flow:
         _widen(shapes, {name: initial[name] for name in names if name in initial})
         while True:
             head = gang.block = gang.new_block()
-            phis = {name: tuple(v._replace(text=gang.name()) for v in shape) for name, shape in shapes.items()}
+            phis = {name: tuple(map(gang.fresh, shape)) for name, shape in shapes.items()}
             self.state = start.copy()
             self._bind(phis)
             entered = self._bindings(names)
@@ -178,7 +182,7 @@ class Flow:
         for name, results in phis.items():
             self._merge(head, edges, name, results)
         for gang.block, _ in edges:
-            gang.go(head)
+            gang.go(head, notes * (gang.block is not before))
         self.stop()
 
     def _innermost_with_other_lanes(self, scopes: list[_Scope]) -> _Scope | None:

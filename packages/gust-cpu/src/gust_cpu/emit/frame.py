@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from gust_cpu.emit import arithmetic
 from gust_cpu.emit.flow import Flow, LoopShapes
-from gust_cpu.emit.ir import Block, Gang, Leaves, Value, stored_type
+from gust_cpu.emit.gang import Gang
+from gust_cpu.emit.ir import LOOP_METADATA, Block, Leaves, Value, stored_type
 from gust_cpu.emit.survey import Survey
 from gust_cpu.target import Target
 from gust_macros import primitives as p
@@ -105,7 +106,7 @@ class Module:
         return self._tables[table]
 
     def render(self) -> str:
-        return "\n".join([*self.definitions, *self.declarations.values(), ""])
+        return "\n".join([*self.definitions, *self.declarations.values(), LOOP_METADATA, ""])
 
 
 class Frame:

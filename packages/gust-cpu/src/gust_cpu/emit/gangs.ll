@@ -16,5 +16,3 @@ gang:
 done:
   ret i1 %fine
 }
-
-!0 = distinct !{!0, !{!"llvm.loop.unroll.disable"}}

@@ -7,7 +7,8 @@ from gust_cpu.emit import addresses
 from gust_cpu.emit.addresses import WORD
 from gust_cpu.emit.arithmetic import bitcast, convert
 from gust_cpu.emit.frame import Address, Frame
-from gust_cpu.emit.ir import TRUE, Gang, Leaves, Value, constant, stored_type, suffix, vector_of
+from gust_cpu.emit.gang import Gang
+from gust_cpu.emit.ir import EACH, TRUE, Leaves, Value, constant, stored_type, suffix
 from gust_cpu.emit.survey import is_large
 from gust_macros import primitives as p
 from gust_macros.types import U32, Array, Scalar, Struct
@@ -47,7 +48,7 @@ def copy(frame: Frame, target: Address, source: Address | None) -> None:
         def copy_item(k: Value) -> None:
             copy(frame, addresses.item(frame, target, k), source and addresses.item(frame, source, k))
 
-        frame.gang.repeat(str(of.count), copy_item)
+        frame.gang.repeat(of.count, copy_item)
 
 
 def from_stored(frame: Frame, word: Value, of: Scalar) -> Value:
@@ -59,6 +60,14 @@ def from_stored(frame: Frame, word: Value, of: Scalar) -> Value:
 def pointer(gang: Gang, address: Address, index: str, offset: int) -> str:
     start = gang.emit(f"getelementptr i32, ptr {address.base}, i64 {offset}") if offset else address.base
     return gang.emit(f"getelementptr i32, ptr {start}, i32 {index}")
+
+
+def _start(gang: Gang, address: Address, offset: int) -> str:
+    """For an index with a stride, the pointer of each register's first lane."""
+    first, stride = pointer(gang, address, address.index.text, offset), address.index.stride
+    return (
+        gang.emit(f"getelementptr [{stride * gang.lanes} x i32], ptr {first}, i32 {EACH}") if stride else first
+    )
 
 
 def _stored(of: Scalar) -> Scalar:
@@ -99,7 +108,7 @@ def _load(frame: Frame, address: Address) -> Leaves:
     slots = [(_stored(of), offset) for of, offset in addresses.slots(address)]
     if index.stride == 0 or _is_own(address):
         shapes = [Value(of, "", 0 if index.stride == 0 else None) for of, _ in slots]
-        places = [pointer(gang, address, index.text, offset) for _, offset in slots]
+        places = [_start(gang, address, offset) for _, offset in slots]
         return tuple(
             shape._replace(text=gang.emit(f"load {gang.type_of(shape)}, ptr {place}, align 4{address.tag}"))
             for shape, place in zip(shapes, places, strict=True)
@@ -109,7 +118,7 @@ def _load(frame: Frame, address: Address) -> Leaves:
     frame.module.shuffles = True
     indices, mask, values = gang.vector(index), (gang.wide("i1"), gang.vector(frame.mask)), []
     for of, offset in slots:
-        kind, name = gang.wide(stored_type(of)), f"masked.gather.{suffix(of, gang.width)}.v{gang.width}p0"
+        kind, name = gang.wide(stored_type(of)), f"masked.gather.{suffix(of, gang.lanes)}.v{gang.lanes}p0"
         operands = _pointers(gang, address, indices, offset), _ALIGNED, mask, (kind, "zeroinitializer")
         values.append(Value(of, gang.intrinsic(name, kind, *operands, notes=address.tag), None))
     return tuple(values)
@@ -128,16 +137,14 @@ def _store(frame: Frame, address: Address, values: Leaves) -> Leaves:
             kind, text = gang.operand(
                 gang.lane(value, lane) if lane else Value(value.type, gang.vector(value), None)
             )
-            gang.do(
-                f"store {kind} {text}, ptr {pointer(gang, address, index.text, offset)}, align 4{address.tag}"
-            )
+            gang.do(f"store {kind} {text}, ptr {_start(gang, address, offset)}, align 4{address.tag}")
         return ()
     if _is_dense(address):
         return _when_full(frame, lambda mask: _store_dense(frame, address, values, mask))
     frame.module.shuffles = True
     indices, mask = gang.vector(index), (gang.wide("i1"), gang.vector(frame.mask))
     for value, offset in zip(values, offsets, strict=True):
-        name = f"masked.scatter.{suffix(value.type, gang.width)}.v{gang.width}p0"
+        name = f"masked.scatter.{suffix(value.type, gang.lanes)}.v{gang.lanes}p0"
         data = gang.wide(stored_type(value.type)), gang.vector(value)
         gang.intrinsic(
             name, "void", data, _pointers(gang, address, indices, offset), _ALIGNED, mask, notes=address.tag
@@ -159,26 +166,21 @@ def _when_full(frame: Frame, access: Callable[[Value], Leaves]) -> Leaves:
 
 
 class _Run:
-    """The words from the first lane's first leaf on, `stride` for each lane, as one long vector."""
+    """The words of one register's lanes, `stride` for each from its first leaf on, as one long vector."""
 
     def __init__(self, frame: Frame, address: Address, mask: Value) -> None:
         gang, slots = frame.gang, list(addresses.slots(address))
         self.stride = stride = address.index.stride or 1
         self.columns = [offset - slots[0][1] for _, offset in slots]
-        self.count = count = stride * gang.width
+        self.count = count = stride * gang.lanes
         self.scalar = _stored(slots[0][0])
         self.type = f"<{count} x {stored_type(self.scalar)}>"
-        self.pointer = pointer(gang, address, address.index.text, slots[0][1])
+        self.pointer = _start(gang, address, slots[0][1])
         self.mask = None
         frame.module.shuffles |= stride > 1
         if mask != TRUE or len(slots) < stride:
-            lanes = [k // stride if k % stride in self.columns else gang.width for k in range(count)]
-            self.mask = f"<{count} x i1>", _shuffle(gang, gang.wide("i1"), gang.vector(mask), None, lanes)
-
-
-def _shuffle(gang: Gang, kind: str, first: str, second: str | None, order: range | list[int]) -> str:
-    indices = f"<{len(order)} x i32> {vector_of('i32', order)}"
-    return gang.emit(f"shufflevector {kind} {first}, {kind} {second or 'zeroinitializer'}, {indices}")
+            lanes = [k // stride if k % stride in self.columns else gang.lanes for k in range(count)]
+            self.mask = f"<{count} x i1>", gang.shuffle(gang.wide("i1"), gang.vector(mask), None, lanes)
 
 
 def _load_dense(frame: Frame, address: Address, mask: Value) -> Leaves:
@@ -194,7 +196,7 @@ def _load_dense(frame: Frame, address: Address, mask: Value) -> Leaves:
         text = (
             words
             if run.stride == 1
-            else _shuffle(gang, run.type, words, None, range(column, run.count, run.stride))
+            else gang.shuffle(run.type, words, None, range(column, run.count, run.stride))
         )
         values.append(bitcast(gang, Value(run.scalar, text, None), _stored(of)))
     return tuple(values)
@@ -202,17 +204,12 @@ def _load_dense(frame: Frame, address: Address, mask: Value) -> Leaves:
 
 def _store_dense(frame: Frame, address: Address, values: Leaves, mask: Value) -> Leaves:
     gang, run = frame.gang, _Run(frame, address, mask)
-    kind, size = stored_type(run.scalar), gang.width
-    pieces = [gang.vector(bitcast(gang, value, run.scalar)) for value in values]
-    while len(pieces) > 1:
-        pairs = zip(pieces[::2], [*pieces[1::2], None], strict=False)
-        pieces = [_shuffle(gang, f"<{size} x {kind}>", a, b, range(2 * size)) for a, b in pairs]
-        size *= 2
-    (words,) = pieces
+    kind, size = stored_type(run.scalar), gang.lanes << (len(values) - 1).bit_length()
+    words = gang.concatenate(kind, [gang.vector(bitcast(gang, value, run.scalar)) for value in values])
     if run.stride > 1:
         rows = {column: row for row, column in enumerate(run.columns)}
-        order = [rows.get(k % run.stride, 0) * gang.width + k // run.stride for k in range(run.count)]
-        words = _shuffle(gang, f"<{size} x {kind}>", words, None, order)
+        order = [rows.get(k % run.stride, 0) * gang.lanes + k // run.stride for k in range(run.count)]
+        words = gang.shuffle(f"<{size} x {kind}>", words, None, order)
     if run.mask:
         operands = (run.type, words), ("ptr", run.pointer), _ALIGNED, run.mask
         gang.intrinsic(f"masked.store.{suffix(run.scalar, run.count)}.p0", "void", *operands, notes=address.tag)

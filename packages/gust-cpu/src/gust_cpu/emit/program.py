@@ -11,7 +11,8 @@ from string import Template
 
 from gust_cpu.emit import addresses, calls, memory, reports
 from gust_cpu.emit.frame import ATTRIBUTES, CONTEXT, Frame, Module
-from gust_cpu.emit.ir import LANE, TRUE, Block, Gang, Leaves, Value, constant
+from gust_cpu.emit.gang import Gang
+from gust_cpu.emit.ir import LANE, TRUE, Block, Leaves, Value, constant
 from gust_cpu.emit.survey import is_large
 from gust_cpu.target import Target
 from gust_macros import primitives as p
@@ -70,13 +71,13 @@ def emit(kernel: Kernel, target: Target) -> Program:
 def _by_rows(module: Module) -> int:
     """Defines `partial`, which runs the first `n` lanes of a vector, and `whole`, whose width it gives."""
     lanes = module.target.lanes
-    _define_row(module, "partial", lanes, masked=True)
+    _define_row(module, "partial", 1, masked=True)
     if module.survey.size > _HUGE:
         module.definitions.append(f"@whole = internal alias void ({_types(_GANG)}), ptr @partial\n")
         return lanes
-    width = lanes * _vectors(module)
-    _define_row(module, "whole", width, masked=False)
-    return width
+    vectors = _vectors(module)
+    _define_row(module, "whole", vectors, masked=False)
+    return lanes * vectors
 
 
 def _types(parameters: str) -> str:
@@ -95,8 +96,8 @@ def _vectors(module: Module) -> int:
     return 2 if module.shuffles or size > _SMALL or 8 * carried > registers else 4
 
 
-def _define_row(module: Module, name: str, width: int, *, masked: bool) -> None:
-    gang = Gang(width, module.declarations)
+def _define_row(module: Module, name: str, vectors: int, *, masked: bool) -> None:
+    gang = Gang(module.target.lanes, vectors, module.declarations)
     frame = Frame(module, gang, TRUE, {"thread": (Value(I32, "%x", 1), Value(I32, "%y"), Value(I32, "%z"))})
     if masked:
         frame.flow.state.mask = frame.apply(p.less, LANE, Value(I32, "%n"))
@@ -113,7 +114,7 @@ def _by_workgroups(module: Module) -> int:
     row = size[0] if size[0] > 1 else math.prod(size)
     widths = (2 * lanes, lanes, lanes // 2)[module.survey.size > _MEDIUM :]
     width = next((width for width in widths if width >= 4 and row % width == 0), lanes)
-    gang = Gang(width, module.declarations)
+    gang = Gang(min(width, lanes), -(-width // lanes), module.declarations)
     frame = Frame(module, gang, TRUE, {})
     _place_in_workgroup(frame)
     if not module.kernel.entry.effects.barrier:

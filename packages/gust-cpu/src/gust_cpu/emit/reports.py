@@ -1,7 +1,8 @@
 """Failures, index checks and prints."""
 
 from gust_cpu.emit.frame import Frame
-from gust_cpu.emit.ir import TRUE, Gang, Leaves, Value, constant, stored_type
+from gust_cpu.emit.gang import Gang
+from gust_cpu.emit.ir import TRUE, Leaves, Value, constant, stored_type
 from gust_macros.convention import REPORT_CURSOR, REPORT_PRINTS, REPORT_WORDS
 from gust_macros.tree import Site
 from gust_macros.types import BOOL, I32

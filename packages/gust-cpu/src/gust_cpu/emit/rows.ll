@@ -25,23 +25,24 @@ row:
   %length = select i1 %short, i64 %left, i64 %room
   %stop = add i64 %column, %length
   %last = sub i64 %stop, $width
-  br label %whole.test
-
-whole.test:
-  %at = phi i64 [%column, %row], [%at.next, %whole]
-  %fits = icmp sle i64 %at, %last
-  br i1 %fits, label %whole, label %partial.test
+  %any.whole = icmp sle i64 %column, %last
+  br i1 %any.whole, label %whole, label %partial.test
 
 whole:
+  %at = phi i64 [%column, %row], [%at.next, %whole.test]
   %x = trunc nuw nsw i64 %at to i32
   call void @whole($context, i32 %x, i32 %y, i32 %z, i32 $width)
-  %at.next = add nuw nsw i64 %at, $width
   %site = load i32, ptr %record
   %fine = icmp eq i32 %site, 0
   br i1 %fine, label %whole.test, label %failed
 
+whole.test:
+  %at.next = add nuw nsw i64 %at, $width
+  %fits = icmp sle i64 %at.next, %last
+  br i1 %fits, label %whole, label %partial.test, !llvm.loop !0
+
 partial.test:
-  %rest = phi i64 [%at, %whole.test], [%rest.next, %partial]
+  %rest = phi i64 [%column, %row], [%at.next, %whole.test], [%rest.next, %partial]
   %more = icmp slt i64 %rest, %stop
   br i1 %more, label %partial, label %row.end
 
@@ -53,7 +54,7 @@ partial:
   %rest.next = add i64 %rest, $lanes
   %rest.site = load i32, ptr %record
   %rest.fine = icmp eq i32 %rest.site, 0
-  br i1 %rest.fine, label %partial.test, label %failed
+  br i1 %rest.fine, label %partial.test, label %failed, !llvm.loop !0
 
 row.end:
   %left.next = sub i64 %left, %length

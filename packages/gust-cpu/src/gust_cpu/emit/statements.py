@@ -5,11 +5,13 @@ from typing import Any
 
 from gust_cpu.emit import addresses, atomics, calls, expressions, memory, reports
 from gust_cpu.emit.frame import Frame
-from gust_cpu.emit.ir import FALSE, Leaves, constant
+from gust_cpu.emit.ir import FALSE, NO_UNROLLING, Leaves, constant
 from gust_cpu.emit.survey import ACCESS, is_large
 from gust_macros import primitives as p
 from gust_macros import tree
 from gust_macros.tree import Block, Expr
+
+_UNROLLED = 1000
 
 
 def run(frame: Frame, block: Block) -> None:
@@ -80,8 +82,13 @@ def _loop(
         end()
 
     frame.loops.append(key)
-    frame.flow.loop(key, outputs, one_round, counter=node)
+    frame.flow.loop(key, outputs, one_round, node, "" if _is_short(frame, node) else NO_UNROLLING)
     frame.loops.pop()
+
+
+def _is_short(frame: Frame, node: tree.While | tree.For) -> bool:
+    """Whether unrolling may pay, by turning a local array's items into registers."""
+    return frame.survey.weights[node] <= _UNROLLED
 
 
 def _while(frame: Frame, node: tree.While) -> None:
