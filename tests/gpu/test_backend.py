@@ -7,12 +7,13 @@ import sys
 import weakref
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from numpy.testing import assert_array_equal
 from tests.slang.modules import module_of
 
-from gust._errors import DeviceError, DeviceLimitError, DeviceLostError, NoAdapterError, OutOfMemoryError
+from gust._errors import DeviceError, DeviceLimitError, DeviceLostError, NoAdapterError
 from gust_wgpu import _adapters, _bindings, _native, _pipelines, open_backend
 
 FILL = module_of("out[id.x] = args.k;", [("out", True)])
@@ -140,17 +141,25 @@ def test_bad_sizes_are_refused_and_spoil_no_other_work(fresh):
     assert fresh.read(out, 1) == 9
 
 
-def test_out_of_memory_names_the_size_and_leaves_the_device_usable(fresh, monkeypatch):
-    def refuse(size, usage):
-        message = _native.ffi.new("WGPUStringView *")
-        _native._file_error(None, _native.lib.WGPUErrorType_OutOfMemory, message, None, None)
-        fresh.backend._connection.check()
-
-    with monkeypatch.context() as patch:
-        patch.setattr(fresh.backend._connection, "buffer", refuse)
-        with pytest.raises(OutOfMemoryError, match="4,096 bytes"):
-            fresh.backend.allocate(4096)
-    assert fresh.read(fresh.buffer([3]), 1) == 3
+@pytest.mark.skipif(not any(Path("/usr/share/vulkan/icd.d").glob("lvp*")), reason="needs lavapipe")
+def test_out_of_memory_names_the_size_and_leaves_the_device_usable():
+    # A software adapter's memory is the process's own, so a limit on that fills it at no cost to the machine.
+    script = """
+import mmap, numpy, resource
+backend = gust_wgpu.open_backend(adapter="llvmpipe")
+used = int(open("/proc/self/statm").read().split()[0]) * mmap.PAGESIZE
+resource.setrlimit(resource.RLIMIT_AS, (used + (700 << 20),) * 2)
+try: backend.allocate(1 << 30)
+except errors.OutOfMemoryError as error: print(error)
+storage, out = backend.allocate(16), numpy.zeros(4, "B")
+backend.write(storage, 0, out + 7)
+backend.read(storage, 0, out)
+print(out)
+"""
+    run = python(script)
+    assert run.stdout.endswith("1,073,741,824 bytes
+[7 7 7 7]
+"), run.stderr
 
 
 def test_a_shader_that_wgpu_refuses_is_our_bug(fresh, monkeypatch):

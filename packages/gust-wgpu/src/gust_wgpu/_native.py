@@ -171,11 +171,11 @@ def _number(pointer: Any) -> int:
 
 def _file_error(device: Any, kind: int, message: Any, ticket: Any, _: Any) -> None:
     text = _text(message)
-    # wgpu reports most calls on a lost device as failures of validation.
+    # wgpu reports a lost device and a full one as failures of validation.
     if "device is lost" in text:
         _losses.setdefault(_number(ticket), "its driver reset or removed it")
-    error = OutOfMemoryError if kind == lib.WGPUErrorType_OutOfMemory else ValidationError
-    _errors.setdefault(threading.get_ident(), error(text))
+    full = kind == lib.WGPUErrorType_OutOfMemory or "Not enough memory left" in text
+    _errors.setdefault(threading.get_ident(), OutOfMemoryError(text) if full else ValidationError(text))
 
 
 def _file_loss(device: Any, reason: int, message: Any, ticket: Any, _: Any) -> None:
