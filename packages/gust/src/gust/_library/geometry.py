@@ -8,13 +8,19 @@ import numpy as np
 
 from gust._library.declare import DECLARED, overloaded
 from gust._library.powers import rsqrt, sqrt
-from gust._library.signatures import Floats
+from gust._library.signatures import (
+    Floats,
+    MatrixToMatrix,
+    Square,
+    VectorsToFloat,
+    VectorsToVector,
+    VectorToVector,
+)
 from gust._types import Mat2, Mat3, Mat4, Vec2, Vec3, Vec4, f32
 from gust._types.intrinsics import intrinsic
 from gust._types.vectors import Vector
 
 S = TypeVar("S", bound=float)
-Square = TypeVar("Square", Mat2, Mat3, Mat4)
 
 
 @intrinsic
@@ -93,13 +99,11 @@ def _inverse4(m: Mat4) -> Mat4:
 
 cross: Callable[[Vec3, Vec3], Vec3] = overloaded("cross", _cross, spellings=[np.cross])
 length: Callable[[Vec2 | Vec3 | Vec4], float] = overloaded("length", _length, spellings=[np.linalg.norm])
-distance: Callable[[Floats, Floats], float] = overloaded("distance", _distance)
-normalize: Callable[[Floats], Floats] = overloaded("normalize", _normalize)
-reflect: Callable[[Floats, Floats], Floats] = overloaded("reflect", _reflect)
-transpose: Callable[[Square], Square] = overloaded("transpose", _transpose, spellings=[np.transpose])
+distance: VectorsToFloat = overloaded("distance", _distance)
+normalize: VectorToVector = overloaded("normalize", _normalize)
+reflect: VectorsToVector = overloaded("reflect", _reflect)
+transpose: MatrixToMatrix = overloaded("transpose", _transpose, spellings=[np.transpose])
 determinant: Callable[[Mat2 | Mat3 | Mat4], float] = overloaded(
     "determinant", _determinant2, _determinant3, _determinant4, spellings=[np.linalg.det]
 )
-inverse: Callable[[Square], Square] = overloaded(
-    "inverse", _inverse2, _inverse3, _inverse4, spellings=[np.linalg.inv]
-)
+inverse: MatrixToMatrix = overloaded("inverse", _inverse2, _inverse3, _inverse4, spellings=[np.linalg.inv])
