@@ -42,7 +42,7 @@ def check(program, expected, run):
         return Failure(getattr(error, "code", type(error).__name__), str(error))
     except Exception as error:
         origin = traceback.extract_tb(error.__traceback__)[-1].name
-        return Failure(f"{type(error).__name__} in {origin}", traceback.format_exc(limit=-4))
+        return Failure(f"{type(error).__name__} in {origin}", f"{error}\n{traceback.format_exc(limit=-4)}")
     results, exact = expected
     for name, wanted in results.items():
         for label, want, got in _fields(name, wanted, found[name]):
