@@ -135,6 +135,7 @@ class Expressions:
         values = [self.value(argument) for argument in arguments]
         if function.host and isinstance(function.result, Scalar):
             return self._out.fit(call(self._unit.refer(function.host), *values), function.result)
+        self._unit.called.add(function)
         return call(self._unit.member(function), *values)
 
     # Aggregates

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 from math import prod
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ from gust._twin.schedule import Schedule
 from gust._twin.unit import SCHEDULE, Unit, scratch_name
 from gust._twin.values import build
 from gust_macros.convention import block_of, has_shape
-from gust_macros.tree import Buffer, Kernel, Shared, Variable
+from gust_macros.tree import Buffer, Function, Kernel, Variable
 
 # Enough frames for the deepest tree that the checker accepts.
 _EXTRA_FRAMES = 10_000
@@ -53,13 +53,13 @@ def _id_name(kernel: Kernel) -> str:
 class Program:
     def __init__(self, kernel: Kernel) -> None:
         self._kernel, self._block, self._unit = kernel, block_of(kernel), Unit(kernel)
+        self._codes: dict[Function, CodeType] = {}
         with _room_to_recurse():
-            self._codes = {
-                function: compile_function(
-                    self._unit, function, (_id_name(kernel),) * (function is kernel.entry)
-                )
-                for function in kernel.functions
-            }
+            # Callers come first, which leaves out the bodies that a `host` replaces, and all that they call.
+            for function in reversed(kernel.functions):
+                if function in self._unit.called:
+                    leading = (_id_name(kernel),) if function is kernel.entry else ()
+                    self._codes[function] = compile_function(self._unit, function, leading)
         self._objects = vars(builtins) | self._unit.objects
         for table in kernel.tables:
             leaves = iter(table.values)
@@ -124,8 +124,9 @@ class Program:
     def _link(self, runtime: dict[str, Any]) -> None:
         """The runtime stands in for the builtins, which leaves each function's globals to the user's names."""
         kernel, key = self._kernel, self._unit.key
-        memories: tuple[Buffer | Shared, ...] = (*kernel.buffers, *kernel.shared)
-        named = {memory.name: runtime[key(memory)] for memory in memories}
+        values = {memory: runtime[key(memory)] for memory in (*kernel.buffers, *kernel.shared, *kernel.tables)}
         for function, code in self._codes.items():
+            # An array that the kernel never uses is not among its memories.
+            named = {name: values[memory] for name, memory in function.memories if memory in values}
             names = visible_names(function) | named | {"__builtins__": runtime}
             runtime[key(function)] = FunctionType(code, names)

@@ -28,6 +28,7 @@ class Unit:
         self.objects: dict[str, object] = {}
         self.locations: list[Location] = []
         self.accesses: defaultdict[Memory, set[Access]] = defaultdict(set)
+        self.called = {kernel.entry}
         self.scratch_cells = 0
         owners = (*kernel.buffers, *kernel.shared, *kernel.tables, *kernel.functions)
         self._numbers = {owner: number for number, owner in enumerate(owners)}
