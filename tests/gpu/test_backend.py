@@ -157,9 +157,7 @@ backend.read(storage, 0, out)
 print(out)
 """
     run = python(script)
-    assert run.stdout.endswith("1,073,741,824 bytes
-[7 7 7 7]
-"), run.stderr
+    assert run.stdout.endswith("1,073,741,824 bytes\n[7 7 7 7]\n"), run.stderr
 
 
 def test_a_shader_that_wgpu_refuses_is_our_bug(fresh, monkeypatch):
