@@ -35,14 +35,19 @@ class Contender:
 
 @dataclass(frozen=True)
 class Check:
-    """The answer that every contender must give. A share `outliers` of the elements may miss it."""
+    """The answer that every contender must give. A share `outliers` of the elements may miss it.
+
+    Where the whole reference would be slow, `expected` is the part of the output at the index `sample`.
+    """
 
     expected: Any
     rtol: float = 1e-5
     atol: float = 0.0
     outliers: float = 0.0
+    sample: Any = ...
 
     def accepts(self, output: Any) -> bool:
+        output = np.asarray(output)[self.sample]
         if np.shape(output) != np.shape(self.expected):
             return False
         return bool(np.mean(~np.isclose(output, self.expected, self.rtol, self.atol)) <= self.outliers)
