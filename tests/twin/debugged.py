@@ -24,10 +24,17 @@ def slow(v: Vec3, factors: StructuredBuffer[f32]) -> None:
         v.x *= factors[1]
 
 
+@gust.gpu
+def heavy(particle: Particle) -> f32 | None:
+    if particle.mass > 5.0:
+        return particle.mass
+
+
 @gust.kernel
 def step(id: SV_DispatchThreadID, drag: StructuredBuffer[f32], particles: RWStructuredBuffer[Particle]) -> None:
     particle = particles[id.x]
     turn = Mat2(1.0, 2.0, 3.0, 4.0)
+    load = heavy(particle)
     v = particle.velocity + Vec3(1.0, 2.0, 3.0)
     if id.x == 1:
         breakpoint()  # noqa: T100

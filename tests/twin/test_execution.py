@@ -59,6 +59,27 @@ def test_nested_parts_of_a_buffer_element_and_of_a_local_are_assigned():
     assert grids["turn"].tolist() == [[[0, 3], [0, 0]], [[0, 0], [0, 3]]]
 
 
+def test_a_large_element_is_loaded_and_stored_whole():
+    @gust.struct
+    class Trail:
+        seen: bool
+        points: gust.Array[Vec2, 20]
+
+    @gust.kernel
+    def run(id: SV_DispatchThreadID, trails: RWStructuredBuffer[Trail]) -> None:
+        trail = trails[id.x]
+        trail.seen = not trail.seen
+        trail.points[id.x] = trail.points[19]
+        trails[id.x] = trail
+
+    trails, points = np.zeros(2, gust.dtype(Trail)), np.arange(80).reshape(2, 20, 2)
+    trails["points"] = points
+    run.dispatch(2, trails)
+    points[[0, 1], [0, 1]] = points[:, 19]
+    assert_array_equal(trails["points"], points)
+    assert trails["seen"].all()
+
+
 def test_a_copied_array_is_independent_and_a_helper_changes_its_callers():
     @gust.gpu
     def mark(items: gust.Array[i32, 2], at: i32) -> None:

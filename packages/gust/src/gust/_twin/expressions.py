@@ -11,7 +11,7 @@ from itertools import repeat
 from gust._twin import operations
 from gust._twin.faults import fail
 from gust._twin.memory import cells_of, offset_of, stride_of
-from gust._twin.races import READ, Access, watch_each
+from gust._twin.races import READ, WRITE, Access, watch_each
 from gust._twin.syntax import (
     assign,
     at,
@@ -35,6 +35,8 @@ from gust_macros.types import Scalar, Type
 
 # Python's compiler recurses, so a deeper expression is cut into statements.
 _MAX_DEPTH = 16
+# A value with more scalars than this moves to and from memory in a loop.
+_MAX_UNROLLED = 16
 
 
 def addressed(place: Expr) -> tree.Element | None:
@@ -216,7 +218,36 @@ class Expressions:
 
     def _load(self, place: Expr, element: tree.Element) -> ast.expr:
         cell, of, unit = self.reach(place, element, READ), place.type, self._unit
-        if not isinstance(of, Scalar):
-            return call(unit.member(element.memory, "load"), cell, unit.refer(of), unit.refer(cells_of(of)))
-        word = item(unit.member(element.memory, of.code), cell)
-        return ast.Compare(word, [ast.NotEq()], [constant(0)]) if of.kind == "bool" else word
+        if isinstance(of, Scalar):
+            return self._assemble(element.memory, of, cell, 0)
+        if types.leaf_count(of) <= _MAX_UNROLLED:
+            return self._assemble(element.memory, of, self._out.once(cell), 0)
+        return call(unit.member(element.memory, "load"), cell, unit.refer(of), unit.refer(cells_of(of)))
+
+    def _assemble(self, memory: tree.Memory, of: Type, cell: ast.expr, offset: int) -> ast.expr:
+        if isinstance(of, Scalar):
+            word = item(self._unit.member(memory, of.code), plus(cell, constant(offset)))
+            return ast.Compare(word, [ast.NotEq()], [constant(0)]) if of.kind == "bool" else word
+        starts = ((part, offset + offset_of(of, index)) for index, part in enumerate(types.parts(of)))
+        return self.construct(of, [self._assemble(memory, part, cell, start) for part, start in starts])
+
+    def store(self, place: Expr, element: tree.Element, value: ast.expr) -> None:
+        cell, of, unit = self.reach(place, element, WRITE), place.type, self._unit
+        if types.leaf_count(of) <= _MAX_UNROLLED:
+            self._scatter(element.memory, of, cell, 0, value)
+        else:
+            self._out.emit(
+                ast.Expr(call(unit.member(element.memory, "store"), cell, unit.refer(cells_of(of)), value))
+            )
+
+    def _scatter(self, memory: tree.Memory, of: Type, cell: ast.expr, offset: int, value: ast.expr) -> None:
+        if isinstance(of, Scalar):
+            self._out.emit(
+                assign(item(self._unit.member(memory, of.code), plus(cell, constant(offset))), value)
+            )
+            return
+        whole = self._out.once(value)
+        for index, part in enumerate(types.parts(of)):
+            self._scatter(
+                memory, part, cell, offset + offset_of(of, index), self.part(whole, of, constant(index))
+            )

@@ -14,7 +14,6 @@ from gust._twin import races
 from gust._twin.debugger import emit_breakpoint
 from gust._twin.expressions import Expressions, addressed
 from gust._twin.faults import fail
-from gust._twin.memory import cells_of
 from gust._twin.syntax import NO_LINE, assign, at, call, constant, item, name, negation, pack
 from gust._twin.unit import Unit, variable_name
 from gust._twin.values import flatten, replace
@@ -71,9 +70,15 @@ class _Statements:
     def _block(self, statements: tree.Block) -> list[ast.stmt]:
         with self._out.nested() as block:
             for statement in statements:
-                self._out.begin(statement.location.lineno)
+                self._out.begin(self._line_of(statement))
                 self._statement(statement)
         return block or [at(NO_LINE, ast.Pass())]
+
+    def _line_of(self, node: tree.Stmt) -> int:
+        """The checker puts the `return` that the source leaves out on the line of the `def`."""
+        first, definition = self._function.body[0], self._function.location
+        is_implicit = isinstance(node, tree.Return) and node.location == definition != first.location
+        return NO_LINE if is_implicit else node.location.lineno
 
     def _statement(self, node: tree.Stmt) -> None:
         out, refer = self._out, self._unit.refer
@@ -166,17 +171,9 @@ class _Statements:
 
     def _assign(self, place: tree.Expr, value: ast.expr) -> None:
         if element := addressed(place):
-            self._store(place, element, value)
+            self._expressions.store(place, element, value)
         else:
             self._rebuild(place, value)
-
-    def _store(self, place: tree.Expr, element: tree.Element, value: ast.expr) -> None:
-        cell, of, unit = self._expressions.reach(place, element, races.WRITE), place.type, self._unit
-        if isinstance(of, Scalar):
-            self._out.emit(assign(item(unit.member(element.memory, of.code), cell), value))
-        else:
-            store = unit.member(element.memory, "store")
-            self._out.emit(ast.Expr(call(store, cell, unit.refer(cells_of(of)), value)))
 
     def _rebuild(self, place: tree.Expr, value: ast.expr) -> None:
         """Assigns to a variable or to a part of one, by making each aggregate on the way to it anew."""

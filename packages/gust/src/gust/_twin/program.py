@@ -24,7 +24,7 @@ from gust._twin.schedule import Schedule
 from gust._twin.unit import SCHEDULE, Unit, scratch_name
 from gust._twin.values import build
 from gust_macros.convention import block_of, has_shape
-from gust_macros.tree import Buffer, Function, Kernel, Variable
+from gust_macros.tree import Buffer, Function, Kernel, Memory, Variable
 
 # Enough frames for the deepest tree that the checker accepts.
 _EXTRA_FRAMES = 10_000
@@ -124,7 +124,8 @@ class Program:
     def _link(self, runtime: dict[str, Any]) -> None:
         """The runtime stands in for the builtins, which leaves each function's globals to the user's names."""
         kernel, key = self._kernel, self._unit.key
-        values = {memory: runtime[key(memory)] for memory in (*kernel.buffers, *kernel.shared, *kernel.tables)}
+        memories: tuple[Memory, ...] = (*kernel.buffers, *kernel.shared, *kernel.tables)
+        values = {memory: runtime[key(memory)] for memory in memories}
         for function, code in self._codes.items():
             # An array that the kernel never uses is not among its memories.
             named = {name: values[memory] for name, memory in function.memories if memory in values}

@@ -30,7 +30,12 @@ class Unit:
         self.accesses: defaultdict[Memory, set[Access]] = defaultdict(set)
         self.called = {kernel.entry}
         self.scratch_cells = 0
-        owners = (*kernel.buffers, *kernel.shared, *kernel.tables, *kernel.functions)
+        owners: tuple[Memory | Function, ...] = (
+            *kernel.buffers,
+            *kernel.shared,
+            *kernel.tables,
+            *kernel.functions,
+        )
         self._numbers = {owner: number for number, owner in enumerate(owners)}
 
     def refer(self, value: object) -> ast.expr:
