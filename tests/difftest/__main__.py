@@ -11,6 +11,8 @@ from functools import partial
 from .batch import run_seed, shrink_seed
 from .generator import generate
 
+KINDS = ("gpu", "cpu", "twin")
+
 
 def seed_range(text):
     first, _, stop = text.partition(":")
@@ -21,15 +23,15 @@ def seed_range(text):
 
 
 def device_list(text):
-    if unknown := set(text.split(",")) - {"gpu", "cpu", "twin"}:
-        raise argparse.ArgumentTypeError(f"{min(unknown)!r} is not gpu, cpu or twin")
+    if unknown := set(text.split(",")) - set(KINDS):
+        raise argparse.ArgumentTypeError(f"{min(unknown)!r} is not one of {', '.join(KINDS)}")
     return text.split(",")
 
 
 def parse_options():
     parser = argparse.ArgumentParser(prog="python -m tests.difftest", description="Compares random kernels.")
     parser.add_argument("--seeds", type=seed_range, default="0:200", help="a seed, or FIRST:STOP")
-    parser.add_argument("--devices", type=device_list, default="gpu,cpu,twin", help="separated by commas")
+    parser.add_argument("--devices", type=device_list, default=list(KINDS), help="separated by commas")
     parser.add_argument("--jobs", type=int, default=1, help="how many processes to use")
     parser.add_argument("--shrink", type=int, default=3, metavar="N", help="shrink the first N failures")
     parser.add_argument("--shrink-seconds", type=float, default=120, metavar="S", help="the limit for each")
