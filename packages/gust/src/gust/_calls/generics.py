@@ -15,27 +15,35 @@ from gust_macros.types import F32, I32, U32, Type
 if TYPE_CHECKING:
     from gust_macros.annotations import Signature
 
-# Plain Python numbers take their type from the other arguments, as literals do. Then floats outrank integers.
-_PLAIN: dict[type, int] = {list: 1, tuple: 1, range: 1, float: 2, np.float64: 2, int: 3, np.int64: 3}
+_PLAIN = {list, tuple, range, float, int, np.float64, np.int64}
 
 
 def bind_types(title: str, signature: "Signature", args: Sequence[Any]) -> dict[TypeVar, Type]:
     """The most definite argument settles each variable. The argument rules then check the others."""
     from gust_macros.annotations import Generic
 
-    uses = [
-        (parameter.name, parameter.type.variable, unwrapped(value))
-        for parameter, value in zip(signature.parameters, args, strict=True)
-        if isinstance(parameter.type, Generic)
-    ]
-    bound: dict[TypeVar, Type] = {}
-    for name, variable, value in sorted(uses, key=lambda use: _PLAIN.get(type(use[2]), 0)):
-        if variable not in bound:
-            try:
-                bound[variable] = _within_constraints(variable, _element_or_type(value), value)
-            except RefusalError as refusal:
-                raise refusal.about(f"argument '{name}' of {title}") from None
+    uses: dict[TypeVar, list[tuple[str, Any]]] = {}
+    for parameter, value in zip(signature.parameters, args, strict=True):
+        if isinstance(parameter.type, Generic):
+            uses.setdefault(parameter.type.variable, []).append((parameter.name, unwrapped(value)))
+    bound = {}
+    for variable, named in uses.items():
+        name, value = min(named, key=lambda use: _vagueness(use[1]))
+        try:
+            bound[variable] = _within_constraints(variable, _element_or_type(value), value)
+        except RefusalError as refusal:
+            raise refusal.about(f"argument '{name}' of {title}") from None
     return bound
+
+
+def _vagueness(value: Any) -> int:
+    """Plain Python numbers follow the other arguments, as literals do. Among them, floats outrank integers."""
+    if type(value) not in _PLAIN:
+        return 0
+    try:
+        return 1 if _element_or_type(value) == F32 else 2
+    except RefusalError:
+        return 3
 
 
 def binds_by_class(signature: "Signature", args: Sequence[Any]) -> bool:
@@ -52,6 +60,8 @@ def binds_by_class(signature: "Signature", args: Sequence[Any]) -> bool:
 def _element_or_type(value: Any) -> Type:
     if (vec := resident(value)) is not None:
         return vec._format.element
+    if type(value) is np.ndarray and not value.ndim:
+        value = value[()]
     if isinstance(value, np.ndarray | list | range):
         try:
             return inferred_element(value)
@@ -60,7 +70,7 @@ def _element_or_type(value: Any) -> Type:
     of = type_of(value)
     if of is None:
         raise RefusalError(f"is {describe(value)}, which is not a type of the kernel language")
-    return of
+    return I32 if of == I32 else of  # An enum counts as its number.
 
 
 def _within_constraints(variable: TypeVar, of: Type, value: Any) -> Type:

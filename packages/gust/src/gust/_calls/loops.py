@@ -1,8 +1,9 @@
 """`@gust.par_for`."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
-from types import CodeType, FunctionType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -53,11 +54,28 @@ class _Loop:
         from gust._library.aliases import library
         from gust_macros.translate import translate_loop
 
-        translation = translate_loop(capture(body), library(), classify=_classify)
+        stand_in = _with_own_cells(body)
+        translation = translate_loop(capture(stand_in), library(), classify=_classify)
+        # The translation keeps its function for good, and must not keep this call's arrays with it.
+        for cell in stand_in.__closure__ or ():
+            with suppress(ValueError):
+                if not callable(cell.cell_contents) and not isinstance(cell.cell_contents, ModuleType):
+                    del cell.cell_contents
         self.arguments = translation.arguments
         # `arguments` notices a rebound constant, so the program itself is never stale.
         self.program = Program("par_for", translation.kernel, lambda: True, lambda rank: translation.kernel)
         self.shortcuts: Shortcuts = ()
+
+
+def _with_own_cells(body: FunctionType) -> FunctionType:
+    originals = body.__closure__ or ()
+    cells = tuple(CellType() for _ in originals)
+    for cell, original in zip(cells, originals, strict=True):
+        with suppress(ValueError):  # The variable is not assigned yet.
+            cell.cell_contents = original.cell_contents
+    copy = FunctionType(body.__code__, body.__globals__, body.__name__, body.__defaults__, cells)
+    copy.__annotations__, copy.__kwdefaults__ = body.__annotations__, body.__kwdefaults__
+    return copy
 
 
 @lru_cache(maxsize=1024)
@@ -100,7 +118,7 @@ def _classify(value: object) -> Type | BufferType | None:
 
 
 def _buffer_type(element: Type, rank: int) -> BufferType:
-    """More than three axes are refused by the argument rules, which can name the array."""
+    """An array of more than three axes is refused later, where it can be named."""
     return BufferType(element, min(rank, 3), writable=rank > 0)
 
 

@@ -75,8 +75,8 @@ class _Map:
 
         result = signature.result
         if result is None:
-            self._program(varying, {}, type_arguments)
-            raise ArgumentError(f"{self._title} needs a function that returns a value; use a kernel")
+            self._program(varying, {}, type_arguments)  # The checker explains why it cannot be mapped.
+        assert result is not None
         types = [field.type for field in result.fields] if isinstance(result, Tuple) else [result]
         outputs = self._given_outputs(out, result)
         sized += [("'out'", self._shape("'out'", o, of)) for o, of in zip(outputs, types, strict=False)]

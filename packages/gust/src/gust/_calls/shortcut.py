@@ -48,7 +48,7 @@ class _NoShortcutError(Exception):
 def with_dispatch(known: Shortcuts, plan: Plan, extent: Any, args: Sequence[Any]) -> Shortcuts:
     """Adds a `shortcut(extent, args)` that returns True when it has launched."""
     axes = extent if type(extent) is tuple else (extent,)
-    if plan.launch is None or any(type(axis) is not int for axis in axes):
+    if plan.launch is None or not all(isinstance(axis, int | np.integer) for axis in axes):
         return known
     writer = _Writer(plan, "extent", len(args))
     names = ["x", "y", "z"][: len(axes)]
@@ -57,7 +57,10 @@ def with_dispatch(known: Shortcuts, plan: Plan, extent: Any, args: Sequence[Any]
         writer.add(f"{', '.join(names)}, = extent")
     else:
         names = ["extent"]
-    writer.require(*(f"type({name}) is int and 0 < {name} <= {MAX_AXIS}" for name in names))
+    for name, axis in zip(names, axes, strict=True):
+        writer.require(f"type({name}) is {writer.constant(type(axis))} and 0 < {name} <= {MAX_AXIS}")
+        if type(axis) is not int:
+            writer.add(f"{name} = int({name})")
     writer.add(f"count = {' * '.join(names)}")
     if len(names) > 1:
         writer.require(f"count <= {MAX_INVOCATIONS}")
@@ -126,7 +129,7 @@ class _Writer:
     def require(self, *conditions: str) -> None:
         self.add(f"if not ({' and '.join(conditions)}): return None")
 
-    def _constant(self, value: object) -> str:
+    def constant(self, value: object) -> str:
         name = f"k{len(self._constants)}"
         self._constants[name] = value
         return name
@@ -147,14 +150,14 @@ class _Writer:
 
     def _value(self, slot: ValueSlot, name: str, value: Any) -> None:
         of = slot.type
-        self.require(f"type({name}) is {self._constant(type(value))}")
+        self.require(f"type({name}) is {self.constant(type(value))}")
         if isinstance(of, Scalar) and not of.enum and type(value) in _PACKABLE[of.kind]:
             self._leaves.append(name)
         else:
-            self._leaves.append(f"*{self._constant(slot.flatten)}({name})")
+            self._leaves.append(f"*{self.constant(slot.flatten)}({name})")
 
     def _resident(self, slot: BufferSlot, name: str, vec: GpuVec[Any]) -> str:
-        form = self._constant(vec._format)
+        form = self.constant(vec._format)
         self.require(f"type({name}) is GpuVec and {name}._home is device and {name}._format is {form}")
         self.add(f"{name}_size = {name}._nbytes")
         if vec._format.stride != slot.format.stride:
@@ -169,7 +172,7 @@ class _Writer:
             raise _NoShortcutError
         if not form.holds(array) or array.dtype.alignment < form.base.alignment:
             raise _NoShortcutError
-        self.require(f"type({name}) is ndarray and {name}.dtype == {self._constant(form.base)}")
+        self.require(f"type({name}) is ndarray and {name}.dtype == {self.constant(form.base)}")
         if form.base.names:
             self.require(f"{name}.dtype.alignment >= {form.base.alignment}")
         self.add(f"flags = {name}.flags")
@@ -210,12 +213,12 @@ class _Writer:
         self._sizes.append(size)
         if isinstance(example, GpuVec):
             self._storages.append(f"{name}._storage")
-            return f"{name} = allocate(device, {self._constant(slot.format)}, shape)"
+            return f"{name} = allocate(device, {self.constant(slot.format)}, shape)"
         if not (self._plan.device._uses_host_memory and slot.format.direct):
             raise _NoShortcutError
         self._limit(slot, size)
         self._storages.append(f"borrow({name})")
-        return f"{name} = empty(shape, {self._constant(slot.format.dtype)})"
+        return f"{name} = empty(shape, {self.constant(slot.format.dtype)})"
 
     def finish(self, axes: list[str], allocations: list[str], result: str) -> Shortcut:
         for index, (first, is_resident, is_written) in enumerate(self._buffers):

@@ -12,7 +12,7 @@ from gust._data.values import flattener, type_of
 from gust_macros.types import F32, I32, Scalar, Type
 
 Shape = tuple[int, ...]
-_DEEPEST = 32
+MAX_AXES = 32
 
 
 def plain_array(value: Any) -> AnyArray:
@@ -20,8 +20,10 @@ def plain_array(value: Any) -> AnyArray:
     if type(value) is np.ndarray:
         return value
     if not isinstance(value, np.ndarray):
-        remedy = "; pass np.asarray(x)" * (hasattr(value, "__array__") and not isinstance(value, np.generic))
-        raise RefusalError(f"must be a GpuVec, a NumPy array or a list, not {describe(value)}{remedy}")
+        if hasattr(value, "__array__") and not isinstance(value, np.generic):
+            remedy = "x.to_numpy()" if hasattr(value, "to_numpy") else "np.asarray(x)"
+            raise RefusalError(f"is a {describe(value)}, and not a NumPy array; pass {remedy}")
+        raise RefusalError(f"must be a GpuVec, a NumPy array or a list, not {describe(value)}")
     if isinstance(value, np.ma.MaskedArray):
         raise RefusalError("is a masked array, whose mask a kernel would ignore; pass x.filled(value)")
     return np.asarray(value)
@@ -138,8 +140,8 @@ def _list_shape(items: Any, form: Format) -> Shape:
     shape: list[int] = []
     has_records = bool(form.base.names)
     while _is_level(items, has_records and bool(shape)):
-        if len(shape) == _DEEPEST:
-            raise RefusalError(f"is nested more than {_DEEPEST} lists deep")
+        if len(shape) == MAX_AXES:
+            raise RefusalError(f"is nested more than {MAX_AXES} lists deep")
         shape.append(len(items))
         if not len(items):
             return tuple(shape)
@@ -170,7 +172,7 @@ def inferred_element(value: Any) -> Type:
     if not isinstance(value, list | tuple | range):
         return element_of(plain_array(value).dtype)
     level, found = list(value), set()
-    for _ in range(_DEEPEST):
+    for _ in range(MAX_AXES):
         rows = [item for item in level if isinstance(item, list | tuple | range | np.ndarray)]
         if not rows or len(rows) < len(level):
             found = {type_of(item) for item in level}

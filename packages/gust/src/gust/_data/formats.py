@@ -103,7 +103,14 @@ class Format:
 
 @lru_cache(maxsize=1024)
 def format_of(element: Type) -> Format:
-    return Format(element)
+    return Format(_without_enum(element))
+
+
+def _without_enum(of: Type) -> Type:
+    """An enum equals i32, so the two share a cached format, which must not take after either's first user."""
+    if isinstance(of, Array):
+        return replace(of, element=_without_enum(of.element))
+    return I32 if of == I32 else of
 
 
 def bytes_of(array: AnyArray) -> Bytes:

@@ -7,7 +7,7 @@ from typing import Any, Generic, NoReturn, SupportsIndex, TypeAlias, TypeVar, ov
 
 import numpy as np
 
-from gust._data.arrays import Shape, as_buffer, converted, inferred_element, outer_shape
+from gust._data.arrays import MAX_AXES, Shape, as_buffer, converted, inferred_element, outer_shape
 from gust._data.formats import AnyArray, DType, Format, bytes_of, format_of, named_type
 from gust._data.refusal import RefusalError
 from gust._devices.choice import resolve_device
@@ -241,4 +241,6 @@ def _checked_shape(shape: object) -> Shape:
     sizes = whole_numbers(shape)
     if sizes is None or any(size < 0 for size in sizes):
         raise ArgumentError(f"a shape is an integer or a tuple of integers, none negative, not {shape!r}")
+    if len(sizes) > MAX_AXES:
+        raise ArgumentError(f"a shape has at most {MAX_AXES} axes, not {len(sizes)}")
     return sizes

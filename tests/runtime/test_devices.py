@@ -1,0 +1,188 @@
+"""Opening, choosing and closing devices."""
+
+import logging
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+from tests.runtime.conftest import Remote
+from tests.runtime.kernels import add, ramp, saxpy
+
+import gust
+from gust import GpuVec, f32
+from gust._devices import choice
+
+
+@pytest.fixture
+def install(monkeypatch):
+    """Replaces the installed devices by stand-ins. Each opens its outcome, or raises it."""
+
+    def entry(kind, outcome):
+        def open_backend():
+            if isinstance(outcome, Exception):
+                raise outcome
+            outcome.kind = kind
+            return outcome
+
+        return SimpleNamespace(name=kind, load=lambda: open_backend)
+
+    def install(**outcomes):
+        entries = {kind: entry(kind, outcome) for kind, outcome in ({"twin": Remote()} | outcomes).items()}
+        monkeypatch.setattr(choice, "_installed", lambda: entries)
+        monkeypatch.setattr(choice, "_default", None)
+
+    return install
+
+
+def test_device_describes_itself(device):
+    assert device.kind in repr(device) and device.name in repr(device)
+    assert isinstance(device.capabilities, frozenset)
+    assert device.limits["max_buffer_bytes"] >= 1 << 27
+
+
+def test_auto_takes_hardware_and_logs_it(install, caplog):
+    install(gpu=Remote(), cpu=Remote())
+    with caplog.at_level(logging.INFO, "gust"):
+        assert gust.open_device().kind == "gpu"
+    assert "chose the gpu device" in caplog.text
+
+
+def test_auto_never_takes_a_software_adapter(install):
+    software = Remote()
+    software.is_hardware = False
+    install(gpu=software, cpu=Remote())
+    assert gust.open_device().kind == "cpu"
+    assert software.closed
+
+
+@pytest.mark.filterwarnings("error")
+def test_no_adapter_is_normal(install):
+    install(gpu=gust.NoAdapterError("none"), cpu=Remote())
+    assert gust.open_device(strict=True).kind == "cpu"
+    with pytest.raises(gust.NoAdapterError):
+        gust.open_device("gpu")
+    install()
+    assert gust.open_device().kind == "twin"
+
+
+def test_broken_gpu_warns_or_raises(install):
+    install(gpu=gust.DeviceError("the driver is too old"), cpu=Remote())
+    with pytest.warns(RuntimeWarning, match="the driver is too old"):
+        assert gust.open_device().kind == "cpu"
+    with pytest.raises(gust.DeviceError, match="the driver is too old"):
+        gust.open_device(strict=True)
+
+
+def test_broken_cpu_does_not_fall_to_the_twin(install):
+    install(cpu=gust.DeviceError("GUST_CPU_THREADS"))
+    with pytest.raises(gust.DeviceError, match="GUST_CPU_THREADS"):
+        gust.open_device()
+
+
+def test_bad_kind_or_option(install):
+    install()
+    with pytest.raises(gust.DeviceError, match="'auto', 'gpu', 'cpu', 'twin', not 'cuda'"):
+        gust.open_device("cuda")
+    with pytest.raises(gust.DeviceError, match="install gust-compute-wgpu"):
+        gust.open_device("gpu")
+    with pytest.raises(gust.ArgumentError, match="'turbo'"):
+        gust.open_device("twin", turbo=True)
+
+
+def test_environment_names_the_default(install, monkeypatch):
+    install(cpu=Remote())
+    monkeypatch.setenv("GUST_DEVICE", "tpu")
+    with pytest.raises(gust.DeviceError, match="GUST_DEVICE must be one of .*, not 'tpu'"):
+        gust.default_device()
+    monkeypatch.setenv("GUST_DEVICE", "twin")
+    first = gust.default_device()
+    assert first.kind == "twin" and gust.default_device() is first
+    first.close()
+    assert gust.default_device() is not first
+
+
+def test_use_nests_and_stays_in_its_thread(install):
+    install()
+    outer, inner = gust.Device(Remote()), gust.Device(Remote())
+    with gust.use(outer):
+        with gust.use(inner), ThreadPoolExecutor(1) as pool:
+            assert gust.default_device() is inner
+            assert pool.submit(gust.default_device).result() not in (outer, inner)
+        assert gust.default_device() is outer
+    with pytest.raises(gust.ArgumentError, match="open_device"), gust.use("cpu"):
+        pass
+
+
+def test_call_runs_where_its_buffers_are_and_else_on_the_default():
+    first, second = gust.open_device("twin"), gust.open_device("twin")
+    for device in (first, first, second):
+        with gust.use(device):
+            assert saxpy.map_gpu(1.0, ramp(2), 1.0).device is device
+            assert saxpy.map_gpu(1.0, GpuVec.zeros(2, f32, device=first), 1.0).device is first
+
+
+def test_closed_device(device):
+    with gust.open_device(device.kind) as other:
+        a, out = GpuVec.zeros(2, f32, device=other), GpuVec.zeros(2, f32, device=other)
+        call = add.call(2, a, 1.0, out)
+        add.dispatch(2, a, 1.0, out)
+    for use in (
+        other.synchronize,
+        a.to_numpy,
+        call.dispatch,
+        lambda: add.dispatch(2, a, 1.0, out),
+        lambda: GpuVec.zeros(1, f32, device=other),
+    ):
+        with pytest.raises(gust.DeviceError, match="is closed"):
+            use()
+    a.free()
+    other.close()
+
+
+def test_closing_or_dropping_a_device_gives_everything_back():
+    for end in (gust.Device.close, lambda device: None):
+        backend = Remote(room=4096)
+        device = gust.Device(backend)
+        vec = GpuVec.zeros(100, f32, device=device)
+        end(device)
+        del device, vec
+        assert (backend.room, backend.closed) == (4096, True)
+
+
+EXIT_AND_FORK = """
+import os, sys, warnings
+import numpy as np
+import gust
+
+@gust.gpu
+def double(x: float) -> float:
+    return 2 * x
+
+warnings.simplefilter("ignore", DeprecationWarning)  # Python's own, about forking with threads.
+kept = double.map_gpu(np.float32([1, 2]))
+if hasattr(os, "fork"):
+    if os.fork() == 0:
+        try:
+            print("child", double.map(kept))
+        except gust.DeviceError as error:
+            print("child", "spawn" in str(error))
+        sys.exit()
+    assert os.wait()[1] == 0
+print("parent", double.map(kept))
+unfinished = double.map_gpu(kept)
+"""
+
+
+def test_exit_and_fork_are_clean(device, tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(EXIT_AND_FORK)
+    environment = os.environ | {"GUST_DEVICE": device.kind}
+    result = subprocess.run(
+        [sys.executable, script], env=environment, capture_output=True, text=True, timeout=120
+    )
+    child = ["child True" if device.kind == "gpu" else "child [4. 8.]"] * hasattr(os, "fork")
+    assert (result.returncode, result.stderr) == (0, "")
+    assert result.stdout.splitlines() == [*child, "parent [4. 8.]"]

@@ -1,0 +1,104 @@
+"""`@gust.par_for`."""
+
+import gc
+import weakref
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from tests.runtime.kernels import LAYOUTS, Particle, ramp
+
+import gust
+from gust import ArgumentError, GpuVec, Vec3, f32
+
+
+def scale(source, target, gain):
+    @gust.par_for(len(target))
+    def _(i: int) -> None:
+        target[i] = source[i] * gain
+
+
+def test_new_values_never_recompile(remote):
+    for n, gain in ((3, 2.0), (5, 0.5), (0, 1.0)):
+        target = ramp(n)
+        scale(ramp(n + 1), target, gain)
+        assert_array_equal(target, ramp(n) * gain)
+    assert remote.calls.count("compile") == 1
+
+
+def test_captures_may_change_type(device):
+    for dtype, gain in ((np.float32, 2.5), (np.int32, 3), (np.uint32, 0x9E3779B9), (np.float32, 2)) * 2:
+        source, target = np.arange(4, dtype=dtype), np.zeros(4, dtype)
+        scale(source, target, gain)
+        assert_array_equal(target, source * dtype(gain))
+
+
+def test_resident_captures(device):
+    target = GpuVec.zeros(4, f32)
+    for gain in (2.0, gust.GpuUniform(3.0)):
+        scale(GpuVec.from_numpy(ramp(4)), target, gain)
+    assert_array_equal(target.to_numpy(), 3 * ramp(4))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_indices_run_as_in_nested_loops(device, layout):
+    out = LAYOUTS[layout](np.zeros((2, 3, 4), np.int32))
+
+    @gust.par_for(*out.shape)
+    def _(i: int, j: int, k: int) -> None:
+        out[i, j, k] = (i * 3 + j) * 4 + k
+
+    assert_array_equal(out, ramp(2, 3, 4))
+
+
+def test_vectors_and_structs_are_arguments(device):
+    out = ramp(1)
+    for n in (1, 2):
+        offset, particle = Vec3(0, n, 0), Particle(10 * n, Vec3(), 0)
+
+        @gust.par_for(1)
+        def _(i: int) -> None:
+            out[i] = offset.y + particle.mass
+
+        assert out[0] == 11 * n
+
+
+def test_argument_rules_name_the_capture(remote):
+    data = ramp(2)
+    locked = np.broadcast_to(data, 2)
+    scale(locked, ramp(2), 1.0)
+    for source, target, message in (
+        (np.ones(2), ramp(2), "'source' of par_for must hold f32.*float64"),
+        (np.arange(2), ramp(2), "'source' of par_for must hold i32.*int64"),
+        (ramp(2), locked, "'target' of par_for is written.*read-only"),
+        (data, data, "shares memory"),
+    ):
+        with pytest.raises(ArgumentError, match=message):
+            scale(source, target, 1.0)
+
+
+def test_extent_must_suit_the_body(remote):
+    def body(i: int) -> None:
+        pass
+
+    with pytest.raises(ArgumentError, match="2 axes, but body takes 1 parameter"):
+        gust.par_for(2, 2)(body)
+    with pytest.raises(ArgumentError, match="negative"):
+        gust.par_for(-1)(body)
+    for extent in ((), (body,), ((2, 2),)):
+        with pytest.raises(ArgumentError, match=r"write @gust.par_for\(n\)"):
+            gust.par_for(*extent)
+
+
+def test_captured_arrays_are_not_kept_alive(device):
+    def fill(data):
+        @gust.par_for(2)
+        def _(i: int) -> None:
+            data[i] = 1.0
+
+    data = np.zeros(2, np.float32)
+    fill(data)
+    reference = weakref.ref(data)
+    del data
+    gc.collect()
+    assert reference() is None
