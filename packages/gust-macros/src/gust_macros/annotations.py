@@ -1,11 +1,43 @@
 """Turns Python annotations into kernel types."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TypeVar
+import ast
+import dataclasses
+import inspect
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from types import NoneType, UnionType
+from typing import Annotated, Any, Final, ForwardRef, Literal, TypeVar, Union, get_args, get_origin
 
+from gust_macros import limits, types
+from gust_macros.declarations import Form, StructDeclaration, declaration_of
+from gust_macros.diagnostics import Code, Refusal, nearest
 from gust_macros.source import Source
-from gust_macros.types import BufferType, Type
+from gust_macros.syntax import span_of, syntax_of
+from gust_macros.types import BOOL, F32, I32, IVEC3, Array, BufferType, Scalar, Struct, Type, Vector
+
+_PLAIN: dict[object, Scalar] = {float: F32, int: I32, bool: BOOL}
+_BUFFERS = {
+    "Uniform": (0, False),
+    "StructuredBuffer": (1, False),
+    "RWStructuredBuffer": (1, True),
+    "Buffer2D": (2, False),
+    "RWBuffer2D": (2, True),
+    "Buffer3D": (3, False),
+    "RWBuffer3D": (3, True),
+}
+_THREAD_ID = Form("SV_DispatchThreadID")
+_KNOWN = "use f32, i32, u32, bool, a vector, a matrix, a tuple, an IntEnum or a `@gust.struct`"
+_REMEDIES = {
+    "ndarray": "use `StructuredBuffer[f32]` to read an array, or `RWStructuredBuffer[f32]` to write it",
+    "GpuVec": "use `StructuredBuffer[f32]` to read a GpuVec, or `RWStructuredBuffer[f32]` to write it",
+    "list": "use `StructuredBuffer[T]` for a parameter, or `gust.Array[T, n]` for a fixed length",
+    "float32": "use `gust.f32`",
+    "int32": "use `gust.i32`",
+    "uint32": "use `gust.u32`",
+}
 
 
 @dataclass(frozen=True)
@@ -33,13 +65,218 @@ class Signature:
     result: Type | None
 
 
+class UnboundVariable(Refusal):
+    def __init__(self, variable: TypeVar) -> None:
+        cause = f"no argument says what the type variable `{variable.__name__}` is"
+        super().__init__(Code.ANNOTATION, cause, "use it as the type of a parameter or of a buffer's elements")
+        self.variable = variable
+
+
+@dataclass(frozen=True)
+class Namespace:
+    """Where annotations are read. `enclosing` holds the annotations that are being read around this one."""
+
+    globals: dict[str, Any] = field(default_factory=dict)
+    locals: Mapping[str, object] = field(default_factory=dict)
+    type_arguments: Mapping[TypeVar, Type] = field(default_factory=dict)
+    enclosing: tuple[object, ...] = ()
+
+    def resolve(self, annotation: object) -> object:
+        """Evaluates a postponed annotation, which may itself be quoted, and drops `Annotated` and `Final`."""
+        for _ in range(2):
+            text = annotation.__forward_arg__ if isinstance(annotation, ForwardRef) else annotation
+            if isinstance(text, str):
+                annotation = self._evaluate(text)
+        return get_args(annotation)[0] if get_origin(annotation) in (Annotated, Final) else annotation
+
+    def _evaluate(self, text: str) -> object:
+        try:
+            return eval(text, self.globals, self.locals)
+        except NameError as error:
+            remedy = nearest(error.name or "", [*self.globals, *self.locals], "import it or define it first")
+            raise Refusal(Code.UNKNOWN_NAME, f"`{error.name}` is not defined", remedy) from None
+        except (AttributeError, SyntaxError, TypeError, ValueError) as error:
+            raise Refusal(Code.ANNOTATION, f"`{text}` is not a type: {error}", _KNOWN) from None
+
+    def parameter_type(self, annotation: object) -> Type | BufferType:
+        annotation = self.resolve(annotation)
+        if (form := buffer_form(annotation)) and get_args(annotation):
+            return BufferType(self.value_type(get_args(annotation)[0]), *form)
+        return self.value_type(annotation)
+
+    def value_type(self, annotation: object) -> Type:
+        annotation = self.resolve(annotation)
+        if len(self.enclosing) > limits.MAX_TYPE_DEPTH:
+            cause = f"a type contains itself, or is nested more than {limits.MAX_TYPE_DEPTH} deep"
+            raise Refusal(Code.TOO_LARGE, cause, "keep the parts in a buffer, and hold their indices")
+        found = replace(self, enclosing=(*self.enclosing, annotation))._value_type(annotation)
+        return check_size(found)
+
+    def _value_type(self, annotation: Any) -> Type:
+        origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
+        declared = declaration_of(origin) if isinstance(origin, type) else None
+        if isinstance(annotation, Scalar):
+            return annotation
+        if isinstance(annotation, TypeVar):
+            if annotation not in self.type_arguments:
+                raise UnboundVariable(annotation)
+            return self.type_arguments[annotation]
+        if isinstance(declared, Scalar | Vector | Array):
+            return declared
+        if isinstance(declared, StructDeclaration):
+            return self._struct(origin, declared)
+        if isinstance(annotation, type) and annotation in _PLAIN:
+            return _PLAIN[annotation]
+        if isinstance(annotation, type) and issubclass(annotation, IntEnum):
+            return replace(I32, enum=annotation)
+        if declared == _THREAD_ID:
+            return IVEC3
+        if origin is tuple and arguments and ... not in arguments:
+            return types.tuple_of(*map(self.value_type, arguments))
+        if origin in (Union, UnionType) and len(arguments) == 2 and NoneType in arguments:
+            return types.option_of(self.value_type(arguments[arguments[0] is NoneType]))
+        if declared == Form("Result") and len(arguments) == 2:
+            return types.result_of(*map(self.value_type, arguments))
+        if declared == Form("Array") and len(arguments) == 2:
+            count = get_args(arguments[1])[0] if get_origin(arguments[1]) is Literal else arguments[1]
+            if isinstance(count, int) and count > 0:
+                return Array(self.value_type(arguments[0]), count)
+        raise _not_a_type(annotation, origin)
+
+    def _struct(self, cls: Any, declared: StructDeclaration) -> Struct:
+        module = vars(sys.modules[cls.__module__]) if cls.__module__ in sys.modules else {}
+        inside = Namespace(module, declared.scope, {}, self.enclosing)
+        fields = []
+        for member in dataclasses.fields(cls):
+            try:
+                fields.append(types.Field(member.name, inside.value_type(member.type)))
+            except Refusal as refusal:
+                if refusal.code is not Code.TOO_LARGE:
+                    refusal.cause = f"in the field `{cls.__name__}.{member.name}`: {refusal.cause}"
+                raise
+        if not fields:
+            raise Refusal(Code.ANNOTATION, f"`{cls.__name__}` has no fields", "give it an annotated field")
+        return Struct(cls.__name__, tuple(fields), cls)
+
+
+def check_size(of: Type) -> Type:
+    if types.leaf_count(of) > limits.MAX_VALUE_SCALARS:
+        cause = f"`{of}` holds more than {limits.MAX_VALUE_SCALARS:,} scalars"
+        raise Refusal(Code.TOO_LARGE, cause, "keep data of this size in a buffer")
+    return of
+
+
+def _not_a_type(annotation: object, origin: object) -> Refusal:
+    name = getattr(origin, "__name__", "")
+    if buffer_form(annotation) and get_args(annotation):
+        return Refusal(Code.ANNOTATION, f"a `{name}` is not a value", "pass it as a parameter of its own")
+    if isinstance(declaration_of(origin), Form):
+        example = {"Array": "f32, 4", "Result": "f32, i32"}.get(name, "f32")
+        return Refusal(Code.ANNOTATION, f"`{name}` needs its arguments", f"write, say, `{name}[{example}]`")
+    remedy = "decorate it with `@gust.struct`" if dataclasses.is_dataclass(origin) else _KNOWN
+    shown = name if isinstance(annotation, type) else str(annotation)
+    return Refusal(Code.ANNOTATION, f"`{shown}` is not a kernel type", _REMEDIES.get(name, remedy))
+
+
+def buffer_form(annotation: object) -> tuple[int, bool] | None:
+    """The rank of a buffer annotation, and whether it is writable."""
+    declared = declaration_of(get_origin(annotation))
+    return _BUFFERS.get(declared.name) if isinstance(declared, Form) else None
+
+
 def value_type(annotation: object) -> Type:
     """The type that `f32`, `float`, `Vec3`, a struct class and so on name. Raises TypeError for others."""
-    raise NotImplementedError
+    try:
+        return Namespace().value_type(annotation)
+    except Refusal as refusal:
+        raise TypeError(f"{refusal.cause}: {refusal.remedy}") from None
+
+
+def namespace_of(source: Source, type_arguments: Mapping[TypeVar, Type]) -> Namespace:
+    function, scope = source.function, dict(source.scope)
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):
+            scope[name] = cell.cell_contents
+    scope |= {variable.__name__: variable for variable in getattr(function, "__type_params__", ())}
+    return Namespace(function.__globals__, scope, type_arguments)
+
+
+@contextmanager
+def located(source: Source, node: ast.AST | None) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        refusal.locate(span_of(source, node))
+        raise
+
+
+def parameters_of(source: Source) -> list[ast.arg]:
+    arguments = syntax_of(source).node.args
+    if starred := arguments.vararg or arguments.kwarg:
+        cause = "a kernel function cannot take `*args` or `**kwargs`"
+        raise Refusal(Code.SIGNATURE, cause, "name each parameter", span_of(source, starred))
+    return [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs]
+
+
+def annotation_of(source: Source, parameter: ast.arg) -> object:
+    if parameter.arg not in source.function.__annotations__:
+        cause, remedy = f"`{parameter.arg}` has no type", f"annotate it, as in `{parameter.arg}: f32`"
+        raise Refusal(Code.NO_ANNOTATION, cause, remedy, span_of(source, parameter))
+    return source.function.__annotations__[parameter.arg]
+
+
+def result_type(source: Source, names: Namespace) -> Type | None:
+    with located(source, syntax_of(source).node.returns):
+        annotation = names.resolve(source.function.__annotations__.get("return"))
+        return None if annotation in (None, NoneType) else names.value_type(annotation)
+
+
+def read_signature(source: Source, *, kernel: bool, type_arguments: Mapping[TypeVar, Type]) -> Signature:
+    names, nodes = namespace_of(source, type_arguments), parameters_of(source)
+    if kernel:
+        _check_kernel(source, names, nodes)
+    defaults, parameters = inspect.signature(source.function).parameters, []
+    for node in nodes[kernel:]:
+        with located(source, node.annotation):
+            found = _parameter_type(names, names.resolve(annotation_of(source, node)))
+        parameters.append(Parameter(node.arg, found, defaults[node.arg].default))
+    try:
+        return Signature(tuple(parameters), result_type(source, names))
+    except UnboundVariable:
+        if not any(isinstance(parameter.type, Generic) for parameter in parameters):
+            raise
+        return Signature(tuple(parameters), None)
+
+
+def _parameter_type(names: Namespace, annotation: object) -> Type | BufferType | Generic:
+    try:
+        return names.parameter_type(annotation)
+    except UnboundVariable as unbound:
+        if annotation is unbound.variable:
+            return Generic(unbound.variable, None)
+        if (form := buffer_form(annotation)) and get_args(annotation)[0] is unbound.variable:
+            return Generic(unbound.variable, form[0])
+        raise
+
+
+def _check_kernel(source: Source, names: Namespace, nodes: list[ast.arg]) -> None:
+    function = syntax_of(source).node
+    with located(source, nodes[0] if nodes else function):
+        first = names.resolve(source.function.__annotations__.get(nodes[0].arg)) if nodes else None
+        if declaration_of(first) != _THREAD_ID:
+            cause = "a kernel's first parameter is its position in the dispatch"
+            raise Refusal(Code.SIGNATURE, cause, "start the parameters with `id: SV_DispatchThreadID`")
+    with located(source, function.returns):
+        if names.resolve(source.function.__annotations__.get("return")) not in (None, NoneType):
+            remedy = "write to a `RWStructuredBuffer`, or use `@gust.gpu` and call `.map(...)`"
+            raise Refusal(Code.SIGNATURE, "a kernel returns nothing", remedy)
 
 
 def signature_of(
     source: Source, *, kernel: bool, type_arguments: Mapping[TypeVar, Type] | None = None
 ) -> Signature:
     """A kernel's leading id is checked and left out. Raises CompileError."""
-    raise NotImplementedError
+    try:
+        return read_signature(source, kernel=kernel, type_arguments=type_arguments or {})
+    except Refusal as refusal:
+        raise refusal.error() from None

@@ -14,10 +14,14 @@ The checker reads a captured vector with `tuple(v)`, and a matrix with `m[row, c
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
 
 from gust_macros.primitives import Primitive
+
+if TYPE_CHECKING:
+    from gust_macros.source import Source
 
 
 @dataclass(frozen=True)
@@ -35,9 +39,10 @@ class Form:
 
 @dataclass(frozen=True, eq=False)
 class StructDeclaration:
-    """`scope` holds the local names that the class's annotations may use: see `source.defining_scope`."""
+    """Made by `source.declare_struct`. `scope` holds the local names that annotations may use."""
 
     scope: Mapping[str, object]
+    methods: Mapping[FunctionType, "Source"] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,3 +78,7 @@ class Library:
     """
 
     aliases: Mapping[object, object]
+
+
+def declaration_of(thing: object) -> object:
+    return getattr(thing, "__gust__", None)

@@ -1,14 +1,45 @@
 """The translator's entry points. Each is a pure function of its arguments and of what the source names."""
 
-from collections.abc import Callable, Mapping
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from types import FunctionType
 from typing import TypeVar
 
+from gust_macros.check.frame import Program
+from gust_macros.check.kernels import check_kernel, check_loop, check_map, with_rank
 from gust_macros.declarations import Library
+from gust_macros.diagnostics import Refusal
 from gust_macros.source import Source
+from gust_macros.syntax import span_of
 from gust_macros.tree import Kernel
 from gust_macros.types import BufferType, Type
+
+# The checker recurses, to a depth that `limits` bounds: about 10 frames a level of an expression, in each of
+# the nested calls. The recursion limit belongs to the whole process, so translations take turns.
+_STACK_FRAMES = 100_000
+_LOCK = threading.RLock()
+
+
+@contextmanager
+def _translating(source: Source, library: Library) -> Iterator[Program]:
+    program = Program(library)
+    with _LOCK:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(limit + _STACK_FRAMES)
+        try:
+            yield program
+        except Refusal as refusal:
+            if not refusal.spans:
+                refusal.locate(span_of(source))
+            error = refusal.error()
+            error._is_current = program.guards.is_current
+            raise error from None
+        finally:
+            sys.setrecursionlimit(limit)
 
 
 @dataclass(frozen=True)
@@ -33,7 +64,9 @@ def translate_kernel(
     type_arguments: Mapping[TypeVar, Type],
 ) -> Translation:
     """The kernel's parameters are the function's, without the leading id."""
-    raise NotImplementedError
+    with _translating(source, library) as program:
+        kernel = check_kernel(program, source, workgroup_size, independent, type_arguments)
+    return Translation(kernel, program.guards.is_current, partial(with_rank, kernel, workgroup_size))
 
 
 def translate_map(
@@ -51,7 +84,9 @@ def translate_map(
     or one for each item of a tuple result. `in_place` maps such an output's number to the varying
     parameter whose buffer it is: that buffer becomes writable, and the output has no parameter.
     """
-    raise NotImplementedError
+    with _translating(source, library) as program:
+        kernel = check_map(program, source, varying, in_place, type_arguments)
+    return Translation(kernel, program.guards.is_current, partial(with_rank, kernel, None))
 
 
 @dataclass(frozen=True)
@@ -71,4 +106,6 @@ def translate_loop(
     source: Source, library: Library, *, classify: Callable[[object], Type | BufferType | None]
 ) -> LoopTranslation:
     """`classify` gives the type with which a captured object is passed, or None if it is not an argument."""
-    raise NotImplementedError
+    with _translating(source, library) as program:
+        kernel, captures = check_loop(program, source, classify)
+    return LoopTranslation(kernel, captures.arguments)

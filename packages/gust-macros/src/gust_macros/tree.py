@@ -371,7 +371,9 @@ class Function:
     """A kernel's body or a specialised helper. If there is a result, every path ends in `Return` or `Fail`.
 
     A builtin has a `host` body on Python scalars, which the twin calls in place of `body`. It may also
-    have a `slang` template, such as `"exp({0})"`, which replaces `body` on a GPU.
+    have a `slang` template, such as `"exp({0})"`, which replaces `body` on a GPU. `size` counts the
+    nodes that the body would have with every call inlined. `memories` has the user's names, in this function,
+    for buffers and workgroup arrays.
     """
 
     name: str
@@ -385,6 +387,9 @@ class Function:
     origin: Callable[..., Any] | None = None
     host: Callable[..., Any] | None = None
     slang: str | None = None
+    callees: tuple["Function", ...] = ()
+    size: int = 0
+    memories: tuple[tuple[str, Memory], ...] = ()
 
 
 @_node

@@ -1,0 +1,19 @@
+"""The checker: Python syntax in, a checked tree out.
+
+A `Frame` holds the state of one function. Each kind of syntax has a handler, registered with `@expression`
+or `@statement`, and syntax with no handler is refused. Importing this package registers them all.
+"""
+
+from gust_macros.check import (  # noqa: F401
+    access,
+    assignment,
+    branches,
+    calls,
+    conditions,
+    expressions,
+    intrinsics,
+    loops,
+    messages,
+    patterns,
+    python_builtins,
+)

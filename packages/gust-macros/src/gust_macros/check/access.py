@@ -1,0 +1,217 @@
+"""Attributes and subscripts."""
+
+import ast
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from gust_macros import types
+from gust_macros.check.build import convert, is_place, part, scalar
+from gust_macros.check.conversions import (
+    as_row,
+    concrete,
+    construct,
+    expand,
+    is_unchecked,
+    known_int,
+    parts_of,
+    unchecked,
+)
+from gust_macros.check.frame import Frame, expression
+from gust_macros.check.guards import MISSING
+from gust_macros.check.helpers import call_helper
+from gust_macros.check.operators import matrix_from, rows_of
+from gust_macros.check.structs import class_member, method_source
+from gust_macros.check.tables import as_memory
+from gust_macros.check.values import Items, Ref, Static, Value, describe, is_ndarray, is_number
+from gust_macros.diagnostics import Code, Refusal, nearest
+from gust_macros.tree import Buffer, Construct, Element, Expr, Hole, Item, Length, Local, Site, Table
+from gust_macros.types import BOOL, I32, Array, Matrix, Option, Result, Scalar, Struct, Tuple, Vector
+
+_SWIZZLES = ("xyzw", "rgba")
+
+
+@expression(ast.Attribute)
+def _attribute(frame: Frame, node: ast.Attribute) -> Value:
+    return attribute(frame, frame.evaluate(node.value), node.attr)
+
+
+def attribute(frame: Frame, owner: Value, name: str) -> Value:
+    if isinstance(owner, Static):
+        return frame.captures.attribute(frame, owner, name)
+    if isinstance(owner, Ref) and name in ("shape", "ndim"):
+        return Items(shape_of(owner)) if name == "shape" else Static(owner.rank)
+    known: Sequence[str] = ("shape",) if isinstance(owner, Ref) else ()
+    if isinstance(owner, Expr):
+        match owner.type:
+            case Vector(count=count):
+                known = list(_SWIZZLES[0][:count])
+                for letters in _SWIZZLES:
+                    if len(name) <= 4 and set(name) <= set(letters[:count]):
+                        return _swizzle(frame, owner, [letters.index(letter) for letter in name])
+            case Matrix() if name == "T":
+                return matrix_from(frame, owner.type, list(zip(*rows_of(frame, owner), strict=True)))
+            case Option():
+                raise unchecked(owner)
+            case Result() if name in ("value", "error"):
+                fact = "ok" if name == "value" else "err"
+                if not (isinstance(owner, Local) and frame.knows(owner.variable.name, fact)):
+                    raise unchecked(owner)
+                return part(owner, 1 if name == "value" else 2)
+            case Struct(origin=type() as cls, fields=fields):
+                known = [*(field.name for field in fields), *dir(cls)]
+                if name in known:
+                    return _member(frame, owner, cls, name, known.index(name))
+            case Scalar(enum=type()) if name == "value":
+                return owner
+    remedy = nearest(name, known, "docs/language.md lists what each type has")
+    raise Refusal(Code.UNKNOWN_ATTRIBUTE, f"{describe(owner)} has no `{name}` in a kernel", remedy)
+
+
+def _swizzle(frame: Frame, vector: Expr, indices: list[int]) -> Expr:
+    if len(indices) == 1:
+        return part(vector, indices[0])
+    base = vector if is_place(vector) else frame.share(vector)
+    operands = tuple(part(base, index) for index in indices)
+    return Construct(Vector(scalar(operands[0]), len(operands)), operands)
+
+
+def _member(frame: Frame, owner: Expr, cls: type, name: str, index: int) -> Value:
+    assert isinstance(owner.type, Struct)
+    if index < len(owner.type.fields):
+        return part(owner, index)
+    member = class_member(frame, cls, name)
+    if isinstance(member, property):
+        return call_helper(frame, method_source(cls, member.fget), [owner], {})
+    return frame.captures.lift(frame, member)
+
+
+def shape_of(ref: Ref) -> tuple[Value, ...]:
+    memory = ref.memory
+    if isinstance(memory, Buffer):
+        return tuple(Length(I32, memory, axis) for axis in range(len(ref.indices), memory.rank))
+    return (Static(memory.count),)
+
+
+@expression(ast.Subscript)
+def _subscript(frame: Frame, node: ast.Subscript) -> Value:
+    base = frame.evaluate(node.value)
+    mark = frame.mark()
+    index = frame.evaluate(node.slice)
+    if frame.has_changed(mark):
+        with frame.back_at(mark):
+            # An array is indexed as it is after the index's effects, like a list.
+            base = frame.pin(base) if isinstance(base, Expr) and is_place(base) else frame.hold(base)
+    return subscript(frame, base, index, ast.unparse(node.value) if _is_short(node.value) else "")
+
+
+def _is_short(node: ast.expr) -> bool:
+    return isinstance(node, ast.Name) or (isinstance(node, ast.Attribute) and _is_short(node.value))
+
+
+def subscript(frame: Frame, base: Value, index: Value, name: str = "") -> Value:
+    if isinstance(base, Static) and isinstance(base.value, Mapping):
+        return _entry(frame, base.value, index)
+    for one in indices_of(frame, index):
+        base = _one_index(frame, base, one, name)
+    return base
+
+
+def indices_of(frame: Frame, index: Value) -> Sequence[Value]:
+    index = expand(frame, index)
+    if isinstance(index, Items) and not index.is_list:
+        return index.values
+    return parts_of(frame, index) if isinstance(index, Expr) and isinstance(index.type, Tuple) else [index]
+
+
+def _entry(frame: Frame, mapping: Mapping[Any, object], key: Value) -> Value:
+    if not isinstance(key, Static) or not isinstance(key.value, str | int):
+        raise Refusal(Code.NOT_CONSTANT, "a dict's key must be a constant", "use a tuple, or `match`")
+    value = frame.captures.guards.entry(mapping, key.value)
+    if value is MISSING:
+        remedy = nearest(str(key.value), map(str, mapping), "add it before the first call")
+        raise Refusal(Code.INDEX, f"the dict has no key `{key.value}`", remedy)
+    return frame.captures.lift(frame, value)
+
+
+def _one_index(frame: Frame, base: Value, index: Value, name: str) -> Value:
+    number = known_int(index)
+    if number is not None and number < 0:
+        raise Refusal(Code.NEGATIVE_INDEX, "an index cannot be negative", f"write `len(a) - {-number}`")
+    if isinstance(base, Static) and number is not None:
+        thing: Any = base.value
+        if isinstance(thing, tuple | list | range) or is_ndarray(thing):
+            return frame.captures.lift(frame, thing[_in_range(number, len(thing))])
+    base = as_memory(frame, base, name or "table")
+    if isinstance(base, Items):
+        if number is not None:
+            return base.values[_in_range(number, len(base.values))]
+        base = concrete(frame, Items(base.values, is_list=True))
+    if isinstance(base, Ref):
+        return _element(frame, base, index)
+    if isinstance(base, Expr) and isinstance(base.type, Vector | Array | Tuple):
+        item = _item(frame, base, index, name)
+        return as_row(frame, item) if isinstance(base.type, Matrix) else item
+    if isinstance(base, Expr) and is_unchecked(base):
+        raise unchecked(base)
+    if isinstance(base, Static) and hasattr(base.value, "shape"):
+        raise Refusal(Code.CAPTURE, f"{describe(base)} cannot be captured", "pass it as a buffer parameter")
+    remedy = "give one index an axis; `a[y, x]` needs `Buffer2D[T]`"
+    raise Refusal(Code.INDEX, f"{describe(base)} cannot be indexed", remedy)
+
+
+def _in_range(number: int, count: int) -> int:
+    if number >= count:
+        cause = f"index {number} is out of range for a length of {count}"
+        raise Refusal(Code.INDEX, cause, f"use an index from 0 to {count - 1}")
+    return number
+
+
+def _index(frame: Frame, index: Value) -> Expr:
+    expr = concrete(frame, index) if is_number(index) else None
+    if isinstance(index, Expr) and is_unchecked(index):
+        raise unchecked(index)
+    if expr is None or scalar(expr).kind == "float":
+        remedy = (
+            "use `//` to divide, or `int(...)`" if expr else "give one integer an axis, as in `a[id.y, id.x]`"
+        )
+        raise Refusal(Code.INDEX, f"an index must be an integer, not {describe(index)}", remedy)
+    if expr.type == BOOL:
+        return convert(expr, I32)
+    if scalar(expr).bits > I32.bits:
+        raise Refusal(
+            Code.INDEX, f"an index must be `i32` or `u32`, not `{expr.type}`", "convert it with `i32(...)`"
+        )
+    return expr
+
+
+def _site(frame: Frame, index: Expr, name: str) -> Site:
+    subject = f"`{name}`" if name else "an array"
+    return frame.site("index ", Hole(index.type), f" is out of range for {subject}, of length ", Hole(I32))
+
+
+def _element(frame: Frame, ref: Ref, index: Value) -> Value:
+    memory, indices = ref.memory, (*ref.indices, _index(frame, index))
+    if ref.rank > 1:
+        return Ref(memory, indices)
+    if not isinstance(memory, Buffer) and (number := known_int(index)) is not None:
+        _in_range(number, memory.count)
+    if len({expr.type for expr in indices}) > 1:
+        # A report has one type for a bad index, whichever axis it is on.
+        indices = tuple(convert(expr, I32) for expr in indices)
+    name = "" if isinstance(memory, Table) and memory.name == "table" else memory.name
+    return Element(memory.element, memory, indices, _site(frame, indices[0], name))
+
+
+def _item(frame: Frame, base: Expr, index: Value, name: str) -> Expr:
+    assert not isinstance(base.type, Scalar)
+    parts, expr = types.parts(base.type), _index(frame, index)
+    if (number := known_int(expr)) is not None:
+        return part(base, _in_range(number, len(parts)))
+    if isinstance(base.type, Tuple):
+        if len(set(parts)) > 1:
+            cause = f"the items of `{base.type}` differ in type, so its index must be a constant"
+            raise Refusal(Code.NOT_CONSTANT, cause, "unpack it, or give its items one type")
+        base = construct(frame, Array(parts[0], len(parts)), parts_of(frame, base))
+    elif isinstance(base, Construct):
+        base = frame.origins.get(base, base)
+    return Item(parts[0], base if is_place(base) else frame.copy(base), expr, _site(frame, expr, name))

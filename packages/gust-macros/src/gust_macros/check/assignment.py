@@ -1,0 +1,126 @@
+"""Assignment in all its forms, and the other simple statements."""
+
+import ast
+from dataclasses import replace
+
+from gust_macros.check.conditions import evaluate_for
+from gust_macros.check.conversions import coerce, items_of
+from gust_macros.check.frame import UNREACHABLE, Frame, expression, statement
+from gust_macros.check.operators import OPERATORS, binary
+from gust_macros.check.places import declare_variable, store, store_name
+from gust_macros.check.unsupported import unsupported
+from gust_macros.check.values import NONE, Ref, Value, describe, is_none
+from gust_macros.diagnostics import Code, Refusal
+from gust_macros.tree import Expr, Local, Pass, Return, Shared
+from gust_macros.types import BufferType
+
+
+def assign(frame: Frame, target: ast.expr, value: Value) -> None:
+    """Assigns a value that has just been evaluated."""
+    match target:
+        case ast.Name():
+            store_name(frame, target.id, value)
+        case ast.Tuple() | ast.List():
+            _unpack(frame, target.elts, value)
+        case ast.Attribute() | ast.Subscript():
+            mark = frame.mark()
+            place = frame.evaluate(target)
+            store(frame, place, frame.as_of(mark, value))
+        case _:
+            raise unsupported(target)
+
+
+def _unpack(frame: Frame, targets: list[ast.expr], value: Value) -> None:
+    if starred := [target for target in targets if isinstance(target, ast.Starred)]:
+        raise unsupported(starred[0])
+    items = items_of(frame, frame.hold(value))
+    if items is None or len(items) != len(targets):
+        cause = f"{describe(value)} cannot be unpacked into {len(targets)} targets"
+        raise Refusal(Code.MISMATCH, cause, "give one target for each item of a tuple, a vector or an array")
+    for target, item in zip(targets, items, strict=True):
+        assign(frame, target, item)
+
+
+def _value_for(frame: Frame, target: ast.expr, node: ast.expr) -> Value:
+    name = target.id if isinstance(target, ast.Name) else ""
+    variable = frame.variables.get(name)
+    value = evaluate_for(frame, node, variable.type if variable else None)
+    if name and isinstance(node, ast.Call) and isinstance(value, Ref) and isinstance(value.memory, Shared):
+        return Ref(replace(value.memory, name=name))
+    return value
+
+
+@statement(ast.Assign)
+def _assign(frame: Frame, node: ast.Assign) -> None:
+    value = _value_for(frame, node.targets[0], node.value)
+    if len(node.targets) > 1:
+        value = frame.hold(value)
+    for target in node.targets:
+        assign(frame, target, value)
+
+
+@statement(ast.AnnAssign)
+def _annotated(frame: Frame, node: ast.AnnAssign) -> None:
+    if isinstance(node.target, ast.Name):
+        for name in ast.walk(node.annotation):
+            if isinstance(name, ast.Name):
+                frame.captures.watch(name.id)
+        with frame.at(node.annotation):
+            of = frame.names.parameter_type(ast.unparse(node.annotation))
+        if not isinstance(of, BufferType):
+            declare_variable(frame, node.target.id, of)
+    if node.value is None:
+        frame.emit(Pass(frame.location))
+    else:
+        assign(frame, node.target, _value_for(frame, node.target, node.value))
+
+
+@statement(ast.AugAssign)
+def _augmented(frame: Frame, node: ast.AugAssign) -> None:
+    place = old = frame.evaluate(node.target)
+    mark = frame.mark()
+    operand = frame.evaluate(node.value)
+    if frame.has_changed(mark) and isinstance(place, Expr):
+        with frame.back_at(mark):
+            place = frame.pin(place)
+            old = frame.hold(place)
+    value = binary(frame, OPERATORS[type(node.op)], old, operand)
+    if isinstance(node.target, ast.Name):
+        store_name(frame, node.target.id, value)
+    else:
+        store(frame, place, value)
+
+
+@expression(ast.NamedExpr)
+def _walrus(frame: Frame, node: ast.NamedExpr) -> Value:
+    assign(frame, node.target, _value_for(frame, node.target, node.value))
+    name = node.target.id
+    # The variable's own type, so that testing the result narrows the variable.
+    return frame.bindings.get(name) or Local(frame.variables[name].type, frame.variables[name])
+
+
+@statement(ast.Expr)
+def _expression(frame: Frame, node: ast.Expr) -> None:
+    if isinstance(node.value, ast.Constant):
+        return
+    value = frame.evaluate(node.value)
+    if isinstance(value, Expr):
+        frame.hold(value)
+
+
+@statement(ast.Pass)
+def _pass(frame: Frame, node: ast.Pass) -> None:
+    frame.emit(Pass(frame.location))
+
+
+@statement(ast.Return)
+def _return(frame: Frame, node: ast.Return) -> None:
+    value = evaluate_for(frame, node.value, frame.result) if node.value else NONE
+    if frame.result is None and not is_none(value):
+        cause = f"`{frame.source.function.__name__}` is declared to return nothing"
+        remedy = "annotate a helper's result, as in `-> f32`; a kernel writes its results to a buffer"
+        raise Refusal(Code.NO_ANNOTATION, cause, remedy)
+    with frame.at(node.value or node):
+        result = None if frame.result is None else coerce(frame, value, frame.result)
+    frame.emit(Return(frame.location, result))
+    frame.flow = UNREACHABLE

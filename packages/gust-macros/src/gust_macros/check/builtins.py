@@ -1,0 +1,141 @@
+"""Calls of the library's builtins: chooses a body, and runs it on each component of a vector."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from types import FunctionType
+from typing import Any, TypeVar
+
+from gust_macros.annotations import namespace_of
+from gust_macros.check.build import apply, constant, plain, scalar
+from gust_macros.check.conversions import coerce, common_scalar, concrete, is_unchecked, parts_of, unchecked
+from gust_macros.check.frame import Frame
+from gust_macros.check.helpers import bind, call_helper, library_source
+from gust_macros.check.values import Ref, Value, describe, is_number
+from gust_macros.declarations import Builtin, declaration_of
+from gust_macros.diagnostics import Code, Refusal
+from gust_macros.primitives import Primitive
+from gust_macros.tree import Constant, Construct, Expr
+from gust_macros.types import BOOL, F32, I32, Scalar, Vector
+
+Body = Primitive | Callable[..., Any]
+
+
+def vector_size(values: Sequence[Value]) -> int | None:
+    """The size of the vectors among the values, if there is just one and the rest are numbers."""
+    sizes = {
+        v.type.count if isinstance(v, Expr) and isinstance(v.type, Vector) else None
+        for v in values
+        if not is_number(v)
+    }
+    return sizes.pop() if len(sizes) == 1 else None
+
+
+def componentwise(frame: Frame, count: int, values: Sequence[Value], function: Callable[..., Expr]) -> Expr:
+    columns: list[Sequence[Value]] = []
+    for value in values:
+        shared = frame.share(value) if isinstance(value, Expr) else value
+        columns.append(
+            parts_of(frame, shared) if isinstance(shared, Expr) and not is_number(shared) else [shared] * count
+        )
+    results = tuple(function(*row) for row in zip(*columns, strict=True))
+    if not isinstance(results[0].type, Scalar) or results[0].type == BOOL:
+        raise Refusal(Code.OPERAND, f"there is no vector of `{results[0].type}`", "work on each component")
+    return Construct(Vector(scalar(results[0]), count), results)
+
+
+def call_alias(frame: Frame, foreign: object, arguments: Sequence[Value]) -> Expr:
+    """Calls the builtin that stands for a function or an operator of Python's."""
+    meaning = frame.program.library.aliases[foreign]
+    builtin = declaration_of(meaning) or meaning
+    assert isinstance(builtin, Builtin)
+    return call_builtin(frame, builtin, arguments, {})
+
+
+def call_builtin(
+    frame: Frame, builtin: Builtin, arguments: Sequence[Value], keywords: Mapping[str, Value]
+) -> Expr:
+    if not builtin.elementwise:
+        return _overloaded(frame, builtin, arguments, keywords)
+    arguments = _positional(frame, builtin, arguments, keywords)
+    if all(map(is_number, arguments)):
+        return _on_scalars(frame, builtin, arguments)
+    if count := vector_size(arguments):
+        return componentwise(frame, count, arguments, lambda *row: _on_scalars(frame, builtin, row))
+    raise _not_taken(builtin, arguments)
+
+
+def _not_taken(builtin: Builtin, arguments: Sequence[Value]) -> Refusal:
+    for argument in arguments:
+        if isinstance(argument, Expr) and is_unchecked(argument):
+            return unchecked(argument)
+    remedy = "docs/semantics.md lists what each builtin takes"
+    if any(isinstance(argument, Ref) for argument in arguments):
+        remedy = "a kernel works on one element at a time: index it, as in `a[id.x]`"
+    return Refusal(
+        Code.ARGUMENTS, f"`{builtin.name}` cannot take {' and '.join(map(describe, arguments))}", remedy
+    )
+
+
+def _positional(
+    frame: Frame, builtin: Builtin, arguments: Sequence[Value], keywords: Mapping[str, Value]
+) -> Sequence[Value]:
+    body = builtin.bodies[0]
+    arity = body.arity if isinstance(body, Primitive) else body.__code__.co_argcount
+    if len(arguments) == arity and not keywords:
+        return arguments
+    if isinstance(body, Primitive):
+        cause = f"`{builtin.name}` takes {arity} positional argument{'s' * (arity > 1)}"
+        raise Refusal(Code.ARGUMENTS, cause, "docs/semantics.md lists what each builtin takes")
+    return list(bind(frame, builtin.name, inspect.signature(body), arguments, keywords).values())
+
+
+def _takes(body: Body, of: Scalar) -> bool:
+    if isinstance(body, Primitive):
+        return of.kind in body.kinds
+    assert isinstance(body, FunctionType)
+    names = namespace_of(library_source(body), {})
+    annotation = names.resolve(body.__annotations__[body.__code__.co_varnames[0]])
+    options = (annotation.__constraints__ if isinstance(annotation, TypeVar) else (annotation,)) or None
+    return options is None or any(names.value_type(option) == of for option in options)
+
+
+def _on_scalars(frame: Frame, builtin: Builtin, arguments: Sequence[Value]) -> Expr:
+    try:
+        common = plain(common_scalar(frame, arguments))
+    except Refusal:
+        if any(_takes(body, I32) for body in builtin.bodies):
+            raise
+        common = F32
+    candidates = [common, *[I32] * (common == BOOL), *[F32] * (common.kind != "float")]
+    for of, body in ((of, body) for of in candidates for body in builtin.bodies if _takes(body, of)):
+        operands = [coerce(frame, argument, of) for argument in arguments]
+        if isinstance(body, Primitive):
+            return apply(body, *operands)
+        assert isinstance(body, FunctionType)
+        result = concrete(frame, call_helper(frame, library_source(body), operands, {}, builtin))
+        values = [operand.value for operand in operands if isinstance(operand, Constant)]
+        # Integer results are exact, so sizes such as `min(TILE, 64)` can be worked out now.
+        if builtin.host and len(values) == len(operands) and of.is_integer and result.type == of:
+            try:
+                return constant(of, builtin.host(*values))
+            except (ArithmeticError, ValueError):
+                pass
+        return result
+    raise _not_taken(builtin, arguments)
+
+
+def _overloaded(
+    frame: Frame, builtin: Builtin, arguments: Sequence[Value], keywords: Mapping[str, Value]
+) -> Expr:
+    for body in builtin.bodies:
+        assert isinstance(body, FunctionType)
+        try:
+            with frame.nested() as block:
+                result = concrete(frame, call_helper(frame, library_source(body), arguments, keywords, builtin))
+        except Refusal as refusal:
+            if refusal.spans:
+                raise
+        else:
+            frame.block += block
+            return result
+    raise _not_taken(builtin, [*arguments, *keywords.values()])

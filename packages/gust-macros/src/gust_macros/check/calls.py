@@ -1,0 +1,179 @@
+"""Finds what a call means: a helper, a builtin, a method, a constructor or one of the checker's own forms."""
+
+import ast
+import inspect
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any, TypeVar
+
+from gust_macros.check.access import attribute
+from gust_macros.check.build import choose, negation, part
+from gust_macros.check.builtins import call_builtin
+from gust_macros.check.constructors import construct_type, identity
+from gust_macros.check.conversions import coerce, parts_of
+from gust_macros.check.frame import Frame, expression, registrar
+from gust_macros.check.helpers import call_helper, library_source
+from gust_macros.check.operators import fold
+from gust_macros.check.structs import class_member, method_source
+from gust_macros.check.unsupported import CALL_REMEDIES, unsupported
+from gust_macros.check.values import Static, Value, describe, is_literal
+from gust_macros.declarations import Builtin, Form, StructDeclaration, declaration_of
+from gust_macros.diagnostics import Code, Refusal
+from gust_macros.primitives import Primitive
+from gust_macros.source import Source, is_library
+from gust_macros.tree import Expr, Fail, Hole, If, Local
+from gust_macros.types import Array, Matrix, Result, Scalar, Struct, Vector
+
+
+@dataclass(frozen=True)
+class Arguments:
+    positional: list[Value]
+    keywords: dict[str, Value]
+
+
+# Handlers by `Form`, or by Python's own function. Their parameters after the frame are the call's.
+_FORMS: dict[object, Callable[..., Value]] = {}
+# Handlers that read the call's syntax themselves.
+_SPECIAL: dict[object, Callable[[Frame, ast.Call], Value]] = {}
+form, special = registrar(_FORMS), registrar(_SPECIAL)
+_FOLDED = (abs, min, max, round, pow, divmod)
+
+
+@expression(ast.Call)
+def _call(frame: Frame, node: ast.Call) -> Value:
+    if isinstance(node.func, ast.Attribute):
+        owner = frame.evaluate(node.func.value)
+        if (result := _method(frame, owner, node.func.attr, node)) is not None:
+            return result
+        with frame.at(node.func):
+            callee = attribute(frame, owner, node.func.attr)
+    else:
+        callee = frame.evaluate(node.func)
+    if not isinstance(callee, Static) or not (callable(callee.value) or isinstance(callee.value, TypeVar)):
+        raise Refusal(
+            Code.NOT_CALLABLE,
+            f"{describe(callee)} cannot be called",
+            "use `[...]` to index, or `*` to multiply",
+        )
+    function = callee.value
+    if isinstance(function, Hashable) and function in _SPECIAL:
+        return _SPECIAL[function](frame, node)
+    meaning = _meaning(frame, function)
+    given = arguments_of(frame, node)
+    is_pure = getattr(function, "__module__", None) == "math" or any(function is f for f in _FOLDED)
+    if is_pure and given.positional and all(map(is_literal, given.positional)) and not given.keywords:
+        return fold(function, *(value.value for value in given.positional if isinstance(value, Static)))
+    return _invoke(frame, getattr(function, "__name__", "this"), meaning, given)
+
+
+def arguments_of(frame: Frame, node: ast.Call) -> Arguments:
+    if any(keyword.arg is None for keyword in node.keywords):
+        raise unsupported(ast.Starred())  # type: ignore[call-arg]
+    values = frame.evaluate_all([*node.args, *(keyword.value for keyword in node.keywords)])
+    names = [keyword.arg or "" for keyword in node.keywords]
+    return Arguments(values[: len(node.args)], dict(zip(names, values[len(node.args) :], strict=True)))
+
+
+def _meaning(frame: Frame, function: Any) -> object:
+    if isinstance(function, Hashable) and function in _FORMS:
+        return _FORMS[function]
+    alias = frame.captures.alias(function)
+    declared = declaration_of(function) or declaration_of(alias) or alias
+    if declared == Form("kernel"):
+        remedy = "dispatch it from Python, or move the shared code into a `@gust.gpu` helper"
+        raise Refusal(Code.NOT_CALLABLE, "a kernel cannot call another kernel", remedy)
+    if isinstance(declared, Form) and declared in _FORMS:
+        return _FORMS[declared]
+    if isinstance(declared, Source | Builtin | Scalar | Vector | Array):
+        return declared
+    if isinstance(function, Primitive):
+        return function
+    if isinstance(function, FunctionType) and is_library(function) and is_library(frame.source.function):
+        return library_source(function)
+    is_enum = isinstance(function, type) and issubclass(function, int)
+    if isinstance(declared, StructDeclaration) or isinstance(function, TypeVar) or function is float or is_enum:
+        return frame.names.value_type(function)
+    name = getattr(function, "__name__", type(function).__name__)
+    remedy = "docs/semantics.md lists the builtins; write others as `@gust.gpu` helpers"
+    if isinstance(function, FunctionType) and not function.__module__.startswith(("numpy", "random")):
+        remedy = "decorate it with `@gust.gpu`"
+    elif name in CALL_REMEDIES:
+        remedy = CALL_REMEDIES[name]
+    raise Refusal(Code.NOT_CALLABLE, f"`{name}` cannot be called in a kernel", remedy)
+
+
+def _invoke(frame: Frame, name: str, meaning: Any, given: Arguments) -> Value:
+    match meaning:
+        case Source():
+            return call_helper(frame, meaning, given.positional, given.keywords)
+        case Builtin():
+            return call_builtin(frame, meaning, given.positional, given.keywords)
+        case Primitive():
+            return call_builtin(frame, Builtin(meaning.name, (meaning,)), given.positional, given.keywords)
+        case Scalar() | Vector() | Array() | Struct():
+            return construct_type(frame, meaning, given.positional, given.keywords)
+    try:
+        inspect.signature(meaning).bind(frame, *given.positional, **given.keywords)
+    except TypeError as error:
+        usage = ", ".join(list(inspect.signature(meaning).parameters)[1:])
+        raise Refusal(
+            Code.ARGUMENTS, f"in this call of `{name}`: {error}", f"it is `{name}({usage})`"
+        ) from None
+    result: Value = meaning(frame, *given.positional, **given.keywords)
+    return result
+
+
+def _method(frame: Frame, owner: Value, name: str, node: ast.Call) -> Value | None:
+    """None if this is an attribute that holds a function, and not a method."""
+    if isinstance(owner, Static):
+        declared = declaration_of(owner.value) if isinstance(owner.value, type) else None
+        if isinstance(declared, Matrix) and name == "identity":
+            return _invoke(frame, name, lambda frame: identity(frame, declared), arguments_of(frame, node))
+        is_struct = isinstance(declared, StructDeclaration)
+        cls = owner.value if is_struct and isinstance(owner.value, type) else None
+    else:
+        cls = owner.type.origin if isinstance(owner, Expr) and isinstance(owner.type, Struct) else None
+    if cls is not None and hasattr(cls, name):
+        member = class_member(frame, cls, name)
+        if isinstance(member, classmethod):
+            raise Refusal(
+                Code.NOT_CALLABLE, "a class method cannot be called in a kernel", "use `@staticmethod`"
+            )
+        source = method_source(cls, member.__func__ if isinstance(member, staticmethod) else member)
+        if isinstance(owner, Static) or isinstance(member, staticmethod):
+            return _invoke(frame, name, source, arguments_of(frame, node))
+        return _invoke(frame, name, source, _with_receiver(frame, owner, node))
+    if isinstance(owner, Expr) and name in _METHODS and isinstance(owner.type, _METHODS[name][0]):
+        return _invoke(frame, name, _METHODS[name][1], _with_receiver(frame, owner, node))
+    return None
+
+
+def _with_receiver(frame: Frame, owner: Value, node: ast.Call) -> Arguments:
+    mark = frame.mark()
+    given = arguments_of(frame, node)
+    return Arguments([frame.as_of(mark, owner), *given.positional], given.keywords)
+
+
+def _unwrap(frame: Frame, self: Expr) -> Expr:
+    ok, value, error = parts_of(frame, self)
+    if not (isinstance(self, Local) and frame.knows(self.variable.name, "ok")):
+        fail = Fail(
+            frame.location, frame.site("unwrap() of Err(", Hole(error.type), ")"), (error,), always=True
+        )
+        frame.emit(If(frame.location, negation(ok), (fail,), ()))
+    return value
+
+
+def _unwrap_or(frame: Frame, self: Expr, default: Value) -> Expr:
+    ok, value, _ = parts_of(frame, self)
+    return choose(ok, value, frame.share(coerce(frame, default, value.type)))
+
+
+_METHODS: dict[str, tuple[type | tuple[type, ...], Callable[..., Value]]] = {
+    "copy": ((Vector, Array), lambda frame, self: frame.copy(self)),
+    "is_ok": (Result, lambda frame, self: part(self, 0)),
+    "is_err": (Result, lambda frame, self: negation(part(self, 0))),
+    "unwrap": (Result, _unwrap),
+    "unwrap_or": (Result, _unwrap_or),
+}

@@ -1,0 +1,205 @@
+"""Reads what a function takes from Python: globals, closures, and the attributes of either."""
+
+import dataclasses
+from collections.abc import Callable, Hashable
+from enum import Enum, IntEnum
+from functools import reduce
+from types import FunctionType, ModuleType, SimpleNamespace
+from typing import Any
+
+from gust_macros import limits
+from gust_macros.annotations import Namespace
+from gust_macros.check.build import constant
+from gust_macros.check.conversions import coerce, construct
+from gust_macros.check.frame import Frame, Program
+from gust_macros.check.guards import MISSING, Guards, same
+from gust_macros.check.values import Ref, Static, Value, Wrapped, describe, is_ndarray
+from gust_macros.declarations import Form, StructDeclaration, declaration_of
+from gust_macros.diagnostics import Code, Refusal, nearest
+from gust_macros.source import Source, is_library
+from gust_macros.tree import Buffer, Element, Local, Variable
+from gust_macros.types import Array, BufferType, Matrix, Scalar, Struct, Type, Vector
+
+PASS_IT = "pass it as a `StructuredBuffer` parameter"
+
+
+class Captures:
+    def __init__(self, program: Program, source: Source) -> None:
+        self.aliases, self.function = program.library.aliases, source.function
+        # Nobody rebinds the names in GUST's own library, so its guards are dropped.
+        self.guards = Guards() if is_library(source.function) else program.guards
+
+    def name(self, frame: Frame, name: str) -> Value:
+        return self.lift(frame, self._found(frame, name, self.watch(name)))
+
+    def watch(self, name: str) -> object:
+        function = self.function
+        if name in function.__code__.co_freevars and function.__closure__:
+            cell = function.__closure__[function.__code__.co_freevars.index(name)]
+            return self.guards.watch(cell, None, lambda: cell.cell_contents)
+        value = self.guards.entry(function.__globals__, name)
+        return _builtins(function).get(name, MISSING) if value is MISSING else value
+
+    def _found(self, frame: Frame, name: str, value: object) -> object:
+        if value is MISSING:
+            known = [*frame.stores, *self.function.__globals__, *_builtins(self.function)]
+            remedy = nearest(name, known, "define it or import it before the first call")
+            raise Refusal(Code.UNKNOWN_NAME, f"`{name}` is not defined", remedy)
+        return value
+
+    def attribute(self, frame: Frame, owner: Static, name: str) -> Value:
+        thing = owner.value
+        if isinstance(thing, ModuleType) and name in vars(thing):
+            return self.lift(frame, self.guards.entry(vars(thing), name))
+        value = _attribute(owner, name)
+        # A bound method is a new object each time, and can only be refused.
+        if not hasattr(value, "__self__"):
+            self.guards.watch(thing, name, lambda: getattr(thing, name))
+        return self.lift(frame, value)
+
+    def alias(self, thing: object) -> object:
+        try:
+            return self.aliases.get(thing) if isinstance(thing, Hashable) else None
+        except TypeError:
+            return None
+
+    def lift(self, frame: Frame, thing: Any) -> Value:
+        """A Python object as a value. One that can change in place gets a guard on its contents."""
+        cls = type(thing)
+        if cls in (bool, int, float):
+            return Static(thing)
+        declared = declaration_of(cls) or self.alias(cls)
+        if isinstance(thing, IntEnum):
+            return coerce(frame, Static(int(thing)), Namespace().value_type(cls))
+        if isinstance(declared, Scalar):
+            return constant(declared, thing.item() if is_ndarray(thing) else thing)
+        if declared in (Form("Ok"), Form("Err")):
+            ok = declared == Form("Ok")
+            return Wrapped(ok, self.lift(frame, thing.value if ok else thing.error))
+        if isinstance(declared, Vector | Matrix | StructDeclaration):
+            of = Namespace().value_type(cls)
+            assert not isinstance(of, Scalar)
+            self.guards.watch(thing, None, lambda: _contents(thing, of))
+            return construct(frame, of, [self.lift(frame, item) for item in _contents(thing, of)])
+        if isinstance(thing, list) or is_ndarray(thing):
+            return self._container(thing)
+        return Static(thing)
+
+    def _container(self, thing: Any) -> Value:
+        if (size := len(thing) if isinstance(thing, list) else thing.size) > limits.MAX_VALUE_SCALARS:
+            cause = (
+                f"a captured array holds at most {limits.MAX_VALUE_SCALARS:,} numbers, and this has {size:,}"
+            )
+            raise Refusal(Code.CAPTURE, cause, PASS_IT)
+        if isinstance(thing, list):
+            self.guards.watch(thing, None, lambda: tuple(thing))
+            return Static(thing)
+        if hasattr(thing, "__len__"):
+            self.guards.watch(thing, None, lambda: (thing.shape, thing.tobytes()))
+        return Static(thing if thing.shape else thing.item())
+
+
+def _builtins(function: FunctionType) -> dict[str, object]:
+    return getattr(function, "__builtins__")  # type: ignore[no-any-return]  # noqa: B009
+
+
+def _attribute(owner: Static, name: str) -> object:
+    try:
+        return getattr(owner.value, name)
+    except AttributeError:
+        remedy = nearest(name, dir(owner.value), "check the spelling")
+        raise Refusal(Code.UNKNOWN_ATTRIBUTE, f"{describe(owner)} has no `{name}`", remedy) from None
+
+
+def _contents(thing: Any, of: Vector | Array | Struct) -> tuple[object, ...]:
+    if isinstance(of, Struct):
+        return tuple(getattr(thing, member.name) for member in dataclasses.fields(thing))
+    if isinstance(of, Matrix):
+        return tuple(tuple(thing[row, column] for column in range(of.count)) for row in range(of.count))
+    return tuple(thing)
+
+
+class LoopCaptures(Captures):
+    """For a `par_for` body, whose function is made anew on each call: arrays and scalars become parameters."""
+
+    def __init__(
+        self, program: Program, source: Source, classify: Callable[[object], Type | BufferType | None]
+    ) -> None:
+        super().__init__(program, source)
+        self.classify = classify
+        self.parameters: dict[tuple[str, ...], tuple[Variable | Buffer, Type | BufferType]] = {}
+        self._fixed: dict[tuple[str, ...], object] = {}
+        self._owners: dict[tuple[str, ...], type] = {}
+
+    def name(self, frame: Frame, name: str) -> Value:
+        return self._visit(frame, (name,), self._found(frame, name, _reach(self.function, (name,))))
+
+    def attribute(self, frame: Frame, owner: Static, name: str) -> Value:
+        if not owner.path or getattr(owner.value, "__name__", None) in ("math", "numpy", "gust"):
+            return super().attribute(frame, owner, name)
+        return self._visit(frame, (*owner.path, name), _attribute(owner, name))
+
+    def _visit(self, frame: Frame, path: tuple[str, ...], thing: object) -> Value:
+        if path not in self.parameters and (of := self.classify(thing)) is not None:
+            name = ".".join(path)
+            if isinstance(of, BufferType):
+                self.parameters[path] = Buffer(name, of.element, of.rank, of.writable, independent=True), of
+            else:
+                frame.parameters.append(Variable(name, of))
+                self.parameters[path] = frame.parameters[-1], of
+        if path in self.parameters:
+            parameter = self.parameters[path][0]
+            return (
+                buffer_value(frame, parameter)
+                if isinstance(parameter, Buffer)
+                else Local(parameter.type, parameter)
+            )
+        value = self.lift(frame, thing)
+        if not isinstance(value, Static):
+            self._fixed[path] = thing
+            return value
+        if _is_holder(thing):
+            self._owners[path] = type(thing)
+        else:
+            self._fixed[path] = thing
+        return Static(value.value, path)
+
+    def arguments(self, function: FunctionType) -> list[object] | None:
+        for path, cls in self._owners.items():
+            if type(_reach(function, path)) is not cls:
+                return None
+        for path, thing in self._fixed.items():
+            if not same(_reach(function, path), thing):
+                return None
+        values = []
+        for path, (_, of) in self.parameters.items():
+            values.append(_reach(function, path))
+            if self.classify(values[-1]) != of:
+                return None
+        return values if self.guards.is_current() else None
+
+
+def buffer_value(frame: Frame, buffer: Buffer) -> Value:
+    """What a buffer's name means: a `Uniform[T]` reads as its one element."""
+    return Ref(buffer) if buffer.rank else Element(buffer.element, buffer, (), frame.site())
+
+
+def _is_holder(thing: object) -> bool:
+    """An object such as `self`, of which a kernel can only read attributes."""
+    if callable(thing) or isinstance(thing, ModuleType | Enum) or not hasattr(thing, "__dict__"):
+        return False
+    return (
+        type(thing).__eq__ is object.__eq__ or dataclasses.is_dataclass(thing) or type(thing) is SimpleNamespace
+    )
+
+
+def _reach(function: FunctionType, path: tuple[str, ...]) -> object:
+    name, free = path[0], function.__code__.co_freevars
+    try:
+        if name in free and function.__closure__:
+            first = function.__closure__[free.index(name)].cell_contents
+        else:
+            first = function.__globals__[name] if name in function.__globals__ else _builtins(function)[name]
+        return reduce(getattr, path[1:], first)
+    except (AttributeError, KeyError, ValueError):
+        return MISSING

@@ -1,0 +1,145 @@
+"""Truth and comparison of values, with Python's meaning."""
+
+import ast
+
+from gust_macros import primitives as p
+from gust_macros.check.build import FALSE, apply, choose, constant, convert, logical, negation, part, plain
+from gust_macros.check.conversions import coerce, common_scalar, expand, holds, items_of, parts_of
+from gust_macros.check.frame import Frame
+from gust_macros.check.operators import bad_operands, fold
+from gust_macros.check.values import Items, Ref, Static, Value, describe, is_ndarray, is_none, is_number
+from gust_macros.diagnostics import Code, Refusal
+from gust_macros.primitives import Primitive
+from gust_macros.tree import Expr
+from gust_macros.types import BOOL, I32, Option, Result, Scalar, Struct, Tuple, Vector
+
+_ORDER: dict[type, tuple[str, Primitive]] = {
+    ast.Lt: ("<", p.less),
+    ast.LtE: ("<=", p.less_equal),
+    ast.Gt: (">", p.greater),
+    ast.GtE: (">=", p.greater_equal),
+    ast.Eq: ("==", p.equal),
+    ast.NotEq: ("!=", p.not_equal),
+}
+
+
+def truth(frame: Frame, value: Value) -> Expr:
+    if (
+        isinstance(value, Static)
+        and not is_ndarray(value.value)
+        and type(value.value).__module__ in ("builtins", "enum")
+    ):
+        return constant(BOOL, bool(value.value))
+    if isinstance(value, Expr):
+        if isinstance(value.type, Scalar):
+            return value if value.type == BOOL else apply(p.not_equal, value, 0)
+        if isinstance(value.type, Option):
+            present, inner = parts_of(frame, value)
+            return logical("and", present, truth(frame, inner)) if isinstance(inner.type, Scalar) else present
+    is_result = isinstance(value, Expr) and isinstance(value.type, Result)
+    remedy = "call `is_ok()`" if is_result else "compare a number, as in `v.x != 0` or `len(a) > 0`"
+    raise Refusal(Code.OPERAND, f"{describe(value)} is neither true nor false", remedy)
+
+
+def compare(frame: Frame, op: ast.cmpop, left: Value, right: Value) -> Expr:
+    match op:
+        case ast.Is() | ast.IsNot():
+            test = _identical(left, right)
+        case ast.In() | ast.NotIn():
+            test = _contains(frame, right, left)
+        case _:
+            return _ordered(frame, type(op), left, right)
+    return negation(test) if isinstance(op, ast.IsNot | ast.NotIn) else test
+
+
+def equals(frame: Frame, left: Value, right: Value) -> Expr:
+    return _ordered(frame, ast.Eq, left, right)
+
+
+def _ordered(frame: Frame, op: type, left: Value, right: Value) -> Expr:
+    symbol, primitive = _ORDER[op]
+    if (
+        isinstance(left, Static)
+        and isinstance(right, Static)
+        and not any(is_ndarray(v.value) for v in (left, right))
+    ):
+        return constant(BOOL, fold(primitive.host, left.value, right.value).value)
+    if is_number(left) and is_number(right):
+        return _numbers(frame, primitive, left, right)
+    if symbol not in ("==", "!="):
+        raise bad_operands(frame, symbol, left, right)
+    test = (
+        _identical(left, right) if is_none(left) or is_none(right) else _equal_parts(frame, symbol, left, right)
+    )
+    return test if symbol == "==" else negation(test)
+
+
+def _numbers(frame: Frame, primitive: Primitive, left: Value, right: Value) -> Expr:
+    if isinstance(left, Expr) and isinstance(right, Expr) and not frame.pliable & {left, right}:
+        a, b = left.type, right.type
+        if isinstance(a, Scalar) and isinstance(b, Scalar) and not holds(a, b) and not holds(b, a):
+            # A negative number is below every unsigned one; the rest compare as unsigned.
+            left, right, flipped = frame.share(left), frame.share(right), b.kind == "int"
+            unsigned = a if flipped else b
+            if_negative = constant(BOOL, primitive.host(0, -1) if flipped else primitive.host(-1, 0))
+            otherwise = apply(primitive, convert(left, unsigned), convert(right, unsigned))
+            return choose(apply(p.less, right if flipped else left, 0), if_negative, otherwise)
+    of = plain(common_scalar(frame, [left, right]))
+    of = of if of.kind in primitive.kinds else I32
+    return apply(primitive, coerce(frame, left, of), coerce(frame, right, of))
+
+
+def _equal_parts(frame: Frame, symbol: str, left: Value, right: Value) -> Expr:
+    for one, other in ((left, right), (right, left)):
+        if isinstance(one, Expr) and isinstance(one.type, Option | Result):
+            # The side that is not in use is always zero, so these compare like any struct.
+            left, right = one, coerce(frame, other, one.type)
+            break
+    if (
+        isinstance(left, Expr)
+        and isinstance(right, Expr)
+        and isinstance(left.type, Struct)
+        and left.type == right.type
+    ):
+        pairs: list[tuple[Value, Value]] = list(zip(parts_of(frame, left), parts_of(frame, right), strict=True))
+    elif (
+        _kind(frame, left) == _kind(frame, right)
+        and (a := items_of(frame, left))
+        and (b := items_of(frame, right))
+    ):
+        if len(a) != len(b):
+            raise bad_operands(frame, symbol, left, right)
+        pairs = list(zip(a, b, strict=True))
+    else:
+        raise bad_operands(frame, symbol, left, right)
+    return logical("and", *(equals(frame, *pair) for pair in pairs))
+
+
+def _kind(frame: Frame, value: Value) -> str:
+    """Python finds a tuple equal to no list and no vector, whatever they hold."""
+    value = expand(frame, value)
+    if isinstance(value, Items):
+        return "list" if value.is_list else "tuple"
+    of = value.type if isinstance(value, Expr) else None
+    return "tuple" if isinstance(of, Tuple) else "vector" if isinstance(of, Vector) else "list"
+
+
+def _identical(left: Value, right: Value) -> Expr:
+    if isinstance(left, Static) and isinstance(right, Static):
+        return constant(BOOL, left.value is right.value)
+    if is_none(left) or is_none(right):
+        other = right if is_none(left) else left
+        return negation(part(other, 0)) if isinstance(other, Expr) and isinstance(other.type, Option) else FALSE
+    if isinstance(left, Expr) and isinstance(right, Expr) and isinstance(left.type, Scalar):
+        if left.type.enum and isinstance(right.type, Scalar) and right.type.enum is left.type.enum:
+            return apply(p.equal, left, right)
+    raise Refusal(Code.OPERAND, "`is` compares with None or an enum's member", "use `==`")
+
+
+def _contains(frame: Frame, container: Value, item: Value) -> Expr:
+    options = None if isinstance(container, Ref) else items_of(frame, container)
+    if options is None:
+        remedy = "use a tuple, as in `x in (1, 2)`, a comparison such as `0 <= x < n`, or a `for` loop"
+        raise Refusal(Code.OPERAND, f"`in` cannot search {describe(container)}", remedy)
+    item = frame.share(item) if isinstance(item, Expr) else item
+    return logical("or", *(equals(frame, item, option) for option in options))

@@ -1,0 +1,89 @@
+"""Calls of types: conversions, vectors, matrices and structs."""
+
+import dataclasses
+import inspect
+from collections.abc import Mapping, Sequence
+
+from gust_macros.check.build import constant, convert, zero
+from gust_macros.check.comparisons import truth
+from gust_macros.check.conversions import coerce, construct, is_unchecked, items_of, unchecked
+from gust_macros.check.frame import Frame
+from gust_macros.check.helpers import bind
+from gust_macros.check.operators import fold, matrix_from
+from gust_macros.check.values import Static, Value, describe, is_literal, is_number
+from gust_macros.diagnostics import Code, Refusal
+from gust_macros.tree import Constant, Construct, Convert, Expr, Splat
+from gust_macros.types import BOOL, Matrix, Scalar, Struct, Type, Vector
+
+
+def construct_type(frame: Frame, of: Type, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Expr:
+    if isinstance(of, Struct) and of.origin:
+        return _struct(frame, of, of.origin, arguments, keywords)
+    if not arguments and not keywords:
+        return zero(of)
+    if isinstance(of, Scalar) and len(arguments) == 1 and not keywords:
+        return cast(frame, arguments[0], of)
+    if isinstance(of, Vector) and len(arguments) == 1 and not keywords and is_number(arguments[0]):
+        return Splat(of, cast(frame, arguments[0], of.element))
+    if isinstance(of, Vector) and keywords and all(map(is_number, arguments)):
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        signature = inspect.Signature([inspect.Parameter(name, kind) for name in "xyzw"[: of.count]])
+        arguments, keywords = list(bind(frame, str(of), signature, arguments, keywords).values()), {}
+    numbers = [number for argument in arguments for number in _flatten(frame, argument)]
+    if isinstance(of, Vector) and len(numbers) == of.count and not keywords:
+        return Construct(of, tuple(cast(frame, number, of.element) for number in numbers))
+    if isinstance(of, Matrix) and len(numbers) == of.count**2 and not keywords:
+        return matrix_from(frame, of, [numbers[row * of.count :][: of.count] for row in range(of.count)])
+    needed = of.count if isinstance(of, Vector) else of.count**2 if isinstance(of, Matrix) else 1
+    cause = f"`{of}` takes {needed} number{'s' * (needed > 1)}, and this gives {len(numbers)}"
+    raise Refusal(Code.ARGUMENTS, cause, "give each number in order; a vector counts as its components")
+
+
+def _flatten(frame: Frame, value: Value) -> list[Value]:
+    items = items_of(frame, value)
+    return [value] if items is None else [number for item in items for number in _flatten(frame, item)]
+
+
+def cast(frame: Frame, value: Value, to: Scalar) -> Expr:
+    """An explicit conversion."""
+    if to == BOOL:
+        return truth(frame, value)
+    if to.kind == "float" and isinstance(value, Static) and isinstance(value.value, str):
+        value = fold(float, value.value)
+    if is_literal(value):
+        return constant(to, value.value)
+    if isinstance(value, Expr) and isinstance(value.type, Scalar):
+        # An enum and i32 have the same bits, and print differently.
+        renamed = value.type == to and value.type.enum is not to.enum and not isinstance(value, Constant)
+        return Convert(to, value) if renamed else convert(value, to)
+    if isinstance(value, Expr) and is_unchecked(value):
+        raise unchecked(value)
+    raise Refusal(
+        Code.MISMATCH, f"{describe(value)} cannot be converted to `{to}`", "convert one number at a time"
+    )
+
+
+def identity(frame: Frame, of: Matrix) -> Expr:
+    return matrix_from(frame, of, [[Static(float(r == c)) for c in range(of.count)] for r in range(of.count)])
+
+
+def _struct(
+    frame: Frame, of: Struct, cls: type, arguments: Sequence[Value], keywords: Mapping[str, Value]
+) -> Expr:
+    if hasattr(cls, "__post_init__") or not all(member.init for member in dataclasses.fields(cls)):
+        cause = f"`{of}` has its own initialisation, which a kernel cannot run"
+        raise Refusal(Code.NOT_CALLABLE, cause, "move that code into a `@staticmethod` that builds the struct")
+    factories = {member.name: member.default_factory for member in dataclasses.fields(cls)}
+    parameters = [
+        parameter.replace(default=factory()) if callable(factory := factories.get(name)) else parameter
+        for name, parameter in inspect.signature(cls).parameters.items()
+    ]
+    given = bind(frame, of.name, inspect.Signature(parameters), arguments, keywords)
+    operands = []
+    for member in of.fields:
+        try:
+            operands.append(coerce(frame, given[member.name], member.type))
+        except Refusal as refusal:
+            refusal.cause = f"in the field `{of}.{member.name}`: {refusal.cause}"
+            raise
+    return construct(frame, of, operands)

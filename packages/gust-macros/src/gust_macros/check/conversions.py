@@ -1,0 +1,250 @@
+"""Gives literals their types, finds the type that values share, and makes implicit conversions explicit."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from gust_macros import types
+from gust_macros.annotations import check_size
+from gust_macros.check.build import FALSE, TRUE, constant, convert, part, plain, zero
+from gust_macros.check.frame import Frame
+from gust_macros.check.values import (
+    Items,
+    Ref,
+    Static,
+    Value,
+    Wrapped,
+    describe,
+    is_literal,
+    is_ndarray,
+    is_none,
+    is_number,
+)
+from gust_macros.diagnostics import Code, Refusal
+from gust_macros.tree import Constant, Construct, Expr, Zero
+from gust_macros.types import BOOL, F32, I32, Array, Matrix, Option, Result, Scalar, Struct, Tuple, Type, Vector
+
+
+def expand(frame: Frame, value: Value) -> Value:
+    """A captured tuple, list, range or array as its items."""
+    thing: Any = value.value if isinstance(value, Static) else None
+    if isinstance(thing, tuple | list | range) or is_ndarray(thing):
+        check_size(Array(I32, len(thing)))
+        return Items(tuple(frame.captures.lift(frame, item) for item in thing), not isinstance(thing, tuple))
+    return value
+
+
+def parts_of(frame: Frame, expr: Expr) -> list[Expr]:
+    assert not isinstance(expr.type, Scalar)
+    shared = frame.share(expr)
+    return [part(shared, index) for index in range(len(types.parts(expr.type)))]
+
+
+def items_of(frame: Frame, value: Value) -> Sequence[Value] | None:
+    """What iterating over a value of a fixed length gives, or None if it is not such a value."""
+    value = expand(frame, value)
+    if isinstance(value, Items):
+        return value.values
+    if not isinstance(value, Expr) or not isinstance(value.type, Vector | Array | Tuple):
+        return None
+    parts = parts_of(frame, value)
+    return [as_row(frame, row) for row in parts] if isinstance(value.type, Matrix) else parts
+
+
+def as_row(frame: Frame, row: Expr) -> Expr:
+    """A matrix's row, which is stored as an array, as a vector."""
+    assert isinstance(row.type, Array) and isinstance(row.type.element, Scalar)
+    count = row.type.count
+    vector = Construct(Vector(row.type.element, count), tuple(part(row, index) for index in range(count)))
+    frame.origins[vector] = row
+    return vector
+
+
+def common_scalar(frame: Frame, values: Sequence[Value]) -> Scalar:
+    """bool promotes to int and int to float. A literal follows the values that have a type."""
+    found = {v.type for v in values if isinstance(v, Expr) and v not in frame.pliable}
+    scalars = [of for of in found if isinstance(of, Scalar)]
+    literals = {
+        type(v.value) if isinstance(v, Static) else int for v in values if is_literal(v) or v in frame.pliable
+    }
+    floats = [of for of in scalars if of.kind == "float"]
+    if floats or any(issubclass(cls, float) for cls in literals):
+        return max(floats, key=lambda of: of.bits, default=F32)
+    integers = sorted((of for of in scalars if of.is_integer), key=lambda of: (of.bits, of.kind))
+    if not integers:
+        return I32 if literals - {bool} else BOOL
+    for other in integers:
+        if not holds(integers[-1], other):
+            cause = f"`{plain(other)}` and `{integers[-1]}` cannot be mixed: neither holds the other's values"
+            raise Refusal(
+                Code.SIGNEDNESS, cause, f"convert one, with `{plain(other)}(x)` or `{integers[-1]}(x)`"
+            )
+    return integers[-1]
+
+
+def holds(wide: Scalar, narrow: Scalar) -> bool:
+    """Whether a value converts without being asked."""
+    if narrow.kind == "bool" or wide == narrow:
+        return True
+    if wide.kind == "float":
+        return narrow.kind != "float" or narrow.bits <= wide.bits
+    if not (wide.is_integer and narrow.is_integer):
+        return False
+    return wide.bounds[0] <= narrow.bounds[0] and narrow.bounds[1] <= wide.bounds[1]
+
+
+def common_type(frame: Frame, values: Sequence[Value]) -> Type:
+    """The one type that can hold each of the values."""
+    values = [expand(frame, value) for value in values]
+    if values and all(map(is_number, values)):
+        return common_scalar(frame, values)
+    present = [value for value in values if not is_none(value)]
+    if present and len(present) < len(values):
+        inner = common_type(frame, present)
+        return inner if isinstance(inner, Option) else types.option_of(inner)
+    typed = [v.type for v in values if isinstance(v, Expr)]
+    if typed:
+        return next((of for of in typed if isinstance(of, Option)), typed[0])
+    rows = [value for value in values if isinstance(value, Items)]
+    if rows and rows[0].values and all(len(row.values) == len(rows[0].values) for row in rows):
+        if rows[0].is_list:
+            element = common_type(frame, [item for row in rows for item in row.values])
+            return check_size(Array(element, len(rows[0].values)))
+        columns = zip(*(row.values for row in rows), strict=True)
+        return check_size(types.tuple_of(*(common_type(frame, column) for column in columns)))
+    sides = [[v.value for v in values if isinstance(v, Wrapped) and v.ok is ok] for ok in (True, False)]
+    if all(sides):
+        return types.result_of(common_type(frame, sides[0]), common_type(frame, sides[1]))
+    raise _untyped(values[0], ragged=len(rows) > 1)
+
+
+def _untyped(value: Value, *, ragged: bool) -> Refusal:
+    if is_none(value) or isinstance(value, Wrapped):
+        example = "i32 | None" if is_none(value) else "gust.Result[f32, i32]"
+        cause = f"{describe(value)} does not say what type this is"
+        return Refusal(Code.NO_ANNOTATION, cause, f"annotate the variable, as in `x: {example} = ...`")
+    if isinstance(value, Items):
+        cause = (
+            "these rows differ in length" if ragged else "an empty list or tuple has no type, and cannot grow"
+        )
+        return Refusal(Code.MISMATCH, cause, "use `gust.local_array(T, n)`, which has a fixed length")
+    if isinstance(value, Ref):
+        return Refusal(Code.MISMATCH, f"{describe(value)} is not one value", "index it, as in `a[id.x]`")
+    remedy = "use numbers, vectors, tuples and structs; pass arrays as buffer parameters"
+    return Refusal(Code.CAPTURE, f"{describe(value)} is not a value that a kernel can hold", remedy)
+
+
+def concrete(frame: Frame, value: Value) -> Expr:
+    """A value with the type that it has when the context gives none."""
+    return value if isinstance(value, Expr) else coerce(frame, value, common_type(frame, [value]))
+
+
+def construct(frame: Frame, of: Vector | Array | Struct, parts: Sequence[Value]) -> Expr:
+    operands = tuple(coerce(frame, v, t) for v, t in zip(parts, types.parts(of), strict=True))
+    if isinstance(of, Array) and all(
+        isinstance(o, Constant) and repr(o.value) in ("0", "0.0") for o in operands
+    ):
+        return Zero(of)
+    return Construct(of, operands)
+
+
+def coerce(frame: Frame, value: Value, to: Type) -> Expr:
+    """A value where a `to` is expected."""
+    if isinstance(value, Expr) and value.type == to:
+        return value
+    if isinstance(to, Scalar):
+        if is_literal(value):
+            return _literal(value, to)
+        if isinstance(value, Expr) and isinstance(value.type, Scalar):
+            if holds(to, value.type) or (value in frame.pliable and to.is_integer):
+                return convert(value, to)
+    elif isinstance(to, Option):
+        if is_none(value):
+            return Zero(to)
+        if not (isinstance(value, Expr) and isinstance(value.type, Option)):
+            return construct(frame, to, [TRUE, value])
+    elif isinstance(to, Result):
+        if isinstance(value, Wrapped):
+            good, bad = (zero(field.type) for field in to.fields[1:])
+            return construct(frame, to, [TRUE, value.value, bad] if value.ok else [FALSE, good, value.value])
+    elif (items := _convertible_items(frame, value, to)) and len(items) == len(types.parts(to)):
+        return construct(frame, to, items)
+    raise mismatch(value, to)
+
+
+def _convertible_items(frame: Frame, value: Value, to: Vector | Array | Struct) -> Sequence[Value] | None:
+    if not isinstance(value, Expr):
+        # A tuple is no vector, since `+` would mean something else on it.
+        captured_array = isinstance(value, Static) and is_ndarray(value.value)
+        return items_of(frame, value) if captured_array or isinstance(to, Tuple | Array) else None
+    same_shape = type(value.type) is type(to) and isinstance(to, Tuple | Vector)
+    return (
+        items_of(frame, value) if same_shape or (isinstance(value.type, Vector) and type(to) is Array) else None
+    )
+
+
+def _literal(literal: Static, to: Scalar) -> Constant:
+    number: Any = literal.value
+    if to.kind == "bool" and not isinstance(number, bool):
+        raise mismatch(literal, to)
+    if to.is_integer and isinstance(number, float):
+        raise mismatch(literal, to)
+    typed = constant(to, number)
+    if typed.value != number and (to.is_integer or math.isinf(typed.value)):
+        remedy = "use `math.inf` for infinity"
+        if to.is_integer:
+            remedy = "`{}` runs from {:,} to {:,}; convert the other operand, or wrap this one with `{}(...)`"
+            remedy = remedy.format(plain(to), *to.bounds, plain(to))
+        raise Refusal(Code.LITERAL, f"{describe(literal)} does not fit in `{plain(to)}`", remedy)
+    return typed
+
+
+def unchecked(value: Expr) -> Refusal:
+    if isinstance(value.type, Result):
+        remedy = "assign it to a variable and test `is_ok()`, or use `match` or `unwrap()`"
+        return Refusal(Code.UNCHECKED, f"this `{value.type}` has not been checked", remedy)
+    remedy = "assign it to a variable, and test that with `if x is not None:`"
+    return Refusal(Code.UNCHECKED, f"this `{value.type}` may be None", remedy)
+
+
+def is_unchecked(value: Value) -> bool:
+    return isinstance(value, Expr) and isinstance(value.type, Option | Result)
+
+
+def mismatch(value: Value, to: Type) -> Refusal:
+    code, remedy = Code.MISMATCH, f"give a `{to}` here"
+    if isinstance(value, Expr) and is_unchecked(value) and not isinstance(to, Option | Result):
+        return unchecked(value)
+    if isinstance(value, Ref):
+        remedy = "index it, as in `a[id.x]`"
+    elif isinstance(to, Result):
+        remedy = "wrap it in `gust.Ok(...)` or `gust.Err(...)`"
+    elif isinstance(to, Scalar) and is_number(value):
+        remedy = "compare it, as in `x != 0`" if to.kind == "bool" else f"convert it with `{plain(to)}(...)`"
+        if (
+            isinstance(value, Expr)
+            and isinstance(value.type, Scalar)
+            and value.type.is_integer
+            and to.is_integer
+        ):
+            code = Code.SIGNEDNESS
+    elif isinstance(to, Vector):
+        remedy = f"build one with `{to}(...)`"
+    elif isinstance(value, Static) and not is_none(value) and not is_number(value):
+        code = Code.CAPTURE
+    return Refusal(code, f"expected `{to}`, found {describe(value)}", remedy)
+
+
+def known_int(value: Value) -> int | None:
+    number = value.value if isinstance(value, Static | Constant) else None
+    return int(number) if isinstance(number, int) else None
+
+
+def constant_int(value: Value, what: str) -> int:
+    number = known_int(value)
+    if number is None:
+        remedy = "use a literal, a global or a factory's argument"
+        raise Refusal(
+            Code.NOT_CONSTANT, f"{what} must be an integer that is known before the kernel runs", remedy
+        )
+    return number

@@ -1,0 +1,50 @@
+"""Literals, names, displays and operators."""
+
+import ast
+
+from gust_macros.check.build import negation, part
+from gust_macros.check.conditions import condition
+from gust_macros.check.frame import Frame, expression
+from gust_macros.check.operators import OPERATORS, binary, unary
+from gust_macros.check.values import Items, Static, Value
+from gust_macros.diagnostics import Code, Refusal
+from gust_macros.tree import Local
+
+
+@expression(ast.Constant)
+def _constant(frame: Frame, node: ast.Constant) -> Value:
+    if isinstance(node.value, complex):
+        raise Refusal(Code.SYNTAX, "a complex number cannot be used in a kernel", "hold its parts in a `Vec2`")
+    return Static(node.value)
+
+
+@expression(ast.Name)
+def _name(frame: Frame, node: ast.Name) -> Value:
+    name = node.id
+    if name not in frame.stores:
+        return frame.captures.name(frame, name)
+    if not frame.knows(name):
+        cause = f"`{name}` may be read before it is assigned"
+        raise Refusal(Code.UNASSIGNED, cause, f"give `{name}` a value before the `if` or the loop that sets it")
+    if name in frame.bindings:
+        return frame.bindings[name]
+    local = Local(frame.variables[name].type, frame.variables[name])
+    return part(local, 1) if frame.knows(name, "present") else local
+
+
+@expression(ast.Tuple, ast.List)
+def _display(frame: Frame, node: ast.Tuple | ast.List) -> Value:
+    return Items(tuple(frame.evaluate_all(node.elts)), is_list=isinstance(node, ast.List))
+
+
+@expression(ast.BinOp)
+def _binary(frame: Frame, node: ast.BinOp) -> Value:
+    left, right = frame.evaluate_all([node.left, node.right])
+    return binary(frame, OPERATORS[type(node.op)], left, right)
+
+
+@expression(ast.UnaryOp)
+def _unary(frame: Frame, node: ast.UnaryOp) -> Value:
+    if isinstance(node.op, ast.Not):
+        return negation(condition(frame, node.operand).as_value(frame))
+    return unary(frame, node.op, frame.evaluate(node.operand))

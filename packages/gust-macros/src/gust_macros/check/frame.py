@@ -1,0 +1,283 @@
+"""The state of one function while it is checked, and the dispatch on kinds of syntax."""
+
+import ast
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from gust_macros.annotations import Namespace
+from gust_macros.check.build import is_place
+from gust_macros.check.guards import Guards
+from gust_macros.check.unsupported import unsupported
+from gust_macros.check.values import Items, Ref, Value, Wrapped
+from gust_macros.declarations import Library
+from gust_macros.diagnostics import Refusal, Span
+from gust_macros.source import Source
+from gust_macros.syntax import span_of, syntax_of
+from gust_macros.tree import (
+    Assign,
+    Constant,
+    Construct,
+    Element,
+    Expr,
+    Function,
+    Hole,
+    Item,
+    Length,
+    Local,
+    Location,
+    Part,
+    Position,
+    Site,
+    Splat,
+    Stmt,
+    Table,
+    Variable,
+    Zero,
+)
+from gust_macros.types import Scalar, Type
+
+if TYPE_CHECKING:
+    from gust_macros.check.captures import Captures
+
+H = TypeVar("H", bound=Callable[..., Any])
+_EXPRESSIONS: dict[type, Callable[["Frame", Any], Value]] = {}
+_STATEMENTS: dict[type, Callable[["Frame", Any], None]] = {}
+# A deeper expression is cut into temporaries, which bounds the recursion of every later stage.
+_CUT_DEPTH = 16
+# A flow is a set of facts that hold on every path to a point, one bit each. Paths meet with `&`.
+UNREACHABLE = -1
+_NARROWINGS = ("present", "ok", "err")
+
+
+def registrar(table: dict[Any, Any]) -> Callable[..., Callable[[H], H]]:
+    def register(*keys: object) -> Callable[[H], H]:
+        def add(handler: H) -> H:
+            table.update(dict.fromkeys(keys, handler))
+            return handler
+
+        return add
+
+    return register
+
+
+expression, statement = registrar(_EXPRESSIONS), registrar(_STATEMENTS)
+
+
+@dataclass
+class Program:
+    """The state of one translation. `needs_size` is the first use of something that depends on workgroups."""
+
+    library: Library
+    guards: Guards = field(default_factory=Guards)
+    functions: dict[object, Function] = field(default_factory=dict)
+    tables: dict[int, tuple[object, Table]] = field(default_factory=dict)
+    active: list[Source] = field(default_factory=list)
+    spans: dict[Stmt, Span] = field(default_factory=dict)
+    needs_size: Span | None = None
+
+
+@dataclass
+class Loop:
+    """The flows at a loop's `break` and `continue` statements. `finished` is the flag of its `else`."""
+
+    finished: Local | None
+    breaks: int = UNREACHABLE
+    continues: int = UNREACHABLE
+
+
+@dataclass(frozen=True)
+class Mark:
+    position: int
+    changes: int
+
+
+class Frame:
+    def __init__(self, program: Program, source: Source, names: Namespace, captures: "Captures") -> None:
+        self.program, self.source, self.names, self.captures = program, source, names, captures
+        self.stores = syntax_of(source).stores
+        self.node: ast.AST = syntax_of(source).node
+        self.location = Location(source.function.__code__.co_filename, syntax_of(source).node.lineno)
+        self.result: Type | None = None
+        self.parameters: list[Variable] = []
+        self.variables: dict[str, Variable] = {}
+        # Names that stand for one thing throughout: buffers, the id, and locals set once to a constant.
+        self.bindings: dict[str, Value] = {}
+        self.changed: set[Variable] = set()
+        self.block: list[Stmt] = []
+        self.loops: list[Loop] = []
+        self.flow = 0
+        # Integers made of literals, such as `1 << i`, which may still become unsigned.
+        self.pliable: set[Expr] = set()
+        # The place that a copy stands for, where a write must reach the original.
+        self.origins: dict[Expr, Expr] = {}
+        self._facts: dict[tuple[str, str], int] = {}
+        self._changes = self._depth = 0
+
+    def evaluate(self, node: ast.expr) -> Value:
+        self._depth += 1
+        try:
+            if type(node) not in _EXPRESSIONS:
+                raise unsupported(node)
+            value = _EXPRESSIONS[type(node)](self, node)
+        except Refusal as refusal:
+            refusal.locate(self.span(node))
+            raise
+        finally:
+            self._depth -= 1
+        if self._depth % _CUT_DEPTH == _CUT_DEPTH - 1 and isinstance(value, Expr) and not is_place(value):
+            return self.share(value)
+        return value
+
+    def evaluate_all(self, nodes: Iterable[ast.expr]) -> list[Value]:
+        return self.in_order(self.evaluate(node) for node in nodes)
+
+    def execute(self, nodes: Sequence[ast.stmt]) -> None:
+        for node in nodes:
+            if self.flow == UNREACHABLE:
+                return
+            with self.at(node):
+                if type(node) not in _STATEMENTS:
+                    raise unsupported(node)
+                _STATEMENTS[type(node)](self, node)
+
+    @contextmanager
+    def at(self, node: ast.stmt | ast.expr | ast.pattern | ast.arg) -> Iterator[None]:
+        """Gives statements and refusals the place of `node`."""
+        outer = self.node, self.location
+        self.node, self.location = node, Location(self.location.filename, node.lineno)
+        try:
+            yield
+        except Refusal as refusal:
+            refusal.locate(self.span(node))
+            raise
+        finally:
+            self.node, self.location = outer
+
+    def span(self, node: ast.AST) -> Span:
+        return span_of(self.source, node)
+
+    def site(self, *parts: str | Hole) -> Site:
+        return Site(self.location, parts)
+
+    def fact(self, name: str, kind: str = "assigned") -> int:
+        return 1 << self._facts.setdefault((name, kind), len(self._facts))
+
+    def knows(self, name: str, kind: str = "assigned") -> bool:
+        return (name, kind) in self._facts and bool(self.flow & self.fact(name, kind))
+
+    def forget_narrowings(self, names: Iterable[str]) -> None:
+        for name in names:
+            for kind in _NARROWINGS:
+                if self.flow != UNREACHABLE and (name, kind) in self._facts:
+                    self.flow &= ~self.fact(name, kind)
+
+    def emit(self, stmt: Stmt) -> None:
+        self.block.append(stmt)
+        self._changes += 1
+
+    def assign(self, place: Expr, value: Expr) -> None:
+        self.emit(Assign(self.location, place, value))
+
+    @contextmanager
+    def nested(self) -> Iterator[list[Stmt]]:
+        """Collects the statements that are emitted inside."""
+        outer, self.block = self.block, []
+        try:
+            yield self.block
+        finally:
+            self.block = outer
+
+    def fresh(self, of: Type, name: str = "t") -> Local:
+        name = f"_{name}{len(self.variables)}"
+        while name in self.stores or name in self.variables:
+            name += "_"
+        self.variables[name] = Variable(name, of, temporary=True)
+        return Local(of, self.variables[name])
+
+    def copy(self, expr: Expr) -> Local:
+        """A temporary that holds the value that `expr` has now."""
+        held = self.fresh(expr.type)
+        self.block.append(Assign(self.location, held, expr))
+        if expr in self.pliable:
+            self.pliable.add(held)
+        return held
+
+    def share(self, expr: Expr) -> Expr:
+        """The same value in a form that is cheap to use several times, until the next effect."""
+        if isinstance(expr, Construct):
+            return Construct(expr.type, tuple(map(self.share, expr.operands)))
+        if isinstance(expr, Splat):
+            return Splat(expr.type, self.share(expr.operand))
+        return expr if isinstance(_base(expr), Local | Constant | Zero | Position | Length) else self.copy(expr)
+
+    def hold(self, value: Value) -> Value:
+        """The same value in a form that no later effect changes."""
+        match value:
+            case Expr():
+                return self.hold_expr(value)
+            case Items():
+                return replace(value, values=tuple(map(self.hold, value.values)))
+            case Wrapped():
+                return replace(value, value=self.hold(value.value))
+            case Ref():
+                return replace(value, indices=tuple(map(self.hold_expr, value.indices)))
+        return value
+
+    def hold_expr(self, expr: Expr) -> Expr:
+        base = _base(expr)
+        if isinstance(base, Constant | Zero | Position | Length):
+            return expr
+        if isinstance(base, Local) and base.variable.temporary:
+            return expr
+        if isinstance(expr.type, Scalar) or not is_place(expr):
+            return self.copy(expr)
+        place = self.pin(expr)
+        held = self.copy(place)
+        self.origins[held] = place
+        return held
+
+    def pin(self, place: Expr) -> Expr:
+        """The same place, with indices that no later effect changes."""
+        match place:
+            case Part():
+                return replace(place, base=self.pin(place.base))
+            case Item():
+                return replace(place, base=self.pin(place.base), index=self.hold_expr(place.index))
+            case Element():
+                return replace(place, indices=tuple(map(self.hold_expr, place.indices)))
+            case Construct():
+                return replace(place, operands=tuple(map(self.pin, place.operands)))
+        return place
+
+    def mark(self) -> Mark:
+        return Mark(len(self.block), self._changes)
+
+    def has_changed(self, since: Mark) -> bool:
+        return since.changes != self._changes
+
+    @contextmanager
+    def back_at(self, mark: Mark) -> Iterator[None]:
+        """Statements emitted inside go where `mark` was taken. Later marks are spoilt."""
+        with self.nested() as inserted:
+            yield
+        self.block[mark.position : mark.position] = inserted
+
+    def as_of(self, mark: Mark, value: Value) -> Value:
+        """A value that was evaluated at `mark`, kept safe from the effects since."""
+        if not self.has_changed(mark):
+            return value
+        with self.back_at(mark):
+            return self.hold(value)
+
+    def in_order(self, lazy: Iterable[Value]) -> list[Value]:
+        """Python's order of evaluation: a value's effects do not change the values before it."""
+        marked = [(value, self.mark()) for value in lazy]
+        return [self.as_of(mark, value) for value, mark in reversed(marked)][::-1]
+
+
+def _base(expr: Expr) -> Expr:
+    while isinstance(expr, Part):
+        expr = expr.base
+    return expr

@@ -1,0 +1,140 @@
+"""GUST's functions that the checker implements itself: atomics, workgroups, arrays and bit casts."""
+
+from functools import partial
+from typing import get_args
+
+from gust_macros import limits
+from gust_macros.annotations import check_size
+from gust_macros.check.access import subscript
+from gust_macros.check.build import scalar
+from gust_macros.check.calls import form
+from gust_macros.check.conversions import coerce, concrete, constant_int, known_int
+from gust_macros.check.frame import Frame
+from gust_macros.check.operators import dot
+from gust_macros.check.places import note_write
+from gust_macros.check.values import NONE, Ref, Static, Value, Wrapped, describe, is_literal, is_number
+from gust_macros.declarations import Form
+from gust_macros.diagnostics import Code, Refusal
+from gust_macros.tree import Atomic, AtomicOperation, Barrier, Bitcast, Element, Position, Shared, Zero
+from gust_macros.types import BOOL, F32, I32, IVEC3, U32, Array, Scalar, Type, leaf_count
+
+_INTEGER_ONLY = ("and", "or", "xor")
+
+
+def _type(frame: Frame, value: Value) -> Type:
+    if not isinstance(value, Static):
+        raise Refusal(
+            Code.ANNOTATION, f"expected a type, found a value of {describe(value)}", "name one, such as `f32`"
+        )
+    return frame.names.value_type(frame.captures.alias(value.value) or value.value)
+
+
+def _count(value: Value) -> int:
+    count = constant_int(value, "an array's length")
+    if count < 1:
+        raise Refusal(Code.ARGUMENTS, f"an array cannot have a length of {count}", "give a length of 1 or more")
+    return count
+
+
+@form(Form("Ok"))
+def _ok(frame: Frame, value: Value) -> Value:
+    return Wrapped(True, value)
+
+
+@form(Form("Err"))
+def _err(frame: Frame, error: Value) -> Value:
+    return Wrapped(False, error)
+
+
+@form(Form("dot"))
+def _dot(frame: Frame, a: Value, b: Value) -> Value:
+    return dot(frame, a, b)
+
+
+@form(Form("bitcast"))
+def _bitcast(frame: Frame, value: Value, to: Value) -> Value:
+    of = _type(frame, to)
+    if is_number(value) and isinstance(of, Scalar):
+        is_large = is_literal(value) and (known_int(value) or 0) > I32.bounds[1]
+        expr = coerce(frame, value, U32) if is_large else concrete(frame, value)
+        if BOOL not in (of, expr.type) and scalar(expr).bits == of.bits:
+            return expr if expr.type == of else Bitcast(of, expr)
+    raise Refusal(
+        Code.ARGUMENTS, f"{describe(value)} has not the bits of `{of}`", "use two number types of one width"
+    )
+
+
+@form(Form("local_array"))
+def _local_array(frame: Frame, element: Value, count: Value) -> Value:
+    return Zero(check_size(Array(_type(frame, element), _count(count))))
+
+
+def _needs_size(frame: Frame) -> None:
+    frame.program.needs_size = frame.program.needs_size or frame.span(frame.node)
+
+
+@form(Form("workgroup_array"))
+def _workgroup_array(frame: Frame, element: Value, count: Value) -> Value:
+    _needs_size(frame)
+    shared = Shared("shared", _type(frame, element), _count(count))
+    if leaf_count(shared.element) * shared.count > limits.MAX_WORKGROUP_SCALARS:
+        cause = f"a workgroup array holds at most {limits.MAX_WORKGROUP_SCALARS:,} scalars"
+        raise Refusal(Code.TOO_LARGE, cause, "work on smaller tiles")
+    return Ref(shared)
+
+
+@form(Form("workgroup_barrier"))
+def _barrier(frame: Frame) -> Value:
+    _needs_size(frame)
+    frame.emit(Barrier(frame.location))
+    frame.program.spans[frame.block[-1]] = frame.span(frame.node)
+    return NONE
+
+
+@form(Form("local_id"))
+def _local_id(frame: Frame) -> Value:
+    _needs_size(frame)
+    return Position(IVEC3, "local")
+
+
+@form(Form("group_id"))
+def _group_id(frame: Frame) -> Value:
+    _needs_size(frame)
+    return Position(IVEC3, "group")
+
+
+def _atomic(operation: AtomicOperation, frame: Frame, buffer: Value, index: Value, *operands: Value) -> Value:
+    name = f"atomic_{operation}"
+    element = subscript(frame, buffer, index) if isinstance(buffer, Ref) else None
+    if not isinstance(element, Element):
+        cause = f"`{name}` works on an element of a buffer or a workgroup array, not on {describe(buffer)}"
+        raise Refusal(
+            Code.ATOMIC, cause, f"give the buffer and the index apart, as in `{name}(counts, i, ...)`"
+        )
+    allowed = (I32, U32) if operation in _INTEGER_ONLY else (I32, U32, F32)
+    if element.type not in allowed:
+        remedy = f"use a buffer of {' or '.join(map(str, allowed))}"
+        raise Refusal(Code.ATOMIC, f"`{name}` cannot work on `{element.type}`", remedy)
+    note_write(frame, element)
+    values = tuple(coerce(frame, operand, element.type) for operand in operands)
+    old = None if operation == "store" else frame.fresh(element.type)
+    frame.emit(Atomic(frame.location, old.variable if old else None, operation, element, values))
+    return old or NONE
+
+
+def _with_value(operation: AtomicOperation, frame: Frame, buffer: Value, index: Value, value: Value) -> Value:
+    return _atomic(operation, frame, buffer, index, value)
+
+
+for _operation in get_args(AtomicOperation):
+    form(Form(f"atomic_{_operation}"))(partial(_with_value, _operation))
+
+
+@form(Form("atomic_load"))
+def _load(frame: Frame, buffer: Value, index: Value) -> Value:
+    return _atomic("load", frame, buffer, index)
+
+
+@form(Form("atomic_compare_exchange"))
+def _compare_exchange(frame: Frame, buffer: Value, index: Value, expected: Value, new: Value) -> Value:
+    return _atomic("compare_exchange", frame, buffer, index, expected, new)

@@ -1,0 +1,209 @@
+"""Checks the three kinds of program: a kernel, a map and a `par_for` body."""
+
+import ast
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from gust_macros import limits, tree
+from gust_macros.analysis.uniformity import find_divergence
+from gust_macros.annotations import (
+    Generic,
+    UnboundVariable,
+    located,
+    namespace_of,
+    parameters_of,
+    read_signature,
+)
+from gust_macros.check.access import subscript
+from gust_macros.check.build import part
+from gust_macros.check.captures import Captures, LoopCaptures, buffer_value
+from gust_macros.check.conversions import parts_of
+from gust_macros.check.frame import Frame, Program
+from gust_macros.check.helpers import call_helper, declare, finish
+from gust_macros.check.places import store, store_name
+from gust_macros.check.values import Ref, Value
+from gust_macros.diagnostics import Code, Refusal, nearest
+from gust_macros.source import Source
+from gust_macros.syntax import syntax_of
+from gust_macros.tree import Buffer, Expr, Function, Kernel, Local, Position, Shared, Table, Variable, Zero
+from gust_macros.types import I32, IVEC3, BufferType, Tuple, Type, leaf_count
+
+Size = tuple[int, int, int]
+# By rank. A row of 32 keeps a subgroup's loads together.
+DEFAULT_SIZES: dict[int, Size] = {1: (256, 1, 1), 2: (32, 8, 1), 3: (32, 4, 2)}
+_THREAD = Position(IVEC3, "thread")
+
+
+def _typed(
+    source: Source, kernel: bool, type_arguments: Mapping[TypeVar, Type]
+) -> dict[str, Type | BufferType]:
+    found: dict[str, Type | BufferType] = {}
+    for parameter in read_signature(source, kernel=kernel, type_arguments=type_arguments).parameters:
+        if isinstance(parameter.type, Generic):
+            raise UnboundVariable(parameter.type.variable)
+        found[parameter.name] = parameter.type
+    return found
+
+
+def check_kernel(
+    program: Program,
+    source: Source,
+    size: Size | None,
+    independent: frozenset[str],
+    type_arguments: Mapping[TypeVar, Type],
+) -> Kernel:
+    typed = _typed(source, True, type_arguments)
+    buffers = [name for name, of in typed.items() if isinstance(of, BufferType)]
+    for name in sorted(independent - set(typed)):
+        remedy = nearest(name, buffers, "name the kernel's buffer parameters")
+        raise Refusal(Code.SIGNATURE, f"`independent` names `{name}`, which is no parameter", remedy)
+    frame = Frame(program, source, namespace_of(source, type_arguments), Captures(program, source))
+    first = parameters_of(source)[0].arg
+    declare(frame, first, _THREAD)
+    parameters = [_parameter(name, of, name in independent) for name, of in typed.items()]
+    for parameter in parameters:
+        declare(
+            frame,
+            parameter.name,
+            buffer_value(frame, parameter) if isinstance(parameter, Buffer) else parameter,
+        )
+    node = syntax_of(source).node
+    entry = finish(frame, lambda: frame.execute(node.body), entry=True)
+    axes = {
+        letter
+        for inner in ast.walk(node)
+        if isinstance(inner, ast.Attribute) and isinstance(inner.value, ast.Name) and inner.value.id == first
+        for letter in inner.attr
+    }
+    return _assemble(program, entry, parameters, size, 3 if "z" in axes else 2 if "y" in axes else 1)
+
+
+def _parameter(name: str, of: Type | BufferType, independent: bool) -> Variable | Buffer:
+    if isinstance(of, BufferType):
+        return Buffer(name, of.element, of.rank, of.writable, independent or of.rank != 1)
+    return Variable(name, of)
+
+
+def check_map(
+    program: Program,
+    source: Source,
+    varying: Sequence[bool],
+    in_place: Mapping[int, int],
+    type_arguments: Mapping[TypeVar, Type],
+) -> Kernel:
+    frame = Frame(program, source, namespace_of(source, type_arguments), Captures(program, source))
+    parameters: list[Variable | Buffer] = []
+    for index, (name, of) in enumerate(_typed(source, False, type_arguments).items()):
+        if varying[index] and not isinstance(of, BufferType):
+            parameters.append(Buffer(name, of, 1, index in in_place.values(), independent=False))
+        else:
+            parameters.append(_parameter(name, of, True))
+    frame.parameters += [parameter for parameter in parameters if isinstance(parameter, Variable)]
+    position = part(_THREAD, 0)
+
+    def argument(parameter: Variable | Buffer) -> Value:
+        if isinstance(parameter, Variable):
+            return Local(parameter.type, parameter)
+        value = buffer_value(frame, parameter)
+        return value if parameter.independent else subscript(frame, value, position)
+
+    def body() -> None:
+        # Each element gets copies, so the function may change its parameters.
+        values = [argument(parameter) for parameter in parameters]
+        values = [frame.copy(value) if isinstance(value, Expr) else value for value in values]
+        frame.origins |= {value: Zero(value.type) for value in values if isinstance(value, Expr)}
+        arguments = syntax_of(source).node.args
+        count = len(values) - len(arguments.kwonlyargs)
+        keywords = {node.arg: value for node, value in zip(arguments.kwonlyargs, values[count:], strict=True)}
+        try:
+            result = call_helper(frame, source, values[:count], keywords)
+        except Refusal as refusal:
+            refusal.located = bool(refusal.spans)
+            raise
+        if not isinstance(result, Expr):
+            cause = f"`{source.function.__name__}` returns nothing, so it cannot be mapped"
+            raise Refusal(Code.SIGNATURE, cause, "return a value and annotate it, as in `-> f32`")
+        results = parts_of(frame, result) if isinstance(result.type, Tuple) else [result]
+        for number, value in enumerate(results):
+            if number not in in_place:
+                name = "out" if len(results) == 1 else f"out{number}"
+                parameters.append(Buffer(name, value.type, 1, writable=True, independent=False))
+            output = parameters[in_place.get(number, -1)]
+            assert isinstance(output, Buffer)
+            store(frame, subscript(frame, Ref(output), position), value)
+
+    entry = finish(frame, body, entry=True)
+    return _assemble(program, replace(entry, origin=None), parameters, None, 1)
+
+
+def check_loop(
+    program: Program, source: Source, classify: Callable[[object], Type | BufferType | None]
+) -> tuple[Kernel, LoopCaptures]:
+    captures, nodes = LoopCaptures(program, source, classify), parameters_of(source)
+    frame = Frame(program, source, namespace_of(source, {}), captures)
+    if not 1 <= len(nodes) <= 3:
+        raise Refusal(
+            Code.SIGNATURE, "a `par_for` body takes one to three indices", "give it one for each axis"
+        )
+
+    def body() -> None:
+        for axis, node in enumerate(reversed(nodes)):
+            with located(source, node):
+                if frame.names.value_type(source.function.__annotations__.get(node.arg, int)) != I32:
+                    raise Refusal(Code.SIGNATURE, f"`{node.arg}` is an index", "annotate it as `int`")
+            store_name(frame, node.arg, part(_THREAD, axis))
+        frame.execute(syntax_of(source).node.body)
+
+    entry = finish(frame, body, entry=True)
+    parameters = [parameter for parameter, _ in captures.parameters.values()]
+    return _assemble(program, entry, parameters, None, len(nodes)), captures
+
+
+def _assemble(
+    program: Program, entry: Function, parameters: Sequence[Variable | Buffer], size: Size | None, rank: int
+) -> Kernel:
+    if program.needs_size and size is None:
+        cause = "this depends on the size of a workgroup, and the kernel does not give one"
+        raise Refusal(
+            Code.WORKGROUP, cause, "use `@gust.kernel(workgroup_size=64)`, or another size", program.needs_size
+        )
+    if sum(leaf_count(parameter.type) for parameter in entry.parameters) > limits.MAX_ARGUMENT_SCALARS:
+        cause = f"the parameters passed by value hold more than {limits.MAX_ARGUMENT_SCALARS} scalars"
+        raise Refusal(Code.TOO_LARGE, cause, "pass the large ones as `Uniform[T]`")
+    functions: dict[Function, None] = {}
+    _collect(entry, functions)
+    if entry.effects.barrier and (divergence := find_divergence(functions, entry.effects.writes)):
+        cause = f"some invocations may not reach this barrier: that depends on {divergence.reason}"
+        remedy = (
+            "move it out of the `if` or the loop; in place of an early `return`, put the work under an `if`"
+        )
+        refusal = Refusal(Code.DIVERGENT, cause, remedy, program.spans[divergence.path[0]])
+        refusal.spans += [program.spans[call] for call in divergence.path[1:]]
+        raise refusal
+    # Sets have no fixed order, and the emitted text must.
+    used = entry.effects.reads | entry.effects.writes
+    memories = dict.fromkeys(_memories(functions) if any(not isinstance(m, Buffer) for m in used) else ())
+    shared = tuple(memory for memory in memories if isinstance(memory, Shared))
+    tables = tuple(memory for memory in memories if isinstance(memory, Table))
+    kernel = Kernel(entry.name, tuple(parameters), tuple(functions), shared, tables, (1, 1, 1), 1)
+    return with_rank(kernel, size, rank)
+
+
+def with_rank(kernel: Kernel, size: Size | None, rank: int) -> Kernel:
+    size = size or DEFAULT_SIZES[rank]
+    rank = max(rank, *(axis + 1 for axis in range(3) if size[axis] > 1), 1)
+    return replace(kernel, workgroup_size=size, rank=rank)
+
+
+def _collect(function: Function, found: dict[Function, None]) -> None:
+    if function not in found:
+        for callee in function.callees:
+            _collect(callee, found)
+        found[function] = None
+
+
+def _memories(functions: Iterable[Function]) -> Iterator[tree.Memory]:
+    for function in functions:
+        if function.effects.reads or function.effects.writes:
+            yield from (node.memory for node in tree.walk(*function.body) if isinstance(node, tree.Element))

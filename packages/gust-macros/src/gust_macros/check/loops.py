@@ -1,0 +1,242 @@
+"""`for` and `while`. Every `for` becomes a count from one integer to another."""
+
+import ast
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from gust_macros import primitives as p
+from gust_macros.check.access import shape_of, subscript
+from gust_macros.check.assignment import assign
+from gust_macros.check.build import (
+    FALSE,
+    TRUE,
+    apply,
+    choose,
+    constant,
+    convert,
+    is_place,
+    logical,
+    negation,
+    plain,
+    scalar,
+)
+from gust_macros.check.conditions import condition
+from gust_macros.check.conversions import coerce, common_scalar, concrete, items_of, known_int
+from gust_macros.check.frame import UNREACHABLE, Frame, Loop, statement
+from gust_macros.check.operators import ADD, binary
+from gust_macros.check.places import declare_variable, mark_assigned
+from gust_macros.check.tables import as_memory
+from gust_macros.check.values import Items, Ref, Static, Value, describe, is_number
+from gust_macros.diagnostics import Code, Refusal
+from gust_macros.syntax import stored_names
+from gust_macros.tree import Break, Constant, Continue, Expr, Fail, For, If, Local, Stmt, While, root
+from gust_macros.types import I32, U32, Array, Tuple, Vector
+
+
+@dataclass(frozen=True)
+class _Iteration:
+    """`item(k)` for each k below `count`. A loop's own range with a step of 1 gives `bounds` instead."""
+
+    count: Expr
+    item: Callable[[Expr], Value]
+    bounds: tuple[Expr, Expr] | None = None
+
+
+@statement(ast.For)
+def _for(frame: Frame, node: ast.For) -> None:
+    stored = stored_names([node.target, *node.body])
+    with frame.at(node.iter):
+        iteration = _iteration(frame, node.iter, set(stored))
+    if iteration.bounds:
+        start, stop = iteration.bounds
+    else:
+        stop = iteration.count
+        start = constant(scalar(stop), 0)
+    name = node.target.id if isinstance(node.target, ast.Name) and iteration.bounds else None
+    direct = (
+        name
+        and name not in frame.bindings
+        and (name not in frame.variables or frame.variables[name].type == start.type)
+    )
+    counter = (
+        Local(start.type, declare_variable(frame, name, start.type))
+        if name and direct
+        else frame.fresh(start.type, "k")
+    )
+    frame.forget_narrowings(stored)
+    before = frame.flow
+    with _loop(frame, node) as (loop, body):
+        if name and direct:
+            mark_assigned(frame, name)
+        else:
+            assign(frame, node.target, counter if iteration.bounds else iteration.item(counter))
+        frame.execute(node.body)
+    frame.emit(For(frame.location, counter.variable, start, stop, tuple(body)))
+    _leave(frame, node, loop, frame.flow & loop.continues if apply(p.less, start, stop) is TRUE else before)
+
+
+@statement(ast.While)
+def _while(frame: Frame, node: ast.While) -> None:
+    frame.forget_narrowings(stored_names([node.test, *node.body]))
+    with _loop(frame, node) as (loop, body):
+        test = condition(frame, node.test)
+        if has_setup := bool(body):
+            frame.emit(If(frame.location, negation(test.expr), (Break(frame.location),), ()))
+        frame.flow = test.if_true
+        frame.execute(node.body)
+    frame.emit(While(frame.location, TRUE if has_setup else test.expr, tuple(body)))
+    _leave(frame, node, loop, test.if_false)
+
+
+@contextmanager
+def _loop(frame: Frame, node: ast.For | ast.While) -> Iterator[tuple[Loop, list[Stmt]]]:
+    frame.loops.append(Loop(frame.copy(TRUE) if node.orelse else None))
+    with frame.nested() as body:
+        yield frame.loops[-1], body
+    frame.loops.pop()
+
+
+def _leave(frame: Frame, node: ast.For | ast.While, loop: Loop, finished: int) -> None:
+    frame.flow = finished
+    if loop.finished:
+        with frame.nested() as block:
+            frame.execute(node.orelse)
+        frame.emit(If(frame.location, loop.finished, tuple(block), ()))
+    frame.flow &= loop.breaks
+
+
+@statement(ast.Break)
+def _break(frame: Frame, node: ast.Break) -> None:
+    loop = frame.loops[-1]
+    if loop.finished:
+        frame.assign(loop.finished, FALSE)
+    frame.emit(Break(frame.location))
+    loop.breaks &= frame.flow
+    frame.flow = UNREACHABLE
+
+
+@statement(ast.Continue)
+def _continue(frame: Frame, node: ast.Continue) -> None:
+    frame.emit(Continue(frame.location))
+    frame.loops[-1].continues &= frame.flow
+    frame.flow = UNREACHABLE
+
+
+def _iteration(frame: Frame, node: ast.expr, stored: set[str]) -> _Iteration:
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in _ITERATORS:
+        function = frame.evaluate(node.func)
+        if isinstance(function, Static) and getattr(function.value, "__module__", "") == "builtins":
+            return _ITERATORS[node.func.id](frame, node, stored)
+    value = as_memory(frame, frame.evaluate(node))
+    if isinstance(value, Ref):
+        held = frame.hold(value)
+        count = frame.share(coerce(frame, shape_of(value)[0], I32))
+        return _Iteration(count, lambda k: subscript(frame, held, k))
+    if isinstance(value, Items) or (isinstance(value, Expr) and isinstance(value.type, Tuple)):
+        value = concrete(frame, Items(tuple(items_of(frame, value) or ()), is_list=True))
+    if not isinstance(value, Expr) or not isinstance(value.type, Vector | Array):
+        remedy = "write `range(n)`" if is_number(value) else "loop over a range, a buffer, an array or a tuple"
+        raise Refusal(Code.LOOP, f"a loop cannot run over {describe(value)}", remedy)
+    # A loop sees changes to an array's items, as it does with a list, but not a new value of its name.
+    base, length = root(value), constant(I32, value.type.count)
+    live = is_place(value) and not (isinstance(base, Local) and base.variable.name in stored)
+    array = frame.pin(value) if live else frame.copy(value)
+    return _Iteration(length, lambda k: subscript(frame, array, k))
+
+
+def _usage(node: ast.Call, counts: range, keywords: tuple[str, ...], usage: str) -> None:
+    if len(node.args) not in counts or any(keyword.arg not in keywords for keyword in node.keywords):
+        raise Refusal(
+            Code.ARGUMENTS, f"`{ast.unparse(node.func)}` cannot take these arguments", f"write `{usage}`"
+        )
+
+
+def _range(frame: Frame, node: ast.Call, stored: set[str]) -> _Iteration:
+    _usage(node, range(1, 4), (), "range(start, stop, step)")
+    values = frame.evaluate_all(node.args)
+    for value in values:
+        if not is_number(value) or common_scalar(frame, [value]).kind == "float":
+            remedy = "use `//` to divide, `int(...)` to convert, or `len(a)`"
+            raise Refusal(Code.LOOP, f"`range` takes integers, not {describe(value)}", remedy)
+    first, last, step = [*([Static(0)] if len(values) == 1 else []), *values, Static(1)][:3]
+    of = plain(common_scalar(frame, [first, last, Static(0)]))
+    if of.bits > I32.bits:
+        raise Refusal(Code.LOOP, f"`range` takes `i32` or `u32`, not `{of}`", "convert it, or use `while`")
+    start, stop = coerce(frame, first, of), coerce(frame, last, of)
+    if known_int(step) == 1 and frame.node is node:
+        return _Iteration(stop, lambda k: k, (start, stop))
+    if known_int(step) == 0:
+        raise Refusal(Code.LOOP, "the step of a `range` cannot be zero", "use `while`")
+    start, stop = frame.hold_expr(start), frame.hold_expr(stop)
+    stride = frame.hold_expr(coerce(frame, step, common_scalar(frame, [step, Static(0)])))
+    count = _count(frame, start, stop, stride)
+
+    def item(k: Expr) -> Expr:
+        offset = (
+            convert(k, of) if known_int(stride) == 1 else apply(p.multiply, convert(k, of), convert(stride, of))
+        )
+        return offset if known_int(start) == 0 else apply(p.add, start, offset)
+
+    return _Iteration(count, item)
+
+
+def _count(frame: Frame, start: Expr, stop: Expr, step: Expr) -> Expr:
+    """The length of a range, in unsigned arithmetic so that nothing overflows."""
+
+    def length(low: Expr, high: Expr, size: Expr) -> Expr:
+        distance = apply(p.subtract, convert(high, U32), convert(low, U32))
+        if known_int(size) != 1:
+            distance = apply(p.add, apply(p.quotient, apply(p.subtract, distance, 1), size), 1)
+        return choose(apply(p.less, low, high), distance, constant(U32, 0))
+
+    size, none = convert(step, U32), constant(U32, 0)
+    backward = length(stop, start, apply(p.subtract, none, size))
+    count = choose(
+        apply(p.greater, step, 0), length(start, stop, size), choose(apply(p.less, step, 0), backward, none)
+    )
+    if not isinstance(step, Constant):
+        fail = Fail(frame.location, frame.site("the step of a range is zero"), (), always=False)
+        frame.block.append(If(frame.location, apply(p.equal, step, 0), (fail,), ()))
+    number = known_int(count)
+    return constant(I32, number) if number is not None and number <= I32.bounds[1] else frame.hold_expr(count)
+
+
+def _enumerate(frame: Frame, node: ast.Call, stored: set[str]) -> _Iteration:
+    _usage(node, range(1, 3), ("start",), "enumerate(items, start)")
+    inner = _iteration(frame, node.args[0], stored)
+    starts = [
+        frame.hold(frame.evaluate(n)) for n in (*node.args[1:], *(keyword.value for keyword in node.keywords))
+    ]
+
+    def item(k: Expr) -> Value:
+        number = convert(k, I32)
+        return Items((binary(frame, ADD, starts[0], number) if starts else number, inner.item(k)))
+
+    return _Iteration(inner.count, item)
+
+
+def _zip(frame: Frame, node: ast.Call, stored: set[str]) -> _Iteration:
+    _usage(node, range(1, 33), ("strict",), "zip(a, b)")
+    inner = [_iteration(frame, argument, stored) for argument in node.args]
+    counts = [iteration.count for iteration in inner]
+    if len({count.type for count in counts}) > 1:
+        counts = [convert(count, U32) for count in counts]
+    strict = node.keywords and condition(frame, node.keywords[0].value).as_value(frame)
+    shortest = counts[0]
+    for count in counts[1:]:
+        if strict and (differ := logical("and", strict, apply(p.not_equal, shortest, count))) is not FALSE:
+            fail = Fail(frame.location, frame.site("the arguments of zip differ in length"), (), always=True)
+            frame.emit(If(frame.location, differ, (fail,), ()))
+        shortest = frame.hold_expr(apply(p.minimum, shortest, count))
+    return _Iteration(shortest, lambda k: Items(tuple(iteration.item(k) for iteration in inner)))
+
+
+def _reversed(frame: Frame, node: ast.Call, stored: set[str]) -> _Iteration:
+    _usage(node, range(1, 2), (), "reversed(items)")
+    inner = _iteration(frame, node.args[0], stored)
+    last = apply(p.subtract, inner.count, 1)
+    return _Iteration(inner.count, lambda k: inner.item(apply(p.subtract, last, convert(k, scalar(last)))))
+
+
+_ITERATORS = {"range": _range, "enumerate": _enumerate, "zip": _zip, "reversed": _reversed}

@@ -1,0 +1,292 @@
+"""Arithmetic with Python's meaning, on scalars, vectors and matrices."""
+
+import ast
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from gust_macros import primitives as p
+from gust_macros.annotations import check_size
+from gust_macros.check.build import apply, constant, convert, plain, scalar
+from gust_macros.check.builtins import call_alias, componentwise, vector_size
+from gust_macros.check.conversions import (
+    coerce,
+    common_scalar,
+    concrete,
+    construct,
+    expand,
+    is_unchecked,
+    known_int,
+    parts_of,
+    unchecked,
+)
+from gust_macros.check.frame import Frame
+from gust_macros.check.values import Items, Ref, Static, Value, describe, is_literal, is_number
+from gust_macros.diagnostics import Code, Refusal
+from gust_macros.primitives import Primitive
+from gust_macros.tree import Constant, Construct, Expr, Splat
+from gust_macros.types import BOOL, F32, I32, Array, Matrix, Scalar, Vector
+
+# Whole powers up to this one are multiplied out. Each product adds half an ulp of error.
+_SMALL_POWER = 8
+_MAX_LITERAL_BITS = 4096
+
+
+@dataclass(frozen=True)
+class Operator:
+    symbol: str
+    python: Callable[[Any, Any], Any]
+    primitive: Primitive | None = None
+
+
+OPERATORS: dict[type, Operator] = {
+    ast.Add: Operator("+", operator.add, p.add),
+    ast.Sub: Operator("-", operator.sub, p.subtract),
+    ast.Mult: Operator("*", operator.mul, p.multiply),
+    ast.Div: Operator("/", operator.truediv, p.divide),
+    ast.FloorDiv: Operator("//", operator.floordiv),
+    ast.Mod: Operator("%", operator.mod),
+    ast.Pow: Operator("**", operator.pow),
+    ast.LShift: Operator("<<", operator.lshift, p.shift_left),
+    ast.RShift: Operator(">>", operator.rshift, p.shift_right),
+    ast.BitAnd: Operator("&", operator.and_, p.bit_and),
+    ast.BitOr: Operator("|", operator.or_, p.bit_or),
+    ast.BitXor: Operator("^", operator.xor, p.bit_xor),
+    ast.MatMult: Operator("@", operator.matmul),
+}
+ADD, MULTIPLY = OPERATORS[ast.Add], OPERATORS[ast.Mult]
+
+
+def fold(function: Callable[..., Any], *literals: Any) -> Static:
+    """Python works out arithmetic on literals, so the result is exact and still has no type."""
+    try:
+        if function in (operator.pow, operator.lshift) and all(isinstance(n, int) for n in literals):
+            if literals[0].bit_length() * literals[1] > _MAX_LITERAL_BITS:
+                raise OverflowError("the result is too large")
+        result = function(*literals)
+        if isinstance(result, complex):
+            raise ValueError("the result is not a real number")
+    except (ArithmeticError, TypeError, ValueError) as error:
+        remedy = "correct the constants; write infinity as `math.inf` and NaN as `math.nan`"
+        raise Refusal(
+            Code.ARITHMETIC, f"this constant cannot be worked out: {error.args[-1]}", remedy
+        ) from None
+    return Static(result)
+
+
+def binary(frame: Frame, op: Operator, left: Value, right: Value) -> Value:
+    if is_literal(left) and is_literal(right) and op.symbol != "@":
+        return fold(op.python, left.value, right.value)
+    if op.symbol == "@":
+        return _matmul(frame, left, right)
+    if is_number(left) and is_number(right):
+        result = _scalars(frame, op, left, right)
+        # These give the same bits whether they are signed or not.
+        loose = [is_literal(value) or value in frame.pliable for value in (left, right)]
+        if (
+            result.type == I32
+            and loose[0]
+            and (op.symbol == "<<" or (loose[1] and op.symbol in ["+", "-", "&", "|", "^"]))
+        ):
+            frame.pliable.add(result)
+        return result
+    if _is_matrix(left) or _is_matrix(right):
+        return _matrices(frame, op, left, right)
+    if count := vector_size([left, right]):
+        return _vectors(frame, op, count, left, right)
+    if op is MULTIPLY and isinstance(left, Items) and left.is_list and (count := known_int(right)):
+        check_size(Array(I32, len(left.values) * count))
+        return Items(tuple(frame.hold(item) for item in left.values) * count, is_list=True)
+    raise bad_operands(frame, op.symbol, left, right)
+
+
+def bad_operands(frame: Frame, symbol: str, *operands: Value) -> Refusal:
+    remedy = "use numbers, or vectors of one size"
+    for operand in operands:
+        if isinstance(operand, Expr) and is_unchecked(operand):
+            return unchecked(operand)
+        if isinstance(operand, Ref | Items) or expand(frame, operand) is not operand:
+            remedy = (
+                "a kernel works on one element at a time: index it, or use a vector such as `Vec3(x, y, z)`"
+            )
+    return Refusal(Code.OPERAND, f"`{symbol}` cannot take {' and '.join(map(describe, operands))}", remedy)
+
+
+def _scalars(frame: Frame, op: Operator, left: Value, right: Value) -> Expr:
+    if op.symbol in ("<<", ">>"):
+        return _shift(frame, op, left, right)
+    if op.symbol == "**":
+        return _power(frame, left, right)
+    of = plain(common_scalar(frame, [left, right, *[Static(0.0)] * (op.symbol == "/")]))
+    if op.symbol in ("&", "|", "^"):
+        if of.kind == "float":
+            raise Refusal(
+                Code.OPERAND, f"`{op.symbol}` cannot take floats", "use `**` for a power, or `gust.bitcast`"
+            )
+        if op.symbol == "&" and of.kind == "uint":
+            # Masking with `~3` keeps the same bits as in Python, though -4 is no u32.
+            left, right = (_mask(value, of) for value in (left, right))
+    elif of == BOOL:
+        of = I32
+    a, b = coerce(frame, left, of), coerce(frame, right, of)
+    return apply(op.primitive, a, b) if op.primitive else _floored(frame, op, a, b)
+
+
+def _mask(value: Value, of: Scalar) -> Value:
+    number = known_int(value) if is_literal(value) else None
+    return constant(of, number) if number is not None and -of.bounds[1] <= number < 0 else value
+
+
+def _floored(frame: Frame, op: Operator, a: Expr, b: Expr) -> Expr:
+    of, divides = scalar(a), op.symbol == "//"
+    if of.is_integer and isinstance(b, Constant):
+        divisor = int(b.value)
+        if divisor == 0:
+            raise Refusal(Code.ARITHMETIC, "this divides by zero", "correct the divisor")
+        if isinstance(a, Constant):
+            return constant(plain(of), op.python(a.value, divisor))
+        if divisor > 0 and divisor.bit_count() == 1:
+            return (
+                apply(p.shift_right, a, divisor.bit_length() - 1)
+                if divides
+                else apply(p.bit_and, a, divisor - 1)
+            )
+    if of.kind == "uint":
+        return apply(p.quotient if divides else p.remainder, a, b)
+    return call_alias(frame, op.python, [a, b])
+
+
+def _shift(frame: Frame, op: Operator, left: Value, right: Value) -> Expr:
+    assert op.primitive
+    count = concrete(frame, right)
+    # A literal follows an unsigned count, so that `1 << 31` is positive.
+    of = plain(common_scalar(frame, [left, Static(0), *[count] * is_literal(left)]))
+    if "float" in (of.kind, scalar(count).kind):
+        raise Refusal(
+            Code.OPERAND, f"`{op.symbol}` cannot take floats", "convert with `i32(...)` or `u32(...)`"
+        )
+    return apply(op.primitive, coerce(frame, left, of), apply(p.bit_and, convert(count, of), of.bits - 1))
+
+
+def _power(frame: Frame, base: Value, exponent: Value) -> Expr:
+    number: Any = exponent.value if isinstance(exponent, Static | Constant) else None
+    negative = number is not None and number < 0
+    of = plain(common_scalar(frame, [base, exponent, Static(0.0 if negative else 0)]))
+    x = coerce(frame, base, of)
+    if number is None or number not in range(-2, _SMALL_POWER + 1):
+        return call_alias(frame, operator.pow, [x, coerce(frame, exponent, of)])
+    if negative:
+        x = apply(p.divide, constant(of, 1), x)
+    return _multiplied(frame, x, abs(int(number))) if number else constant(of, 1)
+
+
+def _multiplied(frame: Frame, x: Expr, power: int) -> Expr:
+    if power == 1:
+        return x
+    x = frame.share(x)
+    half = frame.share(_multiplied(frame, x, power // 2))
+    square = apply(p.multiply, half, half)
+    return apply(p.multiply, square, x) if power % 2 else square
+
+
+def _vectors(frame: Frame, op: Operator, count: int, left: Value, right: Value) -> Expr:
+    elements = [v.type.element for v in (left, right) if isinstance(v, Expr) and isinstance(v.type, Vector)]
+    if op.primitive is None or not op.primitive.on_vectors:
+        return componentwise(frame, count, [left, right], lambda a, b: _scalars(frame, op, a, b))
+    numbers = [value for value in (left, right) if is_number(value)]
+    of = Vector(plain(common_scalar(frame, [*(constant(e, 0) for e in elements), *numbers])), count)
+    a, b = (
+        Splat(of, coerce(frame, v, of.element)) if v in numbers else coerce(frame, v, of) for v in (left, right)
+    )
+    return apply(op.primitive, a, b)
+
+
+def _is_matrix(value: Value) -> bool:
+    return isinstance(value, Expr) and isinstance(value.type, Matrix)
+
+
+def rows_of(frame: Frame, matrix: Expr) -> list[list[Expr]]:
+    return [parts_of(frame, row) for row in parts_of(frame, matrix)]
+
+
+def matrix_from(frame: Frame, of: Matrix, rows: Sequence[Sequence[Value]]) -> Expr:
+    return construct(frame, of, [Items(tuple(row)) for row in rows])
+
+
+def _matrices(frame: Frame, op: Operator, left: Value, right: Value) -> Expr:
+    if (
+        isinstance(left, Expr)
+        and isinstance(right, Expr)
+        and left.type == right.type
+        and op.symbol in ("+", "-")
+    ):
+        assert isinstance(left.type, Matrix)
+        pairs = zip(rows_of(frame, left), rows_of(frame, right), strict=True)
+        rows = [[_scalars(frame, op, a, b) for a, b in zip(*pair, strict=True)] for pair in pairs]
+        return matrix_from(frame, left.type, rows)
+    matrix, factor = (left, right) if _is_matrix(left) else (right, left)
+    if not is_number(factor) or not (op is MULTIPLY or (op.symbol == "/" and matrix is left)):
+        cause = f"`{op.symbol}` cannot take {describe(left)} and {describe(right)}"
+        raise Refusal(Code.OPERAND, cause, "use `@` for a matrix product; `*` and `/` scale by a number")
+    assert isinstance(matrix, Expr) and isinstance(matrix.type, Matrix)
+    scale = frame.share(coerce(frame, factor, F32))
+    rows = [[_scalars(frame, op, item, scale) for item in row] for row in rows_of(frame, matrix)]
+    return matrix_from(frame, matrix.type, rows)
+
+
+def _inner(frame: Frame, a: Sequence[Expr], b: Sequence[Expr]) -> Expr:
+    products = [_scalars(frame, MULTIPLY, x, y) for x, y in zip(a, b, strict=True)]
+    return reduce(lambda total, product: apply(p.add, total, product), products)
+
+
+def dot(frame: Frame, left: Value, right: Value) -> Expr:
+    if is_number(left) and is_number(right):
+        return concrete(frame, binary(frame, MULTIPLY, left, right))
+    return _matmul(frame, left, right)
+
+
+def _matmul(frame: Frame, left: Value, right: Value) -> Expr:
+    if not (
+        isinstance(left, Expr)
+        and isinstance(right, Expr)
+        and isinstance(left.type, Vector | Matrix)
+        and isinstance(right.type, Vector | Matrix)
+        and left.type.count == right.type.count
+    ):
+        cause = f"a product needs vectors or matrices of one size, not {describe(left)} and {describe(right)}"
+        raise Refusal(Code.OPERAND, cause, "for buffers and arrays, sum the products in a `for` loop")
+    rows = rows_of(frame, left) if _is_matrix(left) else [parts_of(frame, left)]
+    columns = (
+        list(zip(*rows_of(frame, right), strict=True)) if _is_matrix(right) else [tuple(parts_of(frame, right))]
+    )
+    cells = [[_inner(frame, row, column) for column in columns] for row in rows]
+    if isinstance(left.type, Matrix) and _is_matrix(right):
+        return matrix_from(frame, left.type, cells)
+    flat = tuple(cell for row in cells for cell in row)
+    return Construct(Vector(scalar(flat[0]), len(flat)), flat) if len(flat) > 1 else flat[0]
+
+
+def unary(frame: Frame, op: ast.unaryop, operand: Value) -> Value:
+    symbol, python, primitive = {
+        ast.USub: ("-", operator.neg, p.negate),
+        ast.UAdd: ("+", operator.pos, None),
+        ast.Invert: ("~", operator.invert, p.invert),
+    }[type(op)]
+    if is_literal(operand):
+        return fold(python, operand.value)
+    if _is_matrix(operand) and symbol != "~":
+        return binary(frame, MULTIPLY, operand, fold(python, 1.0))
+    if not isinstance(operand, Expr) or not isinstance(operand.type, Scalar | Vector):
+        raise bad_operands(frame, symbol, operand)
+    element = operand.type.element if isinstance(operand.type, Vector) else operand.type
+    if symbol == "~" and not element.is_integer:
+        raise Refusal(Code.OPERAND, f"`~` cannot take {describe(operand)}", "use `not` to negate a condition")
+    if symbol == "~" and isinstance(operand.type, Vector):
+        return componentwise(frame, operand.type.count, [operand], lambda x: apply(p.invert, x))
+    number = convert(operand, I32) if element == BOOL else operand
+    result = apply(primitive, number) if primitive else number
+    if operand in frame.pliable:
+        frame.pliable.add(result)
+    return result

@@ -1,0 +1,112 @@
+"""Writes to variables and to memory."""
+
+from gust_macros.check.conversions import coerce, concrete, parts_of
+from gust_macros.check.frame import Frame
+from gust_macros.check.values import Ref, Static, Value, describe, is_literal, is_none, is_number, is_writable
+from gust_macros.diagnostics import Code, Refusal
+from gust_macros.tree import Buffer, Constant, Construct, Element, Expr, Item, Local, Part, Pass, Variable, root
+from gust_macros.types import Array, BufferType, Option, Result, Scalar, Tuple, Type, Vector
+
+
+def note_write(frame: Frame, place: Expr) -> None:
+    """Checks that a place may be changed in part, and notes a change to a parameter."""
+    base = root(place)
+    if isinstance(base, Element):
+        memory = base.memory
+        if not is_writable(memory):
+            remedy = "copy it to a variable, and change that"
+            if isinstance(memory, Buffer) and memory.rank:
+                remedy = f"declare it as `{BufferType(memory.element, memory.rank, writable=True)}`"
+            raise Refusal(Code.READ_ONLY, f"`{memory.name}` is read-only", remedy)
+    elif not isinstance(base, Local) or base.variable.temporary:
+        raise Refusal(Code.READ_ONLY, "this cannot be written", "copy it to a variable, and change that")
+    elif base.variable in frame.parameters and not frame.knows(name := base.variable.name, "own"):
+        if frame.stores[name] > 1:
+            cause = f"`{name}` may still be the caller's value here, and is assigned elsewhere"
+            raise Refusal(Code.CHANGED_ARGUMENT, cause, f"copy `{name}` to a new variable, and change that")
+        frame.changed.add(base.variable)
+
+
+def store(frame: Frame, place: Value, value: Value) -> None:
+    """Writes to what an attribute or a subscript evaluated to."""
+    if isinstance(place, Construct) and isinstance(place.type, Vector):
+        # A swizzle, or a matrix's row. The value and the indices may read what is being written.
+        held = frame.hold_expr(coerce(frame, value, place.type))
+        for component, item in zip(map(frame.pin, place.operands), parts_of(frame, held), strict=True):
+            store(frame, component, item)
+        return
+    if not isinstance(place, Expr):
+        remedy = "write one element at a time" if isinstance(place, Ref) else "write to a buffer parameter"
+        raise Refusal(Code.READ_ONLY, "this cannot be written", remedy)
+    if isinstance(place, Part) and isinstance(place.base.type, Tuple | Result):
+        raise Refusal(Code.READ_ONLY, f"a `{place.base.type}` cannot be changed", "assign a whole new one")
+    note_write(frame, place)
+    frame.assign(place, coerce(frame, value, place.type))
+
+
+def declare_variable(frame: Frame, name: str, of: Type) -> Variable:
+    variable = frame.variables.setdefault(name, Variable(name, of))
+    if variable.type != of:
+        raise Refusal(Code.RETYPED, f"`{name}` is already `{variable.type}`", "use another name")
+    return variable
+
+
+def store_name(frame: Frame, name: str, value: Value) -> None:
+    if name in frame.bindings or _is_binding(value):
+        _bind(frame, name, value)
+        return
+    if isinstance(value, Part | Item | Local | Element) and type(value.type) is Array:
+        if not (isinstance(base := root(value), Local) and base.variable.temporary):
+            cause = f"in Python `{name}` would be another name for the same array"
+            raise Refusal(Code.ARRAY_ALIAS, cause, "index the original, or write `.copy()` to make a new array")
+    if name in frame.variables:
+        expr = _retain_type(frame, frame.variables[name], value)
+    else:
+        expr = concrete(frame, value)
+        declare_variable(frame, name, expr.type)
+    frame.assign(Local(frame.variables[name].type, frame.variables[name]), expr)
+    mark_assigned(frame, name)
+    if isinstance(expr, Constant) and frame.stores[name] == 1:
+        frame.bindings[name] = expr
+    if isinstance(expr.type, Option) and isinstance(expr, Construct):
+        frame.flow |= frame.fact(name, "present")
+
+
+def mark_assigned(frame: Frame, name: str) -> None:
+    frame.forget_narrowings([name])
+    frame.flow |= frame.fact(name) | (
+        frame.fact(name, "own") if frame.variables[name] in frame.parameters else 0
+    )
+
+
+def _is_binding(value: Value) -> bool:
+    if isinstance(value, Static):
+        return not is_literal(value) and not is_none(value) and not isinstance(value.value, tuple)
+    return isinstance(value, Ref)
+
+
+def _bind(frame: Frame, name: str, value: Value) -> None:
+    if frame.stores[name] > 1:
+        meaning = frame.bindings.get(name, value)
+        cause = f"`{name}` names {describe(meaning)} for the whole function, so it cannot be assigned again"
+        remedy = "use another name; to swap buffers, swap the arguments of `dispatch`"
+        raise Refusal(Code.REBOUND, cause, remedy)
+    frame.bindings[name] = frame.hold(value)
+    frame.flow |= frame.fact(name)
+    frame.emit(Pass(frame.location))
+
+
+def _retain_type(frame: Frame, variable: Variable, value: Value) -> Expr:
+    try:
+        return coerce(frame, value, variable.type)
+    except Refusal as refusal:
+        if refusal.code not in (Code.MISMATCH, Code.SIGNEDNESS):
+            raise
+    name, remedy = variable.name, "use another name"
+    if is_number(value) and isinstance(variable.type, Scalar):
+        other = concrete(frame, value).type
+        remedy = f"start it as that type, as in `{name}: {other} = ...`, or convert with `{variable.type}(...)`"
+    elif is_none(value):
+        remedy = f"start it with `{name}: {variable.type} | None = ...`"
+    cause = f"`{name}` is `{variable.type}` for the whole function, and cannot take {describe(value)}"
+    raise Refusal(Code.RETYPED, cause, remedy)

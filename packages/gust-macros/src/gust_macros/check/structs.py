@@ -1,0 +1,25 @@
+"""The methods and class attributes of a `@gust.struct`."""
+
+import inspect
+from types import FunctionType
+
+from gust_macros.check.frame import Frame
+from gust_macros.declarations import StructDeclaration, declaration_of
+from gust_macros.diagnostics import Code, Refusal
+from gust_macros.source import Source
+
+
+def class_member(frame: Frame, cls: type, name: str) -> object:
+    return frame.captures.guards.watch(cls, (name,), lambda: inspect.getattr_static(cls, name))
+
+
+def method_source(cls: type, function: object) -> Source:
+    """A struct's methods need no decorator."""
+    declared, struct = declaration_of(function), declaration_of(cls)
+    assert isinstance(struct, StructDeclaration)
+    if isinstance(declared, Source):
+        return Source(declared.function, declared.lines, struct.scope)
+    if isinstance(function, FunctionType) and function in struct.methods:
+        return struct.methods[function]
+    cause = f"this member of `{cls.__name__}` is not a method that was defined in its class"
+    raise Refusal(Code.NOT_CALLABLE, cause, "define it with `def` in the class's body")

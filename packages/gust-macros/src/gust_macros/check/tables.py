@@ -1,0 +1,50 @@
+"""Turns captured tuples, lists and arrays into constant tables, for indices that are not known yet."""
+
+from collections.abc import Iterator
+
+from gust_macros.annotations import check_size
+from gust_macros.check.conversions import coerce, common_type, expand, known_int
+from gust_macros.check.frame import Frame
+from gust_macros.check.values import Items, Ref, Static, Value, is_literal
+from gust_macros.tree import Constant, Construct, Expr, Table, Zero
+from gust_macros.types import I32, U32, Array, Type, leaves
+
+
+def element_type(frame: Frame, items: Items) -> Type:
+    """Literals that only fit in u32, such as a hash's constants, make a table of u32."""
+    if all(is_literal(item) and (known_int(item) or 0) >= 0 for item in items.values):
+        if (
+            common_type(frame, items.values or [items]) == I32
+            and max(known_int(item) or 0 for item in items.values) > I32.bounds[1]
+        ):
+            return U32
+    return common_type(frame, items.values)
+
+
+def as_memory(frame: Frame, value: Value, name: str = "table") -> Value:
+    """A captured sequence as a table. Any other value comes back as it is."""
+    if not isinstance(value, Static):
+        return value
+    tables = frame.program.tables
+    if id(value.value) not in tables:
+        items = expand(frame, value)
+        if not isinstance(items, Items):
+            return value
+        element = element_type(frame, items)
+        check_size(Array(element, len(items.values)))
+        values = tuple(leaf for item in items.values for leaf in _leaves(coerce(frame, item, element)))
+        tables[id(value.value)] = value.value, Table(name, element, len(items.values), values)
+    return Ref(tables[id(value.value)][1])
+
+
+def _leaves(expr: Expr) -> Iterator[bool | int | float]:
+    if isinstance(expr, Constant):
+        yield expr.value
+    elif isinstance(expr, Zero):
+        yield from (
+            0.0 if leaf.kind == "float" else 0 if leaf.is_integer else False for leaf in leaves(expr.type)
+        )
+    else:
+        assert isinstance(expr, Construct)
+        for operand in expr.operands:
+            yield from _leaves(operand)

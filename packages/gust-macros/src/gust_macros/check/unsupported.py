@@ -1,0 +1,47 @@
+"""What to tell someone who wrote Python that kernels do not have."""
+
+import ast
+
+from gust_macros.diagnostics import Code, Refusal
+
+_LOOP = "write a `for` loop; `gust.local_array(T, n)` can hold its results"
+_OUTSIDE = "move it out of the kernel"
+_SYNTAX: dict[type, tuple[str, str]] = {
+    ast.Dict: ("a dict", "use a `@gust.struct`, a tuple or `match`"),
+    ast.Set: ("a set", "use a tuple"),
+    ast.ListComp: ("a comprehension", _LOOP),
+    ast.SetComp: ("a comprehension", _LOOP),
+    ast.DictComp: ("a comprehension", _LOOP),
+    ast.GeneratorExp: ("a generator expression", "write a `for` loop"),
+    ast.Lambda: ("a lambda", "define a `@gust.gpu` function outside the kernel"),
+    ast.FunctionDef: ("a nested function", "define it outside the kernel, with `@gust.gpu`"),
+    ast.ClassDef: ("a class definition", "define it outside the kernel, with `@gust.struct`"),
+    ast.Slice: ("a slice", "index one element at a time, in a `for` loop if need be"),
+    ast.Starred: ("`*` unpacking", "name each item"),
+    ast.JoinedStr: ("an f-string outside `print` and `assert`", "keep numbers as numbers"),
+    ast.Yield: ("`yield`", "write results to a buffer"),
+    ast.YieldFrom: ("`yield`", "write results to a buffer"),
+    ast.Try: ("`try`", "test for the condition, or return a `gust.Result`"),
+    ast.Raise: ("`raise`", 'use `assert condition, "message"`, or return a `gust.Err`'),
+    ast.With: ("`with`", _OUTSIDE),
+    ast.Import: ("`import`", _OUTSIDE),
+    ast.ImportFrom: ("`import`", _OUTSIDE),
+    ast.Delete: ("`del`", "remove it: a variable costs nothing once it is unused"),
+    ast.Global: ("`global`", "write to a buffer; `gust.atomic_add` can keep a shared total"),
+    ast.Nonlocal: ("`nonlocal`", "write to a buffer; `gust.atomic_add` can keep a shared total"),
+}
+_ARRAY = "use `gust.local_array(T, n)`, or a vector such as `Vec3(x, y, z)`"
+_ITERATOR = "use it directly in a `for` statement"
+CALL_REMEDIES = {
+    **dict.fromkeys(("zeros", "empty", "ones", "full", "array", "asarray", "zeros_like", "list"), _ARRAY),
+    **dict.fromkeys(("range", "enumerate", "zip", "reversed"), _ITERATOR),
+    **dict.fromkeys(("random", "rand", "uniform", "randint", "normal"), "pass random numbers in a buffer"),
+    **dict.fromkeys(("float64", "float_", "double"), "use `f32(x)`"),
+    **dict.fromkeys(("int64", "int_", "intp"), "use `i32(x)`"),
+    "isinstance": "types are fixed in a kernel; test `x is None`, or use `match`",
+}
+
+
+def unsupported(node: ast.AST) -> Refusal:
+    what, remedy = _SYNTAX.get(type(node), (f"Python's `{type(node).__name__}` syntax", _OUTSIDE))
+    return Refusal(Code.SYNTAX, f"{what} cannot be used in a kernel", remedy)

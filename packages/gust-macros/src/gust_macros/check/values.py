@@ -1,0 +1,95 @@
+"""What an expression can evaluate to while it is checked. Only an `Expr` reaches the tree."""
+
+from dataclasses import dataclass
+from types import ModuleType
+from typing import TypeAlias, TypeGuard
+
+from gust_macros.tree import Buffer, Expr, Memory, Shared
+from gust_macros.types import Scalar
+
+
+@dataclass(frozen=True, eq=False)
+class Static:
+    """A Python object that is known now: a literal with no type yet, None, a function, a module.
+
+    In a `par_for` body, `path` is the name and the attributes by which the function reaches it.
+    """
+
+    value: object
+    path: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Items:
+    """A tuple or a list whose literals have no type yet."""
+
+    values: tuple["Value", ...]
+    is_list: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Wrapped:
+    """`Ok(value)` or `Err(value)`, before the context gives the other half of its type."""
+
+    ok: bool
+    value: "Value"
+
+
+@dataclass(frozen=True, eq=False)
+class Ref:
+    """A buffer, a workgroup array or a table, with the leading indices that have been applied to it."""
+
+    memory: Memory
+    indices: tuple[Expr, ...] = ()
+
+    @property
+    def rank(self) -> int:
+        return (self.memory.rank if isinstance(self.memory, Buffer) else 1) - len(self.indices)
+
+    @property
+    def writable(self) -> bool:
+        return is_writable(self.memory)
+
+
+Value: TypeAlias = Expr | Static | Items | Wrapped | Ref
+NONE = Static(None)
+
+
+def is_writable(memory: Memory) -> bool:
+    return memory.writable if isinstance(memory, Buffer) else isinstance(memory, Shared)
+
+
+def is_ndarray(thing: object) -> bool:
+    """A NumPy array or scalar. This package does not import NumPy."""
+    return hasattr(type(thing), "__array_interface__") and hasattr(thing, "tobytes")
+
+
+def is_none(value: Value) -> bool:
+    return isinstance(value, Static) and value.value is None
+
+
+def is_literal(value: Value) -> TypeGuard[Static]:
+    return isinstance(value, Static) and isinstance(value.value, int | float)
+
+
+def is_number(value: Value) -> bool:
+    return is_literal(value) or (isinstance(value, Expr) and isinstance(value.type, Scalar))
+
+
+def describe(value: Value) -> str:
+    """A value as a message names it."""
+    match value:
+        case Expr():
+            return f"`{value.type}`"
+        case Items():
+            return f"a {'list' if value.is_list else 'tuple'} of {len(value.values)}"
+        case Wrapped():
+            return "`Ok(...)`" if value.ok else "`Err(...)`"
+        case Ref():
+            return f"the {'buffer' if isinstance(value.memory, Buffer) else 'array'} `{value.memory.name}`"
+    thing = value.value
+    if thing is None or isinstance(thing, float) or (isinstance(thing, int) and thing.bit_length() < 200):
+        return f"`{thing!r}`"
+    if isinstance(thing, ModuleType) or (callable(thing) and hasattr(thing, "__name__")):
+        return f"`{thing.__name__}`"
+    return f"a value of Python's type `{type(thing).__name__}`"

@@ -1,0 +1,111 @@
+"""The reasons for which source is refused, and how a refusal is shown."""
+
+import difflib
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+from gust_macros.errors import CompileError
+
+
+class Code(Enum):
+    """A number never changes its meaning. Each has a fixture and an entry in docs/diagnostics.md."""
+
+    NO_SOURCE = 1
+    SYNTAX = 2
+    TOO_LARGE = 3
+    RECURSION = 4
+    NO_ANNOTATION = 101
+    ANNOTATION = 102
+    SIGNATURE = 103
+    UNKNOWN_NAME = 201
+    UNASSIGNED = 202
+    CAPTURE = 203
+    UNKNOWN_ATTRIBUTE = 204
+    NOT_CONSTANT = 205
+    REBOUND = 206
+    MISMATCH = 301
+    LITERAL = 302
+    SIGNEDNESS = 303
+    OPERAND = 304
+    RETYPED = 305
+    UNCHECKED = 306
+    ARITHMETIC = 307
+    ARRAY_ALIAS = 308
+    INDEX = 401
+    NEGATIVE_INDEX = 402
+    READ_ONLY = 403
+    ATOMIC = 404
+    NOT_CALLABLE = 501
+    ARGUMENTS = 502
+    NO_RETURN = 503
+    CHANGED_ARGUMENT = 504
+    LOOP = 601
+    PATTERN = 602
+    MESSAGE = 603
+    DIVERGENT = 701
+    WORKGROUP = 702
+
+    def __str__(self) -> str:
+        return f"GUST-E{self.value:04}"
+
+
+@dataclass(frozen=True)
+class Span:
+    """Part of one line. Columns count UTF-8 bytes, as `ast` does; with no `end` it is the rest of the line."""
+
+    filename: str
+    lines: Sequence[str]
+    lineno: int
+    start: int = 0
+    end: int | None = None
+
+
+class Refusal(Exception):
+    """A `CompileError` in the making. `spans` gains the place of the fault, then each call that led there."""
+
+    def __init__(self, code: Code, cause: str, remedy: str, span: Span | None = None) -> None:
+        super().__init__(cause)
+        self.code, self.cause, self.remedy = code, cause, remedy
+        self.spans = [span] if span else []
+        self.located = span is not None
+
+    def locate(self, span: Span) -> None:
+        """The innermost node that sees the refusal names its place in the current function."""
+        if not self.located:
+            self.spans.append(span)
+            self.located = True
+
+    def error(self) -> CompileError:
+        first, *callers = self.spans
+        text = [f"error[{self.code}]: {self.cause}", *_excerpt(first), f"  = help: {self.remedy}"]
+        for span in callers:
+            text += ["note: called from here", *_excerpt(span)]
+        return CompileError("\n".join(text), str(self.code), first.filename, first.lineno)
+
+
+def _excerpt(span: Span) -> list[str]:
+    heading = f" --> {span.filename}:{span.lineno}"
+    if not 0 < span.lineno <= len(span.lines):
+        return [heading]
+    line = span.lines[span.lineno - 1].rstrip().encode()
+    start = max(span.start, len(line) - len(line.lstrip()))
+    before, marked = line[:start].decode(), line[start : span.end].decode()
+    gutter = " " * len(str(span.lineno))
+    return [
+        heading,
+        f"{gutter} |",
+        f"{span.lineno} | {line.decode().expandtabs(4)}",
+        f"{gutter} | {' ' * _width(before)}{'^' * max(1, _width(marked))}",
+    ]
+
+
+def _width(text: str) -> int:
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text.expandtabs(4))
+
+
+def nearest(name: str, known: Iterable[str], otherwise: str) -> str:
+    """The remedy for a name that may be a typo."""
+    close = difflib.get_close_matches(name, [k for k in known if not k.startswith("_")], n=1)
+    return f"did you mean `{close[0]}`?" if close else otherwise

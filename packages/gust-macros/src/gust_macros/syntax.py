@@ -1,0 +1,115 @@
+"""Finds the syntax of a captured function, and refuses source that is past the limits."""
+
+import ast
+import inspect
+import tokenize
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+from gust_macros import limits
+from gust_macros.diagnostics import Code, Refusal, Span
+from gust_macros.source import Source
+
+
+@dataclass(frozen=True)
+class Syntax:
+    """`stores` counts the places that bind each local name. A parameter is one of them."""
+
+    node: ast.FunctionDef
+    stores: Counter[str]
+
+
+_PARSED: WeakKeyDictionary[Source, Syntax] = WeakKeyDictionary()
+
+
+def span_of(source: Source, node: ast.AST | None = None) -> Span:
+    code = source.function.__code__
+    if not isinstance(node, ast.expr | ast.stmt | ast.arg | ast.pattern | ast.keyword):
+        return Span(code.co_filename, source.lines, code.co_firstlineno)
+    end = node.end_col_offset if node.end_lineno == node.lineno else None
+    return Span(code.co_filename, source.lines, node.lineno, node.col_offset, end)
+
+
+def syntax_of(source: Source) -> Syntax:
+    if source not in _PARSED:
+        node = _parse(source)
+        _check_nesting(source, node)
+        _PARSED[source] = Syntax(node, stored_names([node.args, *node.body]))
+    return _PARSED[source]
+
+
+def stored_names(nodes: Iterable[ast.AST]) -> Counter[str]:
+    names: Counter[str] = Counter()
+    for node in (inner for outer in nodes for inner in ast.walk(outer)):
+        if isinstance(node, ast.Name):
+            if not isinstance(node.ctx, ast.Load):
+                names[node.id] += 1
+        elif isinstance(node, ast.arg):
+            names[node.arg] += 1
+        elif isinstance(node, ast.MatchAs) and node.name:
+            names[node.name] += 1
+    return names
+
+
+def _parse(source: Source) -> ast.FunctionDef:
+    code, span = source.function.__code__, span_of(source)
+    if code.co_name == "<lambda>":
+        raise Refusal(Code.SYNTAX, "a lambda cannot be translated", "define the function with `def`", span)
+    if hasattr(source.function, "__wrapped__"):
+        cause = f"`{source.function.__name__}` is wrapped by another decorator"
+        raise Refusal(Code.SIGNATURE, cause, "put GUST's decorator directly above the `def`", span)
+    first = code.co_firstlineno
+    if max(line or 0 for _, _, line in code.co_lines()) - first > limits.MAX_LINES:
+        cause = f"`{code.co_name}` is longer than {limits.MAX_LINES:,} lines"
+        raise Refusal(Code.TOO_LARGE, cause, "move repeated code into loops, helpers or tables", span)
+    node = None
+    try:
+        text = "".join(inspect.getblock(source.lines[first - 1 :]))
+        # An indented function is parsed inside a block, so that its lines and columns stay as they are.
+        indented = text[:1].isspace()
+        body = ast.parse("\n" * (first - 1 - indented) + "if 1:\n" * indented + text).body
+        node = body[0].body[0] if isinstance(body[0], ast.If) else body[0]
+    except (SyntaxError, tokenize.TokenError, IndexError):
+        pass
+    except RecursionError:
+        raise _too_deep("expressions", limits.MAX_EXPRESSION_DEPTH, span) from None
+    if isinstance(node, ast.AsyncFunctionDef):
+        raise Refusal(Code.SYNTAX, "a kernel function cannot be `async`", "use a plain `def`", span)
+    if not isinstance(node, ast.FunctionDef) or node.name != code.co_name:
+        cause = f"Python kept no source for `{code.co_name}`, or its file changed before it was read"
+        remedy = "define it in a file or a notebook, or pass its text to `gust.from_source(text)`"
+        raise Refusal(Code.NO_SOURCE, cause, remedy, span)
+    return node
+
+
+def is_elif(parent: ast.AST, child: ast.AST) -> bool:
+    return isinstance(parent, ast.If) and isinstance(child, ast.If) and parent.orelse == [child]
+
+
+def _check_nesting(source: Source, function: ast.FunctionDef) -> None:
+    bounds = {
+        "expressions": limits.MAX_EXPRESSION_DEPTH,
+        "blocks": limits.MAX_BLOCK_DEPTH,
+        "loops": limits.MAX_LOOP_DEPTH,
+    }
+    pending: list[tuple[ast.AST, int, int, int]] = [(node, 0, 0, 0) for node in function.body]
+    while pending:
+        node, depth, blocks, loops = pending.pop()
+        loops += isinstance(node, ast.For | ast.While)
+        # `a or b or c` means `a or (b or c)`.
+        depth += len(node.values) - 2 if isinstance(node, ast.BoolOp) else 0
+        for (what, limit), reached in zip(bounds.items(), (depth, blocks, loops), strict=True):
+            if reached > limit:
+                raise _too_deep(what, limit, span_of(source, node))
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, ast.stmt):
+                pending.append((child, 0, blocks + (not is_elif(node, child)), loops))
+            elif child._fields:
+                pending.append((child, depth + 1, blocks, loops))
+
+
+def _too_deep(what: str, limit: int, span: Span) -> Refusal:
+    cause = f"{what} are nested more than {limit} deep"
+    return Refusal(Code.TOO_LARGE, cause, "split the code with variables or `@gust.gpu` helpers", span)
