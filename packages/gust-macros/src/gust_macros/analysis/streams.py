@@ -1,0 +1,116 @@
+"""Finds kernels in which one thread can run four invocations, and move their data 16 bytes at a time.
+
+A GPU reaches its memory's speed only with wide loads. A stream is a flat buffer of 32-bit scalars that is
+only ever indexed by `id.x`, so no invocation can see another's element.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from gust_macros import primitives, tree
+from gust_macros.tree import Block, Buffer, Expr, Kernel, Variable
+from gust_macros.types import Scalar
+
+LANES = 4
+# Past this size a kernel waits for arithmetic and not for memory, and four copies only compile slower.
+_MAX_SIZE = 1500
+
+
+@dataclass(frozen=True)
+class Streams:
+    """`loaded` holds the streams whose old values matter."""
+
+    buffers: tuple[Buffer, ...]
+    loaded: frozenset[Buffer]
+
+
+def find_streams(kernel: Kernel) -> Streams | None:
+    entry, effects = kernel.entry, kernel.entry.effects
+    if kernel.rank > 1 or kernel.shared or effects.barrier or effects.loops or entry.size > _MAX_SIZE:
+        return None
+    if effects.positions - {"thread"} or effects.prints or effects.asserts or effects.atomics:
+        return None
+    used = [buffer for buffer in kernel.buffers if buffer in effects.reads | effects.writes]
+    streams = tuple(buffer for buffer in used if not buffer.independent)
+    # Neighbouring threads would use any other large buffer four elements apart.
+    if not streams or any(buffer.independent and buffer.rank for buffer in used):
+        return None
+    if any(not isinstance(buffer.element, Scalar) or buffer.element.bits != 32 for buffer in streams):
+        return None
+    if any(set(streams) & (callee.effects.reads | callee.effects.writes) for callee in entry.callees):
+        return None
+    flow = _Flow(entry.body, streams)
+    for node in tree.walk(*entry.body):
+        if isinstance(node, tree.Element) and node.memory in streams and not flow.is_position(node.indices[0]):
+            return None
+    flow.leave(flow.block(entry.body, frozenset()))
+    return Streams(streams, frozenset(flow.loaded))
+
+
+class _Flow:
+    """Follows which streams have been written on every path."""
+
+    def __init__(self, body: Block, streams: tuple[Buffer, ...]) -> None:
+        self.streams = frozenset(streams)
+        self.loaded: set[Buffer] = set()
+        self.aliases: set[Variable] = set()
+        nodes = list(tree.walk(*body))
+        stores = Counter(getattr(node, "target", None) for node in nodes)
+        assigned = [
+            (n.place.variable, n.value)
+            for n in nodes
+            if isinstance(n, tree.Assign) and isinstance(n.place, tree.Local)
+        ]
+        stores.update(variable for variable, _ in assigned)
+        # A parameter has another value before its assignment, and it is read as a Local too.
+        first: dict[Variable, Expr] = {}
+        for node in nodes:
+            if isinstance(node, tree.Local):
+                first.setdefault(node.variable, node)
+        top = {stmt.place for stmt in body if isinstance(stmt, tree.Assign)}
+        for variable, value in assigned:
+            if stores[variable] == 1 and first[variable] in top and self.is_position(value):
+                self.aliases.add(variable)
+
+    def is_position(self, expr: Expr) -> bool:
+        match expr:
+            case tree.Part(base=tree.Position(which="thread"), index=0):
+                return True
+        return isinstance(expr, tree.Local) and expr.variable in self.aliases
+
+    def outcome(self, test: Expr) -> bool | None:
+        """The value of the usual guard, `id.x < len(buffer)`, which always holds."""
+        match test:
+            case tree.Apply(operands=(index, tree.Length(buffer=buffer))) if not buffer.independent:
+                if self.is_position(index):
+                    return {primitives.less: True, primitives.greater_equal: False}.get(test.primitive)
+        return None
+
+    def leave(self, written: frozenset[Buffer]) -> None:
+        self.loaded |= self.streams - written
+
+    def read(self, written: frozenset[Buffer], *nodes: Expr | tree.Stmt) -> None:
+        read = {node.memory for node in tree.walk(*nodes) if isinstance(node, tree.Element)}
+        self.loaded |= (self.streams - written) & read
+
+    def block(self, block: Block, written: frozenset[Buffer]) -> frozenset[Buffer]:
+        for stmt in block:
+            match stmt:
+                case tree.Assign(place=tree.Element(memory=Buffer() as buffer)):
+                    self.read(written, stmt.value)
+                    written |= {buffer}
+                case tree.If():
+                    self.read(written, stmt.condition)
+                    known = self.outcome(stmt.condition)
+                    sides = [
+                        side
+                        for side, taken in ((stmt.then, True), (stmt.otherwise, False))
+                        if known in (None, taken)
+                    ]
+                    written = frozenset.intersection(*(self.block(side, written) for side in sides))
+                case tree.Return():
+                    self.leave(written)
+                    return self.streams
+                case _:
+                    self.read(written, stmt)
+        return written

@@ -1,0 +1,65 @@
+"""What the functions of one shader share: its memory, its block of scalars and its report."""
+
+from gust_macros import convention
+from gust_macros.analysis.streams import find_streams
+from gust_macros.slang.declarations import Declarations
+from gust_macros.slang.module import Options
+from gust_macros.tree import Buffer, Kernel, Memory, Site
+from gust_macros.types import U32, Scalar, Type
+
+BLOCK, REPORT = "gust_block", "gust_report"
+_NATIVE_FLOAT = {"add", "sub", "load", "store", "exchange"}
+
+
+class Context:
+    def __init__(self, kernel: Kernel, options: Options) -> None:
+        self.kernel, self.options, self.effects = kernel, options, kernel.entry.effects
+        self.declare = Declarations()
+        self.streams = None if options.debug else find_streams(kernel)
+        self.block = convention.block_of(kernel)
+        self.fields = self._field_names()
+        self.sites: dict[Site, int] = {}
+        # Functions that use the shader's memory, and so follow its declarations.
+        self.functions: dict[str, str] = {}
+
+    def _field_names(self) -> list[str]:
+        names = ["extent_x", "extent_y", "extent_z"]
+        ends = [*list(self.block.starts.values())[1:], len(self.block.scalars)]
+        for (parameter, start), end in zip(self.block.starts.items(), ends, strict=False):
+            stem = (
+                self.name(parameter)
+                if isinstance(parameter, Buffer)
+                else self.declare.names.of(parameter, parameter.name)
+            )
+            label = "size" if isinstance(parameter, Buffer) else "part"
+            names += [f"{stem}{label}{index}" for index in range(end - start)]
+        return names
+
+    def name(self, memory: Memory) -> str:
+        return self.declare.names.of(memory, memory.name)
+
+    def field(self, index: int) -> str:
+        return f"{BLOCK}.{self.fields[index]}"
+
+    def length(self, memory: Memory, axis: int) -> str:
+        if not isinstance(memory, Buffer):
+            return str(memory.count)
+        if convention.has_shape(memory):
+            return self.field(self.block.starts[memory] + axis)
+        sizes = [self.field(index) for index in range(self.kernel.rank)]
+        return sizes[0] if len(sizes) == 1 else f"({' * '.join(sizes)})"
+
+    def is_stream(self, memory: Memory) -> bool:
+        return self.streams is not None and memory in self.streams.buffers
+
+    def atomic_type(self, memory: Memory) -> Type | None:
+        """What the memory's atomics hold. Floats are held as bits unless the device can do every operation."""
+        operations = {operation for target, operation in self.effects.atomics if target is memory}
+        if not operations:
+            return None
+        assert isinstance(memory.element, Scalar)
+        native = self.options.float_atomics and isinstance(memory, Buffer) and operations <= _NATIVE_FLOAT
+        return U32 if memory.element.kind == "float" and not native else memory.element
+
+    def site_number(self, site: Site) -> int:
+        return self.sites.setdefault(site, len(self.sites) + 1)

@@ -1,0 +1,114 @@
+"""Puts a shader together, and states the interface that Slang's reflection must confirm."""
+
+from collections.abc import Iterator
+
+from gust_macros.analysis.streams import LANES
+from gust_macros.layout import layout_of, round_up
+from gust_macros.slang import reports
+from gust_macros.slang.context import BLOCK, REPORT, Context
+from gust_macros.slang.declarations import is_plain
+from gust_macros.slang.entry import ENTRY_POINT, entry_text
+from gust_macros.slang.functions import function_text
+from gust_macros.slang.module import Binding, Options, Shape, SlangModule
+from gust_macros.tree import Buffer, Function, Kernel, Memory, Table
+from gust_macros.types import BOOL, U32, Array, Scalar, Type, Vector, parts
+
+
+def emit(kernel: Kernel, options: Options) -> SlangModule:
+    context = Context(kernel, options)
+    declare, functions = context.declare, list(_needed(kernel.entry, set()))
+    # Global names are given out first, so that no local hides one.
+    for function in functions:
+        declare.names.of(function, function.name)
+        for variable in (*function.parameters, *function.locals):
+            declare.type(variable.type)
+    memory = [_buffer(context, buffer, slot) for slot, buffer in enumerate(kernel.buffers)]
+    memory += [f"groupshared {_element(context, s)} {context.name(s)}[{s.count}];" for s in kernel.shared]
+    tables = [_table(context, table) for table in kernel.tables]
+    bodies = [function_text(context, function) for function in functions]
+    entry = entry_text(context)
+    bindings = [_binding(context, buffer, slot) for slot, buffer in enumerate(kernel.buffers)]
+    if context.sites:
+        memory.append(f"[[vk::binding({len(bindings)}, 0)]] RWStructuredBuffer<Atomic<uint>> {REPORT};")
+        memory.append(reports.GLOBALS)
+        bindings.append(Binding(REPORT, len(bindings), True, declare.shape(U32)))
+    members = "".join(
+        f"    {declare.stored(s)} {n};\n" for s, n in zip(context.block.scalars, context.fields, strict=True)
+    )
+    sections = [
+        *declare.types.values(),
+        f"struct gust_Block\n{{\n{members}}};",
+        "\n".join([f"[[vk::binding(0, 1)]] ConstantBuffer<gust_Block> {BLOCK};", *memory]),
+        *declare.functions.values(),
+        *tables,
+        *context.functions.values(),
+        *bodies,
+        entry,
+    ]
+    return SlangModule(
+        source="\n\n".join(sections) + "\n",
+        entry_point=ENTRY_POINT,
+        workgroup_size=kernel.workgroup_size,
+        lanes=LANES if context.streams else 1,
+        bindings=tuple(bindings),
+        block_name=BLOCK,
+        block=_block_shape(context),
+        workgroup_bytes=sum(round_up(layout_of(Array(s.element, s.count)).size, 16) for s in kernel.shared),
+        sites=tuple(context.sites),
+    )
+
+
+def _needed(function: Function, seen: set[Function]) -> Iterator[Function]:
+    """Callees first. A function with a Slang template needs none of its own."""
+    if function not in seen:
+        seen.add(function)
+        for callee in () if function.slang else function.callees:
+            yield from _needed(callee, seen)
+        yield function
+
+
+def _bound_type(context: Context, buffer: Buffer) -> Type:
+    if context.is_stream(buffer) and isinstance(buffer.element, Scalar):
+        return Vector(U32 if buffer.element == BOOL else buffer.element, LANES)
+    return buffer.element
+
+
+def _element(context: Context, memory: Memory) -> str:
+    if held := context.atomic_type(memory):
+        return f"Atomic<{context.declare.type(held)}>"
+    if isinstance(memory, Buffer):
+        return context.declare.element(_bound_type(context, memory))
+    return context.declare.stored(memory.element)
+
+
+def _buffer(context: Context, buffer: Buffer, slot: int) -> str:
+    access = "RW" * (buffer in context.effects.writes)
+    return f"[[vk::binding({slot}, 0)]] {access}StructuredBuffer<{_element(context, buffer)}> {context.name(buffer)};"
+
+
+def _binding(context: Context, buffer: Buffer, slot: int) -> Binding:
+    shape = context.declare.element_shape(_bound_type(context, buffer))
+    return Binding(context.name(buffer), slot, buffer in context.effects.writes, shape)
+
+
+def _table(context: Context, table: Table) -> str:
+    values, declare = iter(table.values), context.declare
+
+    def initialiser(of: Type) -> str:
+        if isinstance(of, Scalar):
+            return (
+                declare.constant(U32, int(next(values))) if of == BOOL else declare.constant(of, next(values))
+            )
+        return f"{{{', '.join(map(initialiser, parts(of)))}}}"
+
+    of = Array(table.element, table.count)
+    storage = "static const" if all(is_plain(v) for v in table.values if isinstance(v, float)) else "static"
+    return f"{storage} {declare.type(of)} {context.name(table)} = {initialiser(of)};"
+
+
+def _block_shape(context: Context) -> Shape:
+    block, size = context.block, round_up(context.block.size, 16)
+    members = enumerate(zip(context.fields, block.scalars, strict=True))
+    return Shape(
+        size, 16, size, tuple((name, block.offset(i), context.declare.shape(of)) for i, (name, of) in members)
+    )

@@ -1,0 +1,181 @@
+"""Prints expressions."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from gust_macros import primitives, tree
+from gust_macros.layout import is_packed
+from gust_macros.slang.atomics import atomic
+from gust_macros.slang.context import Context
+from gust_macros.slang.reports import index_check
+from gust_macros.slang.support import SUPPORT
+from gust_macros.tree import Buffer, Expr, Function, Variable
+from gust_macros.types import BOOL, U32, Array, Scalar, Vector
+
+# Operations that need a support function unless their last operand is a harmless constant.
+_GUARDED = {
+    primitives.quotient: "gust_quotient",
+    primitives.remainder: "gust_remainder",
+    primitives.sqrt: "gust_sqrt",
+    primitives.rsqrt: "gust_rsqrt",
+}
+
+
+def position_parameters(function: Function) -> list[str]:
+    """Positions are passed down, since WGSL takes any global variable to differ between invocations."""
+    return [f"gust_{which}" for which in sorted(function.effects.positions)]
+
+
+class Expressions:
+    """`text` gives a form that is safe as an operand, and `bare` leaves out the outer parentheses."""
+
+    def __init__(self, context: Context, local: Callable[[Variable], str]) -> None:
+        self.context, self.declare, self.local = context, context.declare, local
+
+    def text(self, expr: Expr) -> str:
+        text, compound = self._print(expr)
+        return f"({text})" if compound else text
+
+    def bare(self, expr: Expr) -> str:
+        return self._print(expr)[0]
+
+    def stored(self, expr: Expr) -> str:
+        return f"uint({self.bare(expr)})" if expr.type == BOOL else self.bare(expr)
+
+    def _print(self, expr: Expr) -> tuple[str, bool]:
+        match expr:
+            case tree.Apply():
+                return self._apply(expr)
+            case tree.Logical():
+                return (
+                    f"{self.text(expr.left)} {'&&' if expr.operator == 'and' else '||'} {self.text(expr.right)}",
+                    True,
+                )
+            case tree.Conditional():
+                return (
+                    f"{self.text(expr.condition)} ? {self.text(expr.then)} : {self.text(expr.otherwise)}",
+                    True,
+                )
+            case tree.Element() | tree.Part() | tree.Item():
+                return (f"{self._load(expr)} != 0u", True) if expr.type == BOOL else (self._load(expr), False)
+        return self._primary(expr), False
+
+    def _primary(self, expr: Expr) -> str:
+        match expr:
+            case tree.Constant(type=Scalar() as of):
+                return self.declare.constant(of, expr.value)
+            case tree.Zero():
+                return self.declare.zero(expr.type)
+            case tree.Local():
+                return self.local(expr.variable)
+            case tree.Position():
+                return f"gust_{expr.which}"
+            case tree.Length():
+                return self.context.length(expr.buffer, expr.axis)
+            case tree.Construct() if not isinstance(expr.type, Scalar):
+                return self.declare.construct(expr.type, [self.stored(operand) for operand in expr.operands])
+            case tree.Splat():
+                return f"{self.declare.type(expr.type)}({self.bare(expr.operand)})"
+            case tree.Convert(type=Scalar() as to, operand=Expr(type=Scalar() as of)):
+                name = self.declare.type(to)
+                if of.kind == "float" and to.is_integer:
+                    name = self.declare.support(f"gust_to_{name}", of)
+                return f"{name}({self.bare(expr.operand)})"
+            case tree.Bitcast():
+                return f"as{self.declare.type(expr.type)}({self.bare(expr.operand)})"
+            case tree.Call():
+                return self.call(expr.function, expr.arguments)
+        raise AssertionError(f"no Slang for {type(expr).__name__}")
+
+    def call(self, function: Function, arguments: Sequence[Expr]) -> str:
+        texts = [*position_parameters(function), *map(self.bare, arguments)]
+        return f"{self.declare.names.of(function, function.name)}({', '.join(texts)})"
+
+    def _apply(self, expr: tree.Apply) -> tuple[str, bool]:
+        primitive, operands = expr.primitive, expr.operands
+        of, last = operands[0].type, operands[-1]
+        name = primitive.slang
+        if isinstance(of, Scalar):
+            known = last.value if isinstance(last, tree.Constant) else None
+            if (
+                primitive is primitives.divide
+                and known
+                and abs(math.frexp(known)[0]) == 0.5
+                and 1e-30 < abs(known) < 1e30
+            ):
+                return f"{self.text(operands[0])} * {self.declare.constant(of, 1 / known)}", True
+            if primitive in _GUARDED and not known:
+                name = _GUARDED[primitive]
+            elif primitive is primitives.not_equal and of.kind == "float":
+                name = "gust_differ"
+            elif of == BOOL and name in "&|^":
+                return f"(uint({self.bare(operands[0])}) {name} uint({self.bare(last)})) != 0u", True
+            if name in SUPPORT:
+                self.declare.support(name, of)
+        if name.isidentifier():
+            return f"{name}({', '.join(map(self.bare, operands))})", False
+        if len(operands) == 2:
+            return f"{self.text(operands[0])} {name} {self.text(last)}", True
+        element = of.element if isinstance(of, Vector) else of
+        # WGSL has no minus sign for unsigned numbers.
+        return ("0u - " if name == "-" and element == U32 else name) + self.text(last), True
+
+    def _load(self, expr: Expr) -> str:
+        if isinstance(expr, tree.Element):
+            if self.context.atomic_type(expr.memory):
+                return atomic(self.context, expr.memory, self.index(expr), "load", ())
+            if _is_packed(expr):
+                assert isinstance(expr.type, Vector)
+                return f"{self.declare.support('gust_unpack', expr.type.element)}({self.place(expr)})"
+        return self.place(expr)
+
+    def store(self, place: Expr, value: Expr) -> str:
+        if isinstance(place, tree.Local):
+            return f"{self.local(place.variable)} = {self.bare(value)};"
+        text = self.stored(value)
+        if isinstance(place, tree.Element) and self.context.atomic_type(place.memory):
+            return atomic(self.context, place.memory, self.index(place), "store", [text]) + ";"
+        if isinstance(place.type, Vector) and _is_packed(place):
+            text = f"{self.declare.support('gust_pack', place.type.element)}({text})"
+        return f"{self.place(place)} = {text};"
+
+    def place(self, expr: Expr) -> str:
+        """The stored form of an element, a part or an item."""
+        match expr:
+            case tree.Element() if self.context.is_stream(expr.memory):
+                return self.context.name(expr.memory) + "element"
+            case tree.Element():
+                return f"{self.context.name(expr.memory)}[{self.index(expr)}]"
+            case tree.Part() if _is_packed(expr.base):
+                return f"{self.place(expr.base)}.v[{expr.index}]"
+            case tree.Part() if not isinstance(expr.base.type, Scalar):
+                return self.place(expr.base) + self.declare.member(expr.base.type, expr.index)
+            case tree.Item(base=Expr(type=Vector(count=count) | Array(count=count))):
+                index = self._checked(expr.index, str(count), expr.site, fixed=True)
+                return f"{self.place(expr.base)}{'.v' * _is_packed(expr.base)}[{index}]"
+        return self.text(expr)
+
+    def index(self, element: tree.Element) -> str:
+        """The flat index, as a uint."""
+        memory, flat = element.memory, "0u"
+        for axis, expr in enumerate(element.indices):
+            length = self.context.length(memory, axis)
+            index = self._checked(expr, length, element.site, fixed=not isinstance(memory, Buffer))
+            flat = f"{f'({flat})' if axis > 1 else flat} * uint({length}) + {index}" if axis else index
+        return flat
+
+    def _checked(self, index: Expr, length: str, site: tree.Site, *, fixed: bool) -> str:
+        """wgpu keeps every index in bounds. It refuses one that Slang finds to be constant and out of range."""
+        if isinstance(index, tree.Constant):
+            text = self.declare.constant(U32, index.value % (1 << 32))
+            if fixed and 0 <= index.value < int(length):
+                return text
+        else:
+            text = self.text(index) if index.type == U32 else f"uint({self.bare(index)})"
+        if self.context.options.debug:
+            return f"{index_check(self.context)}({text}, {length}, {self.context.site_number(site)}u)"
+        return f"{self.declare.support('gust_clamp_index')}({text}, {length}u)" if fixed else text
+
+
+def _is_packed(expr: Expr) -> bool:
+    return isinstance(expr, tree.Element) and isinstance(expr.memory, Buffer) and is_packed(expr.type)
