@@ -119,6 +119,18 @@ def test_traceback_ends_at_the_public_call(remote):
     assert "".join(traceback.format_exception(caught.value)).count("Traceback") == 1
 
 
+def test_kernel_error_shows_the_kernel_and_no_frames_of_ours(device):
+    @gust.kernel
+    def check(id: SV_DispatchThreadID, data: RWStructuredBuffer[f32]) -> None:
+        assert data[id.x] > 0
+
+    for _ in range(2):
+        with pytest.raises(gust.KernelError) as caught:
+            check.dispatch(1, ramp(1))
+        names = [frame.name for frame in traceback.extract_tb(caught.tb)][1:]
+        assert names == ["dispatch", "check"][: 1 + (device.kind == "twin")]
+
+
 @gust.kernel
 def bump(id: SV_DispatchThreadID, by: T, data: RWStructuredBuffer[T]) -> None:
     data[id.x] += by
@@ -175,6 +187,11 @@ def test_descriptor():
         ("out", "RWStructuredBuffer[f32]", "read_write", True),
     ]
     assert f" {descriptor.entry_point}(" in descriptor.slang_source
+
+
+def test_generic_kernel_has_no_descriptor():
+    with pytest.raises(ArgumentError, match="bump is generic"):
+        bump.descriptor
 
 
 @pytest.mark.parametrize("size", [0, -1, 1.5, (), (1, 1, 1, 1), "64", True])

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from gust._calls.plan import Plan
 from gust._data.vec import GpuVec
 from gust._devices.device import Device
-from gust._errors import USER_ERRORS
+from gust._errors import USER_ERRORS, without_our_frames
 
 
 class Call:
@@ -23,12 +23,12 @@ class Call:
         """Runs the kernel on the buffers' present contents."""
         try:
             plan = self._current_plan()
+            if self._is_resident and plan.launch:
+                plan.launch(plan.extent, tuple([vec._storage for vec in self._vecs]), self._sizes, plan.block)
+            else:
+                plan.run()
         except USER_ERRORS as error:
-            raise error.with_traceback(None) from None
-        if self._is_resident and plan.launch:
-            plan.launch(plan.extent, tuple([vec._storage for vec in self._vecs]), self._sizes, plan.block)
-        else:
-            plan.run()
+            raise without_our_frames(error) from None
 
     def __repr__(self) -> str:
         return f"<gust.Call of {self._plan.program.title} over {self._plan.extent} on {self.device.kind}>"

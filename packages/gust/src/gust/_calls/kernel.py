@@ -16,7 +16,7 @@ from gust._calls.program import BufferSlot, Program, Translations, TypeArguments
 from gust._calls.shortcut import Shortcuts, with_dispatch
 from gust._data.vec import whole_numbers
 from gust._devices.device import Device
-from gust._errors import USER_ERRORS, ArgumentError
+from gust._errors import USER_ERRORS, ArgumentError, without_our_frames
 from gust._types import SV_DispatchThreadID
 from gust_macros.declarations import Form
 from gust_macros.source import Source, capture
@@ -76,11 +76,11 @@ class Kernel(Generic[P]):
                 if shortcut(extent, values):
                     return
             plan = self._plan(extent, values, None)
+            if binds_by_class(self._translations.signature(), values):
+                self._shortcuts = with_dispatch(self._shortcuts, plan, extent, values)
+            plan.run()
         except USER_ERRORS as error:
-            raise error.with_traceback(None) from None
-        if binds_by_class(self._translations.signature(), values):
-            self._shortcuts = with_dispatch(self._shortcuts, plan, extent, values)
-        plan.run()
+            raise without_our_frames(error) from None
 
     def call(self, extent: Extent, /, *args: P.args, **keywords: P.kwargs) -> Call:
         """Checks a dispatch and compiles it, to be run later."""
@@ -90,20 +90,23 @@ class Kernel(Generic[P]):
             kept = tuple(map(_snapshot, slots, values))
             return Call(functools.partial(self._plan, whole_numbers(extent), kept))
         except USER_ERRORS as error:
-            raise error.with_traceback(None) from None
+            raise without_our_frames(error) from None
 
     @property
     def descriptor(self) -> Descriptor:
         """Needs no Slang compiler and no device."""
+        from gust_macros import annotations
         from gust_macros.slang.emitter import emit
         from gust_macros.slang.module import Options
         from gust_macros.tree import Variable
         from gust_macros.types import BufferType
 
         try:
+            if any(isinstance(p.type, annotations.Generic) for p in self._translations.signature().parameters):
+                raise ArgumentError(f"{self.__name__} is generic, so it has no one descriptor")
             tree = self._program(self._declared_independent(), {}).kernel
         except USER_ERRORS as error:
-            raise error.with_traceback(None) from None
+            raise without_our_frames(error) from None
         parameters = tuple(
             ParameterDescriptor(p.name, str(p.type), "value", False)
             if isinstance(p, Variable)

@@ -14,7 +14,7 @@ from gust._calls.shortcut import Shortcuts, with_dispatch
 from gust._data.formats import element_of
 from gust._data.refusal import RefusalError
 from gust._data.values import PLAIN_SCALARS, type_of
-from gust._errors import USER_ERRORS, ArgumentError
+from gust._errors import USER_ERRORS, ArgumentError, without_our_frames
 from gust_macros.source import capture
 from gust_macros.types import F32, I32, U32, BufferType, Type
 
@@ -39,10 +39,10 @@ def par_for(*extent: SupportsIndex) -> Callable[[Callable[..., None]], None]:
                 if shortcut(sizes, args):
                     return
             plan = make_plan(loop.program, checked_extent("par_for", extent)[::-1], args)
+            loop.shortcuts = with_dispatch(loop.shortcuts, plan, sizes, args)
+            plan.run()
         except USER_ERRORS as error:
-            raise error.with_traceback(None) from None
-        loop.shortcuts = with_dispatch(loop.shortcuts, plan, sizes, args)
-        plan.run()
+            raise without_our_frames(error) from None
 
     return run
 

@@ -15,7 +15,7 @@ from gust._data.arrays import Shape
 from gust._data.formats import format_of
 from gust._data.refusal import RefusalError, describe
 from gust._data.vec import GpuVec, allocate, check_count
-from gust._errors import USER_ERRORS, ArgumentError
+from gust._errors import USER_ERRORS, ArgumentError, without_our_frames
 from gust_macros.source import capture
 from gust_macros.types import BufferType, Scalar, Tuple, Type
 
@@ -60,9 +60,9 @@ class _Map:
                 if (results := shortcut(out, args)) is not None:
                     return results
             plan, results = self._plan(args, out)
+            plan.run()
         except USER_ERRORS as error:
-            raise error.with_traceback(None) from None
-        plan.run()
+            raise without_our_frames(error) from None
         return results
 
     def _plan(self, args: tuple[Any, ...], out: Any) -> tuple[Plan, Any]:

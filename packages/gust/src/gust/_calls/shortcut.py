@@ -29,6 +29,7 @@ _KEPT = 8
 # Classes that `struct.pack` checks by itself as strictly as the argument rules do.
 _PACKABLE = {"bool": (bool,), "int": (int,), "uint": (int,), "float": (float, int, np.float32, np.float64)}
 _SHARED = {
+    "__package__": __package__,
     "ndarray": np.ndarray,
     "empty": np.empty,
     "may_share_memory": np.may_share_memory,
@@ -239,7 +240,7 @@ class _Writer:
         plan = self._plan
         scope: dict[str, Any] = _SHARED | self._constants
         scope.update(device=plan.device, borrow=plan.device._backend.borrow, launch=plan.launch)
-        scope.update(pack=plan.program.pack, is_current=plan.program.is_current, __tracebackhide__=True)
+        scope.update(pack=plan.program.pack, is_current=plan.program.is_current)
         exec(_compiled("\n".join(self._lines)), scope)
         shortcut: Shortcut = scope.pop("shortcut")
         return shortcut

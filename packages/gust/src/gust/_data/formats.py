@@ -179,7 +179,8 @@ def _host_dtype(of: Type) -> DType:
         "offsets": layout.offsets,
         "itemsize": layout.size,
     }
-    return np.dtype(fields, align=True)
+    record: DType = np.dtype(fields, align=True)
+    return record
 
 
 def _planes(of: Type) -> Iterator[Plane]:
