@@ -32,6 +32,7 @@ class Function:
     usual: tuple[Range, ...]
 
 
+@gust.gpu
 def _divide(a: f32, b: f32) -> f32:
     return a / b
 
@@ -58,8 +59,8 @@ FUNCTIONS = (
     Function("acos", np.arccos, 4, (_UNIT,)),
     Function("atan", np.arctan, 3, (_SMALL,)),
     Function("atan2", np.arctan2, 3, (_SMALL, _SMALL)),
-    Function("sinh", np.sinh, 5, (_SMALL,)),
-    Function("cosh", np.cosh, 5, (_SMALL,)),
+    Function("sinh", np.sinh, 3, (_SMALL,)),
+    Function("cosh", np.cosh, 3, (_SMALL,)),
     Function("tanh", np.tanh, 3, (_SMALL,)),
     Function("asinh", np.arcsinh, 4, (_SMALL,)),
     Function("acosh", np.arccosh, 5, ((1.0, 10.0),)),
@@ -136,11 +137,8 @@ def _largest_error(function: Function, call: Any, arguments: list[Floats], devic
     return float(error[worst])
 
 
-_DIVIDE = gust.gpu(_divide)
-
-
 def _default(function: Function) -> Any:
-    return _DIVIDE if function.name == "divide" else getattr(gust, function.name)
+    return _divide if function.name == "divide" else getattr(gust, function.name)
 
 
 def _cell(error: float) -> str:

@@ -1,6 +1,7 @@
 """The maths functions stay within their documented bounds of float64, for any argument."""
 
 import math
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -79,7 +80,7 @@ def test_fast_functions_are_close_on_everyday_arguments(device):
     cases = {}
     for function in functions:
         ranges = ((-math.pi / 3, math.pi / 3),) if function.name in ("sin", "cos", "tan") else function.usual
-        cases[call(function, "gust.fast")] = usual_arguments(type(function)("", None, 0, ranges), 64)
+        cases[call(function, "gust.fast")] = usual_arguments(replace(function, usual=ranges), 64)
     for function, (expression, results) in zip(functions, evaluate(cases).items(), strict=True):
         expected = function.reference(*(column.astype(float) for column in cases[expression]))
         assert_allclose(results, expected, rtol=2e-3, atol=1e-3, err_msg=expression)

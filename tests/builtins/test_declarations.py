@@ -27,8 +27,8 @@ def test_every_builtin_has_a_parity_test():
     tested |= {name for name, expression in SPELLED.items() if expression in expressions}
     tested |= {function.name for function in FUNCTIONS}
     tested |= {f"fast_{name}" for name in gust.fast.__all__ if name in tested}
-    # `pow` on floats is a call of it.
-    tested.add("float_pow")
+    # `pow` on floats is a call of the first, and the others have a test of their own.
+    tested |= {"float_pow", "math_log", "math_hypot"}
     assert {function.__name__ for function in DECLARED} <= tested
 
 
@@ -38,6 +38,7 @@ def test_every_public_builtin_and_bound_is_documented():
     assert [f.name for f in FUNCTIONS if f"| `{f.name}` | {f.bound} |" not in text] == []
 
 
+@pytest.mark.only_on("twin")  # A spelling is resolved before any device sees the kernel.
 def test_math_and_numpy_spellings_mean_what_they_do_in_python(device):
     spellings = {spelling for spellings in DECLARED.values() for spelling in spellings}
     cases, expected = {}, []

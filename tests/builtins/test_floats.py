@@ -1,5 +1,6 @@
 """Float builtins whose result is exact, or one rounding away from it."""
 
+import math
 from functools import cache
 
 import numpy as np
@@ -50,6 +51,7 @@ CLOSE = {
 FOREIGN = {
     "a % b": np.mod,
     "math.fmod(a, b)": np.fmod,
+    "np.round(a)": np.round,
     "np.where(a < b, a, 0)": lambda a, b: np.where(a < b, a, 0),
 }
 REFERENCES = EXACT | EQUAL | CLOSE | FOREIGN
@@ -122,6 +124,13 @@ def test_remainders_are_exact_for_any_quotient(device):
 def test_remainders_of_denormals(device):
     a, b = columns = combinations([1e-45, 3e-42, -7e-40, 1.3e-38, 1.0, -3e38], 2)
     assert_same(split.map(a, b)[1], a.astype(float) % b.astype(float), columns)
+
+
+def test_math_log_takes_a_base_and_math_hypot_a_third_side(device):
+    expressions = ["math.log(a, b)", "math.log(u32(a))", "math.log(i32(a), 10)", "math.hypot(a, b, 12)"]
+    results = evaluate(dict.fromkeys(expressions, [[4], [3]]))
+    expected = [math.log(4, 3), math.log(4), math.log(4, 10), 13]
+    assert_allclose(np.concatenate(list(results.values())), expected, rtol=1e-6)
 
 
 def test_lerp_gives_its_ends_exactly(device):

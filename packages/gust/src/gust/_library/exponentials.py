@@ -119,7 +119,7 @@ def _expm1(x: f32) -> f32:
 def _half_exp(x: f32) -> f32:
     """`exp(x) / 2`, which is finite a little further than `exp(x)` is."""
     r, rounded = _reduce(x)
-    return _scale(_exp_reduced(r), p.keep(rounded - 1.0))
+    return _scale(_exp_polynomial(r), p.keep(rounded - 1.0))
 
 
 def _sinh(x: f32) -> f32:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gust._library.declare import real, shared
+from gust._library.declare import elementwise, overloaded, real, shared, total
 from gust._library.exponentials import LOG2_E
 from gust._library.floats import (
     FRACTION_MASK,
@@ -98,7 +98,16 @@ def _atanh(x: f32) -> f32:
     return copysign(math.nan if a > 1.0 else math.inf if a == 1.0 else result, x)
 
 
-log: Float1 = real("log", _log, math.log, np.log)
+def _math_log(x: f32) -> f32:
+    return log(x)
+
+
+def _math_log_in_base(x: f32, base: f32) -> f32:
+    return log2(x) / log2(base)
+
+
+log: Float1 = elementwise("log", _log, host=total(math.log, np.log), spellings=[np.log])
+overloaded("math_log", _math_log, _math_log_in_base, spellings=[math.log])
 log2: Float1 = real("log2", _log2, math.log2, np.log2)
 log10: Float1 = real("log10", _log10, math.log10, np.log10)
 log1p: Float1 = real("log1p", _log1p, math.log1p, np.log1p)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from gust._library.declare import elementwise, real, total
+from gust._library.declare import elementwise, overloaded, real, total
 from gust._library.exponentials import LN2_HIGH, LN2_LOW, exp_of_sum, quick_exp2
 from gust._library.floats import (
     INFINITY_BITS,
@@ -137,8 +137,17 @@ def _hypot(x: f32, y: f32) -> f32:
     return math.inf if isinf(x) | isinf(y) else p.sqrt(p.fma(a, a, b * b)) * unscale
 
 
+def _math_hypot2(x: f32, y: f32) -> f32:
+    return hypot(x, y)
+
+
+def _math_hypot3(x: f32, y: f32, z: f32) -> f32:
+    return hypot(hypot(x, y), z)
+
+
 square: Number1 = elementwise("square", _square, host=_square, spellings=[np.square])
 sqrt: Float1 = elementwise("sqrt", p.sqrt, host=p.sqrt.host, spellings=[math.sqrt, np.sqrt])
 rsqrt: Float1 = elementwise("rsqrt", p.rsqrt, host=p.rsqrt.host)
 cbrt: Float1 = real("cbrt", _cbrt, math.cbrt, np.cbrt)
-hypot: Float2 = real("hypot", _hypot, math.hypot, np.hypot)
+hypot: Float2 = elementwise("hypot", _hypot, host=math.hypot, spellings=[np.hypot])
+overloaded("math_hypot", _math_hypot2, _math_hypot3, spellings=[math.hypot])
