@@ -1,65 +1,8 @@
 """GUST: typed Python functions that run on a GPU, as vector code on a CPU, or under a debugger."""
 
-from gust import _library, _types, fast
-from gust._calls.arguments import Independent
-from gust._calls.call import Call
-from gust._calls.kernel import Kernel, kernel
-from gust._calls.loops import par_for
-from gust._calls.maps import gpu
-from gust._calls.text import from_source
-from gust._data.formats import dtype
-from gust._data.uniform import GpuUniform
-from gust._data.vec import GpuVec
-from gust._devices.choice import default_device, open_device, use
-from gust._devices.device import Device
-from gust._errors import (
-    ArgumentError,
-    DeviceError,
-    DeviceLimitError,
-    DeviceLostError,
-    KernelError,
-    LayoutError,
-    NoAdapterError,
-    OutOfMemoryError,
-)
+# Each of these modules lists its public names. Type checkers could not follow an `__all__` that joined them.
+from gust import fast as fast
+from gust._host import *  # noqa: F403
 from gust._library import *  # noqa: F403
 from gust._types import *  # noqa: F403
-from gust_macros.errors import CompileError, GustError
-from gust_macros.version import __version__
-
-__all__ = [
-    "__version__",
-    "kernel",
-    "gpu",
-    "par_for",
-    "from_source",
-    "Kernel",
-    "Call",
-    "Independent",
-    "GpuVec",
-    "GpuUniform",
-    "dtype",
-    "Device",
-    "open_device",
-    "default_device",
-    "use",
-    "fast",
-    "GustError",
-    "CompileError",
-    "ArgumentError",
-    "KernelError",
-    "LayoutError",
-    "DeviceError",
-    "NoAdapterError",
-    "DeviceLimitError",
-    "OutOfMemoryError",
-    "DeviceLostError",
-]
-
-# Tracebacks and pickles name the errors as users do.
-for _name in __all__:
-    if _name.endswith("Error"):
-        globals()[_name].__module__ = __name__
-
-__all__ += _types.__all__
-__all__ += _library.__all__
+from gust_macros.version import __version__ as __version__
