@@ -3,12 +3,12 @@
 import operator
 from collections.abc import Callable
 from itertools import repeat
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar, overload
 
-from gust._types.memory import Array, RWStructuredBuffer
+from gust._types.memory import Array, RWStructuredBuffer, StructuredBuffer
 from gust._types.scalars import convert, reinterpret, scalar_of
 from gust._types.values import LocalArray, from_leaves
-from gust._types.vectors import IVec3, Vector, vector_of
+from gust._types.vectors import IVec3, IVec4, UVec4, Vec4, Vector, vector_of
 from gust_macros import types
 from gust_macros.declarations import Form
 from gust_macros.errors import GustError
@@ -55,7 +55,44 @@ def local_array(element: type[T], count: int) -> Array[T, Any]:
     return LocalArray(from_leaves(of, repeat(0)) for _ in range(count))
 
 
-def _needs_a_kernel(name: str) -> NoReturn:
+def _run_of_four(buffer: Any, index: int) -> range:
+    start = 4 * operator.index(index)
+    if not 0 <= start <= len(buffer) - 4:
+        raise IndexError(
+            f"elements {start} to {start + 3} are out of range for a buffer of length {len(buffer)}"
+        )
+    return range(start, start + 4)
+
+
+# Type checkers see i32 and u32 as one type, so they cannot tell an IVec4 from a UVec4 here.
+@overload
+def load4(buffer: StructuredBuffer[float], index: int) -> Vec4: ...
+@overload
+def load4(buffer: StructuredBuffer[int], index: int) -> IVec4: ...
+@intrinsic
+def load4(buffer: Any, index: int) -> Any:
+    """Elements `4 * index` to `4 * index + 3` of a flat buffer of f32, i32 or u32, read at once."""
+    items = [buffer[place] for place in _run_of_four(buffer, index)]
+    element = scalar_of(items[0]) or I32
+    if element.bits != 32:
+        raise TypeError(f"load4 reads 32-bit scalars, not {element}")
+    return vector_of(element, items)
+
+
+@overload
+def store4(buffer: RWStructuredBuffer[float], index: int, value: Vec4) -> None: ...
+@overload
+def store4(buffer: RWStructuredBuffer[int], index: int, value: IVec4 | UVec4) -> None: ...
+@intrinsic
+def store4(buffer: Any, index: int, value: Any) -> None:
+    """Writes elements `4 * index` to `4 * index + 3` of a flat buffer of f32, i32 or u32 at once."""
+    if not isinstance(value, Vector) or len(value) != 4:
+        raise TypeError(f"store4 takes a vector of four components, not {type(value).__name__}")
+    for place, item in zip(_run_of_four(buffer, index), value, strict=True):
+        buffer[place] = item
+
+
+def needs_a_kernel(name: str) -> NoReturn:
     raise GustError(
         f"gust.{name}() has a meaning only inside a running kernel. "
         'To step through one as Python, dispatch it on gust.open_device("twin").'
@@ -65,22 +102,28 @@ def _needs_a_kernel(name: str) -> NoReturn:
 @intrinsic
 def workgroup_array(element: type[T], count: int) -> RWStructuredBuffer[T]:
     """An array that a workgroup shares. Its items are unspecified until they are written."""
-    _needs_a_kernel("workgroup_array")
+    needs_a_kernel("workgroup_array")
 
 
 @intrinsic
 def workgroup_barrier() -> None:
     """Waits for the whole workgroup, and makes what it wrote before visible to all of it."""
-    _needs_a_kernel("workgroup_barrier")
+    needs_a_kernel("workgroup_barrier")
+
+
+@intrinsic
+def workgroup_uniform_load(array: RWStructuredBuffer[T], index: int) -> T:
+    """An item of a workgroup array, read between two barriers, so that it may decide who reaches a later one."""
+    needs_a_kernel("workgroup_uniform_load")
 
 
 @intrinsic
 def local_id() -> IVec3:
     """The invocation's place in its workgroup."""
-    _needs_a_kernel("local_id")
+    needs_a_kernel("local_id")
 
 
 @intrinsic
 def group_id() -> IVec3:
     """The workgroup's place in the dispatch."""
-    _needs_a_kernel("group_id")
+    needs_a_kernel("group_id")

@@ -1,4 +1,4 @@
-"""`f32`, `i32` and `u32`, and the conversions between them."""
+"""The scalar types, and the conversions between them."""
 
 import math
 import operator
@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gust_macros.types import F32, I32, U32, Scalar
+
+F16, F64 = Scalar("f16", "float", 16), Scalar("f64", "float", 64)
+I64, U64 = Scalar("i64", "int", 64), Scalar("u64", "uint", 64)
 
 
 def convert(value: Any, to: Scalar) -> Any:
@@ -48,31 +51,56 @@ if TYPE_CHECKING:
     f32 = float
     i32 = int
     u32 = int
+    f16 = float
+    f64 = float
+    i64 = int
+    u64 = int
 else:
 
-    class f32(float):
+    class _Scalar:
+        __slots__ = ()
+
+        def __new__(cls, value=0):
+            return super().__new__(cls, convert(value, cls.__gust__))
+
+    class f16(_Scalar, float):
+        """A 16-bit float, which needs the capability "f16"."""
+
+        __slots__ = ()
+        __gust__ = F16
+
+    class f32(_Scalar, float):
         """A 32-bit float. `f32(x)` rounds to the nearest one."""
 
         __slots__ = ()
         __gust__ = F32
 
-        def __new__(cls, value=0.0):
-            return super().__new__(cls, convert(value, F32))
+    class f64(_Scalar, float):
+        """A 64-bit float, which needs the capability "f64"."""
 
-    class i32(int):
+        __slots__ = ()
+        __gust__ = F64
+
+    class i32(_Scalar, int):
         """A signed 32-bit integer. `i32(x)` wraps an integer, and truncates and saturates a float."""
 
         __slots__ = ()
         __gust__ = I32
 
-        def __new__(cls, value=0):
-            return super().__new__(cls, convert(value, I32))
-
-    class u32(int):
+    class u32(_Scalar, int):
         """An unsigned 32-bit integer. `u32(x)` wraps an integer, and truncates and saturates a float."""
 
         __slots__ = ()
         __gust__ = U32
 
-        def __new__(cls, value=0):
-            return super().__new__(cls, convert(value, U32))
+    class i64(_Scalar, int):
+        """A signed 64-bit integer, which needs the capability "i64"."""
+
+        __slots__ = ()
+        __gust__ = I64
+
+    class u64(_Scalar, int):
+        """An unsigned 64-bit integer, which needs the capability "i64"."""
+
+        __slots__ = ()
+        __gust__ = U64
