@@ -88,4 +88,4 @@ def test_a_second_run_dumps_its_shaders_without_loading_slang(device, tmp_path, 
     assert run() == ["42", "1"]
     monkeypatch.setenv("GUST_DUMP_DIR", str(tmp_path / "dump"))
     assert run() == ["42", "0"]
-    assert sorted(path.suffix for path in (tmp_path / "dump").iterdir()) == [".slang", ".wgsl"]
+    assert sorted(path.suffix for path in (tmp_path / "dump").glob("twice*")) == [".slang", ".wgsl"]

@@ -114,7 +114,7 @@ class WgpuBackend(Backend):
     def load(self, name: str, module: SlangModule, *, loops: bool) -> Launch:
         """The launch function of an emitted module. `loops` says that even a small extent may take long."""
         _pipelines.check_limits(name, module, self.limits)
-        built = self._pipeline(module)
+        built = self._pipeline(name, module)
         pipeline, layout, block_group = built.handle, built.layout, built.block_group
         lock, groups, dispatch = self._lock, self._groups, self._queue.dispatch
         block_size = module.block.size

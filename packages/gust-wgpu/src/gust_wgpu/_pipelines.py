@@ -40,12 +40,14 @@ def check_limits(name: str, module: SlangModule, limits: Mapping[str, int]) -> N
             )
 
 
-def build(connection: Connection, module: SlangModule, immediate_bytes: int, uniforms: Handle) -> Pipeline:
+def build(
+    connection: Connection, name: str, module: SlangModule, immediate_bytes: int, uniforms: Handle
+) -> Pipeline:
     """`immediate_bytes` is the size of the largest block that may travel as immediates."""
     size = module.block.size
     immediates = size <= immediate_bytes
-    wgsl = repairs.for_naga(wgsl_of(module), immediates=immediates)
-    _cache.dump(module.entry_point, "wgsl", wgsl)
+    wgsl = repairs.for_naga(wgsl_of(module, name), immediates=immediates)
+    _cache.dump(name, "wgsl", wgsl)
     layout = layout_for(connection, module.bindings)
     layouts, block_group = [layout.handle], None
     if not immediates:
@@ -54,5 +56,5 @@ def build(connection: Connection, module: SlangModule, immediate_bytes: int, uni
     try:
         handle = connection.pipeline(wgsl, module.entry_point, layouts, size if immediates else 0)
     except ValidationError as error:
-        raise compiler_fault(module, "wgpu", str(error)) from None
+        raise compiler_fault(module, name, "wgpu", str(error)) from None
     return Pipeline(handle, layout, block_group)
