@@ -8,6 +8,7 @@ import json
 import os
 import pkgutil
 import platform
+import re
 import sys
 from contextlib import nullcontext
 from pathlib import Path
@@ -17,7 +18,7 @@ import gust
 from benchmarks.harness import WORKLOADS, Timing, Workload, measure
 
 _PREFIXES = ("cpu", "gpu", "translation")
-_PACKAGES = ("gust-compute", "numpy", "wgpu", "slangpy", "llvmlite", "cupy", "torch", "triton", "numba")
+_PACKAGES = re.compile(r"gust-compute.*|numpy|wgpu|slangpy|llvmlite|cupy.*|torch|triton|numba")
 
 
 def main() -> int:
@@ -64,9 +65,7 @@ def main() -> int:
 
 def _setting(devices: dict[str | None, Any]) -> dict[str, object]:
     installed = {d.name.lower(): d.version for d in importlib.metadata.distributions()}
-    versions = [
-        f"{name} {version}" for name, version in sorted(installed.items()) if name.startswith(_PACKAGES)
-    ]
+    versions = [f"{name} {version}" for name, version in sorted(installed.items()) if _PACKAGES.fullmatch(name)]
     return {
         "host": f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}",
         **{kind: device.name for kind, device in devices.items() if kind},

@@ -56,7 +56,7 @@ def _multiple(size, of):
 @workload("gpu/mandelbrot", "gpu", target=0.93)
 def mandelbrot_set(device, scale):
     n = _multiple(2048 * scale**0.5, 16)
-    step, sample = np.float32(3 / n), (slice(None, None, -13),) * 2
+    step, sample = np.float32(3 / n), (slice(None, None, -max(1, n // 157)),) * 2
     rows, columns = (axis[sample] * np.float64(step) for axis in np.mgrid[:n, :n])
     c = columns - 2 + 1j * (rows - 1.5)
     z, expected = np.zeros_like(c), np.zeros(c.shape, np.int32)

@@ -107,14 +107,17 @@ def measure(work: Workload, device: Any, scale: float, samples: int) -> list[Tim
         contender.wait()
         correct.append(check.accepts(contender.output()))
     # Contenders take turns, so that a change of clock speed or load meets all of them.
-    rounds = [[_sample(contender) for contender in contenders] for _ in range(samples + 1)]
+    rounds = [[_sample(contender) for contender in contenders] for _ in range(samples)]
     return [
-        Timing(contender.name, statistics.median(times[1:]), right, contender.rival)
+        Timing(contender.name, statistics.median(times), right, contender.rival)
         for contender, right, times in zip(contenders, correct, zip(*rounds, strict=True), strict=True)
     ]
 
 
 def _sample(contender: Contender) -> float:
+    # An untimed call bears the cost of the switch from the last contender, such as a change of GPU context.
+    contender.run()
+    contender.wait()
     start = time.perf_counter()
     for _ in range(contender.calls):
         contender.run()
