@@ -113,7 +113,7 @@ def workgroup_barrier() -> None:
 
 @intrinsic
 def workgroup_uniform_load(array: RWStructuredBuffer[T], index: int) -> T:
-    """An item of a workgroup array, read between two barriers, so that it may decide who reaches a later one."""
+    """An item of a workgroup array, read between two barriers. It may decide who reaches a later one."""
     needs_a_kernel("workgroup_uniform_load")
 
 

@@ -1,4 +1,4 @@
-"""Operations across a subgroup: a run of consecutive invocations of a workgroup, whose length the device chooses.
+"""Operations across a subgroup: consecutive invocations of a workgroup, as many as the device chooses.
 
 Every invocation of the workgroup must reach each call. None of them orders memory.
 """
