@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from time import perf_counter_ns
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,31 @@ Storage: TypeAlias = Any
 # buffers, and the block of scalars that gust_macros.convention describes. The extent is never empty,
 # though a buffer may be. It prints what the kernel prints, and raises KernelError if the kernel fails.
 Launch: TypeAlias = Callable[[tuple[int, int, int], tuple[Storage, ...], tuple[int, ...], bytes], None]
+# Waits for a timed launch, and gives its start and its end in nanoseconds on a clock of the device's own.
+Stopwatch: TypeAlias = Callable[[], tuple[int, int]]
+
+
+class Adapter(NamedTuple):
+    """A GPU that can be opened. `kind` is "discrete", "integrated", "software" or "unknown"."""
+
+    index: int  # type: ignore[assignment]
+    name: str
+    kind: str
+    backend: str
+
+
+class Pending:
+    """Work that a device has been given. This base class stands for work that has already finished.
+
+    Both methods may be called from any thread, any number of times. The object may be dropped at any time.
+    """
+
+    def done(self) -> bool:
+        """Whether the device has finished. It neither waits nor copies."""
+        return True
+
+    def wait(self) -> None:
+        """Other threads can use the device meanwhile."""
 
 
 class Backend(ABC):
@@ -68,6 +94,37 @@ class Backend(ABC):
 
     @abstractmethod
     def synchronize(self) -> None: ...
+
+    # The next five suit a device whose calls have finished when they return. Any other replaces them.
+
+    def blocks(self, launch: Launch) -> bool:
+        """Whether this launch function waits for its kernel. A job runs such a launch on another thread."""
+        return True
+
+    def fence(self) -> Pending:
+        """Starts all the work that was given so far, and stands for it."""
+        return Pending()
+
+    def read_later(self, storage: Storage, offset: int, out: Bytes) -> Pending:
+        """Like `read`, at this point in the order of calls, but `out` is only filled once `wait` returns."""
+        self.read(storage, offset, out)
+        return Pending()
+
+    def timed(self, launch: Callable[[], None]) -> Stopwatch:
+        """Calls `launch`, which makes one launch on this thread, and measures the time that its kernel takes."""
+        self.synchronize()
+        start = perf_counter_ns()
+        launch()
+        self.synchronize()
+        end = perf_counter_ns()
+        return lambda: (start, end)
+
+    def compile_indirect(self, kernel: "Kernel") -> Launch:
+        """For a kernel from `gust_macros.indirect.counted`, whose last buffer holds an i32 or a u32.
+
+        Workgroups that lie wholly past that count do nothing, so a device need not start them.
+        """
+        return self.compile(kernel)
 
     def stats(self) -> dict[str, int]:
         return {}
