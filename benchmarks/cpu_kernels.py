@@ -120,6 +120,13 @@ def stencil_clamped(id: SV_DispatchThreadID, a: Buffer2D[f32], out: RWBuffer2D[f
     out[y, x] = 0.2 * (a[y, x] + beside + a[max(y - 1, 0), x] + a[min(y + 1, a.shape[0] - 1), x])
 
 
+@gust.kernel
+def stencil_linear(id: SV_DispatchThreadID, n: i32, a: Buffer2D[f32], out: RWBuffer2D[f32]) -> None:
+    y, x = id.x // n, id.x % n
+    if 1 <= x <= n - 2 and 1 <= y <= n - 2:
+        out[y, x] = 0.2 * (a[y, x] + a[y, x - 1] + a[y, x + 1] + a[y - 1, x] + a[y + 1, x])
+
+
 def stencil_loop(a, out):
     @gust.par_for(a.shape[0] - 2, a.shape[1] - 2)
     def _(y: int, x: int) -> None:
@@ -128,7 +135,7 @@ def stencil_loop(a, out):
         )
 
 
-@_spellings("stencil", 0.9, "2d", "flat", "clamped", "par_for")
+@_spellings("stencil", 0.9, "2d", "flat", "clamped", "linear", "par_for")
 def stencil_entries(device, scale, spelling):
     n = max(3, int(2048 * scale**0.5))
     a, out, inside = _uniform((n, n)), np.zeros((n, n), np.float32), (slice(1, -1),) * 2
@@ -137,6 +144,7 @@ def stencil_entries(device, scale, spelling):
         "2d": lambda: stencil.dispatch((n, n), a, out),
         "flat": lambda: stencil_flat.dispatch((n, n), n, a, out),
         "clamped": lambda: stencil_clamped.dispatch((n, n), a, out),
+        "linear": lambda: stencil_linear.dispatch(n * n, n, a, out),
         "par_for": lambda: stencil_loop(a, out),
     }
     yield _into("GUST", out, runs[spelling], calls=50)

@@ -1,5 +1,7 @@
 """The CPU device. A storage is a NumPy array, and every call has finished by the time it returns."""
 
+import sys
+import threading
 import weakref
 from typing import Any
 
@@ -18,6 +20,8 @@ from gust_cpu.pool import Pool
 from gust_cpu.target import Target
 from gust_macros.tree import Kernel
 
+# The emitter recurses as deep as the checker allows a kernel to nest. The limit is the whole process's.
+_STACK_FRAMES, _EMITTING = 100_000, threading.Lock()
 _READ_WRITE = (False, True)
 
 
@@ -55,7 +59,13 @@ class CpuBackend(Backend):
         _copy(source[source_offset : source_offset + size], target[target_offset : target_offset + size])
 
     def compile(self, kernel: Kernel) -> Launch:
-        program = emit(kernel, self._target)
+        with _EMITTING:
+            limit = sys.getrecursionlimit()
+            sys.setrecursionlimit(limit + _STACK_FRAMES)
+            try:
+                program = emit(kernel, self._target)
+            finally:
+                sys.setrecursionlimit(limit)
         _cache.dump(kernel.name, "ll", program.text)
         code = Code(kernel.name, program.text, self._target)
         self._counts["cache_hits" if code.was_cached else "cache_misses"] += 1

@@ -26,8 +26,9 @@ from gust_macros.types import Scalar, leaves
 
 Arrays: TypeAlias = tuple[NDArray[Any], ...]
 
-# A dispatch of up to this many operations takes some microseconds, and is one native call.
-_SMALL = 1 << 21
+# A dispatch of up to this many operations takes some microseconds, and is one native call. If the kernel
+# proves quick, the limit rises towards the second figure.
+_SMALL, _LONGEST_CALL = 1 << 21, 1 << 25
 # In seconds: the work that is worth waking helpers for, the least that a chunk should take, and the time
 # after which the calling thread comes back to Python, where it sees Ctrl-C.
 _WORTH_SHARING, _CHUNK, _SLICE = 40e-6, 15e-6, 2e-3
@@ -150,7 +151,8 @@ class Launcher:
         longest = max(self._small, _LONGEST_CHUNK // math.prod(self._program.group))
         longest = round_up(min(longest, -(-total // (threads * _CHUNKS_A_THREAD))), granule)
         chunk = job.chunk = min(round_up(self._small, granule), longest) if total > self._small else total
-        alone, wanted, rounds = True, threads > 1 and total * self._pace > _WORTH_SHARING, 1
+        bounded, wanted = self._program.weight < math.inf, threads > 1 and total * self._pace > _WORTH_SHARING
+        alone, rounds = True, _CHUNKS_A_THREAD if bounded and wanted and self._small > granule else 1
         start = now = perf_counter()
         while True:
             if wanted and alone:
@@ -170,6 +172,11 @@ class Launcher:
             else:
                 chunk = job.chunk = round_up(-(-chunk // 4), granule)
         self._pace = (now - start) * (1 if alone else threads) / total
+        if bounded and total > self._small:
+            limit = _WORTH_SHARING if pool.threads > 1 else _SLICE
+            self._small = max(
+                self._small, int(min(limit / (self._pace or 1), _LONGEST_CALL / self._program.weight))
+            )
 
     def _with_private_copies(self, arrays: Arrays, sizes: tuple[int, ...]) -> Arrays:
         own = list(arrays)

@@ -67,7 +67,16 @@ def _remainder(gang: Gang, a: Value, b: Value) -> Value:
 
 
 def _rsqrt(gang: Gang, a: Value) -> Value:
-    return apply(gang, p.divide, constant(a.type, 1), apply(gang, p.sqrt, a))
+    one = constant(a.type, 1)
+    if a.stride == 0 or gang.type_of(a) != "<16 x float>":
+        return apply(gang, p.divide, one, apply(gang, p.sqrt, a))
+    # Only AVX-512 has 16 lanes. Its 14-bit estimate is within an ulp after one of Newton's steps, and is
+    # already right for zero and infinity, where that step gives NaN.
+    operands = gang.operand(a), (gang.type_of(a), "zeroinitializer"), ("i16", "-1")
+    guess = a._replace(text=gang.intrinsic("x86.avx512.rsqrt14.ps.512", gang.type_of(a), *operands))
+    error = apply(gang, p.fma, _negate(gang, apply(gang, p.multiply, a, guess)), guess, one)
+    better = apply(gang, p.fma, apply(gang, p.multiply, guess, constant(a.type, 0.5)), error, guess)
+    return gang.select(apply(gang, p.equal, error, error), better, guess)
 
 
 _LOWERINGS: dict[Primitive, Lowering] = {

@@ -93,7 +93,6 @@ def _in_turn(
     frame: Frame, node: Atomic, address: Address, operands: Leaves, update: Callable[[str, Leaves], Value]
 ) -> Leaves:
     gang, of = frame.gang, _scalar(address)
-    frame.module.shuffles = True
     index, *values = [_by_lane(gang, value, role) for role, value in enumerate((address.index, *operands))]
     kind, results = stored_type(of), _spill(gang, constant(of, 0), "results") if node.target else None
 

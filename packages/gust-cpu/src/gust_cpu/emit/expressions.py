@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from gust_cpu.emit import addresses, arithmetic, calls, memory
+from gust_cpu.emit import addresses, arithmetic, calls, memory, speculation
 from gust_cpu.emit.frame import Address, Frame
 from gust_cpu.emit.ir import FALSE, TRUE, Leaves, Value, constant
 from gust_cpu.emit.survey import ACCESS, is_large
@@ -99,10 +99,16 @@ def span(node: tree.Part) -> slice:
 
 
 def _apply(frame: Frame, node: tree.Apply) -> Leaves:
+    match node.operands:
+        # Floor division asks whether two signs differ in this way, which would lose a stride.
+        case tree.Apply(primitive=p.bit_xor, operands=pair), tree.Constant(value=0) if node.primitive is p.less:
+            values = evaluate_all(frame, pair)
+            signs = (speculation.apply(frame, p.less, (value, constant(value.type, 0))) for value in values)
+            return (frame.apply(p.bit_xor, *signs),)
     operands = [evaluate(frame, operand) for operand in node.operands]
     if node.primitive in _IN_RANGE and frame.is_below(operands[0][0], operands[1][0]):
         return (_IN_RANGE[node.primitive],)
-    return tuple(frame.apply(node.primitive, *column) for column in zip(*operands, strict=True))
+    return tuple(speculation.apply(frame, node.primitive, column) for column in zip(*operands, strict=True))
 
 
 def _cast(function: Callable[..., Value]) -> Callable[[Frame, Any], Leaves]:

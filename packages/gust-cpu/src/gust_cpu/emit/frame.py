@@ -86,8 +86,8 @@ class Module:
         self.routines: dict[object, dict[object, Routine]] = {}
         self.shapes: LoopShapes = {}
         self.shared, self.private = Arena(), Arena()
-        # Whether any access moves data between lanes, which is slow to compile in a wide gang.
-        self.shuffles = False
+        # How many accesses so far move data between lanes. A wide gang gains nothing on those.
+        self.shuffles = 0
         self._tags: dict[object, int] = {}
         self._tables: dict[Table, str] = {}
 
@@ -121,6 +121,8 @@ class Frame:
         self.calls: list[Function] = []
         self.path: tuple[object, ...] = ()
         self.failed, self.can_fail = Block("failed"), False
+        # Where the gang goes when it loses a bet, for as long as it may make one: see `speculation`.
+        self.retreat: Block | None = None
 
     @property
     def mask(self) -> Value:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from gust_cpu.emit import addresses
 from gust_cpu.emit.addresses import WORD
 from gust_cpu.emit.arithmetic import bitcast, convert
-from gust_cpu.emit.frame import Address, Frame
+from gust_cpu.emit.frame import CACHE_LINE, Address, Frame
 from gust_cpu.emit.gang import Gang
 from gust_cpu.emit.ir import EACH, TRUE, Leaves, Value, constant, stored_type, suffix
 from gust_cpu.emit.survey import is_large
@@ -15,8 +15,9 @@ from gust_macros.types import U32, Array, Scalar, Struct
 
 # Whole vectors are moved if elements are at most this many words apart, and this many times what is wanted.
 _WIDEST, _SPARSEST = 16, 8
-# In a kernel past this size, compile time matters more than the chance that a gather is regular.
-_PROBING_SIZE = 2000
+# In a kernel past this size, compile time matters more than a prefetch, or a gather that proves regular.
+_TUNED_SIZE = 2000
+_AHEAD = 3072 // WORD
 _ALIGNED = ("i32", str(WORD))
 
 
@@ -78,7 +79,7 @@ def _probe(frame: Frame, address: Address, access: Callable[[Address], Leaves], 
     """Tests at run time whether a varying index has a stride after all, as `min(x + 1, w - 1)` mostly has."""
     gang, index = frame.gang, address.index
     regular = replace(address, index=index._replace(stride=address.pitch))
-    if index.stride is not None or not _is_dense(regular) or frame.survey.size > _PROBING_SIZE:
+    if index.stride is not None or not _is_dense(regular) or frame.survey.size > _TUNED_SIZE:
         return access(address)
 
     def attempt(strides: list[int]) -> Leaves:
@@ -114,8 +115,9 @@ def _load(frame: Frame, address: Address) -> Leaves:
             for shape, place in zip(shapes, places, strict=True)
         )
     if _is_dense(address):
+        _prefetch(frame, address)
         return _when_full(frame, lambda mask: _load_dense(frame, address, mask))
-    frame.module.shuffles = True
+    frame.module.shuffles += 1
     indices, mask, values = gang.vector(index), (gang.wide("i1"), gang.vector(frame.mask)), []
     for of, offset in slots:
         kind, name = gang.wide(stored_type(of)), f"masked.gather.{suffix(of, gang.lanes)}.v{gang.lanes}p0"
@@ -140,8 +142,9 @@ def _store(frame: Frame, address: Address, values: Leaves) -> Leaves:
             gang.do(f"store {kind} {text}, ptr {_start(gang, address, offset)}, align 4{address.tag}")
         return ()
     if _is_dense(address):
+        _prefetch(frame, address)
         return _when_full(frame, lambda mask: _store_dense(frame, address, values, mask))
-    frame.module.shuffles = True
+    frame.module.shuffles += 1
     indices, mask = gang.vector(index), (gang.wide("i1"), gang.vector(frame.mask))
     for value, offset in zip(values, offsets, strict=True):
         name = f"masked.scatter.{suffix(value.type, gang.lanes)}.v{gang.lanes}p0"
@@ -155,6 +158,15 @@ def _store(frame: Frame, address: Address, values: Leaves) -> Leaves:
 def _pointers(gang: Gang, address: Address, indices: str, offset: int) -> tuple[str, str]:
     start = pointer(gang, address, "0", offset)
     return gang.wide("ptr"), gang.emit(f"getelementptr i32, ptr {start}, {gang.wide('i32')} {indices}")
+
+
+def _prefetch(frame: Frame, address: Address) -> None:
+    """Asks for what a later gang will use. A gang's accesses come in any order, which misleads the hardware."""
+    gang = frame.gang
+    if not address.spread and not frame.loops and frame.survey.size <= _TUNED_SIZE:
+        for word in range(0, (address.index.stride or 0) * gang.width, CACHE_LINE // WORD):
+            place = "ptr", pointer(gang, address, address.index.text, _AHEAD + word)
+            gang.intrinsic("prefetch.p0", "void", place, ("i32", "0"), ("i32", "3"), ("i32", "1"))
 
 
 def _when_full(frame: Frame, access: Callable[[Value], Leaves]) -> Leaves:
@@ -177,7 +189,7 @@ class _Run:
         self.type = f"<{count} x {stored_type(self.scalar)}>"
         self.pointer = _start(gang, address, slots[0][1])
         self.mask = None
-        frame.module.shuffles |= stride > 1
+        frame.module.shuffles += stride > 1
         if mask != TRUE or len(slots) < stride:
             lanes = [k // stride if k % stride in self.columns else gang.lanes for k in range(count)]
             self.mask = f"<{count} x i1>", gang.shuffle(gang.wide("i1"), gang.vector(mask), None, lanes)

@@ -5,6 +5,7 @@ invocations, row after row, or in workgroups for a kernel that knows about them.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.resources import files
 from string import Template
@@ -24,6 +25,8 @@ from gust_macros.types import I32, U32
 ALIGNMENT = 1024
 # Sizes of a kernel, in operations, up to which a gang has four vectors, has two, and has an unmasked version.
 _SMALL, _MEDIUM, _HUGE = 400, 1200, 3000
+# A gang that retreats starts again on narrower code, so only kernels of at most this weight make bets.
+_LIGHT = 4000
 _GANG = f"{CONTEXT}, i32 %x, i32 %y, i32 %z, i32 %n"
 
 
@@ -71,12 +74,15 @@ def emit(kernel: Kernel, target: Target) -> Program:
 def _by_rows(module: Module) -> int:
     """Defines `partial`, which runs the first `n` lanes of a vector, and `whole`, whose width it gives."""
     lanes = module.target.lanes
-    _define_row(module, "partial", 1, masked=True)
+    module.definitions.append(_row(module, "partial", 1, masked=True))
     if module.survey.size > _HUGE:
-        module.definitions.append(f"@whole = internal alias void ({_types(_GANG)}), ptr @partial\n")
+        module.definitions.append(f"@whole = internal alias i1 ({_types(_GANG)}), ptr @partial\n")
         return lanes
-    vectors = _vectors(module)
-    _define_row(module, "whole", vectors, masked=False)
+    vectors, shuffles = _vectors(module), module.shuffles
+    whole = _row(module, "whole", vectors, masked=False)
+    if vectors > 2 and module.shuffles > shuffles:
+        vectors, whole = 2, _row(module, "whole", 2, masked=False)
+    module.definitions.append(whole)
     return lanes * vectors
 
 
@@ -93,18 +99,22 @@ def _vectors(module: Module) -> int:
     )
     if module.private.size or size > _MEDIUM or 3 * carried > registers:
         return 1
-    return 2 if module.shuffles or size > _SMALL or 8 * carried > registers else 4
+    return 2 if size > _SMALL or 8 * carried > registers else 4
 
 
-def _define_row(module: Module, name: str, vectors: int, *, masked: bool) -> None:
-    gang = Gang(module.target.lanes, vectors, module.declarations)
+def _row(module: Module, name: str, vectors: int, *, masked: bool) -> str:
+    """The function gives false if the gang failed or retreated."""
+    gang, retreat = Gang(module.target.lanes, vectors, module.declarations), Block("retreat")
     frame = Frame(module, gang, TRUE, {"thread": (Value(I32, "%x", 1), Value(I32, "%y"), Value(I32, "%z"))})
     if masked:
         frame.flow.state.mask = frame.apply(p.less, LANE, Value(I32, "%n"))
-    _write_body(frame)
-    gang.close("ret void")
+    elif module.survey.weights[module.kernel.entry] <= _LIGHT:
+        frame.retreat = retreat
+    _write_body(frame, lambda succeeded: gang.close(f"ret i1 {int(succeeded)}"))
+    gang.resume(retreat)
+    gang.close("ret i1 0")
     inlining = "alwaysinline" if module.survey.size <= _MEDIUM else "noinline"
-    module.definitions.append(gang.render(f"define internal void @{name}({_GANG}) {inlining} {ATTRIBUTES}"))
+    return gang.render(f"define internal i1 @{name}({_GANG}) {inlining} {ATTRIBUTES}")
 
 
 def _by_workgroups(module: Module) -> int:
@@ -118,12 +128,13 @@ def _by_workgroups(module: Module) -> int:
     frame = Frame(module, gang, TRUE, {})
     _place_in_workgroup(frame)
     if not module.kernel.entry.effects.barrier:
-        _write_body(frame)
-        gang.close("ret void")
+        _write_body(frame, lambda _: gang.close("ret void"))
         module.definitions.append(gang.render(f"define internal void @gang({_GANG}) {ATTRIBUTES}"))
         return width
     _begin_coroutine(gang)
-    _write_body(frame)
+    end = Block("end")
+    _write_body(frame, lambda _: gang.go(end))
+    gang.resume(end)
     _end_coroutine(gang)
     header = f"define internal ptr @gang({_GANG}, ptr %frames) presplitcoroutine {ATTRIBUTES}"
     module.definitions.append(gang.render(header))
@@ -157,8 +168,8 @@ def _place_in_workgroup(frame: Frame) -> None:
     frame.flow.state.mask = mask
 
 
-def _write_body(frame: Frame) -> None:
-    """Writes the kernel's code. Both success and failure end up in the block that is left open."""
+def _write_body(frame: Frame, finish: Callable[[bool], None]) -> None:
+    """Writes the kernel's code. `finish` closes the block that success ends in, and the one for failure."""
     gang, entry, survey = frame.gang, frame.module.kernel.entry, frame.survey
     values: dict[Variable, Leaves] = {}
     aliases = {}
@@ -171,12 +182,10 @@ def _write_body(frame: Frame) -> None:
         else:
             values[parameter] = memory.load(frame, source)
     calls.inline(frame, entry, values, aliases)
-    end = gang.new_block()
-    gang.go(end)
+    finish(True)
     gang.resume(frame.failed)
     reports.locate_failure(frame)
-    gang.go(end)
-    gang.block = end
+    finish(False)
 
 
 def _begin_coroutine(gang: Gang) -> None:

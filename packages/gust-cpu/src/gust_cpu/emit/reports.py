@@ -1,5 +1,6 @@
 """Failures, index checks and prints."""
 
+from gust_cpu.emit import speculation
 from gust_cpu.emit.frame import Frame
 from gust_cpu.emit.gang import Gang
 from gust_cpu.emit.ir import TRUE, Leaves, Value, constant, stored_type
@@ -12,8 +13,14 @@ _LONGEST_STRIDE = 1 << 16
 
 
 def fail(frame: Frame, site: Site, lanes: Value, values: Leaves) -> None:
-    """Records the failure of the first of these lanes, with its number in place of its position."""
+    """Records the failure of the first of these lanes, with its number in place of its position.
+
+    A gang that can still retreat leaves that to the general code.
+    """
     gang = frame.gang
+    if frame.retreat:
+        gang.go(frame.retreat)
+        return
     lane = "0" if lanes == TRUE else gang.lowest(gang.bits(lanes))
     _write(gang, "%record", 0, (_number(frame, site), Value(I32, lane)))
     _write(gang, "%record", 4, tuple(gang.lane(value, lane) for value in values))
@@ -61,7 +68,9 @@ def check_index(frame: Frame, index: Value, length: Value, site: Site) -> None:
     reach = index.stride * (gang.width - 1)
     limit = gang.intrinsic("usub.sat.i32", "i32", ("i32", length.text), ("i32", str(reach)))
     fits = gang.emit(f"icmp ult i32 {index.text}, {limit}")
-    if frame.mask == TRUE:
+    if frame.retreat:
+        speculation.retreat_unless(frame, fits)
+    elif frame.mask == TRUE:
         good, gang.block = gang.fork(fits, likely=True)
         fail(frame, site, outside(), (index, length))
         gang.block = good

@@ -1,4 +1,5 @@
-; Runs the invocations from %begin to %end, row by row: whole gangs first, then what is left of the row.
+; Runs the invocations from %begin to %end, row by row, in whole gangs. The general code, @partial, runs
+; the gangs that retreat and what is left of each row.
 define i64 @run(ptr %buffers, ptr %block, ptr noalias %record, ptr %report, i64 %sharing, ptr %shared,
                 i64 %begin, i64 %end) $attributes {
 entry:
@@ -25,36 +26,46 @@ row:
   %length = select i1 %short, i64 %left, i64 %room
   %stop = add i64 %column, %length
   %last = sub i64 %stop, $width
-  %any.whole = icmp sle i64 %column, %last
-  br i1 %any.whole, label %whole, label %partial.test
+  br label %choose
+
+choose:
+  %from = phi i64 [%column, %row], [%at.next, %whole.next], [%limit, %partial.next]
+  %any.whole = icmp sle i64 %from, %last
+  br i1 %any.whole, label %whole, label %rest
 
 whole:
-  %at = phi i64 [%column, %row], [%at.next, %whole.test]
+  %at = phi i64 [%from, %choose], [%at.next, %whole.next]
   %x = trunc nuw nsw i64 %at to i32
-  call void @whole($context, i32 %x, i32 %y, i32 %z, i32 $width)
-  %site = load i32, ptr %record
-  %fine = icmp eq i32 %site, 0
-  br i1 %fine, label %whole.test, label %failed
-
-whole.test:
   %at.next = add nuw nsw i64 %at, $width
-  %fits = icmp sle i64 %at.next, %last
-  br i1 %fits, label %whole, label %partial.test, !llvm.loop !0
+  %ran = call i1 @whole($context, i32 %x, i32 %y, i32 %z, i32 $width)
+  br i1 %ran, label %whole.next, label %stopped, !prof !{!"branch_weights", i32 50, i32 1}
 
-partial.test:
-  %rest = phi i64 [%column, %row], [%at.next, %whole.test], [%rest.next, %partial]
-  %more = icmp slt i64 %rest, %stop
-  br i1 %more, label %partial, label %row.end
+whole.next:
+  %fits = icmp sle i64 %at.next, %last
+  br i1 %fits, label %whole, label %choose, !llvm.loop !0
+
+stopped:
+  %site = load i32, ptr %record
+  %retreated = icmp eq i32 %site, 0
+  br i1 %retreated, label %partial, label %failed
+
+rest:
+  %any.rest = icmp slt i64 %from, %stop
+  br i1 %any.rest, label %partial, label %row.end
 
 partial:
-  %rest.x = trunc i64 %rest to i32
-  %n.64 = sub i64 %stop, %rest
+  %part = phi i64 [%from, %rest], [%at, %stopped], [%part.next, %partial.next]
+  %limit = phi i64 [%stop, %rest], [%at.next, %stopped], [%limit, %partial.next]
+  %part.x = trunc i64 %part to i32
+  %n.64 = sub i64 %limit, %part
   %n = trunc i64 %n.64 to i32
-  call void @partial($context, i32 %rest.x, i32 %y, i32 %z, i32 %n)
-  %rest.next = add i64 %rest, $lanes
-  %rest.site = load i32, ptr %record
-  %rest.fine = icmp eq i32 %rest.site, 0
-  br i1 %rest.fine, label %partial.test, label %failed, !llvm.loop !0
+  %fine = call i1 @partial($context, i32 %part.x, i32 %y, i32 %z, i32 %n)
+  br i1 %fine, label %partial.next, label %failed
+
+partial.next:
+  %part.next = add i64 %part, $lanes
+  %more = icmp slt i64 %part.next, %limit
+  br i1 %more, label %partial, label %choose, !llvm.loop !0
 
 row.end:
   %left.next = sub i64 %left, %length

@@ -26,6 +26,17 @@ def run(frame: Frame, block: Block) -> None:
         if remaining.pop() >= ACCESS:
             frame.flow.require_lanes()
         _HANDLERS[type(statement)](frame, statement)
+        if frame.retreat and _has_effect(statement):
+            frame.retreat = None
+
+
+def _has_effect(node: tree.Expr | tree.Stmt) -> bool:
+    """Whether a statement itself, or a function that it calls, does what must not be done twice."""
+    if isinstance(node, tree.Invoke):
+        return bool(node.function.effects.writes) or node.function.effects.prints
+    if isinstance(node, tree.Assign):
+        return isinstance(tree.root(node.place), tree.Element)
+    return isinstance(node, tree.Atomic | tree.Print)
 
 
 def _assign(frame: Frame, node: tree.Assign) -> None:
@@ -81,6 +92,8 @@ def _loop(
         frame.flow.enclose((key, tree.Continue), outputs, lambda: run(frame, node.body))
         end()
 
+    if frame.retreat and any(map(_has_effect, tree.walk(node))):
+        frame.retreat = None
     frame.loops.append(key)
     frame.flow.loop(key, outputs, one_round, node, "" if _is_short(frame, node) else NO_UNROLLING)
     frame.loops.pop()
