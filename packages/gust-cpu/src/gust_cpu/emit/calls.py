@@ -4,7 +4,7 @@ from itertools import count
 
 from gust_cpu.emit import addresses, expressions, memory, reports, statements
 from gust_cpu.emit.flow import Bindings
-from gust_cpu.emit.frame import ATTRIBUTES, CONTEXT, Address, Frame, Routine
+from gust_cpu.emit.frame import CONTEXT, Address, Frame, Routine
 from gust_cpu.emit.gang import Gang
 from gust_cpu.emit.ir import TRUE, Leaves, Operand, Value, listed
 from gust_cpu.emit.survey import is_large
@@ -132,8 +132,7 @@ def _define(caller: Frame, function: Function, inputs: Bindings) -> Routine:
     gang.close(f"ret {kind} zeroinitializer")
     name = f"@helper{len(module.definitions)}"
     parameters = listed(_registers(gang, own))
-    header = f"define internal fastcc {kind} {name}({CONTEXT}, {parameters}) noinline {ATTRIBUTES}"
-    module.definitions.append(gang.render(header))
+    module.definitions.append(gang.render(f"fastcc {kind} {name}({CONTEXT}, {parameters})"))
     return Routine(name, results, frame.can_fail)
 
 

@@ -25,8 +25,6 @@ from gust_macros.types import I32, Type, leaves
 # - sharing: a `Sharing`.
 # - shared, private: this workgroup's arrays, and this gang's large variables.
 CONTEXT = "ptr %buffers, ptr %block, ptr %record, ptr %report, i64 %sharing, ptr %shared, ptr %private"
-# Without the last two, LLVM splits 512-bit vectors on the processors where it prefers shorter ones.
-ATTRIBUTES = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512"'
 CACHE_LINE = 64
 _TUPLE_ITEMS, _ARRAY_DATA = tuple.__basicsize__, object.__basicsize__
 _INVARIANT = ", !invariant.load !{}"

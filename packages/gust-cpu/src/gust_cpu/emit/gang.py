@@ -99,6 +99,8 @@ class Gang(Writer):
             return text
         steps = vector_of(kind, (wrap(value.type, k * value.stride) for k in range(self.lanes)))
         text = self.emit(f"add {wide} {text}, {steps}")
+        if self.vectors == 1:
+            return text
         skipped = self.emit(f"mul {kind} {EACH}, {wrap(value.type, self.lanes * value.stride)}")
         return self.emit(f"add {wide} {text}, {self.vector(Value(value.type, skipped))}")
 

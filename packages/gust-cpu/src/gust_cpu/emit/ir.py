@@ -11,6 +11,10 @@ EACH = "#"
 # Goes on a loop's last branch. A gang's code is already long enough to hide a loop's own cost.
 NO_UNROLLING = ", !llvm.loop !0"
 LOOP_METADATA = '!0 = distinct !{!0, !{!"llvm.loop.unroll.disable"}}'
+# Without the last two, LLVM splits 512-bit vectors on the processors where it prefers shorter ones.
+ATTRIBUTES = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512"'
+# LLVM's optimiser takes more than linear time, so a function with more lines than this goes without it.
+_MOST_OPTIMISED = 40_000
 _FLOATS = {16: "half", 32: "float", 64: "double"}
 
 
@@ -97,14 +101,18 @@ class Writer:
     def each(self, text: str) -> list[str]:
         return [text.replace(EACH, str(k)) for k in range(self.vectors)]
 
-    def render(self, header: str) -> str:
-        lines = [header + " {"]
+    def render(self, signature: str, *, inline: bool = False, attributes: str = "") -> str:
+        lines = []
         for block in self.blocks:
             body = block.lines if block.closed else [*block.lines, "unreachable"]
             lines.append(f"{block.label}:")
             for line in body:
                 lines.extend(self.each("  " + line) if EACH in line else ["  " + line])
-        return "\n".join([*lines, "}\n"])
+        if len(lines) > _MOST_OPTIMISED:
+            attributes += " noinline optnone"
+        else:
+            attributes += " alwaysinline" if inline else " noinline"
+        return "\n".join([f"define internal {signature} {attributes} {ATTRIBUTES} {{", *lines, "}\n"])
 
     def name(self, *, varying: bool = False) -> str:
         self._count += 1

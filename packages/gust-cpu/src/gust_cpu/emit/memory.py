@@ -190,7 +190,9 @@ class _Run:
         self.pointer = _start(gang, address, slots[0][1])
         self.mask = None
         frame.module.shuffles += stride > 1
-        if mask != TRUE or len(slots) < stride:
+        if mask != TRUE and stride == 1:
+            self.mask = gang.wide("i1"), gang.vector(mask)
+        elif mask != TRUE or len(slots) < stride:
             lanes = [k // stride if k % stride in self.columns else gang.lanes for k in range(count)]
             self.mask = f"<{count} x i1>", gang.shuffle(gang.wide("i1"), gang.vector(mask), None, lanes)
 

@@ -11,9 +11,9 @@ from importlib.resources import files
 from string import Template
 
 from gust_cpu.emit import addresses, calls, memory, reports
-from gust_cpu.emit.frame import ATTRIBUTES, CONTEXT, Frame, Module
+from gust_cpu.emit.frame import CONTEXT, Frame, Module
 from gust_cpu.emit.gang import Gang
-from gust_cpu.emit.ir import LANE, TRUE, Block, Leaves, Value, constant
+from gust_cpu.emit.ir import ATTRIBUTES, LANE, TRUE, Block, Leaves, Value, constant
 from gust_cpu.emit.survey import is_large
 from gust_cpu.target import Target
 from gust_macros import primitives as p
@@ -23,8 +23,10 @@ from gust_macros.types import I32, U32
 
 # The alignment of a thread's scratch memory and its parts. A coroutine's frame holds the widest vectors.
 ALIGNMENT = 1024
-# Sizes of a kernel, in operations, up to which a gang has four vectors, has two, and has an unmasked version.
-_SMALL, _MEDIUM, _HUGE = 400, 1200, 3000
+# Lines of general code up to which the unmasked version has four vectors, has two, and exists at all.
+_SMALL, _MEDIUM, _HUGE = 1000, 2500, 6000
+# The size, in operations, up to which general code is inlined, and a workgroup's gangs have two vectors.
+_SHORT = 1200
 # A gang that retreats starts again on narrower code, so only kernels of at most this weight make bets.
 _LIGHT = 4000
 _GANG = f"{CONTEXT}, i32 %x, i32 %y, i32 %z, i32 %n"
@@ -75,10 +77,13 @@ def _by_rows(module: Module) -> int:
     """Defines `partial`, which runs the first `n` lanes of a vector, and `whole`, whose width it gives."""
     lanes = module.target.lanes
     module.definitions.append(_row(module, "partial", 1, masked=True))
-    if module.survey.size > _HUGE:
-        module.definitions.append(f"@whole = internal alias i1 ({_types(_GANG)}), ptr @partial\n")
+    size = sum(text.count("\n") for text in module.definitions)
+    if size > _HUGE:
+        gang = Gang(lanes, 1, module.declarations)
+        gang.close(f"ret i1 {gang.emit(f'call i1 @partial({_GANG})')}")
+        module.definitions.append(gang.render(f"i1 @whole({_GANG})", inline=True))
         return lanes
-    vectors, shuffles = _vectors(module), module.shuffles
+    vectors, shuffles = _vectors(module, size), module.shuffles
     whole = _row(module, "whole", vectors, masked=False)
     if vectors > 2 and module.shuffles > shuffles:
         vectors, whole = 2, _row(module, "whole", 2, masked=False)
@@ -86,13 +91,9 @@ def _by_rows(module: Module) -> int:
     return lanes * vectors
 
 
-def _types(parameters: str) -> str:
-    return ", ".join(parameter.split()[0] for parameter in parameters.split(", "))
-
-
-def _vectors(module: Module) -> int:
+def _vectors(module: Module, size: int) -> int:
     """How many registers a varying value takes. More hide more latency, for as long as they all fit."""
-    size, registers = module.survey.size, module.target.registers
+    registers = module.target.registers
     loops = module.shapes.values()
     carried = max(
         (sum(v.stride is None for value in loop.values() for v in value) for loop in loops), default=0
@@ -113,8 +114,8 @@ def _row(module: Module, name: str, vectors: int, *, masked: bool) -> str:
     _write_body(frame, lambda succeeded: gang.close(f"ret i1 {int(succeeded)}"))
     gang.resume(retreat)
     gang.close("ret i1 0")
-    inlining = "alwaysinline" if module.survey.size <= _MEDIUM else "noinline"
-    return gang.render(f"define internal i1 @{name}({_GANG}) {inlining} {ATTRIBUTES}")
+    # Inlining lets LLVM hoist uniform work out of the loop over gangs.
+    return gang.render(f"i1 @{name}({_GANG})", inline=not masked or module.survey.size <= _SHORT)
 
 
 def _by_workgroups(module: Module) -> int:
@@ -122,22 +123,21 @@ def _by_workgroups(module: Module) -> int:
     size, lanes = module.kernel.workgroup_size, module.target.lanes
     # A gang that stays within one row of the workgroup has an x with a stride, and a uniform y and z.
     row = size[0] if size[0] > 1 else math.prod(size)
-    widths = (2 * lanes, lanes, lanes // 2)[module.survey.size > _MEDIUM :]
+    widths = (2 * lanes, lanes, lanes // 2)[module.survey.size > _SHORT :]
     width = next((width for width in widths if width >= 4 and row % width == 0), lanes)
     gang = Gang(min(width, lanes), -(-width // lanes), module.declarations)
     frame = Frame(module, gang, TRUE, {})
     _place_in_workgroup(frame)
     if not module.kernel.entry.effects.barrier:
         _write_body(frame, lambda _: gang.close("ret void"))
-        module.definitions.append(gang.render(f"define internal void @gang({_GANG}) {ATTRIBUTES}"))
+        module.definitions.append(gang.render(f"void @gang({_GANG})", inline=True))
         return width
     _begin_coroutine(gang)
     end = Block("end")
     _write_body(frame, lambda _: gang.go(end))
     gang.resume(end)
     _end_coroutine(gang)
-    header = f"define internal ptr @gang({_GANG}, ptr %frames) presplitcoroutine {ATTRIBUTES}"
-    module.definitions.append(gang.render(header))
+    module.definitions.append(gang.render(f"ptr @gang({_GANG}, ptr %frames)", attributes="presplitcoroutine"))
     return width
 
 
