@@ -10,7 +10,7 @@ from itertools import repeat
 
 from gust._twin import operations
 from gust._twin.faults import fail
-from gust._twin.memory import cells_of, offset_of, stride_of
+from gust._twin.memory import Cells, cells_for, leaves_of
 from gust._twin.races import READ, WRITE, Access, watch_each
 from gust._twin.syntax import (
     assign,
@@ -29,6 +29,7 @@ from gust._twin.syntax import (
 from gust._twin.unit import SCHEDULE, variable_name
 from gust._twin.values import NUMBERS, build, class_of
 from gust._twin.writer import Writer
+from gust._types.scalars import convert
 from gust_macros import tree, types
 from gust_macros.tree import Expr, Site
 from gust_macros.types import Scalar, Type
@@ -117,6 +118,9 @@ class Expressions:
             return self._out.through_memory(operand, source, to)
         if source.kind == "float" and to.is_integer:
             return operations.saturate(self._out, operand, to)
+        if source.is_integer and source.bits > 32 and to.kind == "float":
+            # A store would round twice, first to f64.
+            return call(self._unit.refer(convert), operand, self._unit.refer(to))
         return self._out.fit(operand, to)
 
     def _choose(self, condition: Expr, *sides: Expr) -> ast.expr:
@@ -188,7 +192,7 @@ class Expressions:
 
     def reach(self, place: Expr, element: tree.Element, access: Access) -> ast.expr:
         """The number of a place's first cell, once its indices are checked and the access is recorded."""
-        cell, memory = self._address(place), element.memory
+        cell, memory = self._address(place, cells_for(element.memory.element)), element.memory
         if isinstance(memory, tree.Buffer) and not memory.writable:
             return cell
         cell = self._out.once(cell)
@@ -197,16 +201,24 @@ class Expressions:
         if isinstance(place.type, Scalar):
             self._out.emit(ast.Expr(call(watch, cell, where)))
         else:
-            cells = self._unit.refer(cells_of(place.type))
-            self._out.emit(ast.Expr(call(self._unit.refer(watch_each), watch, cell, cells, where)))
+            leaves = self._leaves(memory, place.type)
+            self._out.emit(ast.Expr(call(self._unit.refer(watch_each), watch, cell, leaves, where)))
         return cell
 
-    def _address(self, place: Expr) -> ast.expr:
+    def scalar_at(self, memory: tree.Memory, of: Scalar, cell: ast.expr) -> ast.expr:
+        width = cells_for(memory.element).width(of)
+        index = cell if width == 1 else ast.BinOp(cell, ast.FloorDiv(), constant(width))
+        return item(self._unit.member(memory, of.code), index)
+
+    def _leaves(self, memory: tree.Memory, of: Type) -> ast.expr:
+        return self._unit.refer(leaves_of(of, cells_for(memory.element)))
+
+    def _address(self, place: Expr, cells: Cells) -> ast.expr:
         if isinstance(place, tree.Part):
-            return plus(self._address(place.base), constant(offset_of(place.base.type, place.index)))
+            return plus(self._address(place.base, cells), constant(cells.offset(place.base.type, place.index)))
         if isinstance(place, tree.Item):
-            start = self._address(place.base)
-            return plus(start, times(self.position(place), constant(offset_of(place.base.type, 1))))
+            start = self._address(place.base, cells)
+            return plus(start, times(self.position(place), constant(cells.offset(place.base.type, 1))))
         assert isinstance(place, tree.Element)
         number = None
         for axis, node in enumerate(place.indices):
@@ -214,40 +226,37 @@ class Expressions:
             index = self._index(node, size, place.site)
             number = plus(times(number, size), index) if number else index
         assert number
-        return times(number, constant(stride_of(place.type)))
+        return times(number, constant(cells.stride(place.type)))
 
     def _load(self, place: Expr, element: tree.Element) -> ast.expr:
-        cell, of, unit = self.reach(place, element, READ), place.type, self._unit
+        cell, of, memory = self.reach(place, element, READ), place.type, element.memory
         if isinstance(of, Scalar):
-            return self._assemble(element.memory, of, cell, 0)
+            return self._assemble(memory, of, cell, 0)
         if types.leaf_count(of) <= _MAX_UNROLLED:
-            return self._assemble(element.memory, of, self._out.once(cell), 0)
-        return call(unit.member(element.memory, "load"), cell, unit.refer(of), unit.refer(cells_of(of)))
+            return self._assemble(memory, of, self._out.once(cell), 0)
+        return call(self._unit.member(memory, "load"), cell, self._unit.refer(of), self._leaves(memory, of))
 
     def _assemble(self, memory: tree.Memory, of: Type, cell: ast.expr, offset: int) -> ast.expr:
         if isinstance(of, Scalar):
-            word = item(self._unit.member(memory, of.code), plus(cell, constant(offset)))
+            word = self.scalar_at(memory, of, plus(cell, constant(offset)))
             return ast.Compare(word, [ast.NotEq()], [constant(0)]) if of.kind == "bool" else word
-        starts = ((part, offset + offset_of(of, index)) for index, part in enumerate(types.parts(of)))
+        cells = cells_for(memory.element)
+        starts = ((part, offset + cells.offset(of, index)) for index, part in enumerate(types.parts(of)))
         return self.construct(of, [self._assemble(memory, part, cell, start) for part, start in starts])
 
     def store(self, place: Expr, element: tree.Element, value: ast.expr) -> None:
-        cell, of, unit = self.reach(place, element, WRITE), place.type, self._unit
+        cell, of, memory = self.reach(place, element, WRITE), place.type, element.memory
         if types.leaf_count(of) <= _MAX_UNROLLED:
-            self._scatter(element.memory, of, cell, 0, value)
+            self._scatter(memory, of, cell, 0, value)
         else:
-            self._out.emit(
-                ast.Expr(call(unit.member(element.memory, "store"), cell, unit.refer(cells_of(of)), value))
-            )
+            store = self._unit.member(memory, "store")
+            self._out.emit(ast.Expr(call(store, cell, self._leaves(memory, of), value)))
 
     def _scatter(self, memory: tree.Memory, of: Type, cell: ast.expr, offset: int, value: ast.expr) -> None:
         if isinstance(of, Scalar):
-            self._out.emit(
-                assign(item(self._unit.member(memory, of.code), plus(cell, constant(offset))), value)
-            )
+            self._out.emit(assign(self.scalar_at(memory, of, plus(cell, constant(offset))), value))
             return
-        whole = self._out.once(value)
+        whole, cells = self._out.once(value), cells_for(memory.element)
         for index, part in enumerate(types.parts(of)):
-            self._scatter(
-                memory, part, cell, offset + offset_of(of, index), self.part(whole, of, constant(index))
-            )
+            start = offset + cells.offset(of, index)
+            self._scatter(memory, part, cell, start, self.part(whole, of, constant(index)))

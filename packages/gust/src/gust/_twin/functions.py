@@ -157,7 +157,7 @@ class _Statements:
             access = races.ATOMIC_STORE
         operands = [self._value(operand) for operand in node.operands]
         cell = self._expressions.reach(element, element, access)
-        word = item(self._unit.member(element.memory, element.type.code), cell)
+        word = self._expressions.scalar_at(element.memory, element.type, cell)
         old = out.once(word)
         if access.writes:
             new = call(self._unit.refer(UPDATES[node.operation]), old, *operands)

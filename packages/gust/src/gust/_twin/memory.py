@@ -1,6 +1,8 @@
-"""Buffers and workgroup arrays during one launch. They are addressed in cells of one scalar each."""
+"""Buffers and workgroup arrays during one launch, addressed in cells as wide as their narrowest scalar."""
 
+import struct
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
 from typing import Any, TypeAlias
@@ -9,39 +11,69 @@ import numpy as np
 
 from gust._backend import Bytes
 from gust._twin.values import build, flatten, on_host
+from gust._types.scalars import F16, convert
 from gust_macros import types
 from gust_macros.layout import element_stride, layout_of
 from gust_macros.tree import Buffer, Shared
 from gust_macros.types import Scalar, Type
 
-CELL = 4
-CODES = "fiI"
-# For each leaf of a value: its `struct` code, and its distance in cells from the value's start.
-Cells: TypeAlias = tuple[tuple[str, int], ...]
+# The widest scalar, in bytes.
+WIDEST = 8
+# For each leaf of a value: its type, and its distance in cells from the value's start.
+Leaves: TypeAlias = tuple[tuple[Scalar, int], ...]
 
 
-def stride_of(element: Type) -> int:
-    return element_stride(element) // CELL
+@dataclass(frozen=True)
+class Cells:
+    """Measures one memory in cells of `size` bytes. A scalar is known by the first cell that it covers."""
 
+    size: int
 
-def offset_of(of: Type, index: int) -> int:
-    layout = layout_of(of)
-    return (layout.offsets[index] if isinstance(of, types.Struct) else layout.step * index) // CELL
+    def stride(self, element: Type) -> int:
+        return element_stride(element) // self.size
+
+    def offset(self, of: Type, index: int) -> int:
+        layout = layout_of(of)
+        return (layout.offsets[index] if isinstance(of, types.Struct) else layout.step * index) // self.size
+
+    def width(self, scalar: Scalar) -> int:
+        return scalar.bits // 8 // self.size
 
 
 @lru_cache(maxsize=1024)
-def cells_of(of: Type) -> Cells:
+def cells_for(element: Type) -> Cells:
+    return Cells(min(leaf.bits for leaf in types.leaves(element)) // 8)
+
+
+@lru_cache(maxsize=1024)
+def leaves_of(of: Type, cells: Cells) -> Leaves:
     if isinstance(of, Scalar):
-        return ((of.code, 0),)
-    starts = ((part, offset_of(of, index)) for index, part in enumerate(types.parts(of)))
-    return tuple((code, start + offset) for part, start in starts for code, offset in cells_of(part))
+        return ((of, 0),)
+    starts = ((part, cells.offset(of, index)) for index, part in enumerate(types.parts(of)))
+    return tuple((leaf, start + offset) for part, start in starts for leaf, offset in leaves_of(part, cells))
+
+
+class _Halves:
+    """What a `memoryview` of f16 would be. Python has one only from 3.12, and it refuses to overflow."""
+
+    def __init__(self, data: memoryview) -> None:
+        self._data = data
+
+    def __getitem__(self, index: int) -> Any:
+        return struct.unpack_from("<e", self._data, 2 * index)[0]
+
+    def __setitem__(self, index: int, value: float) -> None:
+        struct.pack_into("<e", self._data, 2 * index, convert(value, F16))
 
 
 def views_of(data: Bytes) -> dict[str, Any]:
-    """The same bytes as each kind of scalar. Storing through the float view rounds."""
-    # An empty view cannot be cast.
-    whole = data.data if data.size else memoryview(bytes(CELL))
-    return {code: whole.cast(code) for code in CODES}  # type: ignore[call-overload]
+    """The same bytes as each kind of scalar, by `struct` code. Storing through a float view rounds."""
+    views: dict[str, Any] = {"e": _Halves(data.data)}
+    for code in "fiIdqQ":
+        whole = data[: data.size - data.size % struct.calcsize(code)]
+        # An empty view cannot be cast.
+        views[code] = (whole.data if whole.size else memoryview(bytes(WIDEST))).cast(code)  # type: ignore[call-overload]
+    return views
 
 
 class Region:
@@ -49,6 +81,7 @@ class Region:
 
     def __init__(self, memory: Buffer | Shared, shape: tuple[int, ...], data: Bytes) -> None:
         self.memory, self.shape, self.views = memory, shape, views_of(data)
+        self._cells = cells_for(memory.element)
 
     @classmethod
     def for_workgroups(cls, shared: Shared) -> "Region":
@@ -56,34 +89,34 @@ class Region:
 
     @property
     def size(self) -> int:
-        return prod(self.shape) * stride_of(self.memory.element)
+        return prod(self.shape) * self._cells.stride(self.memory.element)
 
-    def load(self, start: int, of: Type, cells: Cells) -> Any:
-        views = self.views
-        return build(of, iter([views[code][start + offset] for code, offset in cells]))
+    def load(self, start: int, of: Type, leaves: Leaves) -> Any:
+        views, width = self.views, self._cells.width
+        return build(of, iter([views[leaf.code][(start + offset) // width(leaf)] for leaf, offset in leaves]))
 
-    def store(self, start: int, cells: Cells, value: Any) -> None:
-        for (code, offset), leaf in zip(cells, flatten(value), strict=True):
-            self.views[code][start + offset] = leaf
+    def store(self, start: int, leaves: Leaves, value: Any) -> None:
+        for (leaf, offset), number in zip(leaves, flatten(value), strict=True):
+            self.views[leaf.code][(start + offset) // self._cells.width(leaf)] = number
 
     def describe(self, cell: int) -> str:
         """The expression that names a cell, such as `bodies[3].position.x`."""
         of = self.memory.element
-        number, offset = divmod(cell, stride_of(of))
+        number, offset = divmod(cell, self._cells.stride(of))
         text = f"{self.memory.name}[{', '.join(map(str, np.unravel_index(number, self.shape)))}]"
         while not isinstance(of, Scalar):
             parts = types.parts(of)
-            index = max(index for index in range(len(parts)) if offset_of(of, index) <= offset)
+            index = max(index for index in range(len(parts)) if self._cells.offset(of, index) <= offset)
             if isinstance(of, types.Struct):
                 text += f".{of.fields[index].name}"
             else:
                 text += f".{'xyzw'[index]}" if isinstance(of, types.Vector) else f"[{index}]"
-            of, offset = parts[index], offset - offset_of(of, index)
+            of, offset = parts[index], offset - self._cells.offset(of, index)
         return text
 
     def element(self, number: int) -> Any:
         of = self.memory.element
-        return self.load(number * stride_of(of), of, cells_of(of))
+        return self.load(number * self._cells.stride(of), of, leaves_of(of, self._cells))
 
     def __len__(self) -> int:
         return self.shape[0]

@@ -18,7 +18,7 @@ from gust._reports import Invocation
 from gust._twin.debugger import hide_runtime, visible_names
 from gust._twin.faults import KernelFault, explain, is_library
 from gust._twin.functions import compile_function
-from gust._twin.memory import CELL, Region, views_of
+from gust._twin.memory import WIDEST, Region, views_of
 from gust._twin.races import Detector
 from gust._twin.schedule import Schedule
 from gust._twin.unit import SCHEDULE, Unit, scratch_name
@@ -77,7 +77,7 @@ class Program:
         regions += map(Region.for_workgroups, kernel.shared)
         schedule = Schedule(kernel, extent, tick=len(unit.locations) + 1)
         runtime: dict[str, Any] = self._objects | {SCHEDULE: schedule}
-        for code, view in views_of(np.zeros(unit.scratch_cells * CELL, np.uint8)).items():
+        for code, view in views_of(np.zeros(unit.scratch_cells * WIDEST, np.uint8)).items():
             runtime[scratch_name(code)] = view
         detectors = {region.memory: self._attach(region, schedule, runtime) for region in regions}
         self._link(runtime)

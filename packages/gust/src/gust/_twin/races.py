@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gust._twin.faults import KernelFault
-from gust._twin.memory import Cells, Region
+from gust._twin.memory import Leaves, Region
 from gust._twin.schedule import Schedule
 from gust_macros.tree import Location, Shared, Site
 
@@ -38,8 +38,8 @@ _ACCESSES = WRITE, ATOMIC_STORE, ATOMIC_UPDATE, READ, ATOMIC_LOAD
 Watch = Callable[[int, int], None]
 
 
-def watch_each(watch: Watch, start: int, cells: Cells, place: int) -> None:
-    for _, offset in cells:
+def watch_each(watch: Watch, start: int, leaves: Leaves, place: int) -> None:
+    for _, offset in leaves:
         watch(start + offset, place)
 
 

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from gust._twin.memory import WIDEST
 from gust._twin.syntax import assign, at, constant, item, name
 from gust._twin.unit import Unit, scratch_name
 from gust_macros.types import Scalar
@@ -45,7 +46,7 @@ class Writer:
         return temporary
 
     def through_memory(self, value: ast.expr, stored: Scalar, loaded: Scalar) -> ast.expr:
-        cell = constant(self.unit.scratch_cell())
+        cell = constant(self.unit.scratch_cell() * WIDEST * 8 // stored.bits)
         self.emit(assign(item(name(scratch_name(stored.code)), cell), value))
         return item(name(scratch_name(loaded.code)), cell)
 

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from itertools import repeat
 from typing import Any, NoReturn, TypeVar, overload
 
+import numpy as np
+
 from gust._types.memory import Array, RWStructuredBuffer, StructuredBuffer
-from gust._types.scalars import convert, reinterpret, scalar_of
+from gust._types.scalars import F16, F64, U64, convert, reinterpret, scalar_of
 from gust._types.values import LocalArray, from_leaves
 from gust._types.vectors import IVec3, IVec4, UVec4, Vec4, Vector, vector_of
 from gust_macros import types
@@ -16,6 +18,8 @@ from gust_macros.types import F32, I32, U32, Type
 
 T = TypeVar("T")
 C = TypeVar("C", bound=Callable[..., Any])
+# By whether the number is a float, and by width.
+_BITCAST_SOURCES = {(True, 16): F16, (True, 32): F32, (True, 64): F64, (False, 32): U32, (False, 64): U64}
 
 
 def intrinsic(function: C) -> C:
@@ -30,7 +34,13 @@ def _type_of(annotation: object) -> Type:
 
 
 def _bits_as(value: Any, to: types.Scalar) -> Any:
-    source = F32 if scalar_of(value) == F32 else U32
+    """A number with no type of its own is taken to be as wide as `to`."""
+    declared = getattr(value, "__gust__", None)
+    if declared and declared.bits != to.bits:
+        raise TypeError(f"cannot bitcast {declared} to {to}, which has another size")
+    source = _BITCAST_SOURCES.get((isinstance(value, float | np.floating), to.bits))
+    if source is None:
+        raise TypeError(f"cannot bitcast {type(value).__name__} to {to}")
     return reinterpret(convert(value, source), source, to)
 
 
@@ -73,10 +83,9 @@ def load4(buffer: StructuredBuffer[int], index: int) -> IVec4: ...
 def load4(buffer: Any, index: int) -> Any:
     """Elements `4 * index` to `4 * index + 3` of a flat buffer of f32, i32 or u32, read at once."""
     items = [buffer[place] for place in _run_of_four(buffer, index)]
-    element = scalar_of(items[0]) or I32
-    if element.bits != 32:
-        raise TypeError(f"load4 reads 32-bit scalars, not {element}")
-    return vector_of(element, items)
+    if isinstance(items[0], np.generic | np.ndarray) and items[0].nbytes != 4:
+        raise TypeError(f"load4 reads a flat buffer of 32-bit scalars, not one of {items[0].dtype}")
+    return vector_of(scalar_of(items[0]) or I32, items)
 
 
 @overload

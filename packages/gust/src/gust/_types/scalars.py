@@ -21,6 +21,8 @@ def convert(value: Any, to: Scalar) -> Any:
     if to.kind == "bool":
         return bool(value)
     if to.kind == "float":
+        if isinstance(value, int | np.integer) and to != F64:
+            value = _rounded_to_odd(operator.index(value))
         try:
             return struct.unpack("<" + to.code, struct.pack("<" + to.code, value))[0]
         except (OverflowError, struct.error):
@@ -32,18 +34,26 @@ def convert(value: Any, to: Scalar) -> Any:
     return 0 if math.isnan(number) else int(min(max(number, low), high))
 
 
+def _rounded_to_odd(whole: int) -> int:
+    """An integer that an f64 holds exactly, and that rounds to a narrower float as `whole` does."""
+    excess = max(abs(whole).bit_length() - 53, 0)
+    return (whole >> excess | bool(whole % (1 << excess))) << excess
+
+
 def reinterpret(value: Any, source: Scalar, to: Scalar) -> Any:
     return struct.unpack(to.code, struct.pack(source.code, value))[0]
 
 
 def scalar_of(value: object) -> Scalar | None:
     """The type of a number that has one. A plain `int` takes its type from the context."""
+    declared = getattr(value, "__gust__", None)
+    if isinstance(declared, Scalar):
+        return declared
     if isinstance(value, float | np.floating):
         return F32
     if isinstance(value, np.integer):
         return U32 if isinstance(value, np.unsignedinteger) else I32
-    declared = getattr(value, "__gust__", None)
-    return declared if isinstance(declared, Scalar) else None
+    return None
 
 
 if TYPE_CHECKING:

@@ -83,7 +83,7 @@ class Vector(Generic[S]):
 
     def __setitem__(self, index: int, value: S) -> None:
         element = self._type.element
-        if element.is_integer and scalar_of(value) == F32:
+        if element.is_integer and isinstance(value, float | np.floating):
             raise TypeError(f"storing a float in {self._type} needs a conversion: write {element}(x)")
         self._items[operator.index(index)] = convert(value, element)
 
@@ -261,6 +261,8 @@ def _operate(name: str, left: Any, right: Any) -> Any:
     if len(counts) > 1:
         raise TypeError(f"{left._type} and {right._type} differ in size")
     elements = [x._type.element if isinstance(x, Vector) else scalar_of(x) for x in operands]
+    if wide := [element for element in elements if element and element.bits != 32]:
+        raise TypeError(f"no vector holds {wide[0]}: convert it to a 32-bit type first")
     on_integers, on_floats = _OPERATORS[name]
     function, element = (on_floats, F32) if F32 in elements else (on_integers, elements[0] or elements[1])
     if on_integers is None:
