@@ -97,3 +97,17 @@ def test_code_grows_with_the_source_and_not_with_the_calls_that_it_makes(dumped)
         assert_array_equal(out, [expected(x, depth) for x in range(40)])
         sizes.append(len(dumped()))
     assert sizes[1] < 4 * sizes[0]
+
+
+def test_a_long_chain_of_branches():
+    text = HEAD + "@gust.gpu\ndef pick(x: i32) -> i32:\n    y = 0\n    if x == 0:\n        y = -1\n"
+    text += "".join(f"    elif x == {k}:\n        y = {k * k}\n" for k in range(1, 150)) + "    return y\n"
+    x = np.arange(1, 160, dtype=np.int32)
+    with gust.use(gust.open_device("cpu")):
+        assert_array_equal(gust.from_source(text).pick.map(x), x * x * (x < 150))
+
+
+def test_a_kernel_compiles_for_arm64(pytestconfig):
+    command = [sys.executable, "-m", "tests.cpu.cross_compile"]
+    # 183 is EM_AARCH64, in the ELF specification.
+    assert subprocess.check_output(command, cwd=pytestconfig.rootpath, text=True).split() == ["neon", "183"]

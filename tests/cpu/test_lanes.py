@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import gust
 from gust import (
@@ -195,3 +195,56 @@ def test_barriers_in_a_helpers_loop(shape):
     data = ramp(3 * size)
     run.dispatch((3 * width, *shape[1:]), 7, data)
     assert_array_equal(data, np.roll(ramp(3 * size).reshape(3, size), -7, 1).ravel())
+
+
+def test_reciprocal_square_root_at_its_ends():
+    @gust.gpu
+    def inverse(x: f32) -> f32:
+        return gust.rsqrt(x)
+
+    x = np.array([0, -0.0, np.inf, -1, np.nan, 1e-44, 3e38, 4, 3], np.float32)
+    with np.errstate(all="ignore"):
+        assert_allclose(inverse.map(x), 1 / np.sqrt(x.astype(np.float64)), rtol=1.2e-7)
+
+
+@gust.struct
+class Trace:
+    length: i32
+    samples: gust.Array[i32, 100]
+
+
+@gust.gpu
+def appended(trace: Trace, sample: i32) -> Trace:
+    trace.samples[trace.length] = sample
+    trace.length += 1
+    return trace
+
+
+def test_a_large_struct_goes_through_a_helper():
+    @gust.kernel
+    def record(id: SV_DispatchThreadID, traces: RWStructuredBuffer[Trace]) -> None:
+        trace = traces[id.x]
+        if id.x % 3:
+            traces[id.x] = appended(trace, id.x)
+            traces[id.x].samples[99] = trace.length
+
+    traces = np.zeros(N, gust.dtype(Trace))
+    traces["length"], traces["samples"] = ramp() % 50, ramp(100)
+    expected, chosen = traces.copy(), np.flatnonzero(ramp() % 3)
+    expected["samples"][chosen, chosen % 50] = chosen
+    expected["samples"][chosen, 99] = expected["length"][chosen] = chosen % 50 + 1
+    record.dispatch(N, traces)
+    assert_array_equal(traces, expected)
+
+
+def test_workgroups_without_a_barrier_stop_at_the_extent():
+    @gust.kernel(workgroup_size=(8, 3, 1))
+    def where(id: SV_DispatchThreadID, out: RWBuffer2D[i32]) -> None:
+        local, group = gust.local_id(), gust.group_id()
+        out[id.y, id.x] = 1 + local.x + 10 * local.y + 100 * group.x + 1000 * group.y
+
+    out, (y, x) = np.zeros((9, 24), np.int32), np.mgrid[:7, :19]
+    where.dispatch((19, 7), out)
+    assert_array_equal(
+        out, np.pad(1 + x % 8 + 10 * (y % 3) + 100 * (x // 8) + 1000 * (y // 3), ((0, 2), (0, 5)))
+    )

@@ -98,9 +98,9 @@ def _vectors(module: Module, size: int) -> int:
     carried = max(
         (sum(v.stride is None for value in loop.values() for v in value) for loop in loops), default=0
     )
-    if module.private.size or size > _MEDIUM or 3 * carried > registers:
+    if module.private.size or size > _MEDIUM or carried > registers:
         return 1
-    return 2 if size > _SMALL or 8 * carried > registers else 4
+    return 2 if size > _SMALL or 4 * carried > registers else 4
 
 
 def _row(module: Module, name: str, vectors: int, *, masked: bool) -> str:
