@@ -16,7 +16,20 @@ from gust_macros.declarations import Form, StructDeclaration, declaration_of
 from gust_macros.diagnostics import Code, Refusal, nearest
 from gust_macros.source import Source
 from gust_macros.syntax import span_of, syntax_of
-from gust_macros.types import BOOL, F32, I32, IVEC3, Array, BufferType, Scalar, Struct, Type, Vector
+from gust_macros.types import (
+    BOOL,
+    F32,
+    I32,
+    IVEC3,
+    Array,
+    BufferType,
+    Scalar,
+    Struct,
+    Texture,
+    TextureFormat,
+    Type,
+    Vector,
+)
 
 _PLAIN: dict[object, Scalar] = {float: F32, int: I32, bool: BOOL}
 _BUFFERS = {
@@ -28,6 +41,11 @@ _BUFFERS = {
     "Buffer3D": (3, False),
     "RWBuffer3D": (3, True),
 }
+_TEXTURES: dict[str, Literal["sampled", "storage", "write"]] = {
+    "Texture2D": "sampled",
+    "StorageTexture2D": "storage",
+    "WriteTexture2D": "write",
+}
 _THREAD_ID = Form("SV_DispatchThreadID")
 _KNOWN = "use f32, i32, u32, bool, a vector, a matrix, a tuple, an IntEnum or a `@gust.struct`"
 _REMEDIES = {
@@ -35,6 +53,8 @@ _REMEDIES = {
     "GpuVec": "use `StructuredBuffer[f32]` to read a GpuVec, or `RWStructuredBuffer[f32]` to write it",
     "list": "use `StructuredBuffer[T]` for a parameter, or `gust.Array[T, n]` for a fixed length",
     "float32": "use `gust.f32`",
+    "float64": "use `gust.f32`, or `gust.f64` on a device that has it",
+    "int64": "use `gust.i32`, or `gust.i64` on a device that has it",
     "int32": "use `gust.i32`",
     "uint32": "use `gust.u32`",
 }
@@ -102,7 +122,28 @@ class Namespace:
         annotation = self.resolve(annotation)
         if (form := buffer_form(annotation)) and get_args(annotation):
             return BufferType(self.value_type(get_args(annotation)[0]), *form)
+        declared = declaration_of(get_origin(annotation))
+        if isinstance(declared, Form) and declared.name in _TEXTURES:
+            texture = self._texture(_TEXTURES[declared.name], self.resolve(get_args(annotation)[0]))
+            return BufferType(texture.format.stored, 2, texture.kind != "sampled", texture)
         return self.value_type(annotation)
+
+    def _texture(self, kind: Literal["sampled", "storage", "write"], argument: object) -> Texture:
+        if kind == "sampled":
+            texel = self.value_type(argument)
+            for candidate in types.FORMATS.values():
+                if candidate.texel == texel:
+                    return Texture(kind, candidate)
+            remedy = "use f32, i32 or u32, or a vector of two or four of them"
+            raise Refusal(Code.TEXTURE, f"no texture has texels of `{texel}`", remedy)
+        declared = declaration_of(argument)
+        if not isinstance(declared, TextureFormat):
+            cause = "a texture that is written needs a format"
+            raise Refusal(Code.TEXTURE, cause, "name one of `gust.formats`, such as `R32Float`")
+        if kind == "storage" and not isinstance(declared.texel, Scalar):
+            cause = f"a texture of {declared.name} cannot be both read and written"
+            raise Refusal(Code.TEXTURE, cause, "read a `Texture2D`, and write another as `WriteTexture2D`")
+        return Texture(kind, declared)
 
     def value_type(self, annotation: object) -> Type:
         annotation = self.resolve(annotation)
@@ -121,7 +162,7 @@ class Namespace:
             if annotation not in self.type_arguments:
                 raise UnboundVariable(annotation)
             return self.type_arguments[annotation]
-        if isinstance(declared, Scalar | Vector | Array):
+        if isinstance(declared, Scalar | Vector | Array | Struct):
             return declared
         if isinstance(declared, StructDeclaration):
             return self._struct(origin, declared)
@@ -168,7 +209,7 @@ def check_size(of: Type) -> Type:
 
 def _not_a_type(annotation: object, origin: object) -> Refusal:
     name = getattr(origin, "__name__", "")
-    if buffer_form(annotation) and get_args(annotation):
+    if (buffer_form(annotation) or name in _TEXTURES) and get_args(annotation):
         return Refusal(Code.ANNOTATION, f"a `{name}` is not a value", "pass it as a parameter of its own")
     if isinstance(declaration_of(origin), Form):
         example = {"Array": "f32, 4", "Result": "f32, i32"}.get(name, "f32")

@@ -30,14 +30,19 @@ class Block:
     @property
     def format(self) -> str:
         """The block's format for the `struct` module."""
-        return "<" + "".join(scalar.code for scalar in self.scalars)
+        return "<" + "".join(scalar.code + "2x" * (scalar.bits == 16) for scalar in self.scalars)
 
     @property
     def size(self) -> int:
         return self.offset(len(self.scalars))
 
     def offset(self, index: int) -> int:
-        return 4 * index
+        return 4 * sum(map(words_in, self.scalars[:index]))
+
+
+def words_in(scalar: Scalar) -> int:
+    """In a block or a report an f16 takes a whole word, and a 64-bit scalar two, the low one first."""
+    return 2 if scalar.bits == 64 else 1
 
 
 def has_shape(buffer: Buffer) -> bool:
@@ -46,7 +51,8 @@ def has_shape(buffer: Buffer) -> bool:
 
 
 def block_of(kernel: Kernel) -> Block:
-    scalars, starts = [I32] * 3, {}
+    scalars = [I32] * 3
+    starts: dict[Variable | Buffer, int] = {}
     for parameter in kernel.parameters:
         if isinstance(parameter, Variable):
             starts[parameter] = len(scalars)

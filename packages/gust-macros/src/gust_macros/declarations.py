@@ -5,6 +5,7 @@ An object or a class takes part in the kernel language through its `__gust__` at
 | `__gust__` | Carried by |
 |---|---|
 | a `Type` | `f32`, `Vec3`, `Mat4` and the other concrete types |
+| a `TextureFormat` | the classes of `gust.formats` |
 | a `Form` | annotations that take arguments, and calls that the checker implements itself |
 | a `StructDeclaration` | a `@gust.struct` class, which is also a dataclass |
 | a `Source` | a `@gust.gpu` helper |
@@ -29,7 +30,9 @@ class Form:
     """Named as in the public API.
 
     Annotations: `SV_DispatchThreadID`, `StructuredBuffer`, `RWStructuredBuffer`, `Buffer2D`, `RWBuffer2D`,
-    `Buffer3D`, `RWBuffer3D`, `Uniform`, `Array` and `Result`. Calls: `Ok`, `Err`, `bitcast`, `local_array`,
+    `Buffer3D`, `RWBuffer3D`, `Uniform`, `Array`, `Result` and the three textures.
+    Calls: `Ok`, `Err`, `bitcast`, `local_array`,
+    `load4`, `store4`, the subgroup and quad functions, `workgroup_uniform_load`,
     `workgroup_array`, `workgroup_barrier`, `local_id`, `group_id`, `dot`, and `atomic_add` and its kin.
     A `@gust.kernel` carries `Form("kernel")`, so that calling one from a kernel gets a clear error.
     """
@@ -58,7 +61,7 @@ class Builtin:
     whose annotations accept the arguments is used, as if it were a helper.
 
     `host`, on an elementwise builtin, gives the same result from Python scalars; its caller wraps or
-    rounds it. `slang` is a template such as `"exp({0})"` that replaces the body on a GPU.
+    rounds it. `slang` is a template such as `"exp({0})"` that replaces the f32 body on a GPU.
     """
 
     name: str
@@ -81,4 +84,6 @@ class Library:
 
 
 def declaration_of(thing: object) -> object:
-    return getattr(thing, "__gust__", None)
+    declared = getattr(thing, "__gust__", None)
+    # `functools.wraps` copies a helper's attributes to a wrapper that does something else.
+    return declared if getattr(declared, "function", thing) is thing else None

@@ -46,6 +46,14 @@ class Code(Enum):
     MESSAGE = 603
     DIVERGENT = 701
     WORKGROUP = 702
+    SUBGROUPS = 703
+    VARIANT = 704
+    PORTABLE = 705
+    TEXTURE = 801
+    PIXEL_FEATURE = 811
+    PIXEL_OUTPUT = 812
+    PIXEL_ACCESS = 813
+    PIXEL_COVERAGE = 814
 
     def __str__(self) -> str:
         return f"GUST-E{self.value:04}"

@@ -4,13 +4,14 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from types import FunctionType
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from gust_macros.check.frame import Program
 from gust_macros.check.kernels import check_kernel, check_loop, check_map, with_rank
+from gust_macros.check.options import check_portable, check_same_signature, pin_to_pixel
 from gust_macros.declarations import Library
 from gust_macros.diagnostics import Refusal
 from gust_macros.source import Source
@@ -62,11 +63,30 @@ def translate_kernel(
     workgroup_size: tuple[int, int, int] | None,
     independent: frozenset[str],
     type_arguments: Mapping[TypeVar, Type],
+    requires: frozenset[str] = frozenset(),
+    shape: Literal["grid", "pixel"] = "grid",
+    portable: bool = False,
+    unorm: frozenset[str] = frozenset(),
 ) -> Translation:
-    """The kernel's parameters are the function's, without the leading id."""
+    """The kernel's parameters are the function's, without the leading id.
+
+    `unorm` names the `Texture2D[Vec4]` parameters that hold rgba8unorm.
+    """
     with _translating(source, library) as program:
-        kernel = check_kernel(program, source, workgroup_size, independent, type_arguments)
+        program.requires = requires
+        kernel = check_kernel(program, source, workgroup_size, independent, type_arguments, unorm)
+        kernel = replace(kernel, has_own_size=workgroup_size is not None)
+        if shape == "pixel":
+            kernel = pin_to_pixel(kernel, source)
+        if portable:
+            check_portable(kernel)
     return Translation(kernel, program.guards.is_current, partial(with_rank, kernel, workgroup_size))
+
+
+def check_variant(kernel: Source, variant: Source) -> None:
+    """Raises CompileError unless a variant takes the arguments that its kernel takes."""
+    with _translating(variant, Library({})):
+        check_same_signature(kernel, variant)
 
 
 def translate_map(

@@ -13,12 +13,11 @@ Nodes compare by identity.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields
-from functools import cache
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypeVar, dataclass_transform
 
 from gust_macros.primitives import Primitive
-from gust_macros.types import Type
+from gust_macros.types import Scalar, Texture, Type
 
 T = TypeVar("T")
 
@@ -75,6 +74,7 @@ class Buffer:
     rank: int
     writable: bool
     independent: bool
+    texture: Texture | None = None
 
 
 @_node
@@ -129,6 +129,13 @@ class Position(Expr):
     """An `IVec3`: the invocation's place in the dispatch or its workgroup, or its workgroup's place."""
 
     which: Literal["thread", "local", "group"]
+
+
+@_node
+class Lane(Expr):
+    """An i32: the invocation's place in its subgroup, or the size of a subgroup, which is a power of two."""
+
+    which: Literal["lane", "size"]
 
 
 @_node
@@ -238,14 +245,21 @@ Block: TypeAlias = tuple[Stmt, ...]
 AtomicOperation: TypeAlias = Literal[
     "add", "sub", "min", "max", "and", "or", "xor", "exchange", "compare_exchange", "load", "store"
 ]
+SubgroupOperation: TypeAlias = Literal[
+    "add", "mul", "min", "max", "and", "or", "xor", "exclusive_add", "exclusive_mul", "ballot", "shuffle"
+]
 
 
 @_node
 class Assign(Stmt):
-    """`place` is a `Local` or an `Element`, or a chain of `Part` and `Item` over one. Only it is written."""
+    """`place` is a `Local` or an `Element`, or a chain of `Part` and `Item` over one. Only it is written.
+
+    If `uniform` is set, it stands between two barriers, and the whole workgroup reads one shared element.
+    """
 
     place: Expr
     value: Expr
+    uniform: bool = False
 
 
 @_node
@@ -272,6 +286,19 @@ class Atomic(Stmt):
     target: Variable | None
     operation: AtomicOperation
     element: Element
+    operands: tuple[Expr, ...]
+
+
+@_node
+class Subgroup(Stmt):
+    """Combines an i32, u32 or f32 from each invocation of a subgroup. Control flow here is uniform.
+
+    A subgroup is a run of neighbouring invocations of a workgroup, and this orders no memory. `ballot` takes
+    a bool and gives a `UVec4` of bits. `shuffle` has the operands (value, lane), with an i32 lane in range.
+    """
+
+    target: Variable
+    operation: SubgroupOperation
     operands: tuple[Expr, ...]
 
 
@@ -353,7 +380,10 @@ class Pass(Stmt):
 
 @dataclass(frozen=True)
 class Effects:
-    """What a function does, together with everything that it calls. Atomics count as reads and writes."""
+    """What a function does, together with everything that it calls. Atomics count as reads and writes.
+
+    `scalars` holds the types that it computes with, among those that need a capability.
+    """
 
     reads: frozenset[Memory] = frozenset()
     writes: frozenset[Memory] = frozenset()
@@ -364,6 +394,13 @@ class Effects:
     prints: bool = False
     asserts: bool = False
     breaks: bool = False
+    subgroups: bool = False
+    scalars: frozenset[Scalar] = frozenset()
+
+    @property
+    def whole_groups(self) -> bool:
+        """Whether invocations past the extent run too, to fill their workgroup."""
+        return self.barrier or self.subgroups
 
 
 @_node
@@ -397,7 +434,7 @@ class Kernel:
     """A whole program. `functions` lists callees before their callers, and ends with `entry`.
 
     `entry` takes the variables among `parameters`, in order. Along an axis at or past `rank`, both the
-    extent and the workgroup size are 1. With a barrier, whole workgroups run, past the extent too.
+    extent and the workgroup size are 1. `requires` names the capabilities that a device needs for it.
     """
 
     name: str
@@ -407,6 +444,9 @@ class Kernel:
     tables: tuple[Table, ...]
     workgroup_size: tuple[int, int, int]
     rank: int
+    requires: frozenset[str] = frozenset()
+    shape: Literal["grid", "pixel"] = "grid"
+    has_own_size: bool = False
 
     @property
     def entry(self) -> Function:
@@ -417,19 +457,15 @@ class Kernel:
         return tuple(p for p in self.parameters if isinstance(p, Buffer))
 
 
-@cache
-def _field_names(cls: type) -> tuple[str, ...]:
-    return tuple(f.name for f in fields(cls) if f.name not in ("type", "location", "site"))
-
-
-def children(node: Expr | Stmt) -> Iterator[Expr | Stmt]:
+def children(node: Expr | Stmt) -> list[Expr | Stmt]:
     """The expressions and statements directly inside a node. It does not enter called functions."""
-    for name in _field_names(node.__class__):
-        value = getattr(node, name)
-        if isinstance(value, tuple):
-            yield from value
+    found: list[Expr | Stmt] = []
+    for value in vars(node).values():
+        if type(value) is tuple:
+            found += value
         elif isinstance(value, Expr):
-            yield value
+            found.append(value)
+    return found
 
 
 def walk(*nodes: Expr | Stmt) -> Iterator[Expr | Stmt]:
@@ -438,7 +474,7 @@ def walk(*nodes: Expr | Stmt) -> Iterator[Expr | Stmt]:
     while pending:
         node = pending.pop()
         yield node
-        pending.extend(reversed(list(children(node))))
+        pending += children(node)[::-1]
 
 
 def root(place: Expr) -> Expr:

@@ -43,16 +43,24 @@ BOOL = Scalar("bool", "bool", 32)
 I32 = Scalar("i32", "int", 32)
 U32 = Scalar("u32", "uint", 32)
 F32 = Scalar("f32", "float", 32)
-_CODES = {"bool": "I", "i32": "i", "u32": "I", "f32": "f"}
+F16 = Scalar("f16", "float", 16)
+F64 = Scalar("f64", "float", 64)
+I64 = Scalar("i64", "int", 64)
+U64 = Scalar("u64", "uint", 64)
+_CODES = {"bool": "I", "i32": "i", "u32": "I", "f32": "f", "f16": "e", "f64": "d", "i64": "q", "u64": "Q"}
+# What a device must offer for the scalars that not all have.
+CAPABILITIES = {F16: "f16", F64: "f64", I64: "i64", U64: "i64"}
 
 
 @dataclass(frozen=True)
 class Vector:
+    """Its element is f32, i32 or u32."""
+
     element: Scalar
     count: int
 
     def __str__(self) -> str:
-        return f"{dict(int='I', uint='U').get(self.element.kind, '')}Vec{self.count}"
+        return {"int": "I", "uint": "U"}.get(self.element.kind, "") + f"Vec{self.count}"
 
 
 IVEC3 = Vector(I32, 3)
@@ -108,6 +116,43 @@ class Result(Struct):
 Type: TypeAlias = Scalar | Vector | Array | Struct
 
 
+SAMPLER = Struct("Sampler", (Field("linear", BOOL), Field("repeat", BOOL)))
+
+
+@dataclass(frozen=True)
+class TextureFormat:
+    """A kernel sees a `texel`, and memory holds a `stored`."""
+
+    name: str
+    texel: Scalar | Vector
+    stored: Scalar | Vector
+
+
+def _exact_formats() -> Iterator[TextureFormat]:
+    for channels in ("r", "rg", "rgba"):
+        for suffix, scalar in (("float", F32), ("uint", U32), ("sint", I32)):
+            texel = Vector(scalar, len(channels)) if len(channels) > 1 else scalar
+            yield TextureFormat(f"{channels}32{suffix}", texel, texel)
+
+
+# Red is the lowest byte, so an `(h, w, 4)` array of uint8 needs no repacking.
+RGBA8 = TextureFormat("rgba8unorm", Vector(F32, 4), U32)
+FORMATS = {one.name: one for one in (*_exact_formats(), RGBA8)}
+
+
+@dataclass(frozen=True)
+class Texture:
+    """A texture is a 2D buffer that emitted code samples, so that every device filters it alike."""
+
+    kind: Literal["sampled", "storage", "write"]
+    format: TextureFormat
+
+    def __str__(self) -> str:
+        if self.kind == "sampled":
+            return f"Texture2D[{self.format.texel}]"
+        return f"{self.kind.title()}Texture2D[{self.format.name}]"
+
+
 @dataclass(frozen=True)
 class BufferType:
     """A buffer parameter. Rank 0 is `Uniform[T]`: one read-only element, used with no index."""
@@ -115,8 +160,11 @@ class BufferType:
     element: Type
     rank: int
     writable: bool
+    texture: Texture | None = None
 
     def __str__(self) -> str:
+        if self.texture:
+            return str(self.texture)
         stem = ("Uniform", "StructuredBuffer", "Buffer2D", "Buffer3D")[self.rank]
         return f"{'RW' * self.writable}{stem}[{self.element}]"
 

@@ -2,12 +2,13 @@
 
 from gust_macros import tree
 from gust_macros.tree import AtomicOperation, Block, Effects, Expr, Function, Memory
+from gust_macros.types import Scalar
 
 
 def has_effects(function: Function) -> bool:
     effects = function.effects
     reports = effects.prints or effects.asserts or effects.breaks
-    return bool(function.by_reference or effects.writes or effects.atomics or effects.barrier or reports)
+    return bool(function.by_reference or effects.writes or effects.atomics or effects.whole_groups or reports)
 
 
 def summarise(body: Block) -> tuple[Effects, tuple[Function, ...], int]:
@@ -18,11 +19,14 @@ def summarise(body: Block) -> tuple[Effects, tuple[Function, ...], int]:
     positions: set[str] = set()
     callees: dict[Function, None] = {}
     kinds: set[type] = set()
+    scalars: set[Scalar] = set()
     stored: Expr | None = None
     size, asserts, breaks = 0, False, False
     for node in tree.walk(*body):
         size += 1
         kinds.add(type(node))
+        if isinstance(of := getattr(node, "type", None), Scalar) and of.bits != 32:
+            scalars.add(of)
         match node:
             case tree.Assign():
                 stored = tree.root(node.place)
@@ -53,5 +57,7 @@ def summarise(body: Block) -> tuple[Effects, tuple[Function, ...], int]:
         prints=tree.Print in kinds or any(e.prints for e in inner),
         asserts=asserts or any(e.asserts for e in inner),
         breaks=breaks or any(e.breaks for e in inner),
+        subgroups=bool(kinds & {tree.Subgroup, tree.Lane}) or any(e.subgroups for e in inner),
+        scalars=frozenset(scalars.union(*(e.scalars for e in inner))),
     )
     return effects, tuple(callees), size

@@ -26,9 +26,15 @@ class Streams:
 
 def find_streams(kernel: Kernel) -> Streams | None:
     entry, effects = kernel.entry, kernel.entry.effects
-    if kernel.rank > 1 or kernel.shared or effects.barrier or effects.loops or entry.size > _MAX_SIZE:
+    if kernel.rank > 1 or kernel.shared or effects.whole_groups or effects.loops or entry.size > _MAX_SIZE:
         return None
-    if effects.positions - {"thread"} or effects.prints or effects.asserts or effects.atomics:
+    if (
+        kernel.shape == "pixel"
+        or effects.positions - {"thread"}
+        or effects.prints
+        or effects.asserts
+        or effects.atomics
+    ):
         return None
     used = [buffer for buffer in kernel.buffers if buffer in effects.reads | effects.writes]
     streams = tuple(buffer for buffer in used if not buffer.independent)
@@ -39,7 +45,7 @@ def find_streams(kernel: Kernel) -> Streams | None:
         return None
     if any(set(streams) & (callee.effects.reads | callee.effects.writes) for callee in entry.callees):
         return None
-    flow = _Flow(entry.body, streams)
+    flow = OwnElements(entry.body, streams)
     for node in tree.walk(*entry.body):
         if isinstance(node, tree.Element) and node.memory in streams and not flow.is_position(node.indices[0]):
             return None
@@ -47,8 +53,8 @@ def find_streams(kernel: Kernel) -> Streams | None:
     return Streams(streams, frozenset(flow.loaded))
 
 
-class _Flow:
-    """Follows which streams have been written on every path."""
+class OwnElements:
+    """Follows which buffers have had the invocation's own element written on every path."""
 
     def __init__(self, body: Block, streams: tuple[Buffer, ...]) -> None:
         self.streams = frozenset(streams)

@@ -1,4 +1,4 @@
-"""Proves that all invocations of a workgroup reach each barrier together.
+"""Proves that all invocations of a workgroup reach each barrier and subgroup operation together.
 
 This follows WGSL's analysis, so that a browser accepts what passes here. Values and points of control are
 the nodes of a graph, with an edge to each thing that they depend on. A barrier's point of control must not
@@ -123,6 +123,8 @@ class _Analysis:
                     node.edges += [self.values[expr.variable]] if expr.variable in self.values else []
                 case tree.Position(which="thread" | "local"):
                     node.reason = "the invocation's id"
+                case tree.Lane(which="lane"):
+                    node.reason = "the invocation's lane"
                 case tree.Element() if expr.memory in self.written or isinstance(expr.memory, tree.Shared):
                     node.reason = f"a value read from `{expr.memory.name}`, which the kernel writes"
                 case tree.Call():
@@ -145,6 +147,12 @@ class _Analysis:
 
     def statement(self, stmt: Stmt) -> set[str]:
         match stmt:
+            case tree.Assign(place=tree.Local(variable=variable), value=tree.Element() as read, uniform=True):
+                self.barriers.append((self.value(*read.indices), (stmt,)))
+                self.values[variable] = self.control
+            case tree.Subgroup():
+                self.barriers.append((self.control, (stmt,)))
+                self.values[stmt.target] = _Node(reason="the result of a subgroup operation")
             case tree.Assign() if isinstance(base := tree.root(stmt.place), tree.Local):
                 self.values[base.variable] = self.value(
                     stmt.value, *(() if base is stmt.place else (stmt.place,))

@@ -16,4 +16,5 @@ from gust_macros.check import (  # noqa: F401
     messages,
     patterns,
     python_builtins,
+    subgroups,
 )

@@ -22,7 +22,7 @@ from gust_macros.check.helpers import call_helper
 from gust_macros.check.operators import matrix_from, rows_of
 from gust_macros.check.structs import class_member, method_source
 from gust_macros.check.tables import as_memory
-from gust_macros.check.values import Items, Ref, Static, Value, describe, is_ndarray, is_number
+from gust_macros.check.values import Items, Ref, Static, Value, describe, is_ndarray, is_number, texture_of
 from gust_macros.diagnostics import Code, Refusal, nearest
 from gust_macros.tree import Buffer, Construct, Element, Expr, Hole, Item, Length, Local, Site, Table
 from gust_macros.types import BOOL, I32, Array, Matrix, Option, Result, Scalar, Struct, Tuple, Vector
@@ -38,6 +38,8 @@ def _attribute(frame: Frame, node: ast.Attribute) -> Value:
 def attribute(frame: Frame, owner: Value, name: str) -> Value:
     if isinstance(owner, Static):
         return frame.captures.attribute(frame, owner, name)
+    if isinstance(owner, Ref) and texture_of(owner) and name in ("height", "width"):
+        return shape_of(owner)[name == "width"]
     if isinstance(owner, Ref) and name in ("shape", "ndim"):
         return Items(shape_of(owner)) if name == "shape" else Static(owner.rank)
     known: Sequence[str] = ("shape",) if isinstance(owner, Ref) else ()
@@ -111,6 +113,10 @@ def _is_short(node: ast.expr) -> bool:
 def subscript(frame: Frame, base: Value, index: Value, name: str = "") -> Value:
     if isinstance(base, Static) and isinstance(base.value, Mapping):
         return _entry(frame, base.value, index)
+    if texture_of(base):
+        raise Refusal(
+            Code.TEXTURE, f"{describe(base)} cannot be indexed", "use `load(x, y)` or `store(x, y, texel)`"
+        )
     for one in indices_of(frame, index):
         base = _one_index(frame, base, one, name)
     return base
@@ -147,7 +153,7 @@ def _one_index(frame: Frame, base: Value, index: Value, name: str) -> Value:
             return base.values[_in_range(number, len(base.values))]
         base = concrete(frame, Items(base.values, is_list=True))
     if isinstance(base, Ref):
-        return _element(frame, base, index)
+        return index_memory(frame, base, index)
     if isinstance(base, Expr) and isinstance(base.type, Vector | Array | Tuple):
         item = _item(frame, base, index, name)
         return as_row(frame, item) if isinstance(base.type, Matrix) else item
@@ -189,7 +195,7 @@ def _site(frame: Frame, index: Expr, name: str) -> Site:
     return frame.site("index ", Hole(index.type), f" is out of range for {subject}, of length ", Hole(I32))
 
 
-def _element(frame: Frame, ref: Ref, index: Value) -> Value:
+def index_memory(frame: Frame, ref: Ref, index: Value) -> Value:
     memory, indices = ref.memory, (*ref.indices, _index(frame, index))
     if ref.rank > 1:
         return Ref(memory, indices)

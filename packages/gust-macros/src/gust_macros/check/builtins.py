@@ -6,7 +6,7 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 from gust_macros.annotations import namespace_of
-from gust_macros.check.build import apply, constant, plain, scalar
+from gust_macros.check.build import apply, constant, convert, plain, scalar
 from gust_macros.check.conversions import coerce, common_scalar, concrete, is_unchecked, parts_of, unchecked
 from gust_macros.check.frame import Frame
 from gust_macros.check.helpers import bind, call_helper, library_source
@@ -15,7 +15,7 @@ from gust_macros.declarations import Builtin, declaration_of
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
 from gust_macros.tree import Constant, Construct, Expr
-from gust_macros.types import BOOL, F32, I32, Scalar, Vector
+from gust_macros.types import BOOL, F16, F32, F64, I32, Scalar, Vector
 
 Body = Primitive | Callable[..., Any]
 
@@ -38,7 +38,7 @@ def componentwise(frame: Frame, count: int, values: Sequence[Value], function: C
             parts_of(frame, shared) if isinstance(shared, Expr) and not is_number(shared) else [shared] * count
         )
     results = tuple(function(*row) for row in zip(*columns, strict=True))
-    if not isinstance(results[0].type, Scalar) or results[0].type == BOOL:
+    if not isinstance(results[0].type, Scalar) or results[0].type == BOOL or results[0].type.bits != 32:
         raise Refusal(Code.OPERAND, f"there is no vector of `{results[0].type}`", "work on each component")
     return Construct(Vector(scalar(results[0]), count), results)
 
@@ -91,7 +91,7 @@ def _positional(
 
 def _takes(body: Body, of: Scalar) -> bool:
     if isinstance(body, Primitive):
-        return of.kind in body.kinds
+        return of.kind in body.kinds and of != F16
     assert isinstance(body, FunctionType)
     names = namespace_of(library_source(body), {})
     annotation = names.resolve(body.__annotations__[body.__code__.co_varnames[0]])
@@ -106,8 +106,14 @@ def _on_scalars(frame: Frame, builtin: Builtin, arguments: Sequence[Value]) -> E
         if any(_takes(body, I32) for body in builtin.bodies):
             raise
         common = F32
-    candidates = [common, *[I32] * (common == BOOL), *[F32] * (common.kind != "float")]
+    candidates = [common, *[I32] * (common == BOOL), *[F32] * (common != F64)]
     for of, body in ((of, body) for of in candidates for body in builtin.bodies if _takes(body, of)):
+        if common == F16 and of == F32:
+            wide = _on_scalars(frame, builtin, [convert(coerce(frame, a, F16), F32) for a in arguments])
+            return convert(wide, F16) if wide.type == F32 else wide
+        # An integer builtin with no 64-bit body must not pass for its f32 form.
+        if common.bits == 64 and of != common and any(_takes(other, I32) for other in builtin.bodies):
+            break
         operands = [coerce(frame, argument, of) for argument in arguments]
         if isinstance(body, Primitive):
             return apply(body, *operands)

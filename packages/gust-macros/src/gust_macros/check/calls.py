@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, TypeVar
 
+from gust_macros.check import textures
 from gust_macros.check.access import attribute
 from gust_macros.check.build import choose, negation, part
 from gust_macros.check.builtins import call_builtin
@@ -17,7 +18,7 @@ from gust_macros.check.helpers import call_helper, library_source
 from gust_macros.check.operators import fold
 from gust_macros.check.structs import class_member, method_source
 from gust_macros.check.unsupported import CALL_REMEDIES, unsupported
-from gust_macros.check.values import Static, Value, describe, is_literal
+from gust_macros.check.values import Static, Value, describe, is_literal, texture_of
 from gust_macros.declarations import Builtin, Form, StructDeclaration, declaration_of
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
@@ -56,7 +57,7 @@ def _call(frame: Frame, node: ast.Call) -> Value:
             f"{describe(callee)} cannot be called",
             "use `[...]` to index, or `*` to multiply",
         )
-    function = callee.value
+    function: Any = callee.value
     if isinstance(function, Hashable) and function in _SPECIAL:
         return _SPECIAL[function](frame, node)
     meaning = _meaning(frame, function)
@@ -144,6 +145,8 @@ def _method(frame: Frame, owner: Value, name: str, node: ast.Call) -> Value | No
         if isinstance(owner, Static) or isinstance(member, staticmethod):
             return _invoke(frame, name, source, arguments_of(frame, node))
         return _invoke(frame, name, source, _with_receiver(frame, owner, node))
+    if texture_of(owner) and name in textures.METHODS:
+        return _invoke(frame, name, textures.METHODS[name], _with_receiver(frame, owner, node))
     if isinstance(owner, Expr) and name in _METHODS and isinstance(owner.type, _METHODS[name][0]):
         return _invoke(frame, name, _METHODS[name][1], _with_receiver(frame, owner, node))
     return None

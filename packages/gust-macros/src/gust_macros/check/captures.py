@@ -69,6 +69,9 @@ class Captures:
         if cls in (bool, int, float):
             return Static(thing)
         declared = declaration_of(cls) or self.alias(cls)
+        # NumPy's default scalars are what `np.sqrt(2)` gives. They ask for no 64-bit arithmetic.
+        if isinstance(declared, Scalar) and declared.bits == 64 and is_ndarray(thing):
+            return Static(thing.item())
         if isinstance(thing, IntEnum):
             return coerce(frame, Static(int(thing)), Namespace().value_type(cls))
         if isinstance(declared, Scalar):
@@ -76,7 +79,7 @@ class Captures:
         if declared in (Form("Ok"), Form("Err")):
             ok = declared == Form("Ok")
             return Wrapped(ok, self.lift(frame, thing.value if ok else thing.error))
-        if isinstance(declared, Vector | Matrix | StructDeclaration):
+        if isinstance(declared, Vector | Matrix | Struct | StructDeclaration):
             of = Namespace().value_type(cls)
             assert not isinstance(of, Scalar)
             self.guards.watch(thing, None, lambda: _contents(thing, of))
@@ -113,7 +116,7 @@ def _attribute(owner: Static, name: str) -> object:
 
 def _contents(thing: Any, of: Vector | Array | Struct) -> tuple[object, ...]:
     if isinstance(of, Struct):
-        return tuple(getattr(thing, member.name) for member in dataclasses.fields(thing))
+        return tuple(getattr(thing, member.name) for member in of.fields)
     if isinstance(of, Matrix):
         return tuple(tuple(thing[row, column] for column in range(of.count)) for row in range(of.count))
     return tuple(thing)
@@ -143,7 +146,7 @@ class LoopCaptures(Captures):
         if path not in self.parameters and (of := self.classify(thing)) is not None:
             name = ".".join(path)
             if isinstance(of, BufferType):
-                self.parameters[path] = Buffer(name, of.element, of.rank, of.writable, independent=True), of
+                self.parameters[path] = Buffer(name, of.element, of.rank, of.writable, True, of.texture), of
             else:
                 frame.parameters.append(Variable(name, of))
                 self.parameters[path] = frame.parameters[-1], of
@@ -164,6 +167,10 @@ class LoopCaptures(Captures):
             self._fixed[path] = thing
         return Static(value.value, path)
 
+    def forget_function(self) -> None:
+        """The translation outlives this call's closure, and must not keep its arrays."""
+        del self.function
+
     def arguments(self, function: FunctionType) -> list[object] | None:
         for path, cls in self._owners.items():
             if type(_reach(function, path)) is not cls:
@@ -174,7 +181,9 @@ class LoopCaptures(Captures):
         values = []
         for path, (_, of) in self.parameters.items():
             values.append(_reach(function, path))
-            if self.classify(values[-1]) != of:
+            found = self.classify(values[-1])
+            # Every enum's type equals i32.
+            if found != of or getattr(found, "enum", None) is not getattr(of, "enum", None):
                 return None
         return values if self.guards.is_current() else None
 

@@ -77,7 +77,7 @@ def _ordered(frame: Frame, op: type, left: Value, right: Value) -> Expr:
 def _numbers(frame: Frame, primitive: Primitive, left: Value, right: Value) -> Expr:
     if isinstance(left, Expr) and isinstance(right, Expr) and not frame.pliable & {left, right}:
         a, b = left.type, right.type
-        if isinstance(a, Scalar) and isinstance(b, Scalar) and not holds(a, b) and not holds(b, a):
+        if isinstance(a, Scalar) and isinstance(b, Scalar) and _cannot_mix(a, b):
             # A negative number is below every unsigned one; the rest compare as unsigned.
             left, right, flipped = frame.share(left), frame.share(right), b.kind == "int"
             unsigned = a if flipped else b
@@ -87,6 +87,10 @@ def _numbers(frame: Frame, primitive: Primitive, left: Value, right: Value) -> E
     of = plain(common_scalar(frame, [left, right]))
     of = of if of.kind in primitive.kinds else I32
     return apply(primitive, coerce(frame, left, of), coerce(frame, right, of))
+
+
+def _cannot_mix(a: Scalar, b: Scalar) -> bool:
+    return a.is_integer and b.is_integer and not holds(a, b) and not holds(b, a)
 
 
 def _equal_parts(frame: Frame, symbol: str, left: Value, right: Value) -> Expr:
@@ -130,9 +134,9 @@ def _identical(left: Value, right: Value) -> Expr:
     if is_none(left) or is_none(right):
         other = right if is_none(left) else left
         return negation(part(other, 0)) if isinstance(other, Expr) and isinstance(other.type, Option) else FALSE
-    if isinstance(left, Expr) and isinstance(right, Expr) and isinstance(left.type, Scalar):
-        if left.type.enum and isinstance(right.type, Scalar) and right.type.enum is left.type.enum:
-            return apply(p.equal, left, right)
+    enums = {getattr(getattr(side, "type", None), "enum", None) for side in (left, right)}
+    if isinstance(left, Expr) and isinstance(right, Expr) and len(enums) == 1 and None not in enums:
+        return apply(p.equal, left, right)
     raise Refusal(Code.OPERAND, "`is` compares with None or an enum's member", "use `==`")
 
 

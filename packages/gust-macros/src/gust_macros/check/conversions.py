@@ -69,7 +69,9 @@ def common_scalar(frame: Frame, values: Sequence[Value]) -> Scalar:
     }
     floats = [of for of in scalars if of.kind == "float"]
     if floats or any(issubclass(cls, float) for cls in literals):
-        return max(floats, key=lambda of: of.bits, default=F32)
+        widest = max(floats, key=lambda of: of.bits, default=F32)
+        typed = [v.type for v in values if isinstance(v, Expr) and isinstance(v.type, Scalar)]
+        return widest if all(holds(widest, of) for of in typed) else F32
     integers = sorted((of for of in scalars if of.is_integer), key=lambda of: (of.bits, of.kind))
     if not integers:
         return I32 if literals - {bool} else BOOL
@@ -87,7 +89,8 @@ def holds(wide: Scalar, narrow: Scalar) -> bool:
     if narrow.kind == "bool" or wide == narrow:
         return True
     if wide.kind == "float":
-        return narrow.kind != "float" or narrow.bits <= wide.bits
+        # An f16 holds integers only up to 2,048.
+        return narrow.bits <= wide.bits if narrow.kind == "float" else wide.bits > 16
     if not (wide.is_integer and narrow.is_integer):
         return False
     return wide.bounds[0] <= narrow.bounds[0] and narrow.bounds[1] <= wide.bounds[1]
@@ -155,9 +158,10 @@ def coerce(frame: Frame, value: Value, to: Type) -> Expr:
     if isinstance(to, Scalar):
         if is_literal(value):
             return _literal(value, to)
-        if isinstance(value, Expr) and isinstance(value.type, Scalar):
-            if holds(to, value.type) or (value in frame.pliable and to.is_integer):
-                return convert(value, to)
+        if isinstance(value, Expr) and isinstance(value.type, Scalar) and holds(to, value.type):
+            return convert(value, to)
+        if isinstance(value, Expr) and value in frame.pliable and to.is_integer:
+            return convert(value, to)
     elif isinstance(to, Option):
         if is_none(value):
             return Zero(to)
@@ -226,6 +230,7 @@ def mismatch(value: Value, to: Type) -> Refusal:
             and isinstance(value.type, Scalar)
             and value.type.is_integer
             and to.is_integer
+            and not value.type.bits > to.bits
         ):
             code = Code.SIGNEDNESS
     elif isinstance(to, Vector):

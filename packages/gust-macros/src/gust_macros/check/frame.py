@@ -24,6 +24,7 @@ from gust_macros.tree import (
     Function,
     Hole,
     Item,
+    Lane,
     Length,
     Local,
     Location,
@@ -76,6 +77,9 @@ class Program:
     active: list[Source] = field(default_factory=list)
     spans: dict[Stmt, Span] = field(default_factory=dict)
     needs_size: Span | None = None
+    requires: frozenset[str] = frozenset()
+    # The user's call, while a builtin that can fail is checked for it.
+    blame: Location | None = None
 
 
 @dataclass
@@ -159,7 +163,7 @@ class Frame:
         return span_of(self.source, node)
 
     def site(self, *parts: str | Hole) -> Site:
-        return Site(self.location, parts)
+        return Site(self.program.blame or self.location, parts)
 
     def fact(self, name: str, kind: str = "assigned") -> int:
         return 1 << self._facts.setdefault((name, kind), len(self._facts))
@@ -176,6 +180,11 @@ class Frame:
     def emit(self, stmt: Stmt) -> None:
         self.block.append(stmt)
         self._changes += 1
+
+    def emit_located(self, stmt: Stmt) -> None:
+        """Emits a statement that an analysis may have to point at."""
+        self.emit(stmt)
+        self.program.spans[stmt] = self.span(self.node)
 
     def assign(self, place: Expr, value: Expr) -> None:
         self.emit(Assign(self.location, place, value))
@@ -210,7 +219,11 @@ class Frame:
             return Construct(expr.type, tuple(map(self.share, expr.operands)))
         if isinstance(expr, Splat):
             return Splat(expr.type, self.share(expr.operand))
-        return expr if isinstance(_base(expr), Local | Constant | Zero | Position | Length) else self.copy(expr)
+        return (
+            expr
+            if isinstance(_base(expr), Local | Constant | Zero | Position | Lane | Length)
+            else self.copy(expr)
+        )
 
     def hold(self, value: Value) -> Value:
         """The same value in a form that no later effect changes."""
@@ -227,7 +240,7 @@ class Frame:
 
     def hold_expr(self, expr: Expr) -> Expr:
         base = _base(expr)
-        if isinstance(base, Constant | Zero | Position | Length):
+        if isinstance(base, Constant | Zero | Position | Lane | Length):
             return expr
         if isinstance(base, Local) and base.variable.temporary:
             return expr

@@ -23,7 +23,7 @@ from gust_macros.check.conversions import coerce, common_type, concrete, items_o
 from gust_macros.check.frame import UNREACHABLE, Frame, Program
 from gust_macros.check.places import note_write
 from gust_macros.check.tables import as_memory
-from gust_macros.check.values import NONE, Ref, Value, describe, is_none
+from gust_macros.check.values import NONE, Ref, Value, describe, is_none, texture_of
 from gust_macros.declarations import Builtin
 from gust_macros.diagnostics import Code, Refusal, nearest
 from gust_macros.source import Source, capture, is_library
@@ -108,6 +108,8 @@ def call_helper(
     given = tuple(value.memory if isinstance(value, Ref) else value.type for value in passed)
     with _Callee():
         checked = _specialise(frame.program, source, names, given, builtin)
+    if checked.effects.asserts and is_library(function) and not is_library(frame.source.function):
+        checked = _specialise(replace(frame.program, blame=frame.location), source, names, given, builtin)
     return _call(frame, checked, [value for value in passed if isinstance(value, Expr)])
 
 
@@ -172,10 +174,12 @@ def _pass(frame: Frame, value: Value, wanted: Type | BufferType | None) -> Expr 
     if wanted is None:
         return concrete(frame, value)
     if not isinstance(wanted, BufferType):
-        if isinstance(value, Ref) and isinstance(value.memory, Shared):
-            if Array(value.memory.element, value.memory.count) == wanted:
-                return value
+        shared = value.memory if isinstance(value, Ref) else None
+        if isinstance(shared, Shared) and Array(shared.element, shared.count) == wanted:
+            return Ref(shared)
         return coerce(frame, value, wanted)
+    if wanted.texture or texture_of(value):
+        return _pass_texture(value, wanted)
     if wanted.rank == 0:
         return coerce(frame, value, wanted.element)
     value = as_memory(frame, value)
@@ -198,17 +202,25 @@ def _pass(frame: Frame, value: Value, wanted: Type | BufferType | None) -> Expr 
     return value
 
 
+def _pass_texture(value: Value, wanted: BufferType) -> Ref:
+    texture = texture_of(value)
+    if not isinstance(value, Ref) or str(texture) != str(wanted):
+        found = f"`{texture}`" if texture else describe(value)
+        raise Refusal(Code.TEXTURE, f"expected `{wanted}`, found {found}", "give both the same annotation")
+    return value
+
+
 def _specialise(
     program: Program, source: Source, names: Namespace, given: tuple[Given, ...], builtin: Builtin | None
 ) -> Function:
-    key = (source.function, builtin, given, tuple(names.type_arguments.items()))
-    known = _LIBRARY if is_library(source.function) else program.functions
+    key = (source.function, builtin, given, tuple(names.type_arguments.items()), program.blame)
+    known = _LIBRARY if is_library(source.function) and not program.blame else program.functions
     if key in known:
         return known[key]
     name = source.function.__name__
     if any(active.function is source.function for active in program.active):
         raise Refusal(Code.RECURSION, f"`{name}` calls itself, and a GPU has no stack", "rewrite it as a loop")
-    if len(program.active) > limits.MAX_CALL_DEPTH and known is not _LIBRARY:
+    if len(program.active) > limits.MAX_CALL_DEPTH and not is_library(source.function):
         cause = f"calls are nested more than {limits.MAX_CALL_DEPTH} deep"
         raise Refusal(Code.TOO_LARGE, cause, "call the helpers one after another")
     frame = Frame(program, source, names, Captures(program, source))
@@ -217,7 +229,8 @@ def _specialise(
         declare(frame, node.arg, Ref(of) if isinstance(of, Memory) else Variable(node.arg, of))
     function = finish(frame, lambda: frame.execute(syntax_of(source).node.body))
     if builtin:
-        function = replace(function, name=builtin.name, host=builtin.host, slang=builtin.slang)
+        slang = None if function.effects.scalars else builtin.slang
+        function = replace(function, name=builtin.name, host=builtin.host, slang=slang)
     known[key] = function
     return function
 
@@ -293,8 +306,7 @@ def _call(frame: Frame, function: Function, arguments: list[Expr]) -> Value:
                 local = frame.copy(arguments[index])
             arguments[index] = local
     target = None if function.result is None else frame.fresh(function.result)
-    frame.emit(Invoke(frame.location, target.variable if target else None, function, tuple(arguments)))
-    frame.program.spans[frame.block[-1]] = frame.span(frame.node)
+    frame.emit_located(Invoke(frame.location, target.variable if target else None, function, tuple(arguments)))
     for place, local in copies:
         frame.assign(place, local)
     return target or NONE

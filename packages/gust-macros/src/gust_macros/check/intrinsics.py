@@ -1,22 +1,35 @@
 """GUST's functions that the checker implements itself: atomics, workgroups, arrays and bit casts."""
 
+from dataclasses import replace
 from functools import partial
 from typing import get_args
 
 from gust_macros import limits
+from gust_macros.analysis.quads import quad_indices
 from gust_macros.annotations import check_size
 from gust_macros.check.access import subscript
-from gust_macros.check.build import scalar
+from gust_macros.check.build import part, plain, scalar
 from gust_macros.check.calls import form
 from gust_macros.check.conversions import coerce, concrete, constant_int, known_int
 from gust_macros.check.frame import Frame
 from gust_macros.check.operators import dot
-from gust_macros.check.places import note_write
+from gust_macros.check.places import note_write, store
 from gust_macros.check.values import NONE, Ref, Static, Value, Wrapped, describe, is_literal, is_number
 from gust_macros.declarations import Form
 from gust_macros.diagnostics import Code, Refusal
-from gust_macros.tree import Atomic, AtomicOperation, Barrier, Bitcast, Element, Position, Shared, Zero
-from gust_macros.types import BOOL, F32, I32, IVEC3, U32, Array, Scalar, Type, leaf_count
+from gust_macros.tree import (
+    Assign,
+    Atomic,
+    AtomicOperation,
+    Barrier,
+    Bitcast,
+    Construct,
+    Element,
+    Position,
+    Shared,
+    Zero,
+)
+from gust_macros.types import BOOL, F32, I32, IVEC3, U32, Array, Scalar, Type, Vector, leaf_count
 
 _INTEGER_ONLY = ("and", "or", "xor")
 
@@ -69,13 +82,13 @@ def _local_array(frame: Frame, element: Value, count: Value) -> Value:
     return Zero(check_size(Array(_type(frame, element), _count(count))))
 
 
-def _needs_size(frame: Frame) -> None:
+def needs_size(frame: Frame) -> None:
     frame.program.needs_size = frame.program.needs_size or frame.span(frame.node)
 
 
 @form(Form("workgroup_array"))
 def _workgroup_array(frame: Frame, element: Value, count: Value) -> Value:
-    _needs_size(frame)
+    needs_size(frame)
     shared = Shared("shared", _type(frame, element), _count(count))
     if leaf_count(shared.element) * shared.count > limits.MAX_WORKGROUP_SCALARS:
         cause = f"a workgroup array holds at most {limits.MAX_WORKGROUP_SCALARS:,} scalars"
@@ -85,21 +98,56 @@ def _workgroup_array(frame: Frame, element: Value, count: Value) -> Value:
 
 @form(Form("workgroup_barrier"))
 def _barrier(frame: Frame) -> Value:
-    _needs_size(frame)
-    frame.emit(Barrier(frame.location))
-    frame.program.spans[frame.block[-1]] = frame.span(frame.node)
+    needs_size(frame)
+    frame.emit_located(Barrier(frame.location))
+    return NONE
+
+
+@form(Form("workgroup_uniform_load"))
+def _uniform_load(frame: Frame, array: Value, index: Value) -> Value:
+    element = subscript(frame, array, index)
+    if not isinstance(element, Element) or not isinstance(element.memory, Shared):
+        raise Refusal(Code.ARGUMENTS, f"{describe(array)} is not a workgroup array", "index it as usual")
+    element, value = frame.pin(element), frame.fresh(element.type)
+    _barrier(frame)
+    frame.emit_located(Assign(frame.location, value, element, uniform=True))
+    _barrier(frame)
+    return value
+
+
+def _four(frame: Frame, buffer: Value, index: Value) -> Construct:
+    """Four plain elements. The Slang emitter recognises their indices, and makes one access of them."""
+    first = subscript(frame, buffer, index) if isinstance(buffer, Ref) else None
+    if not isinstance(first, Element) or len(first.indices) != 1 or first.type not in (F32, I32, U32):
+        cause = f"four elements at once need a flat buffer of f32, i32 or u32, not {describe(buffer)}"
+        raise Refusal(Code.ARGUMENTS, cause, "index it one element at a time")
+    indices = quad_indices(frame.hold_expr(first.indices[0]))
+    return Construct(Vector(plain(scalar(first)), 4), tuple(replace(first, indices=(i,)) for i in indices))
+
+
+@form(Form("load4"))
+def _load4(frame: Frame, buffer: Value, i: Value) -> Value:
+    return frame.copy(_four(frame, buffer, i))
+
+
+@form(Form("store4"))
+def _store4(frame: Frame, buffer: Value, i: Value, value: Value) -> Value:
+    four = _four(frame, buffer, i)
+    held = frame.copy(coerce(frame, value, four.type))
+    for number, element in enumerate(four.operands):
+        store(frame, element, part(held, number))
     return NONE
 
 
 @form(Form("local_id"))
 def _local_id(frame: Frame) -> Value:
-    _needs_size(frame)
+    needs_size(frame)
     return Position(IVEC3, "local")
 
 
 @form(Form("group_id"))
 def _group_id(frame: Frame) -> Value:
-    _needs_size(frame)
+    needs_size(frame)
     return Position(IVEC3, "group")
 
 

@@ -1,6 +1,7 @@
 """Checks the three kinds of program: a kernel, a map and a `par_for` body."""
 
 import ast
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
@@ -27,11 +28,25 @@ from gust_macros.diagnostics import Code, Refusal, nearest
 from gust_macros.source import Source
 from gust_macros.syntax import syntax_of
 from gust_macros.tree import Buffer, Expr, Function, Kernel, Local, Position, Shared, Table, Variable, Zero
-from gust_macros.types import I32, IVEC3, BufferType, Tuple, Type, leaf_count
+from gust_macros.types import (
+    CAPABILITIES,
+    I32,
+    IVEC3,
+    RGBA8,
+    BufferType,
+    Scalar,
+    Texture,
+    Tuple,
+    Type,
+    leaf_count,
+    leaves,
+)
 
 Size = tuple[int, int, int]
 # By rank. A row of 32 keeps a subgroup's loads together.
 DEFAULT_SIZES: dict[int, Size] = {1: (256, 1, 1), 2: (32, 8, 1), 3: (32, 4, 2)}
+# The largest subgroup of common hardware.
+_SUBGROUP_MULTIPLE = 64
 _THREAD = Position(IVEC3, "thread")
 
 
@@ -52,8 +67,10 @@ def check_kernel(
     size: Size | None,
     independent: frozenset[str],
     type_arguments: Mapping[TypeVar, Type],
+    unorm: frozenset[str],
 ) -> Kernel:
     typed = _typed(source, True, type_arguments)
+    typed |= dict.fromkeys(unorm, BufferType(RGBA8.stored, 2, False, Texture("sampled", RGBA8)))
     buffers = [name for name, of in typed.items() if isinstance(of, BufferType)]
     for name in sorted(independent - set(typed)):
         remedy = nearest(name, buffers, "name the kernel's buffer parameters")
@@ -81,7 +98,7 @@ def check_kernel(
 
 def _parameter(name: str, of: Type | BufferType, independent: bool) -> Variable | Buffer:
     if isinstance(of, BufferType):
-        return Buffer(name, of.element, of.rank, of.writable, independent or of.rank != 1)
+        return Buffer(name, of.element, of.rank, of.writable, independent or of.rank != 1, of.texture)
     return Variable(name, of)
 
 
@@ -156,6 +173,7 @@ def check_loop(
         frame.execute(syntax_of(source).node.body)
 
     entry = finish(frame, body, entry=True)
+    captures.forget_function()
     parameters = [parameter for parameter, _ in captures.parameters.values()]
     return _assemble(program, entry, parameters, None, len(nodes)), captures
 
@@ -168,13 +186,18 @@ def _assemble(
         raise Refusal(
             Code.WORKGROUP, cause, "use `@gust.kernel(workgroup_size=64)`, or another size", program.needs_size
         )
+    if entry.effects.subgroups and size and math.prod(size) % _SUBGROUP_MULTIPLE:
+        cause = f"a workgroup of {math.prod(size)} may not be made of whole subgroups"
+        remedy = f"make its size a multiple of {_SUBGROUP_MULTIPLE}"
+        raise Refusal(Code.SUBGROUPS, cause, remedy, program.needs_size)
     if sum(leaf_count(parameter.type) for parameter in entry.parameters) > limits.MAX_ARGUMENT_SCALARS:
         cause = f"the parameters passed by value hold more than {limits.MAX_ARGUMENT_SCALARS} scalars"
         raise Refusal(Code.TOO_LARGE, cause, "pass the large ones as `Uniform[T]`")
     functions: dict[Function, None] = {}
     _collect(entry, functions)
-    if entry.effects.barrier and (divergence := find_divergence(functions, entry.effects.writes)):
-        cause = f"some invocations may not reach this barrier: that depends on {divergence.reason}"
+    if entry.effects.whole_groups and (divergence := find_divergence(functions, entry.effects.writes)):
+        what = "subgroup operation" if isinstance(divergence.path[0], tree.Subgroup) else "barrier"
+        cause = f"some invocations may not reach this {what} with the rest: that depends on {divergence.reason}"
         remedy = (
             "move it out of the `if` or the loop; in place of an early `return`, put the work under an `if`"
         )
@@ -187,6 +210,17 @@ def _assemble(
     shared = tuple(memory for memory in memories if isinstance(memory, Shared))
     tables = tuple(memory for memory in memories if isinstance(memory, Table))
     kernel = Kernel(entry.name, tuple(parameters), tuple(functions), shared, tables, (1, 1, 1), 1)
+    held = [p.type if isinstance(p, Variable) else p.element for p in (*parameters, *memories)]
+    held += [
+        variable.type
+        for function in functions
+        for variable in function.locals
+        if not isinstance(variable.type, Scalar)
+    ]
+    scalars = entry.effects.scalars.union(*map(leaves, set(held)))
+    kernel = replace(
+        kernel, requires=program.requires | {CAPABILITIES[s] for s in scalars if s in CAPABILITIES}
+    )
     return with_rank(kernel, size, rank)
 
 

@@ -1,6 +1,7 @@
 """Arithmetic with Python's meaning, on scalars, vectors and matrices."""
 
 import ast
+import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -27,11 +28,12 @@ from gust_macros.check.values import Items, Ref, Static, Value, describe, is_lit
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
 from gust_macros.tree import Constant, Construct, Expr, Splat
-from gust_macros.types import BOOL, F32, I32, Array, Matrix, Scalar, Vector
+from gust_macros.types import BOOL, F32, I32, I64, U32, U64, Array, Matrix, Scalar, Vector
 
 # Whole powers up to this one are multiplied out. Each product adds half an ulp of error.
 _SMALL_POWER = 8
 _MAX_LITERAL_BITS = 4096
+_GROWING = (operator.pow, operator.lshift, pow, math.factorial, math.perm, math.comb)
 
 
 @dataclass(frozen=True)
@@ -56,15 +58,20 @@ OPERATORS: dict[type, Operator] = {
     ast.BitXor: Operator("^", operator.xor, p.bit_xor),
     ast.MatMult: Operator("@", operator.matmul),
 }
+_UNARY: dict[type, tuple[str, Callable[[Any], Any], Primitive | None]] = {
+    ast.USub: ("-", operator.neg, p.negate),
+    ast.UAdd: ("+", operator.pos, None),
+    ast.Invert: ("~", operator.invert, p.invert),
+}
 ADD, MULTIPLY = OPERATORS[ast.Add], OPERATORS[ast.Mult]
 
 
 def fold(function: Callable[..., Any], *literals: Any) -> Static:
     """Python works out arithmetic on literals, so the result is exact and still has no type."""
     try:
-        if function in (operator.pow, operator.lshift) and all(isinstance(n, int) for n in literals):
-            if literals[0].bit_length() * literals[1] > _MAX_LITERAL_BITS:
-                raise OverflowError("the result is too large")
+        grows = function in _GROWING and all(isinstance(n, int) for n in literals)
+        if grows and literals[0].bit_length() * literals[-1] > _MAX_LITERAL_BITS:
+            raise OverflowError("the result is too large")
         result = function(*literals)
         if isinstance(result, complex):
             raise ValueError("the result is not a real number")
@@ -176,7 +183,10 @@ def _power(frame: Frame, base: Value, exponent: Value) -> Expr:
     of = plain(common_scalar(frame, [base, exponent, Static(0.0 if negative else 0)]))
     x = coerce(frame, base, of)
     if number is None or number not in range(-2, _SMALL_POWER + 1):
-        return call_alias(frame, operator.pow, [x, coerce(frame, exponent, of)])
+        # A signed power checks its exponent while it runs, and the unsigned one has the same bits.
+        unsigned = {I32: U32, I64: U64}.get(of, of) if number is not None else of
+        operands = [convert(x, unsigned), convert(coerce(frame, exponent, of), unsigned)]
+        return convert(call_alias(frame, operator.pow, operands), of)
     if negative:
         x = apply(p.divide, constant(of, 1), x)
     return _multiplied(frame, x, abs(int(number))) if number else constant(of, 1)
@@ -193,7 +203,8 @@ def _multiplied(frame: Frame, x: Expr, power: int) -> Expr:
 
 def _vectors(frame: Frame, op: Operator, count: int, left: Value, right: Value) -> Expr:
     elements = [v.type.element for v in (left, right) if isinstance(v, Expr) and isinstance(v.type, Vector)]
-    if op.primitive is None or not op.primitive.on_vectors:
+    narrow = all(v.type.bits <= 32 for v in (left, right) if isinstance(v, Expr) and isinstance(v.type, Scalar))
+    if op.primitive is None or not op.primitive.on_vectors or not narrow:
         return componentwise(frame, count, [left, right], lambda a, b: _scalars(frame, op, a, b))
     numbers = [value for value in (left, right) if is_number(value)]
     of = Vector(plain(common_scalar(frame, [*(constant(e, 0) for e in elements), *numbers])), count)
@@ -269,11 +280,7 @@ def _matmul(frame: Frame, left: Value, right: Value) -> Expr:
 
 
 def unary(frame: Frame, op: ast.unaryop, operand: Value) -> Value:
-    symbol, python, primitive = {
-        ast.USub: ("-", operator.neg, p.negate),
-        ast.UAdd: ("+", operator.pos, None),
-        ast.Invert: ("~", operator.invert, p.invert),
-    }[type(op)]
+    symbol, python, primitive = _UNARY[type(op)]
     if is_literal(operand):
         return fold(python, operand.value)
     if _is_matrix(operand) and symbol != "~":

@@ -4,7 +4,7 @@ from gust_macros.check.conversions import coerce, concrete, parts_of
 from gust_macros.check.frame import Frame
 from gust_macros.check.values import Ref, Static, Value, describe, is_literal, is_none, is_number, is_writable
 from gust_macros.diagnostics import Code, Refusal
-from gust_macros.tree import Buffer, Constant, Construct, Element, Expr, Item, Local, Part, Pass, Variable, root
+from gust_macros.tree import Buffer, Constant, Construct, Element, Expr, Local, Part, Pass, Variable, root
 from gust_macros.types import Array, BufferType, Option, Result, Scalar, Tuple, Type, Vector
 
 
@@ -55,10 +55,9 @@ def store_name(frame: Frame, name: str, value: Value) -> None:
     if name in frame.bindings or _is_binding(value):
         _bind(frame, name, value)
         return
-    if isinstance(value, Part | Item | Local | Element) and type(value.type) is Array:
-        if not (isinstance(base := root(value), Local) and base.variable.temporary):
-            cause = f"in Python `{name}` would be another name for the same array"
-            raise Refusal(Code.ARRAY_ALIAS, cause, "index the original, or write `.copy()` to make a new array")
+    if isinstance(value, Expr) and type(value.type) is Array and _is_named(root(value)):
+        cause = f"in Python `{name}` would be another name for the same array"
+        raise Refusal(Code.ARRAY_ALIAS, cause, "index the original, or write `.copy()` to make a new array")
     if name in frame.variables:
         expr = _retain_type(frame, frame.variables[name], value)
     else:
@@ -70,6 +69,10 @@ def store_name(frame: Frame, name: str, value: Value) -> None:
         frame.bindings[name] = expr
     if isinstance(expr.type, Option) and isinstance(expr, Construct):
         frame.flow |= frame.fact(name, "present")
+
+
+def _is_named(base: Expr) -> bool:
+    return isinstance(base, Element) or (isinstance(base, Local) and not base.variable.temporary)
 
 
 def mark_assigned(frame: Frame, name: str) -> None:

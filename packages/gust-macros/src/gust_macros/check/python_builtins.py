@@ -45,7 +45,7 @@ def _len(frame: Frame, items: Value, /) -> Value:
 def _few_items(frame: Frame, name: str, value: Value) -> Sequence[Value]:
     items = items_of(frame, value)
     if not items or len(items) > _MAX_UNROLLED:
-        cause = f"`{name}` takes a vector, a tuple or an array of up to {_MAX_UNROLLED} items, not {describe(value)}"
+        cause = f"`{name}` takes a vector, tuple or array of 1 to {_MAX_UNROLLED} items, not {describe(value)}"
         raise Refusal(Code.ARGUMENTS, cause, "write a `for` loop")
     return items
 

@@ -5,20 +5,16 @@ from collections.abc import Iterator
 from gust_macros.annotations import check_size
 from gust_macros.check.conversions import coerce, common_type, expand, known_int
 from gust_macros.check.frame import Frame
-from gust_macros.check.values import Items, Ref, Static, Value, is_literal
+from gust_macros.check.values import Items, Ref, Static, Value
 from gust_macros.tree import Constant, Construct, Expr, Table, Zero
 from gust_macros.types import I32, U32, Array, Type, leaves
 
 
 def element_type(frame: Frame, items: Items) -> Type:
     """Literals that only fit in u32, such as a hash's constants, make a table of u32."""
-    if all(is_literal(item) and (known_int(item) or 0) >= 0 for item in items.values):
-        if (
-            common_type(frame, items.values or [items]) == I32
-            and max(known_int(item) or 0 for item in items.values) > I32.bounds[1]
-        ):
-            return U32
-    return common_type(frame, items.values)
+    of = common_type(frame, items.values or [items])
+    numbers = [known_int(item) or 0 for item in items.values]
+    return U32 if of == I32 and min(numbers) >= 0 and max(numbers) > I32.bounds[1] else of
 
 
 def as_memory(frame: Frame, value: Value, name: str = "table") -> Value:

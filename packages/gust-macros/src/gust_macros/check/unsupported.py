@@ -36,8 +36,6 @@ CALL_REMEDIES = {
     **dict.fromkeys(("zeros", "empty", "ones", "full", "array", "asarray", "zeros_like", "list"), _ARRAY),
     **dict.fromkeys(("range", "enumerate", "zip", "reversed"), _ITERATOR),
     **dict.fromkeys(("random", "rand", "uniform", "randint", "normal"), "pass random numbers in a buffer"),
-    **dict.fromkeys(("float64", "float_", "double"), "use `f32(x)`"),
-    **dict.fromkeys(("int64", "int_", "intp"), "use `i32(x)`"),
     "isinstance": "types are fixed in a kernel; test `x is None`, or use `match`",
 }
 

@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import TypeAlias, TypeGuard
 
 from gust_macros.tree import Buffer, Expr, Memory, Shared
-from gust_macros.types import Scalar
+from gust_macros.types import Scalar, Texture
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +59,10 @@ def is_writable(memory: Memory) -> bool:
     return memory.writable if isinstance(memory, Buffer) else isinstance(memory, Shared)
 
 
+def texture_of(value: Value) -> Texture | None:
+    return value.memory.texture if isinstance(value, Ref) and isinstance(value.memory, Buffer) else None
+
+
 def is_ndarray(thing: object) -> bool:
     """A NumPy array or scalar. This package does not import NumPy."""
     return hasattr(type(thing), "__array_interface__") and hasattr(thing, "tobytes")
@@ -85,6 +89,8 @@ def describe(value: Value) -> str:
             return f"a {'list' if value.is_list else 'tuple'} of {len(value.values)}"
         case Wrapped():
             return "`Ok(...)`" if value.ok else "`Err(...)`"
+        case Ref() if texture_of(value):
+            return f"the texture `{value.memory.name}`"
         case Ref():
             return f"the {'buffer' if isinstance(value.memory, Buffer) else 'array'} `{value.memory.name}`"
     thing = value.value

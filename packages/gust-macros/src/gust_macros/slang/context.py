@@ -1,6 +1,10 @@
 """What the functions of one shader share: its memory, its block of scalars and its report."""
 
+from functools import cached_property
+
 from gust_macros import convention
+from gust_macros.analysis.quads import find_quads
+from gust_macros.analysis.ranges import Ranges
 from gust_macros.analysis.streams import find_streams
 from gust_macros.slang.declarations import Declarations
 from gust_macros.slang.module import Options
@@ -18,6 +22,7 @@ class Context:
         self.streams = None if options.debug else find_streams(kernel)
         self.block = convention.block_of(kernel)
         self.fields = self._field_names()
+        self.quads = find_quads(kernel) if not options.debug and not self.streams else frozenset()
         self.sites: dict[Site, int] = {}
         # Functions that use the shader's memory, and so follow its declarations.
         self.functions: dict[str, str] = {}
@@ -35,11 +40,27 @@ class Context:
             names += [f"{stem}{label}{index}" for index in range(end - start)]
         return names
 
+    @cached_property
+    def ranges(self) -> Ranges:
+        return Ranges(self.kernel)
+
     def name(self, memory: Memory) -> str:
         return self.declare.names.of(memory, memory.name)
 
     def field(self, index: int) -> str:
-        return f"{BLOCK}.{self.fields[index]}"
+        scalar, words = self.block.scalars[index], [f"{BLOCK}.{name}" for name, _ in self.words(index)]
+        return words[0] if scalar.bits == 32 else self.declare.from_words(scalar, words)
+
+    def words(self, index: int) -> list[tuple[str, Scalar]]:
+        """The block's members for one scalar. All are 32 bits wide, so that none needs padding."""
+        name, scalar = self.fields[index], self.block.scalars[index]
+        if scalar.bits == 32:
+            return [(name, scalar)]
+        return [(f"{name}_word{word}", U32) for word in range(convention.words_in(scalar))]
+
+    def is_volatile(self, memory: Memory) -> bool:
+        """Slang moves a load `a[i]` past a barrier, or a call that writes `a`. It leaves `a.Load(i)` be."""
+        return isinstance(memory, Buffer) and memory in self.effects.writes
 
     def length(self, memory: Memory, axis: int) -> str:
         if not isinstance(memory, Buffer):

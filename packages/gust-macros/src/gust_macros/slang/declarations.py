@@ -9,9 +9,18 @@ from gust_macros.layout import is_packed, layout_of
 from gust_macros.slang.module import Shape
 from gust_macros.slang.names import Names
 from gust_macros.slang.support import SUPPORT
-from gust_macros.types import BOOL, Array, Scalar, Struct, Type, Vector, parts
+from gust_macros.types import BOOL, F16, F32, F64, Array, Scalar, Struct, Type, Vector, parts
 
-_SCALARS = {"bool": "bool", "i32": "int", "u32": "uint", "f32": "float"}
+_SCALARS = {
+    "bool": "bool",
+    "i32": "int",
+    "u32": "uint",
+    "f32": "float",
+    "f16": "half",
+    "f64": "double",
+    "i64": "int64_t",
+    "u64": "uint64_t",
+}
 _SMALLEST_NORMAL = 2.0**-126
 
 
@@ -61,7 +70,11 @@ class Declarations:
 
     def support(self, name: str, of: Scalar | None = None) -> str:
         """Declares a function of `support.py` and those that it calls."""
-        text = SUPPORT[name].strip().replace("$T", self.type(of) if of else "")
+        text = (
+            SUPPORT.get(f"{name}/{of}", SUPPORT.get(name, ""))
+            .strip()
+            .replace("$T", self.type(of) if of else "")
+        )
         if text not in self.functions:
             for other in re.findall(r"\b(gust_\w+)\(", text):
                 if other != name:
@@ -72,6 +85,8 @@ class Declarations:
     def constant(self, of: Scalar, value: bool | int | float) -> str:
         if of.kind == "bool":
             return "true" if value else "false"
+        if of.bits != 32:
+            return self._wide_constant(of, value)
         if of.kind == "uint":
             return f"{value}u"
         if of.kind == "int":
@@ -81,6 +96,33 @@ class Declarations:
             text = f"{float(value)!r}f"
             return f"({text})" if value < 0 else text
         return f"{self.support('gust_float')}(0x{struct.unpack('<I', struct.pack('<f', value))[0]:08x}u)"
+
+    def _wide_constant(self, of: Scalar, value: int | float) -> str:
+        if of == F16:
+            return f"half({self.constant(F32, value)})"
+        if of == F64 and is_plain(value) and (value == 0 or 1e-30 < abs(value) < 1e30):
+            return f"({float(value)!r}l)"
+        if of.is_integer and abs(value) < 1 << 31:
+            return f"{self.type(of)}({value})"
+        low, high = struct.unpack("<II", struct.pack("<" + of.code, value))
+        return self.from_words(of, [f"0x{low:08x}u", f"0x{high:08x}u"])
+
+    def from_words(self, of: Scalar, words: Sequence[str]) -> str:
+        """A scalar that is not 32 bits wide, from its words in the block."""
+        return f"{self.support(f'gust_{of.name}')}({', '.join(words)})"
+
+    def to_words(self, of: Scalar, text: str) -> list[str]:
+        """A scalar's words in a report."""
+        if of.bits == 32:
+            return [f"uint({text})" if of == BOOL else f"asuint({text})"]
+        if of == F16:
+            return [f"f32tof16(float({text}))"]
+        words = (
+            f"{self.support('gust_f64_words')}({text})"
+            if of == F64
+            else f"{self.support('gust_u64_words')}(uint64_t({text}))"
+        )
+        return [f"{words}.x", f"{words}.y"]
 
     def construct(self, of: Vector | Array | Struct, operands: Sequence[str]) -> str:
         """Slang reads `T(x)` as a cast in places, so each aggregate has a function that makes it."""

@@ -32,9 +32,8 @@ def emit(kernel: Kernel, options: Options) -> SlangModule:
         memory.append(f"[[vk::binding({len(bindings)}, 0)]] RWStructuredBuffer<Atomic<uint>> {REPORT};")
         memory.append(reports.GLOBALS)
         bindings.append(Binding(REPORT, len(bindings), True, declare.shape(U32)))
-    members = "".join(
-        f"    {declare.stored(s)} {n};\n" for s, n in zip(context.block.scalars, context.fields, strict=True)
-    )
+    words = [word for index in range(len(context.fields)) for word in context.words(index)]
+    members = "".join(f"    {declare.stored(of)} {name};\n" for name, of in words)
     sections = [
         *declare.types.values(),
         f"struct gust_Block\n{{\n{members}}};",
@@ -52,9 +51,11 @@ def emit(kernel: Kernel, options: Options) -> SlangModule:
         lanes=LANES if context.streams else 1,
         bindings=tuple(bindings),
         block_name=BLOCK,
-        block=_block_shape(context),
+        block=_block_shape(context, words),
         workgroup_bytes=sum(round_up(layout_of(Array(s.element, s.count)).size, 16) for s in kernel.shared),
         sites=tuple(context.sites),
+        indices_checked=bool(kernel.shared) or any(_has_array(f) for f in functions),
+        stage="fragment" if kernel.shape == "pixel" else "compute",
     )
 
 
@@ -67,8 +68,12 @@ def _needed(function: Function, seen: set[Function]) -> Iterator[Function]:
         yield function
 
 
+def _has_array(function: Function) -> bool:
+    return any(isinstance(variable.type, Array) for variable in function.locals)
+
+
 def _bound_type(context: Context, buffer: Buffer) -> Type:
-    if context.is_stream(buffer) and isinstance(buffer.element, Scalar):
+    if (context.is_stream(buffer) or buffer in context.quads) and isinstance(buffer.element, Scalar):
         return Vector(U32 if buffer.element == BOOL else buffer.element, LANES)
     return buffer.element
 
@@ -82,8 +87,8 @@ def _element(context: Context, memory: Memory) -> str:
 
 
 def _buffer(context: Context, buffer: Buffer, slot: int) -> str:
-    access = "RW" * (buffer in context.effects.writes)
-    return f"[[vk::binding({slot}, 0)]] {access}StructuredBuffer<{_element(context, buffer)}> {context.name(buffer)};"
+    kind = "RW" * (buffer in context.effects.writes) + "StructuredBuffer"
+    return f"[[vk::binding({slot}, 0)]] {kind}<{_element(context, buffer)}> {context.name(buffer)};"
 
 
 def _binding(context: Context, buffer: Buffer, slot: int) -> Binding:
@@ -106,9 +111,8 @@ def _table(context: Context, table: Table) -> str:
     return f"{storage} {declare.type(of)} {context.name(table)} = {initialiser(of)};"
 
 
-def _block_shape(context: Context) -> Shape:
-    block, size = context.block, round_up(context.block.size, 16)
-    members = enumerate(zip(context.fields, block.scalars, strict=True))
+def _block_shape(context: Context, words: list[tuple[str, Scalar]]) -> Shape:
+    size = round_up(context.block.size, 16)
     return Shape(
-        size, 16, size, tuple((name, block.offset(i), context.declare.shape(of)) for i, (name, of) in members)
+        size, 16, size, tuple((name, 4 * i, context.declare.shape(of)) for i, (name, of) in enumerate(words))
     )

@@ -3,7 +3,7 @@
 from gust_macros.analysis.streams import LANES, Streams
 from gust_macros.slang.context import Context
 from gust_macros.slang.expressions import position_parameters
-from gust_macros.slang.module import FOLD_PLANE, FOLD_ROW, MAX_GROUPS
+from gust_macros.slang.module import FOLD_PLANE, FOLD_ROW, MAX_GROUPS, PIXEL_ROW
 from gust_macros.types import BOOL
 
 ENTRY_POINT = "gust_main"
@@ -12,6 +12,8 @@ _NUMBER = f"workgroup.x + {FOLD_ROW}u * (workgroup.y + {FOLD_PLANE}u * workgroup
 
 def entry_text(context: Context) -> str:
     kernel = context.kernel
+    if kernel.shape == "pixel":
+        return _fragment(context)
     size = ", ".join(map(str, kernel.workgroup_size))
     body = _wide(context, context.streams) if context.streams else _plain(context, size)
     return "\n".join(
@@ -24,6 +26,18 @@ def entry_text(context: Context) -> str:
             "}",
         ]
     )
+
+
+def _fragment(context: Context) -> str:
+    lines = [
+        f"uint element = uint(position.y) * {PIXEL_ROW}u + uint(position.x);",
+        *(["gust_invocation = int3(int(element), 0, 0);"] if context.sites else []),
+        f"if (element < uint({context.field(0)}))",
+        f"    {_call(context, {'gust_thread': 'int3(int(element), 0, 0)'})}",
+        "return float4(0.0f);",
+    ]
+    heading = f'[shader("fragment")]\nfloat4 {ENTRY_POINT}(float4 position : SV_Position) : SV_Target'
+    return "\n".join([heading, "{", *(f"    {line}" for line in lines), "}"])
 
 
 def _call(context: Context, positions: dict[str, str], *streams: str) -> str:
@@ -43,7 +57,9 @@ def _plain(context: Context, size: str) -> list[str]:
             f"uint3 group = uint3({_NUMBER}, 0u, 0u);",
             "uint3 thread = uint3(group.x * size.x + local.x, 0u, 0u);",
         ]
-        inside = f"{'group.x * size.x' if context.effects.barrier else 'thread.x'} < uint({context.field(0)})"
+        inside = (
+            f"{'group.x * size.x' if context.effects.whole_groups else 'thread.x'} < uint({context.field(0)})"
+        )
     else:
         lines += [
             f"uint3 extent = uint3({', '.join(map(context.field, range(3)))});",
@@ -56,7 +72,7 @@ def _plain(context: Context, size: str) -> list[str]:
             "}",
             "uint3 thread = group * size + local;",
         ]
-        inside = "group.z < groups.z" if context.effects.barrier else "all(thread < extent)"
+        inside = "group.z < groups.z" if context.effects.whole_groups else "all(thread < extent)"
     positions = {f"gust_{which}": f"int3({which})" for which in ("thread", "local", "group")}
     note = ["gust_invocation = int3(thread);"] if context.sites else []
     return [*lines, *note, f"if ({inside})", f"    {_call(context, positions)}"]

@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable, Sequence
 
 from gust_macros import primitives, tree
+from gust_macros.analysis.quads import loaded_quad, quad_of
 from gust_macros.layout import is_packed
 from gust_macros.slang.atomics import atomic
 from gust_macros.slang.context import Context
 from gust_macros.slang.reports import index_check
 from gust_macros.slang.support import SUPPORT
 from gust_macros.tree import Buffer, Expr, Function, Variable
-from gust_macros.types import BOOL, U32, Array, Scalar, Vector
+from gust_macros.types import BOOL, F16, F32, U32, Array, Scalar, Vector
 
 # Operations that need a support function unless their last operand is a harmless constant.
 _GUARDED = {
@@ -47,10 +48,8 @@ class Expressions:
             case tree.Apply():
                 return self._apply(expr)
             case tree.Logical():
-                return (
-                    f"{self.text(expr.left)} {'&&' if expr.operator == 'and' else '||'} {self.text(expr.right)}",
-                    True,
-                )
+                symbol = "&&" if expr.operator == "and" else "||"
+                return f"{self.text(expr.left)} {symbol} {self.text(expr.right)}", True
             case tree.Conditional():
                 return (
                     f"{self.text(expr.condition)} ? {self.text(expr.then)} : {self.text(expr.otherwise)}",
@@ -70,6 +69,10 @@ class Expressions:
                 return self.local(expr.variable)
             case tree.Position():
                 return f"gust_{expr.which}"
+            case tree.Lane():
+                return "int(WaveGetLaneIndex())" if expr.which == "lane" else "int(WaveGetLaneCount())"
+            case tree.Construct() if (first := loaded_quad(expr)) and first.memory in self.context.quads:
+                return self.quad(first, load=True)
             case tree.Length():
                 return self.context.length(expr.buffer, expr.axis)
             case tree.Construct() if not isinstance(expr.type, Scalar):
@@ -78,11 +81,15 @@ class Expressions:
                 return f"{self.declare.type(expr.type)}({self.bare(expr.operand)})"
             case tree.Convert(type=Scalar() as to, operand=Expr(type=Scalar() as of)):
                 name = self.declare.type(to)
+                operand = self.bare(expr.operand)
                 if of.kind == "float" and to.is_integer:
+                    operand, of = (f"float({operand})", F32) if of == F16 else (operand, of)
                     name = self.declare.support(f"gust_to_{name}", of)
-                return f"{name}({self.bare(expr.operand)})"
-            case tree.Bitcast():
+                return f"{name}({operand})"
+            case tree.Bitcast(type=Scalar(bits=32)):
                 return f"as{self.declare.type(expr.type)}({self.bare(expr.operand)})"
+            case tree.Bitcast():
+                return f"bit_cast<{self.declare.type(expr.type)}>({self.bare(expr.operand)})"
             case tree.Call():
                 return self.call(expr.function, expr.arguments)
         raise AssertionError(f"no Slang for {type(expr).__name__}")
@@ -102,6 +109,7 @@ class Expressions:
                 and known
                 and abs(math.frexp(known)[0]) == 0.5
                 and 1e-30 < abs(known) < 1e30
+                and of != F16
             ):
                 return f"{self.text(operands[0])} * {self.declare.constant(of, 1 / known)}", True
             if primitive in _GUARDED and not known:
@@ -114,20 +122,25 @@ class Expressions:
                 self.declare.support(name, of)
         if name.isidentifier():
             return f"{name}({', '.join(map(self.bare, operands))})", False
+        if name in ("<<", ">>") and isinstance(of, Scalar) and of.bits == 64:
+            return f"{self.text(operands[0])} {name} uint({self.bare(last)})", True
         if len(operands) == 2:
             return f"{self.text(operands[0])} {name} {self.text(last)}", True
         element = of.element if isinstance(of, Vector) else of
-        # WGSL has no minus sign for unsigned numbers.
-        return ("0u - " if name == "-" and element == U32 else name) + self.text(last), True
+        assert isinstance(element, Scalar)
+        # WGSL has no minus sign for unsigned numbers, and Slang prints a vector's -(a + b) as 0 - a + b.
+        if name == "-" and (element.kind == "uint" or element is not of):
+            if element.kind == "float":
+                return f"{self.text(last)} * (-1.0f)", True
+            return f"{self.declare.zero(of)} - {self.text(last)}", True
+        return name + self.text(last), True
 
     def _load(self, expr: Expr) -> str:
-        if isinstance(expr, tree.Element):
-            if self.context.atomic_type(expr.memory):
-                return atomic(self.context, expr.memory, self.index(expr), "load", ())
-            if _is_packed(expr):
-                assert isinstance(expr.type, Vector)
-                return f"{self.declare.support('gust_unpack', expr.type.element)}({self.place(expr)})"
-        return self.place(expr)
+        if isinstance(expr, tree.Element) and self.context.atomic_type(expr.memory):
+            return atomic(self.context, expr.memory, self.index(expr), "load", ())
+        if isinstance(expr.type, Vector) and _is_packed(expr):
+            return f"{self.declare.support('gust_unpack', expr.type.element)}({self.place(expr, load=True)})"
+        return self.place(expr, load=True)
 
     def store(self, place: Expr, value: Expr) -> str:
         if isinstance(place, tree.Local):
@@ -139,21 +152,34 @@ class Expressions:
             text = f"{self.declare.support('gust_pack', place.type.element)}({text})"
         return f"{self.place(place)} = {text};"
 
-    def place(self, expr: Expr) -> str:
+    def place(self, expr: Expr, *, load: bool = False) -> str:
         """The stored form of an element, a part or an item."""
         match expr:
             case tree.Element() if self.context.is_stream(expr.memory):
                 return self.context.name(expr.memory) + "element"
+            case tree.Element() if expr.memory in self.context.quads:
+                index = self.index(expr)
+                return f"{self._element(expr.memory, f'{index} >> 2u', load)}[{index} & 3u]"
             case tree.Element():
-                return f"{self.context.name(expr.memory)}[{self.index(expr)}]"
+                return self._element(expr.memory, self.index(expr), load)
             case tree.Part() if _is_packed(expr.base):
-                return f"{self.place(expr.base)}.v[{expr.index}]"
+                return f"{self.place(expr.base, load=load)}.v[{expr.index}]"
             case tree.Part() if not isinstance(expr.base.type, Scalar):
-                return self.place(expr.base) + self.declare.member(expr.base.type, expr.index)
+                return self.place(expr.base, load=load) + self.declare.member(expr.base.type, expr.index)
             case tree.Item(base=Expr(type=Vector(count=count) | Array(count=count))):
                 index = self._checked(expr.index, str(count), expr.site, fixed=True)
-                return f"{self.place(expr.base)}{'.v' * _is_packed(expr.base)}[{index}]"
+                return f"{self.place(expr.base, load=load)}{'.v' * _is_packed(expr.base)}[{index}]"
         return self.text(expr)
+
+    def _element(self, memory: tree.Memory, index: str, load: bool) -> str:
+        name = self.context.name(memory)
+        return f"{name}.Load({index})" if load and self.context.is_volatile(memory) else f"{name}[{index}]"
+
+    def quad(self, first: tree.Element, *, load: bool = False) -> str:
+        """The four elements that start at `first`."""
+        number = quad_of(first.indices[0], 0)
+        assert number is not None
+        return self._element(first.memory, f"uint({self.bare(number)})", load)
 
     def index(self, element: tree.Element) -> str:
         """The flat index, as a uint."""
@@ -165,13 +191,13 @@ class Expressions:
         return flat
 
     def _checked(self, index: Expr, length: str, site: tree.Site, *, fixed: bool) -> str:
-        """wgpu keeps every index in bounds. It refuses one that Slang finds to be constant and out of range."""
+        """The device keeps a buffer's index in bounds. An index into anything `fixed` is kept so here."""
         if isinstance(index, tree.Constant):
             text = self.declare.constant(U32, index.value % (1 << 32))
-            if fixed and 0 <= index.value < int(length):
-                return text
         else:
             text = self.text(index) if index.type == U32 else f"uint({self.bare(index)})"
+        if fixed and self.context.ranges.is_below(index, int(length)):
+            return text
         if self.context.options.debug:
             return f"{index_check(self.context)}({text}, {length}, {self.context.site_number(site)}u)"
         return f"{self.declare.support('gust_clamp_index')}({text}, {length}u)" if fixed else text

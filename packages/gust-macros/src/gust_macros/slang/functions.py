@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from gust_macros import tree
+from gust_macros.analysis.quads import stored_quad
 from gust_macros.slang.atomics import atomic
 from gust_macros.slang.context import Context
 from gust_macros.slang.expressions import Expressions, position_parameters
@@ -10,6 +11,24 @@ from gust_macros.slang.names import Names
 from gust_macros.slang.reports import recorder
 from gust_macros.tree import Block, Function, Stmt, Variable
 from gust_macros.types import BOOL, leaves
+
+_SUBGROUP = {
+    "add": "WaveActiveSum",
+    "mul": "WaveActiveProduct",
+    "min": "WaveActiveMin",
+    "max": "WaveActiveMax",
+    "and": "WaveActiveBitAnd",
+    "or": "WaveActiveBitOr",
+    "xor": "WaveActiveBitXor",
+    "exclusive_add": "WavePrefixSum",
+    "exclusive_mul": "WavePrefixProduct",
+    "ballot": "WaveActiveBallot",
+    "shuffle": "WaveReadLaneAt",
+}
+
+
+def _is_uniform_load(block: Block) -> bool:
+    return any(isinstance(stmt, tree.Assign) and stmt.uniform for stmt in block)
 
 
 @dataclass
@@ -33,7 +52,9 @@ class _Printer:
         self.homes = dict.fromkeys(function.parameters, self.scopes[0])
         self.hoisted: dict[Variable, None] = {}
         # After a failure an invocation stops, unless others may wait for it at a barrier.
-        self.stops = not context.effects.barrier
+        self.stops = not context.effects.whole_groups
+        # A barrier that orders buffers too costs more. One that is only read needs none.
+        self.orders_buffers = any(isinstance(memory, tree.Buffer) for memory in context.effects.writes)
 
     def text(self) -> str:
         function, declare = self.function, self.declare
@@ -89,8 +110,31 @@ class _Printer:
         self.line("}")
 
     def block(self, block: Block) -> None:
-        for stmt in block:
-            self.statement(stmt)
+        index = 0
+        while index < len(block):
+            stmt = block[index]
+            if (four := stored_quad(block[index : index + 4])) and four[0].memory in self.context.quads:
+                self.line(f"{self.show.quad(four[0])} = {self.show.bare(four[1])};")
+                index += 4
+            elif isinstance(stmt, tree.Barrier) and _is_uniform_load(block[index + 1 : index + 2]):
+                self.uniform_load(*block[index : index + 3])
+                index += 3
+            else:
+                self.statement(stmt)
+                index += 1
+
+    def uniform_load(self, before: Stmt, load: Stmt, after: Stmt) -> None:
+        """WGSL's own form has both barriers, which order workgroup memory alone."""
+        assert isinstance(load, tree.Assign) and isinstance(load.place, tree.Local)
+        assert isinstance(load.value, tree.Element)
+        if self.context.atomic_type(load.value.memory):
+            for stmt in (before, load, after):
+                self.statement(stmt)
+            return
+        if self.orders_buffers:
+            self.statement(before)
+        value = f"workgroupUniformLoad({self.show.place(load.value)})"
+        self.assign(load.place.variable, f"{value} != 0u" if load.value.type == BOOL else value)
 
     def statement(self, stmt: Stmt) -> None:
         show = self.show
@@ -109,6 +153,10 @@ class _Printer:
                     stmt.target,
                     atomic(self.context, element.memory, show.index(element), stmt.operation, operands),
                 )
+            case tree.Subgroup():
+                self.assign(
+                    stmt.target, f"{_SUBGROUP[stmt.operation]}({', '.join(map(show.bare, stmt.operands))})"
+                )
             case tree.If():
                 self.branch(stmt, "if")
             case tree.While():
@@ -120,12 +168,7 @@ class _Printer:
             case tree.Return():
                 self.line(f"return {show.bare(stmt.value)};" if stmt.value else "return;")
             case tree.Barrier():
-                # Ordering buffers too costs more, so it is done only where one is both read and written.
-                effects = self.context.effects
-                shares = any(isinstance(memory, tree.Buffer) for memory in effects.reads & effects.writes)
-                self.line(
-                    "AllMemoryBarrierWithGroupSync();" if shares else "GroupMemoryBarrierWithGroupSync();"
-                )
+                self.line(f"{'All' if self.orders_buffers else 'Group'}MemoryBarrierWithGroupSync();")
             case tree.Print():
                 self.record("print", stmt)
             case tree.Fail() if stmt.always or self.context.options.debug:
@@ -162,5 +205,5 @@ class _Printer:
             self.assign(shown, self.show.bare(value))
             texts = self.declare.leaves(value.type, self.local(shown))
             for leaf, text in zip(leaves(value.type), texts, strict=True):
-                words.append(f"uint({text})" if leaf == BOOL else f"asuint({text})")
+                words += self.declare.to_words(leaf, text)
         self.line(f"{recorder(self.context, kind, len(words) - 1)}({', '.join(words)});")

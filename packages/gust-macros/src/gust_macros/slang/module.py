@@ -1,6 +1,7 @@
 """What the Slang emitter produces, and the interface that Slang's reflection must confirm."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from gust_macros.tree import Site
 
@@ -9,6 +10,8 @@ MAX_GROUPS = 65_535
 # rows and planes of these sizes. Short rows leave few surplus workgroups.
 FOLD_ROW = 1024
 FOLD_PLANE = 32_768
+# A pixel kernel's element is `y * PIXEL_ROW + x` of a square target.
+PIXEL_ROW = 8192
 
 
 @dataclass(frozen=True)
@@ -47,13 +50,13 @@ class Binding:
 
 @dataclass(frozen=True)
 class SlangModule:
-    """One compute entry point.
+    """One entry point.
 
     `bindings` has one entry for each of the kernel's buffers, and then the report if there are `sites`.
     Slang may drop a binding that the code never uses from its output. The block of scalars is the constant
     buffer `block_name`, at binding 0 of group 1.
 
-    Each thread runs `lanes` neighbouring invocations. With more than one, some buffers are bound as
+    Each thread runs `lanes` neighbouring invocations. Some buffers may be bound as
     arrays of 16-byte vectors, so their bound size must be rounded up to a whole element.
     """
 
@@ -66,6 +69,9 @@ class SlangModule:
     block: Shape
     workgroup_bytes: int
     sites: tuple[Site, ...]
+    # Every index into anything but a buffer is clamped or proved in range, so a compiler need not check it.
+    indices_checked: bool = False
+    stage: Literal["compute", "fragment"] = "compute"
 
     def grid(self, extent: tuple[int, int, int]) -> tuple[int, int, int]:
         """How many workgroups to dispatch on each axis."""

@@ -1,6 +1,7 @@
 """Functions that emitted code calls where Slang's own operation is wrong, or is refused on constants.
 
-`$T` stands for a scalar type. A shader holds only the ones that it uses.
+`$T` stands for a scalar type. A name that ends in `/f64` is the form for that type.
+A shader holds only the ones that it uses.
 """
 
 SUPPORT = {
@@ -8,7 +9,7 @@ SUPPORT = {
     "gust_zero": """
 uint gust_zero() { return asuint(gust_block.extent_x) >> 31; }""",
     "gust_keep": """
-$T gust_keep($T x) { return asfloat(asuint(x) ^ gust_zero()); }""",
+float gust_keep(float x) { return asfloat(asuint(x) ^ gust_zero()); }""",
     # WGSL refuses an infinite or NaN constant, and compilers flush a denormal one.
     "gust_float": """
 float gust_float(uint bits) { return asfloat(bits | gust_zero()); }""",
@@ -42,6 +43,43 @@ uint gust_leading_zeros(uint x) { return 31u - firstbithigh(x); }""",
 int gust_to_int($T x) { return x >= 2147483648.0f ? 2147483647 : (x < 2147483648.0f ? int(x) : 0); }""",
     "gust_to_uint": """
 uint gust_to_uint($T x) { return x >= 4294967296.0f ? 4294967295u : (x > 0.0f ? uint(x) : 0u); }""",
+    "gust_to_int64_t": """
+int64_t gust_to_int64_t($T x)
+{
+    if (x >= 9223372036854775808.0f) return gust_i64(0xffffffffu, 0x7fffffffu);
+    if (x > -9223372036854775808.0f) return int64_t(x);
+    return x < 0.0f ? gust_i64(0u, 0x80000000u) : int64_t(0);
+}""",
+    "gust_to_uint64_t": """
+uint64_t gust_to_uint64_t($T x)
+{
+    if (x >= 18446744073709551616.0f) return gust_u64(0xffffffffu, 0xffffffffu);
+    return x > 0.0f ? uint64_t(x) : uint64_t(0);
+}""",
+    "gust_to_int/f64": """
+int gust_to_int(double x)
+{
+    return x >= 2147483647.0l ? 2147483647 : (x < 2147483647.0l ? int(max(x, -2147483648.0l)) : 0);
+}""",
+    "gust_keep/f64": """
+double gust_keep(double x) { uint2 w = gust_f64_words(x); return asdouble(w.x ^ gust_zero(), w.y); }""",
+    "gust_divide/f64": """
+double gust_divide(double a, double b) { return a / b; }""",
+    # An f32 quotient has more than twice the bits, so rounding it again is exact.
+    "gust_divide/f16": """
+half gust_divide(half a, half b) { return half(float(a) / float(b)); }""",
+    "gust_f16": """
+half gust_f16(uint word) { return half(f16tof32(word)); }""",
+    "gust_f64": """
+double gust_f64(uint low, uint high) { return asdouble(low | gust_zero(), high); }""",
+    "gust_u64": """
+uint64_t gust_u64(uint low, uint high) { return uint64_t(low | gust_zero()) | (uint64_t(high) << 32u); }""",
+    "gust_i64": """
+int64_t gust_i64(uint low, uint high) { return int64_t(gust_u64(low, high)); }""",
+    "gust_f64_words": """
+uint2 gust_f64_words(double x) { uint low, high; asuint(x, low, high); return uint2(low, high); }""",
+    "gust_u64_words": """
+uint2 gust_u64_words(uint64_t x) { return uint2(uint(x), uint(x >> 32u)); }""",
     "gust_clamp_index": """
 uint gust_clamp_index(uint index, uint count) { return min(index, count - 1u); }""",
     "gust_packed": """
