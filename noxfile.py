@@ -16,7 +16,7 @@ nox.options.sessions = ["check_fast"]
 
 @nox.session
 def check_fast(session: nox.Session) -> None:
-    """The routine check: every tier that this machine can run, without the slow tests."""
+    """The routine check: the tiers that pip alone equips, without the slow tests."""
     checks.run_tiers(session, checks.available_tiers(session), slow=False)
 
 
@@ -51,9 +51,15 @@ def gpu(session: nox.Session) -> None:
 
 
 @nox.session
+def spirv(session: nox.Session) -> None:
+    """The SPIR-V route. Needs spirv-val and Mesa's software adapter."""
+    checks.run_tiers(session, ["spirv"])
+
+
+@nox.session
 def slow(session: nox.Session) -> None:
     """The tests that check_fast leaves out for their time."""
-    checks.python(session, "-m", "pytest", "-q", "-m", "slow", *session.posargs)
+    checks.python(session, "-m", "pytest", "-q", "-m", "slow and not spirv", *session.posargs)
     checks.report_gaps(["all other tests (nox -s check_fast)"])
 
 
@@ -66,7 +72,7 @@ def lint(session: nox.Session) -> None:
 
 @nox.session
 def full(session: nox.Session) -> None:
-    """Lint and every test. Needs an adapter."""
+    """Lint and every test. Needs all that the tiers need."""
     workspace.lint(session)
     checks.run_tiers(session, TIERS, linted=True)
 

@@ -48,6 +48,8 @@ def _kind(item):
 
 
 def _tier(item):
+    if "spirv" in item.path.stem:
+        return "spirv"
     if _kind(item):
         return DEVICE_TIERS[_kind(item)]
     if item.path.is_relative_to(TESTS / "slang") and ("reflect" in item.path.stem or "gate" in item.path.stem):

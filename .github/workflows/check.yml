@@ -21,6 +21,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
+      - uses: mamba-org/setup-micromamba@v2
       - run: bash .ci/run
 
   # check_fast runs the gpu tier if the runner has an adapter, and says so if it has none.

@@ -68,7 +68,7 @@ def _fields(label, want, got):
 def _inputs(program, i):
     given = arguments(program)
     shown = [f"{name}={given[name][i]}" for name in ("a", "b", "c", "wild", "cells") if name in given]
-    shown += [f"{name}={given[name]}" for name in ("si", "su", "sf")]
+    shown += [f"{name}={given[name]}" for name in program.uniforms]
     if "ints" in given:
         shown.append(f"ints={given['ints'][i, :4]}")
     return f"\nInvocation {i} of {program.extent} began with {', '.join(shown)}"

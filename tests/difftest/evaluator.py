@@ -14,9 +14,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from .values import F32, I32, U32, Inexact, Integer, Struct, Vector, componentwise, copy, raw
+from .values import F32, F64, I32, I64, U32, U64, Inexact, Integer, Struct, Vector, componentwise, copy, raw
 
-_SCALARS = {"i": I32, "u": U32, "f": F32}
+_SCALARS = {"i32": I32, "u32": U32, "f32": F32, "i64": I64, "u64": U64, "f64": F64}
 
 
 class _Rows(list):
@@ -62,7 +62,7 @@ def _load(x):
     if isinstance(x, np.ndarray):
         return (_Rows if x.ndim == 2 else list)(map(_load, x))
     if x.dtype.names is None:
-        return _SCALARS[x.dtype.kind](x.item())
+        return _SCALARS[x.dtype.kind + "32"](x.item())
     fields = {name: _load(x[name]) for name in x.dtype.names}
     return Struct(**{n: Vector(*v) if x[n].ndim and x[n].dtype.kind == "f" else v for n, v in fields.items()})
 
@@ -94,7 +94,7 @@ def _atomic(function):
 
 
 def _whole(function):
-    return lambda x: F32(float(function(x.value))) if math.isfinite(x.value) else x
+    return lambda x: type(x)(float(function(x.value))) if math.isfinite(x.value) else x
 
 
 def _builtins():
@@ -108,7 +108,7 @@ def _builtins():
         bitcast=lambda x, type: type(x),
         clamp=lambda x, low, high: min(max(x, F32(low)), F32(high)),
         dot=_dot,
-        count_ones=lambda x: type(x)((x.value % 2**32).bit_count()),
+        count_ones=lambda x: type(x)((x.value % 2**x.BITS).bit_count()),
         local_array=lambda type, n: [Vector(U32(), U32()) if type is Vector else type() for _ in range(n)],
         workgroup_barrier=lambda: None,
         **{name: _whole(function) for name, function in roundings.items()},
@@ -116,7 +116,8 @@ def _builtins():
     )
     return {
         **dict.fromkeys(("IVec3", "UVec2", "Vec2", "Vec3"), Vector),
-        **{"i32": I32, "int": I32, "u32": U32, "f32": F32, "float": F32, "copy": copy, "range": _range},
+        **_SCALARS,
+        **{"int": I32, "float": F32, "copy": copy, "range": _range},
         **{"Mat2": _Matrix, "Ok": _Ok, "Err": _Err, "IntEnum": IntEnum, "TypeVar": TypeVar},
         "gust": gust,
         "math": SimpleNamespace(
@@ -149,7 +150,8 @@ def evaluate(program, arguments):
     exec("from __future__ import annotations\n" + program.evaluator_source(), names)
     main, exact = names["main"], np.ones(program.extent, bool)
     values = {
-        name: _load(x) if isinstance(x, np.ndarray) else _SCALARS[name[1]](x) for name, x in arguments.items()
+        name: _load(x) if isinstance(x, np.ndarray) else _SCALARS[program.uniforms[name]](x)
+        for name, x in arguments.items()
     }
     rows = [(0, 0, 0)] * program.extent
     for first in range(0, program.extent, program.group):

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from random import Random
 
-from .grammar import CONSTRUCTORS, DERIVED, EDGES, EXPRESSIONS, SCALARS, STRUCTS, TUPLE, VECTORS
+from .grammar import CONSTRUCTORS, DERIVED, EDGES, EXPRESSIONS, NARROWINGS, SCALARS, STRUCTS, TUPLE, VECTORS
 from .program import Node, node
 
 _FAMILIES = {"int": ("i32", "u32"), "number": SCALARS[:3], "any": SCALARS, "TUPLE": (TUPLE,)}
@@ -51,11 +51,12 @@ def number(rng, type):
     """An edge value, a small one or any at all."""
     if type == "bool" or rng.random() < 0.5:
         return rng.choice(EDGES[type])
-    if type == "f32":
+    if type[0] == "f":
         return rng.randint(-40, 40) / 4
     if rng.random() < 0.5:
-        return rng.randint(-9 if type == "i32" else 0, 20)
-    return rng.getrandbits(32) - (2**31 if type == "i32" else 0)
+        return rng.randint(-9 if type[0] == "i" else 0, 20)
+    bits = int(type[1:])
+    return rng.getrandbits(bits) - (2 ** (bits - 1) if type[0] == "i" else 0)
 
 
 def literal(type, value):
@@ -71,6 +72,7 @@ class Scope:
     rng: Random
     places: tuple[Place, ...] = ()
     helpers: tuple[Helper, ...] = ()
+    wide: tuple[str, ...] = ()
 
     def declare(self, template, type, writable=True):
         return replace(self, places=(*self.places, *places(template, type, writable)))
@@ -85,10 +87,10 @@ class Scope:
             return self.rng.choice(hole.split()[1:])
         type = hole.strip("@$?")
         type = own if type == "T" else VECTORS[own][0] if type == "S" else type
-        type = self.rng.choice(_FAMILIES.get(type, (type,)))
+        type = self.rng.choice(self.wide if type == "wide" else _FAMILIES.get(type, (type,)))
         if hole[0] in "@$":
             return self.fill(self.target(type, plain=hole[0] == "$"), min(depth, 1))
-        if hole.endswith("?") and type in SCALARS and self.rng.random() < 0.3:
+        if hole.endswith("?") and type in EDGES and self.rng.random() < 0.3:
             return node(f"«{type}»({number(self.rng, type)})")
         return self.expression(type, depth)
 
@@ -114,6 +116,8 @@ class Scope:
         calls = [template for helper in self.helpers if helper.result == type for template in helper.templates]
         if calls and self.rng.random() < 0.15:
             return self.rng.choice(calls)
+        if self.wide and type in NARROWINGS and self.rng.random() < 0.25:
+            return self.rng.choice(NARROWINGS[type])
         if type in CONSTRUCTORS and self.rng.random() < 0.3:
             return CONSTRUCTORS[type]
         return weighted(self.rng, EXPRESSIONS[type])[0]
@@ -124,7 +128,7 @@ class Scope:
         ]
         if type in DERIVED and depth >= -1 and self.rng.random() < 0.9 / (1 + len(found)):
             return replace(self.fill(DERIVED[type], -2, type), type=type)
-        if type in SCALARS and (not found or self.rng.random() < 0.06):
+        if type in EDGES and (not found or self.rng.random() < 0.06):
             return literal(type, number(self.rng, type))
         template = CONSTRUCTORS[type] if type in CONSTRUCTORS and not found else self._pick(found)
         return replace(self.fill(template, min(depth, 1) - 1, type), type=type)

@@ -10,22 +10,21 @@ from random import Random
 import numpy as np
 
 from .expressions import Helper, Unavailable, number
-from .grammar import LIBRARY, SCALARS, STRUCTS, TUPLE, VECTORS, WILD
+from .grammar import LIBRARY, SCALARS, STRUCTS, TUPLE, UNIFORMS, VECTORS, WIDE, WILD
 from .program import Block, Program, node
 from .statements import LOCAL_TYPES, Body
 
 _SCRATCH, _COLUMNS = 4, 32
-_UNIFORMS = {"si": "i32", "su": "u32", "sf": "f32"}
 _ELEMENTS = {"a": "i32", "b": "u32", "c": "f32"}
 _KERNEL = """\
 def main(
     id: SV_DispatchThreadID, a: RWStructuredBuffer[i32], b: StructuredBuffer[u32], c: RWStructuredBuffer[f32],
-    wild: StructuredBuffer[f32], si: i32, su: u32, sf: f32, cells: RWStructuredBuffer[Cell],
+    wild: StructuredBuffer[f32], {}, cells: RWStructuredBuffer[Cell],
     ints: RWBuffer2D[i32], floats: RWBuffer2D[f32], totals: RWStructuredBuffer[i32]
 ) -> None:
     i = id.x
 """
-_MAP = f"@gust.gpu\ndef main(a: i32, b: u32, c: f32, wild: f32, si: i32, su: u32, sf: f32) -> {TUPLE}:\n"
+_MAP = f"@gust.gpu\ndef main(a: i32, b: u32, c: f32, wild: f32, {{}}) -> {TUPLE}:\n"
 _ATOMICS = (
     "gust.atomic_{= add sub}(totals, {int} % 2, {i32?})",
     "gust.atomic_xor(totals, 2, {i32})",
@@ -34,13 +33,13 @@ _ATOMICS = (
 _CELL = np.dtype([("n", "i4"), ("p", "f4", 3), ("pair", [("u", "u4"), ("v", "f4", 2)]), ("items", "i4", 3)])
 
 
-def generate(seed):
+def generate(seed, capabilities=()):
     rng = Random(seed)
     is_map = rng.random() < 0.15
     # Workgroups with barriers run whole. Other extents leave the last SIMD vector part full.
     group = rng.choice((6, 20)) if not is_map and rng.random() < 0.15 else 1
     extent = rng.choice((19, 37)) if group == 1 else group * 2
-    body = Body(rng, names=itertools.count())
+    body = Body(rng, names=itertools.count(), wide=tuple(type for c in capabilities for type in WIDE[c]))
     definitions = [_struct(name, fields) for name, fields in STRUCTS.items()]
     for _ in range(rng.randint(0, 3)):
         definition, helper = _helper(body, has_effects=rng.random() < 0.65, has_buffer=not is_map)
@@ -49,7 +48,7 @@ def generate(seed):
     definitions.append(_map(body) if is_map else _kernel(body, group))
     text = Block(tuple(definitions)).text()
     library = [node(definition) for name, definition in LIBRARY.items() if name in text]
-    return Program(seed, Block((*library, *definitions)), is_map, extent, group)
+    return Program(seed, Block((*library, *definitions)), is_map, extent, group, _uniforms(body))
 
 
 def arguments(program):
@@ -62,7 +61,7 @@ def arguments(program):
 
     made = {name: column(type, n) for name, type in _ELEMENTS.items()}
     made["wild"] = np.array(rng.choices(WILD, k=n), np.float32)
-    made |= {name: number(rng, type) for name, type in _UNIFORMS.items()}
+    made |= {name: number(rng, type) for name, type in program.uniforms.items()}
     if program.is_map:
         return made
     cells = np.zeros(n, _CELL)
@@ -77,6 +76,14 @@ def _struct(name, fields):
     return node(f"@gust.struct\nclass {name}:", *(f"\n    {field}: {type}" for field, type in fields.items()))
 
 
+def _uniforms(body):
+    return {name: type for name, type in UNIFORMS.items() if type in (*SCALARS, *body.wide)}
+
+
+def _signature(parameters):
+    return ", ".join(f"{name}: {type}" for name, type in parameters.items())
+
+
 def _with_scratch(body):
     body = body.declare("i", "i32", writable=False)
     return body.declare(f"ints[i, {{int}} % {_SCRATCH}]", "i32").declare("ints[i, 0]", "i32")
@@ -85,12 +92,16 @@ def _with_scratch(body):
 def _helper(outer, *, has_effects, has_buffer):
     """One with effects changes `state`, and the caller's row of `ints`, so the order of calls shows."""
     rng, name = outer.rng, outer.fresh("helper")
-    result = rng.choice(["i32", "i32", *SCALARS, *SCALARS, *VECTORS, "Pair", TUPLE] + [None] * has_effects)
+    result = rng.choice(
+        ["i32", "i32", *outer.wide, *SCALARS, *SCALARS, *VECTORS, "Pair", TUPLE] + [None] * has_effects
+    )
     leave = f"return «copy(»{{{'TUPLE' if result == TUPLE else result}?}}«)»" if result else "return"
     helpers = tuple(helper for helper in outer.helpers if has_effects or not helper.has_effects)
     body = replace(outer, helpers=helpers, leave=leave, nesting_left=2, loops_left=1)
 
-    parameters = {outer.fresh("p"): rng.choice((*SCALARS, *SCALARS, *VECTORS, "Pair")) for _ in range(2)}
+    parameters = {
+        outer.fresh("p"): rng.choice((*outer.wide, *SCALARS, *SCALARS, *VECTORS, "Pair")) for _ in range(2)
+    }
     for parameter, type in parameters.items():
         body = body.declare(parameter, type, writable=type in SCALARS)
     passed, first = {}, []
@@ -102,8 +113,7 @@ def _helper(outer, *, has_effects, has_buffer):
             first.append(body.fill("ints[i, 0] = ints[i, 0] * 5 + {i32?}", 0))
     statements, body = body.statements(rng.randint(0, 3))
 
-    signature = ", ".join(f"{parameter}: {type}" for parameter, type in (passed | parameters).items())
-    header = f"@gust.gpu\ndef {name}({signature}) -> {result}:\n"
+    header = f"@gust.gpu\ndef {name}({_signature(passed | parameters)}) -> {result}:\n"
     last = node("\n    ", body.fill(leave, 2))
     positional = [f"{{{type}?}}" for type in parameters.values()]
     keywords = [f"{parameter}={{{type}?}}" for parameter, type in reversed(parameters.items())]
@@ -113,11 +123,11 @@ def _helper(outer, *, has_effects, has_buffer):
 
 def _prologue(body):
     """Defines `state` and some variables."""
-    for name, type in _UNIFORMS.items():
+    for name, type in _uniforms(body).items():
         body = body.declare(name, type, writable=body.rng.random() < 0.3)
     made = [replace(body, helpers=()).fill("state = State({i32?}, {u32?})", 0)]
     body = body.declare("state", "State")
-    for type in body.rng.sample(LOCAL_TYPES, 4):
+    for type in (*body.wide, *body.rng.sample(LOCAL_TYPES, 4)):
         try:
             statement, body = body.define(type)
         except Unavailable:
@@ -139,6 +149,9 @@ def _results(body):
         ):
             if place.type == TUPLE:
                 yield from ((f"{place.template}[{k}]", type) for k, type in enumerate(SCALARS[:3]))
+            elif place.type in body.wide:
+                high = "% 4096 * 256" if place.type == "f64" else ">> 32"
+                yield from ((f"i32({place.template} {part})", "i32") for part in ("", high))
             elif place.type in SCALARS:
                 yield body.fill(place.template, 0).text(), place.type
 
@@ -149,7 +162,11 @@ def _map(body):
     made, body = _prologue(replace(body.declare("wild", "wild", writable=False), leave="return {TUPLE}"))
     statements, body = body.statements(body.rng.randint(2, 6))
     folds = [f"c += {text}" if type == "f32" else f"b = b * 31 + u32({text})" for text, type in _results(body)]
-    return node(_MAP, Block((*made, *statements, *map(node, folds))), "\n    return a, b, c")
+    return node(
+        _MAP.format(_signature(_uniforms(body))),
+        Block((*made, *statements, *map(node, folds))),
+        "\n    return a, b, c",
+    )
 
 
 def _kernel(body, group):
@@ -169,7 +186,11 @@ def _kernel(body, group):
     for column, (text, type) in zip(range(_SCRATCH, _COLUMNS), _results(body), strict=False):
         store = f"floats[i, {column}] = {text}" if type == "f32" else f"ints[i, {column}] = i32({text})"
         statements.append(node(store))
-    return node(f"@gust.kernel({size}independent=('totals',))\n", _KERNEL, Block((*made, *statements)))
+    return node(
+        f"@gust.kernel({size}independent=('totals',))\n",
+        _KERNEL.format(_signature(_uniforms(body))),
+        Block((*made, *statements)),
+    )
 
 
 def _phases(body, group):

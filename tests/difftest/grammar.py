@@ -13,6 +13,9 @@ Every template is safe for any operands: divisors are not zero, and indices are 
 import math
 
 SCALARS = ("i32", "u32", "f32", "bool")
+# These need a capability, so a program has them only on request.
+WIDE = {"i64": ("i64", "u64"), "f64": ("f64",)}
+UNIFORMS = {"si": "i32", "su": "u32", "sf": "f32", "sl": "i64", "sm": "u64", "sd": "f64"}
 VECTORS = {"IVec3": ("i32", 3), "UVec2": ("u32", 2), "Vec2": ("f32", 2), "Vec3": ("f32", 3)}
 TUPLE = "tuple[i32, u32, f32]"
 STRUCTS = {
@@ -85,6 +88,9 @@ EDGES = {
     "f32": [0.0, 1.0, -1.0, 0.5, -0.5, 1.5, 2.0, 2.5, -2.5, 3.0, 0.25, -3.75, 7.0],
     "bool": [False, True],
 }
+EDGES["i64"] = [*EDGES["i32"], 2**31, 2**32, -(2**32), 2**32 + 1, 63, 64, 2**53 + 1, 2**63 - 1, -(2**63)]
+EDGES["u64"] = [*EDGES["u32"], 2**32, 2**32 + 1, 63, 64, 2**63 - 1, 2**63, 0x9E3779B97F4A7C15, 2**64 - 1]
+EDGES["f64"] = [*EDGES["f32"], 2.0**24 + 1, -1048576.0625]
 WILD = [math.nan, math.inf, -math.inf, -0.0, 0.75, -0.75, -1.5, 3e9, -3e9, 2.0**31, -(2.0**31), 2.0**32, 1e30]
 WILD += [2147483520.0, 4294967040.0]
 
@@ -214,6 +220,34 @@ EXPRESSIONS = {
     "Cell": [(1, "({T} if {bool} else {T})")],
     TUPLE: [(1, "({T} if {bool} else {T})")],
 }
+_WIDE_INTEGER = [
+    *_SCALAR,
+    *(rule for rule in (*_NUMBER, *_INTEGER) if "larger" not in rule[1]),
+    (1, "({T} {= << >>} {= 40 63 64 65})"),
+    (1, "({T} {= // %} {= 4294967296 1000000000000000003})"),
+    (2, "T({wide})"),
+]
+EXPRESSIONS |= {
+    "i64": [*_WIDE_INTEGER, (0.7, "({T} {= // %} {= -1 -3 -9223372036854775808})")],
+    "u64": [*_WIDE_INTEGER, (0.3, "gust.bitcast({i64}, u64)")],
+    "f64": [
+        *_SCALAR,
+        *(rule for rule in _NUMBER if "larger" not in rule[1]),
+        (5, "({T} {= + -} {T?})"),
+        (1, "({T?} * {T})"),
+        (0.7, "({T} / {= 2.0 4 -2 0.5})"),
+        (1, "({T} {= // %} {= 1.0 3.0 -3.0 0.75 -2.5 7})"),
+        (3, "T({any})"),
+        (0.7, "gust.{= floor ceil trunc}({T})"),
+    ],
+}
+# The ways from a wide scalar to a narrow one.
+NARROWINGS = {
+    "i32": ["i32({wide})"],
+    "u32": ["u32({wide})"],
+    "f32": ["f32({wide} % 64)"],
+    "bool": ["bool({wide})", f"({{wide}} {_COMPARE} {{wide}})", f"({{wide}} {_COMPARE} {{int}})"],
+}
 # Leaves for a scope with few variables of the type, where literals would make every invocation alike.
 DERIVED = {
     "bool": "({i32} & {= 1 2 4} == 0)",
@@ -250,6 +284,11 @@ ASSIGNMENTS = [
     (0.5, "Vec3", "{$Vec3}.{= xy zx yz} = {Vec2}"),
     (0.5, "IVec3", "{@i32}, {@i32}, {@i32} = «copy(»{IVec3}«)»"),
 ]
+
+WIDE_ASSIGNMENTS = {
+    **{type: [(4, "{@T} = {T?}"), *_UPDATES] for type in WIDE["i64"]},
+    "f64": [(1, "{@T} {= = += -=} {T?}")],
+}
 
 # Each is a weight, the counter's type, and the arguments of a `range` of a few rounds.
 RANGES = [

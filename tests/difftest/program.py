@@ -56,6 +56,7 @@ class Program:
     is_map: bool
     extent: int
     group: int
+    uniforms: dict[str, str]
 
     def source(self):
         text = re.sub("«.*?»", "", textwrap.dedent(self.definitions.text()))

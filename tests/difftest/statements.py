@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from .expressions import Scope, Unavailable, weighted
-from .grammar import ASSIGNMENTS, RANGES, SCALARS, TUPLE, VECTORS
+from .grammar import ASSIGNMENTS, RANGES, SCALARS, TUPLE, VECTORS, WIDE_ASSIGNMENTS
 from .program import Block, node
 
 LOCAL_TYPES = (*SCALARS, *SCALARS, *VECTORS, "Pair", "Cell", TUPLE)
@@ -80,6 +80,9 @@ class Body(Scope):
 
     def assignment(self):
         type, template = weighted(self.rng, ASSIGNMENTS)
+        if self.wide and self.rng.random() < 0.4:
+            type = self.rng.choice(self.wide)
+            (template,) = weighted(self.rng, WIDE_ASSIGNMENTS[type])
         return self.fill(template, self.depth(), type)
 
     def swap(self):

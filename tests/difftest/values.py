@@ -23,13 +23,13 @@ class Number:
 
 class Integer(Number):
     __slots__ = ()
-    LOW = 0
+    BITS, LOW = 32, 0
 
     def __init__(self, x=0):
         x = raw(x)
         if isinstance(x, float):
-            x = 0 if math.isnan(x) else int(min(max(x, self.LOW), self.LOW + 2**32 - 1))
-        self.value = (x - self.LOW) % 2**32 + self.LOW
+            x = 0 if math.isnan(x) else int(min(max(x, self.LOW), self.LOW + 2**self.BITS - 1))
+        self.value = (x - self.LOW) % 2**self.BITS + self.LOW
 
     def __index__(self):
         return self.value
@@ -59,20 +59,33 @@ class U32(Integer):
     __slots__ = ()
 
 
+class I64(Integer):
+    __slots__ = ()
+    BITS, LOW = 64, -(2**63)
+
+
+class U64(Integer):
+    __slots__ = ()
+    BITS = 64
+
+
 class F32(Number):
     """A float whose value survives any fusing or reassociation.
 
     Each term that made it is a multiple of `grain`, and their magnitudes add up to at most `bound`. While
-    the ratio of the two fits in 24 bits, no order of evaluation rounds anything.
+    the ratio of the two fits in the significand, no order of evaluation rounds anything.
     """
 
     __slots__ = ("bound", "grain")
+    SPAN = 2**23
 
     def __init__(self, x=0.0):
         if isinstance(x, F32):
+            if x.SPAN > self.SPAN and x.bound >= x.grain * self.SPAN:
+                raise Inexact
             self.value, self.bound, self.grain = x.value, x.bound, x.grain
             return
-        if not isinstance(raw(x), float) and abs(raw(x)) > 2**24:
+        if not isinstance(raw(x), float) and abs(raw(x)) > 2 * self.SPAN:
             raise Inexact
         self.value = float(raw(x))
         self.bound, self.grain = abs(self.value), 2.0**40
@@ -81,7 +94,7 @@ class F32(Number):
             self.grain = (numerator & -numerator) / denominator
 
     def __neg__(self):
-        negated = F32(self)
+        negated = type(self)(self)
         negated.value = -self.value
         return negated
 
@@ -89,20 +102,25 @@ class F32(Number):
         return -self if self.value < 0 else self
 
 
-def _exact(value, bound, grain):
-    if not (bound < grain * 2**23 and bound < 2**40 and grain > 2**-40):
+class F64(F32):
+    __slots__ = ()
+    SPAN = 2**52
+
+
+def _exact(cls, value, bound, grain):
+    if not (bound < grain * cls.SPAN and bound < 2**60 and grain > 2**-40):
         raise Inexact
-    result = F32.__new__(F32)
+    result = cls.__new__(cls)
     result.value, result.bound, result.grain = value, bound, min(grain, 2.0**40)
     return result
 
 
 def _sum(function):
-    return lambda a, b: _exact(function(a.value, b.value), a.bound + b.bound, min(a.grain, b.grain))
+    return lambda a, b: _exact(type(a), function(a.value, b.value), a.bound + b.bound, min(a.grain, b.grain))
 
 
 def _product(a, b):
-    return _exact(a.value * b.value, a.bound * b.bound, a.grain * b.grain)
+    return _exact(type(a), a.value * b.value, a.bound * b.bound, a.grain * b.grain)
 
 
 _FLOAT_OPERATORS = {
@@ -110,13 +128,13 @@ _FLOAT_OPERATORS = {
     "sub": _sum(operator.sub),
     "mul": _product,
     "truediv": lambda a, b: _product(a, F32(1 / b.value)),  # Generated divisors are powers of two.
-    "floordiv": lambda a, b: F32(_sum(operator.floordiv)(a, b).value),
+    "floordiv": lambda a, b: type(a)(_sum(operator.floordiv)(a, b).value),
     "mod": _sum(operator.mod),
 }
 _INTEGER_OPERATORS = {
     **{name: getattr(operator, f"__{name}__") for name in "add sub mul floordiv mod pow and or xor".split()},
-    "lshift": lambda a, b: a << b % 32,
-    "rshift": lambda a, b: a >> b % 32,
+    "lshift": operator.lshift,
+    "rshift": operator.rshift,
 }
 
 
@@ -174,16 +192,21 @@ def _define(cls, name, method):
 
 
 def _on_integers(function):
+    is_shift = function in (operator.lshift, operator.rshift)
+
     def method(self, a, b):
         if not all(isinstance(x, int | type(self)) for x in (a, b)):
             return NotImplemented
-        return type(self)(function(raw(a), raw(b)))
+        return type(self)(function(raw(a), raw(b) % self.BITS if is_shift else raw(b)))
 
     return method
 
 
 def _on_floats(function):
-    return lambda _, a, b: NotImplemented if isinstance(b, Vector) else function(F32(a), F32(b))
+    def method(self, a, b):
+        return NotImplemented if isinstance(b, Vector) else function(type(self)(a), type(self)(b))
+
+    return method
 
 
 def _define_operators():

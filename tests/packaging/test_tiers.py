@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from xtask import checks
-from xtask.tiers import TIERS
+from xtask.tiers import ROUTINE_TIERS
 from xtask.workspace import ROOT
 
 SKIPPING = """
@@ -43,7 +43,7 @@ def session_with_no_adapter(monkeypatch):
 
 def test_the_routine_check_says_that_it_leaves_out_the_gpu(session_with_no_adapter, monkeypatch, capsys):
     monkeypatch.delenv("GUST_REQUIRE_GPU", raising=False)
-    assert set(checks.available_tiers(session_with_no_adapter)) == set(TIERS) - {"gpu"}
+    assert set(checks.available_tiers(session_with_no_adapter)) == set(ROUTINE_TIERS) - {"gpu"}
     assert "the gpu tier is left out" in capsys.readouterr().out
 
 

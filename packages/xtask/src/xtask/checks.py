@@ -1,13 +1,14 @@
 """Runs tests by tier, and says what a run left out."""
 
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Collection
 
 from nox import Session
 
-from xtask.tiers import TIERS
+from xtask.tiers import ROUTINE_TIERS, TIERS
 
 _NO_ADAPTER = 3
 _PROBE = f"""
@@ -27,6 +28,8 @@ def run_tiers(session: Session, tiers: Collection[str], *, slow: bool = True, li
     """One pytest run. It fails if it selects no test, since pytest then exits with status 5."""
     selection = f"({' or '.join(tiers)})" + ("" if slow else " and not slow")
     gaps = [f"{subject} (nox -s {tier})" for tier, subject in TIERS.items() if tier not in tiers]
+    if "spirv" in tiers and not shutil.which("spirv-val"):
+        session.error("spirv-val is not on PATH; conda-forge's spirv-tools has one that is new enough")
     if "gpu" in tiers:
         adapter = find_adapter(session)
         if adapter is None:
@@ -43,13 +46,13 @@ def run_tiers(session: Session, tiers: Collection[str], *, slow: bool = True, li
 
 
 def available_tiers(session: Session) -> list[str]:
-    """Every tier, but for `gpu` where there is no adapter and GUST_REQUIRE_GPU is not 1."""
+    """The routine tiers, but for `gpu` where there is no adapter and GUST_REQUIRE_GPU is not 1."""
     if os.environ.get("GUST_REQUIRE_GPU") == "1" or find_adapter(session) is not None:
-        return list(TIERS)
+        return ROUTINE_TIERS
     session.warn(
         "There is no GPU adapter, so the gpu tier is left out. GUST_REQUIRE_GPU=1 makes this a failure."
     )
-    return [tier for tier in TIERS if tier != "gpu"]
+    return [tier for tier in ROUTINE_TIERS if tier != "gpu"]
 
 
 def find_adapter(session: Session) -> str | None:

@@ -6,4 +6,7 @@ TIERS = {
     "slangc": "compilation by Slang",
     "reflect": "the reflection gate",
     "gpu": "kernels on a GPU adapter",
+    "spirv": "the SPIR-V route",
 }
+# The spirv tier needs tools that pip cannot install.
+ROUTINE_TIERS = [tier for tier in TIERS if tier != "spirv"]
