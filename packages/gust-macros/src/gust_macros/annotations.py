@@ -174,7 +174,7 @@ class Namespace:
             return IVEC3
         if origin is tuple and arguments and ... not in arguments:
             return types.tuple_of(*map(self.value_type, arguments))
-        if origin in (Union, UnionType) and len(arguments) == 2 and NoneType in arguments:
+        if (origin is Union or origin is UnionType) and len(arguments) == 2 and NoneType in arguments:
             return types.option_of(self.value_type(arguments[arguments[0] is NoneType]))
         if declared == Form("Result") and len(arguments) == 2:
             return types.result_of(*map(self.value_type, arguments))

@@ -115,5 +115,5 @@ def _width(text: str) -> int:
 
 def nearest(name: str, known: Iterable[str], otherwise: str) -> str:
     """The remedy for a name that may be a typo."""
-    close = difflib.get_close_matches(name, [k for k in known if not k.startswith("_")], n=1)
+    close = difflib.get_close_matches(name, [k for k in known if not k.startswith("_")], n=1, cutoff=0.7)
     return f"did you mean `{close[0]}`?" if close else otherwise

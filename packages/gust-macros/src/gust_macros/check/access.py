@@ -22,9 +22,10 @@ from gust_macros.check.helpers import call_helper
 from gust_macros.check.operators import matrix_from, rows_of
 from gust_macros.check.structs import class_member, method_source
 from gust_macros.check.tables import as_memory
+from gust_macros.check.unsupported import ATTRIBUTE_REMEDIES
 from gust_macros.check.values import Items, Ref, Static, Value, describe, is_ndarray, is_number, texture_of
 from gust_macros.diagnostics import Code, Refusal, nearest
-from gust_macros.tree import Buffer, Construct, Element, Expr, Hole, Item, Length, Local, Site, Table
+from gust_macros.tree import Buffer, Construct, Element, Expr, Hole, Item, Length, Local, Position, Site, Table
 from gust_macros.types import BOOL, I32, Array, Matrix, Option, Result, Scalar, Struct, Tuple, Vector
 
 _SWIZZLES = ("xyzw", "rgba")
@@ -65,7 +66,9 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
                     return _member(frame, owner, cls, name, known.index(name))
             case Scalar(enum=type()) if name == "value":
                 return owner
-    remedy = nearest(name, known, "docs/language.md lists what each type has")
+    public = [f"`{one}`" for one in known if not one.startswith("_")]
+    listed = f"it has {', '.join(public)}" if public else "docs/language.md lists what each type has"
+    remedy = nearest(name, known, ATTRIBUTE_REMEDIES.get(name, listed))
     raise Refusal(Code.UNKNOWN_ATTRIBUTE, f"{describe(owner)} has no `{name}` in a kernel", remedy)
 
 
@@ -180,6 +183,8 @@ def _index(frame: Frame, index: Value) -> Expr:
         remedy = (
             "use `//` to divide, or `int(...)`" if expr else "give one integer an axis, as in `a[id.y, id.x]`"
         )
+        if isinstance(index, Position):
+            remedy = "choose an axis, as in `a[id.x]` or `a[id.y, id.x]`"
         raise Refusal(Code.INDEX, f"an index must be an integer, not {describe(index)}", remedy)
     if expr.type == BOOL:
         return convert(expr, I32)

@@ -7,12 +7,12 @@ from gust_macros.check.conditions import evaluate_for
 from gust_macros.check.conversions import coerce, items_of
 from gust_macros.check.frame import UNREACHABLE, Frame, expression, statement
 from gust_macros.check.operators import OPERATORS, binary
-from gust_macros.check.places import declare_variable, store, store_name
+from gust_macros.check.places import aliased, declare_variable, store, store_name
 from gust_macros.check.unsupported import unsupported
-from gust_macros.check.values import NONE, Ref, Value, describe, is_none
+from gust_macros.check.values import NONE, Items, Ref, Value, describe, is_none
 from gust_macros.diagnostics import Code, Refusal
-from gust_macros.tree import Expr, Local, Pass, Return, Shared
-from gust_macros.types import BufferType
+from gust_macros.tree import Construct, Expr, Local, Pass, Return, Shared
+from gust_macros.types import Array, BufferType
 
 
 def assign(frame: Frame, target: ast.expr, value: Value) -> None:
@@ -24,10 +24,28 @@ def assign(frame: Frame, target: ast.expr, value: Value) -> None:
             _unpack(frame, target.elts, value)
         case ast.Attribute() | ast.Subscript():
             mark = frame.mark()
-            place = frame.evaluate(target)
+            place = _target(frame, target)
             store(frame, place, frame.as_of(mark, value))
         case _:
             raise unsupported(target)
+
+
+def _target(frame: Frame, node: ast.expr) -> Value:
+    base = node
+    while isinstance(base, ast.Attribute | ast.Subscript):
+        if base is not node and isinstance(base, ast.Attribute) and _is_swizzle(frame, base):
+            break
+        base = base.value
+    if not isinstance(base, ast.Name):
+        raise Refusal(Code.READ_ONLY, "this would change a temporary copy", "assign to the variable itself")
+    return frame.evaluate(node)
+
+
+def _is_swizzle(frame: Frame, node: ast.Attribute) -> bool:
+    """A struct's field may have such a name too."""
+    plain = not any(isinstance(inner, ast.Call | ast.NamedExpr) for inner in ast.walk(node))
+    looks = len(node.attr) > 1 and set(node.attr) <= set("xyzwrgba")
+    return plain and looks and isinstance(frame.evaluate(node), Construct)
 
 
 def _unpack(frame: Frame, targets: list[ast.expr], value: Value) -> None:
@@ -54,6 +72,8 @@ def _value_for(frame: Frame, target: ast.expr, node: ast.expr) -> Value:
 def _assign(frame: Frame, node: ast.Assign) -> None:
     value = _value_for(frame, node.targets[0], node.value)
     if len(node.targets) > 1:
+        if value.is_list if isinstance(value, Items) else type(getattr(value, "type", None)) is Array:
+            raise aliased("these would all be names for the same array")
         value = frame.hold(value)
     for target in node.targets:
         assign(frame, target, value)
@@ -77,7 +97,7 @@ def _annotated(frame: Frame, node: ast.AnnAssign) -> None:
 
 @statement(ast.AugAssign)
 def _augmented(frame: Frame, node: ast.AugAssign) -> None:
-    place = old = frame.evaluate(node.target)
+    place = old = _target(frame, node.target)
     mark = frame.mark()
     operand = frame.evaluate(node.value)
     if frame.has_changed(mark) and isinstance(place, Expr):

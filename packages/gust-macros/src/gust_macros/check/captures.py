@@ -44,6 +44,8 @@ class Captures:
         if value is MISSING:
             known = [*frame.stores, *self.function.__globals__, *_builtins(self.function)]
             remedy = nearest(name, known, "define it or import it before the first call")
+            if any(getattr(meaning, "name", None) == name for meaning in self.aliases.values()):
+                remedy = f"write `gust.{name}`, or import it"
             raise Refusal(Code.UNKNOWN_NAME, f"`{name}` is not defined", remedy)
         return value
 
@@ -53,7 +55,7 @@ class Captures:
             return self.lift(frame, self.guards.entry(vars(thing), name))
         value = _attribute(owner, name)
         # A bound method is a new object each time, and can only be refused.
-        if not hasattr(value, "__self__"):
+        if getattr(value, "__self__", None) is not thing:
             self.guards.watch(thing, name, lambda: getattr(thing, name))
         return self.lift(frame, value)
 

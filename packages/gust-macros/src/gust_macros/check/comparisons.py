@@ -1,6 +1,7 @@
 """Truth and comparison of values, with Python's meaning."""
 
 import ast
+import dataclasses
 
 from gust_macros import primitives as p
 from gust_macros.check.build import FALSE, apply, choose, constant, convert, logical, negation, part, plain
@@ -27,6 +28,7 @@ def truth(frame: Frame, value: Value) -> Expr:
     if (
         isinstance(value, Static)
         and not is_ndarray(value.value)
+        and not isinstance(value.value, dict | set | bytearray)
         and type(value.value).__module__ in ("builtins", "enum")
     ):
         return constant(BOOL, bool(value.value))
@@ -105,6 +107,9 @@ def _equal_parts(frame: Frame, symbol: str, left: Value, right: Value) -> Expr:
         and isinstance(left.type, Struct)
         and left.type == right.type
     ):
+        if left.type.origin and _has_own_equality(left.type.origin):
+            cause = f"`{left.type}` has its own idea of equality, which `{symbol}` cannot use in a kernel"
+            raise Refusal(Code.OPERAND, cause, "compare the fields, or call a method")
         pairs: list[tuple[Value, Value]] = list(zip(parts_of(frame, left), parts_of(frame, right), strict=True))
     elif (
         _kind(frame, left) == _kind(frame, right)
@@ -117,6 +122,12 @@ def _equal_parts(frame: Frame, symbol: str, left: Value, right: Value) -> Expr:
     else:
         raise bad_operands(frame, symbol, left, right)
     return logical("and", *(equals(frame, *pair) for pair in pairs))
+
+
+def _has_own_equality(cls: type) -> bool:
+    # A dataclass makes its `__eq__` from a string.
+    code = getattr(cls.__eq__, "__code__", None)
+    return code is None or code.co_filename != "<string>" or not all(f.compare for f in dataclasses.fields(cls))
 
 
 def _kind(frame: Frame, value: Value) -> str:

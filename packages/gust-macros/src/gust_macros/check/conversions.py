@@ -21,8 +21,22 @@ from gust_macros.check.values import (
     is_number,
 )
 from gust_macros.diagnostics import Code, Refusal
-from gust_macros.tree import Constant, Construct, Expr, Zero
-from gust_macros.types import BOOL, F32, I32, Array, Matrix, Option, Result, Scalar, Struct, Tuple, Type, Vector
+from gust_macros.tree import Constant, Construct, Expr, Local, Zero
+from gust_macros.types import (
+    BOOL,
+    F32,
+    I32,
+    U32,
+    Array,
+    Matrix,
+    Option,
+    Result,
+    Scalar,
+    Struct,
+    Tuple,
+    Type,
+    Vector,
+)
 
 
 def expand(frame: Frame, value: Value) -> Value:
@@ -62,16 +76,15 @@ def as_row(frame: Frame, row: Expr) -> Expr:
 
 def common_scalar(frame: Frame, values: Sequence[Value]) -> Scalar:
     """bool promotes to int and int to float. A literal follows the values that have a type."""
-    found = {v.type for v in values if isinstance(v, Expr) and v not in frame.pliable}
-    scalars = [of for of in found if isinstance(of, Scalar)]
-    literals = {
-        type(v.value) if isinstance(v, Static) else int for v in values if is_literal(v) or v in frame.pliable
-    }
+    exprs = [value for value in values if isinstance(value, Expr)]
+    if any(expr.type == U32 for expr in exprs):
+        exprs = [expr for expr in exprs if expr not in frame.pliable]
+    scalars = [expr.type for expr in exprs if isinstance(expr.type, Scalar)]
+    literals = {type(value.value) for value in values if is_literal(value)}
     floats = [of for of in scalars if of.kind == "float"]
     if floats or any(issubclass(cls, float) for cls in literals):
         widest = max(floats, key=lambda of: of.bits, default=F32)
-        typed = [v.type for v in values if isinstance(v, Expr) and isinstance(v.type, Scalar)]
-        return widest if all(holds(widest, of) for of in typed) else F32
+        return widest if all(holds(widest, of) for of in scalars) else F32
     integers = sorted((of for of in scalars if of.is_integer), key=lambda of: (of.bits, of.kind))
     if not integers:
         return I32 if literals - {bool} else BOOL
@@ -160,7 +173,7 @@ def coerce(frame: Frame, value: Value, to: Type) -> Expr:
             return _literal(value, to)
         if isinstance(value, Expr) and isinstance(value.type, Scalar) and holds(to, value.type):
             return convert(value, to)
-        if isinstance(value, Expr) and value in frame.pliable and to.is_integer:
+        if isinstance(value, Expr) and to == U32 and (value in frame.pliable or value in frame.masks):
             return convert(value, to)
     elif isinstance(to, Option):
         if is_none(value):
@@ -204,11 +217,13 @@ def _literal(literal: Static, to: Scalar) -> Constant:
 
 
 def unchecked(value: Expr) -> Refusal:
+    named = isinstance(value, Local) and not value.variable.temporary
+    name = value.variable.name if isinstance(value, Local) and named else "x"
+    first = "test it first" if named else "assign it to a variable, and test that"
     if isinstance(value.type, Result):
-        remedy = "assign it to a variable and test `is_ok()`, or use `match` or `unwrap()`"
+        remedy = f"{first} with `if {name}.is_ok():`, or use `match` or `unwrap()`"
         return Refusal(Code.UNCHECKED, f"this `{value.type}` has not been checked", remedy)
-    remedy = "assign it to a variable, and test that with `if x is not None:`"
-    return Refusal(Code.UNCHECKED, f"this `{value.type}` may be None", remedy)
+    return Refusal(Code.UNCHECKED, f"this `{value.type}` may be None", f"{first} with `if {name} is not None:`")
 
 
 def is_unchecked(value: Value) -> bool:

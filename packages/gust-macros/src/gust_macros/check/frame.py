@@ -95,6 +95,7 @@ class Loop:
 class Mark:
     position: int
     changes: int
+    rebindings: int
 
 
 class Frame:
@@ -114,6 +115,9 @@ class Frame:
         self.flow = 0
         # Integers made of literals, such as `1 << i`, which may still become unsigned.
         self.pliable: set[Expr] = set()
+        # Those that may be negative, such as `~(1 << i)`, do so only when they are masks or are stored.
+        self.masks: set[Expr] = set()
+        self.rebindings = 0
         # The place that a copy stands for, where a write must reach the original.
         self.origins: dict[Expr, Expr] = {}
         self._facts: dict[tuple[str, str], int] = {}
@@ -209,8 +213,9 @@ class Frame:
         """A temporary that holds the value that `expr` has now."""
         held = self.fresh(expr.type)
         self.block.append(Assign(self.location, held, expr))
-        if expr in self.pliable:
-            self.pliable.add(held)
+        for kind in (self.pliable, self.masks):
+            if expr in kind:
+                kind.add(held)
         return held
 
     def share(self, expr: Expr) -> Expr:
@@ -265,7 +270,7 @@ class Frame:
         return place
 
     def mark(self) -> Mark:
-        return Mark(len(self.block), self._changes)
+        return Mark(len(self.block), self._changes, self.rebindings)
 
     def has_changed(self, since: Mark) -> bool:
         return since.changes != self._changes
@@ -280,6 +285,15 @@ class Frame:
     def as_of(self, mark: Mark, value: Value) -> Value:
         """A value that was evaluated at `mark`, kept safe from the effects since."""
         if not self.has_changed(mark):
+            return value
+        if isinstance(value, Items):
+            return replace(value, values=tuple(self.as_of(mark, item) for item in value.values))
+        # Python holds a reference to an aggregate, and sees what a later call does to it.
+        if (
+            isinstance(value, Local)
+            and not isinstance(value.type, Scalar)
+            and mark.rebindings == self.rebindings
+        ):
             return value
         with self.back_at(mark):
             return self.hold(value)

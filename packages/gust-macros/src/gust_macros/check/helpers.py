@@ -21,7 +21,7 @@ from gust_macros.check.build import is_place, zero
 from gust_macros.check.captures import Captures
 from gust_macros.check.conversions import coerce, common_type, concrete, items_of
 from gust_macros.check.frame import UNREACHABLE, Frame, Program
-from gust_macros.check.places import note_write
+from gust_macros.check.places import note_write, refers_to_storage
 from gust_macros.check.tables import as_memory
 from gust_macros.check.values import NONE, Ref, Value, describe, is_none, texture_of
 from gust_macros.declarations import Builtin
@@ -295,13 +295,18 @@ def _call(frame: Frame, function: Function, arguments: list[Expr]) -> Value:
     for index, parameter in enumerate(function.parameters):
         if parameter in function.by_reference:
             place = places[index]
-            if is_place(place) and place.type == parameter.type:
+            if _is_variable_or_memory(place) and place.type == parameter.type:
                 _check_reference(frame, function, parameter, place, places[:index] + places[index + 1 :])
                 if isinstance(place, Local):
                     arguments[index] = place
                     continue
                 place = frame.pin(place)
                 copies.append((place, local := frame.copy(place)))
+            elif refers_to_storage(place):
+                cause = (
+                    f"`{function.name}` changes its parameter `{parameter.name}`, and this argument is a copy"
+                )
+                raise Refusal(Code.CHANGED_ARGUMENT, cause, "pass one variable, of the parameter's own type")
             else:
                 local = frame.copy(arguments[index])
             arguments[index] = local
@@ -310,6 +315,10 @@ def _call(frame: Frame, function: Function, arguments: list[Expr]) -> Value:
     for place, local in copies:
         frame.assign(place, local)
     return target or NONE
+
+
+def _is_variable_or_memory(place: Expr) -> bool:
+    return is_place(place) and refers_to_storage(place)
 
 
 def _storage(place: Expr) -> Variable | Memory | None:

@@ -27,7 +27,7 @@ from gust_macros.check.values import Ref, Value
 from gust_macros.diagnostics import Code, Refusal, nearest
 from gust_macros.source import Source
 from gust_macros.syntax import syntax_of
-from gust_macros.tree import Buffer, Expr, Function, Kernel, Local, Position, Shared, Table, Variable, Zero
+from gust_macros.tree import Buffer, Expr, Function, Kernel, Local, Position, Shared, Table, Variable
 from gust_macros.types import (
     CAPABILITIES,
     I32,
@@ -129,7 +129,6 @@ def check_map(
         # Each element gets copies, so the function may change its parameters.
         values = [argument(parameter) for parameter in parameters]
         values = [frame.copy(value) if isinstance(value, Expr) else value for value in values]
-        frame.origins |= {value: Zero(value.type) for value in values if isinstance(value, Expr)}
         arguments = syntax_of(source).node.args
         count = len(values) - len(arguments.kwonlyargs)
         keywords = {node.arg: value for node, value in zip(arguments.kwonlyargs, values[count:], strict=True)}

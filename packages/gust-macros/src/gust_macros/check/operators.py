@@ -24,6 +24,7 @@ from gust_macros.check.conversions import (
     unchecked,
 )
 from gust_macros.check.frame import Frame
+from gust_macros.check.places import aliased
 from gust_macros.check.values import Items, Ref, Static, Value, describe, is_literal, is_number
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
@@ -90,23 +91,32 @@ def binary(frame: Frame, op: Operator, left: Value, right: Value) -> Value:
         return _matmul(frame, left, right)
     if is_number(left) and is_number(right):
         result = _scalars(frame, op, left, right)
-        # These give the same bits whether they are signed or not.
-        loose = [is_literal(value) or value in frame.pliable for value in (left, right)]
-        if (
-            result.type == I32
-            and loose[0]
-            and (op.symbol == "<<" or (loose[1] and op.symbol in ["+", "-", "&", "|", "^"]))
-        ):
-            frame.pliable.add(result)
+        if result.type == I32:
+            _note_pliable(frame, op.symbol, left, right, result)
         return result
     if _is_matrix(left) or _is_matrix(right):
         return _matrices(frame, op, left, right)
     if count := vector_size([left, right]):
         return _vectors(frame, op, count, left, right)
-    if op is MULTIPLY and isinstance(left, Items) and left.is_list and (count := known_int(right)):
-        check_size(Array(I32, len(left.values) * count))
-        return Items(tuple(frame.hold(item) for item in left.values) * count, is_list=True)
+    for items, times in ((left, right), (right, left)) if op is MULTIPLY else ():
+        if isinstance(items, Items) and items.is_list and (count := known_int(times)):
+            if any(isinstance(item, Items) and item.is_list for item in items.values):
+                raise aliased("every row of this would be the same list")
+            check_size(Array(I32, len(items.values) * count))
+            return Items(tuple(frame.hold(item) for item in items.values) * count, is_list=True)
     raise bad_operands(frame, op.symbol, left, right)
+
+
+def _note_pliable(frame: Frame, symbol: str, left: Value, right: Value, result: Expr) -> None:
+    """These operators give the same bits whether they are signed or not."""
+    if symbol != "<<" and symbol not in ("+", "-", "&", "|", "^"):
+        return
+    operands = [left] if symbol == "<<" else [left, right]
+    if all(is_literal(value) or value in frame.pliable or value in frame.masks for value in operands):
+        negative = symbol == "-" or any(
+            value in frame.masks or (known_int(value) or 0) < 0 for value in operands
+        )
+        (frame.masks if negative else frame.pliable).add(result)
 
 
 def bad_operands(frame: Frame, symbol: str, *operands: Value) -> Refusal:
@@ -126,6 +136,8 @@ def _scalars(frame: Frame, op: Operator, left: Value, right: Value) -> Expr:
         return _shift(frame, op, left, right)
     if op.symbol == "**":
         return _power(frame, left, right)
+    if op.symbol in ("&", "|", "^") and any(isinstance(v, Expr) and v.type == U32 for v in (left, right)):
+        left, right = (coerce(frame, value, U32) if value in frame.masks else value for value in (left, right))
     of = plain(common_scalar(frame, [left, right, *[Static(0.0)] * (op.symbol == "/")]))
     if op.symbol in ("&", "|", "^"):
         if of.kind == "float":
@@ -294,6 +306,6 @@ def unary(frame: Frame, op: ast.unaryop, operand: Value) -> Value:
         return componentwise(frame, operand.type.count, [operand], lambda x: apply(p.invert, x))
     number = convert(operand, I32) if element == BOOL else operand
     result = apply(primitive, number) if primitive else number
-    if operand in frame.pliable:
-        frame.pliable.add(result)
+    if symbol == "~" and (operand in frame.pliable or operand in frame.masks):
+        frame.masks.add(result)
     return result

@@ -14,6 +14,7 @@ from gust_macros.check.places import store_name
 from gust_macros.check.values import NONE, Static, Value, describe
 from gust_macros.declarations import Form, declaration_of
 from gust_macros.diagnostics import Code, Refusal
+from gust_macros.syntax import stored_names
 from gust_macros.tree import Expr, Fail, Hole
 from gust_macros.types import BOOL, Option, Result, Scalar, Struct, Tuple
 
@@ -32,11 +33,19 @@ class _Found:
 def _match(frame: Frame, node: ast.Match) -> None:
     subject = frame.hold(frame.evaluate(node.subject))
     covered: set[object] = set()
+    rebound = stored_names(head for case in node.cases for head in (case.pattern, case.guard) if head)
 
     def test(case: ast.match_case, found: _Found) -> Test:
         # Once None is ruled out, a name captures the value itself.
         narrowed = isinstance(subject, Expr) and isinstance(subject.type, Option) and None in covered
         value = part(subject, 1) if isinstance(subject, Expr) and narrowed else subject
+        if (
+            narrowed
+            and isinstance(node.subject, ast.Name)
+            and node.subject.id in frame.variables
+            and node.subject.id not in rebound
+        ):
+            frame.flow |= frame.fact(node.subject.id, "present")
         matched = _pattern(frame, case.pattern, value, found)
         if case.guard is None:
             covered.update(found.cases)

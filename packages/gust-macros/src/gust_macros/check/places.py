@@ -4,8 +4,21 @@ from gust_macros.check.conversions import coerce, concrete, parts_of
 from gust_macros.check.frame import Frame
 from gust_macros.check.values import Ref, Static, Value, describe, is_literal, is_none, is_number, is_writable
 from gust_macros.diagnostics import Code, Refusal
-from gust_macros.tree import Buffer, Constant, Construct, Element, Expr, Local, Part, Pass, Variable, root
-from gust_macros.types import Array, BufferType, Option, Result, Scalar, Tuple, Type, Vector
+from gust_macros.tree import (
+    Buffer,
+    Conditional,
+    Constant,
+    Construct,
+    Element,
+    Expr,
+    Local,
+    Part,
+    Pass,
+    Table,
+    Variable,
+    root,
+)
+from gust_macros.types import Array, BufferType, Option, Result, Scalar, Struct, Tuple, Type, Vector
 
 
 def note_write(frame: Frame, place: Expr) -> None:
@@ -15,7 +28,9 @@ def note_write(frame: Frame, place: Expr) -> None:
         memory = base.memory
         if not is_writable(memory):
             remedy = "copy it to a variable, and change that"
-            if isinstance(memory, Buffer) and memory.rank:
+            if isinstance(memory, Table):
+                remedy = "captured values are constants: pass it as a `RWStructuredBuffer` parameter"
+            elif isinstance(memory, Buffer) and memory.rank:
                 remedy = f"declare it as `{BufferType(memory.element, memory.rank, writable=True)}`"
             raise Refusal(Code.READ_ONLY, f"`{memory.name}` is read-only", remedy)
     elif not isinstance(base, Local) or base.variable.temporary:
@@ -36,7 +51,11 @@ def store(frame: Frame, place: Value, value: Value) -> None:
             store(frame, component, item)
         return
     if not isinstance(place, Expr):
-        remedy = "write one element at a time" if isinstance(place, Ref) else "write to a buffer parameter"
+        remedy = (
+            "write one element at a time"
+            if isinstance(place, Ref)
+            else "captured values are constants: pass a `RWStructuredBuffer` parameter, and write to that"
+        )
         raise Refusal(Code.READ_ONLY, "this cannot be written", remedy)
     if isinstance(place, Part) and isinstance(place.base.type, Tuple | Result):
         raise Refusal(Code.READ_ONLY, f"a `{place.base.type}` cannot be changed", "assign a whole new one")
@@ -55,9 +74,8 @@ def store_name(frame: Frame, name: str, value: Value) -> None:
     if name in frame.bindings or _is_binding(value):
         _bind(frame, name, value)
         return
-    if isinstance(value, Expr) and type(value.type) is Array and _is_named(root(value)):
-        cause = f"in Python `{name}` would be another name for the same array"
-        raise Refusal(Code.ARRAY_ALIAS, cause, "index the original, or write `.copy()` to make a new array")
+    if isinstance(value, Expr) and type(value.type) is Array and refers_to_storage(value):
+        raise aliased(f"`{name}` would be another name for the same array")
     if name in frame.variables:
         expr = _retain_type(frame, frame.variables[name], value)
     else:
@@ -71,11 +89,23 @@ def store_name(frame: Frame, name: str, value: Value) -> None:
         frame.flow |= frame.fact(name, "present")
 
 
-def _is_named(base: Expr) -> bool:
+def aliased(cause: str) -> Refusal:
+    remedy = "index the original, or make a new array with `.copy()` or `gust.local_array`"
+    return Refusal(Code.ARRAY_ALIAS, f"in Python {cause}", remedy)
+
+
+def refers_to_storage(expr: Expr) -> bool:
+    """Whether Python would give an object that a variable or a buffer holds, or a tuple of such."""
+    if isinstance(expr, Conditional):
+        return refers_to_storage(expr.then) or refers_to_storage(expr.otherwise)
+    if isinstance(expr, Construct) and isinstance(expr.type, Struct):
+        return any(refers_to_storage(item) for item in expr.operands if not isinstance(item.type, Scalar))
+    base = root(expr)
     return isinstance(base, Element) or (isinstance(base, Local) and not base.variable.temporary)
 
 
 def mark_assigned(frame: Frame, name: str) -> None:
+    frame.rebindings += not isinstance(frame.variables[name].type, Scalar)
     frame.forget_narrowings([name])
     frame.flow |= frame.fact(name) | (
         frame.fact(name, "own") if frame.variables[name] in frame.parameters else 0
@@ -93,6 +123,8 @@ def _bind(frame: Frame, name: str, value: Value) -> None:
         meaning = frame.bindings.get(name, value)
         cause = f"`{name}` names {describe(meaning)} for the whole function, so it cannot be assigned again"
         remedy = "use another name; to swap buffers, swap the arguments of `dispatch`"
+        if isinstance(meaning, Ref) and not isinstance(value, Ref):
+            remedy = f"to write an element, use `{name}[id.x] = ...`"
         raise Refusal(Code.REBOUND, cause, remedy)
     frame.bindings[name] = frame.hold(value)
     frame.flow |= frame.fact(name)
@@ -103,7 +135,7 @@ def _retain_type(frame: Frame, variable: Variable, value: Value) -> Expr:
     try:
         return coerce(frame, value, variable.type)
     except Refusal as refusal:
-        if refusal.code not in (Code.MISMATCH, Code.SIGNEDNESS):
+        if refusal.code not in (Code.MISMATCH, Code.SIGNEDNESS) or not frame.knows(variable.name):
             raise
     name, remedy = variable.name, "use another name"
     if is_number(value) and isinstance(variable.type, Scalar):

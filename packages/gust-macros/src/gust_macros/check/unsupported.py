@@ -38,6 +38,12 @@ CALL_REMEDIES = {
     **dict.fromkeys(("random", "rand", "uniform", "randint", "normal"), "pass random numbers in a buffer"),
     "isinstance": "types are fixed in a kernel; test `x is None`, or use `match`",
 }
+ATTRIBUTE_REMEDIES = {
+    "size": "use `len(a)`, or `a.shape`",
+    **dict.fromkeys(("sum", "mean", "max", "min", "dot", "any", "all", "fill", "sort"), "write a `for` loop"),
+    **dict.fromkeys(("astype", "dtype"), "convert one number at a time, with `i32(x)` or `f32(x)`"),
+    **dict.fromkeys(("append", "pop", "extend"), "an array has a fixed length: keep a count beside it"),
+}
 
 
 def unsupported(node: ast.AST) -> Refusal:
