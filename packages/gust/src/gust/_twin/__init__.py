@@ -1,6 +1,7 @@
 """The twin: runs a kernel as Python on the user's own lines, and checks what a GPU lets pass."""
 
 import threading
+from collections.abc import Iterable
 from types import MappingProxyType
 from typing import Any
 
@@ -8,9 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gust._backend import Backend, Bytes, Launch
-from gust._errors import OutOfMemoryError
+from gust._errors import ArgumentError, OutOfMemoryError
 from gust._twin.program import Program
+from gust._twin.subgroups import SIZES
 from gust_macros.tree import Kernel
+
+_CAPABILITIES = ("subgroups", "f16", "f64", "i64")
 
 
 class Twin(Backend):
@@ -18,10 +22,10 @@ class Twin(Backend):
 
     kind = "twin"
     name = "Python twin"
-    capabilities: frozenset[str] = frozenset()
     limits = MappingProxyType({"max_buffer_bytes": 1 << 32})
 
-    def __init__(self) -> None:
+    def __init__(self, capabilities: frozenset[str], subgroup_size: int) -> None:
+        self.capabilities, self._subgroup_size = capabilities, subgroup_size
         # Launches from several threads take turns. A debugger may launch from within one.
         self._lock = threading.RLock()
 
@@ -53,7 +57,7 @@ class Twin(Backend):
         self.write(target, target_offset, source[source_offset : source_offset + size])
 
     def compile(self, kernel: Kernel) -> Launch:
-        program = Program(kernel)
+        program = Program(kernel, self._subgroup_size)
 
         def launch(*arguments: Any) -> None:
             with self._lock:
@@ -69,5 +73,17 @@ class Twin(Backend):
         """The twin holds nothing."""
 
 
-def open_backend() -> Backend:
-    return Twin()
+def open_backend(*, capabilities: Iterable[str] = _CAPABILITIES, subgroup_size: int = 32) -> Backend:
+    if not isinstance(subgroup_size, int | np.integer) or subgroup_size not in SIZES:
+        raise ArgumentError(f"subgroup_size must be one of {', '.join(map(str, SIZES))}, not {subgroup_size!r}")
+    names = (
+        list(capabilities)
+        if isinstance(capabilities, Iterable) and not isinstance(capabilities, str)
+        else [capabilities]
+    )
+    for name in names:
+        if name not in _CAPABILITIES:
+            raise ArgumentError(
+                f"capabilities must be among {', '.join(map(repr, _CAPABILITIES))}, not {name!r}"
+            )
+    return Twin(frozenset(names), int(subgroup_size))

@@ -85,6 +85,8 @@ class Expressions:
                 return self._unit.refer(build(of, repeat(0)))
             case tree.Position():
                 return attribute(name(SCHEDULE), node.which)
+            case tree.Lane():
+                return attribute(name(SCHEDULE), f"subgroup_{node.which}")
             case tree.Length():
                 return self._unit.member(node.buffer, f"size {node.axis}")
             case tree.Convert() | tree.Bitcast():

@@ -1,7 +1,7 @@
 """Turns a function of the tree into a Python code object that has the user's file, lines and names.
 
-A function that reaches a barrier is a generator, which yields there. One with parameters passed by reference
-returns a tuple: their final values, and then its result.
+A function that uses barriers or subgroups is a generator, which yields at each. One with parameters passed by
+reference returns a tuple: their final values, and then its result.
 """
 
 import ast
@@ -59,6 +59,8 @@ class _Statements:
         function, out = self._function, self._out
         with out.nested() as body:
             out.begin(NO_LINE)
+            if function.effects.subgroups:  # It is a generator even if it only asks for its lane.
+                out.emit(ast.If(constant(False), [ast.Expr(ast.Yield(None))], []))
             for parameter in function.parameters:
                 if parameter in self._lists:
                     self._set(parameter, name(variable_name(parameter)))
@@ -106,6 +108,8 @@ class _Statements:
                 self._return(node.value)
             case tree.Barrier():
                 out.emit(ast.Expr(ast.Yield(None)))
+            case tree.Subgroup():
+                self._set(node.target, ast.Yield(pack(refer(node), *map(self._value, node.operands))))
             case tree.Print() | tree.Fail():
                 action = refer(_print if isinstance(node, tree.Print) else fail)
                 out.emit(ast.Expr(call(action, refer(node.site), *map(self._value, node.values))))
@@ -136,7 +140,7 @@ class _Statements:
     def _invoke(self, node: tree.Invoke) -> None:
         callee = node.function
         result = self._expressions.call(callee, node.arguments)
-        if callee.effects.barrier:
+        if callee.effects.whole_groups:
             result = ast.YieldFrom(result)
         if callee.by_reference:
             returned = self._out.once(result)

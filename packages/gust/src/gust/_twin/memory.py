@@ -11,11 +11,11 @@ import numpy as np
 
 from gust._backend import Bytes
 from gust._twin.values import build, flatten, on_host
-from gust._types.scalars import F16, convert
+from gust._types.scalars import convert
 from gust_macros import types
 from gust_macros.layout import element_stride, layout_of
 from gust_macros.tree import Buffer, Shared
-from gust_macros.types import Scalar, Type
+from gust_macros.types import F16, Scalar, Type
 
 # The widest scalar, in bytes.
 WIDEST = 8

@@ -51,7 +51,8 @@ def _id_name(kernel: Kernel) -> str:
 
 
 class Program:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, subgroup_size: int) -> None:
+        self._subgroup_size = subgroup_size
         self._kernel, self._block, self._unit = kernel, block_of(kernel), Unit(kernel)
         self._codes: dict[Function, CodeType] = {}
         with _room_to_recurse():
@@ -75,7 +76,7 @@ class Program:
             for buffer, storage, size in zip(kernel.buffers, storages, sizes, strict=True)
         ]
         regions += map(Region.for_workgroups, kernel.shared)
-        schedule = Schedule(kernel, extent, tick=len(unit.locations) + 1)
+        schedule = Schedule(kernel, extent, len(unit.locations) + 1, self._subgroup_size)
         runtime: dict[str, Any] = self._objects | {SCHEDULE: schedule}
         for code, view in views_of(np.zeros(unit.scratch_cells * WIDEST, np.uint8)).items():
             runtime[scratch_name(code)] = view

@@ -2,6 +2,7 @@
 
 Each cell remembers one access of each kind. That is enough, because an access is forgotten only for a later
 one of its own workgroup with a barrier between them: whatever would race with it races with that one too.
+Where subgroup operations let an invocation run again after others, a cell also remembers a second invocation's.
 """
 
 import linecache
@@ -50,24 +51,29 @@ class Detector:
         self, region: Region, accesses: Collection[Access], schedule: Schedule, locations: Sequence[Location]
     ) -> None:
         self._region, self._schedule, self._locations = region, schedule, locations
-        self._stamps = np.zeros((len(accesses), max(region.size, 1)), np.int64)
-        kinds = sorted(accesses, key=_ACCESSES.index)
-        self._logs = {access: row.data for access, row in zip(kinds, self._stamps, strict=True)}
+        self._stamps = np.zeros((len(accesses), 1 + schedule.interrupts_turns, max(region.size, 1)), np.int64)
+        kinds = zip(sorted(accesses, key=_ACCESSES.index), self._stamps, strict=True)
+        self._logs = [(access, row.data) for access, rows in kinds for row in rows]
 
     def forget(self) -> None:
         self._stamps.fill(0)
 
     def watcher(self, access: Access) -> Watch:
-        clock, own = self._schedule, self._logs[access]
-        rivals = [(other, log) for other, log in self._logs.items() if access.conflicts_with(other)]
+        clock, tick = self._schedule, self._schedule.tick
+        own, *seconds = (log for other, log in self._logs if other is access)
+        rivals = [(other, log) for other, log in self._logs if access.conflicts_with(other)]
         needs_value = access.reads and isinstance(self._region.memory, Shared)
-        writes = [log for other, log in self._logs.items() if other.writes]
+        writes = [log for other, log in self._logs if other.writes]
 
         def watch(cell: int, place: int) -> None:
             now = clock.now
             for other, log in rivals:
                 stamp = log[cell]
-                if 0 < stamp < now and not clock.group_began <= stamp < clock.phase_began:
+                if (
+                    stamp
+                    and not now <= stamp < now + tick
+                    and not clock.group_began <= stamp < clock.phase_began
+                ):
                     raise self._race(cell, access, place, other, stamp)
             if needs_value:
                 for log in writes:
@@ -78,6 +84,8 @@ class Detector:
             stamp = own[cell]
             if not stamp or clock.group_began <= stamp < clock.phase_began:
                 own[cell] = now + place
+            elif seconds and not now <= stamp < now + tick:
+                seconds[0][cell] = now + place
 
         return watch
 

@@ -68,6 +68,7 @@ from gust._types.subgroups import (
     subgroup_size,
     subgroup_xor,
 )
+from gust._types.textures import Sampler, StorageTexture2D, Texture2D, WriteTexture2D
 from gust._types.vectors import IVec2, IVec3, IVec4, SV_DispatchThreadID, UVec2, UVec3, UVec4, Vec2, Vec3, Vec4
 
 __all__ = [
@@ -88,7 +89,10 @@ __all__ = [
     "RWStructuredBuffer",
     "Result",
     "SV_DispatchThreadID",
+    "Sampler",
+    "StorageTexture2D",
     "StructuredBuffer",
+    "Texture2D",
     "UVec2",
     "UVec3",
     "UVec4",
@@ -96,6 +100,7 @@ __all__ = [
     "Vec2",
     "Vec3",
     "Vec4",
+    "WriteTexture2D",
     "atomic_add",
     "atomic_and",
     "atomic_compare_exchange",

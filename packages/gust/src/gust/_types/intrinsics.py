@@ -8,13 +8,13 @@ from typing import Any, NoReturn, TypeVar, overload
 import numpy as np
 
 from gust._types.memory import Array, RWStructuredBuffer, StructuredBuffer
-from gust._types.scalars import F16, F64, U64, convert, reinterpret, scalar_of
+from gust._types.scalars import convert, reinterpret, scalar_of
 from gust._types.values import LocalArray, from_leaves
 from gust._types.vectors import IVec3, IVec4, UVec4, Vec4, Vector, vector_of
 from gust_macros import types
 from gust_macros.declarations import Form
 from gust_macros.errors import GustError
-from gust_macros.types import F32, I32, U32, Type
+from gust_macros.types import F16, F32, F64, I32, U32, U64, Type
 
 T = TypeVar("T")
 C = TypeVar("C", bound=Callable[..., Any])

@@ -8,10 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gust_macros.types import F32, I32, U32, Scalar
-
-F16, F64 = Scalar("f16", "float", 16), Scalar("f64", "float", 64)
-I64, U64 = Scalar("i64", "int", 64), Scalar("u64", "uint", 64)
+from gust_macros.types import F16, F32, F64, I32, I64, U32, U64, Scalar
 
 
 def convert(value: Any, to: Scalar) -> Any:

@@ -1,0 +1,228 @@
+"""Images that stay on a device, and the rules by which a NumPy array is an image."""
+
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+
+import numpy as np
+
+from gust import formats
+from gust._data.arrays import converted, plain_array
+from gust._data.formats import AnyArray, DType, Format, Plane, element_of, format_of
+from gust._data.refusal import RefusalError, describe
+from gust._data.resident import Resident
+from gust._data.vec import GpuVec, allocate, whole_numbers
+from gust._devices.choice import resolve_device
+from gust._devices.device import Device
+from gust._errors import ArgumentError
+from gust._types import textures
+from gust_macros.types import FORMATS, RGBA8, U32, Scalar, Texture, TextureFormat, leaf_count
+
+if TYPE_CHECKING:
+    # It is the argument for all three annotations, whose methods only a kernel has.
+    _Anything = Any
+else:
+    _Anything = object
+
+FormatClass: TypeAlias = type[textures.Format[Any]]
+_CLASSES: dict[TextureFormat, FormatClass] = {
+    cls.__gust__: cls for cls in (getattr(formats, name) for name in formats.__all__)
+}
+
+
+class _Byte(Scalar):
+    code = "B"
+
+
+class _PackedBytes(Format):
+    """rgba8unorm: four uint8 on the host, which are one u32 on the device."""
+
+    def __init__(self) -> None:
+        super().__init__(U32)
+        self.planes = (Plane((), _Byte("u8", "uint", 8), 0, (4,), (1,)),)
+        self.dtype = np.dtype((np.uint8, (4,)))
+        self.base, self.item_shape = self.dtype.base, self.dtype.shape
+
+    def holds(self, array: AnyArray) -> bool:
+        return super().holds(array) and array.ctypes.data % self.stride == 0
+
+
+_PACKED_BYTES = _PackedBytes()
+
+
+def host_format(of: TextureFormat) -> Format:
+    return _PACKED_BYTES if of == RGBA8 else format_of(of.stored)
+
+
+def _channels(of: TextureFormat) -> tuple[DType, int]:
+    return host_format(of).base, leaf_count(of.texel)
+
+
+_BY_CHANNELS = {(dtype.name, count): of for of in FORMATS.values() for dtype, count in [_channels(of)]}
+
+
+def _as_image(value: object) -> tuple[AnyArray, int]:
+    """The array, and its number of channels."""
+    if not hasattr(value, "__array__") or isinstance(value, GpuVec | np.generic):
+        raise RefusalError(f"must be an image in a NumPy array, not {describe(value)}")
+    array = plain_array(value)
+    if array.ndim not in (2, 3):
+        raise RefusalError(f"has the shape {array.shape}, but an image is (height, width[, channels])")
+    if 0 in array.shape[:2]:
+        raise RefusalError(f"has the shape {array.shape}, but a texture holds at least one texel")
+    count = array.shape[2] if array.ndim == 3 else 1
+    if count == 3:
+        opaque = 255 if array.dtype == np.uint8 else 1
+        raise RefusalError(
+            "has three channels, which no texture format has; add a fourth with "
+            f"np.pad(x, ((0, 0), (0, 0), (0, 1)), constant_values={opaque})"
+        )
+    return array, count
+
+
+def _implied_format(image: object) -> TextureFormat:
+    """The format that an image's dtype and channels imply."""
+    array, count = _as_image(image)
+    if of := _BY_CHANNELS.get((array.dtype.name, count)):
+        return of
+    if count not in (1, 2, 4):
+        raise RefusalError(f"has the shape {array.shape}, but the last axis must hold 1, 2 or 4 channels")
+    scale = " / 255" * (array.dtype == np.uint8)
+    raise RefusalError(
+        f"is {describe(array)}, but a texture holds float32, uint32 or int32, or four channels of uint8; "
+        f"convert it, as with x.astype(np.float32){scale}"
+    )
+
+
+def _texels(image: object, of: TextureFormat) -> AnyArray:
+    """A view of an image as an array of `host_format(of)`."""
+    (array, count), (dtype, wanted) = _as_image(image), _channels(of)
+    if (array.dtype.name, count) != (dtype.name, wanted):
+        shape = f"(height, width{f', {wanted}' * (wanted > 1)})"
+        raise RefusalError(f"is {describe(array)}, but {of.name} needs one of {dtype} with shape {shape}")
+    return array[..., 0] if array.shape[2:] == (1,) else array
+
+
+def texels_of(argument: object, texture: Texture) -> GpuVec[Any] | AnyArray:
+    """The buffer behind the argument for a texture parameter."""
+    if not isinstance(argument, GpuTexture):
+        if not isinstance(argument, np.ndarray):
+            raise RefusalError(f"must be a GpuTexture or an image in a NumPy array, not {describe(argument)}")
+        return _texels(argument, texture.format)
+    if argument._format != texture.format:
+        raise RefusalError(f"must be a {texture}, but the texture's format is {argument._format.name}")
+    return argument._vec
+
+
+def is_unorm(argument: object) -> bool:
+    if isinstance(argument, GpuTexture):
+        return argument._format == RGBA8
+    return isinstance(argument, np.ndarray) and argument.dtype == np.uint8
+
+
+def _converted(image: object, of: TextureFormat) -> AnyArray:
+    """Only numbers are converted. Whether 0.5 or 128 is half of a byte's range is the caller's to say."""
+    array, dtype = _as_image(image)[0], _channels(of)[0]
+    return array if of == RGBA8 else converted(array, format_of(element_of(dtype)))[0]
+
+
+def _named(format: object) -> TextureFormat:
+    declared = getattr(format, "__gust__", None)
+    if not isinstance(declared, TextureFormat):
+        raise ArgumentError(
+            f"{format!r} is not a texture format; name one of gust.formats: {', '.join(formats.__all__)}"
+        )
+    return declared
+
+
+class GpuTexture(Resident, _Anything):  # type: ignore[misc]
+    """A 2D image on a device. Its memory goes back to the device's pool when it is dropped."""
+
+    _format: TextureFormat
+
+    def __init__(self) -> None:
+        raise TypeError("make a GpuTexture with GpuTexture.from_numpy or GpuTexture.zeros")
+
+    @staticmethod
+    def _over(vec: GpuVec[Any], of: TextureFormat) -> "GpuTexture":
+        texture = object.__new__(GpuTexture)
+        texture._vec, texture._format = vec, of
+        return texture
+
+    @staticmethod
+    def from_numpy(
+        image: AnyArray, format: FormatClass | None = None, *, device: Device | None = None
+    ) -> "GpuTexture":
+        """A copy of an image. Naming a 32-bit `format` converts the numbers to it, if they fit."""
+        try:
+            of = _implied_format(image) if format is None else _named(format)
+            texels = _texels(_converted(image, of), of)
+        except RefusalError as refusal:
+            raise refusal.about("the image") from None
+        vec = allocate(resolve_device(device), host_format(of), texels.shape[:2])
+        vec._upload(texels)
+        return GpuTexture._over(vec, of)
+
+    @staticmethod
+    def zeros(shape: tuple[int, int], format: FormatClass, *, device: Device | None = None) -> "GpuTexture":
+        """`shape` is (height, width), as in NumPy."""
+        of, sizes = _named(format), whole_numbers(shape)
+        if sizes is None or len(sizes) != 2 or min(sizes) < 1:
+            raise ArgumentError(f"a texture's shape is (height, width), each at least 1, not {shape!r}")
+        vec = allocate(resolve_device(device), host_format(of), sizes)
+        vec._device._backend.clear(vec._storage, 0, vec._nbytes)
+        return GpuTexture._over(vec, of)
+
+    @property
+    def width(self) -> int:
+        return self._vec.shape[1]
+
+    @property
+    def height(self) -> int:
+        return self._vec.shape[0]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    @property
+    def format(self) -> FormatClass:
+        return _CLASSES[self._format]
+
+    @property
+    def device(self) -> Device:
+        return self._vec.device
+
+    def to_numpy(self) -> AnyArray:
+        """A new image of the contents, once all earlier work has finished."""
+        self._require_live()
+        return self._vec.to_numpy()
+
+    def write(self, image: AnyArray) -> None:
+        """Replaces the contents with an image of the same size and format."""
+        self._require_live()
+        try:
+            texels = _texels(image, self._format)
+            if texels.shape[:2] != self.shape:
+                raise RefusalError(
+                    f"has the height and width {texels.shape[:2]}, but the texture has {self.shape}"
+                )
+        except RefusalError as refusal:
+            raise refusal.about("the image to write") from None
+        self._vec.write(texels)
+
+    def free(self) -> None:
+        """Gives the memory back now. Work that was already launched still finishes."""
+        self._vec.free()
+
+    def _require_live(self) -> None:
+        if self._vec._home is None:
+            raise ArgumentError("this GpuTexture has been freed")
+
+    def __repr__(self) -> str:
+        state = "freed" if self._vec._home is None else f"on {self.device.kind}"
+        return f"<GpuTexture[{self.format.__name__}], {self.width} wide and {self.height} high, {state}>"
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        raise TypeError("a GpuTexture lives on its device; call .to_numpy() to read it")
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a GpuTexture cannot be copied or pickled; use .to_numpy() and GpuTexture.from_numpy()")
