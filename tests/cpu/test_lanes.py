@@ -248,3 +248,24 @@ def test_workgroups_without_a_barrier_stop_at_the_extent():
     assert_array_equal(
         out, np.pad(1 + x % 8 + 10 * (y % 3) + 100 * (x // 8) + 1000 * (y // 3), ((0, 2), (0, 5)))
     )
+
+
+def test_a_value_that_was_loaded_outlives_a_store_to_its_place():
+    @gust.kernel
+    def take(id: SV_DispatchThreadID, a: RWStructuredBuffer[i32], out: RWStructuredBuffer[i32]) -> None:
+        taken = -id.x
+        if id.x & 1:
+            taken = a[id.x]
+            a[id.x] = 0
+        out[id.x] = taken
+
+    @gust.kernel
+    def swap(id: SV_DispatchThreadID, k: i32, a: RWStructuredBuffer[i32]) -> None:
+        items = gust.local_array(i32, 3)
+        a[id.x], items[k] = items[k], a[id.x]
+        a[id.x] = items[1]
+
+    a, out = ramp(), ramp()
+    swap.dispatch(N, 1, a)
+    take.dispatch(N, a, out)
+    assert_array_equal(out, np.where(ramp() & 1, ramp(), -ramp()))

@@ -33,11 +33,11 @@ def identity(operation: str, of: Scalar) -> Any:
 
 
 def perform(frame: Frame, node: Atomic, address: Address, operands: Leaves) -> Leaves:
-    """Gives the old value, if the statement has a target."""
+    """Gives the old value, if anything reads it."""
     gang, owner = frame.gang, node.element.memory
     frame.flow.require_lanes()
     together = address.index.stride == 0 and node.operation in _COMBINE
-    if together and node.target:
+    if together and node.target in frame.survey.read:
         together = node.operation in ("add", "sub") and operands[0].type.is_integer
 
     def run(update: Callable[[str, Leaves], Value]) -> Leaves:
@@ -66,14 +66,14 @@ def _together(
     # This also turns a NaN into the identity of a minimum or a maximum.
     own = Value(operand.type, gang.vector(_combine(frame, operation, nothing, own)), None)
     registers = [own._replace(text=text) for text in gang.each(own.text)]
-    if not node.target:
+    if node.target not in frame.survey.read:
         registers = [reduce(lambda a, b: _combine(frame, operation, a, b), registers)]
     kind, total, sums = gang.type_of(own), nothing, []
     for register in registers:
         sums.append(_combine(frame, operation, total, _scan(frame, operation, register, nothing)))
         total = Value(own.type, gang.emit(f"extractelement {kind} {sums[-1].text}, i32 {gang.lanes - 1}"))
     old = update(memory.pointer(gang, address, address.index.text, address.offset), (total,))
-    if not node.target:
+    if node.target not in frame.survey.read:
         return ()
     through = gang.assemble(own, lambda k: f"bitcast {kind} {sums[k].text} to {kind}")
     return (_combine(frame, node.operation, old, frame.apply(p.subtract, through, own)),)
@@ -94,7 +94,8 @@ def _in_turn(
 ) -> Leaves:
     gang, of = frame.gang, _scalar(address)
     index, *values = [_by_lane(gang, value, role) for role, value in enumerate((address.index, *operands))]
-    kind, results = stored_type(of), _spill(gang, constant(of, 0), "results") if node.target else None
+    kind = stored_type(of)
+    results = _spill(gang, constant(of, 0), "results") if node.target in frame.survey.read else None
 
     def one(lane: str) -> None:
         place = memory.pointer(gang, address, index(lane).text, address.offset)

@@ -203,6 +203,8 @@ def _load_dense(frame: Frame, address: Address, mask: Value) -> Leaves:
         operands = ("ptr", run.pointer), _ALIGNED, run.mask, (run.type, "zeroinitializer")
         name = f"masked.load.{suffix(run.scalar, run.count)}.p0"
         words = gang.intrinsic(name, run.type, *operands, notes=address.tag)
+        # LLVM 22 merges a masked load into a later select on the same mask, even past a store. This hides it.
+        words = gang.emit(f"freeze {run.type} {words}")
     else:
         words = gang.emit(f"load {run.type}, ptr {run.pointer}, align 4{address.tag}")
     values = []

@@ -69,7 +69,7 @@ def _invoke(frame: Frame, node: tree.Invoke) -> None:
 def _atomic(frame: Frame, node: tree.Atomic) -> None:
     address = expressions.locate(frame, node.element)
     old = atomics.perform(frame, node, address, expressions.evaluate_all(frame, node.operands))
-    if node.target:
+    if node.target and old:
         expressions.write(frame, node.target, old)
 
 

@@ -31,6 +31,7 @@ class Survey:
     - `size`: the number of operations that the kernel's code holds, once helpers are inlined.
     - `resident`: the variables that live in memory, because they are large or have a computed index.
     - `outputs`: for each `if` and loop, the other variables that it assigns and that outlive it.
+    - `assigned`, `read`: the variables that some statement changes, and those that some expression names.
     - `reductions`: the buffers that are used by nothing but one commuting atomic whose result is dropped.
     """
 
@@ -51,7 +52,8 @@ class Survey:
             if count <= 1 or size <= _TINY or size * count <= _INLINE_BUDGET or function.effects.barrier:
                 self.inlined.add(function)
         self.size = sum(s for f, s in self._sizes.items() if f is kernel.entry or f not in self.inlined)
-        self.reductions = _reductions(everything)
+        self.read = {node.variable for node in everything if isinstance(node, tree.Local)}
+        self.reductions = _reductions(everything, self.read)
 
     def _weigh(self, function: Function, nodes: list[Expr | Stmt]) -> None:
         size = 0
@@ -116,13 +118,13 @@ def _targets(node: Expr | Stmt) -> Iterator[Variable]:
         yield from _mentions(node)
 
 
-def _reductions(nodes: list[Expr | Stmt]) -> dict[Buffer, str]:
+def _reductions(nodes: list[Expr | Stmt], read: set[Variable]) -> dict[Buffer, str]:
     accesses = Counter(node.memory for node in nodes if isinstance(node, tree.Element))
     updates: dict[Buffer, list[str | None]] = {}
     for node in nodes:
         if isinstance(node, tree.Atomic) and isinstance(node.element.memory, Buffer):
             updates.setdefault(node.element.memory, []).append(
-                None if node.target else _COMMUTING.get(node.operation)
+                None if node.target in read else _COMMUTING.get(node.operation)
             )
     return {
         buffer: kinds[0]
