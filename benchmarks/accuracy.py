@@ -1,6 +1,7 @@
-"""Measures the largest error of each maths function against float64, and prints a Markdown table.
+"""Measures the largest error of each maths function against a wider type, and prints a Markdown table.
 
 Run it as `python -m benchmarks.accuracy gpu cpu`. It fails if a function is past its documented bound.
+The reference for f64 is NumPy's long double, which is wider than f64 on Linux.
 """
 
 import argparse
@@ -8,82 +9,108 @@ import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
+import mpmath
 import numpy as np
 from numpy.typing import NDArray
 
 import gust
 import gust.fast
-from gust import f32
+from gust import f32, f64
 
 Floats = NDArray[np.floating[Any]]
 Range = tuple[float, float]
-LEAST_NORMAL = float(np.finfo(np.float32).tiny)
+Float = TypeVar("Float", f32, f64)
+TYPES = {"f32": f32, "f64": f64}
 
 
 @dataclass(frozen=True)
 class Function:
-    """`bound` is the documented error in ulp. `usual` has an everyday range for each argument."""
+    """`bounds` are the documented errors of f32 and f64, in ulp. `usual` has each argument's everyday range."""
 
     name: str
     reference: Callable[..., Any]
-    bound: float
+    bounds: tuple[float, float]
     usual: tuple[Range, ...]
+
+    def bound(self, element: Any) -> float:
+        return self.bounds[element is f64]
+
+    def exact(self, arguments: list[Floats]) -> Any:
+        wider = np.float64 if arguments[0].dtype == np.float32 else np.longdouble
+        with np.errstate(all="ignore"):
+            return self.reference(*(column.astype(wider) for column in arguments))
 
 
 @gust.gpu
-def _divide(a: f32, b: f32) -> f32:
+def _divide(a: Float, b: Float) -> Float:
     return a / b
+
+
+def _error_function(name: str) -> Callable[[Floats], Floats]:
+    """NumPy has none. The standard library's is precise enough for f32, and mpmath's for f64."""
+
+    @mpmath.workdps(25)
+    def precise(x: float) -> Any:
+        rough = getattr(math, name)(x)
+        return np.longdouble(str(getattr(mpmath, name)(x)) if 0 < abs(x) < 30 else rough)
+
+    def reference(x: Floats) -> Floats:
+        function = precise if x.dtype.type is np.longdouble else getattr(math, name)
+        return np.array([function(float(value)) for value in x], x.dtype)
+
+    return reference
 
 
 _ANGLE, _UNIT, _SMALL, _POSITIVE = (-100.0, 100.0), (-1.0, 1.0), (-10.0, 10.0), (0.01, 100.0)
 FUNCTIONS = (
-    Function("divide", np.divide, 1, (_SMALL, _SMALL)),
-    Function("sqrt", np.sqrt, 3, (_POSITIVE,)),
-    Function("rsqrt", lambda x: 1 / np.sqrt(x), 2, (_POSITIVE,)),
-    Function("cbrt", np.cbrt, 2, (_SMALL,)),
-    Function("hypot", np.hypot, 4, (_SMALL, _SMALL)),
-    Function("exp", np.exp, 4, ((-87.0, 88.0),)),
-    Function("exp2", np.exp2, 4, ((-126.0, 127.0),)),
-    Function("expm1", np.expm1, 3, (_SMALL,)),
-    Function("log", np.log, 2, (_POSITIVE,)),
-    Function("log2", np.log2, 3, (_POSITIVE,)),
-    Function("log10", np.log10, 3, (_POSITIVE,)),
-    Function("log1p", np.log1p, 3, ((-0.99, 10.0),)),
-    Function("pow", np.power, 5, (_POSITIVE, _SMALL)),
-    Function("sin", np.sin, 3, (_ANGLE,)),
-    Function("cos", np.cos, 3, (_ANGLE,)),
-    Function("tan", np.tan, 5, (_ANGLE,)),
-    Function("asin", np.arcsin, 4, (_UNIT,)),
-    Function("acos", np.arccos, 4, (_UNIT,)),
-    Function("atan", np.arctan, 3, (_SMALL,)),
-    Function("atan2", np.arctan2, 3, (_SMALL, _SMALL)),
-    Function("sinh", np.sinh, 3, (_SMALL,)),
-    Function("cosh", np.cosh, 3, (_SMALL,)),
-    Function("tanh", np.tanh, 3, (_SMALL,)),
-    Function("asinh", np.arcsinh, 4, (_SMALL,)),
-    Function("acosh", np.arccosh, 5, ((1.0, 10.0),)),
-    Function("atanh", np.arctanh, 4, (_UNIT,)),
-    Function("erf", np.vectorize(math.erf), 3, ((-4.0, 4.0),)),
-    Function("erfc", np.vectorize(math.erfc), 6, ((-4.0, 10.0),)),
+    Function("divide", np.divide, (1, 1), (_SMALL, _SMALL)),
+    Function("sqrt", np.sqrt, (3, 3), (_POSITIVE,)),
+    Function("rsqrt", lambda x: 1 / np.sqrt(x), (2, 2), (_POSITIVE,)),
+    Function("cbrt", np.cbrt, (2, 2), (_SMALL,)),
+    Function("hypot", np.hypot, (4, 4), (_SMALL, _SMALL)),
+    Function("exp", np.exp, (4, 4), ((-87.0, 88.0),)),
+    Function("exp2", np.exp2, (4, 4), ((-126.0, 127.0),)),
+    Function("expm1", np.expm1, (3, 3), (_SMALL,)),
+    Function("log", np.log, (2, 2), (_POSITIVE,)),
+    Function("log2", np.log2, (3, 3), (_POSITIVE,)),
+    Function("log10", np.log10, (3, 3), (_POSITIVE,)),
+    Function("log1p", np.log1p, (3, 3), ((-0.99, 10.0),)),
+    Function("pow", np.power, (5, 5), (_POSITIVE, _SMALL)),
+    Function("sin", np.sin, (3, 3), (_ANGLE,)),
+    Function("cos", np.cos, (3, 3), (_ANGLE,)),
+    Function("tan", np.tan, (5, 5), (_ANGLE,)),
+    Function("asin", np.arcsin, (4, 4), (_UNIT,)),
+    Function("acos", np.arccos, (4, 4), (_UNIT,)),
+    Function("atan", np.arctan, (3, 3), (_SMALL,)),
+    Function("atan2", np.arctan2, (3, 3), (_SMALL, _SMALL)),
+    Function("sinh", np.sinh, (3, 3), (_SMALL,)),
+    Function("cosh", np.cosh, (3, 3), (_SMALL,)),
+    Function("tanh", np.tanh, (3, 3), (_SMALL,)),
+    Function("asinh", np.arcsinh, (4, 4), (_SMALL,)),
+    Function("acosh", np.arccosh, (5, 5), ((1.0, 10.0),)),
+    Function("atanh", np.arctanh, (4, 4), (_UNIT,)),
+    Function("erf", _error_function("erf"), (3, 3), ((-4.0, 4.0),)),
+    Function("erfc", _error_function("erfc"), (6, 6), ((-4.0, 10.0),)),
 )
 
 
-def usual_arguments(function: Function, count: int) -> list[Floats]:
+def usual_arguments(function: Function, count: int, element: Any = f32) -> list[Floats]:
     random = np.random.default_rng(1)
-    return [random.uniform(low, high, count).astype(np.float32) for low, high in function.usual]
+    return [random.uniform(low, high, count).astype(gust.dtype(element)) for low, high in function.usual]
 
 
-def wide_arguments(function: Function, count: int) -> list[Floats]:
+def wide_arguments(function: Function, count: int, element: Any = f32) -> list[Floats]:
     """Equal shares of everyday values, any bits at all, moderate magnitudes, and the hardest cases."""
     random, share = np.random.default_rng(2), count // 5
-    columns = []
-    for usual in usual_arguments(function, share):
+    limits, columns = np.finfo(gust.dtype(element)), []
+    largest_bits = int(limits.max.view(f"uint{limits.bits}"))
+    for usual in usual_arguments(function, share, element):
         signs = random.choice([-1.0, 1.0], share)
-        any_bits = random.integers(0, 0x7F80_0000, share, np.uint32).view(np.float32)
-        near_one = 1 + random.uniform(-1, 1, share) * 2.0 ** random.uniform(-20, 0, share)
-        near_quarter_turns = np.floor(2.0 ** random.uniform(0, 20, share)) * (np.pi / 2)
+        any_bits = random.integers(0, largest_bits, share).astype(f"uint{limits.bits}").view(limits.dtype)
+        near_one = 1 + random.uniform(-1, 1, share) * 2.0 ** random.uniform(3 - limits.nmant, 0, share)
+        near_quarter_turns = np.floor(2.0 ** random.uniform(0, limits.nmant - 3, share)) * (np.pi / 2)
         parts = (
             usual,
             any_bits * signs,
@@ -91,11 +118,12 @@ def wide_arguments(function: Function, count: int) -> list[Floats]:
             near_one,
             near_quarter_turns,
         )
-        columns.append(np.concatenate(parts).astype(np.float32))
+        columns.append(np.concatenate(parts).astype(limits.dtype))
     if function.name == "pow":
         # The error grows with the result's exponent, so cover all of those for bases near 1.
         bases = columns[0][3 * share : 4 * share]
-        columns[1][3 * share : 4 * share] = random.uniform(-87, 88, share) / (np.log(bases, dtype=float) + 1e-9)
+        logarithms = random.uniform(-1, 1, share) * math.log(limits.max)
+        columns[1][3 * share : 4 * share] = logarithms / (np.log(bases, dtype=float) + 1e-20)
     return columns
 
 
@@ -104,34 +132,36 @@ def errors(function: Function, arguments: list[Floats], results: Floats, *, flus
 
     If the device `flushes`, denormal arguments are left out, and a denormal result may be zero.
     """
+    exact, limits = function.exact(arguments), np.finfo(results.dtype)
     with np.errstate(all="ignore"):
-        exact = function.reference(*(column.astype(np.float64) for column in arguments))
-        exponent = np.clip(np.frexp(exact)[1], -125, 128)
-        ulp = np.where(exact == 0, 2.0**-149, np.ldexp(1.0, exponent - 24))
+        exponent = np.clip(np.frexp(exact)[1], limits.minexp + 1, limits.maxexp)
+        ulp = np.where(exact == 0, limits.smallest_subnormal, np.ldexp(1.0, exponent - limits.nmant - 1))
         error: Floats = np.nan_to_num(abs(results - exact) / ulp, nan=np.inf, posinf=np.inf)
-        error[(results == exact.astype(np.float32)) & np.isinf(results)] = 0
+        error[(results == exact.astype(results.dtype)) & np.isinf(results)] = 0
     error[np.isnan(results) & np.isnan(exact)] = 0
     if flushes:
-        error[(abs(exact) < LEAST_NORMAL) & (results == 0)] = 0
+        error[(abs(exact) < limits.tiny) & (results == 0)] = 0
         for column in arguments:
-            error[(column != 0) & (abs(column) < LEAST_NORMAL)] = 0
+            error[(column != 0) & (abs(column) < limits.tiny)] = 0
     return error
 
 
 def _largest_error(function: Function, call: Any, arguments: list[Floats], device: gust.Device) -> float:
+    element = f32 if arguments[0].dtype == np.float32 else f64
+
     @gust.gpu
-    def unary(x: f32) -> f32:
+    def unary(x: Float) -> Float:
         return call(x)  # type: ignore[no-any-return]
 
     @gust.gpu
-    def binary(x: f32, y: f32) -> f32:
+    def binary(x: Float, y: Float) -> Float:
         return call(x, y)  # type: ignore[no-any-return]
 
     with gust.use(device):
         results = unary.map(*arguments) if len(arguments) == 1 else binary.map(*arguments)
     error = errors(function, arguments, results, flushes=device.kind == "gpu")
     worst = int(error.argmax())
-    if error[worst] > function.bound and call is _default(function):
+    if error[worst] > function.bound(element) and call is _default(function):
         shown = ", ".join(repr(float(column[worst])) for column in arguments)
         print(f"{device.kind}: {function.name}({shown}) gives {results[worst]}", file=sys.stderr)
     return float(error[worst])
@@ -149,20 +179,22 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("devices", nargs="+", choices=["gpu", "cpu", "twin"])
     parser.add_argument("--samples", type=int, default=1 << 20, help="arguments for each function")
+    parser.add_argument("--type", choices=TYPES, default="f32")
     options = parser.parse_args()
+    element = TYPES[options.type]
     devices = [gust.open_device(kind) for kind in options.devices]
-    # Only a GPU has raw instructions.
-    gpus = [device for device in devices if device.kind == "gpu"]
+    # Only a GPU has raw instructions, and only for f32.
+    gpus = [device for device in devices if device.kind == "gpu" and element is f32]
     for device in devices:
         print(f"{device.kind}: {device.name}")
     headings = ["Function", "Bound", *options.devices, *["gpu, `gust.fast`", "over"] * len(gpus)]
     print(f"\n| {' | '.join(headings)} |\n|{'---|' * len(headings)}")
     within_bounds = True
     for function in FUNCTIONS:
-        arguments = wide_arguments(function, options.samples)
+        arguments = wide_arguments(function, options.samples, element)
         measured = [_largest_error(function, _default(function), arguments, device) for device in devices]
-        within_bounds &= max(measured) <= function.bound
-        cells = [f"`{function.name}`", str(function.bound), *map(_cell, measured)]
+        within_bounds &= max(measured) <= function.bound(element)
+        cells = [f"`{function.name}`", str(function.bound(element)), *map(_cell, measured)]
         for device in gpus:
             if function.name in gust.fast.__all__:
                 usual = usual_arguments(function, options.samples)

@@ -40,7 +40,7 @@ def check(function, results, flushes):
     arguments = arguments_of(function)
     error = errors(function, arguments, results, flushes=flushes)
     worst = error.argmax()
-    assert error[worst] <= function.bound, ([column[worst] for column in arguments], results[worst])
+    assert error[worst] <= function.bounds[0], ([column[worst] for column in arguments], results[worst])
     with np.errstate(all="ignore"):
         exact = function.reference(*(column.astype(float) for column in arguments))
     zeros = (exact == 0) & (results == 0)

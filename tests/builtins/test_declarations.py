@@ -35,7 +35,7 @@ def test_every_builtin_has_a_parity_test():
 def test_every_public_builtin_and_bound_is_documented():
     text = SEMANTICS.read_text()
     assert set(gust._library.__all__) <= set(re.findall(r"`(\w+)", text))
-    assert [f.name for f in FUNCTIONS if f"| `{f.name}` | {f.bound} |" not in text] == []
+    assert [f.name for f in FUNCTIONS if f"| `{f.name}` | {f.bounds[0]} |" not in text] == []
 
 
 @pytest.mark.only_on("twin")  # A spelling is resolved before any device sees the kernel.

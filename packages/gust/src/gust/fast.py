@@ -2,15 +2,16 @@
 
 They have only the bounds that Vulkan promises, and give any value for infinities, NaN and arguments outside
 their domain. The CPU target and the twin have no such instructions, and compute the accurate function.
+So does a GPU for an `f64`.
 """
 
 from typing import Any
 
 from gust import _library
 from gust._library.declare import elementwise
+from gust._library.generics import Float
 from gust._library.powers import float_pow
 from gust._library.signatures import Float1, Float2
-from gust._types import f32
 from gust_macros import primitives
 
 __all__ = ["sin", "cos", "tan", "tanh", "exp", "exp2", "log", "log2", "pow", "divide", "sqrt", "rsqrt"]
@@ -21,7 +22,7 @@ def _raw(name: str, accurate: Any, slang: str) -> Any:
     return elementwise(f"fast_{name}", *builtin.bodies, host=builtin.host, slang=slang)
 
 
-def _divide(a: f32, b: f32) -> f32:
+def _divide(a: Float, b: Float) -> Float:
     return a / b
 
 

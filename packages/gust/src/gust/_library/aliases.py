@@ -5,10 +5,9 @@ from functools import cache
 import numpy as np
 
 from gust._library.declare import DECLARED
+from gust._library.host import NUMPY_TYPES
 from gust_macros.declarations import Library
-from gust_macros.types import BOOL, F32, I32, U32
-
-_TYPES: dict[object, object] = {np.float32: F32, np.int32: I32, np.uint32: U32, np.bool_: BOOL}
+from gust_macros.types import BOOL
 
 
 @cache
@@ -18,4 +17,4 @@ def library() -> Library:
         for function, spellings in DECLARED.items()
         for spelling in spellings
     }
-    return Library({**_TYPES, **aliases})
+    return Library({np.bool_: BOOL, **NUMPY_TYPES, **aliases})

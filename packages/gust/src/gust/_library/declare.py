@@ -31,15 +31,17 @@ def elementwise(
     spellings: Iterable[object] = (),
     slang: str | None = None,
     wrapping: bool = False,
-    asserts: bool = False,
+    sized: bool = False,
 ) -> Any:
     """A builtin on scalars, and on each component of vectors.
 
-    With `wrapping`, even plain Python integers give a 32-bit result on the host. With `asserts`, the twin runs
-    the body and not `host`, so that it reports the body's `assert` as the other devices do.
+    With `wrapping`, even plain Python integers give a wrapped result on the host. With `sized`, `host` takes
+    the width in bits before the arguments, and the twin runs the body in its place.
     """
-    builtin = Builtin(name, bodies, host=None if asserts else host, slang=slang)
-    return _publish(lambda *arguments: call_elementwise(builtin, host, arguments, wrapping), builtin, spellings)
+    builtin = Builtin(name, bodies, host=None if sized else host, slang=slang)
+    return _publish(
+        lambda *arguments: call_elementwise(builtin, host, arguments, wrapping, sized), builtin, spellings
+    )
 
 
 def total(function: Callable[..., float], ufunc: np.ufunc) -> Callable[..., float]:
@@ -55,9 +57,11 @@ def total(function: Callable[..., float], ufunc: np.ufunc) -> Callable[..., floa
     return host
 
 
-def real(name: str, body: Callable[..., Any], function: Callable[..., Any], *ufuncs: np.ufunc) -> Any:
+def real(
+    name: str, bodies: Iterable[Callable[..., Any]], function: Callable[..., Any], *ufuncs: np.ufunc
+) -> Any:
     """An elementwise builtin that `math` and NumPy have too."""
-    return elementwise(name, body, host=total(function, ufuncs[0]), spellings=(function, *ufuncs))
+    return elementwise(name, *bodies, host=total(function, ufuncs[0]), spellings=(function, *ufuncs))
 
 
 def overloaded(name: str, *bodies: Callable[..., Any], spellings: Iterable[object] = ()) -> Any:
@@ -66,8 +70,11 @@ def overloaded(name: str, *bodies: Callable[..., Any], spellings: Iterable[objec
     return _publish(lambda *arguments: call_by_annotations(builtin, arguments), builtin, spellings)
 
 
-def shared(body: C, slang: str | None = None) -> C:
-    """A private building block that bodies in other modules may call. `slang` replaces it on a GPU."""
+def shared(body: C, *wider: Callable[..., Any], slang: str | None = None) -> C:
+    """A private building block that bodies in other modules may call. `slang` replaces it on a GPU.
+
+    The `wider` bodies do the same job for the types that `body` cannot take.
+    """
     block: Any = partial(body)
-    block.__gust__ = Builtin(body.__name__.lstrip("_"), (body,), elementwise=False, slang=slang)
+    block.__gust__ = Builtin(body.__name__.lstrip("_"), (body, *wider), elementwise=False, slang=slang)
     return block  # type: ignore[no-any-return]

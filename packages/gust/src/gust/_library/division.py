@@ -9,38 +9,53 @@ import operator
 
 import numpy as np
 
-from gust._library.declare import elementwise, total
+from gust._library.declare import elementwise, shared, total
+from gust._library.double import division as double
 from gust._library.floats import (
     FRACTION_MASK,
     INFINITY_BITS,
     LEAST_NORMAL_BITS,
     copysign,
     flip_sign,
+    isnan,
     magnitude,
     normalized_bits,
     quick_divide,
+    sign_word,
     times_power_of_two,
 )
+from gust._library.generics import Float, Signed
 from gust._library.signatures import Number2
-from gust._types import bitcast, f32, i32, u32
+from gust._types import bitcast, f32, i32, i64, u32, u64
 from gust_macros import primitives as p
 
 # A quotient digit of this many bits is estimated to within one by a division that is 2.5 ulp out.
 _DIGIT_BITS = 20
 
 
-def _floordiv_signed(a: i32, b: i32) -> i32:
+def _unsigned_quotient(a: i32, b: i32) -> i32:
+    return i32(p.quotient(u32(a), u32(b)))
+
+
+def _unsigned_quotient_64(a: i64, b: i64) -> i64:
+    return i64(p.quotient(u64(a), u64(b)))
+
+
+_quotient = shared(_unsigned_quotient, _unsigned_quotient_64)
+
+
+def _floordiv_signed(a: Signed, b: Signed) -> Signed:
     opposite = ((a ^ b) < 0) & (a != 0)
-    quotient = i32(p.quotient(u32(p.absolute(a)) - u32(opposite), u32(p.absolute(b))))
+    quotient = _quotient(p.absolute(a) - opposite, p.absolute(b))
     return ~quotient if opposite else quotient
 
 
-def _mod_signed(a: i32, b: i32) -> i32:
+def _mod_signed(a: Signed, b: Signed) -> Signed:
     return a - _floordiv_signed(a, b) * b
 
 
-def _fmod_signed(a: i32, b: i32) -> i32:
-    rest = i32(p.remainder(u32(p.absolute(a)), u32(p.absolute(b))))
+def _fmod_signed(a: Signed, b: Signed) -> Signed:
+    rest = p.absolute(a) - _quotient(p.absolute(a), p.absolute(b)) * p.absolute(b)
     return -rest if a < 0 else rest
 
 
@@ -72,21 +87,24 @@ def _divide_magnitudes(a: f32, b: f32) -> tuple[f32, f32]:
     return (math.nan if invalid else quotient), (math.nan if invalid else remainder)
 
 
-def _fmod(a: f32, b: f32) -> f32:
-    return copysign(_divide_magnitudes(a, b)[1], a)
+_divide = shared(_divide_magnitudes, double.divide_magnitudes)
 
 
-def _floordiv(a: f32, b: f32) -> f32:
-    quotient, remainder = _divide_magnitudes(a, b)
-    sign = bitcast(a, u32) ^ bitcast(b, u32)
+def _fmod(a: Float, b: Float) -> Float:
+    return copysign(_divide(a, b)[1], a)
+
+
+def _floordiv(a: Float, b: Float) -> Float:
+    quotient, remainder = _divide(a, b)
+    sign = sign_word(a) ^ sign_word(b)
     quotient = quotient + 1.0 if (i32(sign) < 0) & (magnitude(remainder) != 0) else quotient
-    by_zero = (magnitude(b) == 0) & (magnitude(a) - 1 < INFINITY_BITS)
+    by_zero = (magnitude(b) == 0) & (magnitude(a) != 0) & (not isnan(a))
     return flip_sign(math.inf if by_zero else quotient, sign)
 
 
-def _mod(a: f32, b: f32) -> f32:
-    remainder = _divide_magnitudes(a, b)[1]
-    opposite = (bitcast(a, i32) ^ bitcast(b, i32)) < 0
+def _mod(a: Float, b: Float) -> Float:
+    remainder = _divide(a, b)[1]
+    opposite = i32(sign_word(a) ^ sign_word(b)) < 0
     return copysign(p.absolute(b) - remainder if opposite & (magnitude(remainder) != 0) else remainder, b)
 
 

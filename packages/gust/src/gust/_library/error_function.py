@@ -3,6 +3,7 @@
 import math
 
 from gust._library.declare import elementwise
+from gust._library.double import error_function as double
 from gust._library.exponentials import exp_of_sum, quick_exp2
 from gust._library.floats import copysign, high_half, quick_divide
 from gust._library.signatures import Float1
@@ -52,5 +53,5 @@ def _erfc(x: f32) -> f32:
     return 2.0 - tail if x < 0.0 else tail
 
 
-erf: Float1 = elementwise("erf", _erf, host=math.erf, spellings=[math.erf])
-erfc: Float1 = elementwise("erfc", _erfc, host=math.erfc, spellings=[math.erfc])
+erf: Float1 = elementwise("erf", _erf, double.erf, host=math.erf, spellings=[math.erf])
+erfc: Float1 = elementwise("erfc", _erfc, double.erfc, host=math.erfc, spellings=[math.erfc])

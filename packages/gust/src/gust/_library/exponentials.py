@@ -1,8 +1,7 @@
 """Exponentials and hyperbolic functions.
 
 Here and in the neighbouring modules, each polynomial is a minimax fit of the relative error over the range
-that its function states, with the coefficients rounded to f32 one at a time and the rest fitted again.
-Nothing relies on `fma` being fused.
+that its function states, as made by benchmarks/polynomials.py. Nothing relies on `fma` being fused.
 """
 
 import math
@@ -10,6 +9,7 @@ import math
 import numpy as np
 
 from gust._library.declare import real, shared
+from gust._library.double import exponentials as double
 from gust._library.floats import copysign, quick_divide, times_power_of_two
 from gust._library.signatures import Float1
 from gust._types import bitcast, f32, i32
@@ -148,9 +148,9 @@ def _tanh(x: f32) -> f32:
     return copysign(large if a > 0.625 else small, x)
 
 
-exp: Float1 = real("exp", _exp, math.exp, np.exp)
-exp2: Float1 = real("exp2", _exp2, math.exp2, np.exp2)
-expm1: Float1 = real("expm1", _expm1, math.expm1, np.expm1)
-sinh: Float1 = real("sinh", _sinh, math.sinh, np.sinh)
-cosh: Float1 = real("cosh", _cosh, math.cosh, np.cosh)
-tanh: Float1 = real("tanh", _tanh, math.tanh, np.tanh)
+exp: Float1 = real("exp", [_exp, double.exp], math.exp, np.exp)
+exp2: Float1 = real("exp2", [_exp2, double.exp2], math.exp2, np.exp2)
+expm1: Float1 = real("expm1", [_expm1, double.expm1], math.expm1, np.expm1)
+sinh: Float1 = real("sinh", [_sinh, double.sinh], math.sinh, np.sinh)
+cosh: Float1 = real("cosh", [_cosh, double.cosh], math.cosh, np.cosh)
+tanh: Float1 = real("tanh", [_tanh, double.tanh], math.tanh, np.tanh)

@@ -1,34 +1,37 @@
 """Runs a builtin that is called from ordinary Python.
 
-Plain numbers keep Python's precision, as they do in the arithmetic around the call. A result from an `f32`, an
-`i32`, a `u32`, a NumPy scalar or a vector is rounded or wrapped to that type.
+Plain numbers keep Python's precision, as they do in the arithmetic around the call. A result from a typed
+scalar such as an `f32`, a NumPy scalar or a vector is rounded or wrapped to that type.
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
 
-from gust._types import f32, i32, u32
-from gust._types.scalars import convert, scalar_of
+from gust._types import f16, f32, f64, i32, i64, u32, u64
+from gust._types.scalars import convert
 from gust._types.vectors import Vector, vector_of
 from gust_macros.declarations import Builtin
 from gust_macros.primitives import Primitive
-from gust_macros.types import F32, I32, U32, Scalar
+from gust_macros.types import F16, F32, F64, I32, I64, U32, U64, Scalar
 
-_CLASSES = {F32: f32, I32: i32, U32: u32}
+_CLASSES = {F16: f16, F32: f32, F64: f64, I32: i32, I64: i64, U32: u32, U64: u64}
+NUMPY_TYPES: dict[object, Scalar] = {np.dtype(f"{of.kind}{of.bits}").type: of for of in _CLASSES}
 
 
 def call_elementwise(
-    builtin: Builtin, host: Callable[..., Any], arguments: tuple[Any, ...], wrapping: bool
+    builtin: Builtin, host: Callable[..., Any], arguments: tuple[Any, ...], wrapping: bool, sized: bool
 ) -> Any:
     arity = _arity(builtin.bodies[0])
     if len(arguments) != arity or not all(isinstance(x, Vector | Real | np.bool_) for x in arguments):
         raise _refusal(builtin, arguments)
     element = _element(builtin, arguments)
+    host = partial(host, element.bits) if sized else host
     counts = {len(x) for x in arguments if isinstance(x, Vector)}
-    if len(counts) > 1:
+    if len(counts) > 1 or (counts and element.bits != 32):
         raise _refusal(builtin, arguments)
     if counts:
         (count,) = counts
@@ -40,7 +43,7 @@ def call_elementwise(
     if wrapping and element.is_integer:
         return _CLASSES[element](host(*(convert(x, element) for x in arguments)))
     result = host(*map(int if element.is_integer else float, arguments))
-    plain = not any(isinstance(x, np.float32 | np.integer) or hasattr(x, "__gust__") for x in arguments)
+    plain = not any(map(_type_of, arguments))
     return result if plain or isinstance(result, bool) else _CLASSES[element](result)
 
 
@@ -52,18 +55,29 @@ def call_by_annotations(builtin: Builtin, arguments: tuple[Any, ...]) -> Any:
     raise _refusal(builtin, arguments)
 
 
+def _type_of(x: Any) -> Scalar | None:
+    """A plain number has none, and takes its type from the others. `np.float64` is a plain float."""
+    if isinstance(x, Vector):
+        return x._type.element
+    if isinstance(x, np.generic):
+        return None if isinstance(x, float) else NUMPY_TYPES.get(type(x))
+    return getattr(x, "__gust__", None)
+
+
 def _element(builtin: Builtin, arguments: tuple[Any, ...]) -> Scalar:
     """The type that the checker would bring these arguments to."""
-    given = {x._type.element if isinstance(x, Vector) else scalar_of(x) for x in arguments}
+    given = sorted(filter(None, map(_type_of, arguments)), key=lambda of: (of.bits, of.kind))
     taken = {element for body in builtin.bodies for element in _taken(body)}
-    if F32 in given or taken == {F32}:
+    floats = [of for of in given if not of.is_integer]
+    if floats or I32 not in taken or any(isinstance(x, float) for x in arguments):
         if F32 not in taken:
             raise _refusal(builtin, arguments)
-        return F32
-    if {I32, U32} <= given:
-        raise TypeError(f"{builtin.name}() of an i32 with a u32 needs a conversion")
-    too_large = I32 not in given and any(isinstance(x, int) and x > I32.bounds[1] for x in arguments)
-    return U32 if U32 in given or too_large else I32
+        return floats[-1] if floats else F32
+    if not given:
+        return U32 if any(x > I32.bounds[1] for x in arguments) else I32
+    if given[-1].kind == "uint" and (signed := [of for of in given if of.kind == "int"]):
+        raise TypeError(f"{builtin.name}() of an {signed[-1]} with a {given[-1]} needs a conversion")
+    return given[-1]
 
 
 def _taken(body: Primitive | Callable[..., Any]) -> Iterator[Scalar]:

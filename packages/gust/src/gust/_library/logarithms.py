@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from gust._library.declare import elementwise, overloaded, real, shared, total
+from gust._library.double import logarithms as double
 from gust._library.exponentials import LOG2_E
 from gust._library.floats import (
     FRACTION_MASK,
@@ -15,6 +16,7 @@ from gust._library.floats import (
     normalized_bits,
     quick_divide,
 )
+from gust._library.generics import Float
 from gust._library.signatures import Float1
 from gust._types import bitcast, f32, i32, u32
 from gust_macros import primitives as p
@@ -24,8 +26,8 @@ _LOG10_E = 1 / math.log(10)
 _LOG10_2_HIGH = 0.301025390625
 _LOG10_2_LOW = math.log10(2) - _LOG10_2_HIGH
 _SQRT_HALF_BITS = 0x3F35_04F3
-# Past this, x + sqrt(x^2 ± 1) rounds to 2x.
-_HUGE = 2.0**26
+# Past this, x + 1 rounds to x even in f64. Its square is finite even in f32.
+_HUGE = 2.0**60
 
 
 @shared
@@ -73,44 +75,45 @@ def _log10(x: f32) -> f32:
     return p.fma(exponent, _LOG10_2_HIGH, p.keep(p.fma(exponent, _LOG10_2_LOW, _log_reduced(m) * _LOG10_E)))
 
 
-def _log1p(x: f32) -> f32:
+def _log1p(x: Float) -> Float:
     whole = p.keep(1.0 + x)
     lost = quick_divide(x - p.keep(whole - 1.0), whole)
-    return copysign(_log(whole) + (lost if (whole > 0.0) & (whole < _HUGE) else 0.0), x)
+    return copysign(log(whole) + (lost if (whole > 0.0) & (whole < _HUGE) else 0.0), x)
 
 
-def _asinh(x: f32) -> f32:
+def _asinh(x: Float) -> Float:
     a = p.absolute(x)
     excess = a + quick_divide(a * a, 1.0 + p.sqrt(p.fma(a, a, 1.0)))
-    return copysign(_log1p(a if a > _HUGE else excess) + (_LN2 if a > _HUGE else 0.0), x)
+    result = _log1p(a if a > _HUGE else excess)
+    return copysign(result + _LN2 if a > _HUGE else result, x)
 
 
-def _acosh(x: f32) -> f32:
+def _acosh(x: Float) -> Float:
     t = p.keep(x - 1.0)
     excess = t + p.sqrt(t * (x + 1.0))
-    result = _log1p(x if x > _HUGE else excess) + (_LN2 if x > _HUGE else 0.0)
-    return math.nan if x < 1.0 else result
+    result = _log1p(x if x > _HUGE else excess)
+    return math.nan if x < 1.0 else result + _LN2 if x > _HUGE else result
 
 
-def _atanh(x: f32) -> f32:
+def _atanh(x: Float) -> Float:
     a = p.absolute(x)
     result = 0.5 * _log1p(quick_divide(a + a, 1.0 - a))
     return copysign(math.nan if a > 1.0 else math.inf if a == 1.0 else result, x)
 
 
-def _math_log(x: f32) -> f32:
+def _math_log(x: Float) -> Float:
     return log(x)
 
 
-def _math_log_in_base(x: f32, base: f32) -> f32:
+def _math_log_in_base(x: Float, base: Float) -> Float:
     return log2(x) / log2(base)
 
 
-log: Float1 = elementwise("log", _log, host=total(math.log, np.log), spellings=[np.log])
+log: Float1 = elementwise("log", _log, double.log, host=total(math.log, np.log), spellings=[np.log])
 overloaded("math_log", _math_log, _math_log_in_base, spellings=[math.log])
-log2: Float1 = real("log2", _log2, math.log2, np.log2)
-log10: Float1 = real("log10", _log10, math.log10, np.log10)
-log1p: Float1 = real("log1p", _log1p, math.log1p, np.log1p)
-asinh: Float1 = real("asinh", _asinh, math.asinh, np.arcsinh)
-acosh: Float1 = real("acosh", _acosh, math.acosh, np.arccosh)
-atanh: Float1 = real("atanh", _atanh, math.atanh, np.arctanh)
+log2: Float1 = real("log2", [_log2, double.log2], math.log2, np.log2)
+log10: Float1 = real("log10", [_log10, double.log10], math.log10, np.log10)
+log1p: Float1 = real("log1p", [_log1p], math.log1p, np.log1p)
+asinh: Float1 = real("asinh", [_asinh], math.asinh, np.arcsinh)
+acosh: Float1 = real("acosh", [_acosh], math.acosh, np.arccosh)
+atanh: Float1 = real("atanh", [_atanh], math.atanh, np.arctanh)

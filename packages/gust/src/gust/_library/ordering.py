@@ -10,35 +10,71 @@ import numpy as np
 
 from gust._library.declare import elementwise, overloaded
 from gust._library.floats import isnan
+from gust._library.generics import Float, Number, Signed, Unsigned
 from gust._library.signatures import Float1, Float2, Float3, Number1, Number2, Number3
-from gust._types import IVec2, IVec3, IVec4, UVec2, UVec3, UVec4, Vec2, Vec3, Vec4, f32, i32, u32
+from gust._types import (
+    IVec2,
+    IVec3,
+    IVec4,
+    UVec2,
+    UVec3,
+    UVec4,
+    Vec2,
+    Vec3,
+    Vec4,
+    f16,
+    f32,
+    f64,
+    i32,
+    i64,
+    u32,
+    u64,
+)
 from gust_macros import primitives as p
 
-Number = TypeVar("Number", f32, i32, u32)
-Choice = TypeVar("Choice", bool, i32, u32, f32, Vec2, Vec3, Vec4, IVec2, IVec3, IVec4, UVec2, UVec3, UVec4)
+Choice = TypeVar(
+    "Choice",
+    bool,
+    i32,
+    u32,
+    i64,
+    u64,
+    f16,
+    f32,
+    f64,
+    Vec2,
+    Vec3,
+    Vec4,
+    IVec2,
+    IVec3,
+    IVec4,
+    UVec2,
+    UVec3,
+    UVec4,
+)
 
 
-def _min(a: f32, b: f32) -> f32:
+def _min(a: Float, b: Float) -> Float:
     return p.keep(b) if b < a else a
 
 
-def _max(a: f32, b: f32) -> f32:
+def _max(a: Float, b: Float) -> Float:
     return p.keep(b) if b > a else a
 
 
-def _minimum(a: f32, b: f32) -> f32:
+def _minimum(a: Float, b: Float) -> Float:
     return p.keep(b) if (b < a) | isnan(b) else a
 
 
-def _maximum(a: f32, b: f32) -> f32:
+def _maximum(a: Float, b: Float) -> Float:
     return p.keep(b) if (b > a) | isnan(b) else a
 
 
-def _fmin(a: f32, b: f32) -> f32:
+def _fmin(a: Float, b: Float) -> Float:
     return b if (b < a) | isnan(a) else a
 
 
-def _fmax(a: f32, b: f32) -> f32:
+def _fmax(a: Float, b: Float) -> Float:
     return b if (b > a) | isnan(a) else a
 
 
@@ -81,15 +117,15 @@ def _host_clamp(x: float, low: float, high: float) -> float:
     return _host_minimum(_host_maximum(x, low), high)
 
 
-def _saturate(x: f32) -> f32:
+def _saturate(x: Float) -> Float:
     return _min(_max(x, 0.0), 1.0)
 
 
-def _step(edge: f32, x: f32) -> f32:
+def _step(edge: Float, x: Float) -> Float:
     return 1.0 if x >= edge else 0.0
 
 
-def _smoothstep(low: f32, high: f32, x: f32) -> f32:
+def _smoothstep(low: Float, high: Float, x: Float) -> Float:
     t = _saturate((x - low) / (high - low))
     return t * t * (3.0 - 2.0 * t)
 
@@ -99,7 +135,7 @@ def _host_smoothstep(low: float, high: float, x: float) -> float:
     return t * t * (3.0 - 2.0 * t)
 
 
-def _lerp(a: f32, b: f32, t: f32) -> f32:
+def _lerp(a: Float, b: Float, t: Float) -> Float:
     # Unlike `a + (b - a) * t`, this gives exactly `b` at t = 1.
     return p.fma(t, b, p.keep(p.fma(-t, a, a)))
 
@@ -111,19 +147,19 @@ smoothstep: Float3 = elementwise("smoothstep", _smoothstep, host=_host_smoothste
 lerp: Float3 = elementwise("lerp", _lerp, host=lambda a, b, t: t * b + (a - t * a))
 
 
-def _abs_unsigned(x: u32) -> u32:
+def _abs_unsigned(x: Unsigned) -> Unsigned:
     return x
 
 
-def _sign_float(x: f32) -> f32:
+def _sign_float(x: Float) -> Float:
     return 1.0 if x > 0.0 else -1.0 if x < 0.0 else p.absolute(x)
 
 
-def _sign_signed(x: i32) -> i32:
+def _sign_signed(x: Signed) -> Signed:
     return p.minimum(p.maximum(x, -1), 1)
 
 
-def _sign_unsigned(x: u32) -> u32:
+def _sign_unsigned(x: Unsigned) -> Unsigned:
     return p.minimum(x, 1)
 
 

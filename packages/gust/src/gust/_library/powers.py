@@ -3,14 +3,13 @@
 import builtins
 import math
 import operator
-from typing import TypeVar
 
 import numpy as np
 
-from gust._library.declare import elementwise, overloaded, real, total
+from gust._library.declare import elementwise, overloaded, real, shared, total
+from gust._library.double import powers as double
 from gust._library.exponentials import LN2_HIGH, LN2_LOW, exp_of_sum, quick_exp2
 from gust._library.floats import (
-    INFINITY_BITS,
     copysign,
     high_half,
     isfinite,
@@ -18,13 +17,13 @@ from gust._library.floats import (
     isnan,
     magnitude,
     quick_divide,
+    sign_word,
 )
+from gust._library.generics import Float, Integer, Number, Signed
 from gust._library.logarithms import log2, split_exponent
 from gust._library.signatures import Float1, Float2, Number1, Number2
-from gust._types import bitcast, f32, i32, u32
+from gust._types import f32, i32
 from gust_macros import primitives as p
-
-Number = TypeVar("Number", f32, i32, u32)
 
 # With an exponent this large, every base but 1 already gives zero or infinity.
 _HUGE_EXPONENT = 2.0**32
@@ -50,18 +49,25 @@ def _precise_log(m: f32, exponent: f32) -> tuple[f32, f32]:
     return high, p.keep(p.fma(s_high, 2.0, p.keep(p.fma(exponent, LN2_HIGH, -high)))) + tail
 
 
-def _float_pow(x: f32, y: f32) -> f32:
+def _power_of_magnitude(x: f32, y: f32) -> f32:
     m, exponent = split_exponent(p.absolute(x))
     high, low = _precise_log(m, exponent)
     bounded = p.minimum(p.maximum(y, -_HUGE_EXPONENT), _HUGE_EXPONENT)
     y_high = high_half(bounded)
-    result = exp_of_sum(p.keep(y_high * high), p.keep(p.fma(p.keep(bounded - y_high), high, bounded * low)))
-    if (bitcast(x, u32) - 1 >= INFINITY_BITS - 1) | isnan(y):
+    return exp_of_sum(p.keep(y_high * high), p.keep(p.fma(p.keep(bounded - y_high), high, bounded * low)))
+
+
+_positive_pow = shared(_power_of_magnitude, double.power_of_magnitude)
+
+
+def _float_pow(x: Float, y: Float) -> Float:
+    result = _positive_pow(x, y)
+    if (i32(sign_word(x)) < 0) | (magnitude(x) == 0) | (not isfinite(x)) | isnan(y):
         result = _unusual_pow(x, y, result)
     return result
 
 
-def _unusual_pow(x: f32, y: f32, of_magnitude: f32) -> f32:
+def _unusual_pow(x: Float, y: Float, of_magnitude: Float) -> Float:
     """C's rules for a base that is negative, zero or infinite, and for NaN."""
     zero = magnitude(x) == 0
     extreme = zero | isinf(x)
@@ -70,7 +76,7 @@ def _unusual_pow(x: f32, y: f32, of_magnitude: f32) -> f32:
     result = (math.inf if zero == (y < 0.0) else 0.0) if extreme else of_magnitude if whole else math.nan
     result = copysign(result, x) if odd else result
     result = math.nan if isnan(x) | isnan(y) else result
-    return 1.0 if (magnitude(y) == 0) | (bitcast(x, u32) == 0x3F80_0000) else result
+    return 1.0 if (magnitude(y) == 0) | (x == 1.0) else result
 
 
 _host_float_pow = total(math.pow, np.power)
@@ -79,41 +85,41 @@ float_pow: Float2 = elementwise(
 )
 
 
-def _pow_float(x: f32, y: f32) -> f32:
+def _pow_float(x: Float, y: Float) -> Float:
     return float_pow(x, y)
 
 
-def _pow_unsigned(base: u32, exponent: u32) -> u32:
-    result = u32(1)
-    while exponent != 0:
+def _pow_integer(base: Integer, exponent: Integer) -> Integer:
+    result: Integer = 1
+    while exponent > 0:
         result = result * base if exponent & 1 else result
         base *= base
         exponent >>= 1
     return result
 
 
-def _pow_signed(base: i32, exponent: i32) -> i32:
+def _pow_signed(base: Signed, exponent: Signed) -> Signed:
     assert exponent >= 0, "an integer to a negative power is not an integer: write `float(base) ** exponent`"
-    return i32(_pow_unsigned(u32(base), u32(exponent)))
+    return _pow_integer(base, exponent)
 
 
-def _host_pow(x: float, y: float) -> float:
+def _host_pow(bits: int, x: float, y: float) -> float:
     if not isinstance(x, int) or not isinstance(y, int):
         return _host_float_pow(x, y)
     if y < 0:
         raise ValueError("an integer to a negative power is not an integer: convert the base to a float")
-    return builtins.pow(x, y, 1 << 32)
+    return builtins.pow(x, y, 1 << bits)
 
 
 pow: Number2 = elementwise(
     "pow",
     _pow_float,
     _pow_signed,
-    _pow_unsigned,
+    _pow_integer,
     host=_host_pow,
     spellings=[operator.pow, builtins.pow, np.power],
     wrapping=True,
-    asserts=True,
+    sized=True,
 )
 
 
@@ -137,17 +143,17 @@ def _hypot(x: f32, y: f32) -> f32:
     return math.inf if isinf(x) | isinf(y) else p.sqrt(p.fma(a, a, b * b)) * unscale
 
 
-def _math_hypot2(x: f32, y: f32) -> f32:
+def _math_hypot2(x: Float, y: Float) -> Float:
     return hypot(x, y)
 
 
-def _math_hypot3(x: f32, y: f32, z: f32) -> f32:
+def _math_hypot3(x: Float, y: Float, z: Float) -> Float:
     return hypot(hypot(x, y), z)
 
 
 square: Number1 = elementwise("square", _square, host=_square, spellings=[np.square])
 sqrt: Float1 = elementwise("sqrt", p.sqrt, host=p.sqrt.host, spellings=[math.sqrt, np.sqrt])
 rsqrt: Float1 = elementwise("rsqrt", p.rsqrt, host=p.rsqrt.host)
-cbrt: Float1 = real("cbrt", _cbrt, math.cbrt, np.cbrt)
-hypot: Float2 = elementwise("hypot", _hypot, host=math.hypot, spellings=[np.hypot])
+cbrt: Float1 = real("cbrt", [_cbrt, double.cbrt], math.cbrt, np.cbrt)
+hypot: Float2 = elementwise("hypot", _hypot, double.hypot, host=math.hypot, spellings=[np.hypot])
 overloaded("math_hypot", _math_hypot2, _math_hypot3, spellings=[math.hypot])

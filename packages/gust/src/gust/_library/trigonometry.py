@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from gust._library.declare import real
+from gust._library.declare import real, shared
+from gust._library.double import trigonometry as double
 from gust._library.floats import (
     FRACTION_MASK,
     LEAST_NORMAL_BITS,
@@ -14,7 +15,9 @@ from gust._library.floats import (
     isnan,
     magnitude,
     quick_divide,
+    sign_word,
 )
+from gust._library.generics import Float
 from gust._library.integers import mul_hi
 from gust._library.signatures import Float1, Float2
 from gust._types import bitcast, f32, i32, u32
@@ -65,7 +68,7 @@ def _reduce_large(a: f32) -> tuple[f32, u32]:
     return (r if isfinite(a) else math.nan), quarters
 
 
-def _reduce(x: f32) -> tuple[f32, u32]:
+def _reduce_32(x: f32) -> tuple[f32, u32]:
     """(r, n), where |x| = r + n pi/2 and |r| <= pi/4. Only the low two bits of n are meant."""
     a = p.absolute(x)
     rounded = p.keep(p.fma(a, 2 / math.pi, _ROUNDER))
@@ -79,7 +82,7 @@ def _reduce(x: f32) -> tuple[f32, u32]:
     return r, quarters
 
 
-def _sin_reduced(r: f32, quarters: u32) -> f32:
+def _sin_reduced_32(r: f32, quarters: u32) -> f32:
     """sin(r + quarters pi/2), for |r| <= pi/4."""
     s = r * r
     q = p.fma(s, -0.00019517887, 0.008332187)
@@ -92,58 +95,11 @@ def _sin_reduced(r: f32, quarters: u32) -> f32:
     return flip_sign(cosine if quarters & 1 else sine, quarters << 30)
 
 
-def _sin(x: f32) -> f32:
-    r, quarters = _reduce(x)
-    return flip_sign(_sin_reduced(r, quarters), bitcast(x, u32))
-
-
-def _cos(x: f32) -> f32:
-    r, quarters = _reduce(x)
-    return _sin_reduced(r, quarters + 1)
-
-
-def _tan(x: f32) -> f32:
-    r, quarters = _reduce(x)
-    s = r * r
-    q = p.fma(s, 0.009416759, 0.0030672709)
-    q = p.fma(q, s, 0.024462808)
-    q = p.fma(q, s, 0.053402144)
-    q = p.fma(q, s, 0.1333891)
-    q = p.fma(q, s, 0.33333153)
-    tangent = p.fma(q, s * r, r)
-    cotangent = quick_divide(-1.0, tangent)
-    return flip_sign(cotangent if quarters & 1 else tangent, bitcast(x, u32))
-
-
-def _asin_reduced(a: f32) -> f32:
-    """asin(a) up to a = 1/2, and past that half of acos(a)."""
-    s = p.fma(a, -0.5, 0.5) if a > 0.5 else a * a
-    root = p.sqrt(s)
-    t = root if a > 0.5 else a
-    q = p.fma(s, 0.042211797, 0.024152093)
-    q = p.fma(q, s, 0.04547604)
-    q = p.fma(q, s, 0.07495252)
-    q = p.fma(q, s, 0.16666754)
-    return p.fma(q, s * t, t)
-
-
-def _complement(angle: f32) -> f32:
+def _complement_32(angle: f32) -> f32:
     return _HALF_PI_HIGH - p.keep(angle - _HALF_PI_LOW)
 
 
-def _asin(x: f32) -> f32:
-    angle = _asin_reduced(p.absolute(x))
-    return copysign(_complement(2.0 * angle) if p.absolute(x) > 0.5 else angle, x)
-
-
-def _acos(x: f32) -> f32:
-    angle = _asin_reduced(p.absolute(x))
-    return (
-        2.0 * angle if x > 0.5 else _complement(copysign(angle, x)) if x >= -0.5 else 2.0 * _complement(angle)
-    )
-
-
-def _atan_reduced(t: f32) -> f32:
+def _atan_reduced_32(t: f32) -> f32:
     """For 0 <= t <= 1."""
     s = t * t
     q = p.fma(s, 0.0029203598, -0.01636652)
@@ -156,38 +112,102 @@ def _atan_reduced(t: f32) -> f32:
     return p.fma(q, s * t, t)
 
 
-def _atan(x: f32) -> f32:
+def _tan_reduced_32(r: f32) -> f32:
+    """For |r| <= pi/4."""
+    s = r * r
+    q = p.fma(s, 0.009416759, 0.0030672709)
+    q = p.fma(q, s, 0.024462808)
+    q = p.fma(q, s, 0.053402144)
+    q = p.fma(q, s, 0.1333891)
+    q = p.fma(q, s, 0.33333153)
+    return p.fma(q, s * r, r)
+
+
+def _asin_series_32(t: f32, s: f32) -> f32:
+    """asin(t), for 0 <= t <= 1/2 and s = t^2."""
+    q = p.fma(s, 0.042211797, 0.024152093)
+    q = p.fma(q, s, 0.04547604)
+    q = p.fma(q, s, 0.07495252)
+    q = p.fma(q, s, 0.16666754)
+    return p.fma(q, s * t, t)
+
+
+_reduce = shared(_reduce_32, double.reduce)
+_sin_reduced = shared(_sin_reduced_32, double.sin_reduced)
+_tan_reduced = shared(_tan_reduced_32, double.tan_reduced)
+_asin_series = shared(_asin_series_32, double.asin_series)
+_atan_reduced = shared(_atan_reduced_32, double.atan_reduced)
+_complement = shared(_complement_32, double.complement)
+
+
+def _sin(x: Float) -> Float:
+    r, quarters = _reduce(x)
+    return flip_sign(_sin_reduced(r, quarters), sign_word(x))
+
+
+def _cos(x: Float) -> Float:
+    r, quarters = _reduce(x)
+    return _sin_reduced(r, quarters + 1)
+
+
+def _tan(x: Float) -> Float:
+    r, quarters = _reduce(x)
+    tangent = _tan_reduced(r)
+    cotangent = quick_divide(-1.0, tangent)
+    return flip_sign(cotangent if quarters & 1 else tangent, sign_word(x))
+
+
+def _asin_reduced(a: Float) -> Float:
+    """asin(a) up to a = 1/2, and past that half of acos(a)."""
+    s = p.fma(a, -0.5, 0.5) if a > 0.5 else a * a
+    root = p.sqrt(s)
+    return _asin_series(root if a > 0.5 else a, s)
+
+
+def _asin(x: Float) -> Float:
+    angle = _asin_reduced(p.absolute(x))
+    return copysign(_complement(2.0 * angle) if p.absolute(x) > 0.5 else angle, x)
+
+
+def _acos(x: Float) -> Float:
+    angle = _asin_reduced(p.absolute(x))
+    return (
+        2.0 * angle if x > 0.5 else _complement(copysign(angle, x)) if x >= -0.5 else 2.0 * _complement(angle)
+    )
+
+
+def _atan(x: Float) -> Float:
     a = p.absolute(x)
     reciprocal = quick_divide(1.0, p.minimum(a, 1e30))
     angle = _atan_reduced(reciprocal if a > 1.0 else a)
     return copysign(_complement(angle) if a > 1.0 else angle, x)
 
 
-def _atan2(y: f32, x: f32) -> f32:
-    smaller, larger = p.minimum(magnitude(x), magnitude(y)), p.maximum(magnitude(x), magnitude(y))
-    ratio = bitcast(smaller, f32) / bitcast(larger, f32)
-    angle = _atan_reduced(0.0 if smaller == 0 else 1.0 if smaller == larger else ratio)
-    steep, left = magnitude(y) > magnitude(x), bitcast(x, i32) < 0
+def _atan2(y: Float, x: Float) -> Float:
+    steep, left = magnitude(y) > magnitude(x), i32(sign_word(x)) < 0
+    smaller, larger = (x if steep else y), (y if steep else x)
+    ratio = p.absolute(smaller / larger)
+    angle = _atan_reduced(0.0 if magnitude(smaller) == 0 else 1.0 if magnitude(x) == magnitude(y) else ratio)
     angle = (
         _complement(-angle if left else angle) if steep else 2.0 * _complement(0.5 * angle) if left else angle
     )
     return math.nan if isnan(x) | isnan(y) else copysign(angle, y)
 
 
-def _radians(x: f32) -> f32:
+def _radians(x: Float) -> Float:
     return x * (math.pi / 180)
 
 
-def _degrees(x: f32) -> f32:
+def _degrees(x: Float) -> Float:
     return x * (180 / math.pi)
 
 
-sin: Float1 = real("sin", _sin, math.sin, np.sin)
-cos: Float1 = real("cos", _cos, math.cos, np.cos)
-tan: Float1 = real("tan", _tan, math.tan, np.tan)
-asin: Float1 = real("asin", _asin, math.asin, np.arcsin)
-acos: Float1 = real("acos", _acos, math.acos, np.arccos)
-atan: Float1 = real("atan", _atan, math.atan, np.arctan)
-atan2: Float2 = real("atan2", _atan2, math.atan2, np.arctan2)
-radians: Float1 = real("radians", _radians, math.radians, np.radians, np.deg2rad)
-degrees: Float1 = real("degrees", _degrees, math.degrees, np.degrees, np.rad2deg)
+sin: Float1 = real("sin", [_sin], math.sin, np.sin)
+cos: Float1 = real("cos", [_cos], math.cos, np.cos)
+tan: Float1 = real("tan", [_tan], math.tan, np.tan)
+asin: Float1 = real("asin", [_asin], math.asin, np.arcsin)
+acos: Float1 = real("acos", [_acos], math.acos, np.arccos)
+atan: Float1 = real("atan", [_atan], math.atan, np.arctan)
+atan2: Float2 = real("atan2", [_atan2], math.atan2, np.arctan2)
+radians: Float1 = real("radians", [_radians], math.radians, np.radians, np.deg2rad)
+degrees: Float1 = real("degrees", [_degrees], math.degrees, np.degrees, np.rad2deg)
