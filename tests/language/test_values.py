@@ -1,0 +1,210 @@
+"""Vectors, matrices, structs, tuples and arrays."""
+
+import numpy as np
+from tests.language.as_python import agrees
+
+import gust
+from gust import (
+    Array,
+    GpuUniform,
+    GpuVec,
+    IVec2,
+    Mat2,
+    Mat3,
+    RWStructuredBuffer,
+    StructuredBuffer,
+    SV_DispatchThreadID,
+    Uniform,
+    Vec2,
+    Vec3,
+    Vec4,
+    f32,
+    i32,
+    u32,
+)
+
+
+@gust.struct
+class Body:
+    alive: bool
+    position: Vec3
+    mass: f32
+
+    @property
+    def weight(self) -> f32:
+        return self.mass * 10
+
+    @staticmethod
+    def at(x: f32) -> "Body":
+        return Body(True, Vec3(x, 0, 0), mass=1.0)
+
+    def move(self, by: Vec3) -> None:
+        self.position += by
+
+
+@gust.struct
+class System:
+    tag: u32
+    bodies: Array[Body, 2]
+    flags: Array[bool, 3]
+    turn: Mat3
+
+
+def test_swizzles_read_and_write(device):
+    @gust.gpu
+    def shuffle(x: f32, k: i32) -> tuple[f32, f32, f32, f32]:
+        v = Vec4(Vec2(x, 2), 3, 4)
+        v.xy = v.yx
+        v.wzx += v.xxy * 2
+        v[k] = -v[3 - k]
+        a, b, c, d = v
+        return a, b, c, d
+
+    agrees(shuffle, [1.0, 9.0], range(4))
+
+
+def test_integer_vectors_floor(device):
+    @gust.gpu
+    def floored(v: IVec2) -> tuple[IVec2, IVec2, Vec2]:
+        return v // 3, v % IVec2(3, -3), v / 2
+
+    v = np.int32([[-7, 7], [7, -7]])
+    np.testing.assert_array_equal(floored.map(v), [v // 3, v % [3, -3], v / 2])
+
+
+def test_matrices_multiply_as_in_numpy(device):
+    @gust.gpu
+    def products(a: Mat3, b: Mat3, v: Vec3) -> tuple[Mat3, Vec3, Vec3, Vec3]:
+        return a @ b.T - 2 * a, a @ v, v @ a, a[1] * b[0, 2]
+
+    a, b = np.random.default_rng(0).integers(-9, 9, (2, 4, 3, 3)).astype(np.float32)
+    v = np.float32([1, 2, 3])
+    expected = a @ b.transpose(0, 2, 1) - 2 * a, a @ v, v @ a, a[:, 1] * b[:, 0, 2:]
+    for found, wanted in zip(products.map(a, b, v), expected, strict=True):
+        np.testing.assert_array_equal(found, wanted)
+
+
+def test_a_matrix_is_written_by_row_or_by_element(device):
+    @gust.gpu
+    def edit(k: i32) -> Mat2:
+        m = Mat2.identity()
+        m[k] = Vec2(3, 4)
+        m[1 - k, k] += 5
+        return m
+
+    assert edit.map([0, 1]).tolist() == [[[3, 4], [5, 1]], [[1, 5], [3, 4]]]
+
+
+def test_assignment_copies_vectors_and_structs(device):
+    @gust.gpu
+    def copies(x: f32) -> tuple[f32, f32]:
+        body = Body.at(x)
+        other, position = body, body.position
+        other.mass = position.x = 9.0
+        return body.mass, body.position.x
+
+    assert np.ravel(copies.map([2.0])).tolist() == [1, 2]
+
+
+def test_a_helper_changes_its_callers_value_unless_it_rebinds_it(device):
+    @gust.gpu
+    def double(v: Vec3) -> f32:
+        v.x *= 2
+        return v.x
+
+    @gust.gpu
+    def rebind(v: Vec3, n: i32) -> None:
+        v = v + 1
+        v.x = 0.0
+        n += 1
+
+    @gust.gpu
+    def fill(t: Array[i32, 3], n: i32) -> None:
+        t[n] = 8
+
+    @gust.gpu
+    def caller(n: i32) -> tuple[f32, f32, i32, f32]:
+        body, t = Body.at(n), [0] * 3
+        body.move(Vec3(1, 2, 3))
+        double(body.position)
+        rebind(body.position, n)
+        fill(t, n)
+        spare = double(body.position.copy())
+        return body.position.x, spare, t[1] + n, body.weight
+
+    agrees(caller, range(3))
+
+
+def test_padded_and_nested_structs_are_updated_in_their_buffer(device):
+    @gust.kernel
+    def step(id: SV_DispatchThreadID, systems: RWStructuredBuffer[System]):
+        k = id.x % 2
+        systems[id.x].bodies[k].move(systems[id.x].turn[2])
+        systems[id.x].bodies[1].alive = not systems[id.x].flags[k]
+        systems[id.x].flags[2] = True
+        systems[id.x].tag += 1
+
+    systems = np.zeros(2, gust.dtype(System))
+    systems["turn"], systems["tag"], systems["flags"][:, 0] = np.arange(9).reshape(3, 3), [4, 5], True
+    systems["bodies"]["mass"] = 3
+    step.dispatch(2, systems)
+    assert systems["bodies"]["position"].tolist() == [[[6, 7, 8], [0, 0, 0]], [[0, 0, 0], [6, 7, 8]]]
+    assert systems["bodies"]["alive"].tolist() == [[False, False], [False, True]]
+    assert systems["flags"].tolist() == [[True, False, True]] * 2
+    assert systems["tag"].tolist() == [5, 6] and (systems["bodies"]["mass"] == 3).all()
+
+
+def test_a_buffer_of_vec3_is_written_whole_or_in_part(device):
+    @gust.kernel
+    def edit(id: SV_DispatchThreadID, a: StructuredBuffer[Vec3], out: RWStructuredBuffer[Vec3]):
+        out[id.x] = a[id.x].zyx
+        out[id.x].xy = out[id.x].yx
+        out[id.x][id.x] = -1.0
+
+    a, out = np.arange(9, dtype=np.float32).reshape(3, 3), np.zeros((3, 3), np.float32)
+    edit.dispatch(3, a, out)
+    np.testing.assert_array_equal(out, np.where(np.eye(3), -1, a[:, [1, 2, 0]]))
+
+
+def test_structs_arrive_by_value_and_as_uniforms(device):
+    @gust.kernel
+    def weigh(
+        id: SV_DispatchThreadID, a: Uniform[Body], b: Body, out: RWStructuredBuffer[f32], scale: f32 = 2.0
+    ):
+        b.mass += id.x
+        out[id.x] = (a.position.z * a.alive + b.weight * b.alive) * scale
+
+    resident, out = GpuUniform(Body(True, Vec3(1, 2, 3), 4.0)), GpuVec.zeros(5, f32)
+    weigh.dispatch(5, resident, Body.at(0), out)
+    assert out.to_numpy().tolist() == [(3 + 10 * (1 + i)) * 2 for i in range(5)]
+    resident.write(Body(False, Vec3(1, 2, 3), 4.0))
+    weigh.dispatch(5, resident, Body.at(0), out, scale=1.0)
+    assert out.to_numpy().tolist() == [10 * (1 + i) for i in range(5)]
+
+
+def test_a_local_array_starts_at_zero_each_time(device):
+    @gust.gpu
+    def tally(n: i32) -> i32:
+        total = 0
+        for i in range(n):
+            counts = gust.local_array(i32, 4)
+            counts[i % 4] += i
+            before = counts.copy()
+            counts[0] = 100
+            total += sum(before) + len(counts)
+        return total
+
+    agrees(tally, [0, 3, 9])
+
+
+def test_tuples_nest_unpack_and_compare(device):
+    @gust.gpu
+    def split(x: i32) -> tuple[tuple[i32, bool], f32]:
+        return (x // 2, x % 2 == 1), x / 4
+
+    @gust.gpu
+    def joined(x: i32) -> tuple[f32, bool, bool]:
+        (half, odd), quarter = whole = split(x)
+        return half + odd + quarter, whole[0] == (1, True), Body.at(x) == Body.at(2)
+
+    agrees(joined, range(5))
