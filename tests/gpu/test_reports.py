@@ -79,3 +79,11 @@ def test_a_failure_follows_the_prints_and_shows_its_line(capsys):
         _reports.decode(SITES, report([((0, 0, 0), 7)], failure=(3, 2, 1, 0.1)))
     assert (caught.value.filename, caught.value.lineno) == (__file__, 1)
     assert capsys.readouterr().out == "7 "
+
+
+def test_a_half_takes_one_word_and_a_wide_scalar_two(capsys):
+    site = Site(HERE, (Hole(t.F16), " ", Hole(t.F64), " ", Hole(t.I64), " ", Hole(t.U32)))
+    words = report([], asked=10)
+    struct.pack_into("<4ie2xdqI", words, 4 * convention.REPORT_PRINTS, 1, 0, 0, 0, 0.1, 1 / 3, -(2**40), 7)
+    _reports.decode([site], words)
+    assert capsys.readouterr() == (f"0.1 {1 / 3} {-(2**40)} 7", "")

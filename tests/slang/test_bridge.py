@@ -19,6 +19,7 @@ DOUBLE = module_of("out[id.x] *= args.k;", [("out", True)])
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("GUST_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.delenv("GUST_DUMP_DIR", raising=False)
     return tmp_path / "cache"
 
 

@@ -5,7 +5,7 @@ import struct
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,7 +40,7 @@ def decode(sites: Sequence[Site], words: NDArray[np.uint32]) -> None:
     """
     asked = int(words[REPORT_CURSOR])
     data = words[: REPORT_PRINTS + asked].tobytes()
-    readers = [struct.Struct("<I3i" + "".join(leaf.code for leaf in _scalars(site))) for site in sites]
+    readers = [struct.Struct("<I3i" + "".join(_formats(site))) for site in sites]
     records, at = [], 4 * REPORT_PRINTS
     while at + 4 * RECORD_HEADER <= len(data) and 0 < (number := int(words[at // 4])) <= len(sites):
         reader = readers[number - 1]
@@ -60,22 +60,31 @@ def decode(sites: Sequence[Site], words: NDArray[np.uint32]) -> None:
         raise failure(sites[number - 1], leaves, (x, y, z))
 
 
-def _scalars(site: Site) -> Iterator[types.Scalar]:
+def _formats(site: Site) -> Iterator[str]:
     for part in site.parts:
         if isinstance(part, Hole):
-            yield from types.leaves(part.type)
+            yield from (leaf.code + "2x" * (leaf.bits == 16) for leaf in types.leaves(part.type))
 
 
 class _Single(float):
     """A narrow float. It shows the fewest digits that identify it, and formats by its exact value."""
 
+    narrow: type[np.floating[Any]] = np.float32
+
     def __repr__(self) -> str:
-        return repr(float(str(np.float32(self))))
+        return repr(float(str(self.narrow(self))))
 
     def __format__(self, spec: str) -> str:
         # With neither a precision nor a presentation type, a spec only pads the repr.
         pads = "." not in spec and not spec.endswith(tuple("eEfFgGn%"))
         return format(float(repr(self)) if pads else float(self), spec)
+
+
+class _Half(_Single):
+    narrow = np.float16
+
+
+_FLOATS = {16: _Half, 32: _Single, 64: float}
 
 
 @dataclass(frozen=True)
@@ -120,6 +129,6 @@ def _scalar(of: types.Scalar, leaf: Leaf) -> object:
     if of.kind == "bool":
         return bool(leaf)
     if of.kind == "float":
-        return _Single(leaf) if of.bits == 32 else float(leaf)
+        return _FLOATS[of.bits](leaf)
     # A buffer may hold a number that is no member of its enum.
     return next((member for member in of.enum or () if member == leaf), int(leaf))

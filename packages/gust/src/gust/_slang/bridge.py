@@ -21,7 +21,8 @@ OPTIONS: dict[Target, tuple[str, ...]] = {
 }
 
 # Values of the enums in slang.h.
-_SLANG_LANGUAGE, _COMPUTE_STAGE, _BYTES = 1, 6, 8
+_SLANG_LANGUAGE, _BYTES = 1, 8
+_STAGES = {"fragment": 5, "compute": 6}
 _STRUCT, _ARRAY, _CONSTANT_BUFFER, _RESOURCE = 1, 2, 6, 7
 _STRUCTURED_BUFFER = 6
 _ACCESS = {1: "read", 2: "read_write"}
@@ -46,6 +47,7 @@ _SIGNATURES: dict[str, tuple[type | None, ...]] = {
     "spReflection_GetParameterCount": (c_uint, _P),
     "spReflection_GetParameterByIndex": (_P, _P, c_uint),
     "spReflection_getEntryPointByIndex": (_P, _P, c_size_t),
+    "spReflectionEntryPoint_getStage": (c_int, _P),
     "spReflectionEntryPoint_getName": (c_char_p, _P),
     "spReflectionEntryPoint_getComputeThreadGroupSize": (None, _P, c_size_t, _P),
     "spReflectionParameter_GetBindingIndex": (c_uint, _P),
@@ -81,8 +83,8 @@ class Compiled:
     interface: Interface
 
 
-def compile_slang(source: str, entry_point: str, target: Target = "wgsl") -> Compiled:
-    """One compute entry point as WGSL or SPIR-V, with the reflection of that same compilation."""
+def compile_slang(source: str, entry_point: str, target: Target = "wgsl", stage: str = "compute") -> Compiled:
+    """One entry point as WGSL or SPIR-V, with the reflection of that same compilation."""
     with _lock:
         slang, session = _session()
         request = slang.spCreateCompileRequest(session)
@@ -93,7 +95,7 @@ def compile_slang(source: str, entry_point: str, target: Target = "wgsl") -> Com
             )
             unit = slang.spAddTranslationUnit(request, _SLANG_LANGUAGE, b"kernel")
             slang.spAddTranslationUnitSourceString(request, unit, b"kernel.slang", source.encode())
-            slang.spAddEntryPoint(request, unit, entry_point.encode(), _COMPUTE_STAGE)
+            slang.spAddEntryPoint(request, unit, entry_point.encode(), _STAGES[stage])
             if status < 0 or slang.spCompile(request) < 0 or not (code := _code(slang, request, target)):
                 raise SlangError((slang.spGetDiagnosticOutput(request) or b"").decode(errors="replace"))
             return Compiled(code, _interface(slang, slang.spGetReflection(request)))
@@ -138,7 +140,9 @@ def _interface(slang: ctypes.CDLL, program: int) -> Interface:
     variables = [slang.spReflection_GetParameterByIndex(program, index) for index in range(count)]
     return Interface(
         slang.spReflectionEntryPoint_getName(entry).decode(),
-        (size[0], size[1], size[2]),
+        (size[0], size[1], size[2])
+        if slang.spReflectionEntryPoint_getStage(entry) == _STAGES["compute"]
+        else None,
         {_name(slang, variable): _parameter(slang, variable) for variable in variables},
     )
 

@@ -19,8 +19,10 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Interface:
+    """A fragment shader has no `workgroup_size`."""
+
     entry_point: str
-    workgroup_size: tuple[int, int, int]
+    workgroup_size: tuple[int, int, int] | None
     parameters: Mapping[str, Parameter]
 
 
@@ -31,7 +33,9 @@ def interface_of(module: SlangModule) -> Interface:
         for binding in module.bindings
     }
     parameters[module.block_name] = Parameter(1, 0, "uniform", module.block)
-    return Interface(module.entry_point, module.workgroup_size, parameters)
+    return Interface(
+        module.entry_point, module.workgroup_size if module.stage == "compute" else None, parameters
+    )
 
 
 def confirm(expected: Interface, reflected: Interface) -> None:

@@ -1,12 +1,58 @@
-"""Every change that Slang's WGSL needs before naga takes it. Browsers need none of them."""
+"""Every change that Slang's WGSL needs before naga takes it. Browsers need none of them.
 
+Slang writes one statement a line, and a function's braces alone on their lines, with no indent.
+"""
+
+import itertools
 import re
+from collections.abc import Iterator
 
 _BLOCK = re.compile(r"^@binding\(0\) @group\(1\) var<uniform>", re.MULTILINE)
+_FUNCTION = re.compile(r"^fn (\w+)\(", re.MULTILINE)
+_RESULT = re.compile(r"^(fn .*\) -> (.+)\n\{\n(?:(?!\}$).*\n)*?)(?=\}$)", re.MULTILINE)
+_BRACKET = re.compile(r"(\w+|&)?\(|\)")
+_WHOLE = re.compile(r"\w+|\(\*\w+\)")
 
 
 def for_naga(wgsl: str, *, immediates: bool) -> str:
     """With `immediates`, the block of scalars is no longer a uniform buffer."""
     # naga has subgroup operations, but refuses the directive that asks for them.
     wgsl = wgsl.replace("enable subgroups;", "")
+    wgsl = _RESULT.sub(_end_with_return, _copy_member_arguments(wgsl))
     return _BLOCK.sub("var<immediate>", wgsl) if immediates else wgsl
+
+
+def _end_with_return(function: re.Match[str]) -> str:
+    """Slang drops a `return` that follows an endless loop, and naga wants one."""
+    text, result = function.groups()
+    if text.rstrip().rpartition("\n")[2].startswith("    return "):
+        return text
+    return f"{text}    var gust_never : {result};\n    return gust_never;\n"
+
+
+def _copy_member_arguments(wgsl: str) -> str:
+    """naga aborts the process on a call that passes a pointer to a part of a variable.
+
+    Slang passes a large value that way only to be read, since the emitter's `inout` arguments are always whole
+    variables. So a pointer to a copy does as well.
+    """
+    functions, numbers, lines = set(_FUNCTION.findall(wgsl)), itertools.count(), []
+    for line in wgsl.split("\n"):
+        while "&(" in line and (span := next(_member_arguments(line, functions), None)):
+            name = f"gust_argument{next(numbers)}"
+            lines.append(f"var {name} = {line[span]};")
+            line = f"{line[: span.start]}{name}{line[span.stop :]}"
+        lines.append(line)
+    return "\n".join(lines)
+
+
+def _member_arguments(line: str, functions: set[str]) -> Iterator[slice]:
+    """Where each `x` of `function(&(x))` lies, innermost first, unless it is a whole variable."""
+    opened: list[re.Match[str]] = []
+    for bracket in _BRACKET.finditer(line):
+        if bracket[0] != ")":
+            opened.append(bracket)
+        elif (start := opened.pop())[1] == "&" and opened and opened[-1][1] in functions:
+            span = slice(start.end(), bracket.start())
+            if not _WHOLE.fullmatch(line[span]):
+                yield span

@@ -33,7 +33,7 @@ def _code_of(module: SlangModule, name: str, target: bridge.Target) -> bytes:
     code = _cache.load(target, key)
     if code is None:
         try:
-            compiled = bridge.compile_slang(module.source, module.entry_point, target)
+            compiled = bridge.compile_slang(module.source, module.entry_point, target, module.stage)
         except bridge.SlangError as error:
             raise compiler_fault(module, name, "Slang", str(error)) from None
         gate.confirm(expected, compiled.interface)
