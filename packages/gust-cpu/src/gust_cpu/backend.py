@@ -27,10 +27,10 @@ _READ_WRITE = (False, True)
 
 class CpuBackend(Backend):
     kind = "cpu"
-    capabilities: frozenset[str] = frozenset()
 
     def __init__(self, target: Target, threads: int) -> None:
         self.name = f"{target.cpu} ({target.name}, {threads} thread{'s' * (threads > 1)})"
+        self.capabilities = frozenset(["f64", "i64", "subgroups", *["f16"] * target.has_f16])
         self.limits = {"max_buffer_bytes": MAX_BYTES, "threads": threads}
         self._target, self._threads = target, threads
         self._counts = {"cache_hits": 0, "cache_misses": 0}

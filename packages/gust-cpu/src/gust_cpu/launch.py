@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gust import _reports
-from gust._errors import OutOfMemoryError
+from gust._errors import DeviceLimitError, OutOfMemoryError
 from gust_cpu import ordering
-from gust_cpu.emit.atomics import identity
+from gust_cpu.emit.addresses import MAX_BYTES, largest
 from gust_cpu.emit.frame import Sharing
 from gust_cpu.emit.program import ALIGNMENT, Program
+from gust_cpu.emit.subgroups import identity
 from gust_cpu.jit import Code
 from gust_cpu.pool import Job, Pool
 from gust_macros.convention import REPORT_WORDS
@@ -59,7 +60,9 @@ def _address(array: NDArray[Any]) -> int:
 
 def _record_format(site: Site) -> struct.Struct:
     holes = (part for part in site.parts if isinstance(part, Hole))
-    return struct.Struct("<I3i" + "".join(leaf.code for hole in holes for leaf in leaves(hole.type)))
+    return struct.Struct(
+        "<I3i" + "".join(leaf.code + "2x" * (leaf.bits == 16) for hole in holes for leaf in leaves(hole.type))
+    )
 
 
 class Launcher:
@@ -85,7 +88,12 @@ class Launcher:
             frame_bytes = code.function("frame_bytes", py_object, c_char_p)
             frame = frame_bytes((np.empty(0),) * len(kernel.buffers), bytes(program.block_bytes))
             self._scratch = round_up(self._scratch + program.coroutines * frame, ALIGNMENT)
-        self._plain = not (self._scratch or self._prints)
+        self._limits = [
+            (index, buffer.name, largest(buffer.element))
+            for index, buffer in enumerate(kernel.buffers)
+            if largest(buffer.element) < MAX_BYTES and not isinstance(buffer.element, Scalar)
+        ]
+        self._plain = not (self._scratch or self._prints or self._limits)
         # The seconds that one thread took for a unit of the last dispatch.
         self._pace = math.inf
 
@@ -107,6 +115,11 @@ class Launcher:
             self._raise_first(record.raw)
 
     def _in_chunks(self, units: int, arrays: Arrays, sizes: tuple[int, ...], block: bytes) -> None:
+        for index, name, limit in self._limits:
+            if sizes[index] > limit:
+                raise DeviceLimitError(
+                    f"`{name}` has {sizes[index]:,} bytes, and the limit for its type is {limit:,}"
+                )
         pool = self._pool()
         threads = 1 if units <= self._small else min(pool.threads, units)
         records = ctypes.create_string_buffer(threads * self._record_bytes)

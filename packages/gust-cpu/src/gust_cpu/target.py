@@ -20,6 +20,7 @@ class Target:
     registers: int
     cheap_masks: bool
     pause: str
+    has_f16: bool = True
     features: str = ""
 
 
@@ -31,7 +32,9 @@ _AVX2 = ("avx2", "fma", "bmi", "bmi2", "lzcnt", "f16c", "movbe")
 _TARGETS = (
     Target("avx512", _X86, _AVX512, "x86-64-v4", 16, 32, cheap_masks=True, pause="pause"),
     Target("avx2", _X86, _AVX2, "x86-64-v3", 8, 16, cheap_masks=False, pause="pause"),
-    Target("sse", _X86, ("sse4.2", "popcnt"), "x86-64-v2", 4, 16, cheap_masks=False, pause="pause"),
+    Target(
+        "sse", _X86, ("sse4.2", "popcnt"), "x86-64-v2", 4, 16, cheap_masks=False, pause="pause", has_f16=False
+    ),
     Target("neon", _ARM, (), "generic", 4, 32, cheap_masks=False, pause="isb"),
 )
 

@@ -2,30 +2,44 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 
 from gust_cpu.emit import reports
 from gust_cpu.emit.arithmetic import bitcast
 from gust_cpu.emit.frame import CACHE_LINE, Address, Frame
 from gust_cpu.emit.ir import LANE, Value, constant
+from gust_cpu.emit.storage import WORD, pieces, word_count
 from gust_cpu.emit.survey import is_large
 from gust_macros import primitives as p
 from gust_macros.layout import element_stride, layout_of
 from gust_macros.tree import Buffer, Element, Shared, Site, Variable
-from gust_macros.types import I32, Array, Scalar, Struct, Type, Vector, leaf_count, parts
+from gust_macros.types import I32, Array, Scalar, Struct, Type, Vector, leaves, parts
 
-WORD = 4
-# Indices count words in an i32, which is what the processors' gather instructions take.
-MAX_BYTES = WORD * (2**31 - 4)
+# An index counts units in an i32, which is what the processors' gather instructions take.
+_MOST_UNITS = 2**31 - 4
+MAX_BYTES = WORD * _MOST_UNITS
 _FIRST = constant(I32, 0)
+
+
+@cache
+def unit_of(element: Type) -> int:
+    """A buffer is counted in its smallest scalars."""
+    return min((leaf.bits // 8 for leaf in leaves(element)), default=WORD)
+
+
+def largest(element: Type) -> int:
+    """The most bytes that can be addressed in a buffer of this type."""
+    return unit_of(element) * _MOST_UNITS
 
 
 def of_element(frame: Frame, element: Element, indices: list[Value]) -> Address:
     memory, module, gang = element.memory, frame.module, frame.gang
     if isinstance(memory, Buffer):
         lengths = [frame.length(memory, axis) for axis in range(memory.rank)]
-        base, spread, pitch = frame.data(memory), 0, element_stride(memory.element) // WORD
+        base, spread, unit = frame.data(memory), 0, unit_of(memory.element)
+        pitch = element_stride(memory.element) // unit
     else:
-        lengths, spread, pitch = [constant(I32, memory.count)], 1, leaf_count(memory.element)
+        lengths, spread, unit, pitch = [constant(I32, memory.count)], 1, WORD, word_count(memory.element)
         if isinstance(memory, Shared):
             offset = module.shared.offset(memory, memory.count * pitch * WORD)
             base = gang.emit(f"getelementptr i8, ptr %shared, i64 {offset}")
@@ -38,13 +52,13 @@ def of_element(frame: Frame, element: Element, indices: list[Value]) -> Address:
         earlier = flat if flat == _FIRST else frame.apply(p.multiply, flat, length)
         flat = frame.apply(p.add, earlier, bitcast(gang, index, I32))
     index = frame.apply(p.multiply, flat, constant(I32, pitch))
-    return Address(memory.element, base, index, spread, module.tag(memory), pitch)
+    return Address(memory.element, base, index, spread, module.tag(memory), pitch, unit)
 
 
 def of_private(frame: Frame, owner: object, of: Type) -> Address:
-    """Memory for a variable or a temporary. Each leaf is a vector, with one word for each lane."""
+    """Memory for a variable or a temporary. Each word of it is a vector, with an item for each lane."""
     gang, module = frame.gang, frame.module
-    size = leaf_count(of) * gang.width * WORD
+    size = word_count(of) * gang.width * WORD
     if is_large(of):
         offset = module.private.offset((owner, gang.width), size)
         base = gang.emit(f"getelementptr i8, ptr %private, i64 {offset}")
@@ -70,9 +84,9 @@ def part(address: Address, index: int) -> Address:
     if not isinstance(of, Struct):
         return replace(address, type=of.element, offset=address.offset + index * _step(address))
     if address.spread:
-        offset = address.spread * sum(leaf_count(field.type) for field in of.fields[:index])
+        offset = address.spread * sum(word_count(field.type) for field in of.fields[:index])
     else:
-        offset = layout_of(of).offsets[index] // WORD
+        offset = layout_of(of).offsets[index] // address.unit
     return replace(address, type=of.fields[index].type, offset=address.offset + offset)
 
 
@@ -87,9 +101,10 @@ def item(frame: Frame, address: Address, index: Value, site: Site | None = None)
 
 
 def slots(address: Address) -> Iterator[tuple[Scalar, int]]:
-    """Each leaf, with its distance in words from `index`."""
+    """Each stored scalar, with its distance in units from `index`."""
     if isinstance(address.type, Scalar):
-        yield address.type, address.offset
+        for k, piece in enumerate(pieces(address.type, packed=bool(address.spread))):
+            yield piece, address.offset + k * address.spread
     else:
         for index in range(len(parts(address.type))):
             yield from slots(part(address, index))
@@ -98,4 +113,4 @@ def slots(address: Address) -> Iterator[tuple[Scalar, int]]:
 def _step(address: Address) -> int:
     of = address.type
     assert isinstance(of, Vector | Array)
-    return address.spread * leaf_count(of.element) if address.spread else layout_of(of).step // WORD
+    return address.spread * word_count(of.element) if address.spread else layout_of(of).step // address.unit

@@ -7,9 +7,8 @@ from gust_cpu.emit.gang import Gang
 from gust_cpu.emit.ir import Value, constant, wrap
 from gust_macros import primitives as p
 from gust_macros.primitives import Primitive
-from gust_macros.types import BOOL, Scalar
+from gust_macros.types import BOOL, F16, F32, F64, U32, Scalar
 
-_DOUBLE = Scalar("f64", "float", 64)
 Lowering: TypeAlias = Callable[..., Value]
 
 
@@ -57,8 +56,8 @@ def _quotient(gang: Gang, a: Value, b: Value) -> Value:
     if b.known is not None or a.stride == b.stride == 0 or a.type.bits > 32:
         return gang.lift("udiv {t} {0}, {1}", a.type, a, b)
     # No processor divides vectors of integers. A double is off by far less than the half that is added.
-    top = apply(gang, p.add, convert(gang, a, _DOUBLE), constant(_DOUBLE, 0.5))
-    inverse = apply(gang, p.divide, constant(_DOUBLE, 1), convert(gang, b, _DOUBLE))
+    top = apply(gang, p.add, convert(gang, a, F64), constant(F64, 0.5))
+    inverse = apply(gang, p.divide, constant(F64, 1), convert(gang, b, F64))
     return gang.lift("fptoui {t} {0} to {r}", a.type, apply(gang, p.multiply, top, inverse))
 
 
@@ -158,6 +157,9 @@ def bitcast(gang: Gang, value: Value, to: Scalar) -> Value:
 
 def convert(gang: Gang, value: Value, to: Scalar) -> Value:
     of = value.type
+    if of != to and F16 in (of, to) and F32 not in (of, to):
+        # Processors convert f16 to and from f32 alone, and LLVM would call a library for the rest.
+        return convert(gang, _round_to_odd(gang, value) if of == F64 else convert(gang, value, F32), to)
     if of.kind == "float" and to.is_integer:
         return _saturate(gang, value, to)
     if of == to or (of.is_integer and to.is_integer and of.bits == to.bits):
@@ -171,6 +173,15 @@ def convert(gang: Gang, value: Value, to: Scalar) -> Value:
     else:
         name = "sext" if of.kind == "int" else "zext"
     return gang.lift(name + " {t} {0} to {r}", to, value)
+
+
+def _round_to_odd(gang: Gang, value: Value) -> Value:
+    """An f64 as an f32 that rounds to the same f16. Rounding to nearest twice would not always do so."""
+    nearest = convert(gang, value, F32)
+    exact, rounded = (apply(gang, p.absolute, x) for x in (value, convert(gang, nearest, F64)))
+    above, below = apply(gang, p.greater, rounded, exact), apply(gang, p.less, rounded, exact)
+    truncated = apply(gang, p.subtract, bitcast(gang, nearest, U32), convert(gang, above, U32))
+    return bitcast(gang, apply(gang, p.bit_or, truncated, convert(gang, gang.union(above, below), U32)), F32)
 
 
 def _saturate(gang: Gang, value: Value, to: Scalar) -> Value:

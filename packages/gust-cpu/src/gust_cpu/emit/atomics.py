@@ -2,41 +2,24 @@
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Any
 
 from gust_cpu.emit import memory
 from gust_cpu.emit.arithmetic import bitcast
 from gust_cpu.emit.frame import Address, Frame, Sharing
 from gust_cpu.emit.gang import Gang
 from gust_cpu.emit.ir import EACH, Leaves, Value, constant, stored_type
+from gust_cpu.emit.storage import as_bits
+from gust_cpu.emit.subgroups import COMBINATIONS, combine, contributions, identity, scan
 from gust_macros import primitives as p
 from gust_macros.tree import Atomic, Buffer
 from gust_macros.types import Scalar
-
-_COMBINE = {
-    "add": p.add,
-    "sub": p.subtract,
-    "min": p.minimum,
-    "max": p.maximum,
-    "and": p.bit_and,
-    "or": p.bit_or,
-    "xor": p.bit_xor,
-}
-
-
-def identity(operation: str, of: Scalar) -> Any:
-    """The operand that changes nothing."""
-    if of.kind == "float":
-        return {"min": float("inf"), "max": float("-inf")}.get(operation, -0.0)
-    low, high = of.bounds
-    return {"min": high, "max": low, "and": -1 if low else high}.get(operation, 0)
 
 
 def perform(frame: Frame, node: Atomic, address: Address, operands: Leaves) -> Leaves:
     """Gives the old value, if anything reads it."""
     gang, owner = frame.gang, node.element.memory
     frame.flow.require_lanes()
-    together = address.index.stride == 0 and node.operation in _COMBINE
+    together = address.index.stride == 0 and node.operation in COMBINATIONS
     if together and node.target in frame.survey.read:
         together = node.operation in ("add", "sub") and operands[0].type.is_integer
 
@@ -62,31 +45,19 @@ def _together(
     gang, (operand,) = frame.gang, operands
     operation = "add" if node.operation == "sub" else node.operation
     nothing = constant(operand.type, identity(operation, operand.type))
-    own = gang.select(frame.mask, operand, nothing)
-    # This also turns a NaN into the identity of a minimum or a maximum.
-    own = Value(operand.type, gang.vector(_combine(frame, operation, nothing, own)), None)
+    own = contributions(frame, operation, operand)
     registers = [own._replace(text=text) for text in gang.each(own.text)]
     if node.target not in frame.survey.read:
-        registers = [reduce(lambda a, b: _combine(frame, operation, a, b), registers)]
+        registers = [reduce(lambda a, b: combine(frame, operation, a, b), registers)]
     kind, total, sums = gang.type_of(own), nothing, []
     for register in registers:
-        sums.append(_combine(frame, operation, total, _scan(frame, operation, register, nothing)))
+        sums.append(combine(frame, operation, total, scan(frame, operation, register)))
         total = Value(own.type, gang.emit(f"extractelement {kind} {sums[-1].text}, i32 {gang.lanes - 1}"))
     old = update(memory.pointer(gang, address, address.index.text, address.offset), (total,))
     if node.target not in frame.survey.read:
         return ()
     through = gang.assemble(own, lambda k: f"bitcast {kind} {sums[k].text} to {kind}")
-    return (_combine(frame, node.operation, old, frame.apply(p.subtract, through, own)),)
-
-
-def _scan(frame: Frame, operation: str, register: Value, nothing: Value) -> Value:
-    """Combines each lane of one register with all the lanes before it."""
-    gang, lanes = frame.gang, frame.gang.lanes
-    for step in range(lanes.bit_length() - 1):
-        order = range(lanes - (1 << step), 2 * lanes - (1 << step))
-        moved = gang.shuffle(gang.type_of(register), gang.vector(nothing), register.text, order)
-        register = _combine(frame, operation, register._replace(text=moved), register)
-    return register
+    return (combine(frame, node.operation, old, frame.apply(p.subtract, through, own)),)
 
 
 def _in_turn(
@@ -138,25 +109,15 @@ def _scalar(address: Address) -> Scalar:
     return address.type
 
 
-def _combine(frame: Frame, operation: str, old: Value, operand: Value) -> Value:
-    # A float `minimum` gives its second operand unless the first is less, which is the rule for NaNs here.
-    pair = (operand, old) if operation in ("min", "max") else (old, operand)
-    return frame.apply(_COMBINE[operation], *pair)
-
-
-def _as_bits(gang: Gang, value: Value) -> Value:
-    return bitcast(gang, value, Scalar(f"u{value.type.bits}", "uint", value.type.bits))
-
-
 def _plain(frame: Frame, operation: str, address: Address, place: str, operands: Leaves) -> Value:
     """An update of memory that no other thread touches."""
     gang, of = frame.gang, _scalar(address)
     old = Value(of, gang.emit(f"load {stored_type(of)}, ptr {place}, align 4{address.tag}"))
     if operation == "load":
         return old
-    new = _combine(frame, operation, old, operands[0]) if operation in _COMBINE else operands[-1]
+    new = combine(frame, operation, old, operands[0]) if operation in COMBINATIONS else operands[-1]
     if operation == "compare_exchange":
-        new = gang.select(frame.apply(p.equal, _as_bits(gang, old), _as_bits(gang, operands[0])), new, old)
+        new = gang.select(frame.apply(p.equal, as_bits(gang, old), as_bits(gang, operands[0])), new, old)
     gang.do(f"store {stored_type(of)} {new.text}, ptr {place}, align 4{address.tag}")
     return old
 
@@ -170,13 +131,13 @@ def _locked(frame: Frame, operation: str, address: Address, place: str, operands
         return _swap(gang, place, *operands)[0]
     if operation in ("min", "max"):
         return _improve(frame, operation, address, place, operands[0])
-    name = "f" * (of.kind == "float") + operation if operation in _COMBINE else "xchg"
+    name = "f" * (of.kind == "float") + operation if operation in COMBINATIONS else "xchg"
     return Value(of, gang.emit(f"atomicrmw {name} ptr {place}, {kind} {operands[0].text} {order}"))
 
 
 def _swap(gang: Gang, place: str, expected: Value, new: Value) -> tuple[Value, str]:
     """The old value, and whether it was replaced."""
-    before, after, kind = _as_bits(gang, expected), _as_bits(gang, new), f"i{new.type.bits}"
+    before, after, kind = as_bits(gang, expected), as_bits(gang, new), f"i{new.type.bits}"
     pair = gang.emit(f"cmpxchg ptr {place}, {kind} {before.text}, {kind} {after.text} monotonic monotonic")
     old, swapped = (gang.emit(f"extractvalue {{{kind}, i1}} {pair}, {k}") for k in range(2))
     return bitcast(gang, before._replace(text=old), new.type), swapped

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from gust_cpu.emit import addresses, arithmetic, calls, memory, speculation
+from gust_cpu.emit import addresses, arithmetic, calls, memory, speculation, subgroups
 from gust_cpu.emit.frame import Address, Frame
 from gust_cpu.emit.ir import FALSE, TRUE, Leaves, Value, constant
 from gust_cpu.emit.survey import ACCESS, is_large
@@ -164,6 +164,7 @@ _HANDLERS: dict[type, Callable[[Frame, Any], Leaves]] = {
     tree.Zero: lambda frame, node: zeros(node.type),
     tree.Local: lambda frame, node: read(frame, node.variable),
     tree.Position: lambda frame, node: frame.positions[node.which],
+    tree.Lane: lambda frame, node: (subgroups.place(frame, node.which),),
     tree.Length: lambda frame, node: (frame.length(node.buffer, node.axis),),
     tree.Part: lambda frame, node: evaluate(frame, node.base)[span(node)],
     tree.Construct: lambda frame, node: evaluate_all(frame, node.operands),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gust_cpu.emit import arithmetic
 from gust_cpu.emit.flow import Flow, LoopShapes
 from gust_cpu.emit.gang import Gang
-from gust_cpu.emit.ir import LOOP_METADATA, Block, Leaves, Value, stored_type
+from gust_cpu.emit.ir import LOOP_METADATA, Block, Leaves, Value
 from gust_cpu.emit.survey import Survey
 from gust_cpu.target import Target
 from gust_macros import primitives as p
@@ -38,10 +38,10 @@ class Sharing:
 
 @dataclass(frozen=True)
 class Address:
-    """Where each lane's value lies: `index` words of 4 bytes past `base`.
+    """Where each lane's value lies: `index + offset` units past `base`. A unit is `unit` bytes.
 
-    A buffer has the device's layout, and `spread` 0. Elsewhere leaves follow one another, `spread` words
-    apart. `pitch` is the stride that `index` has if neighbouring lanes use neighbouring elements.
+    A buffer has the device's layout, and `spread` 0. Other memory is packed, with its words `spread` apart.
+    `pitch` is the stride that `index` has if neighbouring lanes use neighbouring elements.
     """
 
     type: Type
@@ -50,6 +50,7 @@ class Address:
     spread: int
     tag: str
     pitch: int = 0
+    unit: int = 4
     offset: int = 0
 
 
@@ -97,7 +98,9 @@ class Module:
     def table(self, table: Table) -> str:
         if table not in self._tables:
             name = self._tables[table] = f"@table{len(self._tables)}"
-            codes = "".join(leaf.code for leaf in leaves(table.element)) * table.count
+            codes = (
+                "".join(leaf.code + "2x" * (leaf.bits == 16) for leaf in leaves(table.element)) * table.count
+            )
             data = struct.pack("<" + codes, *table.values)
             text = "\\" + data.hex("\\")
             self.definitions.append(f'{name} = private constant [{len(data)} x i8] c"{text}", align 64\n')
@@ -131,28 +134,25 @@ class Frame:
 
     def is_below(self, value: Value, limit: Value) -> bool:
         """Whether `0 <= value < limit` holds in every active lane, because it does for the whole extent."""
-        if self.module.kernel.entry.effects.barrier:
+        if self.module.kernel.entry.effects.whole_groups:
             return False
         for axis, position in enumerate(self.positions.get("thread", ())):
             if position[1:] == value[1:]:
-                return limit.text in (self.scalar(axis).text, self._invocations().text)
+                return limit.text in (self.size(axis).text, self._invocations().text)
         return False
 
-    def scalar(self, index: int) -> Value:
-        """One of the block's scalars, as it is stored."""
+    def size(self, index: int) -> Value:
+        """One of the sizes in the block."""
         block, gang = self.module.block, self.gang
-        of = block.scalars[index]
 
         def load() -> str:
             pointer = gang.emit(f"getelementptr i8, ptr %block, i64 {block.offset(index)}")
-            return gang.emit(f"load {stored_type(of)}, ptr {pointer}, align 4{_INVARIANT}")
+            return gang.emit(f"load i32, ptr {pointer}, align 4{_INVARIANT}")
 
-        return Value(of, gang.once(("scalar", index), load))
+        return Value(I32, gang.once(("size", index), load))
 
     def length(self, buffer: Buffer, axis: int) -> Value:
-        return (
-            self.scalar(self.module.block.starts[buffer] + axis) if has_shape(buffer) else self._invocations()
-        )
+        return self.size(self.module.block.starts[buffer] + axis) if has_shape(buffer) else self._invocations()
 
     def data(self, buffer: Buffer) -> str:
         gang = self.gang
@@ -165,7 +165,7 @@ class Frame:
         return gang.once(buffer, lambda: follow(follow("%buffers", item), _ARRAY_DATA))
 
     def _invocations(self) -> Value:
-        x, y, z = map(self.scalar, range(3))
+        x, y, z = map(self.size, range(3))
         return Value(
             I32, self.gang.once("all", lambda: self.apply(p.multiply, self.apply(p.multiply, x, y), z).text)
         )

@@ -2,36 +2,34 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
-from gust_cpu.emit import addresses
-from gust_cpu.emit.addresses import WORD
-from gust_cpu.emit.arithmetic import bitcast, convert
+from gust_cpu.emit import addresses, storage
+from gust_cpu.emit.arithmetic import bitcast
 from gust_cpu.emit.frame import CACHE_LINE, Address, Frame
 from gust_cpu.emit.gang import Gang
 from gust_cpu.emit.ir import EACH, TRUE, Leaves, Value, constant, stored_type, suffix
 from gust_cpu.emit.survey import is_large
 from gust_macros import primitives as p
-from gust_macros.types import U32, Array, Scalar, Struct
+from gust_macros.types import Array, Struct, leaves
 
-# Whole vectors are moved if elements are at most this many words apart, and this many times what is wanted.
+# Whole vectors are moved if elements are at most this many units apart, and this many times what is wanted.
 _WIDEST, _SPARSEST = 16, 8
 # In a kernel past this size, compile time matters more than a prefetch, or a gather that proves regular.
 _TUNED_SIZE = 2000
-_AHEAD = 3072 // WORD
-_ALIGNED = ("i32", str(WORD))
+_BYTES_AHEAD = 3072
 
 
 def load(frame: Frame, address: Address) -> Leaves:
     frame.flow.require_lanes()
-    slots = list(addresses.slots(address))
-    words = _probe(frame, address, lambda known: _load(frame, known), loading=True)
-    return tuple(from_stored(frame, word, of) for word, (of, _) in zip(words, slots, strict=True))
+    stored = _probe(frame, address, partial(_load, frame), loading=True)
+    return storage.decode(frame.gang, stored, leaves(address.type), packed=bool(address.spread))
 
 
 def store(frame: Frame, address: Address, values: Leaves) -> None:
     frame.flow.require_lanes()
-    words = tuple(convert(frame.gang, value, _stored(value.type)) for value in values)
-    _probe(frame, address, lambda known: _store(frame, known, words), loading=False)
+    stored = storage.encode(frame.gang, values, packed=bool(address.spread))
+    _probe(frame, address, lambda known: _store(frame, known, stored), loading=False)
 
 
 def copy(frame: Frame, target: Address, source: Address | None) -> None:
@@ -39,7 +37,7 @@ def copy(frame: Frame, target: Address, source: Address | None) -> None:
     of = target.type
     frame.flow.require_lanes()
     if not is_large(of):
-        zeros = tuple(constant(leaf, 0) for leaf, _ in addresses.slots(target))
+        zeros = tuple(constant(leaf, 0) for leaf in leaves(of))
         store(frame, target, load(frame, source) if source else zeros)
     elif isinstance(of, Struct):
         for index in range(len(of.fields)):
@@ -52,27 +50,36 @@ def copy(frame: Frame, target: Address, source: Address | None) -> None:
         frame.gang.repeat(of.count, copy_item)
 
 
-def from_stored(frame: Frame, word: Value, of: Scalar) -> Value:
-    if of.kind == "bool":
-        return frame.apply(p.not_equal, word._replace(type=U32), constant(U32, 0))
-    return word
-
-
 def pointer(gang: Gang, address: Address, index: str, offset: int) -> str:
-    start = gang.emit(f"getelementptr i32, ptr {address.base}, i64 {offset}") if offset else address.base
-    return gang.emit(f"getelementptr i32, ptr {start}, i32 {index}")
+    start = (
+        gang.emit(f"getelementptr {_unit(address)}, ptr {address.base}, i64 {offset}")
+        if offset
+        else address.base
+    )
+    return gang.emit(f"getelementptr {_unit(address)}, ptr {start}, i32 {index}")
 
 
 def _start(gang: Gang, address: Address, offset: int) -> str:
     """For an index with a stride, the pointer of each register's first lane."""
     first, stride = pointer(gang, address, address.index.text, offset), address.index.stride
     return (
-        gang.emit(f"getelementptr [{stride * gang.lanes} x i32], ptr {first}, i32 {EACH}") if stride else first
+        gang.emit(f"getelementptr [{stride * gang.lanes} x {_unit(address)}], ptr {first}, i32 {EACH}")
+        if stride
+        else first
     )
 
 
-def _stored(of: Scalar) -> Scalar:
-    return U32 if of.kind == "bool" else of
+def _unit(address: Address) -> str:
+    return f"i{8 * address.unit}"
+
+
+def _alignment(address: Address) -> int:
+    """NumPy may align a struct that holds 64-bit scalars to just a word."""
+    return min(address.unit, storage.WORD)
+
+
+def _notes(address: Address) -> str:
+    return f"align {_alignment(address)}{address.tag}"
 
 
 def _probe(frame: Frame, address: Address, access: Callable[[Address], Leaves], *, loading: bool) -> Leaves:
@@ -94,7 +101,7 @@ def _probe(frame: Frame, address: Address, access: Callable[[Address], Leaves], 
 
 def _is_dense(address: Address) -> bool:
     stride, slots = address.index.stride, list(addresses.slots(address))
-    if not stride or not slots or any(of.bits != 8 * WORD for of, _ in slots):
+    if not stride or not slots or any(of.bits != 8 * address.unit for of, _ in slots):
         return False
     return slots[-1][1] - slots[0][1] < stride <= min(_WIDEST, _SPARSEST * len(slots))
 
@@ -106,12 +113,12 @@ def _is_own(address: Address) -> bool:
 
 def _load(frame: Frame, address: Address) -> Leaves:
     gang, index = frame.gang, address.index
-    slots = [(_stored(of), offset) for of, offset in addresses.slots(address)]
+    slots = list(addresses.slots(address))
     if index.stride == 0 or _is_own(address):
         shapes = [Value(of, "", 0 if index.stride == 0 else None) for of, _ in slots]
         places = [_start(gang, address, offset) for _, offset in slots]
         return tuple(
-            shape._replace(text=gang.emit(f"load {gang.type_of(shape)}, ptr {place}, align 4{address.tag}"))
+            shape._replace(text=gang.emit(f"load {gang.type_of(shape)}, ptr {place}, {_notes(address)}"))
             for shape, place in zip(shapes, places, strict=True)
         )
     if _is_dense(address):
@@ -121,7 +128,12 @@ def _load(frame: Frame, address: Address) -> Leaves:
     indices, mask, values = gang.vector(index), (gang.wide("i1"), gang.vector(frame.mask)), []
     for of, offset in slots:
         kind, name = gang.wide(stored_type(of)), f"masked.gather.{suffix(of, gang.lanes)}.v{gang.lanes}p0"
-        operands = _pointers(gang, address, indices, offset), _ALIGNED, mask, (kind, "zeroinitializer")
+        operands = (
+            _pointers(gang, address, indices, offset),
+            ("i32", str(_alignment(address))),
+            mask,
+            (kind, "zeroinitializer"),
+        )
         values.append(Value(of, gang.intrinsic(name, kind, *operands, notes=address.tag), None))
     return tuple(values)
 
@@ -139,7 +151,7 @@ def _store(frame: Frame, address: Address, values: Leaves) -> Leaves:
             kind, text = gang.operand(
                 gang.lane(value, lane) if lane else Value(value.type, gang.vector(value), None)
             )
-            gang.do(f"store {kind} {text}, ptr {_start(gang, address, offset)}, align 4{address.tag}")
+            gang.do(f"store {kind} {text}, ptr {_start(gang, address, offset)}, {_notes(address)}")
         return ()
     if _is_dense(address):
         _prefetch(frame, address)
@@ -150,22 +162,30 @@ def _store(frame: Frame, address: Address, values: Leaves) -> Leaves:
         name = f"masked.scatter.{suffix(value.type, gang.lanes)}.v{gang.lanes}p0"
         data = gang.wide(stored_type(value.type)), gang.vector(value)
         gang.intrinsic(
-            name, "void", data, _pointers(gang, address, indices, offset), _ALIGNED, mask, notes=address.tag
+            name,
+            "void",
+            data,
+            _pointers(gang, address, indices, offset),
+            ("i32", str(_alignment(address))),
+            mask,
+            notes=address.tag,
         )
     return ()
 
 
 def _pointers(gang: Gang, address: Address, indices: str, offset: int) -> tuple[str, str]:
     start = pointer(gang, address, "0", offset)
-    return gang.wide("ptr"), gang.emit(f"getelementptr i32, ptr {start}, {gang.wide('i32')} {indices}")
+    return gang.wide("ptr"), gang.emit(
+        f"getelementptr {_unit(address)}, ptr {start}, {gang.wide('i32')} {indices}"
+    )
 
 
 def _prefetch(frame: Frame, address: Address) -> None:
     """Asks for what a later gang will use. A gang's accesses come in any order, which misleads the hardware."""
     gang = frame.gang
     if not address.spread and not frame.loops and frame.survey.size <= _TUNED_SIZE:
-        for word in range(0, (address.index.stride or 0) * gang.width, CACHE_LINE // WORD):
-            place = "ptr", pointer(gang, address, address.index.text, _AHEAD + word)
+        for unit in range(0, (address.index.stride or 0) * gang.width, CACHE_LINE // address.unit):
+            place = "ptr", pointer(gang, address, address.index.text, _BYTES_AHEAD // address.unit + unit)
             gang.intrinsic("prefetch.p0", "void", place, ("i32", "0"), ("i32", "3"), ("i32", "1"))
 
 
@@ -178,14 +198,14 @@ def _when_full(frame: Frame, access: Callable[[Value], Leaves]) -> Leaves:
 
 
 class _Run:
-    """The words of one register's lanes, `stride` for each from its first leaf on, as one long vector."""
+    """The units of one register's lanes, `stride` for each from its first leaf on, as one long vector."""
 
     def __init__(self, frame: Frame, address: Address, mask: Value) -> None:
         gang, slots = frame.gang, list(addresses.slots(address))
         self.stride = stride = address.index.stride or 1
         self.columns = [offset - slots[0][1] for _, offset in slots]
         self.count = count = stride * gang.lanes
-        self.scalar = _stored(slots[0][0])
+        self.scalar = slots[0][0]
         self.type = f"<{count} x {stored_type(self.scalar)}>"
         self.pointer = _start(gang, address, slots[0][1])
         self.mask = None
@@ -200,13 +220,18 @@ class _Run:
 def _load_dense(frame: Frame, address: Address, mask: Value) -> Leaves:
     gang, run = frame.gang, _Run(frame, address, mask)
     if run.mask:
-        operands = ("ptr", run.pointer), _ALIGNED, run.mask, (run.type, "zeroinitializer")
+        operands = (
+            ("ptr", run.pointer),
+            ("i32", str(_alignment(address))),
+            run.mask,
+            (run.type, "zeroinitializer"),
+        )
         name = f"masked.load.{suffix(run.scalar, run.count)}.p0"
         words = gang.intrinsic(name, run.type, *operands, notes=address.tag)
         # LLVM 22 merges a masked load into a later select on the same mask, even past a store. This hides it.
         words = gang.emit(f"freeze {run.type} {words}")
     else:
-        words = gang.emit(f"load {run.type}, ptr {run.pointer}, align 4{address.tag}")
+        words = gang.emit(f"load {run.type}, ptr {run.pointer}, {_notes(address)}")
     values = []
     for (of, _), column in zip(addresses.slots(address), run.columns, strict=True):
         text = (
@@ -214,7 +239,7 @@ def _load_dense(frame: Frame, address: Address, mask: Value) -> Leaves:
             if run.stride == 1
             else gang.shuffle(run.type, words, None, range(column, run.count, run.stride))
         )
-        values.append(bitcast(gang, Value(run.scalar, text, None), _stored(of)))
+        values.append(bitcast(gang, Value(run.scalar, text, None), of))
     return tuple(values)
 
 
@@ -227,8 +252,8 @@ def _store_dense(frame: Frame, address: Address, values: Leaves, mask: Value) ->
         order = [rows.get(k % run.stride, 0) * gang.lanes + k // run.stride for k in range(run.count)]
         words = gang.shuffle(f"<{size} x {kind}>", words, None, order)
     if run.mask:
-        operands = (run.type, words), ("ptr", run.pointer), _ALIGNED, run.mask
+        operands = (run.type, words), ("ptr", run.pointer), ("i32", str(_alignment(address))), run.mask
         gang.intrinsic(f"masked.store.{suffix(run.scalar, run.count)}.p0", "void", *operands, notes=address.tag)
     else:
-        gang.do(f"store {run.type} {words}, ptr {run.pointer}, align 4{address.tag}")
+        gang.do(f"store {run.type} {words}, ptr {run.pointer}, {_notes(address)}")
     return ()

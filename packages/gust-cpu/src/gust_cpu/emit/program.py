@@ -52,7 +52,7 @@ class Program:
 
 def emit(kernel: Kernel, target: Target) -> Program:
     module, effects = Module(kernel, target), kernel.entry.effects
-    grouped = bool(effects.barrier or kernel.shared or effects.positions - {"thread"})
+    grouped = bool(effects.whole_groups or kernel.shared or effects.positions - {"thread"})
     group = kernel.workgroup_size if grouped else (1, 1, 1)
     width = _by_workgroups(module) if grouped else _by_rows(module)
     gangs = -(-math.prod(group) // width)
@@ -98,6 +98,8 @@ def _vectors(module: Module, size: int) -> int:
     carried = max(
         (sum(v.stride is None for value in loop.values() for v in value) for loop in loops), default=0
     )
+    if any(of.bits == 64 for of in module.kernel.entry.effects.scalars):
+        size, carried = 2 * size, 2 * carried
     if module.private.size or size > _MEDIUM or carried > registers:
         return 1
     return 2 if size > _SMALL or 4 * carried > registers else 4
@@ -124,7 +126,8 @@ def _by_workgroups(module: Module) -> int:
     # A gang that stays within one row of the workgroup has an x with a stride, and a uniform y and z.
     row = size[0] if size[0] > 1 else math.prod(size)
     widths = (2 * lanes, lanes, lanes // 2)[module.survey.size > _SHORT :]
-    width = next((width for width in widths if width >= 4 and row % width == 0), lanes)
+    least = lanes if module.kernel.entry.effects.subgroups else 4
+    width = next((width for width in widths if width >= least and row % width == 0), lanes)
     gang = Gang(min(width, lanes), -(-width // lanes), module.declarations)
     frame = Frame(module, gang, TRUE, {})
     _place_in_workgroup(frame)
@@ -157,11 +160,11 @@ def _place_in_workgroup(frame: Frame) -> None:
     thread = tuple(frame.apply(p.add, a, b) for a, b in zip(origins, local, strict=True))
     if math.prod(size) % gang.width:
         mask = frame.apply(p.less, number, constant(U32, math.prod(size)))
-    for axis in range(0 if kernel.entry.effects.barrier else kernel.rank):
-        inside = frame.apply(p.less, thread[axis]._replace(type=U32), frame.scalar(axis))
+    for axis in range(0 if kernel.entry.effects.whole_groups else kernel.rank):
+        inside = frame.apply(p.less, thread[axis]._replace(type=U32), frame.size(axis))
         mask = gang.both(mask, inside)
     frame.positions.update(thread=thread, local=tuple(local), group=group)
-    if not kernel.entry.effects.barrier:
+    if not kernel.entry.effects.whole_groups:
         some, gang.block = gang.fork(gang.any(mask))
         gang.close("ret void")
         gang.block = some

@@ -1,10 +1,10 @@
 """Failures, index checks and prints."""
 
-from gust_cpu.emit import speculation
+from gust_cpu.emit import speculation, storage
 from gust_cpu.emit.frame import Frame
 from gust_cpu.emit.gang import Gang
 from gust_cpu.emit.ir import TRUE, Leaves, Value, constant, stored_type
-from gust_macros.convention import REPORT_CURSOR, REPORT_PRINTS, REPORT_WORDS
+from gust_macros.convention import REPORT_CURSOR, REPORT_PRINTS, REPORT_WORDS, words_in
 from gust_macros.tree import Site
 from gust_macros.types import BOOL, I32
 
@@ -80,7 +80,7 @@ def check_index(frame: Frame, index: Value, length: Value, site: Site) -> None:
 
 def print_values(frame: Frame, site: Site, values: Leaves) -> None:
     gang, fields = frame.gang, (_number(frame, site), *frame.positions["thread"], *values)
-    words = sum(value.type.bits for value in fields) // 32
+    words = sum(words_in(value.type) for value in fields)
     room = REPORT_WORDS - REPORT_PRINTS
 
     def append(lane: str) -> None:
@@ -113,8 +113,6 @@ def _number(frame: Frame, site: Site) -> Value:
 
 
 def _write(gang: Gang, pointer: str, word: int, values: Leaves) -> None:
-    for value in values:
-        text = gang.emit(f"zext i1 {value.text} to i32") if value.type.kind == "bool" else value.text
-        field = gang.emit(f"getelementptr i32, ptr {pointer}, i32 {word}")
-        gang.do(f"store {stored_type(value.type)} {text}, ptr {field}, align 4")
-        word += value.type.bits // 32
+    for offset, value in enumerate(storage.encode(gang, values, packed=True), word):
+        field = gang.emit(f"getelementptr i32, ptr {pointer}, i32 {offset}")
+        gang.do(f"store {stored_type(value.type)} {value.text}, ptr {field}, align 4")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from gust_cpu.emit import addresses, atomics, calls, expressions, memory, reports
+from gust_cpu.emit import addresses, atomics, calls, expressions, memory, reports, subgroups
 from gust_cpu.emit.frame import Frame
 from gust_cpu.emit.ir import FALSE, NO_UNROLLING, Leaves, constant
 from gust_cpu.emit.survey import ACCESS, is_large
@@ -71,6 +71,11 @@ def _atomic(frame: Frame, node: tree.Atomic) -> None:
     old = atomics.perform(frame, node, address, expressions.evaluate_all(frame, node.operands))
     if node.target and old:
         expressions.write(frame, node.target, old)
+
+
+def _subgroup(frame: Frame, node: tree.Subgroup) -> None:
+    operands = expressions.evaluate_all(frame, node.operands)
+    expressions.write(frame, node.target, subgroups.perform(frame, node.operation, operands))
 
 
 def _if(frame: Frame, node: tree.If) -> None:
@@ -162,6 +167,7 @@ _HANDLERS: dict[type, Callable[[Frame, Any], None]] = {
     tree.Assign: _assign,
     tree.Invoke: _invoke,
     tree.Atomic: _atomic,
+    tree.Subgroup: _subgroup,
     tree.If: _if,
     tree.While: _while,
     tree.For: _for,

@@ -14,7 +14,7 @@ _LARGE = 64
 _TINY, _INLINE_BUDGET = 24, 3000
 # The weight of a memory access or an effect, where an arithmetic operation has 1.
 ACCESS = 16
-_ACCESSES = (tree.Element, tree.Item, tree.Atomic, tree.Barrier, tree.Print, tree.Fail)
+_ACCESSES = (tree.Element, tree.Item, tree.Atomic, tree.Subgroup, tree.Barrier, tree.Print, tree.Fail)
 _FREE = (tree.Constant, tree.Local, tree.Part, tree.Position, tree.Length, tree.Assign, tree.Return, tree.Pass)
 # Updates whose order does not matter. Those in one class can share a private copy of their buffer.
 _COMMUTING = {"add": "add", "sub": "add", "min": "min", "max": "max", "and": "and", "or": "or", "xor": "xor"}
@@ -103,7 +103,7 @@ class Survey:
 def _mentions(node: Expr | Stmt) -> Iterator[Variable]:
     if isinstance(node, tree.Local | tree.For):
         yield node.variable
-    elif isinstance(node, tree.Invoke | tree.Atomic) and node.target:
+    elif isinstance(node, tree.Invoke | tree.Atomic | tree.Subgroup) and node.target:
         yield node.target
 
 
