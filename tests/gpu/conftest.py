@@ -28,9 +28,9 @@ class Rig:
         self.backend.read(storage, 4 * offset, out.view(np.uint8))
         return out
 
-    def kernel(self, module, loops=False):
+    def kernel(self, module, **options):
         """Gives `run(extent, storages, *scalars)`, where each buffer has `length` or else `extent` elements."""
-        launch = self.backend.load("sample", module, loops=loops)
+        launch = self.backend.launches.load("sample", module, **options)
 
         def run(extent, storages, *scalars, length=None):
             sizes = (4 * (extent if length is None else length),) * len(storages)

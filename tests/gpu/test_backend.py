@@ -1,4 +1,4 @@
-"""Adapters, bindings, limits and failures: each ends in an answer or one of our errors, never in an abort."""
+"""Bindings, limits and failures: each ends in an answer or one of our errors, never in an abort."""
 
 import gc
 import os
@@ -13,8 +13,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from tests.slang.modules import module_of
 
-from gust._errors import DeviceError, DeviceLimitError, DeviceLostError, NoAdapterError
-from gust_wgpu import _adapters, _bindings, _native, _pipelines, open_backend
+from gust._errors import DeviceError, DeviceLimitError, DeviceLostError
+from gust_wgpu import _bindings, _native, _pipelines, open_backend
 
 FILL = module_of("out[id.x] = args.k;", [("out", True)])
 
@@ -23,32 +23,6 @@ def python(script, **environment):
     environment = {name: value for name, value in (os.environ | environment).items() if value is not None}
     command = [sys.executable, "-c", f"import os, gust._errors as errors, gust_wgpu\n{script}"]
     return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
-
-
-@pytest.mark.parametrize(
-    ("adapters", "best"),
-    [
-        (["vulkan software", "vulkan integrated", "dx12 discrete", "vulkan discrete"], "vulkan discrete"),
-        (["vulkan software", "metal integrated"], "metal integrated"),
-        (["opengl discrete", "vulkan software"], "vulkan software"),
-        (["opengl software"], "opengl software"),
-    ],
-)
-def test_adapters_are_ranked_with_opengl_last(monkeypatch, adapters, best):
-    found = [_native.Adapter(None, name, *name.split()) for name in adapters]
-    monkeypatch.setattr(
-        _adapters, "find_adapters", lambda backends: [a for a in found if a.backend in backends]
-    )
-    assert _adapters.choose(None, None).name == best
-    assert _adapters.choose(adapters[0].upper(), None).name == adapters[0]
-
-
-def test_an_unknown_adapter_or_backend_lists_the_choices(fresh):
-    with pytest.raises(NoAdapterError) as caught:
-        open_backend(adapter="abacus")
-    assert fresh.backend.name in str(caught.value)
-    with pytest.raises(DeviceError, match="'vulkan', 'metal'"):
-        open_backend(backend="cuda")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="hides Linux's drivers")
@@ -96,6 +70,7 @@ def test_bind_groups_are_reused_bounded_and_purged(fresh, monkeypatch):
     for k in range(3):
         fill(8, [out], k)
     assert fresh.backend.stats()["bind_groups"] == 1
+    assert fresh.backend.stats()["bind_group_hits"] == 2
     for n in range(8, 0, -1):
         fill(n, [out], n)
     assert fresh.backend.stats()["bind_groups"] == 5
@@ -109,7 +84,7 @@ def test_bind_groups_are_reused_bounded_and_purged(fresh, monkeypatch):
 def test_equal_modules_share_a_pipeline(fresh):
     fresh.kernel(FILL)
     fresh.kernel(replace(FILL))
-    assert fresh.backend.stats()["pipelines"] == 1
+    assert fresh.backend.stats()["pipelines"] == fresh.backend.stats()["pipeline_hits"] == 1
 
 
 @pytest.mark.parametrize(

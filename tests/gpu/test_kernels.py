@@ -89,3 +89,19 @@ def test_a_second_run_dumps_its_shaders_without_loading_slang(device, tmp_path, 
     monkeypatch.setenv("GUST_DUMP_DIR", str(tmp_path / "dump"))
     assert run() == ["42", "0"]
     assert sorted(path.suffix for path in (tmp_path / "dump").glob("twice*")) == [".slang", ".wgsl"]
+
+
+def test_a_wild_index_touches_no_other_buffer_when_the_driver_does_the_checking(device):
+    @gust.kernel(workgroup_size=8, independent=True)
+    def scribble(id: SV_DispatchThreadID, step: i32, out: RWStructuredBuffer[i32]) -> None:
+        scratch = gust.workgroup_array(i32, 8)
+        scratch[gust.local_id().x * step] = 7
+        gust.workgroup_barrier()
+        out[(id.x - 2048) * step] = 7 + scratch[0] // 8
+
+    before, out, after = (gust.GpuVec.zeros(4096, i32) for _ in range(3))
+    for step in (1, 61, 1 << 19):
+        scribble.dispatch(16_384, step, out)
+    assert out.to_numpy()[0] == 7
+    assert not before.to_numpy().any()
+    assert not after.to_numpy().any()

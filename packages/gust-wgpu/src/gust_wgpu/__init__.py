@@ -1,16 +1,36 @@
 """The GPU device, on wgpu. Open it with `gust.open_device("gpu")`."""
 
-from gust._backend import Backend
+from collections.abc import Iterable, Mapping
 
-__all__ = ["open_backend"]
+from gust._backend import Adapter, Backend
+
+__all__ = ["list_adapters", "open_backend"]
 
 
-def open_backend(*, adapter: str | None = None, backend: str | None = None, immediates: bool = True) -> Backend:
-    """Opens the best adapter whose name contains `adapter`, on the `backend` if one is given.
+def list_adapters() -> list[Adapter]:
+    """Every adapter, best first."""
+    from gust_wgpu._adapters import ranked
 
-    With `immediates` off, scalars travel in a uniform buffer, as they do on an adapter that lacks immediates.
-    """
+    return [Adapter(index, each.name, each.kind, each.backend) for index, each in enumerate(ranked())]
+
+
+def open_backend(
+    *,
+    adapter: int | str | None = None,
+    backend: str | None = None,
+    power_preference: str = "high-performance",
+    capabilities: Iterable[str] | None = None,
+    limits: Mapping[str, int] | str = "adapter",
+    immediates: bool = True,
+    spirv: bool = False,
+) -> Backend:
+    """docs/gpu.md describes the options."""
+    from gust_wgpu import _options
     from gust_wgpu._adapters import choose
     from gust_wgpu._backend import WgpuBackend
+    from gust_wgpu._native.connection import Connection
 
-    return WgpuBackend(choose(adapter, backend), immediates)
+    chosen = choose(adapter, backend, power_preference)
+    connection = Connection(chosen)
+    granted = _options.capabilities_of(chosen, connection, capabilities)
+    return WgpuBackend(chosen, connection, granted, _options.limits_of(connection, limits, immediates), spirv)

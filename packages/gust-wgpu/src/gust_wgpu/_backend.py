@@ -4,28 +4,22 @@ import atexit
 import os
 import weakref
 from collections import deque
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import lru_cache, partial
 
-import numpy as np
-
-from gust import _reports
-from gust._backend import Backend, Bytes, Launch
+from gust._backend import Backend, Bytes, Launch, Pending, Stopwatch
 from gust._errors import DeviceError, DeviceLimitError, OutOfMemoryError
-from gust_macros.convention import REPORT_CURSOR, REPORT_FAILED, REPORT_PRINTS, REPORT_WORDS
-from gust_macros.slang.module import Options, SlangModule
+from gust_macros.slang.module import Options
 from gust_macros.tree import Kernel
-from gust_wgpu import _pipelines
-from gust_wgpu._bindings import BindGroups, Storage
-from gust_wgpu._native import Adapter, Connection, Handle
-from gust_wgpu._queue import UNIFORM_BYTES, Queue
+from gust_macros.types import I32
+from gust_wgpu._bindings import Storage
+from gust_wgpu._launches import Launches
+from gust_wgpu._native import Handle
+from gust_wgpu._native.adapters import Adapter
+from gust_wgpu._native.connection import Connection
+from gust_wgpu._queue import Queue
+from gust_wgpu._timers import Timers
 from gust_wgpu._transfers import Transfers
-
-_CAPABILITIES = frozenset({"subgroups", "f16", "f64", "i64"})
-_MAX_PIPELINES = 256
-# From this many workgroups, a kernel with no loop still outlasts the submission that starts it.
-_HEAVY_GROUPS = 2048
-_REPORT_BYTES = 4 * REPORT_WORDS
 
 _open: "weakref.WeakSet[WgpuBackend]" = weakref.WeakSet()
 
@@ -33,32 +27,24 @@ _open: "weakref.WeakSet[WgpuBackend]" = weakref.WeakSet()
 class WgpuBackend(Backend):
     kind = "gpu"
 
-    def __init__(self, adapter: Adapter, immediates: bool) -> None:
-        self._connection = connection = Connection(adapter)
-        self.name = str(adapter)
+    def __init__(
+        self,
+        adapter: Adapter,
+        connection: Connection,
+        capabilities: frozenset[str],
+        limits: Mapping[str, int],
+        spirv: bool,
+    ) -> None:
+        self.name, self.capabilities, self.limits = str(adapter), capabilities, limits
         self.is_hardware = adapter.kind != "software"
-        self.capabilities = _CAPABILITIES & connection.features
-        self.limits = limits = dict(connection.limits)
-        limits["max_buffer_bytes"] = min(limits["max_buffer_bytes"], limits["max_allocation_bytes"]) // 16 * 16
-        limits["max_uniform_bytes"] = min(limits["max_uniform_bytes"], UNIFORM_BYTES // 4)
-        if not (immediates and "immediates" in connection.features):
-            limits["max_immediate_bytes"] = 0
-
+        self._connection, self._spirv = connection, spirv
         # Polling would take a core from a software adapter's own threads.
         self._queue = Queue(connection, spins=self.is_hardware)
         self._lock = self._queue.lock
         self._transfers = Transfers(self._queue)
-        self._groups = BindGroups(connection, limits["max_buffer_bytes"])
+        self._timers: Timers | None = None
         self._released: deque[Storage] = deque()
-        self._report = self.allocate(_REPORT_BYTES)
-        self._pipeline = lru_cache(_MAX_PIPELINES)(
-            partial(
-                _pipelines.build,
-                connection,
-                immediate_bytes=limits["max_immediate_bytes"],
-                uniforms=self._queue.uniforms,
-            )
-        )
+        self.launches = Launches(self._queue, self._transfers, limits)
         _open.add(self)
 
     def allocate(self, size: int) -> Storage:
@@ -76,7 +62,7 @@ class WgpuBackend(Backend):
             raise OutOfMemoryError(f"{self.name} has no room for a buffer of {size:,} bytes") from None
 
     def release(self, storage: Storage) -> None:
-        # The garbage collector may call this from inside the lock, so it never waits for it.
+        # The caller may be a finaliser, so this never waits for the lock.
         self._released.append(storage)
         if self._lock.acquire(blocking=False):
             try:
@@ -104,60 +90,45 @@ class WgpuBackend(Backend):
                 buffers = _buffer(source, source_offset, size), _buffer(target, target_offset, size)
                 self._queue.copy(buffers[0], source_offset, buffers[1], target_offset, size)
 
+    def read_later(self, storage: Storage, offset: int, out: Bytes) -> Pending:
+        with self._lock:
+            return self._transfers.download_later(_buffer(storage, offset, len(out)), offset, out)
+
     def compile(self, kernel: Kernel) -> Launch:
-        from gust_macros.slang.emitter import emit
+        return self._compile(kernel, None)
 
-        debug = os.environ.get("GUST_DEBUG") == "1"
-        module = emit(kernel, Options(debug, "float_atomics" in self._connection.features))
-        return self.load(kernel.name, module, loops=kernel.entry.effects.loops)
+    def compile_indirect(self, kernel: Kernel) -> Launch:
+        return self._compile(kernel, kernel.buffers[-1].element == I32)
 
-    def load(self, name: str, module: SlangModule, *, loops: bool) -> Launch:
-        """The launch function of an emitted module. `loops` says that even a small extent may take long."""
-        _pipelines.check_limits(name, module, self.limits)
-        built = self._pipeline(name, module)
-        pipeline, layout, block_group = built.handle, built.layout, built.block_group
-        lock, groups, dispatch = self._lock, self._groups, self._queue.dispatch
-        block_size = module.block.size
+    def blocks(self, launch: Launch) -> bool:
+        return launch in self.launches.reporting
 
-        @lru_cache(64)
-        def plan(extent: tuple[int, int, int]) -> tuple[tuple[int, int, int], bool]:
-            x, y, z = grid = module.grid(extent)
-            return grid, loops or x * y * z >= _HEAVY_GROUPS
-
-        def launch(
-            extent: tuple[int, int, int], storages: tuple[Storage, ...], sizes: tuple[int, ...], block: bytes
-        ) -> None:
-            grid, heavy = plan(extent)
-            with lock:
-                group = groups[layout, storages, sizes]
-                dispatch(pipeline, group, block.ljust(block_size, b"\0"), block_group, grid, heavy)
-
-        def launch_and_report(
-            extent: tuple[int, int, int], storages: tuple[Storage, ...], sizes: tuple[int, ...], block: bytes
-        ) -> None:
-            with lock:
-                group = groups[layout, (*storages, self._report), (*sizes, _REPORT_BYTES)]
-                self._queue.clear(self._report.buffer, 0, _REPORT_BYTES)
-                dispatch(pipeline, group, block.ljust(block_size, b"\0"), block_group, plan(extent)[0], False)
-                words = self._report_words(REPORT_PRINTS)
-                if asked := int(words[REPORT_CURSOR]):
-                    words = self._report_words(min(REPORT_PRINTS + asked, REPORT_WORDS))
-            if asked or words[REPORT_FAILED]:
-                _reports.decode(module.sites, words)
-
-        return launch_and_report if module.sites else launch
-
-    def synchronize(self) -> None:
+    def fence(self) -> Pending:
         with self._lock:
             self._free_released()
-            self._queue.finish()
+            return self._queue.fence()
+
+    def synchronize(self) -> None:
+        self.fence().wait()
+
+    def timed(self, launch: Callable[[], None]) -> Stopwatch:
+        if "timestamps" not in self._connection.features:
+            return super().timed(launch)
+        with self._lock:
+            self._timers = self._timers or Timers(self._queue, self._transfers)
+            return self._timers.time(launch)
 
     def stats(self) -> dict[str, int]:
         with self._lock:
+            pipelines = self.launches.pipeline.cache_info()
             return {
                 "submissions": self._queue.submissions,
-                "pipelines": self._pipeline.cache_info().currsize,
-                "bind_groups": len(self._groups),
+                "pipelines": pipelines.currsize,
+                "pipeline_hits": pipelines.hits,
+                "pipeline_misses": pipelines.misses,
+                "bind_groups": len(self.launches.groups),
+                "bind_group_hits": max(0, self._queue.launches - self.launches.groups.misses),
+                "bind_group_misses": self.launches.groups.misses,
                 "staging_bytes": self._transfers.staging_bytes,
             }
 
@@ -167,19 +138,24 @@ class WgpuBackend(Backend):
             self.synchronize()
         with self._lock:
             self._transfers.close()
-            self._groups.clear()
-            self._pipeline.cache_clear()
+            self.launches.groups.clear()
+            self.launches.pipeline.cache_clear()
+
+    def _compile(self, kernel: Kernel, signed_count: bool | None) -> Launch:
+        from gust_macros.slang.emitter import emit
+
+        # Slang cannot write f64 in WGSL.
+        spirv = self._spirv or "f64" in kernel.requires
+        debug = os.environ.get("GUST_DEBUG") == "1"
+        module = emit(kernel, Options(debug, "float_atomics" in self._connection.features))
+        loops = kernel.entry.effects.loops
+        return self.launches.load(kernel.name, module, loops=loops, spirv=spirv, signed_count=signed_count)
 
     def _free_released(self) -> None:
         while self._released:
             storage = self._released.popleft()
-            self._groups.purge(storage)
+            self.launches.groups.purge(storage)
             storage.buffer = None
-
-    def _report_words(self, count: int) -> np.typing.NDArray[np.uint32]:
-        words = np.empty(count, np.uint32)
-        self._transfers.download(self._report.buffer, 0, words.view(np.uint8))
-        return words
 
 
 def _buffer(storage: Storage, offset: int, size: int) -> Handle:

@@ -7,7 +7,8 @@ from typing import TypeAlias
 from gust._errors import DeviceError, DeviceLimitError
 from gust_macros.layout import round_up
 from gust_macros.slang.module import Binding
-from gust_wgpu._native import Connection, Handle
+from gust_wgpu._native import Handle
+from gust_wgpu._native.connection import Connection
 
 MAX_GROUPS = 4096
 
@@ -30,9 +31,14 @@ class GroupLayout:
 Key: TypeAlias = tuple[GroupLayout, tuple[Storage, ...], tuple[int, ...]]
 
 
-def layout_for(connection: Connection, bindings: Sequence[Binding]) -> GroupLayout:
+def _least_bytes(binding: Binding) -> int:
+    """wgpu binds whole words, and an f16 is half of one."""
+    return round_up(binding.element.stride, 4)
+
+
+def layout_for(connection: Connection, stage: str, bindings: Sequence[Binding]) -> GroupLayout:
     handle = connection.group_layout(
-        [(each.slot, "read_write" if each.writable else "read", each.element.stride) for each in bindings]
+        stage, [(each.slot, "read_write" if each.writable else "read", _least_bytes(each)) for each in bindings]
     )
     return GroupLayout(handle, bindings)
 
@@ -42,6 +48,7 @@ class BindGroups(dict[Key, Handle]):
 
     def __init__(self, connection: Connection, max_buffer_bytes: int) -> None:
         self._connection, self._max_buffer_bytes = connection, max_buffer_bytes
+        self.misses = 0
 
     def __missing__(self, key: Key) -> Handle:
         layout, storages, sizes = key
@@ -52,6 +59,7 @@ class BindGroups(dict[Key, Handle]):
         for storage in storages:
             storage.keys.add(key)
         self[key] = group
+        self.misses += 1
         return group
 
     def purge(self, storage: Storage) -> None:
@@ -65,7 +73,8 @@ class BindGroups(dict[Key, Handle]):
 
     def _slot(self, binding: Binding, storage: Storage, size: int) -> tuple[int, Handle, int]:
         # Binding no more than the buffer's own elements keeps a clamped index off stale pooled bytes.
-        bound = round_up(size, binding.element.stride)
+        bound = round_up(round_up(size, binding.element.stride), 4)
+        least = _least_bytes(binding)
         if bound > self._max_buffer_bytes:
             raise DeviceLimitError(
                 f"`{binding.name}` holds {size:,} bytes, and this device can give a kernel "
@@ -73,11 +82,7 @@ class BindGroups(dict[Key, Handle]):
             )
         if not bound:
             # wgpu cannot bind nothing, so an empty buffer becomes one element that nothing else uses.
-            return (
-                binding.slot,
-                self._connection.buffer(binding.element.stride, "storage"),
-                binding.element.stride,
-            )
+            return binding.slot, self._connection.buffer(least, "storage"), least
         if storage.buffer is None or bound > storage.size:
             raise DeviceError(f"the storage of `{binding.name}` was released, or is too short")
         return binding.slot, storage.buffer, bound

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 
 from gust import _cache
 from gust._errors import DeviceLimitError
-from gust._slang import compiler_fault, repairs, wgsl_of
+from gust._slang import compiler_fault, repairs, spirv_of, wgsl_of
 from gust_macros.slang.module import SlangModule
 from gust_wgpu._bindings import GroupLayout, layout_for
-from gust_wgpu._native import Connection, Handle, ValidationError
+from gust_wgpu._native import Handle
+from gust_wgpu._native.answers import ValidationError
+from gust_wgpu._native.connection import Connection
+from gust_wgpu._native.drawing import pixel_pipeline
 
 
 @dataclass(frozen=True)
@@ -41,20 +44,26 @@ def check_limits(name: str, module: SlangModule, limits: Mapping[str, int]) -> N
 
 
 def build(
-    connection: Connection, name: str, module: SlangModule, immediate_bytes: int, uniforms: Handle
+    connection: Connection, immediate_bytes: int, uniforms: Handle, name: str, module: SlangModule, spirv: bool
 ) -> Pipeline:
     """`immediate_bytes` is the size of the largest block that may travel as immediates."""
     size = module.block.size
-    immediates = size <= immediate_bytes
-    wgsl = repairs.for_naga(wgsl_of(module, name), immediates=immediates)
-    _cache.dump(name, "wgsl", wgsl)
-    layout = layout_for(connection, module.bindings)
+    immediates = size <= immediate_bytes and not spirv
+    code: str | bytes
+    if spirv:
+        code = spirv_of(module, name)
+    else:
+        code = repairs.for_naga(wgsl_of(module, name), immediates=immediates)
+        _cache.dump(name, "wgsl", code)
+    layout = layout_for(connection, module.stage, module.bindings)
     layouts, block_group = [layout.handle], None
     if not immediates:
-        layouts.append(connection.group_layout([(0, "uniform", size)]))
+        layouts.append(connection.group_layout(module.stage, [(0, "uniform", size)]))
         block_group = connection.group(layouts[1], [(0, uniforms, size)])
+    create = pixel_pipeline if module.stage == "fragment" else Connection.compute_pipeline
     try:
-        handle = connection.pipeline(wgsl, module.entry_point, layouts, size if immediates else 0)
+        whole = connection.pipeline_layout(layouts, size if immediates else 0)
+        shader = connection.shader(code, indices_checked=module.indices_checked)
+        return Pipeline(create(connection, shader, module.entry_point, whole), layout, block_group)
     except ValidationError as error:
         raise compiler_fault(module, name, "wgpu", str(error)) from None
-    return Pipeline(handle, layout, block_group)

@@ -10,10 +10,12 @@ import weakref
 from collections.abc import Callable
 from time import perf_counter, sleep
 
-from gust._backend import Bytes
+from gust._backend import Bytes, Pending
 from gust._errors import DeviceError
 from gust_wgpu import _native as native
-from gust_wgpu._native import NULL, Connection, Handle, dispatch, set_bind_group, set_immediates, set_pipeline
+from gust_wgpu._native import NULL, Handle, dispatch, drawing, set_bind_group, set_immediates, set_pipeline
+from gust_wgpu._native.answers import Ticket
+from gust_wgpu._native.connection import Connection
 
 BATCH_COMMANDS = 256
 UNIFORM_BYTES = 1 << 18
@@ -23,24 +25,26 @@ _BURST = 300e-6
 _TICK, _IDLE = 1e-3, 0.1
 # The host may run ahead of the GPU by this many submissions, and at most twice as many.
 _LEAD = 32
-# Waking from a sleep takes longer than a small kernel does, so a wait spins for this long first. Then it sleeps
+# Waking from a sleep can take as long as a kernel does, so a wait spins for this long first. Then it sleeps
 # for a share of the time that it has waited.
-_SPIN, _OVERSLEEP = 1e-3, 0.002
+_SPIN, _OVERSLEEP = 20e-3, 0.002
 
 
 class Queue:
-    """Every method needs `lock` to be held, and takes effect in the order of the calls."""
+    """Methods take effect in the order of the calls. They need `lock` to be held, unless they say otherwise."""
 
     def __init__(self, connection: Connection, *, spins: bool) -> None:
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()
         self.connection = connection
         self.uniforms = connection.buffer(UNIFORM_BYTES, "uniform")
-        self.submissions = 0
+        self.submissions = self.launches = 0
         self._spin = _SPIN if spins else 0.0
         self._encoder: Handle = None
         self._pass: Handle = None
         self._pipeline: Handle = None
         self._group: Handle = None
+        self._timestamps: Handle = None
+        self._target: tuple[int, Handle] = 0, None
         self._finished: list[Handle] = []
         # Each call into wgpu may cost a busy interpreter's whole time slice, so releases follow the submission.
         self._spent: list[tuple[Callable[[Handle], None], Handle]] = []
@@ -61,12 +65,15 @@ class Queue:
         group: Handle,
         block: bytes,
         block_group: Handle,
-        grid: tuple[int, int, int],
+        grid: tuple[int, int, int] | Handle,
         heavy: bool,
     ) -> None:
-        """The block travels as immediates if `block_group` is None, and otherwise in `uniforms`."""
-        if block_group is not None and len(self._blocks) + len(block) > UNIFORM_BYTES:
-            self.submit()
+        """The block travels as immediates if `block_group` is None, and otherwise in `uniforms`.
+
+        The grid is three counts of workgroups, or a buffer that will hold them.
+        """
+        if block_group is not None:
+            self._make_room(block)
         recording = self._pass or self._begin_pass()
         if pipeline is not self._pipeline:
             self._pipeline = None
@@ -79,13 +86,54 @@ class Queue:
         if block_group is None:
             set_immediates(recording, 0, block, len(block))
         else:
-            offset = len(self._blocks)
-            self._blocks += block + bytes(-len(block) % self.connection.uniform_alignment)
-            set_bind_group(recording, 1, block_group, 1, [offset])
-        dispatch(recording, *grid)
+            set_bind_group(recording, 1, block_group, 1, [self._stage(block)])
+        if type(grid) is tuple:
+            dispatch(recording, *grid)
+        else:
+            native.dispatch_indirect(recording, grid, 0)
+        self.launches += 1
         self._commands += 1
         if self._commands >= BATCH_COMMANDS or (heavy and perf_counter() > self._busy_until):
             self.submit()
+
+    def draw(
+        self,
+        pipeline: Handle,
+        group: Handle,
+        block: bytes,
+        block_group: Handle,
+        size: tuple[int, int],
+        heavy: bool,
+    ) -> None:
+        """Like `dispatch`, for a pixel kernel on a rectangle of this width and height."""
+        if size[1] > self._target[0]:
+            rows = 1 << (size[1] - 1).bit_length()
+            self._target = rows, drawing.pixel_target(self.connection, rows)
+        self._make_room(block)
+        encoder = self._outside_pass()
+        scalars = block if block_group is None else (block_group, self._stage(block))
+        timestamps, self._timestamps = self._timestamps, None
+        drawing.draw(encoder, self._target[1], timestamps, pipeline, group, scalars, size)
+        self.launches += 1
+        if heavy and perf_counter() > self._busy_until:
+            self.submit()
+
+    def timed(self, queries: Handle, first: int, launch: Callable[[], None]) -> bool:
+        """Gives `launch` a pass of its own that writes two queries, and says whether it used the pass."""
+        # A batch that filled up between an indirect launch's two dispatches would cut the pass short.
+        if self._commands + 4 >= BATCH_COMMANDS:
+            self.submit()
+        self._end_pass()
+        try:
+            self._timestamps = native.timestamp_writes(queries, first)
+            launch()
+            return self._timestamps is None
+        finally:
+            self._timestamps = None
+            self._end_pass()
+
+    def resolve(self, queries: Handle, count: int, target: Handle) -> None:
+        native.resolve_queries(self._outside_pass(), queries, 0, count, target, 0)
 
     def copy(self, source: Handle, source_offset: int, target: Handle, target_offset: int, size: int) -> None:
         native.copy_buffer(self._outside_pass(), source, source_offset, target, target_offset, size)
@@ -140,19 +188,39 @@ class Queue:
                 self.connection.wait(earlier)
         self._busy_until = perf_counter() + _BURST
 
-    def wait(self, ticket: int) -> None:
-        """Polls until the ticket is answered, because Ctrl-C cannot break wgpu's own wait."""
+    def is_answered(self, ticket: Ticket) -> bool:
+        """Needs no lock. A thread that holds it is submitting or waiting, and either answers tickets."""
+        if not ticket.answered and self.lock.acquire(blocking=False):
+            try:
+                self.connection.poll()
+            finally:
+                self.lock.release()
+        return ticket.answered
+
+    def wait(self, ticket: Ticket) -> None:
+        """Needs no lock. It polls, because Ctrl-C cannot break wgpu's own wait."""
         start = perf_counter()
-        while not self.connection.is_answered(ticket):
+        while not self.is_answered(ticket):
             if (waited := perf_counter() - start) > self._spin:
                 sleep(min(waited * _OVERSLEEP, _TICK))
-        self.connection.redeem(ticket)
+        self.connection.check()
+        if ticket.failure is not None:
+            raise DeviceError(f"the GPU did not complete a transfer or a wait: {ticket.failure}")
         self._busy_until = 0.0
 
-    def finish(self) -> None:
+    def fence(self) -> "Fence":
         self.submit()
-        self.connection.check()
-        self.wait(self.connection.request_notice())
+        return Fence(self, self.connection.request_notice())
+
+    def _make_room(self, block: bytes) -> None:
+        if len(self._blocks) + len(block) > UNIFORM_BYTES:
+            self.submit()
+
+    def _stage(self, block: bytes) -> int:
+        """The offset that the block will have in `uniforms`."""
+        offset = len(self._blocks)
+        self._blocks += block + bytes(-len(block) % self.connection.uniform_alignment)
+        return offset
 
     def _open(self) -> None:
         self.connection.check()
@@ -175,8 +243,10 @@ class Queue:
     def _begin_pass(self) -> Handle:
         # As in `submit`: a pass that was begun and then forgotten would spoil the whole batch.
         begun: list[Handle] = []
+        timestamps, self._timestamps = self._timestamps, None
+        descriptor = native.timed_pass(timestamps) if timestamps else NULL
         try:
-            begun.extend(map(native.begin_pass, [self._outside_pass()], [NULL]))
+            begun.extend(map(native.begin_pass, [self._outside_pass()], [descriptor]))
         finally:
             self._pass = begun[0] if begun else None
         return self._pass
@@ -190,7 +260,7 @@ class Queue:
     def tend(self) -> bool:
         """Submits a batch that has been open for a tick, and says whether the queue has been used lately.
 
-        This alone takes the lock itself. A failure loses the device, so the next call reports it.
+        Needs no lock. A failure loses the device, so the next call reports it.
         """
         age = perf_counter() - self._opened_at
         if self._pending and age > _TICK and self.lock.acquire(blocking=False):
@@ -201,6 +271,17 @@ class Queue:
             finally:
                 self.lock.release()
         return self._pending or age < _IDLE
+
+
+class Fence(Pending):
+    def __init__(self, queue: Queue, ticket: Ticket) -> None:
+        self._queue, self._ticket = queue, ticket
+
+    def done(self) -> bool:
+        return self._queue.is_answered(self._ticket)
+
+    def wait(self) -> None:
+        self._queue.wait(self._ticket)
 
 
 def _tend(reference: "weakref.ref[Queue]", active: threading.Event) -> None:

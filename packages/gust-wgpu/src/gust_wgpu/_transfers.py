@@ -1,18 +1,23 @@
 """Moves bytes between the host and the GPU, through staging buffers that are used again and again."""
 
 import os
+import threading
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
-from gust._backend import Bytes
-from gust_wgpu._native import Handle, Usage
+from gust._backend import Bytes, Pending
+from gust_wgpu._native import Handle
+from gust_wgpu._native.answers import Ticket
+from gust_wgpu._native.connection import Usage
 from gust_wgpu._queue import Queue
 
 # While the host copies one chunk, the GPU copies the next.
 CHUNK_BYTES, _CHUNKS_IN_FLIGHT = 32 << 20, 2
 # wgpu's own write makes a staging buffer each time, which is cheap only when it is small.
 SMALL_BYTES = 256 << 10
+# A pool keeps at most this many idle buffers, and no more bytes than two chunks.
+_POOLED, _LEAST_BYTES = 64, 4096
 # One core cannot fill the bus, least of all while it faults in the pages of a new array.
 _THREADS, _THREAD_BYTES = min(8, os.cpu_count() or 1), 1 << 20
 
@@ -21,6 +26,15 @@ _THREADS, _THREAD_BYTES = min(8, os.cpu_count() or 1), 1 << 20
 class _Staging:
     buffer: Handle
     size: int
+
+
+@dataclass(frozen=True)
+class _Chunk:
+    """A part of a download, on its way through a staging buffer."""
+
+    staging: _Staging
+    ticket: Ticket
+    out: Bytes
 
 
 class Transfers:
@@ -51,44 +65,61 @@ class Transfers:
             self._connection.unmap(staging.buffer)
             self._queue.copy(staging.buffer, 0, buffer, offset + start, len(chunk))
             self._queue.submit()
-            self._pools["upload"].append(staging)
+            self._give_back("upload", staging)
 
     def download(self, buffer: Handle, offset: int, out: Bytes) -> None:
-        in_flight: deque[tuple[_Staging, int, Bytes]] = deque()
+        in_flight: deque[_Chunk] = deque()
         for start in range(0, len(out), CHUNK_BYTES):
             if len(in_flight) == _CHUNKS_IN_FLIGHT:
-                self._collect(*in_flight.popleft())
-            chunk = out[start : start + CHUNK_BYTES]
-            staging = self._take("download", len(chunk), spare=0)
-            self._queue.copy(buffer, offset + start, staging.buffer, 0, len(chunk))
-            self._queue.submit()
-            ticket = self._connection.request_mapping(staging.buffer, len(chunk), writable=False)
-            in_flight.append((staging, ticket, chunk))
-        for chunk_in_flight in in_flight:
-            self._collect(*chunk_in_flight)
+                self.collect(in_flight)
+            in_flight.append(self._fetch(buffer, offset + start, out[start : start + CHUNK_BYTES]))
+        while in_flight:
+            self.collect(in_flight)
+
+    def download_later(self, buffer: Handle, offset: int, out: Bytes) -> Pending:
+        starts = range(0, len(out), CHUNK_BYTES)
+        chunks = deque(
+            self._fetch(buffer, offset + start, out[start : start + CHUNK_BYTES]) for start in starts
+        )
+        return _Readback(self._queue, self, chunks) if chunks else Pending()
+
+    def collect(self, chunks: deque[_Chunk]) -> None:
+        """Completes the first chunk. If that is interrupted, it can be tried again."""
+        chunk = chunks[0]
+        self._queue.wait(chunk.ticket)
+        self._copy(chunk.out, self._connection.mapped(chunk.staging.buffer, len(chunk.out)))
+        chunks.popleft()
+        self._connection.unmap(chunk.staging.buffer)
+        self._give_back("download", chunk.staging)
 
     def close(self) -> None:
-        self._copiers.shutdown()
         for pool in self._pools.values():
             pool.clear()
 
-    def _collect(self, staging: _Staging, ticket: int, out: Bytes) -> None:
-        self._queue.wait(ticket)
-        self._copy(out, self._connection.mapped(staging.buffer, len(out)))
-        self._connection.unmap(staging.buffer)
-        self._pools["download"].append(staging)
+    def _fetch(self, buffer: Handle, offset: int, out: Bytes) -> _Chunk:
+        staging = self._take("download", len(out), spare=0)
+        self._queue.copy(buffer, offset, staging.buffer, 0, len(out))
+        self._queue.submit()
+        return _Chunk(staging, self._connection.request_mapping(staging.buffer, len(out), writable=False), out)
+
+    def _give_back(self, usage: Usage, staging: _Staging) -> None:
+        pool = self._pools[usage]
+        pool.append(staging)
+        while len(pool) > _POOLED or sum(each.size for each in pool) > _CHUNKS_IN_FLIGHT * CHUNK_BYTES:
+            pool.popleft()
 
     def _take(self, usage: Usage, size: int, spare: int) -> _Staging:
         """The oldest buffer, unless it is too small or is among the `spare` newest, which may be busy."""
         pool = self._pools[usage]
         if len(pool) > spare and (staging := pool.popleft()).size >= size:
             return staging
-        size = max(SMALL_BYTES, 1 << (size - 1).bit_length())
+        size = max(_LEAST_BYTES, 1 << (size - 1).bit_length())
         return _Staging(self._connection.buffer(size, usage), size)
 
     def _copy(self, target: Bytes, source: Bytes) -> None:
         step = max(_THREAD_BYTES, -(-len(source) // _THREADS))
-        if len(source) <= step:
+        # Python refuses new work for a thread pool once the main thread has ended.
+        if len(source) <= step or not threading.main_thread().is_alive():
             target[:] = source
             return
         copies = []
@@ -100,3 +131,18 @@ class Transfers:
         finally:
             # Even after Ctrl-C, no thread may outlast the mapping.
             wait(copies)
+
+
+class _Readback(Pending):
+    def __init__(self, queue: Queue, transfers: Transfers, chunks: deque[_Chunk]) -> None:
+        self._queue, self._transfers, self._chunks, self._last = queue, transfers, chunks, chunks[-1].ticket
+
+    def done(self) -> bool:
+        return self._queue.is_answered(self._last)
+
+    def wait(self) -> None:
+        if self._chunks:
+            self._queue.wait(self._last)
+            with self._queue.lock:
+                while self._chunks:
+                    self._transfers.collect(self._chunks)

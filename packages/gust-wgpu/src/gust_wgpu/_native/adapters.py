@@ -1,0 +1,73 @@
+"""Finds the machine's adapters."""
+
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import wgpu
+
+from gust_wgpu._native import NULL, Handle, ffi, lib, text_of
+
+# Each backend's flag for an instance, which cffi cannot read from the header, and its number in a description.
+BACKENDS = {
+    "vulkan": (1 << 0, lib.WGPUBackendType_Vulkan),
+    "metal": (1 << 2, lib.WGPUBackendType_Metal),
+    "dx12": (1 << 3, lib.WGPUBackendType_D3D12),
+    "opengl": (1 << 1, lib.WGPUBackendType_OpenGL),
+}
+_KINDS = {
+    lib.WGPUAdapterType_DiscreteGPU: "discrete",
+    lib.WGPUAdapterType_IntegratedGPU: "integrated",
+    lib.WGPUAdapterType_CPU: "software",
+}
+
+
+@dataclass(frozen=True)
+class Adapter:
+    handle: Handle
+    name: str
+    backend: str
+    kind: str
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.backend})"
+
+
+def find_adapters(backends: Sequence[str]) -> list[Adapter]:
+    extras = ffi.new("WGPUInstanceExtras *")
+    extras.chain.sType = lib.WGPUSType_InstanceExtras
+    extras.backends = sum(BACKENDS[name][0] for name in backends)
+    with _quietly():
+        descriptor = ffi.new("WGPUInstanceDescriptor *", [ffi.addressof(extras.chain)])
+        instance = ffi.gc(lib.wgpuCreateInstance(descriptor), lib.wgpuInstanceRelease)
+        handles = ffi.new("WGPUAdapter[]", lib.wgpuInstanceEnumerateAdapters(instance, NULL, NULL))
+        if len(handles):
+            lib.wgpuInstanceEnumerateAdapters(instance, NULL, handles)
+    adapters, names = [], {number: name for name, (_, number) in BACKENDS.items()}
+    for handle in handles:
+        info = ffi.new("WGPUAdapterInfo *")
+        lib.wgpuAdapterGetInfo(handle, info)
+        backend, kind = names.get(info.backendType, "opengl"), _KINDS.get(info.adapterType, "unknown")
+        adapters.append(Adapter(ffi.gc(handle, lib.wgpuAdapterRelease), text_of(info.device), backend, kind))
+        lib.wgpuAdapterInfoFreeMembers(info[0])
+    return adapters
+
+
+_searching = threading.Lock()
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """A missing driver is no news to log, and Mesa complains on stderr if XDG_RUNTIME_DIR is not set."""
+    with _searching:
+        unset = "XDG_RUNTIME_DIR" not in os.environ
+        os.environ.setdefault("XDG_RUNTIME_DIR", os.devnull)
+        lib.wgpuSetLogLevel(lib.WGPULogLevel_Off)
+        try:
+            yield
+        finally:
+            wgpu.logger.setLevel(wgpu.logger.level)
+            if unset:
+                del os.environ["XDG_RUNTIME_DIR"]

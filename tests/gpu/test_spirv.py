@@ -1,0 +1,92 @@
+"""The SPIR-V route, which f64 needs. A wrong loop there can hang a real GPU, so these run on lavapipe alone."""
+
+import subprocess
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import gust
+from gust import RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, f64, i32, u32
+from gust._slang import spirv_of
+from gust_wgpu import _pipelines
+
+
+@pytest.fixture(scope="module")
+def software():
+    with gust.open_device("gpu", adapter="llvmpipe", backend="vulkan", spirv=True) as device:
+        yield device
+
+
+@pytest.fixture(autouse=True)
+def every_module_passes_spirv_val(software, monkeypatch):
+    validated = []
+
+    def validate(module, name):
+        code = spirv_of(module, name)
+        command = ["spirv-val", "--target-env", "vulkan1.1", "-"]
+        run = subprocess.run(command, input=code, capture_output=True, timeout=60)
+        assert run.returncode == 0, run.stderr.decode()
+        validated.append(name)
+        return code
+
+    monkeypatch.setattr(_pipelines, "spirv_of", validate)
+    with gust.use(software):
+        yield
+    assert validated
+
+
+def walk(n: i32) -> i32:
+    total = 0
+    for k in range(n):
+        if k % 3 == 0:
+            continue
+        if total > 20:
+            break
+        for j in range(k):
+            if j == 2:
+                continue
+            total += j
+    return total
+
+
+def test_loops_with_break_and_continue():
+    assert_array_equal(gust.gpu(walk).map(np.arange(12, dtype=np.int32)), [walk(n) for n in range(12)])
+
+
+def test_nested_loops_with_barriers():
+    @gust.kernel(workgroup_size=8)
+    def mix(id: SV_DispatchThreadID, rounds: i32, out: RWStructuredBuffer[i32]) -> None:
+        scratch = gust.workgroup_array(i32, 8)
+        for _ in range(rounds):
+            scratch[id.x] = out[id.x]
+            gust.workgroup_barrier()
+            for k in range(8):
+                out[id.x] += scratch[k]
+                gust.workgroup_barrier()
+
+    out = np.arange(8, dtype=np.int32)
+    mix.dispatch(8, 2, out)
+    assert_array_equal(out, np.arange(8) + 28 + (28 + 8 * 28))
+
+
+def test_doubles_keep_their_precision():
+    @gust.gpu
+    def blend(a: f64, x: f64) -> f64:
+        return (a * x + 1.0) / 3.0
+
+    x = np.linspace(1, 2, 9)
+    assert_allclose(blend.map(np.pi, x), (np.pi * x + 1) / 3, rtol=1e-15)
+
+
+def test_atomics_and_reports(capsys):
+    @gust.kernel(independent=("bins",))
+    def count(id: SV_DispatchThreadID, keys: StructuredBuffer[i32], bins: RWStructuredBuffer[u32]) -> None:
+        gust.atomic_add(bins, keys[id.x], 1)
+        if id.x == 2:
+            print(keys[id.x])
+
+    bins = np.zeros(3, np.uint32)
+    count.dispatch(4, np.array([2, 0, 1, 2], np.int32), bins)
+    assert_array_equal(bins, [1, 1, 2])
+    assert capsys.readouterr().out == "1\n"
