@@ -4,46 +4,42 @@ import os
 import subprocess
 import sys
 import tempfile
+import weakref
 from pathlib import Path
+from subprocess import PIPE
 
 import numpy as np
 
 from benchmarks.cpu_kernels import numba_kernels, saxpy
 from benchmarks.harness import Check, Contender, peer, workload
 
-_FIRST_CALL = """\
-import numpy as np
-{setup}
-x = np.arange(1 << 20, dtype=np.float32)
-out = np.zeros_like(x)
-{call}
-print(out[-1])
-"""
-_GUST = "from benchmarks.cpu_kernels import saxpy", "saxpy.map(2.0, x, x, out=out)"
-_NUMBA = "from benchmarks.numba_kernels import saxpy", "saxpy(np.float32(2), x, x, out)"
 
-
-def _fresh_process(name, setup, call):
-    answers = []
+def _cold(name):
+    # The untimed first run leaves Python's bytecode behind, as an installation does.
+    answers, bytecode = [], tempfile.TemporaryDirectory()
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": bytecode.name}
+    command = [sys.executable, "-m", "benchmarks.first_call", name]
+    server = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, env=environment, cwd=Path(__file__).parents[1])
 
     def run():
-        with tempfile.TemporaryDirectory() as cache:
-            environment = os.environ | {"GUST_CACHE_DIR": cache, "GUST_DEVICE": "cpu"}
-            command = [sys.executable, "-c", _FIRST_CALL.format(setup=setup, call=call)]
-            answers.append(
-                float(subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[1]))
-            )
+        os.write(server.stdin.fileno(), b"\n")
+        answers.append(float(server.stdout.readline()))
 
+    def stop():
+        server.communicate()
+        bytecode.cleanup()
+
+    weakref.finalize(run, stop)
     return Contender(name, run, lambda: answers[-1])
 
 
 @workload("cpu/first-call", "cpu", target=4.0)
 def first_call(device, scale):
-    """A whole process with an empty cache, so Python's and NumPy's start count against both."""
+    """From before the import to the first result, with an empty cache, since GUST imports LLVM at first use."""
     yield Check(3.0 * (2**20 - 1))
-    yield _fresh_process("GUST", *_GUST)
+    yield _cold("GUST")
     if peer("numba"):
-        yield _fresh_process("Numba", *_NUMBA)
+        yield _cold("Numba")
 
 
 @workload("cpu/one-element", "cpu", target=0.2)

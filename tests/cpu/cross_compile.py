@@ -12,7 +12,7 @@ from tests.cpu.test_lanes import wander
 
 def compile_and_stop(name, text, neon):
     machine = llvm.Target.from_triple("aarch64-linux-gnu").create_target_machine(cpu=neon.cpu, jit=True)
-    print(neon.name, jit._compile(name, text, machine)[18])
+    print(neon.name, jit._compile(name, text, machine, 2)[18])
     sys.exit()
 
 

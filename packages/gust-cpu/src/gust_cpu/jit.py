@@ -18,15 +18,15 @@ llvm.initialize_native_asmparser()
 class Code:
     """Loaded machine code. It is unloaded when this object goes, so keep it for as long as its functions."""
 
-    def __init__(self, name: str, text: str, target: Target) -> None:
+    def __init__(self, name: str, text: str, target: Target, *, level: int = 2) -> None:
         triple, version = llvm.get_process_triple(), str(llvm.llvm_version_info)
-        key = _cache.key(text, triple, version, target.cpu, target.features)
+        key = _cache.key(text, triple, version, target.cpu, target.features, str(level))
         machine = llvm.Target.from_triple(triple).create_target_machine(
-            cpu=target.cpu, features=target.features, opt=2, jit=True
+            cpu=target.cpu, features=target.features, opt=level, jit=True
         )
         cached = _cache.load("cpu", key)
         self.was_cached = cached is not None
-        data = cached or _compile(name, text, machine)
+        data = cached or _compile(name, text, machine, level)
         if not cached:
             _cache.store("cpu", key, data)
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
@@ -41,7 +41,7 @@ class Code:
         return ctypes.CFUNCTYPE(ctypes.c_int64, *parameters)(self.address(name))
 
 
-def _compile(name: str, text: str, machine: Any) -> bytes:
+def _compile(name: str, text: str, machine: Any, level: int) -> bytes:
     with llvm.create_context() as context:
         try:
             module = llvm.parse_assembly(text, context)
@@ -52,7 +52,7 @@ def _compile(name: str, text: str, machine: Any) -> bytes:
         with module:
             module.triple, module.data_layout = machine.triple, str(machine.target_data)
             # The code is already made of vectors.
-            options = llvm.create_pipeline_tuning_options(speed_level=2)
+            options = llvm.create_pipeline_tuning_options(speed_level=level)
             options.loop_vectorization = options.loop_interleaving = options.slp_vectorization = False
             passes = llvm.create_pass_builder(machine, options)
             passes.getModulePassManager().run(module, passes)

@@ -6,7 +6,7 @@ import threading
 import time
 import weakref
 from ctypes import c_int64, c_void_p
-from importlib.resources import files
+from pathlib import Path
 from string import Template
 
 from gust._errors import DeviceError
@@ -60,8 +60,9 @@ class Pool:
 
     def __init__(self, threads: int, target: Target) -> None:
         self.threads = threads
-        template = Template(files(__package__).joinpath("pool.ll").read_text(encoding="utf-8"))
-        self._code = code = Code("pool", template.substitute(pause=target.pause, polls=_POLLS), target)
+        template = Template(Path(__file__).with_name("pool.ll").read_text(encoding="utf-8"))
+        # Optimising this code would only delay the first dispatch.
+        self._code = code = Code("pool", template.substitute(pause=target.pause, polls=_POLLS), target, level=0)
         self.work = code.function("work", c_void_p, c_int64, c_int64)
         self._offer = code.function("offer", c_void_p, c_int64, c_void_p, c_int64, c_void_p)
         self._gather = code.function("gather", c_void_p, c_int64)

@@ -7,7 +7,7 @@ invocations, row after row, or in workgroups for a kernel that knows about them.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.resources import files
+from pathlib import Path
 from string import Template
 
 from gust_cpu.emit import addresses, calls, memory, reports
@@ -63,7 +63,7 @@ def emit(kernel: Kernel, target: Target) -> Program:
     fields.update(private=private, lanes=target.lanes)
     names = ("groups", "coroutines" if coroutines else "gangs") if grouped else ("rows",)
     for name in names:
-        template = Template(files(__package__).joinpath(f"{name}.ll").read_text(encoding="utf-8"))
+        template = Template(Path(__file__).with_name(f"{name}.ll").read_text(encoding="utf-8"))
         module.definitions.append(template.substitute(fields, context=CONTEXT, attributes=ATTRIBUTES))
     weight = max(module.survey.weights[kernel.entry], 1) * math.prod(group)
     granule = 1 if grouped else width
