@@ -17,7 +17,7 @@ from typing import Any
 import gust
 from benchmarks.harness import WORKLOADS, Timing, Workload, measure
 
-_PREFIXES = ("cpu", "gpu", "translation")
+_PREFIXES = ("algo", "cpu", "gpu", "translation")
 _PACKAGES = re.compile(r"gust-compute.*|numpy|wgpu|slangpy|llvmlite|cupy.*|torch|triton|numba")
 
 
