@@ -304,7 +304,7 @@ def _check_kernel(source: Source, names: Namespace, nodes: list[ast.arg]) -> Non
     function = syntax_of(source).node
     with located(source, nodes[0] if nodes else function):
         first = names.resolve(source.function.__annotations__.get(nodes[0].arg)) if nodes else None
-        if declaration_of(first) != _THREAD_ID:
+        if declaration_of(first) != _THREAD_ID and not getattr(first, "__gust_position__", False):
             cause = "a kernel's first parameter is its position in the dispatch"
             raise Refusal(Code.SIGNATURE, cause, "start the parameters with `id: SV_DispatchThreadID`")
     with located(source, function.returns):

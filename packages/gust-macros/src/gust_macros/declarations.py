@@ -9,6 +9,7 @@ An object or a class takes part in the kernel language through its `__gust__` at
 | a `Form` | annotations that take arguments, and calls that the checker implements itself |
 | a `StructDeclaration` | a `@gust.struct` class, which is also a dataclass |
 | a `Source` | a `@gust.gpu` helper |
+| a `Foreign` | a function that is written in Slang |
 | a `Builtin` | a function of GUST's own library |
 
 The checker reads a captured vector with `tuple(v)`, and a matrix with `m[row, column]`.
@@ -69,6 +70,21 @@ class Builtin:
     elementwise: bool = True
     host: Callable[..., Any] | None = None
     slang: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Foreign:
+    """The Slang function `name` of `file`, declared by a Python function. `name` and the file's stem are
+    Slang identifiers.
+    """
+
+    source: "Source"
+    file: str
+    name: str
+
+
+# In `Annotated[i32, STENCIL_OFFSET]`, marks a parameter whose constant arguments must lie within the halo.
+STENCIL_OFFSET = Form("offset")
 
 
 @dataclass(frozen=True, eq=False)

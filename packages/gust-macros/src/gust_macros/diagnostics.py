@@ -54,6 +54,7 @@ class Code(Enum):
     PIXEL_OUTPUT = 812
     PIXEL_ACCESS = 813
     PIXEL_COVERAGE = 814
+    HALO = 821
 
     def __str__(self) -> str:
         return f"GUST-E{self.value:04}"

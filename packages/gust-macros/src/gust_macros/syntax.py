@@ -15,10 +15,14 @@ from gust_macros.source import Source
 
 @dataclass(frozen=True)
 class Syntax:
-    """`stores` counts the places that bind each local name. A parameter is one of them."""
+    """`stores` counts the places that bind each local name. A parameter is one of them.
+
+    `text` has no decorators, and does not depend on line ends or on how far the `def` is indented.
+    """
 
     node: ast.FunctionDef
     stores: Counter[str]
+    text: str
 
 
 _PARSED: WeakKeyDictionary[Source, Syntax] = WeakKeyDictionary()
@@ -36,7 +40,9 @@ def syntax_of(source: Source) -> Syntax:
     if source not in _PARSED:
         node = _parse(source)
         _check_nesting(source, node)
-        _PARSED[source] = Syntax(node, stored_names([node.args, *node.body]))
+        lines = source.lines[node.lineno - 1 : node.end_lineno]
+        text = "\n".join(line.rstrip().removeprefix(lines[0][: node.col_offset]) for line in lines)
+        _PARSED[source] = Syntax(node, stored_names([node.args, *node.body]), text)
     return _PARSED[source]
 
 

@@ -10,6 +10,7 @@ from types import FunctionType
 from typing import Literal, TypeVar
 
 from gust_macros.check.frame import Program
+from gust_macros.check.inputs import digest
 from gust_macros.check.kernels import check_kernel, check_loop, check_map, with_rank
 from gust_macros.check.options import check_portable, check_same_signature, pin_to_pixel
 from gust_macros.declarations import Library
@@ -56,6 +57,18 @@ class Translation:
     for_rank: Callable[[int], Kernel]
 
 
+@dataclass(frozen=True)
+class Stencil:
+    """`locate` makes the first parameter from the id. Its class has `__gust_position__ = True`.
+
+    `options` holds the constants that `locate` captures, for the fingerprint.
+    """
+
+    halo: int
+    locate: Source
+    options: str
+
+
 def translate_kernel(
     source: Source,
     library: Library,
@@ -67,15 +80,25 @@ def translate_kernel(
     shape: Literal["grid", "pixel"] = "grid",
     portable: bool = False,
     unorm: frozenset[str] = frozenset(),
+    stencil: Stencil | None = None,
 ) -> Translation:
     """The kernel's parameters are the function's, without the leading id.
 
     `unorm` names the `Texture2D[Vec4]` parameters that hold rgba8unorm.
     """
     with _translating(source, library) as program:
-        program.requires = requires
-        kernel = check_kernel(program, source, workgroup_size, independent, type_arguments, unorm)
-        kernel = replace(kernel, has_own_size=workgroup_size is not None)
+        program.requires, program.halo = requires, stencil.halo if stencil else None
+        kernel = check_kernel(
+            program,
+            source,
+            workgroup_size,
+            independent,
+            type_arguments,
+            unorm,
+            stencil.locate if stencil else None,
+        )
+        fingerprint = digest([kernel.fingerprint, shape, stencil.options if stencil else ""])
+        kernel = replace(kernel, has_own_size=workgroup_size is not None, fingerprint=fingerprint)
         if shape == "pixel":
             kernel = pin_to_pixel(kernel, source)
         if portable:

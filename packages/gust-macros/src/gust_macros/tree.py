@@ -281,6 +281,7 @@ class Atomic(Stmt):
 
     `compare_exchange` has the operands (expected, new), compares bits, and never fails spuriously. Float
     `min` stores the operand only if it is less than the old value, and `max` only if it is greater.
+    A 64-bit integer in a buffer has `add` alone, with no target.
     """
 
     target: Variable | None
@@ -427,6 +428,10 @@ class Function:
     callees: tuple["Function", ...] = ()
     size: int = 0
     memories: tuple[tuple[str, Memory], ...] = ()
+    # The user's Slang file that `slang` calls into.
+    slang_file: str | None = None
+    # A digest of the user's own inputs to this function and its callees: see `check/inputs.py`.
+    fingerprint: str = ""
 
 
 @_node
@@ -447,6 +452,8 @@ class Kernel:
     requires: frozenset[str] = frozenset()
     shape: Literal["grid", "pixel"] = "grid"
     has_own_size: bool = False
+    # Changes when what the user wrote or named changes, and not with GUST's version or with `rank`.
+    fingerprint: str = ""
 
     @property
     def entry(self) -> Function:

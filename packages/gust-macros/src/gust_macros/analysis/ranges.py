@@ -36,9 +36,12 @@ class Ranges:
         self._unknown: set[Variable] = set(kernel.entry.parameters)
         self._found: dict[tuple[Variable, int | None], Bounds | None] = {}
         self._depth = 0
+        self._may_fail: set[tree.Function] = set()
         for function in kernel.functions:
             for node in tree.walk(*function.body):
                 self._note(function, node)
+        # A GPU may go on after a failure, and read a variable that still holds its first value, zero.
+        self._zeroed = {variable for function in self._may_fail for variable in function.locals}
 
     def _note(self, function: tree.Function, node: Expr | tree.Stmt) -> None:
         match node:
@@ -54,8 +57,7 @@ class Ranges:
                     if parameter in node.function.by_reference and isinstance(argument, tree.Local):
                         self._unknown.add(argument.variable)
             case tree.Fail():
-                # A GPU may go on after a failure, and read a variable that was never assigned.
-                self._unknown.update(function.locals)
+                self._may_fail.add(function)
         if isinstance(target := getattr(node, "target", None), Variable):
             self._unknown.add(target)
 
@@ -98,7 +100,10 @@ class Ranges:
             # One that depends on itself stays unknown.
             self._found[key] = None
             if variable not in self._unknown and self._sources[variable]:
-                self._found[key] = _union([self._source(source, index) for source in self._sources[variable]])
+                self._found[key] = _union(
+                    [self._source(source, index) for source in self._sources[variable]]
+                    + [(0, 0)] * (variable in self._zeroed)
+                )
         return self._found[key]
 
     def _source(self, source: Expr | tree.For, index: int | None) -> Bounds:

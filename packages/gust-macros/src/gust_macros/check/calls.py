@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, TypeVar
 
+from gust_macros import primitives
 from gust_macros.check import textures
 from gust_macros.check.access import attribute
 from gust_macros.check.build import choose, negation, part
@@ -19,7 +20,7 @@ from gust_macros.check.operators import fold
 from gust_macros.check.structs import class_member, method_source
 from gust_macros.check.unsupported import CALL_REMEDIES, unsupported
 from gust_macros.check.values import Static, Value, describe, is_literal, texture_of
-from gust_macros.declarations import Builtin, Form, StructDeclaration, declaration_of
+from gust_macros.declarations import Builtin, Foreign, Form, StructDeclaration, declaration_of
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
 from gust_macros.source import Source, is_library
@@ -62,10 +63,23 @@ def _call(frame: Frame, node: ast.Call) -> Value:
         return _SPECIAL[function](frame, node)
     meaning = _meaning(frame, function)
     given = arguments_of(frame, node)
-    is_pure = getattr(function, "__module__", None) == "math" or any(function is f for f in _FOLDED)
+    is_pythons = getattr(function, "__module__", None) == "math" or any(function is f for f in _FOLDED)
+    if not is_pythons and isinstance(meaning, Builtin) and (host := _float_host(meaning, given)):
+        function = host
+    is_pure = is_pythons or function is not callee.value
     if is_pure and given.positional and all(map(is_literal, given.positional)) and not given.keywords:
         return fold(function, *(value.value for value in given.positional if isinstance(value, Static)))
     return _invoke(frame, getattr(function, "__name__", "this"), meaning, given)
+
+
+def _float_host(builtin: Builtin, given: Arguments) -> Callable[..., Any] | None:
+    """A builtin of float literals is a literal too, so that `np.sqrt(2.0)` keeps its digits for an f64."""
+    body = builtin.bodies[0]
+    arity = body.arity if isinstance(body, Primitive) else body.__code__.co_argcount
+    floats = [isinstance(value, Static) and isinstance(value.value, float) for value in given.positional]
+    if not builtin.elementwise or floats != [True] * arity or given.keywords or body is primitives.keep:
+        return None
+    return builtin.host or (body.host if isinstance(body, Primitive) else None)
 
 
 def arguments_of(frame: Frame, node: ast.Call) -> Arguments:
@@ -86,7 +100,7 @@ def _meaning(frame: Frame, function: Any) -> object:
         raise Refusal(Code.NOT_CALLABLE, "a kernel cannot call another kernel", remedy)
     if isinstance(declared, Form) and declared in _FORMS:
         return _FORMS[declared]
-    if isinstance(declared, Source | Builtin | Scalar | Vector | Array):
+    if isinstance(declared, Source | Builtin | Foreign | Scalar | Vector | Array):
         return declared
     if isinstance(function, Primitive):
         return function
@@ -108,6 +122,8 @@ def _invoke(frame: Frame, name: str, meaning: Any, given: Arguments) -> Value:
     match meaning:
         case Source():
             return call_helper(frame, meaning, given.positional, given.keywords)
+        case Foreign():
+            return call_helper(frame, meaning.source, given.positional, given.keywords, meaning)
         case Builtin():
             return call_builtin(frame, meaning, given.positional, given.keywords)
         case Primitive():
@@ -162,7 +178,10 @@ def _unwrap(frame: Frame, self: Expr) -> Expr:
     ok, value, error = parts_of(frame, self)
     if not (isinstance(self, Local) and frame.knows(self.variable.name, "ok")):
         fail = Fail(
-            frame.location, frame.site("unwrap() of Err(", Hole(error.type), ")"), (error,), always=True
+            frame.location,
+            frame.site("unwrap() of Err(", Hole(error.type, as_repr=True), ")"),
+            (error,),
+            always=True,
         )
         frame.emit(If(frame.location, negation(ok), (fail,), ()))
     return value

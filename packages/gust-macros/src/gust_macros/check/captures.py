@@ -13,6 +13,7 @@ from gust_macros.check.build import constant
 from gust_macros.check.conversions import coerce, construct
 from gust_macros.check.frame import Frame, Program
 from gust_macros.check.guards import MISSING, Guards, same
+from gust_macros.check.inputs import object_text
 from gust_macros.check.values import Ref, Static, Value, Wrapped, describe, is_ndarray
 from gust_macros.declarations import Form, StructDeclaration, declaration_of
 from gust_macros.diagnostics import Code, Refusal, nearest
@@ -27,7 +28,8 @@ class Captures:
     def __init__(self, program: Program, source: Source) -> None:
         self.aliases, self.function = program.library.aliases, source.function
         # Nobody rebinds the names in GUST's own library, so its guards are dropped.
-        self.guards = Guards() if is_library(source.function) else program.guards
+        self.is_library = is_library(source.function)
+        self.guards = Guards() if self.is_library else program.guards
 
     def name(self, frame: Frame, name: str) -> Value:
         return self.lift(frame, self._found(frame, name, self.watch(name)))
@@ -53,11 +55,10 @@ class Captures:
         thing = owner.value
         if isinstance(thing, ModuleType) and name in vars(thing):
             return self.lift(frame, self.guards.entry(vars(thing), name))
-        value = _attribute(owner, name)
         # A bound method is a new object each time, and can only be refused.
-        if getattr(value, "__self__", None) is not thing:
+        if getattr(getattr(thing, name, None), "__self__", MISSING) is not thing:
             self.guards.watch(thing, name, lambda: getattr(thing, name))
-        return self.lift(frame, value)
+        return self.lift(frame, _attribute(owner, name))
 
     def alias(self, thing: object) -> object:
         try:
@@ -67,6 +68,12 @@ class Captures:
 
     def lift(self, frame: Frame, thing: Any) -> Value:
         """A Python object as a value. One that can change in place gets a guard on its contents."""
+        if not self.is_library:
+            frame.note_input(object_text(thing))
+        return self.value_of(frame, thing)
+
+    def value_of(self, frame: Frame, thing: Any) -> Value:
+        """The same for a part of something that has been lifted."""
         cls = type(thing)
         if cls in (bool, int, float):
             return Static(thing)
@@ -80,12 +87,12 @@ class Captures:
             return constant(declared, thing.item() if is_ndarray(thing) else thing)
         if declared in (Form("Ok"), Form("Err")):
             ok = declared == Form("Ok")
-            return Wrapped(ok, self.lift(frame, thing.value if ok else thing.error))
+            return Wrapped(ok, self.value_of(frame, thing.value if ok else thing.error))
         if isinstance(declared, Vector | Matrix | Struct | StructDeclaration):
             of = Namespace().value_type(cls)
             assert not isinstance(of, Scalar)
             self.guards.watch(thing, None, lambda: _contents(thing, of))
-            return construct(frame, of, [self.lift(frame, item) for item in _contents(thing, of)])
+            return construct(frame, of, [self.value_of(frame, item) for item in _contents(thing, of)])
         if isinstance(thing, list) or is_ndarray(thing):
             return self._container(thing)
         return Static(thing)

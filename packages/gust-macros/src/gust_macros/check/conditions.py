@@ -14,7 +14,8 @@ from gust_macros.check.build import choose, constant, logical, negation, part
 from gust_macros.check.comparisons import compare, truth
 from gust_macros.check.conversions import coerce, common_type, known_int
 from gust_macros.check.frame import UNREACHABLE, Frame, expression
-from gust_macros.check.values import Ref, Value, is_literal
+from gust_macros.check.tables import element_type
+from gust_macros.check.values import Items, Ref, Value, is_literal
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Apply, Assign, Constant, Expr, If, Local, Part
 from gust_macros.types import BOOL, I32, Option, Result, Type
@@ -180,7 +181,11 @@ def _select(frame: Frame, test: Test, sides: Sequence[Callable[[], Value]], want
     frame.flow = after
     if any(isinstance(value, Ref) for value in values):
         raise Refusal(Code.REBOUND, "a buffer cannot be chosen while the kernel runs", "index it on each side")
-    of, exprs = wanted or common_type(frame, values), []
+    literals = all(map(is_literal, values))
+    of, exprs = (
+        wanted or (element_type(frame, Items(tuple(values))) if literals else common_type(frame, values)),
+        [],
+    )
     for value, block in zip(values, blocks, strict=True):
         with frame.nested() as conversion:
             exprs.append(coerce(frame, value, of))
@@ -191,6 +196,8 @@ def _select(frame: Frame, test: Test, sides: Sequence[Callable[[], Value]], want
         frame.emit(If(frame.location, test.expr, then, otherwise))
         return result
     chosen = choose(test.expr, *exprs)
+    if literals:
+        frame.choices[chosen] = values
     if of == I32 and all(v in frame.pliable or (is_literal(v) and (known_int(v) or 0) >= 0) for v in values):
         frame.pliable.add(chosen)
     return chosen

@@ -6,7 +6,7 @@ from typing import Any
 
 from gust_macros import types
 from gust_macros.annotations import check_size
-from gust_macros.check.build import FALSE, TRUE, constant, convert, part, plain, zero
+from gust_macros.check.build import FALSE, TRUE, choose, constant, convert, part, plain, zero
 from gust_macros.check.frame import Frame
 from gust_macros.check.values import (
     Items,
@@ -21,7 +21,7 @@ from gust_macros.check.values import (
     is_number,
 )
 from gust_macros.diagnostics import Code, Refusal
-from gust_macros.tree import Constant, Construct, Expr, Local, Zero
+from gust_macros.tree import Conditional, Constant, Construct, Expr, Local, Zero
 from gust_macros.types import (
     BOOL,
     F32,
@@ -44,7 +44,9 @@ def expand(frame: Frame, value: Value) -> Value:
     thing: Any = value.value if isinstance(value, Static) else None
     if isinstance(thing, tuple | list | range) or is_ndarray(thing):
         check_size(Array(I32, len(thing)))
-        return Items(tuple(frame.captures.lift(frame, item) for item in thing), not isinstance(thing, tuple))
+        return Items(
+            tuple(frame.captures.value_of(frame, item) for item in thing), not isinstance(thing, tuple)
+        )
     return value
 
 
@@ -171,6 +173,8 @@ def coerce(frame: Frame, value: Value, to: Type) -> Expr:
     if isinstance(to, Scalar):
         if is_literal(value):
             return _literal(value, to)
+        if isinstance(value, Conditional) and value in frame.choices and to.bits != 32:
+            return choose(value.condition, *(coerce(frame, side, to) for side in frame.choices[value]))
         if isinstance(value, Expr) and isinstance(value.type, Scalar) and holds(to, value.type):
             return convert(value, to)
         if isinstance(value, Expr) and to == U32 and (value in frame.pliable or value in frame.masks):

@@ -78,6 +78,8 @@ class Program:
     spans: dict[Stmt, Span] = field(default_factory=dict)
     needs_size: Span | None = None
     requires: frozenset[str] = frozenset()
+    # How far a stencil may reach, if this is one.
+    halo: int | None = None
     # The user's call, while a builtin that can fail is checked for it.
     blame: Location | None = None
 
@@ -117,14 +119,19 @@ class Frame:
         self.pliable: set[Expr] = set()
         # Those that may be negative, such as `~(1 << i)`, do so only when they are masks or are stored.
         self.masks: set[Expr] = set()
+        # A choice between literals, which a wider type takes with all their digits.
+        self.choices: dict[Expr, list[Value]] = {}
         self.rebindings = 0
         # The place that a copy stands for, where a write must reach the original.
         self.origins: dict[Expr, Expr] = {}
         self._facts: dict[tuple[str, str], int] = {}
-        self._changes = self._depth = 0
+        self._changes = 0
+        self._open: list[ast.expr] = []
+        self._definition = syntax_of(source).node
+        self.inputs = [syntax_of(source).text]
 
     def evaluate(self, node: ast.expr) -> Value:
-        self._depth += 1
+        self._open.append(node)
         try:
             if type(node) not in _EXPRESSIONS:
                 raise unsupported(node)
@@ -133,10 +140,25 @@ class Frame:
             refusal.locate(self.span(node))
             raise
         finally:
-            self._depth -= 1
-        if self._depth % _CUT_DEPTH == _CUT_DEPTH - 1 and isinstance(value, Expr) and not is_place(value):
+            self._open.pop()
+        if len(self._open) % _CUT_DEPTH == _CUT_DEPTH - 1 and isinstance(value, Expr) and not is_place(value):
             return self.share(value)
         return value
+
+    @property
+    def is_outermost(self) -> bool:
+        """Whether the expression being evaluated is part of no other."""
+        return len(self._open) == 1
+
+    def note_input(self, fact: str) -> None:
+        """Records something of the user's that the present expression depends on."""
+        node = self._open[-1] if self._open else None
+        where = (
+            (node.lineno - self._definition.lineno, node.end_col_offset - self._definition.col_offset)
+            if node and node.end_col_offset
+            else ()
+        )
+        self.inputs.append(f"{where} {fact}")
 
     def evaluate_all(self, nodes: Iterable[ast.expr]) -> list[Value]:
         return self.in_order(self.evaluate(node) for node in nodes)

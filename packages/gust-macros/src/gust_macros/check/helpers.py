@@ -1,5 +1,6 @@
 """Checks a function for the types and buffers that it is given, and calls it."""
 
+import ast
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -19,30 +20,34 @@ from gust_macros.annotations import (
 )
 from gust_macros.check.build import is_place, zero
 from gust_macros.check.captures import Captures
-from gust_macros.check.conversions import coerce, common_type, concrete, items_of
+from gust_macros.check.conversions import coerce, common_type, concrete, items_of, known_int
 from gust_macros.check.frame import UNREACHABLE, Frame, Program
+from gust_macros.check.inputs import digest, storage_text, type_text
 from gust_macros.check.places import note_write, refers_to_storage
 from gust_macros.check.tables import as_memory
 from gust_macros.check.values import NONE, Ref, Value, describe, is_none, texture_of
-from gust_macros.declarations import Builtin
+from gust_macros.declarations import STENCIL_OFFSET, Builtin, Foreign
 from gust_macros.diagnostics import Code, Refusal, nearest
 from gust_macros.source import Source, capture, is_library
 from gust_macros.syntax import span_of, syntax_of
 from gust_macros.tree import (
+    Buffer,
     Call,
     Element,
     Expr,
     Fail,
     Function,
     Invoke,
+    Item,
     Local,
     Memory,
+    Part,
     Return,
     Shared,
     Variable,
     root,
 )
-from gust_macros.types import Array, BufferType, Option, Scalar, Type
+from gust_macros.types import Array, BufferType, Option, Scalar, Type, Vector
 
 # A parameter's type, or the memory that it names.
 Given = Type | Memory
@@ -79,7 +84,7 @@ def call_helper(
     source: Source,
     arguments: Sequence[Value],
     keywords: Mapping[str, Value],
-    builtin: Builtin | None = None,
+    builtin: Builtin | Foreign | None = None,
 ) -> Value:
     function = source.function
     with _Callee():
@@ -108,9 +113,25 @@ def call_helper(
     given = tuple(value.memory if isinstance(value, Ref) else value.type for value in passed)
     with _Callee():
         checked = _specialise(frame.program, source, names, given, builtin)
-    if checked.effects.asserts and is_library(function) and not is_library(frame.source.function):
+    if _can_fail(checked) and is_library(function) and not is_library(frame.source.function):
         checked = _specialise(replace(frame.program, blame=frame.location), source, names, given, builtin)
+    if not is_library(function):
+        frame.note_input(checked.fingerprint)
+    if frame.program.halo is not None:
+        _check_offsets(frame.program.halo, function, dict(zip((n.arg for n in nodes), arguments, strict=True)))
     return _call(frame, checked, [value for value in passed if isinstance(value, Expr)])
+
+
+def _can_fail(function: Function) -> bool:
+    return function.effects.asserts or any(isinstance(memory, Buffer) for memory in function.effects.reads)
+
+
+def _check_offsets(halo: int, function: FunctionType, arguments: Mapping[str, Value]) -> None:
+    for name, argument in arguments.items():
+        is_offset = STENCIL_OFFSET in getattr(function.__annotations__.get(name), "__metadata__", ())
+        if is_offset and abs(offset := known_int(argument) or 0) > halo:
+            cause = f"an offset of {offset} reaches past the stencil's halo of {halo}"
+            raise Refusal(Code.HALO, cause, f"declare the stencil with `halo={abs(offset)}`")
 
 
 class _Callee:
@@ -211,10 +232,15 @@ def _pass_texture(value: Value, wanted: BufferType) -> Ref:
 
 
 def _specialise(
-    program: Program, source: Source, names: Namespace, given: tuple[Given, ...], builtin: Builtin | None
+    program: Program,
+    source: Source,
+    names: Namespace,
+    given: tuple[Given, ...],
+    builtin: Builtin | Foreign | None,
 ) -> Function:
     key = (source.function, builtin, given, tuple(names.type_arguments.items()), program.blame)
-    known = _LIBRARY if is_library(source.function) and not program.blame else program.functions
+    is_shared = not (program.blame or source.function.__closure__ or any(isinstance(g, Memory) for g in given))
+    known = _LIBRARY if is_library(source.function) and is_shared else program.functions
     if key in known:
         return known[key]
     name = source.function.__name__
@@ -227,12 +253,35 @@ def _specialise(
     frame.result = result_type(source, names)
     for node, of in zip(parameters_of(source), given, strict=True):
         declare(frame, node.arg, Ref(of) if isinstance(of, Memory) else Variable(node.arg, of))
+    if isinstance(builtin, Foreign):
+        known[key] = _foreign(frame, builtin)
+        return known[key]
     function = finish(frame, lambda: frame.execute(syntax_of(source).node.body))
     if builtin:
         slang = None if function.effects.scalars else builtin.slang
         function = replace(function, name=builtin.name, host=builtin.host, slang=slang)
     known[key] = function
     return function
+
+
+def _foreign(frame: Frame, foreign: Foreign) -> Function:
+    """A Slang function, with the Python body that other devices run if there is one."""
+    node = syntax_of(frame.source).node
+    types = [frame.result, *(parameter.type for parameter in frame.parameters)]
+    if frame.bindings or not all(isinstance(of, Scalar | Vector) for of in types):
+        cause = "a Slang function takes and returns numbers and vectors"
+        raise Refusal(Code.SIGNATURE, cause, "pass the parts one by one", span_of(frame.source, node))
+    has_body = not all(isinstance(s, ast.Expr) and isinstance(s.value, ast.Constant) for s in node.body)
+    if not has_body:
+        frame.program.requires |= {"slang"}
+        frame.flow = UNREACHABLE
+    frame.note_input(foreign.name)
+    function = finish(frame, lambda: frame.execute(node.body))
+    if has_effects(function):
+        cause = "the Python body of a Slang function cannot have effects, since a GPU does not run it"
+        raise Refusal(Code.SIGNATURE, cause, "only compute a result", span_of(frame.source, node))
+    template = f"{foreign.name}({', '.join(f'{{{index}}}' for index in range(len(frame.parameters)))})"
+    return replace(function, slang=template, slang_file=foreign.file)
 
 
 def declare(frame: Frame, name: str, meaning: Variable | Value) -> None:
@@ -278,7 +327,14 @@ def finish(frame: Frame, check_body: Callable[[], None], *, entry: bool = False)
         callees=callees,
         size=size,
         memories=tuple(_memories(frame)),
+        fingerprint="" if frame.captures.is_library else _fingerprint(frame),
     )
+
+
+def _fingerprint(frame: Frame) -> str:
+    named = [(v.name, v) for v in frame.variables.values() if not v.temporary]
+    facts = [f"{name}: {storage_text(storage)}" for name, storage in (*named, *_memories(frame))]
+    return digest([*frame.inputs, *facts, f"-> {type_text(frame.result) if frame.result else None}"])
 
 
 def _memories(frame: Frame) -> Iterator[tuple[str, Memory]]:
@@ -326,6 +382,18 @@ def _storage(place: Expr) -> Variable | Memory | None:
     return base.variable if isinstance(base, Local) else base.memory if isinstance(base, Element) else None
 
 
+def _steps(place: Expr) -> list[int | None]:
+    """The way from a variable or an element to a place. A step that is not known is None."""
+    if isinstance(place, Part | Item):
+        return [*_steps(place.base), place.index if isinstance(place, Part) else None]
+    return []
+
+
+def _may_overlap(one: Expr, other: Expr) -> bool:
+    steps = zip(_steps(one), _steps(other), strict=False)
+    return _storage(one) is _storage(other) and all(None in pair or pair[0] == pair[1] for pair in steps)
+
+
 def _check_reference(
     frame: Frame, function: Function, parameter: Variable, place: Expr, others: list[Expr]
 ) -> None:
@@ -336,6 +404,6 @@ def _check_reference(
         note_write(frame, place)
     except Refusal as refusal:
         raise Refusal(Code.CHANGED_ARGUMENT, f"{cause}, and {refusal.cause}", remedy) from None
-    seen = [_storage(other) for other in others if not isinstance(other.type, Scalar)]
-    if _storage(place) in (*seen, *function.effects.reads, *function.effects.writes):
+    overlaps = any(_may_overlap(place, other) for other in others if not isinstance(other.type, Scalar))
+    if overlaps or _storage(place) in function.effects.reads | function.effects.writes:
         raise Refusal(Code.CHANGED_ARGUMENT, f"{cause}, which another argument may share", remedy)

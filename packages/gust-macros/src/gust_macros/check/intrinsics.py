@@ -1,5 +1,6 @@
 """GUST's functions that the checker implements itself: atomics, workgroups, arrays and bit casts."""
 
+import ast
 from dataclasses import replace
 from functools import partial
 from typing import get_args
@@ -8,7 +9,7 @@ from gust_macros import limits
 from gust_macros.analysis.quads import quad_indices
 from gust_macros.annotations import check_size
 from gust_macros.check.access import subscript
-from gust_macros.check.build import part, plain, scalar
+from gust_macros.check.build import apply, convert, part, plain, scalar
 from gust_macros.check.calls import form
 from gust_macros.check.conversions import coerce, concrete, constant_int, known_int
 from gust_macros.check.frame import Frame
@@ -17,19 +18,24 @@ from gust_macros.check.places import note_write, store
 from gust_macros.check.values import NONE, Ref, Static, Value, Wrapped, describe, is_literal, is_number
 from gust_macros.declarations import Form
 from gust_macros.diagnostics import Code, Refusal
+from gust_macros.primitives import greater_equal, negate
 from gust_macros.tree import (
     Assign,
     Atomic,
     AtomicOperation,
     Barrier,
     Bitcast,
+    Buffer,
     Construct,
     Element,
+    Fail,
+    Hole,
+    If,
     Position,
     Shared,
     Zero,
 )
-from gust_macros.types import BOOL, F32, I32, IVEC3, U32, Array, Scalar, Type, Vector, leaf_count
+from gust_macros.types import BOOL, F32, I32, I64, IVEC3, U32, U64, Array, Scalar, Type, Vector, leaf_count
 
 _INTEGER_ONLY = ("and", "or", "xor")
 
@@ -121,7 +127,12 @@ def _four(frame: Frame, buffer: Value, index: Value) -> Construct:
     if not isinstance(first, Element) or len(first.indices) != 1 or first.type not in (F32, I32, U32):
         cause = f"four elements at once need a flat buffer of f32, i32 or u32, not {describe(buffer)}"
         raise Refusal(Code.ARGUMENTS, cause, "index it one element at a time")
-    indices = quad_indices(frame.hold_expr(first.indices[0]))
+    number = frame.hold_expr(first.indices[0])
+    # Four times a larger number would wrap round into the buffer.
+    site = frame.site("the run of four numbered ", Hole(number.type), " is out of range")
+    fail = Fail(frame.location, site, (number,), always=False)
+    frame.block.append(If(frame.location, apply(greater_equal, convert(number, U32), 1 << 29), (fail,), ()))
+    indices = quad_indices(number)
     return Construct(Vector(plain(scalar(first)), 4), tuple(replace(first, indices=(i,)) for i in indices))
 
 
@@ -159,6 +170,8 @@ def _atomic(operation: AtomicOperation, frame: Frame, buffer: Value, index: Valu
         raise Refusal(
             Code.ATOMIC, cause, f"give the buffer and the index apart, as in `{name}(counts, i, ...)`"
         )
+    if element.type in (I64, U64) and operation in ("add", "sub") and isinstance(element.memory, Buffer):
+        return _count_64(frame, element, operation, operands[0])
     allowed = (I32, U32) if operation in _INTEGER_ONLY else (I32, U32, F32)
     if element.type not in allowed:
         remedy = f"use a buffer of {' or '.join(map(str, allowed))}"
@@ -168,6 +181,18 @@ def _atomic(operation: AtomicOperation, frame: Frame, buffer: Value, index: Valu
     old = None if operation == "store" else frame.fresh(element.type)
     frame.emit(Atomic(frame.location, old.variable if old else None, operation, element, values))
     return old or NONE
+
+
+def _count_64(frame: Frame, element: Element, operation: AtomicOperation, amount: Value) -> Value:
+    if not (isinstance(frame.node, ast.Expr) and frame.is_outermost):
+        cause = "a 64-bit atomic is a counter, which cannot give its old value"
+        raise Refusal(Code.ATOMIC, cause, "make the call a statement of its own, or use a buffer of u32")
+    note_write(frame, element)
+    value = coerce(frame, amount, element.type)
+    frame.emit(
+        Atomic(frame.location, None, "add", element, (value if operation == "add" else apply(negate, value),))
+    )
+    return NONE
 
 
 def _with_value(operation: AtomicOperation, frame: Frame, buffer: Value, index: Value, value: Value) -> Value:

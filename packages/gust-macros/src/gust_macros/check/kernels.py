@@ -22,6 +22,7 @@ from gust_macros.check.captures import Captures, LoopCaptures, buffer_value
 from gust_macros.check.conversions import parts_of
 from gust_macros.check.frame import Frame, Program
 from gust_macros.check.helpers import call_helper, declare, finish
+from gust_macros.check.inputs import digest, storage_text
 from gust_macros.check.places import store, store_name
 from gust_macros.check.values import Ref, Value
 from gust_macros.diagnostics import Code, Refusal, nearest
@@ -68,6 +69,7 @@ def check_kernel(
     independent: frozenset[str],
     type_arguments: Mapping[TypeVar, Type],
     unorm: frozenset[str],
+    locate: Source | None,
 ) -> Kernel:
     typed = _typed(source, True, type_arguments)
     typed |= dict.fromkeys(unorm, BufferType(RGBA8.stored, 2, False, Texture("sampled", RGBA8)))
@@ -77,7 +79,14 @@ def check_kernel(
         raise Refusal(Code.SIGNATURE, f"`independent` names `{name}`, which is no parameter", remedy)
     frame = Frame(program, source, namespace_of(source, type_arguments), Captures(program, source))
     first = parameters_of(source)[0].arg
-    declare(frame, first, _THREAD)
+    position = frame.names.resolve(source.function.__annotations__[first])
+    if hasattr(position, "__gust_position__") != (locate is not None):
+        cause = "a stencil's first parameter is a `GridPos`, and a kernel's is an `SV_DispatchThreadID`"
+        raise Refusal(Code.SIGNATURE, cause, "make the decorator and the annotation agree")
+    if locate:
+        store_name(frame, first, call_helper(frame, locate, [_THREAD], {}))
+    else:
+        declare(frame, first, _THREAD)
     parameters = [_parameter(name, of, name in independent) for name, of in typed.items()]
     for parameter in parameters:
         declare(
@@ -93,7 +102,9 @@ def check_kernel(
         if isinstance(inner, ast.Attribute) and isinstance(inner.value, ast.Name) and inner.value.id == first
         for letter in inner.attr
     }
-    return _assemble(program, entry, parameters, size, 3 if "z" in axes else 2 if "y" in axes else 1)
+    return _assemble(
+        program, entry, parameters, size, 2 if locate else 3 if "z" in axes else 2 if "y" in axes else 1
+    )
 
 
 def _parameter(name: str, of: Type | BufferType, independent: bool) -> Variable | Buffer:
@@ -149,6 +160,7 @@ def check_map(
             assert isinstance(output, Buffer)
             store(frame, subscript(frame, Ref(output), position), value)
 
+    frame.note_input(f"map {sorted(in_place.items())}")
     entry = finish(frame, body, entry=True)
     return _assemble(program, replace(entry, origin=None), parameters, None, 1)
 
@@ -220,7 +232,9 @@ def _assemble(
     kernel = replace(
         kernel, requires=program.requires | {CAPABILITIES[s] for s in scalars if s in CAPABILITIES}
     )
-    return with_rank(kernel, size, rank)
+    interface = [f"{index} {storage_text(parameter)}" for index, parameter in enumerate(parameters)]
+    fingerprint = digest([entry.fingerprint, f"size {size}", *sorted(program.requires), *interface])
+    return with_rank(replace(kernel, fingerprint=fingerprint), size, rank)
 
 
 def with_rank(kernel: Kernel, size: Size | None, rank: int) -> Kernel:

@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from gust_macros import convention
+from gust_macros.analysis.effects import summarise
 from gust_macros.analysis.quads import find_quads
 from gust_macros.analysis.ranges import Ranges
 from gust_macros.analysis.streams import find_streams
@@ -18,7 +19,7 @@ _NATIVE_FLOAT = {"add", "sub", "load", "store", "exchange"}
 class Context:
     def __init__(self, kernel: Kernel, options: Options) -> None:
         self.kernel, self.options, self.effects = kernel, options, kernel.entry.effects
-        self.declare = Declarations()
+        self.declare = Declarations(options.int64)
         self.streams = None if options.debug else find_streams(kernel)
         self.block = convention.block_of(kernel)
         self.fields = self._field_names()
@@ -43,6 +44,22 @@ class Context:
     @cached_property
     def ranges(self) -> Ranges:
         return Ranges(self.kernel)
+
+    @cached_property
+    def orders_buffers(self) -> bool:
+        """A barrier that orders buffers too costs more, and is needed only between uses of a written one."""
+        written = {memory for memory in self.effects.writes if isinstance(memory, Buffer)}
+        before: set[Memory] = set()
+        separated: set[Memory] = set()
+        for stmt in self.kernel.entry.body:
+            effects = summarise((stmt,))[0]
+            used = written & (effects.reads | effects.writes)
+            before |= used
+            if effects.barrier:
+                separated |= before
+            if used & separated:
+                return True
+        return False
 
     def name(self, memory: Memory) -> str:
         return self.declare.names.of(memory, memory.name)
@@ -79,6 +96,8 @@ class Context:
         if not operations:
             return None
         assert isinstance(memory.element, Scalar)
+        if memory.element.bits == 64:
+            return U32
         native = self.options.float_atomics and isinstance(memory, Buffer) and operations <= _NATIVE_FLOAT
         return U32 if memory.element.kind == "float" and not native else memory.element
 

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from gust_macros.layout import is_packed, layout_of
 from gust_macros.slang.module import Shape
 from gust_macros.slang.names import Names
+from gust_macros.slang.pairs import PAIRS
 from gust_macros.slang.support import SUPPORT
-from gust_macros.types import BOOL, F16, F32, F64, Array, Scalar, Struct, Type, Vector, parts
+from gust_macros.types import BOOL, F16, F32, F64, I64, U64, Array, Scalar, Struct, Type, Vector, parts
 
 _SCALARS = {
     "bool": "bool",
@@ -27,13 +28,19 @@ _SMALLEST_NORMAL = 2.0**-126
 class Declarations:
     """A bool inside an aggregate or in memory is a uint, since WGSL cannot store a bool."""
 
-    def __init__(self) -> None:
+    def __init__(self, int64: bool) -> None:
+        self._int64 = int64
         self.names = Names()
         self.types: dict[object, str] = {}
         self.functions: dict[object, str] = {}
         self._fields: dict[Struct, list[str]] = {}
 
+    def is_pair(self, of: Type) -> bool:
+        return not self._int64 and of in (I64, U64)
+
     def type(self, of: Type) -> str:
+        if self.is_pair(of):
+            return "uint2"
         match of:
             case Scalar():
                 return _SCALARS[of.name]
@@ -71,7 +78,7 @@ class Declarations:
     def support(self, name: str, of: Scalar | None = None) -> str:
         """Declares a function of `support.py` and those that it calls."""
         text = (
-            SUPPORT.get(f"{name}/{of}", SUPPORT.get(name, ""))
+            SUPPORT.get(f"{name}/{of}", SUPPORT.get(name) or PAIRS[name])
             .strip()
             .replace("$T", self.type(of) if of else "")
         )
@@ -102,14 +109,14 @@ class Declarations:
             return f"half({self.constant(F32, value)})"
         if of == F64 and is_plain(value) and (value == 0 or 1e-30 < abs(value) < 1e30):
             return f"({float(value)!r}l)"
-        if of.is_integer and abs(value) < 1 << 31:
+        if of.is_integer and abs(value) < 1 << 31 and self._int64:
             return f"{self.type(of)}({value})"
         low, high = struct.unpack("<II", struct.pack("<" + of.code, value))
         return self.from_words(of, [f"0x{low:08x}u", f"0x{high:08x}u"])
 
     def from_words(self, of: Scalar, words: Sequence[str]) -> str:
         """A scalar that is not 32 bits wide, from its words in the block."""
-        return f"{self.support(f'gust_{of.name}')}({', '.join(words)})"
+        return f"{'uint2' if self.is_pair(of) else self.support(f'gust_{of.name}')}({', '.join(words)})"
 
     def to_words(self, of: Scalar, text: str) -> list[str]:
         """A scalar's words in a report."""
@@ -117,12 +124,12 @@ class Declarations:
             return [f"uint({text})" if of == BOOL else f"asuint({text})"]
         if of == F16:
             return [f"f32tof16(float({text}))"]
-        words = (
-            f"{self.support('gust_f64_words')}({text})"
-            if of == F64
-            else f"{self.support('gust_u64_words')}(uint64_t({text}))"
-        )
-        return [f"{words}.x", f"{words}.y"]
+        return [f"{self.as_pair(of, text)}.{word}" for word in "xy"]
+
+    def as_pair(self, of: Scalar, text: str) -> str:
+        if of == F64:
+            return f"{self.support('gust_f64_words')}({text})"
+        return f"({text})" if self.is_pair(of) else f"{self.support('gust_u64_words')}(uint64_t({text}))"
 
     def construct(self, of: Vector | Array | Struct, operands: Sequence[str]) -> str:
         """Slang reads `T(x)` as a cast in places, so each aggregate has a function that makes it."""

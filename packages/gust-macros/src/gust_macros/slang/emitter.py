@@ -1,6 +1,7 @@
 """Puts a shader together, and states the interface that Slang's reflection must confirm."""
 
 from collections.abc import Iterator
+from pathlib import PurePath
 
 from gust_macros.analysis.streams import LANES
 from gust_macros.layout import layout_of, round_up
@@ -34,7 +35,9 @@ def emit(kernel: Kernel, options: Options) -> SlangModule:
         bindings.append(Binding(REPORT, len(bindings), True, declare.shape(U32)))
     words = [word for index in range(len(context.fields)) for word in context.words(index)]
     members = "".join(f"    {declare.stored(of)} {name};\n" for name, of in words)
+    imports = tuple(dict.fromkeys(function.slang_file for function in functions if function.slang_file))
     sections = [
+        *(f"import {PurePath(file).stem};" for file in imports),
         *declare.types.values(),
         f"struct gust_Block\n{{\n{members}}};",
         "\n".join([f"[[vk::binding(0, 1)]] ConstantBuffer<gust_Block> {BLOCK};", *memory]),
@@ -55,6 +58,7 @@ def emit(kernel: Kernel, options: Options) -> SlangModule:
         workgroup_bytes=sum(round_up(layout_of(Array(s.element, s.count)).size, 16) for s in kernel.shared),
         sites=tuple(context.sites),
         indices_checked=bool(kernel.shared) or any(_has_array(f) for f in functions),
+        imports=imports,
         stage="fragment" if kernel.shape == "pixel" else "compute",
     )
 
@@ -73,6 +77,8 @@ def _has_array(function: Function) -> bool:
 
 
 def _bound_type(context: Context, buffer: Buffer) -> Type:
+    if held := context.atomic_type(buffer):
+        return held
     if (context.is_stream(buffer) or buffer in context.quads) and isinstance(buffer.element, Scalar):
         return Vector(U32 if buffer.element == BOOL else buffer.element, LANES)
     return buffer.element

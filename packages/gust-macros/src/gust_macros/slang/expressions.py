@@ -8,10 +8,12 @@ from gust_macros.analysis.quads import loaded_quad, quad_of
 from gust_macros.layout import is_packed
 from gust_macros.slang.atomics import atomic
 from gust_macros.slang.context import Context
+from gust_macros.slang.conversions import bitcast, convert
+from gust_macros.slang.pairs import pair_function
 from gust_macros.slang.reports import index_check
 from gust_macros.slang.support import SUPPORT
 from gust_macros.tree import Buffer, Expr, Function, Variable
-from gust_macros.types import BOOL, F16, F32, U32, Array, Scalar, Vector
+from gust_macros.types import BOOL, F16, U32, Array, Scalar, Vector
 
 # Operations that need a support function unless their last operand is a harmless constant.
 _GUARDED = {
@@ -80,16 +82,9 @@ class Expressions:
             case tree.Splat():
                 return f"{self.declare.type(expr.type)}({self.bare(expr.operand)})"
             case tree.Convert(type=Scalar() as to, operand=Expr(type=Scalar() as of)):
-                name = self.declare.type(to)
-                operand = self.bare(expr.operand)
-                if of.kind == "float" and to.is_integer:
-                    operand, of = (f"float({operand})", F32) if of == F16 else (operand, of)
-                    name = self.declare.support(f"gust_to_{name}", of)
-                return f"{name}({operand})"
-            case tree.Bitcast(type=Scalar(bits=32)):
-                return f"as{self.declare.type(expr.type)}({self.bare(expr.operand)})"
-            case tree.Bitcast():
-                return f"bit_cast<{self.declare.type(expr.type)}>({self.bare(expr.operand)})"
+                return convert(self.declare, self.bare(expr.operand), of, to)
+            case tree.Bitcast(type=Scalar() as to, operand=Expr(type=Scalar() as of)):
+                return bitcast(self.declare, self.bare(expr.operand), of, to)
             case tree.Call():
                 return self.call(expr.function, expr.arguments)
         raise AssertionError(f"no Slang for {type(expr).__name__}")
@@ -102,7 +97,9 @@ class Expressions:
         primitive, operands = expr.primitive, expr.operands
         of, last = operands[0].type, operands[-1]
         name = primitive.slang
-        if isinstance(of, Scalar):
+        if isinstance(of, Scalar) and self.declare.is_pair(of):
+            name = self.declare.support(paired) if (paired := pair_function(primitive.name, of)) else name
+        elif isinstance(of, Scalar):
             known = last.value if isinstance(last, tree.Constant) else None
             if (
                 primitive is primitives.divide

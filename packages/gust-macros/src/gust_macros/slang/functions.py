@@ -53,8 +53,6 @@ class _Printer:
         self.hoisted: dict[Variable, None] = {}
         # After a failure an invocation stops, unless others may wait for it at a barrier.
         self.stops = not context.effects.whole_groups
-        # A barrier that orders buffers too costs more. One that is only read needs none.
-        self.orders_buffers = any(isinstance(memory, tree.Buffer) for memory in context.effects.writes)
 
     def text(self) -> str:
         function, declare = self.function, self.declare
@@ -131,7 +129,7 @@ class _Printer:
             for stmt in (before, load, after):
                 self.statement(stmt)
             return
-        if self.orders_buffers:
+        if self.context.orders_buffers:
             self.statement(before)
         value = f"workgroupUniformLoad({self.show.place(load.value)})"
         self.assign(load.place.variable, f"{value} != 0u" if load.value.type == BOOL else value)
@@ -157,6 +155,8 @@ class _Printer:
                 self.assign(
                     stmt.target, f"{_SUBGROUP[stmt.operation]}({', '.join(map(show.bare, stmt.operands))})"
                 )
+            case tree.If(then=(tree.Fail(always=False),), otherwise=()) if not self.context.options.debug:
+                pass
             case tree.If():
                 self.branch(stmt, "if")
             case tree.While():
@@ -168,7 +168,7 @@ class _Printer:
             case tree.Return():
                 self.line(f"return {show.bare(stmt.value)};" if stmt.value else "return;")
             case tree.Barrier():
-                self.line(f"{'All' if self.orders_buffers else 'Group'}MemoryBarrierWithGroupSync();")
+                self.line(f"{'All' if self.context.orders_buffers else 'Group'}MemoryBarrierWithGroupSync();")
             case tree.Print():
                 self.record("print", stmt)
             case tree.Fail() if stmt.always or self.context.options.debug:

@@ -16,10 +16,14 @@ PIXEL_ROW = 8192
 
 @dataclass(frozen=True)
 class Options:
-    """`debug` checks every index. `float_atomics` says that the device can add floats atomically."""
+    """`debug` checks every index. `float_atomics` says that the device can add floats atomically.
+
+    Without `int64`, a 64-bit integer is a pair of words.
+    """
 
     debug: bool = False
     float_atomics: bool = False
+    int64: bool = True
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,8 @@ class SlangModule:
     sites: tuple[Site, ...]
     # Every index into anything but a buffer is clamped or proved in range, so a compiler need not check it.
     indices_checked: bool = False
+    # The user's Slang files, which `source` imports by their stems.
+    imports: tuple[str, ...] = ()
     stage: Literal["compute", "fragment"] = "compute"
 
     def grid(self, extent: tuple[int, int, int]) -> tuple[int, int, int]:
