@@ -158,7 +158,7 @@ class GpuTexture(Resident, _Anything):  # type: ignore[misc]
         except RefusalError as refusal:
             raise refusal.about("the image") from None
         vec = allocate(resolve_device(device), host_format(of), texels.shape[:2])
-        vec._upload(texels)
+        vec.write(texels)
         return GpuTexture._over(vec, of)
 
     @staticmethod
