@@ -13,7 +13,7 @@ from tests.builtins.batch import evaluate
 
 import gust
 import gust.fast
-from gust import IVec2, UVec2, Vec2, Vec3, f32, i32, u32
+from gust import IVec2, UVec2, Vec2, Vec3, f16, f32, f64, i32, i64, u32, u64
 from gust._library.declare import DECLARED
 
 SEMANTICS = Path(__file__).parents[2] / "docs" / "semantics.md"
@@ -34,8 +34,10 @@ def test_every_builtin_has_a_parity_test():
 
 def test_every_public_builtin_and_bound_is_documented():
     text = SEMANTICS.read_text()
+    single, double = text.split("### Accuracy of f64")
     assert set(gust._library.__all__) <= set(re.findall(r"`(\w+)", text))
-    assert [f.name for f in FUNCTIONS if f"| `{f.name}` | {f.bounds[0]} |" not in text] == []
+    assert [f.name for f in FUNCTIONS if f"| `{f.name}` | {f.bound(f32)} |" not in single] == []
+    assert [f.name for f in FUNCTIONS if f"| `{f.name}` | {f.bound(f64)} |" not in double] == []
 
 
 @pytest.mark.only_on("twin")  # A spelling is resolved before any device sees the kernel.
@@ -65,12 +67,26 @@ def test_math_and_numpy_spellings_mean_what_they_do_in_python(device):
     assert_allclose(np.concatenate(list(evaluate(cases).values())), expected, rtol=1e-6)
 
 
+@pytest.mark.only_on("twin")
+@pytest.mark.parametrize("name", ["float16", "float32", "float64", "int32", "int64", "uint32", "uint64"])
+def test_numpy_scalar_types_convert(device, name):
+    values = np.array([0.1, 2049.0, 60000.5] + [2.0**40 + 0.5] * name.endswith("64"))
+    results = evaluate({f"f64(np.{name}(a))": [values]}, f64)
+    assert [column.tolist() for column in results.values()] == [values.astype(name).tolist()]
+
+
 @pytest.mark.parametrize(
     ("result", "expected"),
     [
         (lambda: gust.sqrt(2), math.sqrt(2)),
         (lambda: gust.sqrt(f32(2)), f32(math.sqrt(2))),
         (lambda: gust.sqrt(np.float32(2)), f32(math.sqrt(2))),
+        (lambda: gust.sqrt(np.float64(2)), math.sqrt(2)),
+        (lambda: gust.sqrt(f16(2)), f16(math.sqrt(2))),
+        (lambda: gust.hypot(f64(1), f32(1)), f64(math.sqrt(2))),
+        (lambda: gust.minimum(u32(1), i64(-1)), i64(-1)),
+        (lambda: gust.count_ones(np.int64(-1)), i64(64)),
+        (lambda: gust.wrapping_neg(u64(1)), u64(2**64 - 1)),
         (lambda: gust.clamp(7, 0, 5), 5),
         (lambda: gust.clamp(7, 0, 5.0), 5.0),
         (lambda: gust.isnan(math.nan), True),
@@ -95,6 +111,8 @@ def test_a_host_result_has_the_type_of_its_operands(result, expected):
         (lambda: gust.count_ones(1.0), r"does not take \(float\)"),
         (lambda: gust.minimum(Vec2(), Vec3()), r"does not take \(Vec2, Vec3\)"),
         (lambda: gust.minimum(i32(1), u32(1)), "needs a conversion"),
+        (lambda: gust.minimum(i32(1), u64(1)), "an i32 with a u64"),
+        (lambda: gust.minimum(Vec2(), f64(1)), r"does not take \(Vec2, f64\)"),
         (lambda: gust.cross(Vec2(), Vec2()), r"does not take \(Vec2, Vec2\)"),
     ],
 )

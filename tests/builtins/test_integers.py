@@ -87,10 +87,12 @@ def test_matches_python_on_the_host(expression, element):
     assert_array_equal(results, expected(expression, element))
 
 
-def test_a_negative_exponent_is_an_error(device):
+@pytest.mark.parametrize("element", [i32, i64])
+def test_a_negative_exponent_is_an_error_at_the_users_line(device, element):
     @gust.gpu
-    def power(a: i32, b: i32) -> i32:
+    def power(a: element, b: element) -> element:
         return a**b
 
-    with pytest.raises(gust.KernelError, match="negative power"):
-        power.map(np.int32([2]), np.int32([-1]))
+    with pytest.raises(gust.KernelError, match="negative power") as caught:
+        power.map(*np.array([[2], [-1]], gust.dtype(element)))
+    assert "test_integers.py:" in str(caught.value) and "return a**b" in str(caught.value)

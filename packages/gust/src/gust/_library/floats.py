@@ -37,6 +37,14 @@ def _sign_word_64(x: f64) -> u32:
     return u32(bitcast(x, u64) >> 32)
 
 
+def _is_positive_finite(x: f32) -> bool:
+    return bitcast(x, u32) - 1 < INFINITY_BITS - 1
+
+
+def _is_positive_finite_64(x: f64) -> bool:
+    return bitcast(x, u64) - 1 < INFINITY_BITS_64 - 1
+
+
 def _flip_sign(x: f32, sign: u32) -> f32:
     """`-x` if the top bit of `sign` is set."""
     return bitcast(bitcast(x, u32) ^ (sign & SIGN_BIT), f32)
@@ -81,6 +89,7 @@ def _divide(a: Float, b: Float) -> Float:
 
 magnitude = shared(_magnitude, _magnitude_64)
 sign_word = shared(_sign_word, _sign_word_64)
+is_positive_finite = shared(_is_positive_finite, _is_positive_finite_64)
 flip_sign = shared(_flip_sign, _flip_sign_64)
 high_half = shared(_high_half, _high_half_64)
 times_power_of_two = shared(_times_power_of_two, _times_power_of_two_64)

@@ -34,9 +34,12 @@ def _reverse_bits_signed(x: i32) -> i32:
     return i32(p.reverse_bits(u32(x)))
 
 
-def _reverse_bits_64(x: Wide) -> Wide:
-    high: Wide = p.reverse_bits(u32(x))
-    return (high << 32) | p.reverse_bits(u32(x >> 32))
+def _reverse_bits_64(x: u64) -> u64:
+    return (u64(p.reverse_bits(u32(x))) << 32) | p.reverse_bits(u32(x >> 32))
+
+
+def _reverse_bits_signed_64(x: i64) -> i64:
+    return i64(_reverse_bits_64(u64(x)))
 
 
 def _trailing_zeros(x: Integer) -> Integer:
@@ -69,6 +72,7 @@ trailing_zeros: Integer1 = elementwise(
 reverse_bits: Integer1 = elementwise(
     "reverse_bits",
     _reverse_bits_64,
+    _reverse_bits_signed_64,
     _reverse_bits_signed,
     p.reverse_bits,
     host=lambda bits, x: int(_digits(bits, x)[::-1], 2),

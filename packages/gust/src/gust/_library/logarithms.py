@@ -18,7 +18,7 @@ from gust._library.floats import (
 )
 from gust._library.generics import Float
 from gust._library.signatures import Float1
-from gust._types import bitcast, f32, i32, u32
+from gust._types import bitcast, f32, f64, i32, u32
 from gust_macros import primitives as p
 
 _LN2 = math.log(2)
@@ -105,12 +105,16 @@ def _math_log(x: Float) -> Float:
     return log(x)
 
 
-def _math_log_in_base(x: Float, base: Float) -> Float:
+def _math_log_in_base(x: f32, base: f32) -> f32:
+    return log2(x) / log2(base)
+
+
+def _math_log_in_base_64(x: f64, base: f64) -> f64:
     return log2(x) / log2(base)
 
 
 log: Float1 = elementwise("log", _log, double.log, host=total(math.log, np.log), spellings=[np.log])
-overloaded("math_log", _math_log, _math_log_in_base, spellings=[math.log])
+overloaded("math_log", _math_log, _math_log_in_base, _math_log_in_base_64, spellings=[math.log])
 log2: Float1 = real("log2", [_log2, double.log2], math.log2, np.log2)
 log10: Float1 = real("log10", [_log10, double.log10], math.log10, np.log10)
 log1p: Float1 = real("log1p", [_log1p], math.log1p, np.log1p)

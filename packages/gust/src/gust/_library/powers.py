@@ -12,17 +12,17 @@ from gust._library.exponentials import LN2_HIGH, LN2_LOW, exp_of_sum, quick_exp2
 from gust._library.floats import (
     copysign,
     high_half,
+    is_positive_finite,
     isfinite,
     isinf,
     isnan,
     magnitude,
     quick_divide,
-    sign_word,
 )
 from gust._library.generics import Float, Integer, Number, Signed
 from gust._library.logarithms import log2, split_exponent
 from gust._library.signatures import Float1, Float2, Number1, Number2
-from gust._types import f32, i32
+from gust._types import f32, f64
 from gust_macros import primitives as p
 
 # With an exponent this large, every base but 1 already gives zero or infinity.
@@ -62,7 +62,7 @@ _positive_pow = shared(_power_of_magnitude, double.power_of_magnitude)
 
 def _float_pow(x: Float, y: Float) -> Float:
     result = _positive_pow(x, y)
-    if (i32(sign_word(x)) < 0) | (magnitude(x) == 0) | (not isfinite(x)) | isnan(y):
+    if (not is_positive_finite(x)) | isnan(y):
         result = _unusual_pow(x, y, result)
     return result
 
@@ -143,11 +143,20 @@ def _hypot(x: f32, y: f32) -> f32:
     return math.inf if isinf(x) | isinf(y) else p.sqrt(p.fma(a, a, b * b)) * unscale
 
 
-def _math_hypot2(x: Float, y: Float) -> Float:
+# Not generic, since a type variable would refuse an i32 beside a u32.
+def _math_hypot2(x: f32, y: f32) -> f32:
     return hypot(x, y)
 
 
-def _math_hypot3(x: Float, y: Float, z: Float) -> Float:
+def _math_hypot3(x: f32, y: f32, z: f32) -> f32:
+    return hypot(hypot(x, y), z)
+
+
+def _math_hypot2_64(x: f64, y: f64) -> f64:
+    return hypot(x, y)
+
+
+def _math_hypot3_64(x: f64, y: f64, z: f64) -> f64:
     return hypot(hypot(x, y), z)
 
 
@@ -156,4 +165,4 @@ sqrt: Float1 = elementwise("sqrt", p.sqrt, host=p.sqrt.host, spellings=[math.sqr
 rsqrt: Float1 = elementwise("rsqrt", p.rsqrt, host=p.rsqrt.host)
 cbrt: Float1 = real("cbrt", [_cbrt, double.cbrt], math.cbrt, np.cbrt)
 hypot: Float2 = elementwise("hypot", _hypot, double.hypot, host=math.hypot, spellings=[np.hypot])
-overloaded("math_hypot", _math_hypot2, _math_hypot3, spellings=[math.hypot])
+overloaded("math_hypot", _math_hypot2, _math_hypot3, _math_hypot2_64, _math_hypot3_64, spellings=[math.hypot])

@@ -27,7 +27,12 @@ _DIGITS = """
     3991D639835339F4 9C845F8BBDF9283B 1FF897FFDE05980F EF2F118B5A0A6D1F 6D367ECF27CB09B7
     4F463F669E5FEA2D 7527BAC7EBE5F17B 3D0739F78A5292EA 6BFB5FB11F8D5D08 56033046FC7B6BAB
 """
-_TWO_OVER_PI = tuple(u64(int(word, 16)) for word in _DIGITS.split())
+_HIGH_HALVES = tuple(u32(int(word[:8], 16)) for word in _DIGITS.split())
+_LOW_HALVES = tuple(u32(int(word[8:], 16)) for word in _DIGITS.split())
+
+
+def _two_over_pi(word: u32) -> u64:
+    return (u64(_HIGH_HALVES[word]) << 32) | _LOW_HALVES[word]
 
 
 def _join(high: u64, low: u64, shift: u32) -> u64:
@@ -40,8 +45,8 @@ def _reduce_large(a: f64) -> tuple[f64, u32]:
     significand = (magnitude(a) & FRACTION_MASK_64) | LEAST_NORMAL_BITS_64
     place = u32(magnitude(a) >> 52) - 1013
     word, shift = place >> 6, place & 63
-    first, second = _TWO_OVER_PI[word], _TWO_OVER_PI[word + 1]
-    third, fourth = _TWO_OVER_PI[word + 2], _TWO_OVER_PI[word + 3]
+    first, second = _two_over_pi(word), _two_over_pi(word + 1)
+    third, fourth = _two_over_pi(word + 2), _two_over_pi(word + 3)
     middle = _join(second, third, shift)
     carried = mul_hi(significand, _join(third, fourth, shift))
     low = significand * middle + carried
