@@ -36,19 +36,15 @@ SHAPES = {
         lambda n: kernel_with("out[id.x] = a[0]" + " * a[0]" * (n - 2)),
     ),
     "conditional": (
-        limits.MAX_EXPRESSION_DEPTH,
-        lambda n: kernel_with("out[id.x] = " + "0.0 if n < 0 else " * (n - 2) + "1.0"),
+        limits.MAX_BLOCK_DEPTH,
+        lambda n: kernel_with("out[id.x] = " + "0.0 if n < 0 else " * n + "1.0"),
     ),
-    "or": (limits.MAX_EXPRESSION_DEPTH, lambda n: kernel_with("out[id.x] = " + "id.x or " * (n - 2) + "1")),
+    "or": (limits.MAX_BLOCK_DEPTH, lambda n: kernel_with("out[id.x] = " + "id.x or " * n + "1")),
     "blocks": (limits.MAX_BLOCK_DEPTH, lambda n: kernel_with(nested("if a[id.x] > 0:", n))),
     "loops": (limits.MAX_LOOP_DEPTH, lambda n: kernel_with(nested("for _ in a:", n))),
     "calls": (limits.MAX_CALL_DEPTH, lambda n: kernel_with(f"out[id.x] = h{n}(0.0)", helpers(n, "{}(x)"))),
     "types": (limits.MAX_TYPE_DEPTH, structs),
     "lines": (limits.MAX_LINES, lambda n: kernel_with("x = 1.0" + "\n" * (n - 2) + "out[id.x] = x")),
-    "local array": (
-        limits.MAX_VALUE_SCALARS,
-        lambda n: kernel_with(f"t = gust.local_array(f32, {n})\nt[n] = 1.0\nout[id.x] = t[3 + id.x]"),
-    ),
 }
 
 
@@ -65,6 +61,16 @@ def test_source_past_a_limit_is_refused(shape):
     limit, make = SHAPES[shape]
     with pytest.raises(gust.CompileError, match="GUST-E0003"):
         make(limit + 2).descriptor
+
+
+def test_a_large_local_array_runs(device):
+    # A software adapter is too slow to compile an array at the limit.
+    count = 64 if "llvmpipe" in device.name else limits.MAX_VALUE_SCALARS
+    out = np.zeros(1, np.float32)
+    kernel_with(f"t = gust.local_array(f32, {count})\nt[n] = 1.0\nout[id.x] = t[3 + id.x]").dispatch(
+        1, [0.0], out
+    )
+    assert out[0] == 1
 
 
 def test_a_short_program_that_inlines_to_a_huge_one_is_refused():

@@ -101,6 +101,17 @@ def test_a_range_may_end_at_the_largest_integer(device):
     agrees(tail, [INT_MAX - 3, INT_MAX], [UINT_MAX - 4, UINT_MAX])
 
 
+def test_an_unsigned_range_counts_down(device):
+    @gust.gpu
+    def countdown(n: u32) -> u32:
+        digits = u32(0)
+        for k in range(n, 0, -1):
+            digits = digits * 10 + k
+        return digits
+
+    agrees(countdown, [0, 3])
+
+
 def test_changing_a_loops_variable_or_bound_does_not_change_the_loop(device):
     @gust.gpu
     def meddle(n: i32) -> i32:

@@ -208,3 +208,40 @@ def test_tuples_nest_unpack_and_compare(device):
         return half + odd + quarter, whole[0] == (1, True), Body.at(x) == Body.at(2)
 
     agrees(joined, range(5))
+
+
+def test_negating_a_vector_sum_negates_both_terms(device):
+    @gust.gpu
+    def negated(a: Vec2, b: IVec2) -> tuple[Vec2, IVec2]:
+        return -(a + a * a), -(b - b * b)
+
+    a = np.int32([[2, -3]])
+    np.testing.assert_array_equal(negated.map(a.astype(np.float32), a), [-(a + a * a), -(a - a * a)])
+
+
+def test_a_value_read_from_a_buffer_outlives_a_helpers_write(device):
+    @gust.gpu
+    def clear(systems: RWStructuredBuffer[System], i: i32) -> None:
+        systems[i].tag = 0
+        systems[i].bodies[1].mass = 0.0
+
+    @gust.gpu
+    def clear_and_read(old: System, systems: RWStructuredBuffer[System], i: i32) -> f32:
+        clear(systems, i)
+        return old.bodies[1].mass
+
+    @gust.kernel
+    def read(
+        id: SV_DispatchThreadID,
+        a: RWStructuredBuffer[System],
+        b: RWStructuredBuffer[System],
+        out: RWStructuredBuffer[f32],
+    ):
+        tag, old = a[id.x].tag, b[id.x]
+        clear(a, id.x)
+        out[id.x] = clear_and_read(old, b, id.x) + tag
+
+    systems, out = np.zeros(2, gust.dtype(System)), np.zeros(2, np.float32)
+    systems["tag"], systems["bodies"]["mass"] = [10, 20], 3
+    read.dispatch(2, systems, systems.copy(), out)
+    assert out.tolist() == [13, 23]

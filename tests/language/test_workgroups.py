@@ -140,3 +140,17 @@ def test_a_barrier_publishes_structs_and_buffer_writes(device):
     out, other = np.zeros(2 * SIZE, np.float32), np.arange(2 * SIZE) ^ 1
     exchange.dispatch(len(out), np.zeros(2 * SIZE, np.int32), out)
     np.testing.assert_array_equal(out, other % SIZE * (other % 2 == 0) + other * 100)
+
+
+def test_a_load_stays_before_the_barrier_that_follows_it(device):
+    @gust.kernel(workgroup_size=SIZE)
+    def reverse(id: SV_DispatchThreadID, a: RWStructuredBuffer[i32]):
+        theirs = a[id.x ^ (SIZE - 1)]
+        gust.workgroup_barrier()
+        a[id.x] = -1
+        gust.workgroup_barrier()
+        a[id.x] = theirs
+
+    a = np.arange(2 * SIZE, dtype=np.int32)
+    reverse.dispatch(len(a), a)
+    np.testing.assert_array_equal(a, np.arange(2 * SIZE) ^ (SIZE - 1))
