@@ -1,16 +1,15 @@
 """python -m tests.difftest --seeds 0:2000 --devices gpu,cpu,twin --jobs 8"""
 
 import argparse
-import multiprocessing
 import os
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-from .batch import run_seed, shrink_seed
+from .batch import name_of, run_seed, shrink_seed
 from .generator import generate
 from .grammar import WIDE
+from .worker import workers
 
 KINDS = ("gpu", "cpu", "twin", "spirv")
 
@@ -44,25 +43,23 @@ def parse_options():
     return options
 
 
-def compare(options, pool):
+def compare(options, each):
+    """`each(function, items)` gives `function(worker, item)` for each item, in order."""
+    (names,) = each(lambda worker, _: [worker.call(name_of, kind) for kind in options.devices], [None])
     started, failures, compared, invocations = time.monotonic(), [], 0, 0
     run = partial(run_seed, kinds=options.devices, capabilities=options.capabilities)
-    for outcome in pool.map(run, options.seeds):
+    for outcome in each(run, options.seeds):
         compared, invocations = compared + outcome.compared, invocations + outcome.invocations
         for kind, failure in outcome.failures.items():
-            print(
-                f"seed {outcome.seed} on {kind}: {failure.kind}: {failure.detail.splitlines()[0]}", flush=True
-            )
+            summary = failure.detail.partition("\n")[0]
+            print(f"seed {outcome.seed} on {kind}: {failure.kind}: {summary}", flush=True)
             failures.append((outcome.seed, kind))
     seconds = time.monotonic() - started
-    shrinking = [
-        pool.submit(shrink_seed, *f, options.capabilities, options.shrink_seconds)
-        for f in failures[: options.shrink]
-    ]
-    for report in shrinking:
-        print("", report.result(), sep="\n", flush=True)
+    shrink = partial(shrink_seed, capabilities=options.capabilities, seconds=options.shrink_seconds)
+    for report in each(lambda worker, failure: shrink(worker, *failure), failures[: options.shrink]):
+        print("", report, sep="\n", flush=True)
 
-    print(f"Ran on {'; '.join(outcome.devices)} in {seconds:.0f} s.")
+    print(f"Ran in {seconds:.0f} s on {'; '.join(names)}.")
     print(f"Compared {compared} of {invocations} invocations; the others made a float that may be rounded.")
     print("Not covered: inexact maths, f16, subgroups, textures, 2D and 3D extents, par_for, print and assert.")
     failed = len({seed for seed, _ in failures})
@@ -77,8 +74,9 @@ def main():
         return 0
     with tempfile.TemporaryDirectory(prefix="gust-difftest-") as cache:
         os.environ["GUST_CACHE_DIR"] = cache
-        with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
-            return compare(options, pool)
+        os.environ["RUST_BACKTRACE"] = "0"  # wgpu's would bury the report.
+        with workers(options.jobs) as each:
+            return compare(options, each)
 
 
 if __name__ == "__main__":

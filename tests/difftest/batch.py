@@ -1,4 +1,4 @@
-"""What a worker process does with a seed."""
+"""Runs and shrinks seeds in a worker process."""
 
 from dataclasses import dataclass
 from functools import cache, partial
@@ -8,14 +8,19 @@ import gust
 from .compare import Failure, check, expect, run_on
 from .generator import generate
 from .shrink import describe, shrink
+from .worker import Died
 
 
 @cache
 def open_target(kind):
     """A wrong SPIR-V kernel can hang real hardware, so that route runs on Mesa's software adapter alone."""
-    return (
-        gust.open_device("gpu", adapter="llvmpipe", spirv=True) if kind == "spirv" else gust.open_device(kind)
-    )
+    if kind == "spirv":
+        return gust.open_device("gpu", adapter="llvmpipe", spirv=True)
+    return gust.open_device(kind)
+
+
+def name_of(kind):
+    return f"{kind}: {open_target(kind).name}"
 
 
 @dataclass(frozen=True)
@@ -24,22 +29,33 @@ class Outcome:
     failures: dict[str, Failure]
     compared: int
     invocations: int
-    devices: list[str]
 
 
-def run_seed(seed, kinds, capabilities):
+def _prepare(seed, capabilities):
     program = generate(seed, capabilities)
-    expected = expect(program)
-    checked = {kind: check(program, expected, partial(run_on, open_target(kind))) for kind in kinds}
-    failures = {kind: failure for kind, failure in checked.items() if failure}
-    return Outcome(
-        seed, failures, int(expected[1].sum()), program.extent, [open_target(kind).name for kind in kinds]
-    )
+    return program, expect(program)
 
 
-def shrink_seed(seed, kind, capabilities, seconds):
-    program, run = generate(seed, capabilities), partial(run_on, open_target(kind))
-    failure = check(program, expect(program), run)
+def _check_on(kind, program, expected):
+    return check(program, expected, partial(run_on, open_target(kind)))
+
+
+def _judge(worker, kind, program, expected):
+    try:
+        return worker.call(_check_on, kind, program, expected)
+    except Died as death:
+        return Failure("crash", str(death))
+
+
+def run_seed(worker, seed, kinds, capabilities):
+    program, expected = worker.call(_prepare, seed, capabilities)
+    failures = {kind: failure for kind in kinds if (failure := _judge(worker, kind, program, expected))}
+    return Outcome(seed, failures, int(expected[1].sum()), program.extent)
+
+
+def shrink_seed(worker, seed, kind, capabilities, seconds):
+    (program, expected), judge = _prepare(seed, capabilities), partial(_judge, worker, kind)
+    failure = judge(program, expected)
     if failure is None:
         return f"Seed {seed} passed on {kind} the second time, so timing or earlier work matters."
-    return describe(kind, *shrink(program, failure, run, seconds))
+    return describe(kind, *shrink(program, failure, judge, seconds))

@@ -38,7 +38,9 @@ def generate(seed, capabilities=()):
     is_map = rng.random() < 0.15
     # Workgroups with barriers run whole. Other extents leave the last SIMD vector part full.
     group = rng.choice((6, 20)) if not is_map and rng.random() < 0.15 else 1
-    extent = rng.choice((19, 37)) if group == 1 else group * 2
+    is_long = seed % 3 == 0  # Fills the CPU's widest gang, which runs without masks.
+    group += 64 * (is_long and group > 1)
+    extent = rng.choice((19, 37)) + 128 * is_long if group == 1 else group * 2
     body = Body(rng, names=itertools.count(), wide=tuple(type for c in capabilities for type in WIDE[c]))
     definitions = [_struct(name, fields) for name, fields in STRUCTS.items()]
     for _ in range(rng.randint(0, 3)):

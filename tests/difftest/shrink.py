@@ -3,14 +3,14 @@
 import time
 from dataclasses import replace
 
-from .compare import check, expect
+from .compare import expect
 from .expressions import literal
 from .grammar import EDGES
 from .program import Block, Node
 
 
-def shrink(program, failure, run, seconds=120):
-    """The smallest program found in the time, and its failure."""
+def shrink(program, failure, judge, seconds=120):
+    """The smallest program found in the time, and its failure. `judge` is like `compare.check`."""
     deadline, tried = time.monotonic() + seconds, set()
 
     def fails(definitions):
@@ -24,7 +24,7 @@ def shrink(program, failure, run, seconds=120):
             expected = expect(candidate)
         except (SyntaxError, NameError, KeyError):  # A `break` has lost its loop, or a name its definition.
             return False
-        found = check(candidate, expected, run)
+        found = judge(candidate, expected)
         if found is None or found.kind != failure.kind:
             return False
         program, failure = candidate, found

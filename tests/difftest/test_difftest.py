@@ -1,5 +1,6 @@
 """Every device agrees with the evaluator on random programs, and a disagreement is found and shrunk."""
 
+import os
 import subprocess
 import sys
 from functools import partial
@@ -9,15 +10,21 @@ import pytest
 
 from gust_macros import primitives
 
+from .batch import open_target
 from .compare import check, expect, run_on
 from .generator import generate
 from .shrink import describe, shrink
+from .worker import Died, Worker
 
 
-def assert_agrees(device, seed):
-    program, run = generate(seed), partial(run_on, device)
-    if failure := check(program, expect(program), run):
-        pytest.fail(describe(device.kind, *shrink(program, failure, run, seconds=10)), pytrace=False)
+def judge_on(device):
+    return partial(check, run=partial(run_on, device))
+
+
+def assert_agrees(device, seed, capabilities=()):
+    program, judge = generate(seed, capabilities), judge_on(device)
+    if failure := judge(program, expect(program)):
+        pytest.fail(describe(device.kind, *shrink(program, failure, judge, seconds=10)), pytrace=False)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -29,6 +36,19 @@ def test_a_random_program_agrees_with_the_evaluator(device, seed):
 @pytest.mark.parametrize("seed", range(8, 60))
 def test_more_random_programs_agree(device, seed):
     assert_agrees(device, seed)
+
+
+@pytest.mark.parametrize("seed", [1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 20))])
+def test_a_program_with_wide_scalars_agrees(device, seed):
+    # On a GPU, f64 would take the SPIR-V route, which is tested below.
+    assert_agrees(device, seed, ["i64"] if device.kind == "gpu" else ["i64", "f64"])
+
+
+@pytest.mark.spirv
+@pytest.mark.parametrize("capabilities", [(), ("i64", "f64")], ids=["narrow", "wide"])
+@pytest.mark.parametrize("seed", range(20))
+def test_a_random_program_agrees_through_spirv(seed, capabilities):
+    assert_agrees(open_target("spirv"), seed, capabilities)
 
 
 @pytest.fixture
@@ -43,11 +63,10 @@ def planted_bug():
 @pytest.mark.slow
 @pytest.mark.only_on("gpu")
 def test_a_planted_emitter_bug_is_caught_and_shrunk(device, planted_bug):
-    run = partial(run_on, device)
-    programs = (program for program in map(generate, range(20)) if check(program, expect(program), run))
-    program = next(programs)
+    judge = judge_on(device)
+    program = next(program for program in map(generate, range(20)) if judge(program, expect(program)))
 
-    small, failure = shrink(program, check(program, expect(program), run), run)
+    small, failure = shrink(program, judge(program, expect(program)), judge)
 
     assert failure.kind == "wrong value"
     assert "^" in small.source()
@@ -59,3 +78,11 @@ def test_the_command_reports_its_count():
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.stdout.endswith("2 passed, 0 failed\n"), done.stdout + done.stderr
     assert done.returncode == 0
+
+
+def test_a_crash_costs_one_call():
+    worker = Worker()
+    with pytest.raises(Died, match="status 7"):
+        worker.call(os._exit, 7)
+    assert worker.call(abs, -2) == 2
+    worker.close()

@@ -3,6 +3,7 @@
 import ast
 import math
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -72,8 +73,9 @@ def test_a_failure_shrinks_to_a_few_lines():
         text = program.definitions.text().replace(" ^ ", " | ")
         return expect(replace(program, definitions=Block((node(text),))))[0]
 
-    program = next(p for p in map(generate, range(20)) if check(p, expect(p), run_with_bug))
-    small, _ = shrink(program, check(program, expect(program), run_with_bug), run_with_bug)
+    judge = partial(check, run=run_with_bug)
+    program = next(p for p in map(generate, range(20)) if judge(p, expect(p)))
+    small, _ = shrink(program, judge(program, expect(program)), judge)
 
     assert " ^ " in small.source()
     assert len(small.source().splitlines()) < 30 < len(program.source().splitlines())
