@@ -4,10 +4,10 @@ import sys
 
 import llvmlite.binding as llvm
 import numpy as np
+from tests.cpu.test_lanes import wander
 
 import gust
 from gust_cpu import backend, jit, target
-from tests.cpu.test_lanes import wander
 
 
 def compile_and_stop(name, text, neon):

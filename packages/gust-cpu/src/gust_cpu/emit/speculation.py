@@ -76,10 +76,11 @@ def _one_quotient(frame: Frame, primitive: Primitive, ramp: Value, operands: Lea
     divisor = operands[1]
     if not frame.module.shuffles or divisor.stride or (divisor.known or _LEAST_DIVISOR) < _LEAST_DIVISOR:
         return None
-    quotient = _same_at_both_ends(frame, p.quotient, ramp, operands)
-    if primitive is p.quotient:
-        return quotient
-    return frame.apply(p.subtract, ramp, frame.apply(p.multiply, quotient, divisor))
+    first, last = _ends(frame, ramp)
+    quotient = frame.apply(p.quotient, first, divisor)
+    multiple = frame.apply(p.multiply, quotient, divisor)
+    retreat_unless(frame, frame.apply(p.less, frame.apply(p.subtract, last, multiple), divisor).text)
+    return quotient if primitive is p.quotient else frame.apply(p.subtract, ramp, multiple)
 
 
 # A bet on arithmetic only pays by sparing a gather, so it is not made if the general code has none.
