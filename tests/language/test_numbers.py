@@ -141,6 +141,7 @@ FOLDED = {
     "logarithm of zero": ("f32", "a = 0.0; a = gust.log(a)", -math.inf),
     "large exponential": ("f32", "a = 1000.0; a = gust.exp(a)", math.inf),
     "vector overflow": ("f32", "v = gust.Vec2(1e38); v *= v; a = v.x", math.inf),
+    "fused overflow": ("f32", "a = 3e38; a += 0; a = gust.fma(a, a, a)", math.inf),
     "bits of infinity": ("f32", "b = 0x7F000000; b += 0x800000; a = gust.bitcast(b, f32)", math.inf),
     "integer overflow": ("i32", "a = 2147483647; a += 1; a = -a", INT_MIN),
     "integer vector overflow": ("i32", "v = gust.IVec2(65537); v *= v; a = v.x", 131073),
