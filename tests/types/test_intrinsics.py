@@ -1,4 +1,4 @@
-"""Atomics and workgroup calls outside a kernel."""
+"""Atomics, four-wide accesses and workgroup calls outside a kernel."""
 
 import math
 
@@ -44,9 +44,38 @@ def test_compare_exchange_compares_the_bits_of_floats():
     assert cells.tolist() == [1, 0]
 
 
+@pytest.mark.parametrize(("dtype", "vector"), [("f4", gust.Vec4), ("i4", gust.IVec4), ("u4", gust.UVec4)])
+def test_four_elements_move_as_a_vector(dtype, vector):
+    x = np.arange(9, dtype=dtype)
+    loaded = gust.load4(x, 1)
+    gust.store4(x, 0, loaded)
+    assert (type(loaded), x.tolist()) == (vector, [4, 5, 6, 7, 4, 5, 6, 7, 8])
+
+
+@pytest.mark.parametrize("index", [-1, 1])
+def test_a_run_of_four_must_lie_inside_the_buffer(index):
+    x = np.zeros(7, np.float32)
+    with pytest.raises(IndexError, match="length 7"):
+        gust.store4(x, index, gust.Vec4(1.0))
+    assert not x.any()
+
+
+def test_load4_does_not_narrow():
+    with pytest.raises(TypeError, match="32-bit scalars.*float64"):
+        gust.load4(np.zeros(4), 0)
+
+
 @pytest.mark.parametrize(
     ("name", "arguments"),
-    [("workgroup_array", (gust.f32, 4)), ("workgroup_barrier", ()), ("local_id", ()), ("group_id", ())],
+    [
+        ("workgroup_array", (gust.f32, 4)),
+        ("workgroup_barrier", ()),
+        ("local_id", ()),
+        ("group_id", ()),
+        ("workgroup_uniform_load", ([0], 0)),
+        ("subgroup_size", ()),
+        ("subgroup_add", (1,)),
+    ],
 )
 def test_workgroup_calls_need_a_kernel(name, arguments):
     with pytest.raises(gust.GustError, match=rf"gust.{name}\(\) has a meaning only inside a running kernel"):

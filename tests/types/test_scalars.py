@@ -1,4 +1,4 @@
-"""`f32`, `i32`, `u32` and `bitcast` on the host."""
+"""The scalar types and `bitcast` on the host."""
 
 import math
 import pickle
@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pytest
 
-from gust import IVec2, UVec2, Vec2, Vec3, bitcast, f32, i32, u32
+from gust import IVec2, UVec2, Vec2, Vec3, bitcast, f16, f32, f64, i32, i64, u32, u64
 
 
 @pytest.mark.parametrize("x", [0.1, -1 / 3, 16_777_217, 1e-45, 1e-50, 3.4028235e38, True, np.int8(3)])
@@ -40,13 +40,13 @@ def test_a_float_truncates_and_saturates(x, signed, unsigned):
     assert (i32(x), u32(x)) == (signed, unsigned)
 
 
-@pytest.mark.parametrize("cls", [f32, i32, u32])
+@pytest.mark.parametrize("cls", [f16, f32, f64, i32, u32, i64, u64])
 def test_text_is_not_a_number(cls):
     with pytest.raises(TypeError, match="takes a number, not str"):
         cls("1")
 
 
-@pytest.mark.parametrize("cls", [f32, i32, u32])
+@pytest.mark.parametrize("cls", [f16, f32, f64, i32, u32, i64, u64])
 def test_a_scalar_keeps_its_class_through_pickle(cls):
     copy = pickle.loads(pickle.dumps(cls(3)))
     assert (type(copy), copy) == (cls, 3)
@@ -63,7 +63,38 @@ def test_bitcast_of_a_vector_goes_by_component():
     assert bitcast(Vec2(1.0, -2.0), UVec2) == UVec2(0x3F800000, 0xC0000000)
 
 
-@pytest.mark.parametrize(("value", "to"), [(1.0, bool), (1.0, Vec2), (Vec3(), IVec2), (Vec2(), u32)])
+@pytest.mark.parametrize("x", [0.1, 2049, 2051, 65519.9, 65520, -1e10, 2.0**-25, 1.01 * 2.0**-25])
+def test_f16_rounds_to_nearest_and_overflows(x):
+    with np.errstate(over="ignore"):
+        assert f16(x) == float(np.float16(x))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_long_integer_is_rounded_once(sign):
+    tie = 2**60 + 2**36
+    assert [f32(sign * (tie + step)) for step in (-1, 0, 1)] == [sign * 2**60] * 2 + [sign * (2**60 + 2**37)]
+    assert f64(sign * (2**53 + 1)) == sign * 2**53
+
+
+def test_64_bit_integers_wrap_and_saturate():
+    assert (i64(2**63), u64(-1), u64(2**64 + 5)) == (-(2**63), 2**64 - 1, 5)
+    assert (i64(1e19), i64(-1e19), u64(1e19), u64(1e20)) == (2**63 - 1, -(2**63), 10**19, 2**64 - 1)
+
+
+def test_bitcast_keeps_64_bits():
+    assert bitcast(-0.1, u64) == np.float64(-0.1).view(np.uint64)
+    assert bitcast(bitcast(f64(-0.1), i64), f64) == -0.1
+
+
+def test_a_vector_takes_no_wide_scalar():
+    with pytest.raises(TypeError, match="no vector holds f64"):
+        Vec2(1.0) * f64(0.1)
+
+
+@pytest.mark.parametrize(
+    ("value", "to"),
+    [(f64(1), u32), (f32(1), u64), (1, f16), (1.0, bool), (1.0, Vec2), (Vec3(), IVec2), (Vec2(), u32)],
+)
 def test_bitcast_to_another_size_is_refused(value, to):
     with pytest.raises(TypeError, match="cannot bitcast"):
         bitcast(value, to)
