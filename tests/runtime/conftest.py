@@ -9,7 +9,7 @@ class Remote(Twin):
     """The twin, dressed as a device with a little memory of its own, which counts what it is asked to do."""
 
     def __init__(self, room=1 << 20):
-        super().__init__()
+        super().__init__(frozenset(), subgroup_size=32)
         self.room, self.calls, self.closed = room, [], False
 
     def allocate(self, size):

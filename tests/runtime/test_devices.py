@@ -31,7 +31,7 @@ def install(monkeypatch):
 
     def install(**outcomes):
         entries = {kind: entry(kind, outcome) for kind, outcome in ({"twin": Remote()} | outcomes).items()}
-        monkeypatch.setattr(choice, "_installed", lambda: entries)
+        monkeypatch.setattr(choice, "_installed", lambda wanted: entries)
         monkeypatch.setattr(choice, "_default", None)
 
     return install

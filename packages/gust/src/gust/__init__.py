@@ -2,6 +2,7 @@
 
 # Each of these modules lists its public names. Type checkers could not follow an `__all__` that joined them.
 from gust import fast as fast
+from gust import formats as formats
 from gust._host import *  # noqa: F403
 from gust._library import *  # noqa: F403
 from gust._types import *  # noqa: F403

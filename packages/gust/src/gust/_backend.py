@@ -111,7 +111,7 @@ class Backend(ABC):
         return Pending()
 
     def timed(self, launch: Callable[[], None]) -> Stopwatch:
-        """Calls `launch`, which makes one launch on this thread, and measures the time that its kernel takes."""
+        """Calls `launch`, which makes one launch on this thread, and times its kernel."""
         self.synchronize()
         start = perf_counter_ns()
         launch()
@@ -120,11 +120,21 @@ class Backend(ABC):
         return lambda: (start, end)
 
     def compile_indirect(self, kernel: "Kernel") -> Launch:
-        """For a kernel from `gust_macros.indirect.counted`, whose last buffer holds an i32 or a u32.
+        """For a kernel from `gust_macros.indirect.counted`, whose flat buffers are all independent.
 
-        Workgroups that lie wholly past that count do nothing, so a device need not start them.
+        Workgroups that lie wholly past the count in its last buffer do nothing, and need not start.
         """
-        return self.compile(kernel)
+        run, dtype = self.compile(kernel), "<u4" if str(kernel.buffers[-1].element) == "u32" else "<i4"
+
+        def launch(
+            extent: tuple[int, int, int], storages: tuple[Storage, ...], sizes: tuple[int, ...], block: bytes
+        ) -> None:
+            word = np.empty(4, np.uint8)
+            self.read(storages[-1], 0, word)
+            if (count := min(int(word.view(dtype)[0]), extent[0])) > 0:
+                run((count, 1, 1), storages, sizes, count.to_bytes(4, "little") + block[4:])
+
+        return launch
 
     def stats(self) -> dict[str, int]:
         return {}

@@ -24,6 +24,10 @@ class LayoutError(GustError):
     """Slang reports another interface for a shader than the one that GUST would bind."""
 
 
+class GraphError(GustError):
+    """A node does not fit its graph, as when its edges miss a hazard."""
+
+
 class DeviceError(GustError):
     """A device could not be opened, or could not do what was asked."""
 
@@ -34,6 +38,10 @@ class NoAdapterError(DeviceError):
 
 class DeviceLimitError(DeviceError):
     """A buffer, a kernel or a dispatch is past one of the device's limits."""
+
+
+class MissingCapabilityError(DeviceError):
+    """A kernel needs something, such as "f64" or "subgroups", that the device does not offer."""
 
 
 class OutOfMemoryError(DeviceError):

@@ -1,26 +1,34 @@
 """The public names of the host API."""
 
 from gust._calls.arguments import Independent
+from gust._calls.batch import Batch
 from gust._calls.call import Call
 from gust._calls.kernel import Kernel, kernel
 from gust._calls.loops import par_for
 from gust._calls.maps import gpu
 from gust._calls.text import from_source
 from gust._data.formats import dtype
+from gust._data.gpu_pool import GpuPool
+from gust._data.textures import GpuTexture
 from gust._data.uniform import GpuUniform
 from gust._data.vec import GpuVec
-from gust._devices.choice import default_device, open_device, use
+from gust._devices.choice import default_device, list_adapters, open_device, use
 from gust._devices.device import Device
+from gust._devices.job import Job
+from gust._devices.profile import profile
 from gust._errors import (
     ArgumentError,
     DeviceError,
     DeviceLimitError,
     DeviceLostError,
+    GraphError,
     KernelError,
     LayoutError,
+    MissingCapabilityError,
     NoAdapterError,
     OutOfMemoryError,
 )
+from gust._graph.graph import StagedGraph
 from gust_macros.errors import CompileError, GustError
 
 __all__ = [
@@ -30,11 +38,18 @@ __all__ = [
     "from_source",
     "Kernel",
     "Call",
+    "Batch",
+    "Job",
+    "StagedGraph",
+    "profile",
     "Independent",
     "GpuVec",
     "GpuUniform",
+    "GpuPool",
+    "GpuTexture",
     "dtype",
     "Device",
+    "list_adapters",
     "open_device",
     "default_device",
     "use",
@@ -43,9 +58,11 @@ __all__ = [
     "ArgumentError",
     "KernelError",
     "LayoutError",
+    "GraphError",
     "DeviceError",
     "NoAdapterError",
     "DeviceLimitError",
+    "MissingCapabilityError",
     "OutOfMemoryError",
     "DeviceLostError",
 ]

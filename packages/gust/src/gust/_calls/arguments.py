@@ -10,16 +10,20 @@ from gust._calls.plan import Operand, Plan
 from gust._calls.program import BufferSlot, Program, ValueSlot
 from gust._data.arrays import Shape, as_buffer, overlap, overlaps_itself
 from gust._data.formats import AnyArray, Format
+from gust._data.gpu_pool import GpuPool
 from gust._data.refusal import RefusalError, describe
+from gust._data.resident import Resident
+from gust._data.textures import GpuTexture, texels_of
 from gust._data.uniform import GpuUniform
 from gust._data.values import Leaves, flattener
 from gust._data.vec import GpuVec, check_count, whole_numbers
 from gust._devices.choice import resolve_device
 from gust._devices.device import Device
-from gust._errors import ArgumentError, DeviceLimitError
+from gust._errors import ArgumentError, DeviceLimitError, MissingCapabilityError
 
 MAX_AXIS = 2**31 - 1
 MAX_INVOCATIONS = 2**32
+MAX_PIXELS = 2**26
 
 B = TypeVar("B")
 
@@ -52,10 +56,13 @@ def unwrapped(value: Any) -> Any:
 def resident(value: Any) -> GpuVec[Any] | None:
     """The device buffer behind an argument, if there is one."""
     value = unwrapped(value)
-    return value if isinstance(value, GpuVec) else value._vec if isinstance(value, GpuUniform) else None
+    return value if isinstance(value, GpuVec) else value._vec if isinstance(value, Resident) else None
 
 
 def checked_extent(title: str, extent: object) -> Shape:
+    if isinstance(extent, GpuPool):
+        extent._require_live()
+        return extent.shape
     sizes = whole_numbers(extent)
     if sizes is None or not 1 <= len(sizes) <= 3:
         shown = repr(extent) if isinstance(extent, tuple | float | bool) else describe(extent)
@@ -90,29 +97,57 @@ def device_of(title: str, labelled: Iterable[tuple[str, Any]], otherwise: Device
 
 def make_plan(program: Program, extent: Shape, args: Sequence[Any], device: Device | None = None) -> Plan:
     """`device` is the one to run on if no argument is resident."""
-    title, count = program.title, math.prod(extent)
+    title = program.title
+    operands, leaves = check_arguments(program, extent, args)
+    device = device_of(title, ((operand.slot.label, operand.data) for operand in operands), device)
+    _check_capabilities(program, device)
+    _check_overlaps(title, operands)
+    _check_sizes(title, operands, device)
+    launch = program.launch_on(device, len(extent)) if all(extent) else None
     x, y, z = (*extent, 1, 1)[:3]
-    leaves: Leaves = [x, y, z]
-    operands = []
+    return Plan(program, device, launch, (x, y, z), operands, program.pack(x, y, z, *leaves))
+
+
+def check_arguments(program: Program, extent: Shape, args: Sequence[Any]) -> tuple[list[Operand], Leaves]:
+    """The rules that concern one argument at a time."""
+    if program.kernel.shape == "pixel":
+        _check_pixels(program.title, extent)
+    count, operands = math.prod(extent), []
+    leaves: Leaves = []
     for slot, value in zip(program.slots, args, strict=True):
         try:
             if isinstance(slot, ValueSlot):
-                leaves += _value(slot, value)
+                leaves += value_leaves(slot, value)
                 continue
             operand = _operand(slot, unwrapped(value), count)
         except RefusalError as refusal:
-            raise refusal.about(f"argument {slot.label} of {title}") from None
+            raise refusal.about(f"argument {slot.label} of {program.title}") from None
         operands.append(operand)
         if slot.has_shape:
             leaves += operand.shape if slot.rank > 1 else [operand.nbytes // slot.format.stride]
-    device = device_of(title, ((operand.slot.label, operand.data) for operand in operands), device)
-    _check_overlaps(title, operands)
-    _check_sizes(title, operands, device)
-    launch = program.launch_on(device, len(extent)) if count else None
-    return Plan(program, device, launch, (x, y, z), operands, program.pack(*leaves))
+    return operands, leaves
 
 
-def _value(slot: ValueSlot, value: Any) -> Leaves:
+def _check_capabilities(program: Program, device: Device) -> None:
+    if missing := sorted(program.requires - device.capabilities):
+        offered = ", ".join(map(repr, sorted(device.capabilities))) or "none"
+        raise MissingCapabilityError(
+            f"{program.title} needs {' and '.join(map(repr, missing))}, which {device.name} lacks "
+            f"(it has {offered}); use another device, or put what needs it in a variant"
+        )
+
+
+def _check_pixels(title: str, extent: Shape) -> None:
+    if len(extent) > 1:
+        raise ArgumentError(f"{title} is a pixel kernel, so its extent is one number, and not {extent}")
+    if extent[0] > MAX_PIXELS:
+        raise DeviceLimitError(
+            f"{title} is a pixel kernel, which covers at most {MAX_PIXELS:,} elements, and not {extent[0]:,}; "
+            'split the work, or leave out shape="pixel"'
+        )
+
+
+def value_leaves(slot: ValueSlot, value: Any) -> Leaves:
     if isinstance(value, GpuUniform):
         raise RefusalError(
             f"is a GpuUniform, but the parameter takes {slot.type} by value; declare it Uniform[{slot.type}]"
@@ -127,6 +162,10 @@ def elements(value: Any, form: Format) -> tuple[GpuVec[Any] | AnyArray, Shape]:
 
 def _operand(slot: BufferSlot, value: Any, invocations: int) -> Operand:
     form = slot.format
+    if slot.texture:
+        value = texels_of(value, slot.texture)
+    elif isinstance(value, GpuTexture):
+        raise RefusalError("is a GpuTexture, but the parameter is a buffer; declare it as a texture")
     if slot.rank == 0:
         return _uniform(slot, value)
     data, shape = elements(value, form)
@@ -141,6 +180,8 @@ def _operand(slot: BufferSlot, value: Any, invocations: int) -> Operand:
         )
     if slot.writes and isinstance(data, np.ndarray):
         _check_writable(value, data)
+    elif slot.writes and value._read_only:
+        raise RefusalError("is written, but the buffer is read-only; pass x.copy()")
     return Operand(slot, data, shape, count * form.stride)
 
 

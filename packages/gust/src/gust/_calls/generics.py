@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from gust._calls.arguments import resident, unwrapped
-from gust._data.arrays import inferred_element
-from gust._data.formats import format_of, named_type
+from gust._data.arrays import inferred_element, plain_array
+from gust._data.formats import IMPLIED_SCALARS, SCALARS, element_of, format_of, named_type
 from gust._data.refusal import RefusalError, describe
 from gust._data.values import type_of
-from gust_macros.types import F32, I32, U32, Type
+from gust_macros.types import F32, F64, I32, I64, Scalar, Type
 
 if TYPE_CHECKING:
     from gust_macros.annotations import Signature
@@ -30,7 +30,8 @@ def bind_types(title: str, signature: "Signature", args: Sequence[Any]) -> dict[
     for variable, named in uses.items():
         name, value = min(named, key=lambda use: _vagueness(use[1]))
         try:
-            bound[variable] = _within_constraints(variable, _element_or_type(value), value)
+            of = _element_or_type(value, SCALARS if variable.__constraints__ else IMPLIED_SCALARS)
+            bound[variable] = _within_constraints(variable, of, value)
         except RefusalError as refusal:
             raise refusal.about(f"argument '{name}' of {title}") from None
     return bound
@@ -57,16 +58,17 @@ def binds_by_class(signature: "Signature", args: Sequence[Any]) -> bool:
     )
 
 
-def _element_or_type(value: Any) -> Type:
+def _element_or_type(value: Any, scalars: dict[str, Scalar] = IMPLIED_SCALARS) -> Type:
     if (vec := resident(value)) is not None:
         return vec._format.element
     if type(value) is np.ndarray and not value.ndim:
         value = value[()]
     if isinstance(value, np.ndarray | list | range):
         try:
-            return inferred_element(value)
+            is_array = isinstance(value, np.ndarray)
+            return element_of(plain_array(value).dtype, scalars) if is_array else inferred_element(value)
         except RefusalError as refusal:
-            raise RefusalError(f"{refusal}; pass an array of float32, int32 or uint32") from None
+            raise RefusalError(f"{refusal}; pass an array of float32, int32 or uint32, or a GpuVec") from None
     of = type_of(value)
     if of is None:
         raise RefusalError(f"is {describe(value)}, which is not a type of the kernel language")
@@ -82,9 +84,13 @@ def _within_constraints(variable: TypeVar, of: Type, value: Any) -> Type:
     for candidate in allowed:
         form = format_of(candidate)
         if shape is None:
-            fits = type(value) in _PLAIN and of == I32 and candidate in (U32, F32)
+            kinds = ("float",) if of == F32 else ("float", "int", "uint") if of == I32 else ()
+            fits = type(value) in _PLAIN and isinstance(candidate, Scalar) and candidate.kind in kinds
         else:  # An (n, 3) array of float32 is a buffer of Vec3.
             fits = form.base == format_of(of).base and shape[-len(form.item_shape) :] == form.item_shape
         if fits:
             return candidate
-    raise RefusalError(f"has the type {of}, but {variable.__name__} must be {' or '.join(map(str, allowed))}")
+    shown = value.dtype if isinstance(value, np.ndarray) and of in (F64, I64) else of
+    raise RefusalError(
+        f"has the type {shown}, but {variable.__name__} must be {' or '.join(map(str, allowed))}"
+    )

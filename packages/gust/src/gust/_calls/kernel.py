@@ -1,53 +1,55 @@
 """`@gust.kernel`."""
 
-import copy
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, SupportsIndex, TypeAlias, cast, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    Literal,
+    ParamSpec,
+    SupportsIndex,
+    TypeAlias,
+    cast,
+    overload,
+)
 
-import numpy as np
-
-from gust._calls.arguments import IndependentBuffer, checked_extent, make_plan, resident, unwrapped
+from gust._calls.arguments import (
+    IndependentBuffer,
+    check_arguments,
+    checked_extent,
+    device_of,
+    make_plan,
+    resident,
+    unwrapped,
+)
 from gust._calls.call import Call
 from gust._calls.generics import bind_types, binds_by_class
+from gust._calls.options import Names, Options, checked_options, checked_requires
 from gust._calls.plan import Plan
-from gust._calls.program import BufferSlot, Program, Translations, TypeArguments, ValueSlot
+from gust._calls.program import Program, Translations, TypeArguments
 from gust._calls.shortcut import Shortcuts, with_dispatch
-from gust._data.vec import whole_numbers
+from gust._data.gpu_pool import GpuPool
+from gust._data.refusal import describe
+from gust._data.textures import is_unorm
 from gust._devices.device import Device
+from gust._devices.job import Job
 from gust._errors import USER_ERRORS, ArgumentError, without_our_frames
 from gust._types import SV_DispatchThreadID
 from gust_macros.declarations import Form
 from gust_macros.source import Source, capture
+from gust_macros.types import FORMATS, I32, U32, Scalar, Texture
 
 if TYPE_CHECKING:
+    from gust._calls.descriptor import Descriptor
     from gust_macros.annotations import Parameter
 
 P = ParamSpec("P")
-Extent: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...]
-Size: TypeAlias = tuple[int, int, int]
+Extent: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | GpuPool[Any]
 
-
-@dataclass(frozen=True)
-class ParameterDescriptor:
-    """`type` is spelled as in an annotation. `access` is "value", "read" or "read_write"."""
-
-    name: str
-    type: str
-    access: str
-    independent: bool
-
-
-@dataclass(frozen=True)
-class Descriptor:
-    """A kernel's interface and its Slang text. `parameters` leaves out the id."""
-
-    name: str
-    entry_point: str
-    workgroup_size: Size
-    parameters: tuple[ParameterDescriptor, ...]
-    slang_source: str
+# The one annotation that takes two formats.
+_SAMPLED_VEC4 = Texture("sampled", FORMATS["rgba32float"])
 
 
 class Kernel(Generic[P]):
@@ -57,11 +59,12 @@ class Kernel(Generic[P]):
     __name__: str
     __qualname__: str
 
-    def __init__(self, source: Source, workgroup_size: Size | None, independent: frozenset[str] | None) -> None:
-        """`independent` is None for every buffer."""
+    def __init__(self, source: Source, options: Options) -> None:
         functools.update_wrapper(cast(Any, self), source.function, updated=())
         self._translations = Translations(source, kernel=True)
-        self._workgroup_size, self._independent = workgroup_size, independent
+        self._options = options
+        # Each body, by the capabilities that it asks for. The kernel's own comes first.
+        self._bodies = {options.requires: self._translations}
         self._shortcuts: Shortcuts = ()
         self._arity = -1
 
@@ -82,44 +85,48 @@ class Kernel(Generic[P]):
         except USER_ERRORS as error:
             raise without_our_frames(error) from None
 
+    def submit(self, extent: Extent, /, *args: P.args, **keywords: P.kwargs) -> Job[None]:
+        """Starts a dispatch, without waiting on any device. Leave its arrays alone until the job is done."""
+        return self.call(extent, *args, **keywords).submit()
+
     def call(self, extent: Extent, /, *args: P.args, **keywords: P.kwargs) -> Call:
         """Checks a dispatch and compiles it, to be run later."""
         try:
-            values = self._translations.bind(args, keywords)
-            slots = self._plan(extent, values, None).program.slots
-            kept = tuple(map(_snapshot, slots, values))
-            return Call(functools.partial(self._plan, whole_numbers(extent), kept))
+            return Call(self, extent, self._translations.bind(args, keywords))
         except USER_ERRORS as error:
             raise without_our_frames(error) from None
+
+    def variant(
+        self, *, requires: Names
+    ) -> Callable[[Callable[Concatenate[SV_DispatchThreadID, P], None]], "Kernel[P]"]:
+        """Gives the kernel another body, for devices with these capabilities. The decorator returns the kernel.
+
+        A device runs the body that requires the most of what it has, and of two such the earlier.
+        """
+        needs = checked_requires(requires) | self._options.requires
+
+        def add(function: Callable[Concatenate[SV_DispatchThreadID, P], None], /) -> Kernel[P]:
+            if needs in self._bodies:
+                raise ArgumentError(
+                    f"{self.__name__} already has a body that requires {sorted(needs) or 'nothing'}"
+                )
+            self._bodies = self._bodies | {needs: Translations(capture(function), kernel=True)}
+            self._shortcuts = ()
+            return self
+
+        return add
 
     @property
-    def descriptor(self) -> Descriptor:
+    def descriptor(self) -> "Descriptor":
         """Needs no Slang compiler and no device."""
-        from gust_macros import annotations
-        from gust_macros.slang.emitter import emit
-        from gust_macros.slang.module import Options
-        from gust_macros.tree import Variable
-        from gust_macros.types import BufferType
+        from gust._calls.descriptor import descriptor_of
 
         try:
-            if any(isinstance(p.type, annotations.Generic) for p in self._translations.signature().parameters):
+            if self._is_generic():
                 raise ArgumentError(f"{self.__name__} is generic, so it has no one descriptor")
-            tree = self._program(self._declared_independent(), {}).kernel
+            return descriptor_of(*self._programs(self._declared_independent(), {}, frozenset()).values())
         except USER_ERRORS as error:
             raise without_our_frames(error) from None
-        parameters = tuple(
-            ParameterDescriptor(p.name, str(p.type), "value", False)
-            if isinstance(p, Variable)
-            else ParameterDescriptor(
-                p.name,
-                str(BufferType(p.element, p.rank, p.writable)),
-                "read_write" if p.writable else "read",
-                p.independent,
-            )
-            for p in tree.parameters
-        )
-        module = emit(tree, Options())
-        return Descriptor(self.__name__, module.entry_point, tree.workgroup_size, parameters, module.source)
 
     if not TYPE_CHECKING:
 
@@ -133,46 +140,113 @@ class Kernel(Generic[P]):
         """Pickled by name, as a function is."""
         return self.__qualname__
 
-    def _plan(self, extent: object, args: Sequence[Any], device: Device | None) -> Plan:
+    def _is_generic(self) -> bool:
+        from gust_macros import annotations
+
+        return any(isinstance(p.type, annotations.Generic) for p in self._translations.signature().parameters)
+
+    def _plan(self, extent: object, args: Sequence[Any], device: Device | None, count: object = None) -> Plan:
+        """`count` makes the dispatch indirect."""
         signature = self._translations.signature()
         sizes = checked_extent(self.__name__, extent)
         wrapped = [
-            parameter.name
+            parameter
             for parameter, value in zip(signature.parameters, args, strict=True)
             if type(value) is IndependentBuffer and _rank(parameter) == 1
         ]
+        for parameter in wrapped if self._options.shape == "pixel" else ():
+            if getattr(parameter.type, "writable", False):
+                raise ArgumentError(
+                    f"{self.__name__} is a pixel kernel, so its output '{parameter.name}' cannot be Independent"
+                )
+        independent = self._declared_independent().union(parameter.name for parameter in wrapped)
         type_arguments = bind_types(self.__name__, signature, args)
-        program = self._program(self._declared_independent().union(wrapped), type_arguments)
-        return make_plan(program, sizes, args, device)
+        unorm = frozenset(
+            parameter.name
+            for parameter, value in zip(signature.parameters, args, strict=True)
+            if getattr(parameter.type, "texture", None) == _SAMPLED_VEC4 and is_unorm(unwrapped(value))
+        )
+        program = self._chosen(self._programs(independent, type_arguments, unorm), args, device)
+        if count is None:
+            return make_plan(program, sizes, args, device)
+        count_type = self._count_type(count, sizes)
+        check_arguments(program, sizes, args)
+        # With every length in the block, a device is free to launch the count in place of the extent.
+        flat = frozenset(parameter.name for parameter in signature.parameters if _rank(parameter) == 1)
+        args = [*args, count]
+        program = self._chosen(self._programs(flat, type_arguments, unorm), args, device)
+        return make_plan(program.counted(count_type), sizes, args, device)
+
+    def _count_type(self, count: object, extent: tuple[int, ...]) -> Scalar:
+        if self._options.shape == "pixel":
+            raise ArgumentError(f"{self.__name__} is a pixel kernel, which cannot be dispatched indirectly")
+        if len(extent) > 1:
+            raise ArgumentError(
+                f"the extent of an indirect dispatch of {self.__name__} is one number, not {extent}"
+            )
+        vec = resident(count)
+        if vec is None or isinstance(vec, GpuPool) or vec._format.element not in (I32, U32) or vec._nbytes != 4:
+            raise ArgumentError(
+                f"the count of an indirect dispatch of {self.__name__} is a GpuVec or a GpuUniform of one "
+                f"i32 or u32, such as pool.count, and not {describe(count) if vec is None else repr(count)}"
+            )
+        return I32 if vec._format.element == I32 else U32
 
     def _declared_independent(self) -> frozenset[str]:
-        if self._independent is not None and not self._independent:
-            return self._independent
+        declared = self._options.independent
+        if declared is not None and not declared:
+            return declared
         parameters = self._translations.signature().parameters
         buffers = [parameter.name for parameter in parameters if _rank(parameter)]
-        if unknown := sorted((self._independent or frozenset()).difference(buffers)):
+        if unknown := sorted((declared or frozenset()).difference(buffers)):
             raise ArgumentError(
                 f"independent names '{unknown[0]}', which is not among the buffers of {self.__name__}: "
                 f"{', '.join(buffers) or 'it has none'}"
             )
         flat = frozenset(parameter.name for parameter in parameters if _rank(parameter) == 1)
-        return flat if self._independent is None else flat & self._independent
+        return flat if declared is None else flat & declared
 
-    def _program(self, independent: frozenset[str], type_arguments: TypeArguments) -> Program:
-        def translate() -> Program:
+    def _chosen(
+        self, programs: dict[frozenset[str], Program], args: Sequence[Any], device: Device | None
+    ) -> Program:
+        """The kernel's own body if none fits the device, for the argument rules to refuse."""
+        own = programs[self._options.requires]
+        if len(programs) == 1:
+            return own
+        labels = [*(slot.label for slot in own.slots), "'count'"]
+        offered = device_of(self.__name__, zip(labels, args, strict=False), device).capabilities
+        fitting = [needs for needs, program in programs.items() if program.requires <= offered]
+        return programs[max(fitting, key=len)] if fitting else own
+
+    def _programs(
+        self, independent: frozenset[str], type_arguments: TypeArguments, unorm: frozenset[str]
+    ) -> dict[frozenset[str], Program]:
+        """Every body is checked on every device, so that a mistake in one does not wait for other hardware."""
+
+        def translate(source: Source, requires: frozenset[str]) -> Program:
             from gust._library.aliases import library
-            from gust_macros.translate import translate_kernel
+            from gust_macros.translate import check_variant, translate_kernel
 
+            if source is not self._translations.source:
+                check_variant(self._translations.source, source)
             result = translate_kernel(
-                self._translations.source,
+                source,
                 library(),
-                workgroup_size=self._workgroup_size,
+                workgroup_size=self._options.workgroup_size,
                 independent=independent,
                 type_arguments=type_arguments,
+                requires=requires,
+                shape=self._options.shape,
+                portable=self._options.portable,
+                unorm=unorm,
             )
-            return Program(self.__name__, result.kernel, result.is_current, result.for_rank)
+            return Program(self.__name__, result.kernel, result.is_current, result.for_rank, requires=requires)
 
-        return self._translations.program((independent, frozenset(type_arguments.items())), translate)
+        key = independent, frozenset(type_arguments.items()), unorm
+        return {
+            requires: body.program(key, functools.partial(translate, body.source, requires))
+            for requires, body in self._bodies.items()
+        }
 
 
 def _rank(parameter: "Parameter") -> int | None:
@@ -180,54 +254,41 @@ def _rank(parameter: "Parameter") -> int | None:
     return getattr(parameter.type, "rank", None)
 
 
-def _snapshot(slot: ValueSlot | BufferSlot, value: Any) -> Any:
-    is_array = isinstance(slot, BufferSlot) and slot.rank and isinstance(unwrapped(value), np.ndarray)
-    return value if is_array or resident(value) is not None else copy.deepcopy(value)
-
-
 class _Decorator:
-    def __init__(self, workgroup_size: Size | None, independent: frozenset[str] | None) -> None:
-        self._options = workgroup_size, independent
+    def __init__(self, options: Options) -> None:
+        self._options = options
 
     def __call__(self, function: Callable[Concatenate[SV_DispatchThreadID, P], None], /) -> Kernel[P]:
-        return Kernel(capture(function), *self._options)
+        return Kernel(capture(function), self._options)
 
 
 @overload
 def kernel(function: Callable[Concatenate[SV_DispatchThreadID, P], None], /) -> Kernel[P]: ...
 @overload
 def kernel(
-    *, workgroup_size: int | tuple[int, ...] | None = None, independent: bool | Iterable[str] = False
+    *,
+    workgroup_size: int | tuple[int, ...] | None = None,
+    independent: bool | Iterable[str] = False,
+    requires: Names = (),
+    shape: Literal["grid", "pixel"] = "grid",
+    limits: Literal["device", "portable"] = "device",
 ) -> _Decorator: ...
-def kernel(function: Any = None, /, *, workgroup_size: Any = None, independent: Any = False) -> Any:
+def kernel(
+    function: Any = None,
+    /,
+    *,
+    workgroup_size: Any = None,
+    independent: Any = False,
+    requires: Any = (),
+    shape: Any = "grid",
+    limits: Any = "device",
+) -> Any:
     """Makes a function a kernel. Its first parameter is the invocation's id.
 
     `workgroup_size` is `x`, `(x, y)` or `(x, y, z)`; without it, one is picked to suit the extent.
     `independent` names the flat buffers whose length need not equal the extent, or is True for all of them.
+    `requires` names capabilities that a device must have. `shape="pixel"` runs the body in the fragment stage.
+    `limits="portable"` checks the kernel against WebGPU's default limits.
     """
-    decorator = _Decorator(_checked_size(workgroup_size), _checked_names(independent))
+    decorator = _Decorator(checked_options(workgroup_size, independent, requires, shape, limits))
     return decorator if function is None else decorator(function)
-
-
-def _checked_size(workgroup_size: object) -> Size | None:
-    if workgroup_size is None:
-        return None
-    sizes = whole_numbers(workgroup_size)
-    if sizes is None or not 1 <= len(sizes) <= 3 or min(sizes) < 1:
-        raise ArgumentError(f"workgroup_size is one, two or three positive integers, not {workgroup_size!r}")
-    x, y, z = (*sizes, 1, 1)[:3]
-    return x, y, z
-
-
-def _checked_names(independent: object) -> frozenset[str] | None:
-    if isinstance(independent, bool):
-        return None if independent else frozenset()
-    # ("bins") with its comma forgotten still means one name.
-    names = (
-        list(independent)
-        if isinstance(independent, Iterable) and not isinstance(independent, str)
-        else [independent]
-    )
-    if not all(isinstance(name, str) for name in names):
-        raise ArgumentError(f"independent is True or a tuple of parameter names, not {independent!r}")
-    return frozenset(map(str, names))

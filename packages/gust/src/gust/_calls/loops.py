@@ -2,42 +2,49 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
+from enum import Enum
+from functools import lru_cache, partial
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, SupportsIndex
 
 import numpy as np
 
 from gust._calls.arguments import checked_extent, make_plan, resident
-from gust._calls.program import Program
+from gust._calls.options import Names, checked_requires
+from gust._calls.program import Program, ValueSlot
 from gust._calls.shortcut import Shortcuts, with_dispatch
-from gust._data.formats import element_of
+from gust._data.formats import SCALARS, element_of, host_scalar
 from gust._data.refusal import RefusalError
+from gust._data.textures import GpuTexture
 from gust._data.values import PLAIN_SCALARS, type_of
 from gust._errors import USER_ERRORS, ArgumentError, without_our_frames
 from gust_macros.source import capture
-from gust_macros.types import F32, I32, U32, BufferType, Type
+from gust_macros.types import CAPABILITIES, F32, F64, I32, I64, U32, U64, BufferType, Scalar, Texture, Type
 
 _KEPT = 16
-_LARGEST_I32 = I32.bounds[1]
+_LARGEST_I32, _LARGEST_U32, _LARGEST_I64 = (of.bounds[1] for of in (I32, U32, I64))
+_NOTHING: frozenset[str] = frozenset()
 
 
-def par_for(*extent: SupportsIndex) -> Callable[[Callable[..., None]], None]:
+def par_for(*extent: SupportsIndex, requires: Names = ()) -> Callable[[Callable[..., None]], None]:
     """Runs the function below it at once for every index, as nested `for` loops over `extent` would.
 
     The arrays and scalars that the function captures are arguments, so new values need no compilation.
+    Captured data is taken for f16, f64 or a 64-bit integer only if `requires` names that capability.
     """
     if not 1 <= len(extent) <= 3 or isinstance(extent[0], tuple | FunctionType):
         raise ArgumentError("write @gust.par_for(n), @gust.par_for(rows, columns) or @gust.par_for(*a.shape)")
     # The last index runs fastest, as in NumPy, so it is the x axis.
     sizes = extent[::-1]
+    needs = _NOTHING if requires == () else checked_requires(requires)
 
     def run(body: Callable[..., None], /) -> None:
         try:
-            loop, args = _loop_for(body, len(sizes))
+            loop, args = _loop_for(body, len(sizes), needs)
             for shortcut in loop.shortcuts:
                 if shortcut(sizes, args):
                     return
+            _check_widths(loop.program, args, needs)
             plan = make_plan(loop.program, checked_extent("par_for", extent)[::-1], args)
             loop.shortcuts = with_dispatch(loop.shortcuts, plan, sizes, args)
             plan.run()
@@ -50,21 +57,39 @@ def par_for(*extent: SupportsIndex) -> Callable[[Callable[..., None]], None]:
 class _Loop:
     """A translated body. It serves every function of that code whose captures have the same types."""
 
-    def __init__(self, body: FunctionType) -> None:
+    def __init__(self, body: FunctionType, requires: frozenset[str]) -> None:
         from gust._library.aliases import library
         from gust_macros.translate import translate_loop
 
         stand_in = _with_own_cells(body)
-        translation = translate_loop(capture(stand_in), library(), classify=_classify)
+        translation = translate_loop(capture(stand_in), library(), classify=partial(_classify, requires))
         # The translation keeps its function for good, and must not keep this call's arrays with it.
         for cell in stand_in.__closure__ or ():
             with suppress(ValueError):
                 if not callable(cell.cell_contents) and not isinstance(cell.cell_contents, ModuleType):
                     del cell.cell_contents
-        self.arguments = translation.arguments
+        self._arguments = translation.arguments
         # `arguments` notices a rebound constant, so the program itself is never stale.
-        self.program = Program("par_for", translation.kernel, lambda: True, lambda rank: translation.kernel)
+        self.program = Program(
+            "par_for", translation.kernel, lambda: True, lambda rank: translation.kernel, requires=requires
+        )
+        self.program.name = f"par_for {body.__qualname__.replace('.<locals>', '')}"
         self.shortcuts: Shortcuts = ()
+        # An enum's type equals i32, so the translation itself cannot tell the two apart.
+        self._enums = [
+            (index, slot.type.enum)
+            for index, slot in enumerate(self.program.slots)
+            if isinstance(slot, ValueSlot) and isinstance(slot.type, Scalar) and slot.type == I32
+        ]
+
+    def arguments(self, body: FunctionType) -> tuple[Any, ...] | None:
+        args = self._arguments(body)
+        if args is None:
+            return None
+        for index, enum in self._enums:
+            if (type(args[index]) is not enum) if enum else isinstance(args[index], Enum):
+                return None
+        return tuple(args)
 
 
 def _with_own_cells(body: FunctionType) -> FunctionType:
@@ -79,12 +104,12 @@ def _with_own_cells(body: FunctionType) -> FunctionType:
 
 
 @lru_cache(maxsize=1024)
-def _loops_of(code: CodeType, filename: str) -> list[_Loop]:
+def _loops_of(code: CodeType, filename: str, requires: frozenset[str]) -> list[_Loop]:
     """Code objects of different files can be equal."""
     return []
 
 
-def _loop_for(body: object, rank: int) -> tuple[_Loop, tuple[Any, ...]]:
+def _loop_for(body: object, rank: int, requires: frozenset[str]) -> tuple[_Loop, tuple[Any, ...]]:
     if not isinstance(body, FunctionType):
         raise ArgumentError(f"@gust.par_for goes on a function defined with `def`, not {type(body).__name__}")
     code = body.__code__
@@ -93,28 +118,60 @@ def _loop_for(body: object, rank: int) -> tuple[_Loop, tuple[Any, ...]]:
             f"the extent of par_for has {rank} ax{'i' if rank == 1 else 'e'}s, but {body.__name__} takes "
             f"{code.co_argcount} parameter{'s' * (code.co_argcount != 1)}; give it one int parameter an axis"
         )
-    loops = _loops_of(code, code.co_filename)
+    loops = _loops_of(code, code.co_filename, requires)
     for loop in loops:
         if (args := loop.arguments(body)) is not None:
-            return loop, tuple(args)
-    loop = _Loop(body)
+            return loop, args
+    loop = _Loop(body, requires)
     loops[:] = [loop, *loops[: _KEPT - 1]]
     if (args := loop.arguments(body)) is None:
         raise ArgumentError(f"a name that {body.__name__} captures was rebound while it was being translated")
-    return loop, tuple(args)
+    return loop, args
 
 
-def _classify(value: object) -> Type | BufferType | None:
-    """An array of a dtype that kernels lack gets a near type, so that the argument rules refuse it by name."""
+def _check_widths(program: Program, args: tuple[Any, ...], requires: frozenset[str]) -> None:
+    for slot, value in zip(program.slots, args, strict=True):
+        data = value if isinstance(value, np.ndarray) and value.ndim else resident(value)
+        if data is None or (needs := _capability(data.dtype)) is None or needs in requires:
+            continue
+        near = _scalars(requires)[data.dtype.name]
+        raise ArgumentError(
+            f"argument {slot.label} of par_for must hold {near}, but it holds {data.dtype.name}; convert "
+            f"it with GpuVec.from_numpy(x, {near}) or x.astype(np.{host_scalar(near).name}), or compute in "
+            f'{SCALARS[data.dtype.name]} with gust.par_for(..., requires="{needs}")'
+        )
+
+
+def _capability(dtype: np.dtype[Any]) -> str | None:
+    return CAPABILITIES.get(SCALARS.get(dtype.name, F32))
+
+
+def _classify(requires: frozenset[str], value: object) -> Type | BufferType | None:
+    """Data of a dtype that the loop lacks gets a near type, so that the argument rules refuse it by name."""
     if isinstance(value, np.ndarray):
-        return _array_type(value.dtype, value.ndim)
-    if type(value) is float:
-        return F32
+        return _array_type(value.dtype, value.ndim, requires)
+    if type(value) in (float, np.float64):
+        return F64 if "f64" in requires else F32
     if type(value) is int:
+        if "i64" in requires and not -_LARGEST_I32 - 1 <= value <= _LARGEST_U32:
+            return U64 if value > _LARGEST_I64 else I64
         return U32 if value > _LARGEST_I32 else I32  # A mask or a hash's multiplier is often past i32.
+    if isinstance(value, GpuTexture):
+        return BufferType(value._format.stored, 2, False, Texture("sampled", value._format))
     if (vec := resident(value)) is not None:
-        return _buffer_type(vec._format.element, len(vec._shape))
+        element = vec._format.element
+        if isinstance(element, Scalar) and element.bits != 32:
+            element = _scalars(requires)[vec.dtype.name]
+        return _buffer_type(element, len(vec._shape))
+    if requires and isinstance(value, np.number) and _capability(value.dtype) in requires:
+        return SCALARS[value.dtype.name]
     return type_of(value)
+
+
+@lru_cache
+def _scalars(requires: frozenset[str]) -> dict[str, Scalar]:
+    wide = {name: of for name, of in SCALARS.items() if CAPABILITIES.get(of) in requires}
+    return PLAIN_SCALARS | {"float16": F32, "uint64": U32} | wide
 
 
 def _buffer_type(element: Type, rank: int) -> BufferType:
@@ -123,10 +180,9 @@ def _buffer_type(element: Type, rank: int) -> BufferType:
 
 
 @lru_cache(maxsize=256)
-def _array_type(dtype: np.dtype[Any], rank: int) -> Type | BufferType:
-    nearest = {"i": "int32", "u": "uint32"}.get(dtype.kind)
+def _array_type(dtype: np.dtype[Any], rank: int, requires: frozenset[str]) -> Type | BufferType:
     try:
-        element = PLAIN_SCALARS[nearest] if nearest else element_of(dtype, PLAIN_SCALARS)
+        element = element_of(dtype, _scalars(requires))
     except RefusalError:
-        element = F32
+        element = {"i": I32, "u": U32}.get(dtype.kind, F32)
     return _buffer_type(element, rank) if rank else element

@@ -182,7 +182,7 @@ def _claim_inputs(
             if number not in in_place and of == types[number]:
                 in_place[number], inputs[index] = index, output
             else:
-                inputs[index] = output._duplicate() if isinstance(output, GpuVec) else inputs[index].copy()
+                inputs[index] = output.copy() if isinstance(output, GpuVec) else inputs[index].copy()
     return in_place
 
 

@@ -1,17 +1,20 @@
 """A launch whose arguments have been checked, and how host arrays travel to the device and back."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gust._backend import Launch, Storage
 from gust._calls.program import BufferSlot, Program
+from gust._data import spans
 from gust._data.arrays import Shape
 from gust._data.formats import AnyArray
 from gust._data.vec import GpuVec, download
-from gust._devices.device import Device
+from gust._devices.device import Device, profiles
 from gust._devices.pool import Block
+from gust._devices.profile import record
 
 
 @dataclass(slots=True)
@@ -36,6 +39,11 @@ class Plan:
     block: bytes
 
     def run(self) -> None:
+        self.device._settle()
+        self.perform()
+
+    def perform(self) -> None:
+        """The caller sees to the order with the device's jobs."""
         if self.launch is None:
             return
         transfers = _Lending(self.device) if self.device._uses_host_memory else _Staging(self.device)
@@ -47,7 +55,11 @@ class Plan:
                 for operand in self.operands
             ]
             sizes = [operand.nbytes for operand in self.operands]
-            self.launch(self.extent, tuple(storages), tuple(sizes), self.block)
+            launch = partial(self.launch, self.extent, tuple(storages), tuple(sizes), self.block)
+            if profiles:
+                record(self.program.name, self.device, self.extent, launch)
+            else:
+                launch()
             transfers.fetch()
         finally:
             transfers.close()
@@ -84,7 +96,7 @@ class _Staging:
         self._device = device
         self._blocks: list[Block] = []
         self._uploaded: dict[tuple[int, object], Storage] = {}
-        self._written: list[tuple[Operand, AnyArray, Storage]] = []
+        self._written: list[tuple[Operand, AnyArray, spans.Span]] = []
 
     def send(self, operand: Operand, array: AnyArray) -> Storage:
         slot = operand.slot
@@ -93,16 +105,17 @@ class _Staging:
             return self._uploaded[key]
         self._blocks.append(self._device._pool.acquire(operand.nbytes))
         storage = self._blocks[-1].storage
+        span = spans.Span(self._device, storage, 0, operand.nbytes, True)
         if slot.needs_contents and operand.nbytes:
-            self._device._backend.write(storage, 0, slot.format.pack(array, operand.shape))
+            spans.write(span, slot.format.pack(array, operand.shape))
             self._uploaded[key] = storage
         if slot.writes:
-            self._written.append((operand, array, storage))
+            self._written.append((operand, array, span))
         return storage
 
     def fetch(self) -> None:
-        for operand, array, storage in self._written:
-            download(self._device, storage, operand.slot.format, array, operand.shape)
+        for operand, array, span in self._written:
+            download(span, operand.slot.format, array, operand.shape)
 
     def close(self) -> None:
         self._device._pool.release(self._blocks)

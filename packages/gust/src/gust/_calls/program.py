@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from gust._backend import Launch
 from gust._data.formats import Format, format_of
+from gust._data.textures import host_format
 from gust._data.values import Flatten, flattener
 from gust._devices.device import Device
 from gust._errors import ArgumentError
 from gust_macros.errors import CompileError
 from gust_macros.source import Source
-from gust_macros.types import Type
+from gust_macros.types import Scalar, Texture, Type, leaves
 
 if TYPE_CHECKING:
     from gust_macros.annotations import Signature
@@ -31,20 +32,28 @@ class ValueSlot:
     label: str
     type: Type
     flatten: Flatten
+    # Where its leaves lie in the block, and how they are packed.
+    offset: int
+    packer: struct.Struct
 
 
 @dataclass(frozen=True)
 class BufferSlot:
-    """A buffer parameter. It `needs_contents` unless the kernel ignores it or only fills it."""
+    """A buffer parameter. It `needs_contents` unless the kernel ignores it or only fills it.
+
+    `writable` is what the parameter declares, and `reads` and `writes` are what the body does.
+    """
 
     label: str
     name: str
     format: Format
     rank: int
     has_shape: bool
+    writable: bool
     reads: bool
     writes: bool
     needs_contents: bool
+    texture: Texture | None
 
 
 class Program:
@@ -57,40 +66,73 @@ class Program:
         is_current: Callable[[], bool],
         for_rank: Callable[[int], "Kernel"],
         first_output: int | None = None,
+        *,
+        requires: frozenset[str] = frozenset(),
+        is_indirect: bool = False,
     ) -> None:
-        from gust_macros.convention import block_of, has_shape
+        from gust_macros.convention import Block, block_of, has_shape
         from gust_macros.tree import Variable
 
         self.title, self.kernel, self.is_current, self._for_rank = title, kernel, is_current, for_rank
-        self.pack = struct.Struct(block_of(kernel).format).pack
+        # As a profile shows it.
+        self.name = title
+        self.requires, self.is_indirect = kernel.requires | requires, is_indirect
+        block = block_of(kernel)
+        self.pack = struct.Struct(block.format).pack
         self._launches: weakref.WeakKeyDictionary[Device, dict[int, Launch]] = weakref.WeakKeyDictionary()
+        self._counted: dict[Scalar, Program] = {}
         self.slots: list[ValueSlot | BufferSlot] = []
         effects = kernel.entry.effects
         for index, parameter in enumerate(kernel.parameters):
             is_output = first_output is not None and index >= first_output
             label = "'out'" if is_output else f"'{parameter.name}'"
             if isinstance(parameter, Variable):
-                self.slots.append(ValueSlot(label, parameter.type, flattener(parameter.type)))
+                of, offset = parameter.type, block.offset(block.starts[parameter])
+                packer = struct.Struct(Block(tuple(leaves(of)), {}).format)
+                self.slots.append(ValueSlot(label, of, flattener(of), offset, packer))
                 continue
             reads, writes = parameter in effects.reads, parameter in effects.writes
             self.slots.append(
                 BufferSlot(
                     label,
                     parameter.name,
-                    format_of(parameter.element),
+                    host_format(parameter.texture.format)
+                    if parameter.texture
+                    else format_of(parameter.element),
                     parameter.rank,
                     has_shape(parameter),
+                    parameter.writable,
                     reads,
                     writes,
                     needs_contents=(reads or writes) and not is_output,
+                    texture=parameter.texture,
                 )
             )
 
     def launch_on(self, device: Device, rank: int) -> Launch:
         launches = self._launches.setdefault(device, {})
         if rank not in launches:
-            launches[rank] = device._backend.compile(self._for_rank(rank))
+            backend = device._backend
+            launches[rank] = (backend.compile_indirect if self.is_indirect else backend.compile)(
+                self._for_rank(rank)
+            )
         return launches[rank]
+
+    def counted(self, count_type: Scalar) -> "Program":
+        """This program over one axis, with a last parameter that holds the number of invocations."""
+        from gust_macros.indirect import counted
+
+        if count_type not in self._counted:
+            kernel = counted(self._for_rank(1), count_type)
+            self._counted[count_type] = Program(
+                self.title,
+                kernel,
+                self.is_current,
+                lambda rank: kernel,
+                requires=self.requires,
+                is_indirect=True,
+            )
+        return self._counted[count_type]
 
 
 class Translations:

@@ -13,10 +13,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gust._calls.arguments import MAX_AXIS, MAX_INVOCATIONS, IndependentBuffer
+from gust._calls.arguments import MAX_AXIS, MAX_INVOCATIONS, MAX_PIXELS, IndependentBuffer
 from gust._calls.plan import Plan
 from gust._calls.program import BufferSlot, ValueSlot
 from gust._data.refusal import RefusalError
+from gust._data.textures import GpuTexture
 from gust._data.uniform import GpuUniform
 from gust._data.vec import MAX_ELEMENTS, GpuVec, allocate
 from gust._devices.choice import default_device
@@ -33,8 +34,8 @@ _SHARED = {
     "ndarray": np.ndarray,
     "empty": np.empty,
     "may_share_memory": np.may_share_memory,
-    "GpuVec": GpuVec,
     "GpuUniform": GpuUniform,
+    "GpuTexture": GpuTexture,
     "Independent": IndependentBuffer,
     "allocate": allocate,
     "default_device": default_device,
@@ -49,7 +50,7 @@ class _NoShortcutError(Exception):
 def with_dispatch(known: Shortcuts, plan: Plan, extent: Any, args: Sequence[Any]) -> Shortcuts:
     """Adds a `shortcut(extent, args)` that returns True when it has launched."""
     axes = extent if type(extent) is tuple else (extent,)
-    if plan.launch is None or not all(isinstance(axis, int | np.integer) for axis in axes):
+    if not _is_plain(plan) or not all(isinstance(axis, int | np.integer) for axis in axes):
         return known
     writer = _Writer(plan, "extent", len(args))
     names = ["x", "y", "z"][: len(axes)]
@@ -58,8 +59,9 @@ def with_dispatch(known: Shortcuts, plan: Plan, extent: Any, args: Sequence[Any]
         writer.add(f"{', '.join(names)}, = extent")
     else:
         names = ["extent"]
+    longest = MAX_PIXELS if plan.program.kernel.shape == "pixel" else MAX_AXIS
     for name, axis in zip(names, axes, strict=True):
-        writer.require(f"type({name}) is {writer.constant(type(axis))} and 0 < {name} <= {MAX_AXIS}")
+        writer.require(f"type({name}) is {writer.constant(type(axis))} and 0 < {name} <= {longest}")
         if type(axis) is not int:
             writer.add(f"{name} = int({name})")
     writer.add(f"count = {' * '.join(names)}")
@@ -77,7 +79,7 @@ def with_map(
     known: Shortcuts, plan: Plan, args: Sequence[Any], out: Any, results: Any, varying: Sequence[bool]
 ) -> Shortcuts:
     """Adds a `shortcut(out, args)` that returns the map's results when it has launched."""
-    if plan.launch is None or not any(varying):
+    if not _is_plain(plan) or not any(varying):
         return known
     writer = _Writer(plan, "out", len(args))
     outputs = results if isinstance(results, tuple) else (results,)
@@ -104,6 +106,11 @@ def with_map(
     except _NoShortcutError:
         return known
     return _prepend(writer.finish(["count"], allocations, target), known)
+
+
+def _is_plain(plan: Plan) -> bool:
+    """While the device has detours every shortcut declines, so the right one may well exist already."""
+    return plan.launch is not None and not plan.device._detours
 
 
 def _prepend(shortcut: Shortcut, known: Shortcuts) -> Shortcuts:
@@ -144,7 +151,13 @@ class _Writer:
                 self.require(f"type({name}) is {label}")
                 self.add(f"{name} = {name}.{attribute}")
                 value = getattr(value, attribute)
-        is_resident = type(value) is GpuVec
+        if slot.texture:
+            if type(value) is not GpuTexture:
+                raise _NoShortcutError
+            self.require(f"type({name}) is GpuTexture and {name}._format is {self.constant(value._format)}")
+            self.add(f"{name} = {name}._vec")
+            value = value._vec
+        is_resident = isinstance(value, GpuVec)
         shape = self._resident(slot, name, value) if is_resident else self._host(slot, name, value)
         self._buffers.append((name, is_resident, slot.writes))
         self._shape(slot, f"{name}_size", shape, varying)
@@ -158,8 +171,10 @@ class _Writer:
             self._leaves.append(f"*{self.constant(slot.flatten)}({name})")
 
     def _resident(self, slot: BufferSlot, name: str, vec: GpuVec[Any]) -> str:
-        form = self.constant(vec._format)
-        self.require(f"type({name}) is GpuVec and {name}._home is device and {name}._format is {form}")
+        cls, form = self.constant(type(vec)), self.constant(vec._format)
+        self.require(f"type({name}) is {cls} and {name}._home is device and {name}._format is {form}")
+        if slot.writes:
+            self.add(f"if {name}._read_only: return None")
         self.add(f"{name}_size = {name}._nbytes")
         if vec._format.stride != slot.format.stride:
             self._limit(slot, f"{name}_size")
@@ -229,7 +244,7 @@ class _Writer:
                     self.add(f"if {shared}: return None")
         if not any(is_resident for _, is_resident, _ in self._buffers):
             self.require("default_device() is device")
-        self.require("device._ended is None and is_current()")
+        self.require("not detours and is_current()")
         extent = ", ".join([*axes, "1", "1"][:3])
         self.add(f"try: block = pack({', '.join([extent, *self._leaves])})")
         self.add("except Unfit: return None")
@@ -240,7 +255,7 @@ class _Writer:
         plan = self._plan
         scope: dict[str, Any] = _SHARED | self._constants
         scope.update(device=plan.device, borrow=plan.device._backend.borrow, launch=plan.launch)
-        scope.update(pack=plan.program.pack, is_current=plan.program.is_current)
+        scope.update(pack=plan.program.pack, is_current=plan.program.is_current, detours=plan.device._detours)
         exec(_compiled("\n".join(self._lines)), scope)
         shortcut: Shortcut = scope.pop("shortcut")
         return shortcut

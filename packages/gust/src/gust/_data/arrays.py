@@ -57,7 +57,7 @@ def _check_dtype(given: DType, form: Format) -> None:
         raise RefusalError(f"must hold {form.element}, but {difference}; {remedy}")
     raise RefusalError(
         f"must hold {form.element} ({form.base}), but it holds {given.name}; convert it with "
-        f"x.astype(np.{form.base.type.__name__}) or GpuVec.from_numpy(x, {form.element})"
+        f"x.astype(np.{form.base.name}) or GpuVec.from_numpy(x, {form.element})"
     )
 
 
@@ -96,7 +96,9 @@ def converted(value: Any, form: Format) -> tuple[AnyArray, Shape]:
 def _numbers(items: Any, form: Format) -> AnyArray:
     with suppress(ValueError):  # Rows of unequal length, which `from_list` explains.
         if not form.base.names and len(items) and (array := np.array(items)).dtype.kind in "biuf":
-            return array
+            # NumPy makes floats of a list with integers on both sides of 2**63, and so rounds them.
+            rounded = array.dtype.kind == "f" and form.base.kind in "iu" and (abs(array) >= 2**53).any()
+            return from_list(items, form) if rounded else array
     return from_list(items, form)
 
 

@@ -13,12 +13,32 @@ from gust._backend import Bytes
 from gust._data.refusal import RefusalError
 from gust._errors import ArgumentError
 from gust_macros.layout import element_stride, layout_of
-from gust_macros.types import BOOL, F32, I32, U32, Array, Field, Scalar, Struct, Type, Vector, matrix, parts
+from gust_macros.types import (
+    BOOL,
+    F16,
+    F32,
+    F64,
+    I32,
+    I64,
+    U32,
+    U64,
+    Array,
+    Field,
+    Scalar,
+    Struct,
+    Type,
+    Vector,
+    matrix,
+    parts,
+)
 
 AnyArray: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 
-SCALARS = {"bool": BOOL, "int32": I32, "uint32": U32, "float32": F32}
+NARROW_SCALARS = {"bool": BOOL, "int32": I32, "uint32": U32, "float32": F32}
+SCALARS = NARROW_SCALARS | {"float16": F16, "float64": F64, "int64": I64, "uint64": U64}
+# NumPy's own defaults. Data is often of these by accident, so they are an element type only when it is named.
+IMPLIED_SCALARS = {name: scalar for name, scalar in SCALARS.items() if scalar not in (F64, I64)}
 # The struct behind each dtype that has been handed out, so that an array of one needs no element named.
 _structs: dict[DType, Struct] = {}
 
@@ -126,11 +146,11 @@ def named_type(annotation: object) -> Type:
         if isinstance(annotation, np.dtype) or (
             isinstance(annotation, type) and issubclass(annotation, np.generic)
         ):
-            return element_of(np.dtype(annotation))
+            return element_of(np.dtype(annotation), SCALARS)
         return value_type(annotation)
     except (TypeError, RefusalError):
         raise ArgumentError(
-            f"{annotation!r} is not an element type; name f32, i32, u32, bool, a vector, a matrix or a "
+            f"{annotation!r} is not an element type; name a scalar such as f32, a vector, a matrix or a "
             "@gust.struct class"
         ) from None
 
@@ -140,29 +160,33 @@ def dtype(element: object, /) -> DType:
     return format_of(named_type(element)).dtype
 
 
-def element_of(of: DType, scalars: dict[str, Scalar] = SCALARS) -> Type:
+def element_of(of: DType, scalars: dict[str, Scalar] = IMPLIED_SCALARS) -> Type:
     """The element type that a dtype stands for when none is named."""
     if of.subdtype:
         element = element_of(of.base, scalars)
         if element == F32 and of.shape in ((2, 2), (3, 3), (4, 4)):
             return matrix(of.shape[0])
         for count in reversed(of.shape):
-            if isinstance(element, Scalar) and element != BOOL and 2 <= count <= 4:
+            if element in (F32, I32, U32) and isinstance(element, Scalar) and 2 <= count <= 4:
                 element = Vector(element, count)
             else:
                 element = Array(element, count)
         return element
+    if of in _structs:
+        return _structs[of]
     if of.names:
         fields = tuple(Field(name, element_of(of[name], scalars)) for name in of.names)
         name = ", ".join(f"{field.name}: {field.type}" for field in fields)
-        return _structs.get(of) or Struct(f"struct({name})", fields)
+        return Struct(f"struct({name})", fields)
     if of.name not in scalars:
+        if of.name in SCALARS:
+            raise RefusalError(f"holds {of}, which is taken for {SCALARS[of.name]} only where that is named")
         raise RefusalError(f"holds {of}, which is not a type of the kernel language")
     return scalars[of.name]
 
 
 def host_scalar(scalar: Scalar) -> DType:
-    return np.dtype(np.bool_ if scalar == BOOL else scalar.code)
+    return np.dtype(np.bool_ if scalar == BOOL else np.dtype(scalar.code).name)
 
 
 def _host_dtype(of: Type) -> DType:

@@ -1,4 +1,4 @@
-"""What uniforms, pools and textures have in common."""
+"""What uniforms and textures have in common."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -7,12 +7,8 @@ if TYPE_CHECKING:
 
 
 class Resident:
-    """An argument whose data is the buffer `_vec`. To replace that buffer, free it: calls then look again."""
+    """An argument whose data is the buffer `_vec`."""
+
+    __slots__ = ()
 
     _vec: "GpuVec[Any]"
-
-
-class ResidentTexture(Resident):
-    """`_vec` has the shape (height, width), and holds the stored type of `_texture_format`."""
-
-    _texture_format: Any

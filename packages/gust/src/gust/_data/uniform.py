@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from gust._data.formats import format_of, named_type
-from gust._data.refusal import RefusalError, describe
-from gust._data.values import flattener, type_of
+from gust._data.formats import AnyArray, format_of, named_type
+from gust._data.refusal import describe
+from gust._data.resident import Resident
+from gust._data.values import type_of
 from gust._data.vec import allocate
 from gust._devices.choice import resolve_device
 from gust._devices.device import Device
@@ -19,7 +20,7 @@ else:
     _Anything = object
 
 
-class GpuUniform(Generic[T], _Anything):  # type: ignore[misc]
+class GpuUniform(Resident, Generic[T], _Anything):  # type: ignore[misc]
     """A resident argument for a `Uniform[T]` parameter. `element` is needed if the value does not imply it."""
 
     def __init__(self, value: T, element: object = None, *, device: Device | None = None) -> None:
@@ -29,7 +30,7 @@ class GpuUniform(Generic[T], _Anything):  # type: ignore[misc]
                 f"the type of a GpuUniform does not follow from {describe(value)}; "
                 "name it, as in GpuUniform(x, gust.Vec3)"
             )
-        self._flatten = flattener(of)
+        self._element = of
         self._vec = allocate(resolve_device(device), format_of(of), ())
         self.write(value)
 
@@ -39,12 +40,10 @@ class GpuUniform(Generic[T], _Anything):  # type: ignore[misc]
 
     def write(self, value: T) -> None:
         """Replaces the value for later calls. Earlier ones keep the value that they had."""
-        self._vec._require_live()
-        try:
-            leaves = self._flatten(value)
-        except RefusalError as refusal:
-            raise refusal.about("the value of this GpuUniform") from None
-        self._vec._upload(self._vec._format.from_leaves([leaves], ()))
+        self._vec.write(self._array_of(value))
+
+    def _array_of(self, value: object) -> AnyArray:
+        return self._vec._one(value, "the value of this GpuUniform", self._element)
 
     def free(self) -> None:
         self._vec.free()

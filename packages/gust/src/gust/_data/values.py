@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gust._data.formats import SCALARS, element_of
+from gust._data.formats import NARROW_SCALARS, element_of
 from gust._data.refusal import RefusalError, describe
 from gust._types import Err, Ok
 from gust_macros.declarations import StructDeclaration
@@ -15,6 +15,7 @@ from gust_macros.types import (
     BOOL,
     F32,
     I32,
+    SAMPLER,
     U32,
     Array,
     Option,
@@ -32,7 +33,7 @@ Leaves: TypeAlias = list[Any]
 Flatten: TypeAlias = Callable[[Any], Leaves]
 
 # What NumPy makes of plain Python numbers, and the types that those have in a kernel.
-PLAIN_SCALARS = SCALARS | {"int64": I32, "float64": F32}
+PLAIN_SCALARS = NARROW_SCALARS | {"int64": I32, "float64": F32}
 _BOOLS, _INTEGERS, _FLOATS = (bool, np.bool_), (int, np.integer), (float, np.floating)
 
 
@@ -49,6 +50,8 @@ def flattener(of: Type) -> Flatten:
             return _option(of)
         case Result():
             return _result(of)
+        case Struct() if of == SAMPLER:
+            return _sampler
         case Struct():
             return _struct(of)
 
@@ -156,6 +159,12 @@ def _struct(of: Struct) -> Flatten:
     return flatten
 
 
+def _sampler(value: Any) -> Leaves:
+    if _declared(value) != SAMPLER:
+        raise RefusalError(f"must be a Sampler, not {describe(value)}")
+    return [value.linear, value.repeat]
+
+
 def _option(of: Option) -> Flatten:
     present, absent = flattener(of.fields[1].type), [0] * leaf_count(of)
     return lambda value: list(absent) if value is None else [True, *present(value)]
@@ -182,7 +191,7 @@ def _declared(value: object) -> object:
 def type_of(value: object) -> Type | None:
     """The type that a value has when nothing declares one, or None if it cannot be passed by value."""
     declared = _declared(value)
-    if isinstance(declared, Scalar | Vector | Array):
+    if isinstance(declared, Scalar | Vector | Array | Struct):
         return declared
     if isinstance(declared, StructDeclaration) or isinstance(value, IntEnum):
         from gust_macros.annotations import value_type

@@ -3,16 +3,21 @@
 import math
 import operator
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, Generic, NoReturn, SupportsIndex, TypeAlias, TypeVar, overload
 
 import numpy as np
 
+from gust._data import spans
 from gust._data.arrays import MAX_AXES, Shape, as_buffer, converted, inferred_element, outer_shape
 from gust._data.formats import AnyArray, DType, Format, bytes_of, format_of, named_type
-from gust._data.refusal import RefusalError
+from gust._data.refusal import RefusalError, describe
+from gust._data.values import flattener
 from gust._devices.choice import resolve_device
 from gust._devices.device import Device
+from gust._devices.job import Job, Started
 from gust._errors import ArgumentError, DeviceLimitError
+from gust_macros.types import Type
 
 T = TypeVar("T")
 E = TypeVar("E")
@@ -21,6 +26,8 @@ HostData: TypeAlias = AnyArray | Sequence[Any]
 
 # A kernel sees lengths and indices as i32.
 MAX_ELEMENTS = 2**31 - 1
+# Copying this much takes less time than handing the copy to another thread.
+_QUICK_BYTES = 1 << 18
 
 
 class GpuVec(Generic[T]):
@@ -33,6 +40,7 @@ class GpuVec(Generic[T]):
         "_shape",
         "_array_shape",
         "_nbytes",
+        "_read_only",
         "_block",
         "_storage",
         "__weakref__",
@@ -44,26 +52,34 @@ class GpuVec(Generic[T]):
     def __init__(self) -> None:
         raise TypeError("make a GpuVec with GpuVec.from_numpy, GpuVec.zeros or GpuVec.empty")
 
-    def _allocate(self, device: Device, form: Format, shape: Shape) -> None:
+    def _allocate(self, device: Device, form: Format, shape: Shape, read_only: bool) -> None:
         count = math.prod(shape)
         check_count(count, shape)
         self._nbytes = count * form.stride
         self._block = device._pool.acquire(self._nbytes)
         self._storage = self._block.storage
         self._format, self._shape, self._array_shape = form, shape, shape + form.item_shape
+        self._read_only = read_only
         self._home = self._device = device
 
     @overload
     @staticmethod
-    def from_numpy(array: HostData, element: type[E], *, device: Device | None = None) -> "GpuVec[E]": ...
+    def from_numpy(
+        array: HostData, element: type[E], *, device: Device | None = None, read_only: bool = False
+    ) -> "GpuVec[E]": ...
     @overload
     @staticmethod
     def from_numpy(
-        array: HostData, element: object = None, *, device: Device | None = None
+        array: HostData, element: object = None, *, device: Device | None = None, read_only: bool = False
     ) -> "GpuVec[Any]": ...
     @staticmethod
-    def from_numpy(array: HostData, element: object = None, *, device: Device | None = None) -> "GpuVec[Any]":
-        """A copy of an array or a list. Naming `element` converts the numbers to it, if they fit."""
+    def from_numpy(
+        array: HostData, element: object = None, *, device: Device | None = None, read_only: bool = False
+    ) -> "GpuVec[Any]":
+        """A copy of an array or a list. Naming `element` converts the numbers to it, if they fit.
+
+        No kernel may write a buffer that is `read_only`. The host still can.
+        """
         try:
             form = format_of(inferred_element(array) if element is None else named_type(element))
             array, shape = converted(array, form)
@@ -71,8 +87,9 @@ class GpuVec(Generic[T]):
             is_data = isinstance(array, list) or type(array) is np.ndarray
             remedy = "; name the type to convert it to, as in GpuVec.from_numpy(x, gust.f32)"
             raise ArgumentError(f"the array {refusal}{remedy * (is_data and element is None)}") from None
-        vec = allocate(resolve_device(device), form, shape)
-        vec._upload(array)
+        vec = allocate(resolve_device(device), form, shape, read_only=bool(read_only))
+        if vec._nbytes:
+            spans.write(vec._rows(None, None)[1], form.pack(array, shape))
         return vec
 
     @overload
@@ -96,7 +113,7 @@ class GpuVec(Generic[T]):
     def zeros(shape: ShapeLike, element: object, *, device: Device | None = None) -> "GpuVec[Any]":
         vec = GpuVec.empty(shape, element, device=device)
         if vec._nbytes:
-            vec._device._backend.clear(vec._storage, 0, vec._nbytes)
+            vec._device._backend.clear(vec._storage, *vec._rows(None, None)[1].words)
         return vec
 
     @property
@@ -112,31 +129,76 @@ class GpuVec(Generic[T]):
     def device(self) -> Device:
         return self._device
 
+    @property
+    def read_only(self) -> bool:
+        return self._read_only
+
     def __len__(self) -> int:
         if not self._shape:
             raise TypeError("a GpuVec with no axes has no len()")
         return self._shape[0]
 
-    def to_numpy(self) -> AnyArray:
-        """A new array of the contents, once all earlier work has finished."""
-        self._require_live()
-        array = np.empty(self._shape, self.dtype) if self._format.direct else np.zeros(self._shape, self.dtype)
-        download(self._device, self._storage, self._format, array, self._shape)
+    def to_numpy(self, start: SupportsIndex | None = None, stop: SupportsIndex | None = None) -> AnyArray:
+        """A new array of the contents, or of `[start:stop]` on the first axis, after all earlier work."""
+        self._require_ready()
+        shape, span = self._rows(start, stop)
+        array = np.empty(shape, self.dtype) if self._format.direct else np.zeros(shape, self.dtype)
+        download(span, self._format, array, shape)
         return array
 
-    def write(self, array: HostData) -> None:
-        """Replaces the contents with an array or a list of the same shape and element type."""
+    def to_numpy_async(
+        self, start: SupportsIndex | None = None, stop: SupportsIndex | None = None
+    ) -> Job[AnyArray]:
+        """Like `to_numpy`, as a job. It gives the contents at this point, whatever is dispatched afterwards."""
         self._require_live()
-        try:
-            array, shape = as_buffer(array, self._format)
-        except RefusalError as refusal:
-            raise refusal.about("the array to write") from None
-        if shape != self._shape:
-            raise ArgumentError(f"the array to write has the shape {shape}, but the buffer has {self._shape}")
-        self._upload(array)
+        read = partial(self._start_read, *self._rows(start, stop))
+        return Job(self._device, read, blocks=self._device._uses_host_memory)
+
+    def write(self, array: HostData, *, start: SupportsIndex | None = None) -> None:
+        """Replaces the contents with an array or a list of the same shape, or the rows from `start`."""
+        self._require_ready()
+        array, shape, span = self._placed(array, start)
+        if span.size:
+            spans.write(span, self._format.pack(array, shape))
+
+    def fill(self, value: T, *, start: SupportsIndex | None = None, stop: SupportsIndex | None = None) -> None:
+        """Sets every element, or those of `[start:stop]` on the first axis, to one value."""
+        self._require_ready()
+        element, span = self._one(value, "the value to fill with"), self._rows(start, stop)[1]
+        if span.size:
+            spans.fill(span, self._format.pack(element, ()))
+
+    def copy(self) -> "GpuVec[T]":
+        """A new, writable buffer on the same device."""
+        self._require_ready()
+        result = allocate(self._device, self._format, self._shape)
+        result.copy_from(self)
+        return result
+
+    def copy_from(
+        self,
+        source: "GpuVec[T]",
+        *,
+        start: SupportsIndex | None = None,
+        source_start: SupportsIndex | None = None,
+        count: SupportsIndex | None = None,
+    ) -> None:
+        """Copies, on the device, a buffer of the same shape, or `count` rows of one. The rows may overlap."""
+        self._require_ready()
+        shape = self._checked_source(source)
+        origin = source._rows(None, None)[1]
+        if source_start is not None or count is not None:
+            first = 0 if source_start is None else checked_count(source_start, "source_start")
+            stop = None if count is None else first + checked_count(count, "count")
+            shape, origin = source._rows(first, stop)
+            start = 0 if start is None else start
+        target = self._place(shape, start, "the source")
+        if target.size:
+            spans.copy(origin, target)
 
     def free(self) -> None:
-        """Gives the memory back now. Work that was already launched still finishes."""
+        """Gives the memory back now. Work that was already launched or submitted still finishes."""
+        self._device._worker.drain()
         self.__del__()
         if not self._device._ended:
             self._device._pool.collect()
@@ -150,7 +212,7 @@ class GpuVec(Generic[T]):
 
     def __repr__(self) -> str:
         state = "freed" if self._home is None else f"on {self._device.kind}"
-        return f"<GpuVec[{self._format.element}] of shape {self._shape}, {state}>"
+        return f"<{type(self).__name__}[{self._format.element}] of shape {self._shape}, {state}>"
 
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         raise TypeError("a GpuVec lives on its device; call .to_numpy() to read it")
@@ -173,19 +235,78 @@ class GpuVec(Generic[T]):
 
     def _require_live(self) -> None:
         if self._home is None:
-            raise ArgumentError(f"this GpuVec[{self._format.element}] has been freed")
+            raise ArgumentError(f"this {type(self).__name__}[{self._format.element}] has been freed")
         self._device._require_open()
 
-    def _upload(self, array: AnyArray) -> None:
-        if self._nbytes:
-            self._device._backend.write(self._storage, 0, self._format.pack(array, self._shape))
-
-    def _duplicate(self) -> "GpuVec[T]":
+    def _require_ready(self) -> None:
         self._require_live()
-        twin = allocate(self._device, self._format, self._shape)
-        if self._nbytes:
-            self._device._backend.copy(self._storage, 0, twin._storage, 0, self._nbytes)
-        return twin
+        self._device._settle()
+
+    def _span(self, start: int, stop: int) -> spans.Span:
+        row = math.prod(self._shape[1:]) * self._format.stride
+        return spans.Span(self._device, self._storage, start * row, (stop - start) * row, stop == len(self))
+
+    def _rows(self, start: object, stop: object) -> tuple[Shape, spans.Span]:
+        """Unlike a slice, a range that reaches outside the buffer is refused."""
+        if start is None and stop is None:
+            return self._shape, spans.Span(self._device, self._storage, 0, self._nbytes, True)
+        if not self._shape:
+            raise ArgumentError("a buffer with no axes has no rows to choose from")
+        first = 0 if start is None else checked_count(start, "start")
+        last = len(self) if stop is None else checked_count(stop, "stop")
+        if not first <= last <= len(self):
+            raise ArgumentError(f"[{first}:{last}] is not within a buffer of length {len(self)}")
+        return (last - first, *self._shape[1:]), self._span(first, last)
+
+    def _place(self, shape: Shape, start: object, subject: str) -> spans.Span:
+        """Where data of this shape goes: over the whole buffer, or over the rows from `start`."""
+        first = None if start is None else checked_count(start, "start")
+        room, span = self._rows(first, first + shape[0] if shape and first is not None else None)
+        if shape != room:
+            raise ArgumentError(f"{subject} has the shape {shape}, but the buffer has {self._shape}")
+        return span
+
+    def _placed(self, data: object, start: object) -> tuple[AnyArray, Shape, spans.Span]:
+        try:
+            array, shape = as_buffer(data, self._format)
+        except RefusalError as refusal:
+            raise refusal.about("the array to write") from None
+        return array, shape, self._place(shape, start, "the array to write")
+
+    def _one(self, value: object, subject: str, of: Type | None = None) -> AnyArray:
+        """An array with no axes but those inside its one element."""
+        try:
+            return self._format.from_leaves([flattener(of or self._format.element)(value)], ())
+        except RefusalError as refusal:
+            raise refusal.about(subject) from None
+
+    def _checked_source(self, source: object) -> Shape:
+        if not isinstance(source, GpuVec):
+            raise ArgumentError(
+                f"the source must be a GpuVec, not {describe(source)}; upload an array with write()"
+            )
+        source._require_live()
+        if source._device is not self._device:
+            raise ArgumentError(f"the source is on {source._device!r}, but the target is on {self._device!r}")
+        ours, theirs = self._format, source._format
+        if (ours.stride, ours.planes) != (theirs.stride, theirs.planes):
+            raise ArgumentError(f"the source holds {theirs.element}, but the target holds {ours.element}")
+        return source._shape
+
+    def _start_read(self, shape: Shape, span: spans.Span) -> Started:
+        form = self._format
+        if not span.size:
+            return Started([], lambda: np.empty(shape, form.dtype))
+        pending, data = spans.read_later(span)
+
+        def result() -> AnyArray:
+            if form.direct:
+                return np.ndarray(shape + form.item_shape, form.base, data)
+            array = np.zeros(shape, form.dtype)
+            form.unpack(data, array, shape)
+            return array
+
+        return Started([pending], result, copies=span.size > _QUICK_BYTES)
 
     def _shape_as(self, form: Format) -> Shape:
         """The shape in elements of `form`. As with an array, an (n, 3) buffer of f32 is n `Vec3`."""
@@ -203,9 +324,9 @@ class GpuVec(Generic[T]):
 _NOT_ON_THE_HOST = "only a kernel can reach the elements of a GpuVec; use .to_numpy() and .write()"
 
 
-def allocate(device: Device, form: Format, shape: Shape) -> GpuVec[Any]:
+def allocate(device: Device, form: Format, shape: Shape, read_only: bool = False) -> GpuVec[Any]:
     vec: GpuVec[Any] = object.__new__(GpuVec)
-    vec._allocate(device, form, shape)
+    vec._allocate(device, form, shape, read_only)
     return vec
 
 
@@ -217,14 +338,14 @@ def check_count(count: int, shape: Shape) -> None:
         )
 
 
-def download(device: Device, storage: object, form: Format, array: AnyArray, shape: Shape) -> None:
-    if not array.size:
+def download(span: spans.Span, form: Format, array: AnyArray, shape: Shape) -> None:
+    if not span.size:
         return
     if form.holds(array):
-        device._backend.read(storage, 0, bytes_of(array))
+        spans.read(span, bytes_of(array))
     else:
-        data = np.empty(math.prod(shape) * form.stride, np.uint8)
-        device._backend.read(storage, 0, data)
+        data = np.empty(span.size, np.uint8)
+        spans.read(span, data)
         form.unpack(data, array, shape)
 
 
@@ -235,6 +356,13 @@ def whole_numbers(value: Any) -> Shape | None:
         return None if any(isinstance(item, bool) for item in items) else tuple(map(operator.index, items))
     except TypeError:
         return None
+
+
+def checked_count(value: object, what: str) -> int:
+    numbers = None if isinstance(value, tuple | list) else whole_numbers(value)
+    if numbers is None or numbers[0] < 0:
+        raise ArgumentError(f"{what} must be an integer that is not negative, not {value!r}")
+    return numbers[0]
 
 
 def _checked_shape(shape: object) -> Shape:

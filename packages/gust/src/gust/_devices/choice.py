@@ -7,20 +7,30 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from importlib import import_module
+from typing import Any, NamedTuple
 
-from gust._backend import Backend
+from gust._backend import Adapter, Backend
 from gust._devices.device import Device
 from gust._errors import ArgumentError, DeviceError, NoAdapterError
 
-if TYPE_CHECKING:
-    from importlib.metadata import EntryPoint
-
 _PACKAGES = {"gpu": "gust-compute-wgpu", "cpu": "gust-compute-cpu", "twin": "gust-compute"}
+_MODULES = {"gpu": "gust_wgpu", "cpu": "gust_cpu", "twin": "gust._twin"}
 
 _chosen: ContextVar[Device | None] = ContextVar("gust.device", default=None)
 _default: Device | None = None
 _opening = threading.RLock()
+
+
+class _Entry(NamedTuple):
+    """Where a kind of device has its `open_backend`."""
+
+    name: str
+    module: str
+    attribute: str
+
+    def load(self) -> Any:
+        return getattr(import_module(self.module), self.attribute)
 
 
 def open_device(kind: str = "auto", *, strict: bool = False, **options: object) -> Device:
@@ -31,7 +41,7 @@ def open_device(kind: str = "auto", *, strict: bool = False, **options: object) 
     """
     import logging
 
-    installed = _installed()
+    installed = _installed(kind)
     _check_kind(kind, installed, "the kind of device")
     if kind == "auto":
         backend, why = _open_hardware(installed, strict, options)
@@ -42,14 +52,33 @@ def open_device(kind: str = "auto", *, strict: bool = False, **options: object) 
     return Device(backend)
 
 
-def _installed() -> dict[str, "EntryPoint"]:
-    from importlib.metadata import EntryPoint, entry_points
+def list_adapters() -> list[Adapter]:
+    """The adapters that `open_device("gpu", ...)` can choose from, the one that it prefers first."""
+    installed = _installed("gpu")
+    if "gpu" not in installed:
+        return []
+    try:
+        adapters: list[Adapter] = import_module(installed["gpu"].module).list_adapters()
+    except (ImportError, OSError) as error:
+        raise DeviceError(f"the gpu device could not be loaded: {error}") from error
+    return adapters
 
-    twin = EntryPoint("twin", "gust._twin:open_backend", "gust.devices")
-    return {"twin": twin} | {entry.name: entry for entry in entry_points(group="gust.devices")}
+
+def _installed(wanted: object) -> dict[str, _Entry]:
+    """Scanning the entry points takes about 40 ms, so it is left for a kind that does not come with GUST."""
+    from importlib.util import find_spec
+
+    entries = {
+        kind: _Entry(kind, module, "open_backend") for kind, module in _MODULES.items() if find_spec(module)
+    }
+    if isinstance(wanted, str) and (wanted == "auto" or wanted in entries):
+        return entries
+    from importlib.metadata import entry_points
+
+    return {e.name: _Entry(e.name, e.module, e.attr) for e in entry_points(group="gust.devices")} | entries
 
 
-def _check_kind(kind: object, installed: dict[str, "EntryPoint"], what: str) -> None:
+def _check_kind(kind: object, installed: dict[str, _Entry], what: str) -> None:
     kinds = ["auto", *(_PACKAGES | dict.fromkeys(installed))]
     if not isinstance(kind, str) or kind not in kinds:
         raise DeviceError(f"{what} must be one of {', '.join(map(repr, kinds))}, not {kind!r}")
@@ -57,7 +86,7 @@ def _check_kind(kind: object, installed: dict[str, "EntryPoint"], what: str) -> 
         raise DeviceError(f"{what} is {kind!r}, whose package is not installed; install {_PACKAGES[kind]}")
 
 
-def _open(entry: "EntryPoint", options: dict[str, object]) -> Backend:
+def _open(entry: _Entry, options: dict[str, object]) -> Backend:
     try:
         open_backend: Callable[..., Backend] = entry.load()
     except (ImportError, OSError) as error:
@@ -70,7 +99,7 @@ def _open(entry: "EntryPoint", options: dict[str, object]) -> Backend:
 
 
 def _open_hardware(
-    installed: dict[str, "EntryPoint"], strict: bool, options: dict[str, object]
+    installed: dict[str, _Entry], strict: bool, options: dict[str, object]
 ) -> tuple[Backend | None, str]:
     """A hardware GPU if there is one, and a reason for the log."""
     if "gpu" not in installed:
@@ -104,7 +133,7 @@ def _open_default() -> Device:
     with _opening:
         if _default is None or _default._was_closed:
             kind = os.environ.get("GUST_DEVICE") or "auto"
-            _check_kind(kind, _installed(), "GUST_DEVICE")
+            _check_kind(kind, _installed(kind), "GUST_DEVICE")
             _default = open_device(kind)
         return _default
 

@@ -5,13 +5,15 @@ import os
 import threading
 import weakref
 from collections.abc import Mapping
+from contextlib import suppress
 from types import MappingProxyType
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from gust._backend import Backend
 from gust._devices.pool import Pool
+from gust._devices.worker import Worker
 from gust._errors import DeviceError
 
 
@@ -24,6 +26,11 @@ class Device:
         self._uses_host_memory = backend.borrow(np.zeros(1, np.uint32)) is not None
         # Why the device can no longer be used, or None while it can.
         self._ended: str | None = None
+        # Whatever keeps a call from simply launching: the end of the device, a queued job or a profile.
+        self._detours: set[object] = set(profiles)
+        self._worker = Worker(self._detours)
+        # Jobs and profiles, whose `_complete` fetches what they still need from the device.
+        self._unfinished: weakref.WeakKeyDictionary[Any, None] = weakref.WeakKeyDictionary()
         _open_devices.add(self)
 
     @property
@@ -45,7 +52,7 @@ class Device:
 
     def synchronize(self) -> None:
         """Waits until all the work that was given to this device has finished."""
-        self._require_open()
+        self._settle()
         self._pool.collect()
         self._backend.synchronize()
 
@@ -55,11 +62,18 @@ class Device:
         return {**self._backend.stats(), **self._pool.stats()}
 
     def close(self) -> None:
-        """Frees every buffer on the device, and the device. Closing it again does nothing."""
+        """Finishes its jobs, and frees its buffers and itself. Closing it again does nothing."""
+        if self._ended:
+            return
+        self._worker.drain()
+        for unfinished in list(self._unfinished):
+            with suppress(DeviceError):
+                unfinished._complete()
         with self._pool.lock:
             if self._ended:
                 return
-            self._ended = _CLOSED
+            self._end(_CLOSED)
+            self._worker.close()
             try:
                 self._pool.close()
             finally:
@@ -91,6 +105,16 @@ class Device:
         if self._ended:
             raise DeviceError(f"the {self.kind} device ({self.name}) {self._ended}")
 
+    def _settle(self) -> None:
+        """Comes before any work that is not a job's, so that it follows the jobs that were queued."""
+        if self._detours:
+            self._worker.drain()
+            self._require_open()
+
+    def _end(self, why: str) -> None:
+        self._ended = why
+        self._detours.add(why)
+
 
 _CLOSED = "is closed; open another with gust.open_device(), and make its buffers again"
 _FORKED = (
@@ -98,8 +122,14 @@ _FORKED = (
     'processes with multiprocessing.get_context("spawn"), or use gust.open_device("cpu") in them'
 )
 _open_devices: weakref.WeakSet[Device] = weakref.WeakSet()
+# The profiles that are recording.
+profiles: list[Any] = []
 # A forked child keeps these alive, so that no finaliser of theirs calls into the parent's driver.
 _inherited: list[Device] = []
+
+
+def open_devices() -> list[Device]:
+    return [device for device in list(_open_devices) if not device._ended]
 
 
 @atexit.register
@@ -109,13 +139,20 @@ def _close_all() -> None:
         device.close()
 
 
+def _before_fork() -> None:
+    """The child has no worker to finish a job that is half done."""
+    for device in open_devices():
+        device._worker.drain()
+
+
 def _after_fork() -> None:
     for device in _open_devices:
         device._pool.lock = threading.RLock()
+        device._worker = Worker(device._detours)
         if not device._uses_host_memory and not device._ended:
-            device._ended = _FORKED
+            device._end(_FORKED)
             _inherited.append(device)
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)

@@ -1,0 +1,123 @@
+"""A collection on a device that can grow."""
+
+from typing import Any, SupportsIndex, TypeVar, overload
+
+import numpy as np
+
+from gust._data import spans
+from gust._data.arrays import as_buffer
+from gust._data.formats import format_of, named_type
+from gust._data.refusal import RefusalError
+from gust._data.vec import MAX_ELEMENTS, GpuVec, HostData, allocate, check_count, checked_count
+from gust._devices.choice import resolve_device
+from gust._devices.device import Device
+from gust._errors import ArgumentError
+from gust_macros.types import I32
+
+T = TypeVar("T")
+
+
+class GpuPool(GpuVec[T]):
+    """A flat `GpuVec` whose length can change. Calls and graphs that were given it follow it as it does."""
+
+    __slots__ = ("_capacity", "_count", "_version")
+
+    @overload
+    def __init__(
+        self, element: type[T], capacity: SupportsIndex = 0, *, device: Device | None = None
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: "GpuPool[Any]", element: object, capacity: SupportsIndex = 0, *, device: Device | None = None
+    ) -> None: ...
+    def __init__(self, element: object, capacity: SupportsIndex = 0, *, device: Device | None = None) -> None:
+        form, device = format_of(named_type(element)), resolve_device(device)
+        self._capacity = checked_count(capacity, "the capacity of a GpuPool")
+        self._count: GpuVec[int] = allocate(device, format_of(I32), (1,), read_only=True)
+        self._version = 0
+        self._allocate(device, form, (self._capacity,), read_only=False)
+        self._set_length(0)
+
+    @property
+    def capacity(self) -> int:
+        """How many elements fit before the pool has to move."""
+        return self._capacity
+
+    @property
+    def count(self) -> GpuVec[int]:
+        """A read-only buffer of one i32 that follows `len()`: a `Uniform[i32]`, or an indirect count."""
+        return self._count
+
+    def append(self, value: T) -> None:
+        self._require_ready()
+        self.extend(self._one(value, "the value to append")[np.newaxis])
+
+    def extend(self, items: HostData | GpuVec[T]) -> None:
+        """Adds an array, a list or another buffer on this device at the end."""
+        self._require_ready()
+        if isinstance(items, GpuVec):
+            shape = self._checked_source(items)
+        else:
+            try:
+                items, shape = as_buffer(items, self._format)
+            except RefusalError as refusal:
+                raise refusal.about("the array to add") from None
+        if len(shape) != 1:
+            raise ArgumentError(f"a GpuPool is flat, but what is to be added has the shape {shape}")
+        start = self._grow(shape[0])
+        if isinstance(items, GpuVec):
+            self.copy_from(items, start=start, count=shape[0])
+        else:
+            self.write(items, start=start)
+
+    def resize(self, length: SupportsIndex) -> None:
+        """Drops elements from the end, or adds ones that are all zeros. The capacity never shrinks."""
+        self._require_ready()
+        change = checked_count(length, "the length of a GpuPool") - len(self)
+        start = self._grow(change)
+        if change > 0:
+            spans.fill(self._span(start, len(self)), np.zeros(self._format.stride, np.uint8))
+
+    def swap_remove(self, index: SupportsIndex) -> None:
+        """Removes an element, and moves the last one into its place."""
+        self._require_ready()
+        place, last = checked_count(index, "the index to remove"), len(self) - 1
+        if place > last:
+            raise ArgumentError(f"the index to remove is {place}, but the pool's length is {len(self)}")
+        if place < last:
+            self.copy_from(self, start=place, source_start=last, count=1)
+        self._set_length(last)
+
+    def reserve(self, capacity: SupportsIndex) -> None:
+        """Makes room for this many elements in all. The contents move on the device."""
+        self._require_ready()
+        capacity = checked_count(capacity, "the capacity of a GpuPool")
+        if capacity <= self._capacity:
+            return
+        check_count(capacity, (capacity,))
+        pool, held = self._device._pool, self._span(0, len(self))
+        block = pool.acquire(capacity * self._format.stride)
+        if held.size:
+            spans.copy(held, held._replace(storage=block.storage))
+        retired, self._block, self._storage, self._capacity = self._block, block, block.storage, capacity
+        self._version += 1
+        pool.release([retired])
+
+    def free(self) -> None:
+        super().free()
+        self._count.free()
+
+    def _grow(self, change: int) -> int:
+        """Returns the old length. The capacity doubles, as far as the device allows."""
+        start = len(self)
+        if start + change > self._capacity:
+            most = min(self._device.limits["max_buffer_bytes"] // self._format.stride, MAX_ELEMENTS)
+            self.reserve(max(start + change, min(2 * self._capacity, most)))
+        self._set_length(start + change)
+        return start
+
+    def _set_length(self, length: int) -> None:
+        self._count.write(np.array([length], np.int32))
+        self._shape, self._array_shape = (length,), (length, *self._format.item_shape)
+        self._nbytes = length * self._format.stride
+        self._version += 1

@@ -1,0 +1,109 @@
+"""Work that runs while its caller does something else."""
+
+import threading
+import warnings
+from collections.abc import Callable, Generator, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from gust._backend import Pending
+from gust._devices.device import Device
+from gust._errors import USER_ERRORS, without_our_frames
+
+T_co = TypeVar("T_co", covariant=True)
+
+# An awaited job is polled at each turn of the event loop at first, and then ever less often.
+_BUSY_POLLS, _SHORTEST_SLEEP, _LONGEST_SLEEP = 20, 1e-4, 2e-3
+
+
+class Started(NamedTuple):
+    """Work that a backend has been given. `result` is called once, when all of it has been waited for."""
+
+    pending: Sequence[Pending]
+    result: Callable[[], Any]
+    # Whether waiting or the result copies data, which may take long even after the device has finished.
+    copies: bool = False
+
+
+class Job(Generic[T_co]):
+    """Work in progress, in order with everything else on its device. It can be awaited."""
+
+    def __init__(self, device: Device, start: Callable[[], Started], *, blocks: bool) -> None:
+        """`start` runs on the device's worker if it `blocks`, or if it must follow something that does."""
+        self._device = device
+        self._lock = threading.Lock()
+        self._started: Started | None = None
+        self._error: BaseException | None = None
+        self._result: Any = None
+        self._was_reported = False
+        self._future = None
+        if blocks or device._worker.is_busy:
+            self._future = device._worker.put(lambda: self._start_on_worker(start))
+        else:
+            self._started = start()
+        device._unfinished[self] = None
+
+    def done(self) -> bool:
+        """Whether the device has finished, well or badly. It never waits."""
+        if self._future is not None and not self._future.done():
+            return False
+        started = self._started
+        if started is None:
+            return True
+        self._device._require_open()
+        return all(pending.done() for pending in started.pending)
+
+    def wait(self) -> T_co:
+        """Waits for the work, and returns its result or raises its error, as often as it is called."""
+        self._complete()
+        if self._error is not None:
+            self._was_reported = True
+            error = self._error
+            raise without_our_frames(error) if isinstance(error, USER_ERRORS) else error
+        result: T_co = self._result
+        return result
+
+    def __await__(self) -> Generator[Any, None, T_co]:
+        return self._wait_async().__await__()
+
+    def __repr__(self) -> str:
+        return f"<gust.Job on {self._device.kind}>"
+
+    def __del__(self) -> None:
+        if self._error is not None and not self._was_reported:
+            warnings.warn(
+                f"a job failed, and nothing waited for it: {self._error}", RuntimeWarning, stacklevel=1
+            )
+
+    def _start_on_worker(self, start: Callable[[], Started]) -> None:
+        try:
+            self._started = start()
+        except BaseException as error:
+            # Our frames would make a cycle through this job, and so put off the warning above.
+            self._error = without_our_frames(error) if isinstance(error, USER_ERRORS) else error
+
+    def _complete(self) -> None:
+        if self._future is not None and not self._device._worker.is_current:
+            self._future.result()
+        with self._lock:
+            if (started := self._started) is not None:
+                self._device._require_open()
+                for pending in started.pending:
+                    pending.wait()
+                self._result = started.result()
+                self._started = None
+
+    async def _wait_async(self) -> T_co:
+        import asyncio
+
+        if self._future is not None:
+            # Cancelling the await must not take the work out of the device's order.
+            await asyncio.shield(asyncio.wrap_future(self._future))
+        polls, pause = 0, _SHORTEST_SLEEP
+        while not self.done():
+            polls += 1
+            if polls > _BUSY_POLLS:
+                pause = min(2 * pause, _LONGEST_SLEEP)
+            await asyncio.sleep(pause if polls > _BUSY_POLLS else 0)
+        if (started := self._started) is not None and started.copies:
+            await asyncio.to_thread(self._complete)
+        return self.wait()
