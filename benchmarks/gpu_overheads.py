@@ -60,6 +60,26 @@ def small_dispatches(device, scale):
         yield cuda.with_torch("PyTorch", add, tensor, operations=len(steps), rival=False)
 
 
+@workload("gpu/graph-replay", "gpu", target=1.0)
+def graph_replay(device, scale):
+    steps = [float(step) for step in range(100)]
+    options = {"calls": max(1, int(100 * scale)), "operations": len(steps)}
+    yield Check(np.full(SMALL, sum(steps)))
+    values, graph = GpuVec.zeros(SMALL, f32), gust.StagedGraph()
+    for step in steps:
+        graph.run(shift.call(SMALL, step, values))
+    yield Contender("GUST", graph.execute, values.to_numpy, device.synchronize, **options)
+    if cupy := cuda.cupy():
+        raw, array = cupy.RawKernel(_SHIFT, "shift"), cupy.zeros(SMALL, np.float32)
+        prepared = [(np.float32(step), array) for step in steps]
+
+        def launches():
+            for arguments in prepared:
+                raw((1,), (SMALL,), arguments)
+
+        yield cuda.with_cupy("CuPy, raw kernel", launches, array, **options)
+
+
 @workload("gpu/dispatch-and-readback", "gpu", target=0.25)
 def round_trip(device, scale):
     calls = max(1, int(300 * scale))
@@ -80,7 +100,7 @@ def _host_array(scale):
     return np.random.default_rng(0).random(max(1, int((1 << 26) * scale)), np.float32)
 
 
-@workload("gpu/upload", "gpu")
+@workload("gpu/upload", "gpu", target=0.75)
 def upload(device, scale):
     host = _host_array(scale)
     yield Check(host, rtol=0)
@@ -94,7 +114,7 @@ def upload(device, scale):
         yield cuda.with_torch("PyTorch", lambda: tensor.copy_(torch.from_numpy(host)), tensor)
 
 
-@workload("gpu/download", "gpu")
+@workload("gpu/download", "gpu", target=0.75)
 def download(device, scale):
     host = _host_array(scale)
     yield Check(host, rtol=0)

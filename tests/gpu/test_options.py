@@ -79,7 +79,7 @@ def test_capabilities_can_be_left_out_but_not_added():
     connection = Connection(adapter)
     connection.features = {"f16", "i64"}
     assert _options.capabilities_of(adapter, connection, ["f16"]) == {"f16"}
-    with pytest.raises(gust.DeviceError, match="does not offer 'f64'"):
+    with pytest.raises(gust.MissingCapabilityError, match="does not offer 'f64'"):
         _options.capabilities_of(adapter, connection, ["f16", "f64"])
 
 

@@ -7,9 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gust
-from gust import RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, f64, i32, u32
-from gust._slang import spirv_of
-from gust_wgpu import _pipelines
+from gust import RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, f32, f64, i32, u32
+from gust._slang import spirv_repairs
 
 
 @pytest.fixture(scope="module")
@@ -20,20 +19,19 @@ def software():
 
 @pytest.fixture(autouse=True)
 def every_module_passes_spirv_val(software, monkeypatch):
-    validated = []
+    validated, repair = [], spirv_repairs.for_naga
 
-    def validate(module, name):
-        code = spirv_of(module, name)
+    def validate(spirv, name):
         command = ["spirv-val", "--target-env", "vulkan1.1", "-"]
-        run = subprocess.run(command, input=code, capture_output=True, timeout=60)
-        assert run.returncode == 0, run.stderr.decode()
-        validated.append(name)
-        return code
+        validated.append(subprocess.run(command, input=spirv, capture_output=True, timeout=60))
+        repaired = repair(spirv, name)
+        validated.append(subprocess.run(command, input=repaired, capture_output=True, timeout=60))
+        return repaired
 
-    monkeypatch.setattr(_pipelines, "spirv_of", validate)
+    monkeypatch.setattr(spirv_repairs, "for_naga", validate)
     with gust.use(software):
         yield
-    assert validated
+    assert {(run.returncode, run.stderr) for run in validated} == {(0, b"")}
 
 
 def walk(n: i32) -> i32:
@@ -90,3 +88,34 @@ def test_atomics_and_reports(capsys):
     count.dispatch(4, np.array([2, 0, 1, 2], np.int32), bins)
     assert_array_equal(bins, [1, 1, 2])
     assert capsys.readouterr().out == "1\n"
+
+
+def test_a_negated_comparison_is_true_for_nan():
+    @gust.gpu
+    def not_above(a: f32, b: f32) -> i32:
+        return int(not a > b)
+
+    assert_array_equal(not_above.map(np.array([np.nan, 0, 2], np.float32), 1.0), [1, 1, 0])
+
+
+def test_an_element_that_a_loop_reads_can_be_written_after_it():
+    @gust.kernel
+    def climb(id: SV_DispatchThreadID, out: RWStructuredBuffer[i32]) -> None:
+        while True:
+            out[id.x] += 3
+            if out[id.x] > 10:
+                break
+        out[id.x] *= 2
+
+    out = np.array([0, 1, 20], np.int32)
+    climb.dispatch(3, out)
+    assert_array_equal(out, [24, 26, 46])
+
+
+def test_compare_and_swap_is_refused_with_a_remedy():
+    @gust.kernel
+    def claim(id: SV_DispatchThreadID, out: RWStructuredBuffer[i32]) -> None:
+        gust.atomic_compare_exchange(out, id.x, 0, 1)
+
+    with pytest.raises(gust.DeviceError, match="a kernel with no f64"):
+        claim.dispatch(1, np.zeros(1, np.int32))

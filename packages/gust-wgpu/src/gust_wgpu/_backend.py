@@ -147,7 +147,8 @@ class WgpuBackend(Backend):
         # Slang cannot write f64 in WGSL.
         spirv = self._spirv or "f64" in kernel.requires
         debug = os.environ.get("GUST_DEBUG") == "1"
-        module = emit(kernel, Options(debug, "float_atomics" in self._connection.features))
+        options = Options(debug, "float_atomics" in self._connection.features, "i64" in self.capabilities)
+        module = emit(kernel, options)
         loops = kernel.entry.effects.loops
         return self.launches.load(kernel.name, module, loops=loops, spirv=spirv, signed_count=signed_count)
 

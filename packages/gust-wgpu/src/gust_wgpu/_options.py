@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from gust import _errors
-from gust._errors import ArgumentError, DeviceLimitError
+from gust._errors import ArgumentError, DeviceLimitError, MissingCapabilityError
 from gust_wgpu._native.adapters import Adapter
 from gust_wgpu._native.connection import Connection
 from gust_wgpu._queue import UNIFORM_BYTES
@@ -24,7 +23,8 @@ _PORTABLE = {
 
 
 def capabilities_of(adapter: Adapter, connection: Connection, wanted: object) -> frozenset[str]:
-    offered = _CAPABILITIES & connection.features
+    # naga can make a double from its two words only by way of a 64-bit integer.
+    offered = _CAPABILITIES & connection.features - (set() if "i64" in connection.features else {"f64"})
     if wanted is None:
         return offered
     names = list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else None
@@ -33,9 +33,7 @@ def capabilities_of(adapter: Adapter, connection: Connection, wanted: object) ->
             f"capabilities must be a collection of names from {sorted(_CAPABILITIES)}, not {wanted!r}"
         )
     if missing := set(names) - offered:
-        raise _errors.MissingCapabilityError(
-            f"{adapter} does not offer {', '.join(map(repr, sorted(missing)))}"
-        )
+        raise MissingCapabilityError(f"{adapter} does not offer {', '.join(map(repr, sorted(missing)))}")
     return frozenset(names)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gust import _cache
 from gust._errors import DeviceLimitError
-from gust._slang import compiler_fault, repairs, spirv_of, wgsl_of
+from gust._slang import compiler_fault, repairs, spirv_of, spirv_repairs, wgsl_of
 from gust_macros.slang.module import SlangModule
 from gust_wgpu._bindings import GroupLayout, layout_for
 from gust_wgpu._native import Handle
@@ -51,7 +51,7 @@ def build(
     immediates = size <= immediate_bytes and not spirv
     code: str | bytes
     if spirv:
-        code = spirv_of(module, name)
+        code = spirv_repairs.for_naga(spirv_of(module, name), name)
     else:
         code = repairs.for_naga(wgsl_of(module, name), immediates=immediates)
         _cache.dump(name, "wgsl", code)

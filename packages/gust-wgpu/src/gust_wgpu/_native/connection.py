@@ -135,6 +135,7 @@ class Connection:
 
     def shader(self, code: str | bytes, *, indices_checked: bool = False) -> Handle:
         """From WGSL text or SPIR-V. With `indices_checked`, only an index into a buffer can be out of range."""
+        parts: list[Any]
         if isinstance(code, str):
             kind, parts = "WGSL", [view_of(code)]
         else:

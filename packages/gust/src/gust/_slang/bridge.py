@@ -16,8 +16,9 @@ Target: TypeAlias = Literal["wgsl", "spirv"]
 
 OPTIONS: dict[Target, tuple[str, ...]] = {
     "wgsl": ("-target", "wgsl", "-line-directive-mode", "none"),
-    # Later SPIR-V versions use OpCopyLogical, which naga refuses.
-    "spirv": ("-target", "spirv", "-profile", "spirv_1_3", "-fvk-use-entrypoint-name"),
+    # Later SPIR-V versions use OpCopyLogical, which naga refuses. The optimiser turns `!(a > b)` into an
+    # unordered comparison, which naga reads as an ordered one, so that NaN would compare wrongly.
+    "spirv": ("-target", "spirv", "-profile", "spirv_1_3", "-fvk-use-entrypoint-name", "-O0"),
 }
 
 # Values of the enums in slang.h.
