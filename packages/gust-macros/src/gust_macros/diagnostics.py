@@ -1,6 +1,5 @@
 """The reasons for which source is refused, and how a refusal is shown."""
 
-import difflib
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -116,5 +115,7 @@ def _width(text: str) -> int:
 
 def nearest(name: str, known: Iterable[str], otherwise: str) -> str:
     """The remedy for a name that may be a typo."""
+    import difflib
+
     close = difflib.get_close_matches(name, [k for k in known if not k.startswith("_")], n=1, cutoff=0.7)
     return f"did you mean `{close[0]}`?" if close else otherwise

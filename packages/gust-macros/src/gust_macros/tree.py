@@ -24,7 +24,8 @@ T = TypeVar("T")
 
 @dataclass_transform(frozen_default=True, eq_default=False)
 def _node(cls: type[T]) -> type[T]:
-    return dataclass(frozen=True, eq=False, repr=False)(cls)
+    # Type checkers keep nodes frozen. Doing so at run time would double the cost of importing and making them.
+    return dataclass(eq=False, repr=False)(cls)
 
 
 @dataclass(frozen=True)
@@ -383,7 +384,7 @@ class Pass(Stmt):
 class Effects:
     """What a function does, together with everything that it calls. Atomics count as reads and writes.
 
-    `scalars` holds the types that it computes with, among those that need a capability.
+    `scalars` holds the types that it computes with, among those that are not 32 bits wide.
     """
 
     reads: frozenset[Memory] = frozenset()

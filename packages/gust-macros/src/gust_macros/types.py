@@ -48,8 +48,8 @@ F64 = Scalar("f64", "float", 64)
 I64 = Scalar("i64", "int", 64)
 U64 = Scalar("u64", "uint", 64)
 _CODES = {"bool": "I", "i32": "i", "u32": "I", "f32": "f", "f16": "e", "f64": "d", "i64": "q", "u64": "Q"}
-# What a device must offer for the scalars that not all have.
-CAPABILITIES = {F16: "f16", F64: "f64", I64: "i64", U64: "i64"}
+# What a device must offer for the scalars that not all have. 64-bit integers can be made from pairs of words.
+CAPABILITIES = {F16: "f16", F64: "f64"}
 
 
 @dataclass(frozen=True)

@@ -77,8 +77,9 @@ def _axis(frame: Frame, sampler: Expr, coordinate: Expr, size: Expr) -> tuple[Ex
 
 def _blend(frame: Frame, a: Expr, b: Expr, weight: Expr) -> Expr:
     """Gives `a` exactly at a weight of 0, whatever `b` holds."""
-    scale = Splat(a.type, weight) if isinstance(a.type, Vector) else weight
-    blended = apply(p.add, a, apply(p.multiply, apply(p.subtract, b, a), scale))
+    rest = apply(p.subtract, constant(F32, 1.0), weight)
+    shares = [Splat(a.type, share) if isinstance(a.type, Vector) else share for share in (rest, weight)]
+    blended = apply(p.add, apply(p.multiply, a, shares[0]), apply(p.multiply, b, shares[1]))
     return frame.copy(choose(apply(p.equal, weight, 0.0), a, blended))
 
 

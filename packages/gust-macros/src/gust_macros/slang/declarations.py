@@ -109,8 +109,8 @@ class Declarations:
             return f"half({self.constant(F32, value)})"
         if of == F64 and is_plain(value) and (value == 0 or 1e-30 < abs(value) < 1e30):
             return f"({float(value)!r}l)"
-        if of.is_integer and abs(value) < 1 << 31 and self._int64:
-            return f"{self.type(of)}({value})"
+        if of.is_integer and self._int64:
+            return f"{self.type(of)}(0x{value % (1 << 64):x}ull)"
         low, high = struct.unpack("<II", struct.pack("<" + of.code, value))
         return self.from_words(of, [f"0x{low:08x}u", f"0x{high:08x}u"])
 
@@ -123,7 +123,7 @@ class Declarations:
         if of.bits == 32:
             return [f"uint({text})" if of == BOOL else f"asuint({text})"]
         if of == F16:
-            return [f"f32tof16(float({text}))"]
+            return [f"{self.support('gust_f16_word')}(float({text}))"]
         return [f"{self.as_pair(of, text)}.{word}" for word in "xy"]
 
     def as_pair(self, of: Scalar, text: str) -> str:

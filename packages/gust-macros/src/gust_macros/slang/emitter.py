@@ -7,7 +7,6 @@ from gust_macros.analysis.streams import LANES
 from gust_macros.layout import layout_of, round_up
 from gust_macros.slang import reports
 from gust_macros.slang.context import BLOCK, REPORT, Context
-from gust_macros.slang.declarations import is_plain
 from gust_macros.slang.entry import ENTRY_POINT, entry_text
 from gust_macros.slang.functions import function_text
 from gust_macros.slang.module import Binding, Options, Shape, SlangModule
@@ -113,8 +112,9 @@ def _table(context: Context, table: Table) -> str:
         return f"{{{', '.join(map(initialiser, parts(of)))}}}"
 
     of = Array(table.element, table.count)
-    storage = "static const" if all(is_plain(v) for v in table.values if isinstance(v, float)) else "static"
-    return f"{storage} {declare.type(of)} {context.name(table)} = {initialiser(of)};"
+    text = initialiser(of)
+    # A constant that has no literal is made by a call.
+    return f"static {'' if 'gust_' in text else 'const '}{declare.type(of)} {context.name(table)} = {text};"
 
 
 def _block_shape(context: Context, words: list[tuple[str, Scalar]]) -> Shape:

@@ -114,24 +114,31 @@ class _Printer:
             if (four := stored_quad(block[index : index + 4])) and four[0].memory in self.context.quads:
                 self.line(f"{self.show.quad(four[0])} = {self.show.bare(four[1])};")
                 index += 4
-            elif isinstance(stmt, tree.Barrier) and _is_uniform_load(block[index + 1 : index + 2]):
-                self.uniform_load(*block[index : index + 3])
+            elif (
+                self.context.options.browser
+                and isinstance(stmt, tree.Barrier)
+                and _is_uniform_load(block[index + 1 : index + 2])
+            ):
+                self.uniform_load(*block[index : index + 2])
                 index += 3
             else:
                 self.statement(stmt)
                 index += 1
 
-    def uniform_load(self, before: Stmt, load: Stmt, after: Stmt) -> None:
+    def uniform_load(self, before: Stmt, load: Stmt) -> None:
         """WGSL's own form has both barriers, which order workgroup memory alone."""
         assert isinstance(load, tree.Assign) and isinstance(load.place, tree.Local)
         assert isinstance(load.value, tree.Element)
-        if self.context.atomic_type(load.value.memory):
-            for stmt in (before, load, after):
-                self.statement(stmt)
-            return
         if self.context.orders_buffers:
             self.statement(before)
-        value = f"workgroupUniformLoad({self.show.place(load.value)})"
+        of, held = self.declare.stored(load.value.type), self.context.atomic_type(load.value.memory)
+        # Slang's `workgroupUniformLoad` would be given a copy.
+        returned = self.declare.type(held) if held else of
+        parameter = f"Atomic<{returned}>" if held else of
+        text = f'{returned} gust_uniform_load({parameter} x) {{ __intrinsic_asm "workgroupUniformLoad(&$0)"; }}'
+        self.declare.functions[text] = text
+        value = f"gust_uniform_load({self.show.place(load.value)})"
+        value = f"asfloat({value})" if returned != of else value
         self.assign(load.place.variable, f"{value} != 0u" if load.value.type == BOOL else value)
 
     def statement(self, stmt: Stmt) -> None:

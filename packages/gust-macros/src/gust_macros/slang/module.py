@@ -18,12 +18,13 @@ PIXEL_ROW = 8192
 class Options:
     """`debug` checks every index. `float_atomics` says that the device can add floats atomically.
 
-    Without `int64`, a 64-bit integer is a pair of words.
+    Without `int64`, a 64-bit integer is a pair of words. `browser` is for a compiler that checks uniformity.
     """
 
     debug: bool = False
     float_atomics: bool = False
     int64: bool = True
+    browser: bool = False
 
 
 @dataclass(frozen=True)

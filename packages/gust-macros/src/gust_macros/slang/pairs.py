@@ -57,7 +57,7 @@ uint2 gust_pair_absolute(uint2 a) { return a.y > 0x7fffffffu ? gust_pair_negate(
     "gust_pair_from_int": """
 uint2 gust_pair_from_int(int x) { return uint2(asuint(x), asuint(x >> 31u)); }""",
     "gust_pair_as_f64": """
-double gust_pair_as_f64(uint2 a) { return asdouble(a.x, a.y); }""",
+double gust_pair_as_f64(uint2 a) { return gust_f64(a.x, a.y); }""",
     # The bits that are shifted out survive as one sticky bit, so the conversion rounds once.
     "gust_u64_to_float": """
 float gust_u64_to_float(uint2 a)

@@ -62,22 +62,37 @@ int gust_to_int(double x)
     return x >= 2147483647.0l ? 2147483647 : (x < 2147483647.0l ? int(max(x, -2147483648.0l)) : 0);
 }""",
     "gust_keep/f64": """
-double gust_keep(double x) { uint2 w = gust_f64_words(x); return asdouble(w.x ^ gust_zero(), w.y); }""",
+double gust_keep(double x) { return bit_cast<double>(bit_cast<uint64_t>(x) ^ uint64_t(gust_zero())); }""",
     "gust_divide/f64": """
 double gust_divide(double a, double b) { return a / b; }""",
     # An f32 quotient has more than twice the bits, so rounding it again is exact.
     "gust_divide/f16": """
 half gust_divide(half a, half b) { return half(float(a) / float(b)); }""",
+    # Slang's own `f16tof32` and `f32tof16` use 16-bit integers in SPIR-V, which naga has not.
     "gust_f16": """
-half gust_f16(uint word) { return half(f16tof32(word)); }""",
+half gust_f16(uint word)
+{
+    uint size = word & 0x7fffu;
+    uint bits = (size << 13u) + (size >= 0x7c00u ? 0x70000000u : 0x38000000u);
+    bits = size < 0x400u ? asuint(float(size) * 5.9604644775390625e-08f) : bits;
+    return half(asfloat(bits | ((word & 0x8000u) << 16u)));
+}""",
+    "gust_f16_word": """
+uint gust_f16_word(float x)
+{
+    uint size = asuint(x) & 0x7fffffffu;
+    uint word = size >= 0x7f800000u ? (size >> 13u) & 0x7fffu : (size - 0x38000000u) >> 13u;
+    return (size < 0x38800000u ? uint(abs(x) * 16777216.0f) : word) | ((asuint(x) >> 16u) & 0x8000u);
+}""",
+    # naga cannot read what `asdouble` becomes. A device with f64 has 64-bit integers too.
     "gust_f64": """
-double gust_f64(uint low, uint high) { return asdouble(low | gust_zero(), high); }""",
+double gust_f64(uint low, uint high) { return bit_cast<double>(gust_u64(low, high)); }""",
     "gust_u64": """
 uint64_t gust_u64(uint low, uint high) { return uint64_t(low | gust_zero()) | (uint64_t(high) << 32u); }""",
     "gust_i64": """
 int64_t gust_i64(uint low, uint high) { return int64_t(gust_u64(low, high)); }""",
     "gust_f64_words": """
-uint2 gust_f64_words(double x) { uint low, high; asuint(x, low, high); return uint2(low, high); }""",
+uint2 gust_f64_words(double x) { return gust_u64_words(bit_cast<uint64_t>(x)); }""",
     "gust_u64_words": """
 uint2 gust_u64_words(uint64_t x) { return uint2(uint(x), uint(x >> 32u)); }""",
     "gust_clamp_index": """
