@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from gust_macros import types
@@ -21,10 +22,11 @@ from gust_macros.check.values import (
     is_number,
 )
 from gust_macros.diagnostics import Code, Refusal
-from gust_macros.tree import Conditional, Constant, Construct, Expr, Local, Zero
+from gust_macros.tree import Conditional, Constant, Construct, Element, Expr, Local, Zero
 from gust_macros.types import (
     BOOL,
     F32,
+    F64,
     I32,
     U32,
     Array,
@@ -173,6 +175,8 @@ def coerce(frame: Frame, value: Value, to: Type) -> Expr:
     if isinstance(to, Scalar):
         if is_literal(value):
             return _literal(value, to)
+        if isinstance(value, Element) and to == F64 and value.memory in frame.program.exact_tables:
+            return replace(value, type=F64, memory=frame.program.exact_tables[value.memory])
         if isinstance(value, Conditional) and value in frame.choices and to.bits != 32:
             return choose(value.condition, *(coerce(frame, side, to) for side in frame.choices[value]))
         if isinstance(value, Expr) and isinstance(value.type, Scalar) and holds(to, value.type):

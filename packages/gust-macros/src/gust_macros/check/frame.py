@@ -74,6 +74,8 @@ class Program:
     guards: Guards = field(default_factory=Guards)
     functions: dict[object, Function] = field(default_factory=dict)
     tables: dict[int, tuple[object, Table]] = field(default_factory=dict)
+    # A table of float literals, with all their digits, for where an f64 is wanted.
+    exact_tables: dict[object, Table] = field(default_factory=dict)
     active: list[Source] = field(default_factory=list)
     spans: dict[Stmt, Span] = field(default_factory=dict)
     needs_size: Span | None = None

@@ -5,16 +5,19 @@ from collections.abc import Iterator
 from gust_macros.annotations import check_size
 from gust_macros.check.conversions import coerce, common_type, expand, known_int
 from gust_macros.check.frame import Frame
-from gust_macros.check.values import Items, Ref, Static, Value
+from gust_macros.check.values import Items, Ref, Static, Value, is_literal
 from gust_macros.tree import Constant, Construct, Expr, Table, Zero
-from gust_macros.types import I32, U32, Array, Type, leaves
+from gust_macros.types import F32, F64, I32, I64, U32, U64, Array, Type, leaves
 
 
 def element_type(frame: Frame, items: Items) -> Type:
-    """Literals that only fit in u32, such as a hash's constants, make a table of u32."""
+    """Integer literals take the first type that holds them all."""
     of = common_type(frame, items.values or [items])
     numbers = [known_int(item) or 0 for item in items.values]
-    return U32 if of == I32 and min(numbers) >= 0 and max(numbers) > I32.bounds[1] else of
+    fitting = (
+        one for one in (I32, U32, I64, U64) if one.bounds[0] <= min(numbers) <= max(numbers) <= one.bounds[1]
+    )
+    return next(fitting, of) if of == I32 and all(map(is_literal, items.values)) else of
 
 
 def as_memory(frame: Frame, value: Value, name: str = "table") -> Value:
@@ -30,6 +33,9 @@ def as_memory(frame: Frame, value: Value, name: str = "table") -> Value:
         check_size(Array(element, len(items.values)))
         values = tuple(leaf for item in items.values for leaf in _leaves(coerce(frame, item, element)))
         tables[id(value.value)] = value.value, Table(name, element, len(items.values), values)
+        if element == F32 and all(map(is_literal, items.values)):
+            exact = tuple(leaf for item in items.values for leaf in _leaves(coerce(frame, item, F64)))
+            frame.program.exact_tables[tables[id(value.value)][1]] = Table(name, F64, len(exact), exact)
     return Ref(tables[id(value.value)][1])
 
 
