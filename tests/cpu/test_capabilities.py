@@ -54,3 +54,15 @@ def test_f64_rounds_to_f16_once(simd):
 def test_f16_is_refused_where_the_processor_cannot_convert_it():
     with gust.use(gust.open_device("cpu", simd="sse")), pytest.raises(gust.MissingCapabilityError, match="f16"):
         narrow.map(np.ones(3))
+
+
+@pytest.mark.parametrize("size", [7, 3_000_000])
+def test_64_bit_sums_are_exact_across_threads(four_threads, size):
+    @gust.kernel(requires="i64", independent=True)
+    def tally(id: SV_DispatchThreadID, sums: RWStructuredBuffer[i64]) -> None:
+        gust.atomic_add(sums, id.x % 6, i64(id.x) << 20)
+        gust.atomic_add(sums, 6, -i64(id.x))
+
+    x, sums = np.arange(600_000), np.zeros(size, np.int64)
+    tally.dispatch(len(x), sums)
+    assert_array_equal(sums[:7], [*(x << 20).reshape(-1, 6).sum(0), -x.sum()])
