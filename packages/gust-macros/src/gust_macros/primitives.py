@@ -88,7 +88,7 @@ ceil = Primitive("ceil", 1, _FLOAT, _whole(math.ceil), "ceil")
 trunc = Primitive("trunc", 1, _FLOAT, _whole(math.trunc), "trunc")
 round_even = Primitive("round_even", 1, _FLOAT, _whole(round), "round")
 # Hardware GPUs round this once. lavapipe and CPUs with no FMA unit round the product too.
-fma = Primitive("fma", 3, _FLOAT, lambda a, b, c: a * b + c, "fma")
+fma = Primitive("fma", 3, _FLOAT, lambda a, b, c: a * b + c, "gust_fma")
 # Gives its operand back, and hides it from the optimiser: nothing is reassociated or folded across it.
 keep = Primitive("keep", 1, _FLOAT, lambda x: x, "gust_keep")
 

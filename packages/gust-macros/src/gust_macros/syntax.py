@@ -104,8 +104,6 @@ def _check_nesting(source: Source, function: ast.FunctionDef) -> None:
     while pending:
         node, depth, blocks, loops = pending.pop()
         loops += isinstance(node, ast.For | ast.While)
-        # `a or b or c` means `a or (b or c)`.
-        depth += len(node.values) - 2 if isinstance(node, ast.BoolOp) else 0
         for (what, limit), reached in zip(bounds.items(), (depth, blocks, loops), strict=True):
             if reached > limit:
                 raise _too_deep(what, limit, span_of(source, node))
@@ -113,7 +111,20 @@ def _check_nesting(source: Source, function: ast.FunctionDef) -> None:
             if isinstance(child, ast.stmt):
                 pending.append((child, 0, blocks + (not is_elif(node, child)), loops))
             elif child._fields:
-                pending.append((child, depth + 1, blocks, loops))
+                pending.append((child, depth + 1, blocks + _branches(node), loops))
+
+
+def _branches(node: ast.AST) -> int:
+    """How many blocks Slang nests for an expression that skips operands. Plain tests join in a flat tree."""
+    if isinstance(node, ast.BoolOp):
+        return 1 if is_test(node) else len(node.values) - 1
+    return isinstance(node, ast.IfExp)
+
+
+def is_test(node: ast.expr) -> bool:
+    if isinstance(node, ast.BoolOp):
+        return all(map(is_test, node.values))
+    return isinstance(node, ast.Compare) or (isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not))
 
 
 def _too_deep(what: str, limit: int, span: Span) -> Refusal:

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 
 from gust_macros import primitives, tree
 from gust_macros.tree import Block, Buffer, Expr, Kernel, Variable
-from gust_macros.types import Scalar
+from gust_macros.types import Scalar, leaf_count
 
 LANES = 4
 # Past this size a kernel waits for arithmetic and not for memory, and four copies only compile slower.
 _MAX_SIZE = 1500
+_MAX_LOCAL = 16
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,9 @@ def find_streams(kernel: Kernel) -> Streams | None:
         or effects.asserts
         or effects.atomics
     ):
+        return None
+    # Four copies of an array do not fit in registers.
+    if any(leaf_count(v.type) > _MAX_LOCAL for function in kernel.functions for v in function.locals):
         return None
     used = [buffer for buffer in kernel.buffers if buffer in effects.reads | effects.writes]
     streams = tuple(buffer for buffer in used if not buffer.independent)

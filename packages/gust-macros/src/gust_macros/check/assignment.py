@@ -2,16 +2,17 @@
 
 import ast
 from dataclasses import replace
+from typing import Final
 
 from gust_macros.check.conditions import evaluate_for
 from gust_macros.check.conversions import coerce, items_of
 from gust_macros.check.frame import UNREACHABLE, Frame, expression, statement
 from gust_macros.check.operators import OPERATORS, binary
-from gust_macros.check.places import aliased, declare_variable, store, store_name
+from gust_macros.check.places import aliased, declare_variable, referenced, store, store_name
 from gust_macros.check.unsupported import unsupported
 from gust_macros.check.values import NONE, Items, Ref, Value, describe, is_none
 from gust_macros.diagnostics import Code, Refusal
-from gust_macros.tree import Construct, Expr, Local, Pass, Return, Shared
+from gust_macros.tree import Construct, Expr, Local, Pass, Return, Shared, root
 from gust_macros.types import Array, BufferType
 
 
@@ -44,7 +45,7 @@ def _target(frame: Frame, node: ast.expr) -> Value:
 def _is_swizzle(frame: Frame, node: ast.Attribute) -> bool:
     """A struct's field may have such a name too."""
     plain = not any(isinstance(inner, ast.Call | ast.NamedExpr) for inner in ast.walk(node))
-    looks = len(node.attr) > 1 and set(node.attr) <= set("xyzwrgba")
+    looks = node.attr == "T" or (len(node.attr) > 1 and set(node.attr) <= set("xyzwrgba"))
     return plain and looks and isinstance(frame.evaluate(node), Construct)
 
 
@@ -86,8 +87,9 @@ def _annotated(frame: Frame, node: ast.AnnAssign) -> None:
             if isinstance(name, ast.Name):
                 frame.captures.watch(name.id)
         with frame.at(node.annotation):
-            of = frame.names.parameter_type(ast.unparse(node.annotation))
-        if not isinstance(of, BufferType):
+            annotation = frame.names.resolve(ast.unparse(node.annotation))
+            of = None if annotation is Final else frame.names.parameter_type(annotation)
+        if of and not isinstance(of, BufferType):
             declare_variable(frame, node.target.id, of)
     if node.value is None:
         frame.emit(Pass(frame.location))
@@ -142,5 +144,8 @@ def _return(frame: Frame, node: ast.Return) -> None:
         raise Refusal(Code.NO_ANNOTATION, cause, remedy)
     with frame.at(node.value or node):
         result = None if frame.result is None else coerce(frame, value, frame.result)
+    for place in referenced(result) if result else ():
+        if isinstance(base := root(place), Local):
+            frame.returned.add(base.variable)
     frame.emit(Return(frame.location, result))
     frame.flow = UNREACHABLE

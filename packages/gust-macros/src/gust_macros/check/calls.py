@@ -111,7 +111,9 @@ def _meaning(frame: Frame, function: Any) -> object:
         return frame.names.value_type(function)
     name = getattr(function, "__name__", type(function).__name__)
     remedy = "docs/semantics.md lists the builtins; write others as `@gust.gpu` helpers"
-    if isinstance(function, FunctionType) and not function.__module__.startswith(("numpy", "random")):
+    if hasattr(function, "__wrapped__") and hasattr(function, "__gust__"):
+        remedy = "it is wrapped by another decorator, which a kernel cannot run: remove that one"
+    elif isinstance(function, FunctionType) and not function.__module__.startswith(("numpy", "random")):
         remedy = "decorate it with `@gust.gpu`"
     elif name in CALL_REMEDIES:
         remedy = CALL_REMEDIES[name]

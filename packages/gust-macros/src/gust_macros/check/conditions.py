@@ -17,6 +17,7 @@ from gust_macros.check.frame import UNREACHABLE, Frame, expression
 from gust_macros.check.tables import element_type
 from gust_macros.check.values import Items, Ref, Value, is_literal
 from gust_macros.diagnostics import Code, Refusal
+from gust_macros.syntax import is_test
 from gust_macros.tree import Apply, Assign, Constant, Expr, If, Local, Part
 from gust_macros.types import BOOL, I32, Option, Result, Type
 
@@ -123,15 +124,9 @@ def _compare(frame: Frame, node: ast.Compare) -> Value:
 
 @expression(ast.BoolOp)
 def _bool_op(frame: Frame, node: ast.BoolOp) -> Value:
-    if _is_test(node):
+    if is_test(node):
         return condition(frame, node).as_value(frame)
     return _either(frame, isinstance(node.op, ast.And), node.values)
-
-
-def _is_test(node: ast.expr) -> bool:
-    if isinstance(node, ast.BoolOp):
-        return all(map(_is_test, node.values))
-    return isinstance(node, ast.Compare) or (isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not))
 
 
 def _either(frame: Frame, is_and: bool, nodes: Sequence[ast.expr]) -> Value:
@@ -139,7 +134,7 @@ def _either(frame: Frame, is_and: bool, nodes: Sequence[ast.expr]) -> Value:
     if len(nodes) == 1:
         return frame.evaluate(nodes[0])
     first: Value = constant(BOOL, not is_and)
-    if _is_test(nodes[0]):
+    if is_test(nodes[0]):
         test = condition(frame, nodes[0])
     else:
         value = frame.evaluate(nodes[0])

@@ -179,6 +179,9 @@ def coerce(frame: Frame, value: Value, to: Type) -> Expr:
             return replace(value, type=F64, memory=frame.program.exact_tables[value.memory])
         if isinstance(value, Conditional) and value in frame.choices and to.bits != 32:
             return choose(value.condition, *(coerce(frame, side, to) for side in frame.choices[value]))
+        if to.is_integer and to.bits == 64 and (value in frame.pliable or value in frame.masks):
+            cause = f"this is worked out in 32 bits, and then used as `{to}`"
+            raise Refusal(Code.MISMATCH, cause, f"give its first literal a type, as in `{to}(1) << n`")
         if isinstance(value, Expr) and isinstance(value.type, Scalar) and holds(to, value.type):
             return convert(value, to)
         if isinstance(value, Expr) and to == U32 and (value in frame.pliable or value in frame.masks):

@@ -76,6 +76,7 @@ class Program:
     tables: dict[int, tuple[object, Table]] = field(default_factory=dict)
     # A table of float literals, with all their digits, for where an f64 is wanted.
     exact_tables: dict[object, Table] = field(default_factory=dict)
+    returns_changed: dict[object, bool] = field(default_factory=dict)
     active: list[Source] = field(default_factory=list)
     spans: dict[Stmt, Span] = field(default_factory=dict)
     needs_size: Span | None = None
@@ -114,6 +115,9 @@ class Frame:
         # Names that stand for one thing throughout: buffers, the id, and locals set once to a constant.
         self.bindings: dict[str, Value] = {}
         self.changed: set[Variable] = set()
+        self.returned: set[Variable] = set()
+        # Results that in Python would be the very object that the call changed.
+        self.aliases: set[Expr] = set()
         self.block: list[Stmt] = []
         self.loops: list[Loop] = []
         self.flow = 0

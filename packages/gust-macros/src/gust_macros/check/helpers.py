@@ -23,7 +23,7 @@ from gust_macros.check.captures import Captures
 from gust_macros.check.conversions import coerce, common_type, concrete, items_of, known_int
 from gust_macros.check.frame import UNREACHABLE, Frame, Program
 from gust_macros.check.inputs import digest, storage_text, type_text
-from gust_macros.check.places import note_write, refers_to_storage
+from gust_macros.check.places import note_write, referenced
 from gust_macros.check.tables import as_memory
 from gust_macros.check.values import NONE, Ref, Value, describe, is_none, texture_of
 from gust_macros.declarations import STENCIL_OFFSET, Builtin, Foreign
@@ -119,7 +119,10 @@ def call_helper(
         frame.note_input(checked.fingerprint)
     if frame.program.halo is not None:
         _check_offsets(frame.program.halo, function, dict(zip((n.arg for n in nodes), arguments, strict=True)))
-    return _call(frame, checked, [value for value in passed if isinstance(value, Expr)])
+    result = _call(frame, checked, [value for value in passed if isinstance(value, Expr)])
+    if frame.program.returns_changed.get(function) and isinstance(result, Expr):
+        frame.aliases.add(result)
+    return result
 
 
 def _can_fail(function: Function) -> bool:
@@ -308,6 +311,7 @@ def finish(frame: Frame, check_body: Callable[[], None], *, entry: bool = False)
             raise Refusal(Code.NO_RETURN, cause, "end every path with `return`", span_of(source, node))
         if not (frame.block and isinstance(frame.block[-1], Return | Fail)):
             frame.emit(Return(frame.location, zero(frame.result)))
+    frame.program.returns_changed[source.function] = bool(frame.changed & frame.returned)
     body = tuple(frame.block)
     effects, callees, size = summarise(body)
     if size > limits.MAX_INLINED_NODES:
@@ -358,7 +362,7 @@ def _call(frame: Frame, function: Function, arguments: list[Expr]) -> Value:
                     continue
                 place = frame.pin(place)
                 copies.append((place, local := frame.copy(place)))
-            elif refers_to_storage(place):
+            elif referenced(place) or root(place) in frame.aliases:
                 cause = (
                     f"`{function.name}` changes its parameter `{parameter.name}`, and this argument is a copy"
                 )
@@ -374,7 +378,7 @@ def _call(frame: Frame, function: Function, arguments: list[Expr]) -> Value:
 
 
 def _is_variable_or_memory(place: Expr) -> bool:
-    return is_place(place) and refers_to_storage(place)
+    return is_place(place) and bool(referenced(place))
 
 
 def _storage(place: Expr) -> Variable | Memory | None:
@@ -404,6 +408,8 @@ def _check_reference(
         note_write(frame, place)
     except Refusal as refusal:
         raise Refusal(Code.CHANGED_ARGUMENT, f"{cause}, and {refusal.cause}", remedy) from None
-    overlaps = any(_may_overlap(place, other) for other in others if not isinstance(other.type, Scalar))
+    overlaps = any(root(other) in frame.aliases for other in others) or any(
+        _may_overlap(place, other) for argument in others for other in referenced(argument)
+    )
     if overlaps or _storage(place) in function.effects.reads | function.effects.writes:
         raise Refusal(Code.CHANGED_ARGUMENT, f"{cause}, which another argument may share", remedy)

@@ -30,7 +30,21 @@ from gust_macros.check.tables import as_memory
 from gust_macros.check.values import Items, Ref, Static, Value, describe, is_number
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.syntax import stored_names
-from gust_macros.tree import Break, Constant, Continue, Expr, Fail, For, If, Local, Stmt, While, root
+from gust_macros.tree import (
+    Break,
+    Constant,
+    Continue,
+    Element,
+    Expr,
+    Fail,
+    For,
+    If,
+    Local,
+    Stmt,
+    Table,
+    While,
+    root,
+)
 from gust_macros.types import I32, U32, Array, Tuple, Vector
 
 
@@ -70,7 +84,11 @@ def _for(frame: Frame, node: ast.For) -> None:
         if name and direct:
             mark_assigned(frame, name)
         else:
-            assign(frame, node.target, counter if iteration.bounds else iteration.item(counter))
+            item = counter if iteration.bounds else iteration.item(counter)
+            # A constant table's row can be copied, since nothing can change either.
+            if isinstance(item, Element) and isinstance(item.memory, Table) and type(item.type) is Array:
+                item = frame.copy(item)
+            assign(frame, node.target, item)
         frame.execute(node.body)
     frame.emit(For(frame.location, counter.variable, start, stop, tuple(body)))
     _leave(frame, node, loop, frame.flow & loop.continues if apply(p.less, start, stop) is TRUE else before)

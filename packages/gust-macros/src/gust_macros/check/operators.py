@@ -25,7 +25,7 @@ from gust_macros.check.conversions import (
 )
 from gust_macros.check.frame import Frame
 from gust_macros.check.places import aliased
-from gust_macros.check.values import Items, Ref, Static, Value, describe, is_literal, is_number
+from gust_macros.check.values import Items, Ref, Static, Value, describe, is_literal, is_none, is_number
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
 from gust_macros.tree import Constant, Construct, Expr, Splat
@@ -87,6 +87,8 @@ def fold(function: Callable[..., Any], *literals: Any) -> Static:
 def binary(frame: Frame, op: Operator, left: Value, right: Value) -> Value:
     if is_literal(left) and is_literal(right) and op.symbol != "@":
         return fold(op.python, left.value, right.value)
+    if op.symbol == "|" and isinstance(left, Static) and isinstance(left.value, type) and is_none(right):
+        return Static(left.value | None)
     if op.symbol == "@":
         return _matmul(frame, left, right)
     if is_number(left) and is_number(right):
@@ -124,6 +126,8 @@ def bad_operands(frame: Frame, symbol: str, *operands: Value) -> Refusal:
     for operand in operands:
         if isinstance(operand, Expr) and is_unchecked(operand):
             return unchecked(operand)
+        if isinstance(operand, Expr) and getattr(operand.type, "origin", None):
+            remedy = "operators are not overloaded in a kernel: call a method"
         if isinstance(operand, Ref | Items) or expand(frame, operand) is not operand:
             remedy = (
                 "a kernel works on one element at a time: index it, or use a vector such as `Vec3(x, y, z)`"

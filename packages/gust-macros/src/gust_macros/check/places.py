@@ -74,7 +74,7 @@ def store_name(frame: Frame, name: str, value: Value) -> None:
     if name in frame.bindings or _is_binding(value):
         _bind(frame, name, value)
         return
-    if isinstance(value, Expr) and type(value.type) is Array and refers_to_storage(value):
+    if isinstance(value, Expr) and type(value.type) is Array and referenced(value):
         raise aliased(f"`{name}` would be another name for the same array")
     if name in frame.variables:
         expr = _retain_type(frame, frame.variables[name], value)
@@ -94,14 +94,18 @@ def aliased(cause: str) -> Refusal:
     return Refusal(Code.ARRAY_ALIAS, f"in Python {cause}", remedy)
 
 
-def refers_to_storage(expr: Expr) -> bool:
-    """Whether Python would give an object that a variable or a buffer holds, or a tuple of such."""
+def referenced(expr: Expr) -> list[Expr]:
+    """The aggregates in variables and memory that Python would share with this value, and not copy."""
+    if isinstance(expr.type, Scalar):
+        return []
     if isinstance(expr, Conditional):
-        return refers_to_storage(expr.then) or refers_to_storage(expr.otherwise)
+        return referenced(expr.then) + referenced(expr.otherwise)
     if isinstance(expr, Construct) and isinstance(expr.type, Struct):
-        return any(refers_to_storage(item) for item in expr.operands if not isinstance(item.type, Scalar))
+        return [place for item in expr.operands for place in referenced(item)]
     base = root(expr)
-    return isinstance(base, Element) or (isinstance(base, Local) and not base.variable.temporary)
+    return (
+        [expr] if isinstance(base, Element) or (isinstance(base, Local) and not base.variable.temporary) else []
+    )
 
 
 def mark_assigned(frame: Frame, name: str) -> None:

@@ -19,7 +19,7 @@ from gust_macros.check.values import NONE, Items, Ref, Static, Value, describe, 
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
 from gust_macros.tree import Expr, Pass
-from gust_macros.types import BOOL, I32, Array, Tuple, Vector, parts
+from gust_macros.types import BOOL, F64, I32, I64, Array, Tuple, Vector, parts
 
 # Longer arrays are better served by a loop than by unrolled code.
 _MAX_UNROLLED = 64
@@ -94,7 +94,7 @@ def _to_integer(primitive: Primitive, frame: Frame, x: Value, /) -> Value:
         raise Refusal(Code.ARGUMENTS, f"this rounds one number, not {describe(x)}", remedy)
     expr = concrete(frame, x)
     if scalar(expr).kind == "float":
-        return convert(apply(primitive, expr), I32)
+        return convert(apply(primitive, expr), I64 if expr.type == F64 else I32)
     return convert(expr, I32) if expr.type == BOOL else expr
 
 

@@ -34,7 +34,9 @@ _ARRAY = "use `gust.local_array(T, n)`, or a vector such as `Vec3(x, y, z)`"
 _ITERATOR = "use it directly in a `for` statement"
 CALL_REMEDIES = {
     **dict.fromkeys(("zeros", "empty", "ones", "full", "array", "asarray", "zeros_like", "list"), _ARRAY),
-    **dict.fromkeys(("range", "enumerate", "zip", "reversed"), _ITERATOR),
+    **dict.fromkeys(("enumerate", "zip", "reversed"), _ITERATOR),
+    **dict.fromkeys(("sum", "mean", "max", "min", "prod", "cumsum", "argmax", "argmin"), "write a `for` loop"),
+    "range": f"{_ITERATOR}; for `x in range(a, b)`, write `a <= x < b`",
     **dict.fromkeys(("random", "rand", "uniform", "randint", "normal"), "pass random numbers in a buffer"),
     "isinstance": "types are fixed in a kernel; test `x is None`, or use `match`",
 }

@@ -24,13 +24,16 @@ $T gust_divide($T a, $T b)
     $T better = fma(fma(-b, rough, a), 1.0f / b, rough);
     return fused && abs(better) < 3.0e38f && rough != 0.0f ? better : rough;
 }""",
-    # WGSL refuses a constant divisor of zero and the root of a negative constant, even in dead code.
+    # WGSL refuses a constant divisor of zero, the root of a negative constant and a constant
+    # overflow, even in dead code.
     "gust_quotient": """
 $T gust_quotient($T a, $T b) { return a / b; }""",
     "gust_remainder": """
 $T gust_remainder($T a, $T b) { return a % b; }""",
     "gust_sqrt": """
 $T gust_sqrt($T x) { return sqrt(x); }""",
+    "gust_fma": """
+$T gust_fma($T a, $T b, $T c) { return fma(a, b, c); }""",
     "gust_rsqrt": """
 $T gust_rsqrt($T x) { return rsqrt(x); }""",
     # `!=` is false for NaN on the way through wgpu.
@@ -63,11 +66,12 @@ int gust_to_int(double x)
 }""",
     "gust_keep/f64": """
 double gust_keep(double x) { return bit_cast<double>(bit_cast<uint64_t>(x) ^ uint64_t(gust_zero())); }""",
+    # lavapipe folds a division by a constant zero to anything.
     "gust_divide/f64": """
-double gust_divide(double a, double b) { return a / b; }""",
+double gust_divide(double a, double b) { return a / gust_keep(b); }""",
     # An f32 quotient has more than twice the bits, so rounding it again is exact.
     "gust_divide/f16": """
-half gust_divide(half a, half b) { return half(float(a) / float(b)); }""",
+half gust_divide(half a, half b) { return half(float(a) / asfloat(asuint(float(b)) ^ gust_zero())); }""",
     # Slang's own `f16tof32` and `f32tof16` use 16-bit integers in SPIR-V, which naga has not.
     "gust_f16": """
 half gust_f16(uint word)
