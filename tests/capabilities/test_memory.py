@@ -54,7 +54,7 @@ def test_a_four_wide_load_sees_the_invocations_own_scalar_store(device):
 
 
 @pytest.mark.only_on("cpu", "twin")
-@pytest.mark.parametrize("index", [1, -1, 2**28])
+@pytest.mark.parametrize("index", [1, -1, 2**30])
 def test_a_run_of_four_that_leaves_the_buffer_is_an_error(device, index):
     @gust.kernel(independent=True)
     def overrun(id: SV_DispatchThreadID, x: RWStructuredBuffer[f32], at: i32):

@@ -78,8 +78,8 @@ def test_a_variant_that_is_added_later_is_used(device):
     assert out.to_numpy()[0] == np.float16(0.1)
 
 
-def kernel_through(T):
-    @gust.kernel
+def kernel_through(T, **options):
+    @gust.kernel(**options)
     def through(id: SV_DispatchThreadID, x: RWStructuredBuffer[f32]):
         x[id.x] = f32(T(x[id.x]) + 1)
 
@@ -91,8 +91,8 @@ def largest(id: SV_DispatchThreadID, x: RWStructuredBuffer[f32]):
     x[id.x] = gust.subgroup_max(x[id.x]) + 1
 
 
-NEEDS = [(kernel_through(T), name) for T, name in [(f16, "f16"), (f64, "f64"), (i64, "i64"), (u64, "i64")]]
-NEEDS.append((largest, "subgroups"))
+NEEDS = [(kernel_through(f16), "f16"), (kernel_through(f64), "f64"), (largest, "subgroups")]
+NEEDS.append((kernel_through(i64, requires="i64"), "i64"))
 
 
 @pytest.mark.parametrize(("kernel", "name"), NEEDS)
@@ -109,6 +109,15 @@ def test_a_missing_capability_is_refused_before_any_work(device, kernel, name):
             with pytest.raises(MissingCapabilityError, match=f"{kernel.__name__}.*{name}"):
                 start(64, x)
         assert not x.to_numpy().any()
+
+
+@pytest.mark.only_on("gpu", "twin")
+@pytest.mark.parametrize("T", [i64, u64])
+def test_64_bit_integers_need_no_capability_unless_the_kernel_asks(device, T):
+    x = np.array([2.5, 2**40], np.float32)
+    with lacking(device, *ALL):
+        kernel_through(T).dispatch(2, x)
+    assert x.tolist() == [3, 2**40]
 
 
 @pytest.mark.only_on("twin")

@@ -34,8 +34,6 @@ DTYPES = {
     u64: np.uint64,
 }
 WIDE = [f16, f64, i64, u64]
-ALL = ("f16", "f64", "i64")
-wide_kernel = gust.kernel(requires=ALL)
 
 
 def integers(element, seed):
@@ -60,7 +58,7 @@ def samples(element, seed=0):
 
 @pytest.mark.parametrize("T", [i64, u64])
 def test_integer_arithmetic_wraps_at_64_bits(device, T):
-    @wide_kernel
+    @gust.kernel
     def operate(id: SV_DispatchThreadID, x: StructuredBuffer[T], y: StructuredBuffer[T], out: RWBuffer2D[T]):
         a, b = x[id.x], y[id.x]
         out[0, id.x] = a + b
@@ -85,7 +83,7 @@ def test_integer_arithmetic_wraps_at_64_bits(device, T):
 
 @pytest.mark.parametrize("T", [f16, f64])
 def test_float_arithmetic_rounds_to_its_own_width(device, T):
-    @wide_kernel
+    @gust.kernel
     def operate(id: SV_DispatchThreadID, x: StructuredBuffer[T], y: StructuredBuffer[T], out: RWBuffer2D[T]):
         a, b = x[id.x], y[id.x]
         out[0, id.x] = a + b
@@ -107,7 +105,7 @@ def test_float_arithmetic_rounds_to_its_own_width(device, T):
 
 
 def test_a_builtin_keeps_the_precision_of_f64(device):
-    @wide_kernel
+    @gust.kernel
     def curves(id: SV_DispatchThreadID, x: StructuredBuffer[f64], out: RWBuffer2D[f64]):
         out[0, id.x] = math.exp(x[id.x])
         out[1, id.x] = math.sin(x[id.x])
@@ -120,7 +118,7 @@ def test_a_builtin_keeps_the_precision_of_f64(device):
 
 
 def test_a_builtin_of_f16_gives_f16(device):
-    @wide_kernel
+    @gust.kernel
     def curve(id: SV_DispatchThreadID, x: RWStructuredBuffer[f16]):
         x[id.x] = gust.sin(x[id.x])
 
@@ -154,7 +152,7 @@ def converted(x, dtype):
 
 @pytest.mark.parametrize("S", DTYPES)
 def test_conversions_round_wrap_and_saturate(device, S):
-    @wide_kernel
+    @gust.kernel
     def convert(
         id: SV_DispatchThreadID,
         x: StructuredBuffer[S],
@@ -197,7 +195,7 @@ def test_conversions_round_wrap_and_saturate(device, S):
 
 @pytest.mark.only_on("twin", "cpu")
 def test_a_64_bit_integer_rounds_to_f32_once(device):
-    @wide_kernel
+    @gust.kernel
     def narrow(id: SV_DispatchThreadID, x: StructuredBuffer[i64], out: RWStructuredBuffer[f32]):
         out[id.x] = f32(x[id.x])
 
@@ -207,7 +205,7 @@ def test_a_64_bit_integer_rounds_to_f32_once(device):
 
 
 def test_bitcast_between_64_bit_types(device):
-    @wide_kernel
+    @gust.kernel
     def next_up(id: SV_DispatchThreadID, x: RWStructuredBuffer[f64]):
         x[id.x] = gust.bitcast(gust.bitcast(x[id.x], u64) + 1, f64)
 
@@ -219,7 +217,7 @@ def test_bitcast_between_64_bit_types(device):
 
 @pytest.mark.parametrize("T", WIDE)
 def test_a_resident_buffer_keeps_its_dtype(device, T):
-    @wide_kernel
+    @gust.kernel
     def reverse(id: SV_DispatchThreadID, x: StructuredBuffer[T], out: RWStructuredBuffer[T]):
         out[id.x] = x[len(x) - 1 - id.x]
 
@@ -242,7 +240,7 @@ class Record:
 
 
 def test_a_struct_mixes_widths(device):
-    @wide_kernel
+    @gust.kernel
     def update(id: SV_DispatchThreadID, records: RWStructuredBuffer[Record], step: Record, scale: Uniform[f64]):
         record = records[id.x]
         record.double += step.double * scale
@@ -268,7 +266,7 @@ def test_a_struct_mixes_widths(device):
 def test_workgroup_arrays_and_tables_hold_wide_scalars(device):
     powers = np.array([3**n for n in range(32, 40)], np.int64)
 
-    @gust.kernel(workgroup_size=8, requires=ALL)
+    @gust.kernel(workgroup_size=8)
     def mirror(id: SV_DispatchThreadID, x: RWStructuredBuffer[f16], y: RWStructuredBuffer[i64]):
         halves, longs = gust.workgroup_array(f16, 8), gust.workgroup_array(i64, 8)
         halves[id.x], longs[id.x] = x[id.x], powers[id.x]
@@ -282,7 +280,7 @@ def test_workgroup_arrays_and_tables_hold_wide_scalars(device):
     np.testing.assert_array_equal(y, powers[::-1])
 
 
-@wide_kernel
+@gust.kernel
 def show(id: SV_DispatchThreadID, a: f16, b: f64, c: i32, d: i64, e: f16, f: u64):
     print(a, b, c, d, e, f)
 
@@ -308,9 +306,48 @@ def test_a_map_takes_its_capabilities_from_its_types(device):
 
 
 def test_float32_data_is_not_widened_for_an_f64_buffer(device):
-    @wide_kernel
+    @gust.kernel
     def double(id: SV_DispatchThreadID, x: RWStructuredBuffer[f64]):
         x[id.x] *= 2
 
     with pytest.raises(gust.ArgumentError, match="f64.*float32"):
         double.dispatch(2, np.ones(2, np.float32))
+
+
+@pytest.mark.only_on("gpu")
+def test_64_bit_integers_work_on_a_gpu_that_has_none(device, capsys):
+    narrow = gust.open_device("gpu", capabilities=("f16", "f64"))
+    with gust.use(narrow):
+        for T in i64, u64:
+            test_integer_arithmetic_wraps_at_64_bits(narrow, T)
+            test_a_resident_buffer_keeps_its_dtype(narrow, T)
+        for S in DTYPES:
+            test_conversions_round_wrap_and_saturate(narrow, S)
+        test_bitcast_between_64_bit_types(narrow)
+        test_a_struct_mixes_widths(narrow)
+        test_arguments_by_value_print_in_full(narrow, capsys)
+
+
+@pytest.mark.parametrize("T", [f16, f32, f64])
+def test_division_by_a_constant_zero_is_infinite(device, T):
+    @gust.kernel
+    def divide(id: SV_DispatchThreadID, x: RWStructuredBuffer[T]):
+        x[id.x] /= 0.0
+
+    x = np.array([1, -2], DTYPES[T])
+    divide.dispatch(2, x)
+    assert x.tolist() == [math.inf, -math.inf]
+
+
+def test_captured_floats_keep_their_precision_in_f64(device):
+    table, listed, single = np.array([0.1, 0.2]), [0.3, 0.7], 1 / 3
+
+    @gust.kernel
+    def read(id: SV_DispatchThreadID, out: RWBuffer2D[f64]):
+        out[0, id.x] = table[id.x]
+        out[1, id.x] = f64(listed[id.x])
+        out[2, id.x] = single
+
+    out = np.zeros((3, 2))
+    read.dispatch(2, out)
+    assert out.tolist() == [table.tolist(), listed, [single] * 2]

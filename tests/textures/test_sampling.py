@@ -99,6 +99,11 @@ def test_a_coordinate_that_is_not_finite_stays_inside_the_texture(device, sample
     assert np.all((out == 2) | np.isnan(out))
 
 
+def test_a_blend_of_extreme_texels_does_not_overflow(device):
+    image = np.array([[3e38, -3e38], [np.inf, 1]], np.float32)
+    assert sampled(image, Sampler("linear"), [(0.5, 0.25), (0.5, 0.75)]).tolist() == [0, np.inf]
+
+
 NEAREST = Sampler()
 
 

@@ -1,7 +1,6 @@
 """The twin: runs a kernel as Python on the user's own lines, and checks what a GPU lets pass."""
 
 import threading
-from collections.abc import Iterable
 from types import MappingProxyType
 from typing import Any
 
@@ -9,12 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gust._backend import Backend, Bytes, Launch
+from gust._calls.options import CAPABILITIES, Names, checked_requires
 from gust._errors import ArgumentError, OutOfMemoryError
 from gust._twin.program import Program
 from gust._twin.subgroups import SIZES
 from gust_macros.tree import Kernel
-
-_CAPABILITIES = ("subgroups", "f16", "f64", "i64")
 
 
 class Twin(Backend):
@@ -73,17 +71,7 @@ class Twin(Backend):
         """The twin holds nothing."""
 
 
-def open_backend(*, capabilities: Iterable[str] = _CAPABILITIES, subgroup_size: int = 32) -> Backend:
+def open_backend(*, capabilities: Names = CAPABILITIES, subgroup_size: int = 32) -> Backend:
     if not isinstance(subgroup_size, int | np.integer) or subgroup_size not in SIZES:
         raise ArgumentError(f"subgroup_size must be one of {', '.join(map(str, SIZES))}, not {subgroup_size!r}")
-    names = (
-        list(capabilities)
-        if isinstance(capabilities, Iterable) and not isinstance(capabilities, str)
-        else [capabilities]
-    )
-    for name in names:
-        if name not in _CAPABILITIES:
-            raise ArgumentError(
-                f"capabilities must be among {', '.join(map(repr, _CAPABILITIES))}, not {name!r}"
-            )
-    return Twin(frozenset(names), int(subgroup_size))
+    return Twin(checked_requires(capabilities), int(subgroup_size))

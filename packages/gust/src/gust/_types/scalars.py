@@ -101,13 +101,13 @@ else:
         __gust__ = U32
 
     class i64(_Scalar, int):
-        """A signed 64-bit integer, which needs the capability "i64"."""
+        """A signed 64-bit integer. A GPU that has none computes it as a pair of words."""
 
         __slots__ = ()
         __gust__ = I64
 
     class u64(_Scalar, int):
-        """An unsigned 64-bit integer, which needs the capability "i64"."""
+        """An unsigned 64-bit integer. A GPU that has none computes it as a pair of words."""
 
         __slots__ = ()
         __gust__ = U64
