@@ -27,6 +27,7 @@ _DIGITS = """
     3991D639835339F4 9C845F8BBDF9283B 1FF897FFDE05980F EF2F118B5A0A6D1F 6D367ECF27CB09B7
     4F463F669E5FEA2D 7527BAC7EBE5F17B 3D0739F78A5292EA 6BFB5FB11F8D5D08 56033046FC7B6BAB
 """
+# A table of u32 is a compile-time constant on a GPU, and a table of u64 is not.
 _HIGH_HALVES = tuple(u32(int(word[:8], 16)) for word in _DIGITS.split())
 _LOW_HALVES = tuple(u32(int(word[8:], 16)) for word in _DIGITS.split())
 
