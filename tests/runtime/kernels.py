@@ -13,6 +13,16 @@ def add(id: SV_DispatchThreadID, a: StructuredBuffer[f32], k: f32, out: RWStruct
     out[id.x] = a[id.x] + k
 
 
+@gust.kernel
+def scale(id: SV_DispatchThreadID, data: RWStructuredBuffer[f32], by: f32) -> None:
+    data[id.x] *= by
+
+
+@gust.kernel
+def require_positive(id: SV_DispatchThreadID, data: StructuredBuffer[f32]) -> None:
+    assert data[id.x] > 0, "not positive"
+
+
 @gust.gpu
 def saxpy(a: f32, x: f32, y: f32) -> f32:
     return a * x + y

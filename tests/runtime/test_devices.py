@@ -186,3 +186,25 @@ def test_exit_and_fork_are_clean(device, tmp_path):
     child = ["child True" if device.kind == "gpu" else "child [4. 8.]"] * hasattr(os, "fork")
     assert (result.returncode, result.stderr) == (0, "")
     assert result.stdout.splitlines() == [*child, "parent [4. 8.]"]
+
+
+@pytest.mark.gpu
+def test_each_listed_adapter_has_the_name_that_opens_it():
+    first = gust.list_adapters()[0]
+    with gust.open_device("gpu", adapter=first.index) as device:
+        assert first.name in device.name
+
+
+def test_without_the_gpu_package_there_are_no_adapters(install):
+    install()
+    assert gust.list_adapters() == []
+
+
+def test_another_kind_of_device_is_found_by_its_entry_point(tmp_path, monkeypatch):
+    (tmp_path / "more-1.dist-info").mkdir()
+    (tmp_path / "more-1.dist-info/METADATA").write_text("Name: more\nVersion: 1\n")
+    (tmp_path / "more-1.dist-info/entry_points.txt").write_text(
+        "[gust.devices]\nmore = gust._twin:open_backend\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    assert gust.open_device("more").name == "Python twin"

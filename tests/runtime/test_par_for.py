@@ -6,7 +6,7 @@ import weakref
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from tests.runtime.kernels import LAYOUTS, Particle, ramp
+from tests.runtime.kernels import LAYOUTS, Mode, Particle, ramp
 
 import gust
 from gust import ArgumentError, GpuVec, Vec3, f32
@@ -102,3 +102,23 @@ def test_captured_arrays_are_not_kept_alive(device):
     del data
     gc.collect()
     assert reference() is None
+
+
+def test_an_enum_and_a_plain_int_each_get_their_own_translation(device, capsys):
+    for value in (Mode.LOUD, 3, Mode.OFF, 7):
+
+        @gust.par_for(1)
+        def _(i: int) -> None:
+            print(value)  # noqa: B023
+
+    assert capsys.readouterr().out.split() == ["7", "3", "0", "7"]
+
+
+def test_a_captured_texture_is_sampled(device):
+    image, out = gust.GpuTexture.from_numpy(np.full((1, 2, 4), 51, np.uint8)), ramp(2)
+
+    @gust.par_for(2)
+    def _(x: int) -> None:
+        out[x] = image.load(x, 0).y
+
+    np.testing.assert_allclose(out, 0.2, rtol=1e-6)

@@ -97,6 +97,36 @@ def maps(array: NDArray[np.float32], floats: GpuVec[f32], integers: GpuVec[i32])
     saxpy.map_gpu(2.0, floats, floats, out=integers)  # type: ignore[arg-type]
 
 
+async def graphs(floats: GpuVec[f32], array: NDArray[np.float32]) -> None:
+    pool = gust.GpuPool(f32)
+    assert_type(pool, gust.GpuPool[float])
+    call = add.call(pool, pool, 1.0, floats)
+    graph = gust.StagedGraph()
+    upload = graph.write(floats, array)
+    graph.run(gust.Batch([call]), after=[upload])
+    graph.run_indirect(call, pool.count).update(k=2.0)
+    token = graph.read(floats)
+    assert_type(graph.execute()[token], NDArray[Any])
+    assert_type((await graph.submit()).report.upload_bytes, int)
+    assert_type(await floats.to_numpy_async(), NDArray[Any])
+    assert_type(add.submit(4, floats, 1.0, array).wait(), None)
+    with gust.profile() as profile:
+        assert_type(profile.timings[0].duration, float)
+
+    add.submit(4, floats, 1.0)  # type: ignore[call-arg]
+    pool.append("1")  # type: ignore[arg-type]
+    graph.run(add)  # type: ignore[arg-type]
+    graph.execute()[upload]  # type: ignore[index]
+    call.indirect(floats)  # type: ignore[arg-type]
+
+
+@add.variant(requires="subgroups")
+def add_by_subgroups(
+    id: SV_DispatchThreadID, a: StructuredBuffer[f32], k: f32, out: RWStructuredBuffer[f32]
+) -> None:
+    out[id.x] = a[id.x] + gust.subgroup_broadcast_first(k)
+
+
 def devices(array: NDArray[np.float32]) -> None:
     with gust.open_device("cpu") as device, gust.use(device):
         assert_type(device.stats()["live_buffers"], int)

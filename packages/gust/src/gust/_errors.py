@@ -54,14 +54,15 @@ class DeviceLostError(DeviceError):
 
 # The cause of these lies in the user's own code, so the public calls drop GUST's frames from their tracebacks.
 USER_ERRORS = (ArgumentError, CompileError, KernelError)
-_PACKAGES = ("gust", "gust_macros", "gust_wgpu", "gust_cpu")
+_PACKAGES = ("gust", "gust_macros", "gust_wgpu", "gust_cpu", "contextlib")
 
 
 def without_our_frames(error: GustError) -> GustError:
     """The twin runs a kernel in frames of the user's own, which stay for a post-mortem debugger."""
     entries, entry = [], error.__traceback__
     while entry is not None:
-        if str(entry.tb_frame.f_globals.get("__package__")).partition(".")[0] not in _PACKAGES:
+        scope = entry.tb_frame.f_globals
+        if str(scope.get("__package__") or scope.get("__name__")).partition(".")[0] not in _PACKAGES:
             entries.append(entry)
         entry = entry.tb_next
     kept = None

@@ -1,20 +1,21 @@
 """A dispatch that is checked once and run any number of times."""
 
 import copy
-from collections.abc import Iterable
-from functools import partial
+import struct
+from collections.abc import Sequence
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from gust._calls.arguments import resident, unwrapped, value_leaves
+from gust._calls.arguments import checked_extent, resident, unwrapped, value_leaves
 from gust._calls.plan import Plan
 from gust._calls.program import BufferSlot, ValueSlot
 from gust._calls.step import Step, Tally, submit
 from gust._data.gpu_pool import GpuPool
 from gust._data.refusal import RefusalError
 from gust._data.uniform import GpuUniform
-from gust._data.vec import GpuVec, whole_numbers
+from gust._data.vec import GpuVec
 from gust._devices.device import Device, profiles
 from gust._devices.job import Job
 from gust._errors import USER_ERRORS, ArgumentError, without_our_frames
@@ -33,19 +34,14 @@ class Call:
         self,
         kernel: "Kernel[Any]",
         extent: object,
-        values: tuple[Any, ...],
+        values: Sequence[Any],
         count: object = None,
         device: Device | None = None,
     ) -> None:
-        plan = kernel._plan(extent, values, device, count)
         self._kernel, self._count = kernel, count
-        self._extent = extent if isinstance(extent, GpuPool) else whole_numbers(extent)
-        self._values = tuple(map(_snapshot, plan.program.slots, values))
-        self._places = {
-            each.name: index for index, each in enumerate(kernel._translations.signature().parameters)
-        }
-        self._is_generic = kernel._is_generic()
-        self._adopt(plan)
+        self._extent = extent if isinstance(extent, GpuPool) else checked_extent(kernel.__name__, extent)
+        self._values: list[Any] = []
+        self._check(values, device)
 
     @property
     def device(self) -> Device:
@@ -69,25 +65,8 @@ class Call:
 
     def replace(self, /, **arguments: Any) -> "Call":
         """A call like this one, with other arguments for the named parameters. New scalars cost little."""
-        try:
-            values, slots = list(self._values), self._plan.program.slots
-            block: bytearray | None = None if self._is_generic else bytearray(self._plan.block)
-            for name, value in arguments.items():
-                index = self._place(name)
-                if block is not None and isinstance(slot := slots[index], ValueSlot):
-                    self._pack(slot, value, block)
-                    value = _snapshot(slot, value)
-                else:
-                    block = None
-                values[index] = value
-            if block is None:
-                return Call(self._kernel, self._extent, tuple(values), self._count, self.device)
-        except USER_ERRORS as error:
-            raise without_our_frames(error) from None
-        call, plan = object.__new__(Call), self._plan
-        call.__dict__ = self.__dict__.copy()
-        call._values = tuple(values)
-        call._prepare(Plan(plan.program, plan.device, plan.launch, plan.extent, plan.operands, bytes(block)))
+        call = self._copy()
+        call._update(arguments)
         return call
 
     def indirect(self, count: Count, /) -> "Call":
@@ -106,31 +85,73 @@ class Call:
         return f"<gust.Call of {self._plan.program.title} over {self._plan.extent} on {self.device.kind}>"
 
     def _place(self, name: str) -> int:
-        if name not in self._places:
-            raise ArgumentError(
-                f"{self._plan.program.title}({', '.join(self._places)}) has no parameter '{name}'"
-            )
-        return self._places[name]
+        names = [parameter.name for parameter in self._kernel._translations.signature().parameters]
+        if name not in names:
+            raise ArgumentError(f"{self._plan.program.title}({', '.join(names)}) has no parameter '{name}'")
+        return names.index(name)
 
-    def _pack(self, slot: ValueSlot, value: object, block: bytearray) -> None:
+    @cached_property
+    def _packed(self) -> dict[str, tuple[int, ValueSlot]]:
+        """The parameters whose new values only change the block. A generic one might change the types."""
+        pairs = zip(self._kernel._translations.signature().parameters, self._plan.program.slots, strict=False)
+        return {
+            parameter.name: (index, slot)
+            for index, (parameter, slot) in enumerate(pairs)
+            if isinstance(slot, ValueSlot) and parameter.type == slot.type
+        }
+
+    def _copy(self) -> "Call":
+        call = object.__new__(Call)
+        call.__dict__ = self.__dict__.copy()
+        return call
+
+    def _update(self, arguments: dict[str, Any], *, keep_buffers: bool = False) -> None:
+        """Changes all of the arguments or none. Steps that were already taken keep the old ones."""
+        plan, values = self._plan, self._values.copy()
+        try:
+            if arguments.keys() <= self._packed.keys():
+                block = bytearray(plan.block)
+                for name, value in arguments.items():
+                    index, slot = self._packed[name]
+                    values[index] = self._pack(slot, value, block)
+                self._values = values
+                self._prepare(
+                    Plan(plan.program, plan.device, plan.launch, plan.extent, plan.operands, bytes(block))
+                )
+                return
+            for name, value in arguments.items():
+                index = self._place(name)
+                if keep_buffers and any(resident(each) is not None for each in (value, values[index])):
+                    raise ArgumentError(
+                        f"argument '{name}' of {plan.program.title} is a buffer, which a node keeps; "
+                        "give it new contents with graph.write"
+                    )
+                values[index] = value
+            self._check(values, plan.device)
+        except USER_ERRORS as error:
+            raise without_our_frames(error) from None
+
+    def _pack(self, slot: ValueSlot, value: object, block: bytearray) -> object:
+        """Returns the value to keep."""
+        if type(value) in slot.packable:
+            try:
+                slot.packer.pack_into(block, slot.offset, value)
+                return value
+            except (struct.error, OverflowError):
+                pass  # The argument rules say why.
         try:
             slot.packer.pack_into(block, slot.offset, *value_leaves(slot, value))
         except RefusalError as refusal:
             raise refusal.about(f"argument {slot.label} of {self._plan.program.title}") from None
+        return _snapshot(slot, value)
 
-    def _require_values(self, arguments: Iterable[tuple[str, object]]) -> None:
-        """A graph's edges depend on the resident buffers, so those stay as they are."""
-        for name, value in arguments:
-            index = self._place(name)
-            if isinstance(slot := self._plan.program.slots[index], BufferSlot) and (
-                slot.writable or resident(value) is not None or resident(self._values[index]) is not None
-            ):
-                raise ArgumentError(
-                    f"argument '{name}' of {self._plan.program.title} is a buffer, which a node keeps; "
-                    "give it new contents with graph.write"
-                )
+    def _check(self, values: Sequence[Any], device: Device | None) -> None:
+        plan = self._kernel._plan(self._extent, values, device, self._count)
+        self._values = list(map(_snapshot, plan.program.slots, values))
+        self._adopt(plan)
 
     def _adopt(self, plan: Plan) -> None:
+        self.__dict__.pop("_packed", None)
         vecs = [operand.data for operand in plan.operands if isinstance(operand.data, GpuVec)]
         hosted = [operand for operand in plan.operands if not isinstance(operand.data, GpuVec)]
         self._vecs = [*vecs, self._extent] if isinstance(self._extent, GpuPool) else vecs

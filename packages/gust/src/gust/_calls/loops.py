@@ -19,10 +19,12 @@ from gust._data.textures import GpuTexture
 from gust._data.values import PLAIN_SCALARS, type_of
 from gust._errors import USER_ERRORS, ArgumentError, without_our_frames
 from gust_macros.source import capture
-from gust_macros.types import CAPABILITIES, F32, F64, I32, I64, U32, U64, BufferType, Scalar, Texture, Type
+from gust_macros.types import F32, F64, I32, I64, U32, U64, BufferType, Scalar, Texture, Type
 
 _KEPT = 16
 _LARGEST_I32, _LARGEST_U32, _LARGEST_I64 = (of.bounds[1] for of in (I32, U32, I64))
+# The name in `requires` that lets a loop capture data of each of these dtypes.
+_WIDE = {"float16": "f16", "float64": "f64", "int64": "i64", "uint64": "i64"}
 _NOTHING: frozenset[str] = frozenset()
 
 
@@ -69,9 +71,11 @@ class _Loop:
                 if not callable(cell.cell_contents) and not isinstance(cell.cell_contents, ModuleType):
                     del cell.cell_contents
         self._arguments = translation.arguments
+        # A device that has no 64-bit integers of its own makes them from pairs of words.
+        needs = requires - {"i64"}
         # `arguments` notices a rebound constant, so the program itself is never stale.
         self.program = Program(
-            "par_for", translation.kernel, lambda: True, lambda rank: translation.kernel, requires=requires
+            "par_for", translation.kernel, lambda: True, lambda rank: translation.kernel, requires=needs
         )
         self.program.name = f"par_for {body.__qualname__.replace('.<locals>', '')}"
         self.shortcuts: Shortcuts = ()
@@ -132,7 +136,7 @@ def _loop_for(body: object, rank: int, requires: frozenset[str]) -> tuple[_Loop,
 def _check_widths(program: Program, args: tuple[Any, ...], requires: frozenset[str]) -> None:
     for slot, value in zip(program.slots, args, strict=True):
         data = value if isinstance(value, np.ndarray) and value.ndim else resident(value)
-        if data is None or (needs := _capability(data.dtype)) is None or needs in requires:
+        if data is None or (needs := _WIDE.get(data.dtype.name)) is None or needs in requires:
             continue
         near = _scalars(requires)[data.dtype.name]
         raise ArgumentError(
@@ -140,10 +144,6 @@ def _check_widths(program: Program, args: tuple[Any, ...], requires: frozenset[s
             f"it with GpuVec.from_numpy(x, {near}) or x.astype(np.{host_scalar(near).name}), or compute in "
             f'{SCALARS[data.dtype.name]} with gust.par_for(..., requires="{needs}")'
         )
-
-
-def _capability(dtype: np.dtype[Any]) -> str | None:
-    return CAPABILITIES.get(SCALARS.get(dtype.name, F32))
 
 
 def _classify(requires: frozenset[str], value: object) -> Type | BufferType | None:
@@ -163,14 +163,14 @@ def _classify(requires: frozenset[str], value: object) -> Type | BufferType | No
         if isinstance(element, Scalar) and element.bits != 32:
             element = _scalars(requires)[vec.dtype.name]
         return _buffer_type(element, len(vec._shape))
-    if requires and isinstance(value, np.number) and _capability(value.dtype) in requires:
+    if requires and isinstance(value, np.number) and _WIDE.get(value.dtype.name) in requires:
         return SCALARS[value.dtype.name]
     return type_of(value)
 
 
 @lru_cache
 def _scalars(requires: frozenset[str]) -> dict[str, Scalar]:
-    wide = {name: of for name, of in SCALARS.items() if CAPABILITIES.get(of) in requires}
+    wide = {name: of for name, of in SCALARS.items() if _WIDE.get(name) in requires}
     return PLAIN_SCALARS | {"float16": F32, "uint64": U32} | wide
 
 

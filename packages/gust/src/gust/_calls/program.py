@@ -8,6 +8,8 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
+import numpy as np
+
 from gust._backend import Launch
 from gust._data.formats import Format, format_of
 from gust._data.textures import host_format
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
 
 TypeArguments: TypeAlias = Mapping[TypeVar, Type]
 
+_PACKABLE = {"bool": (bool,), "int": (int,), "uint": (int,), "float": (float, int, np.float32, np.float64)}
+
 
 @dataclass(frozen=True)
 class ValueSlot:
@@ -35,6 +39,8 @@ class ValueSlot:
     # Where its leaves lie in the block, and how they are packed.
     offset: int
     packer: struct.Struct
+    # The classes that packing checks by itself, as strictly as `flatten` does.
+    packable: tuple[object, ...]
 
 
 @dataclass(frozen=True)
@@ -89,7 +95,8 @@ class Program:
             if isinstance(parameter, Variable):
                 of, offset = parameter.type, block.offset(block.starts[parameter])
                 packer = struct.Struct(Block(tuple(leaves(of)), {}).format)
-                self.slots.append(ValueSlot(label, of, flattener(of), offset, packer))
+                packable = _PACKABLE[of.kind] if isinstance(of, Scalar) and not of.enum else ()
+                self.slots.append(ValueSlot(label, of, flattener(of), offset, packer, packable))
                 continue
             reads, writes = parameter in effects.reads, parameter in effects.writes
             self.slots.append(

@@ -21,14 +21,11 @@ from gust._data.textures import GpuTexture
 from gust._data.uniform import GpuUniform
 from gust._data.vec import MAX_ELEMENTS, GpuVec, allocate
 from gust._devices.choice import default_device
-from gust_macros.types import Scalar
 
 Shortcut: TypeAlias = Callable[[Any, tuple[Any, ...]], Any]
 Shortcuts: TypeAlias = tuple[Shortcut, ...]
 
 _KEPT = 8
-# Classes that `struct.pack` checks by itself as strictly as the argument rules do.
-_PACKABLE = {"bool": (bool,), "int": (int,), "uint": (int,), "float": (float, int, np.float32, np.float64)}
 _SHARED = {
     "__package__": __package__,
     "ndarray": np.ndarray,
@@ -163,9 +160,8 @@ class _Writer:
         self._shape(slot, f"{name}_size", shape, varying)
 
     def _value(self, slot: ValueSlot, name: str, value: Any) -> None:
-        of = slot.type
         self.require(f"type({name}) is {self.constant(type(value))}")
-        if isinstance(of, Scalar) and not of.enum and type(value) in _PACKABLE[of.kind]:
+        if type(value) in slot.packable:
             self._leaves.append(name)
         else:
             self._leaves.append(f"*{self.constant(slot.flatten)}({name})")

@@ -30,6 +30,6 @@ def submit(device: Device, steps: Sequence[Step]) -> Job[None]:
     def start() -> Started:
         for step in steps:
             step.run()
-        return Started([device._backend.fence()], lambda: None)
+        return Started([], lambda: None)
 
     return Job(device, start, blocks=any(step.blocks for step in steps))

@@ -1,6 +1,6 @@
 """A collection on a device that can grow."""
 
-from typing import Any, SupportsIndex, TypeVar, overload
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar, overload
 
 import numpy as np
 
@@ -37,6 +37,14 @@ class GpuPool(GpuVec[T]):
         self._version = 0
         self._allocate(device, form, (self._capacity,), read_only=False)
         self._set_length(0)
+
+    if not TYPE_CHECKING:
+
+        @staticmethod
+        def from_numpy(*args, **keywords):
+            raise TypeError("make a pool with GpuPool(element), and fill it with extend() or resize()")
+
+        zeros = empty = from_numpy
 
     @property
     def capacity(self) -> int:

@@ -4,6 +4,7 @@ import atexit
 import os
 import threading
 import weakref
+from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
 from types import MappingProxyType
@@ -11,7 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gust._backend import Backend
+from gust._backend import Backend, Pending
 from gust._devices.pool import Pool
 from gust._devices.worker import Worker
 from gust._errors import DeviceError
@@ -29,6 +30,8 @@ class Device:
         # Whatever keeps a call from simply launching: the end of the device, a queued job or a profile.
         self._detours: set[object] = set(profiles)
         self._worker = Worker(self._detours)
+        # Those of the latest jobs. A device may hold up a caller that is further ahead of it than this.
+        self._fences: deque[Pending] = deque(maxlen=8)
         # Jobs and profiles, whose `_complete` fetches what they still need from the device.
         self._unfinished: weakref.WeakKeyDictionary[Any, None] = weakref.WeakKeyDictionary()
         _open_devices.add(self)
@@ -74,6 +77,7 @@ class Device:
                 return
             self._end(_CLOSED)
             self._worker.close()
+            self._fences.clear()
             try:
                 self._pool.close()
             finally:

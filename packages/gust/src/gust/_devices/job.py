@@ -28,7 +28,7 @@ class Job(Generic[T_co]):
     """Work in progress, in order with everything else on its device. It can be awaited."""
 
     def __init__(self, device: Device, start: Callable[[], Started], *, blocks: bool) -> None:
-        """`start` runs on the device's worker if it `blocks`, or if it must follow something that does."""
+        """`start` runs on the worker if it `blocks`, follows something that does, or would wait in line."""
         self._device = device
         self._lock = threading.Lock()
         self._started: Started | None = None
@@ -36,10 +36,11 @@ class Job(Generic[T_co]):
         self._result: Any = None
         self._was_reported = False
         self._future = None
-        if blocks or device._worker.is_busy:
+        fences = device._fences
+        if blocks or device._worker.is_busy or (len(fences) == fences.maxlen and not fences[0].done()):
             self._future = device._worker.put(lambda: self._start_on_worker(start))
         else:
-            self._started = start()
+            self._start(start)
         device._unfinished[self] = None
 
     def done(self) -> bool:
@@ -74,9 +75,14 @@ class Job(Generic[T_co]):
                 f"a job failed, and nothing waited for it: {self._error}", RuntimeWarning, stacklevel=1
             )
 
+    def _start(self, start: Callable[[], Started]) -> None:
+        started, fence = start(), self._device._backend.fence()
+        self._device._fences.append(fence)
+        self._started = started._replace(pending=[*started.pending, fence])
+
     def _start_on_worker(self, start: Callable[[], Started]) -> None:
         try:
-            self._started = start()
+            self._start(start)
         except BaseException as error:
             # Our frames would make a cycle through this job, and so put off the warning above.
             self._error = without_our_frames(error) if isinstance(error, USER_ERRORS) else error

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, SupportsIndex, TypeAlias, TypeVar
 
 from gust._calls.batch import Work, calls_of
@@ -94,12 +95,7 @@ class StagedGraph:
                 steps += node._detached_steps() if isinstance(node, WriteNode) else node._steps()
         except USER_ERRORS as error:
             raise without_our_frames(error) from None
-
-        def start() -> Started:
-            started = _start(nodes, steps)
-            return started._replace(pending=[*started.pending, device._backend.fence()])
-
-        return Job(device, start, blocks=any(step.blocks for step in steps))
+        return Job(device, partial(_start, nodes, steps), blocks=any(step.blocks for step in steps))
 
     def to_mermaid(self) -> str:
         """A flowchart, in which edges that were given by hand are dotted."""

@@ -13,7 +13,7 @@ from gust._data.resident import Resident
 from gust._data.uniform import GpuUniform
 from gust._data.vec import GpuVec
 from gust._devices.device import Device
-from gust._errors import USER_ERRORS, ArgumentError, GraphError, without_our_frames
+from gust._errors import ArgumentError, GraphError
 from gust._graph.edges import Access
 
 # A GPU takes an upload of this size without waiting for a staging buffer.
@@ -90,7 +90,8 @@ class ReadNode(Node):
 
 class RunNode(Node):
     def __init__(self, calls: list[Call]) -> None:
-        self._calls = calls
+        # `update` changes them, and the user may hold them too.
+        self._calls = [call._copy() for call in calls]
         self._names: dict[object, str] = {}
         writes: dict[object, bool] = {}
         plans = [call._current_plan() for call in calls]
@@ -117,12 +118,7 @@ class RunNode(Node):
             raise GraphError(
                 f"node {self.index} runs {len(self._calls)} calls; only a node of one can be updated"
             )
-        try:
-            call = self._calls[0]
-            call._require_values(values.items())
-            self._calls = [call.replace(**values)]
-        except USER_ERRORS as error:
-            raise without_our_frames(error) from None
+        self._calls[0]._update(values, keep_buffers=True)
 
     def _steps(self) -> list[Step]:
         return [call._step() for call in self._calls]
