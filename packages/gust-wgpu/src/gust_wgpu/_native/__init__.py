@@ -5,6 +5,8 @@ wgpu-native reports most errors through a callback, but aborts the process when 
 commands or to read an unmapped buffer. So each of those steps comes after a `Connection.check()`.
 """
 
+import os
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from wgpu.backends import wgpu_native
@@ -33,6 +35,12 @@ finish_encoder = lib.wgpuCommandEncoderFinish
 release_encoder = lib.wgpuCommandEncoderRelease
 submit = lib.wgpuQueueSubmitForIndex
 release_commands = lib.wgpuCommandBufferRelease
+
+
+def owned(handle: Handle, release: Callable[[Handle], object]) -> Handle:
+    """Released with its last reference, except in a forked child: the driver's objects there are the parent's."""
+    getpid, owner = os.getpid, os.getpid()
+    return ffi.gc(handle, lambda handle: getpid() == owner and release(handle))
 
 
 def text_of(view: Any) -> str:

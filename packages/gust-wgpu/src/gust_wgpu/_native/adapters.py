@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import wgpu
 
-from gust_wgpu._native import NULL, Handle, ffi, lib, text_of
+from gust_wgpu._native import NULL, Handle, ffi, lib, owned, text_of
 
 # Each backend's flag for an instance, which cffi cannot read from the header, and its number in a description.
 BACKENDS = {
@@ -41,7 +41,7 @@ def find_adapters(backends: Sequence[str]) -> list[Adapter]:
     extras.backends = sum(BACKENDS[name][0] for name in backends)
     with _quietly():
         descriptor = ffi.new("WGPUInstanceDescriptor *", [ffi.addressof(extras.chain)])
-        instance = ffi.gc(lib.wgpuCreateInstance(descriptor), lib.wgpuInstanceRelease)
+        instance = owned(lib.wgpuCreateInstance(descriptor), lib.wgpuInstanceRelease)
         handles = ffi.new("WGPUAdapter[]", lib.wgpuInstanceEnumerateAdapters(instance, NULL, NULL))
         if len(handles):
             lib.wgpuInstanceEnumerateAdapters(instance, NULL, handles)
@@ -50,7 +50,7 @@ def find_adapters(backends: Sequence[str]) -> list[Adapter]:
         info = ffi.new("WGPUAdapterInfo *")
         lib.wgpuAdapterGetInfo(handle, info)
         backend, kind = names.get(info.backendType, "opengl"), _KINDS.get(info.adapterType, "unknown")
-        adapters.append(Adapter(ffi.gc(handle, lib.wgpuAdapterRelease), text_of(info.device), backend, kind))
+        adapters.append(Adapter(owned(handle, lib.wgpuAdapterRelease), text_of(info.device), backend, kind))
         lib.wgpuAdapterInfoFreeMembers(info[0])
     return adapters
 

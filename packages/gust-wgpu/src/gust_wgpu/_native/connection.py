@@ -11,7 +11,7 @@ import wgpu
 
 from gust._backend import Bytes
 from gust._errors import DeviceError, DeviceLostError
-from gust_wgpu._native import NULL, Handle, answers, ffi, lib, view_of
+from gust_wgpu._native import NULL, Handle, answers, ffi, lib, owned, view_of
 from gust_wgpu._native.adapters import Adapter
 from gust_wgpu._native.answers import Ticket, errors, losses
 
@@ -89,8 +89,8 @@ class Connection:
         lib.wgpuAdapterRequestDevice(adapter.handle, descriptor, ticket.call(answers.ON_DEVICE))
         if not ticket.device:
             raise DeviceError(f"{adapter} could not be opened: {ticket.failure}")
-        self.device = ffi.gc(ticket.device, partial(_release_device, ticket.number))
-        self.queue = ffi.gc(lib.wgpuDeviceGetQueue(ticket.device), lib.wgpuQueueRelease)
+        self.device = owned(ticket.device, partial(_release_device, ticket.number))
+        self.queue = owned(lib.wgpuDeviceGetQueue(ticket.device), lib.wgpuQueueRelease)
         self.nanoseconds_a_tick: float = lib.wgpuQueueGetTimestampPeriod(self.queue)
 
     def lose(self, reason: str) -> None:
@@ -107,9 +107,9 @@ class Connection:
 
     def own(self, handle: Handle, release: Any) -> Handle:
         """Takes an object that was just created, and raises if that failed."""
-        owned = ffi.gc(handle, release)
+        handle = owned(handle, release)
         self.check()
-        return owned
+        return handle
 
     def buffer(self, size: int, usage: Usage) -> Handle:
         descriptor = ffi.new("WGPUBufferDescriptor *", {"usage": _USAGES[usage], "size": size})
