@@ -38,7 +38,7 @@ release_commands = lib.wgpuCommandBufferRelease
 
 
 def owned(handle: Handle, release: Callable[[Handle], object]) -> Handle:
-    """Released with its last reference, except in a forked child: the driver's objects there are the parent's."""
+    """Released with its last reference, except in a forked child, where the parent still owns it."""
     getpid, owner = os.getpid, os.getpid()
     return ffi.gc(handle, lambda handle: getpid() == owner and release(handle))
 
