@@ -1,0 +1,1 @@
+"""The `gust` command. It has no Python API."""
