@@ -351,3 +351,14 @@ def test_captured_floats_keep_their_precision_in_f64(device):
     out = np.zeros((3, 2))
     read.dispatch(2, out)
     assert out.tolist() == [table.tolist(), listed, [single] * 2]
+
+
+def test_rounding_an_f64_keeps_all_its_digits(device):
+    @gust.kernel
+    def whole(id: SV_DispatchThreadID, x: StructuredBuffer[f64], out: RWBuffer2D[i64]):
+        out[0, id.x], out[1, id.x] = round(x[id.x]), math.floor(x[id.x])
+        out[2, id.x], out[3, id.x] = math.ceil(x[id.x]), math.trunc(x[id.x])
+
+    x, out = [1e12 + 0.5, -1e15 - 1.5], np.zeros((4, 2), np.int64)
+    whole.dispatch(2, x, out)
+    assert out.tolist() == [list(map(function, x)) for function in (round, math.floor, math.ceil, math.trunc)]

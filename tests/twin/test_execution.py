@@ -145,11 +145,12 @@ def nested(opening, depth):
 
 
 TERMS = limits.MAX_EXPRESSION_DEPTH - 5
+CHOICES = limits.MAX_BLOCK_DEPTH - 1
 EXTREMES = {
     "loops": nested("for i{} in range(1):", limits.MAX_LOOP_DEPTH),
     "blocks": nested("if x > -{}:", limits.MAX_BLOCK_DEPTH - 1),
     "sum": ["return x" + " + x" * TERMS],
-    "choices": ["return " + "".join(f"x * {n} if x == {n + 9} else " for n in range(TERMS)) + "x"],
+    "choices": ["return " + "".join(f"x * {n} if x == {n + 9} else " for n in range(CHOICES)) + "x"],
     "conditions": ["return 1 if " + " and ".join(f"x * 0.5 < {n + 9}" for n in range(TERMS)) + " else 0"],
     "elifs": ["if x == 0: return 0", *(f"elif x == {n}: return {n * n}" for n in range(1, 300)), "return 0"],
 }
