@@ -1,5 +1,6 @@
 """From a decorated function and its arguments to a launch.
 
 `kernel`, `maps` and `loops` are the three ways in. Each finds a `program` for its arguments, has them checked
-by `arguments`, and runs the resulting `call`. A `shortcut` then repeats calls of that kind cheaply.
+by `arguments`, and runs the resulting `plan`. A `shortcut` then repeats calls of that kind cheaply. A `call`
+keeps a plan, and gives batches, graphs and jobs the `step` that runs it.
 """

@@ -1,8 +1,7 @@
 """A launch whose arguments have been checked, and how host arrays travel to the device and back."""
 
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,8 +16,7 @@ from gust._devices.pool import Block
 from gust._devices.profile import record
 
 
-@dataclass(slots=True)
-class Operand:
+class Operand(NamedTuple):
     """A buffer argument. `shape` counts the slot's elements, and `nbytes` is its size on the device."""
 
     slot: BufferSlot
@@ -27,8 +25,7 @@ class Operand:
     nbytes: int
 
 
-@dataclass(slots=True)
-class Plan:
+class Plan(NamedTuple):
     """`launch` is None if the extent is empty. Each operand's slot says whether it is read or written."""
 
     program: Program

@@ -5,8 +5,7 @@ import inspect
 import struct
 import weakref
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -29,8 +28,7 @@ TypeArguments: TypeAlias = Mapping[TypeVar, Type]
 _PACKABLE = {"bool": (bool,), "int": (int,), "uint": (int,), "float": (float, int, np.float32, np.float64)}
 
 
-@dataclass(frozen=True)
-class ValueSlot:
+class ValueSlot(NamedTuple):
     """A parameter that travels in the block of scalars. `label` names it in messages."""
 
     label: str
@@ -43,8 +41,7 @@ class ValueSlot:
     packable: tuple[object, ...]
 
 
-@dataclass(frozen=True)
-class BufferSlot:
+class BufferSlot(NamedTuple):
     """A buffer parameter. It `needs_contents` unless the kernel ignores it or only fills it.
 
     `writable` is what the parameter declares, and `reads` and `writes` are what the body does.

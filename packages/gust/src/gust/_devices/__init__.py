@@ -1,1 +1,1 @@
-"""Devices as users see them: opening and choosing one, and pooling its memory."""
+"""Devices as users see them: choosing one, pooling its memory, and its jobs and profiles."""
