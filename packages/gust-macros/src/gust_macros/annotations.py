@@ -3,6 +3,7 @@
 import ast
 import dataclasses
 import inspect
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -47,6 +48,7 @@ _TEXTURES: dict[str, Literal["sampled", "storage", "write"]] = {
     "WriteTexture2D": "write",
 }
 _THREAD_ID = Form("SV_DispatchThreadID")
+_FIELD = re.compile(r"in the field `\w+(\.[\w.]+)`: (.*)", re.DOTALL)
 _KNOWN = "use f32, i32, u32, bool, a vector, a matrix, a tuple, an IntEnum or a `@gust.struct`"
 _REMEDIES = {
     "ndarray": "use `StructuredBuffer[f32]` to read an array, or `RWStructuredBuffer[f32]` to write it",
@@ -193,7 +195,9 @@ class Namespace:
                 fields.append(types.Field(member.name, inside.value_type(member.type)))
             except Refusal as refusal:
                 if refusal.code is not Code.TOO_LARGE:
-                    refusal.cause = f"in the field `{cls.__name__}.{member.name}`: {refusal.cause}"
+                    inner = _FIELD.match(refusal.cause)
+                    path, cause = inner.groups() if inner else ("", refusal.cause)
+                    refusal.cause = f"in the field `{cls.__name__}.{member.name}{path}`: {cause}"
                 raise
         if not fields:
             raise Refusal(Code.ANNOTATION, f"`{cls.__name__}` has no fields", "give it an annotated field")

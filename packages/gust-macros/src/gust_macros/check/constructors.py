@@ -13,7 +13,7 @@ from gust_macros.check.operators import fold, matrix_from
 from gust_macros.check.values import Static, Value, describe, is_literal, is_number
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Constant, Construct, Convert, Expr, Splat
-from gust_macros.types import BOOL, Matrix, Scalar, Struct, Type, Vector
+from gust_macros.types import BOOL, F64, Matrix, Scalar, Struct, Type, Vector
 
 
 def construct_type(frame: Frame, of: Type, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Expr:
@@ -52,6 +52,8 @@ def cast(frame: Frame, value: Value, to: Scalar) -> Expr:
         value = fold(float, value.value)
     if is_literal(value):
         return constant(to, value.value)
+    if to == F64 and is_number(value):
+        return coerce(frame, value, to)
     if isinstance(value, Expr) and isinstance(value.type, Scalar):
         # An enum and i32 have the same bits, and print differently.
         renamed = value.type == to and value.type.enum is not to.enum and not isinstance(value, Constant)

@@ -17,6 +17,8 @@ def convert(declare: Declarations, text: str, of: Scalar, to: Scalar) -> str:
             return f"{declare.support(f'gust_{to.name}_from_float', of)}({text})"
         return f"{declare.support('gust_pair_from_int')}({text})" if of == I32 else f"uint2(uint({text}), 0u)"
     name = declare.type(to)
+    if of.is_integer and to.is_integer and of.bits > to.bits:
+        text = f"{declare.support('gust_narrow', of)}({text})"
     if of.is_integer and to.is_integer and of.bits < to.bits and of.kind != to.kind:
         # WGSL extends by the sign of the target.
         text = f"{declare.type(I64 if of.kind == 'int' else U64)}({text})"

@@ -13,7 +13,7 @@ from gust_macros.slang.pairs import pair_function
 from gust_macros.slang.reports import index_check
 from gust_macros.slang.support import SUPPORT
 from gust_macros.tree import Buffer, Expr, Function, Variable
-from gust_macros.types import BOOL, F16, U32, Array, Scalar, Vector
+from gust_macros.types import BOOL, F16, F32, U32, Array, Scalar, Vector
 
 # Operations that need a support function unless their last operand is a harmless constant.
 _GUARDED = {
@@ -109,6 +109,9 @@ class Expressions:
                 and of != F16
             ):
                 return f"{self.text(operands[0])} * {self.declare.constant(of, 1 / known)}", True
+            if primitive is primitives.divide and known == 0 and of == F32:
+                hidden = f"{self.declare.support('gust_keep', of)}({self.bare(last)})"
+                return f"{self.text(operands[0])} / {hidden}", True
             if primitive in _GUARDED and not known:
                 name = _GUARDED[primitive]
             elif primitive is primitives.not_equal and of.kind == "float":

@@ -10,7 +10,7 @@ from gust_macros.slang.expressions import Expressions, position_parameters
 from gust_macros.slang.names import Names
 from gust_macros.slang.reports import recorder
 from gust_macros.tree import Block, Function, Stmt, Variable
-from gust_macros.types import BOOL, leaves
+from gust_macros.types import BOOL, Scalar, leaves
 
 _SUBGROUP = {
     "add": "WaveActiveSum",
@@ -23,7 +23,7 @@ _SUBGROUP = {
     "exclusive_add": "WavePrefixSum",
     "exclusive_mul": "WavePrefixProduct",
     "ballot": "WaveActiveBallot",
-    "shuffle": "WaveReadLaneAt",
+    "shuffle": "gust_shuffle",
 }
 
 
@@ -159,6 +159,8 @@ class _Printer:
                     atomic(self.context, element.memory, show.index(element), stmt.operation, operands),
                 )
             case tree.Subgroup():
+                if stmt.operation == "shuffle" and isinstance(stmt.target.type, Scalar):
+                    self.declare.support("gust_shuffle", stmt.target.type)
                 self.assign(
                     stmt.target, f"{_SUBGROUP[stmt.operation]}({', '.join(map(show.bare, stmt.operands))})"
                 )

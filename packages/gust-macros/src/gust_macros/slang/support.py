@@ -20,6 +20,10 @@ $T gust_divide($T a, $T b)
 {
     float probe = gust_float(0x3f800800u);
     bool fused = fma(probe, probe, -1.00048828125f) != 0.0f;
+    // The reciprocal of a huge divisor would be flushed to zero.
+    $T scale = abs(b) > 8.5e37f ? 0.25f : 1.0f;
+    a *= scale;
+    b *= scale;
     $T rough = a / b;
     $T better = fma(fma(-b, rough, a), 1.0f / b, rough);
     return fused && abs(better) < 3.0e38f && rough != 0.0f ? better : rough;
@@ -99,6 +103,19 @@ int64_t gust_i64(uint low, uint high) { return int64_t(gust_u64(low, high)); }""
 uint2 gust_f64_words(double x) { return gust_u64_words(bit_cast<uint64_t>(x)); }""",
     "gust_u64_words": """
 uint2 gust_u64_words(uint64_t x) { return uint2(uint(x), uint(x >> 32u)); }""",
+    # naga cannot narrow a constant.
+    "gust_narrow": """
+uint gust_narrow($T x) { return uint(x); }""",
+    # naga wants an unsigned lane, and Slang gives it a signed one.
+    "gust_shuffle": """
+$T gust_shuffle($T value, int lane)
+{
+    __target_switch
+    {
+    case wgsl: __intrinsic_asm "subgroupShuffle($0, u32($1))";
+    default: return WaveReadLaneAt(value, lane);
+    }
+}""",
     "gust_clamp_index": """
 uint gust_clamp_index(uint index, uint count) { return min(index, count - 1u); }""",
     "gust_packed": """
