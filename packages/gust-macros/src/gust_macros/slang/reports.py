@@ -15,7 +15,7 @@ def recorder(context: Context, kind: str, count: int) -> str:
     if kind == "fail":
         claim = [
             "gust_failed = true;",
-            f"if ({REPORT}[{convention.REPORT_FAILED}].exchange(1u) != 0u) return;",
+            f"if ({REPORT}[{convention.REPORT_FAILED}].max(1u) != 0u) return;",
             f"uint at = {convention.REPORT_FAILURE}u;",
         ]
     else:
