@@ -8,7 +8,8 @@ import nox
 sys.path.insert(0, str(Path(__file__).parent / "packages" / "xtask" / "src"))
 
 from xtask import checks, workspace
-from xtask.tiers import TIERS
+from xtask import full as everything
+from xtask.tiers import ROUTINE_TIERS
 
 nox.options.default_venv_backend = "none"
 nox.options.sessions = ["check_fast"]
@@ -16,51 +17,80 @@ nox.options.sessions = ["check_fast"]
 
 @nox.session
 def check_fast(session: nox.Session) -> None:
-    """The routine check: the tiers that pip alone equips, without the slow tests."""
-    checks.run_tiers(session, checks.available_tiers(session), slow=False)
+    """The routine check: the tiers from unit to gpu, without the slow tests."""
+    checks.run_tiers(session, checks.available_tiers(session), *session.posargs, slow=False)
+
+
+@nox.session
+def check_changed(session: nox.Session) -> None:
+    """The routine tests that bear on what differs from HEAD, or from a commit: -- main."""
+    checks.check_changed(session)
+
+
+@nox.session
+def check_feature(session: nox.Session) -> None:
+    """The routine tests of some features: -- language cpu."""
+    checks.check_features(session)
 
 
 @nox.session
 def unit(session: nox.Session) -> None:
     """The translator, the host API and the twin."""
-    checks.run_tiers(session, ["unit"])
+    checks.run_tiers(session, ["unit"], *session.posargs)
 
 
 @nox.session
 def cpu(session: nox.Session) -> None:
     """The native CPU device, and that it loads neither wgpu nor Slang."""
-    checks.run_tiers(session, ["cpu"])
+    checks.run_tiers(session, ["cpu"], *session.posargs)
 
 
 @nox.session
 def slangc(session: nox.Session) -> None:
     """Compilation by Slang. Needs no adapter."""
-    checks.run_tiers(session, ["slangc"])
+    checks.run_tiers(session, ["slangc"], *session.posargs)
 
 
 @nox.session
 def reflect(session: nox.Session) -> None:
     """The reflection gate. Needs no adapter."""
-    checks.run_tiers(session, ["reflect"])
+    checks.run_tiers(session, ["reflect"], *session.posargs)
 
 
 @nox.session
 def gpu(session: nox.Session) -> None:
     """Kernels on a GPU adapter, which may be a software one."""
-    checks.run_tiers(session, ["gpu"])
+    checks.run_tiers(session, ["gpu"], *session.posargs)
 
 
 @nox.session
 def spirv(session: nox.Session) -> None:
     """The SPIR-V route. Needs spirv-val and Mesa's software adapter."""
-    checks.run_tiers(session, ["spirv"])
+    checks.run_tiers(session, ["spirv"], *session.posargs)
+
+
+@nox.session
+def web(session: nox.Session) -> None:
+    """Kernels in headless Chromium."""
+    checks.run_tiers(session, ["web"], *session.posargs)
+
+
+@nox.session
+def docs(session: nox.Session) -> None:
+    """Links resolve, code blocks run, and the site builds into build/site/."""
+    checks.run_tiers(session, ["docs"], "--output=build/site", *session.posargs)
+
+
+@nox.session
+def release(session: nox.Session) -> None:
+    """Builds every sdist and wheel into dist/, checks them, and installs each alone."""
+    checks.run_tiers(session, ["release"], "--output=dist", *session.posargs)
 
 
 @nox.session
 def slow(session: nox.Session) -> None:
     """The tests that check_fast leaves out for their time."""
-    checks.python(session, "-m", "pytest", "-q", "-m", "slow and not spirv", *session.posargs)
-    checks.report_gaps(["all other tests (nox -s check_fast)"])
+    checks.run_tiers(session, ROUTINE_TIERS, *session.posargs, slow=True)
 
 
 @nox.session
@@ -71,30 +101,30 @@ def lint(session: nox.Session) -> None:
 
 
 @nox.session
+def arch(session: nox.Session) -> None:
+    """Imports point down: the contracts in .importlinter."""
+    workspace.arch(session)
+    checks.report_gaps(["imports made at run time (nox -s unit)"])
+
+
+@nox.session
 def full(session: nox.Session) -> None:
-    """Lint and every test. Needs all that the tiers need."""
-    workspace.lint(session)
-    checks.run_tiers(session, TIERS, linted=True)
+    """Every check, with a record in build/full/. To leave some out: -- --without web spirv."""
+    everything.run(session)
 
 
 @nox.session
 def difftest(session: nox.Session) -> None:
     """Random kernels against an independent evaluator: -- --seeds 0:2000 --devices gpu,cpu,twin --jobs 8."""
-    checks.python(session, "-m", "tests.difftest", *session.posargs)
+    workspace.python(session, "-m", "tests.difftest", *session.posargs)
 
 
 @nox.session
 def bless(session: nox.Session) -> None:
     """Rewrites the golden files. Review the diff."""
-    checks.python(
+    workspace.python(
         session, "-m", "pytest", "-q", "tests/translator", "tests/diagnostics", "--bless", *session.posargs
     )
-
-
-@nox.session
-def build(session: nox.Session) -> None:
-    """A wheel of each package in dist/, for `pip install --find-links dist NAME`."""
-    workspace.build(session)
 
 
 @nox.session

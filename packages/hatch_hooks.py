@@ -1,9 +1,12 @@
 """Build metadata that is derived, so that the version and each dependency are written once."""
 
+import re
+import tempfile
 import tomllib
 from pathlib import Path
 from typing import Any
 
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from hatchling.metadata.plugin.interface import MetadataHookInterface
 
 
@@ -11,7 +14,7 @@ def _read(folder: Path) -> dict[str, Any]:
     return tomllib.loads((folder / "pyproject.toml").read_text(encoding="utf-8"))
 
 
-class Hook(MetadataHookInterface):
+class DerivedMetadata(MetadataHookInterface):
     """A package pins its `siblings` to its own version. The bundle takes on what its members declare."""
 
     def update(self, metadata: dict[str, Any]) -> None:
@@ -37,3 +40,24 @@ class Hook(MetadataHookInterface):
         metadata.update(
             {"dependencies": sorted(requirements), "entry-points": entry_points, "scripts": scripts}
         )
+
+
+class SelfContainedSdist(BuildHookInterface[Any]):
+    """Puts the files that a package shares with the others into its sdist, and points its paths at them."""
+
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        manifest, included = Path(self.root, "pyproject.toml"), build_data["force_include"]
+
+        def bring_in(match: re.Match[str]) -> str:
+            shared = Path(self.root, match[1]).resolve()
+            included[str(shared)] = shared.name
+            return f'"{shared.name}"'
+
+        self._folder = tempfile.TemporaryDirectory()
+        rewritten = Path(self._folder.name, manifest.name)
+        text = re.sub(r'"(\.\./[^"]+)"', bring_in, manifest.read_text(encoding="utf-8"))
+        rewritten.write_text(text, encoding="utf-8")
+        included[str(rewritten)] = included.pop(str(manifest))
+
+    def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
+        self._folder.cleanup()

@@ -12,12 +12,20 @@ from xtask.tiers import TIERS
 
 TESTS = Path(__file__).parent
 DEVICE_TIERS = {"gpu": "gpu", "cpu": "cpu", "twin": "unit"}
-FOLDER_TIERS = {"gpu": "gpu", "cpu": "cpu", "slang": "slangc"}
+FOLDER_TIERS = {
+    "gpu": "gpu",
+    "cpu": "cpu",
+    "slang": "slangc",
+    "web": "web",
+    "docs": "docs",
+    "release": "release",
+}
 
 
 def pytest_addoption(parser):
     parser.addoption("--devices", default=",".join(DEVICE_TIERS), help="device kinds, separated by commas")
     parser.addoption("--bless", action="store_true", help="rewrite the golden files from today's output")
+    parser.addoption("--output", type=Path, help="where the docs or the release tier keeps what it builds")
 
 
 def pytest_configure(config):
@@ -32,7 +40,8 @@ def pytest_configure(config):
     config.add_cleanup(folder.cleanup)
     config.add_cleanup(patch.undo)
     patch.setenv("GUST_CACHE_DIR", folder.name)
-    patch.delenv("GUST_DEVICE", raising=False)
+    for name in ("GUST_DEVICE", "GUST_PROFILE", "GUST_CONFIG"):
+        patch.delenv(name, raising=False)
     if sys.platform == "linux" and "XDG_RUNTIME_DIR" not in os.environ:
         patch.setenv("XDG_RUNTIME_DIR", folder.name)  # Mesa complains without it.
 
@@ -89,6 +98,12 @@ def pytest_make_collect_report():
     if report.skipped:
         _refuse_skip(report)
     return report
+
+
+@pytest.fixture(scope="module")
+def output(request, tmp_path_factory):
+    """A folder for a site or for distributions."""
+    return (request.config.getoption("--output") or tmp_path_factory.mktemp("output")).resolve()
 
 
 @pytest.fixture(scope="session")

@@ -6,12 +6,10 @@ import tempfile
 import time
 from functools import partial
 
-from .batch import name_of, run_seed, shrink_seed
+from .batch import TARGETS, name_of, run_seed, shrink_seed
 from .generator import generate
 from .grammar import WIDE
 from .worker import workers
-
-KINDS = ("gpu", "cpu", "twin", "spirv")
 
 
 def seed_range(text):
@@ -31,15 +29,17 @@ def list_of(choices, text):
 def parse_options():
     parser = argparse.ArgumentParser(prog="python -m tests.difftest", description="Compares random kernels.")
     parser.add_argument("--seeds", type=seed_range, default="0:200", help="a seed, or FIRST:STOP")
-    parser.add_argument("--devices", type=partial(list_of, KINDS), default="gpu,cpu,twin", help=",".join(KINDS))
+    parser.add_argument(
+        "--devices", type=partial(list_of, TARGETS), default="gpu,cpu,twin", help=",".join(TARGETS)
+    )
     parser.add_argument("--capabilities", type=partial(list_of, WIDE), default=[], help=",".join(WIDE))
     parser.add_argument("--jobs", type=int, default=1, help="how many processes to use")
     parser.add_argument("--shrink", type=int, default=3, metavar="N", help="shrink the first N failures")
     parser.add_argument("--shrink-seconds", type=float, default=120, metavar="S", help="the limit for each")
     parser.add_argument("--show", action="store_true", help="print the programs, and run nothing")
     options = parser.parse_args()
-    if "f64" in options.capabilities and "gpu" in options.devices:
-        parser.error("f64 takes the SPIR-V route, so name the device spirv in place of gpu")
+    if "f64" in options.capabilities and {"gpu", "plain"} & set(options.devices):
+        parser.error("f64 takes the SPIR-V route, so it runs on the devices spirv, cpu and twin")
     return options
 
 

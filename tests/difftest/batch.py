@@ -10,13 +10,19 @@ from .generator import generate
 from .shrink import describe, shrink
 from .worker import Died
 
+TARGETS = {
+    **{kind: (kind, {}) for kind in ("gpu", "cpu", "twin")},
+    # As in a browser: 64-bit integers are pairs of words, and scalars travel in a uniform buffer.
+    "plain": ("gpu", {"capabilities": (), "immediates": False}),
+    # A wrong SPIR-V kernel can hang real hardware, so that route runs on Mesa's software adapter alone.
+    "spirv": ("gpu", {"adapter": "llvmpipe", "backend": "vulkan", "spirv": True}),
+}
+
 
 @cache
 def open_target(kind):
-    """A wrong SPIR-V kernel can hang real hardware, so that route runs on Mesa's software adapter alone."""
-    if kind == "spirv":
-        return gust.open_device("gpu", adapter="llvmpipe", spirv=True)
-    return gust.open_device(kind)
+    device, options = TARGETS[kind]
+    return gust.open_device(device, **options)
 
 
 def name_of(kind):

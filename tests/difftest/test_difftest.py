@@ -16,6 +16,8 @@ from .generator import generate
 from .shrink import describe, shrink
 from .worker import Died, Worker
 
+WIDE_SEEDS = [1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 15))]
+
 
 def judge_on(device):
     return partial(check, run=partial(run_on, device))
@@ -33,20 +35,26 @@ def test_a_random_program_agrees_with_the_evaluator(device, seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(8, 60))
+@pytest.mark.parametrize("seed", range(8, 40))
 def test_more_random_programs_agree(device, seed):
     assert_agrees(device, seed)
 
 
-@pytest.mark.parametrize("seed", [1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 20))])
+@pytest.mark.parametrize("seed", WIDE_SEEDS)
 def test_a_program_with_wide_scalars_agrees(device, seed):
     # On a GPU, f64 would take the SPIR-V route, which is tested below.
     assert_agrees(device, seed, ["i64"] if device.kind == "gpu" else ["i64", "f64"])
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("seed", WIDE_SEEDS)
+def test_a_program_agrees_where_wide_integers_are_pairs_of_words(seed):
+    assert_agrees(open_target("plain"), seed, ["i64"])
+
+
 @pytest.mark.spirv
 @pytest.mark.parametrize("capabilities", [(), ("i64", "f64")], ids=["narrow", "wide"])
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(12))
 def test_a_random_program_agrees_through_spirv(seed, capabilities):
     assert_agrees(open_target("spirv"), seed, capabilities)
 

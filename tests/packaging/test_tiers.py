@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from xtask import checks
+from xtask import checks, features
 from xtask.tiers import ROUTINE_TIERS
 from xtask.workspace import ROOT
 
@@ -51,3 +51,25 @@ def test_a_required_gpu_that_is_missing_is_a_failure(session_with_no_adapter, mo
     monkeypatch.setenv("GUST_REQUIRE_GPU", "1")
     with pytest.raises(SystemExit, match="no GPU adapter"):
         checks.run_tiers(session_with_no_adapter, checks.available_tiers(session_with_no_adapter))
+
+
+@pytest.mark.parametrize(
+    ("changed", "expected"),
+    [
+        (["packages/gust-algo/src/gust_algo/_scan.py"], ["tests/algo"]),
+        (
+            ["tests/twin/test_races.py", "examples/vector_add.py", "docs/gpu.md"],
+            ["tests/examples", "tests/twin"],
+        ),
+        (["examples/vector_add.py", "packages/gust-macros/src/gust_macros/tree.py"], ["tests"]),
+        (["tests/conftest.py"], ["tests"]),
+    ],
+)
+def test_a_change_selects_its_tests_and_an_unknown_one_selects_all(changed, expected):
+    assert features.folders_for(changed) == expected
+
+
+@pytest.mark.parametrize("name", features.FEATURES)
+def test_a_feature_names_files_that_exist(name):
+    patterns = [*features.FEATURES[name].sources.split(), *features.folders_of([name])]
+    assert [pattern for pattern in patterns if not any(ROOT.glob(pattern))] == []

@@ -8,7 +8,9 @@ from collections.abc import Collection
 
 from nox import Session
 
-from xtask.tiers import ROUTINE_TIERS, TIERS
+from xtask import features
+from xtask.tiers import ROUTINE_TIERS, TIERS, TOOLS
+from xtask.workspace import python
 
 _NO_ADAPTER = 3
 _PROBE = f"""
@@ -20,39 +22,66 @@ except gust.NoAdapterError:
 """
 
 
-def python(session: Session, *arguments: str) -> None:
-    session.run(sys.executable, *arguments, external=True)
-
-
-def run_tiers(session: Session, tiers: Collection[str], *, slow: bool = True, linted: bool = False) -> None:
-    """One pytest run. It fails if it selects no test, since pytest then exits with status 5."""
-    selection = f"({' or '.join(tiers)})" + ("" if slow else " and not slow")
+def run_tiers(session: Session, tiers: Collection[str], *arguments: str, slow: bool | None = None) -> None:
+    """`slow` chooses only the tests with that mark, or only those without it."""
     gaps = [f"{subject} (nox -s {tier})" for tier, subject in TIERS.items() if tier not in tiers]
-    if "spirv" in tiers and not shutil.which("spirv-val"):
-        session.error("spirv-val is not on PATH; conda-forge's spirv-tools has one that is new enough")
+    marks = ""
+    if slow is not None:
+        marks = " and slow" if slow else " and not slow"
+        gaps.append("tests not marked slow (nox -s check_fast)" if slow else "tests marked slow (nox -s slow)")
     if "gpu" in tiers:
-        adapter = find_adapter(session)
-        if adapter is None:
-            session.error("there is no GPU adapter; on Debian, mesa-vulkan-drivers has a software one")
-        gaps.append(f"any adapter but {adapter}")
-    if not slow:
-        gaps.append("tests marked slow (nox -s slow)")
-    if not linted:
-        gaps.append("style and static types (nox -s lint)")
+        gaps.append(f"any adapter but {require_adapter(session)}")
     try:
-        python(session, "-m", "pytest", "-q", "-m", selection, *session.posargs)
+        pytest(session, tiers, *arguments, marks=marks)
     finally:
-        report_gaps([*gaps, "speed (benchmarks/)"])
+        report_gaps([*gaps, "style, static types and layers (nox -s lint arch)", "speed (benchmarks/)"])
+
+
+def pytest(session: Session, tiers: Collection[str], *arguments: str, marks: str = "") -> None:
+    """It fails if it selects no test, since pytest then exits with status 5."""
+    require_tools(session, tiers)
+    python(session, "-m", "pytest", "-q", "-m", f"({' or '.join(tiers)}){marks}", *arguments)
+
+
+def check_features(session: Session) -> None:
+    if not session.posargs or not set(session.posargs) <= set(features.FEATURES):
+        session.error(f"after --, name one or more of {', '.join(features.FEATURES)}")
+    _run_folders(session, features.folders_of(session.posargs))
+
+
+def check_changed(session: Session) -> None:
+    (base,) = session.posargs or ["HEAD"]
+    folders = features.folders_for(features.changed_paths(base))
+    if not folders:
+        session.error(f"no test bears on what has changed since {base}; for documents, use nox -s docs")
+    _run_folders(session, folders)
+
+
+def _run_folders(session: Session, folders: list[str]) -> None:
+    run_tiers(session, ROUTINE_TIERS, *folders, slow=False)
+    if folders != ["tests"]:
+        print(f"  - tests outside {', '.join(folders)} (nox -s check_fast)")
 
 
 def available_tiers(session: Session) -> list[str]:
     """The routine tiers, but for `gpu` where there is no adapter and GUST_REQUIRE_GPU is not 1."""
     if os.environ.get("GUST_REQUIRE_GPU") == "1" or find_adapter(session) is not None:
         return ROUTINE_TIERS
-    session.warn(
-        "There is no GPU adapter, so the gpu tier is left out. GUST_REQUIRE_GPU=1 makes this a failure."
-    )
+    session.warn("With no GPU adapter, the gpu tier is left out. GUST_REQUIRE_GPU=1 makes this a failure.")
     return [tier for tier in ROUTINE_TIERS if tier != "gpu"]
+
+
+def require_tools(session: Session, tiers: Collection[str]) -> None:
+    for tool, remedy in (TOOLS[tier] for tier in tiers if tier in TOOLS):
+        if not shutil.which(tool):
+            session.error(f"{tool} is not on PATH; {remedy}")
+
+
+def require_adapter(session: Session) -> str:
+    adapter = find_adapter(session)
+    if adapter is None:
+        session.error("there is no GPU adapter; on Debian, mesa-vulkan-drivers has a software one")
+    return adapter
 
 
 def find_adapter(session: Session) -> str | None:

@@ -7,6 +7,14 @@ TIERS = {
     "reflect": "the reflection gate",
     "gpu": "kernels on a GPU adapter",
     "spirv": "the SPIR-V route",
+    "web": "kernels in a browser",
+    "docs": "the documents' links and code, and the site",
+    "release": "the sdists and wheels, and installing them",
 }
-# The spirv tier needs tools that pip cannot install.
-ROUTINE_TIERS = [tier for tier in TIERS if tier != "spirv"]
+# The others need the network, or more than the `test` extra installs.
+ROUTINE_TIERS = ["unit", "cpu", "slangc", "reflect", "gpu"]
+# A program that a tier needs on PATH, and where to get it.
+TOOLS = {
+    "spirv": ("spirv-val", "conda-forge's spirv-tools has one that is new enough"),
+    "web": ("tsc", "npm's typescript has it"),
+}

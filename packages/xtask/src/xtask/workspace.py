@@ -1,13 +1,17 @@
-"""Work on the repository as a whole: lint, wheels and the lock file."""
+"""Work on the repository as a whole: lint, layers, distributions and the lock file."""
 
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
 from nox import Session
 
-from xtask.checks import python
-
 ROOT = Path(__file__).parents[4]
+
+
+def python(session: Session, *arguments: str) -> None:
+    session.run(sys.executable, *arguments, external=True)
 
 
 def sources() -> list[Path]:
@@ -23,27 +27,28 @@ def lint(session: Session) -> None:
     python(session, "-m", "mypy", *(str(path.relative_to(ROOT)) for path in sources()), *tooling, "examples")
 
 
-def build(session: Session) -> None:
-    for source in sources():
-        with session.chdir(source.parents[1]):
-            python(session, "-m", "hatchling", "build", "--target", "wheel", "--directory", str(ROOT / "dist"))
+def arch(session: Session) -> None:
+    session.run(str(Path(sys.executable).with_name("lint-imports")), external=True)
+
+
+def build(folder: Path) -> None:
+    """An sdist of each package and of the bundle, and a wheel from each sdist."""
+    for project in (ROOT, *(source.parents[1] for source in sources())):
+        command = [
+            sys.executable,
+            "-m",
+            "build",
+            "--quiet",
+            "--no-isolation",
+            "--outdir",
+            str(folder),
+            str(project),
+        ]
+        subprocess.run(command, check=True)
 
 
 def lock(session: Session) -> None:
     """Needs uv, which resolves for every platform at once."""
-    session.run(
-        *(
-            "uv",
-            "pip",
-            "compile",
-            "pyproject.toml",
-            "--extra",
-            "dev",
-            "--universal",
-            "--python-version",
-            "3.11",
-        ),
-        *("--no-annotate", "--custom-compile-command", "nox -s lock", "--quiet", "-o", "requirements-dev.lock"),
-        *session.posargs,
-        external=True,
-    )
+    options = "pyproject.toml --extra dev --universal --python-version 3.11 --no-annotate --quiet"
+    output = ["--custom-compile-command", "nox -s lock", "--output-file", "requirements-dev.lock"]
+    session.run("uv", "pip", "compile", *options.split(), *output, *session.posargs, external=True)

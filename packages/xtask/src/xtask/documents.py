@@ -1,0 +1,54 @@
+"""The documents, their links and code, and the site that is built from them."""
+
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from xtask.workspace import ROOT
+
+PUBLIC_MODULES = ("gust", "gust.fast", "gust_algo")
+
+
+def pages() -> list[Path]:
+    return sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+
+
+def prose(page: Path) -> str:
+    return re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+
+
+def links(page: Path) -> list[tuple[Path, str]]:
+    """The file and the heading, if any, of each link that stays within the repository."""
+    found = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", re.sub(r"`[^`\n]*`", "", prose(page)))
+    return [((page.parent / path).resolve() if path else page, heading) for path, heading in found]
+
+
+def programs(page: Path) -> list[str]:
+    """The blocks that are meant to run. A fragment is fenced as `py`."""
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def promised_output(program: str) -> list[str]:
+    """The comments after a program's top-level prints, which say what they print."""
+    return re.findall(r"^print\(.*\) +# (.*)$", program, re.MULTILINE)
+
+
+def build_site(folder: Path) -> None:
+    """MkDocs wants one folder of sources, so the pages and the files that they link to are copied to one."""
+    with tempfile.TemporaryDirectory() as scratch:
+        staged = Path(scratch, "docs")
+        for path in {*pages(), *(target for page in pages() for target, _ in links(page) if target.is_file())}:
+            copy = staged / path.relative_to(ROOT)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy)
+        (staged / "reference").mkdir()
+        for module in PUBLIC_MODULES:
+            (staged / "reference" / f"{module}.md").write_text(
+                f"# {module}\n\n::: {module}\n", encoding="utf-8"
+            )
+        settings = shutil.copy(ROOT / "mkdocs.yml", scratch)
+        command = ["mkdocs", "build", "--strict", "--config-file", settings, "--site-dir", str(folder)]
+        subprocess.run([sys.executable, "-m", *command], check=True)

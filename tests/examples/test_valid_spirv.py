@@ -1,0 +1,37 @@
+"""Every golden, and every kernel of every example, compiles to valid SPIR-V."""
+
+import runpy
+import subprocess
+
+import pytest
+
+import gust
+from gust._slang.bridge import compile_slang
+from xtask.workspace import ROOT
+
+from .test_examples import EXAMPLES
+
+
+def assert_valid(path):
+    source = path.read_text(encoding="utf-8")
+    stage = "fragment" if '[shader("fragment")]' in source else "compute"
+    code = compile_slang(source, "gust_main", "spirv", stage).code
+    done = subprocess.run(["spirv-val", "--target-env", "vulkan1.1", "-"], input=code, capture_output=True)
+    assert done.returncode == 0, f"{path.name}: {done.stderr.decode()}"
+
+
+@pytest.mark.parametrize("golden", sorted(ROOT.glob("fixtures/slang/*.slang")), ids=lambda path: path.stem)
+def test_a_golden_is_valid(golden):
+    assert_valid(golden)
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
+def test_the_kernels_of_an_example_are_valid(example, tmp_path, monkeypatch):
+    monkeypatch.setenv("GUST_DUMP_DIR", str(tmp_path))
+    with gust.open_device("gpu") as device, gust.use(device):
+        runpy.run_path(str(example))["main"](n=301)
+
+    shaders = list(tmp_path.glob("*.slang"))
+    assert shaders
+    for shader in shaders:
+        assert_valid(shader)
