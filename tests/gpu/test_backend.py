@@ -43,8 +43,8 @@ backend.clear(backend.allocate(16), 0, 16)
 if not os.fork():
     try: backend.synchronize()
     except errors.DeviceLostError as error: print("spawn" in str(error), flush=True)
-    os._exit(0)
-os.wait()
+    raise SystemExit(3)
+assert os.waitstatus_to_exitcode(os.wait()[1]) == 3
 """
     run = python(script, XDG_RUNTIME_DIR=None)
     assert (run.stdout, run.stderr, run.returncode) == ("True\n", "", 0)

@@ -84,6 +84,12 @@ def test_a_home_with_no_library_is_named(tmp_path, monkeypatch):
         wgsl_of(DOUBLE)
 
 
+def test_an_old_compiler_is_refused(monkeypatch):
+    monkeypatch.setattr(bridge, "OLDEST", (9999, 1))
+    with pytest.raises(DeviceError, match="or newer"):
+        bridge._session.__wrapped__()
+
+
 def test_a_missing_slangpy_says_what_to_install(monkeypatch):
     monkeypatch.delenv("GUST_SLANG_HOME", raising=False)
     monkeypatch.setattr(location, "find_spec", lambda name: None)

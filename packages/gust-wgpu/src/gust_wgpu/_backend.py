@@ -1,6 +1,7 @@
 """The device protocol, on wgpu."""
 
 import atexit
+import ctypes
 import os
 import weakref
 from collections import deque
@@ -179,6 +180,12 @@ def _lose_all() -> None:
     for backend in _open:
         backend._connection.lose("a GPU cannot be used after a fork; start processes with 'spawn'")
     _open.clear()
+    # NVIDIA's own exit handlers hang in a child too. Handlers run last in, first out, so once Python has shut
+    # down these flush C's streams and end the process with its status. Only glibc has `on_exit`.
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "on_exit"):
+        libc.on_exit(libc._exit, None)
+        libc["__cxa_atexit"](libc.fflush, None, None)
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,6 +1,7 @@
 """The one module that speaks ctypes to Slang, through its flat C API."""
 
 import ctypes
+import re
 import threading
 from ctypes import CFUNCTYPE, POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from typing import Literal, TypeAlias
 
 from gust._errors import DeviceError
 from gust._slang.gate import Interface, Parameter
-from gust._slang.location import library_path
+from gust._slang.location import NEEDED, OLDEST, library_path
 from gust_macros.slang.module import Shape
 
 Target: TypeAlias = Literal["wgsl", "spirv"]
@@ -33,6 +34,7 @@ _RELEASE, _GET_POINTER, _GET_SIZE = 2, 3, 4
 _P = c_void_p
 # Each function's result, then its parameters.
 _SIGNATURES: dict[str, tuple[type | None, ...]] = {
+    "spGetBuildTagString": (c_char_p,),
     "spCreateSession": (_P, c_char_p),
     "spCreateCompileRequest": (_P, _P),
     "spDestroyCompileRequest": (None, _P),
@@ -114,6 +116,9 @@ def _session() -> tuple[ctypes.CDLL, int]:
             function.restype, function.argtypes = result, parameters
     except (OSError, AttributeError) as error:
         raise DeviceError(f"Slang's library {path} cannot be used: {error}") from None
+    tag = slang.spGetBuildTagString().decode()
+    if tuple(map(int, re.findall(r"\d+", tag))) < OLDEST:
+        raise DeviceError(f"{path} is Slang {tag}; {NEEDED}")
     return slang, slang.spCreateSession(None)
 
 

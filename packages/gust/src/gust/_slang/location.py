@@ -6,14 +6,10 @@ from pathlib import Path
 
 from gust._errors import DeviceError
 
-# The library was called `slang` before it was called `slang-compiler`.
-_PATTERNS = (
-    "libslang-compiler.*",
-    "slang-compiler.dll",
-    "libslang.so*",
-    "libslang.dylib",
-    "slang.dll",
-)
+_PATTERNS = ("libslang-compiler.*", "slang-compiler.dll")
+# Slang 2025.7 and the release in slangpy 0.33 compile some checked kernels to wrong answers, with no error.
+OLDEST = (2025, 21)
+NEEDED = "GUST needs Slang 2025.21 or newer, which comes with slangpy 0.38.1 or newer"
 
 
 def library_path() -> Path:
@@ -29,7 +25,7 @@ def library_path() -> Path:
     for pattern in _PATTERNS:
         if found := sorted(folder.glob(pattern)):
             return found[-1]
-    raise DeviceError(f"Slang's library (slang-compiler) is not in {folder}, {origin}")
+    raise DeviceError(f"Slang's library (slang-compiler) is not in {folder}, {origin}; {NEEDED}")
 
 
 def version() -> str:
