@@ -40,7 +40,9 @@ def run_tiers(session: Session, tiers: Collection[str], *arguments: str, slow: b
 def pytest(session: Session, tiers: Collection[str], *arguments: str, marks: str = "") -> None:
     """It fails if it selects no test, since pytest then exits with status 5."""
     require_tools(session, tiers)
-    python(session, "-m", "pytest", "-q", "-m", f"({' or '.join(tiers)}){marks}", *arguments)
+    # Their modules may import what the `test` extra does not install.
+    ignored = [f"--ignore=tests/{tier}" for tier in TIERS if tier not in (*tiers, *ROUTINE_TIERS)]
+    python(session, "-m", "pytest", "-q", "-m", f"({' or '.join(tiers)}){marks}", *ignored, *arguments)
 
 
 def check_features(session: Session) -> None:
