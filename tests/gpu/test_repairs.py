@@ -70,3 +70,12 @@ def test_a_helper_may_end_in_a_loop_that_only_a_return_leaves(device):
             steps += 1
 
     assert_array_equal(halve.map(np.array([7, 40], np.int32)), [[7, 5], [0, 3]])
+
+
+def test_a_u64_literal_may_have_its_top_bit_set(device):
+    @gust.gpu
+    def mask(x: gust.u64) -> gust.u64:
+        return x ^ 0xF8B0_0000_0000_0001
+
+    x = np.array([0, 2**64 - 1], np.uint64)
+    assert_array_equal(mask.map(x), x ^ np.uint64(0xF8B0_0000_0000_0001))

@@ -119,3 +119,18 @@ def test_compare_and_swap_is_refused_with_a_remedy():
 
     with pytest.raises(gust.DeviceError, match="a kernel with no f64"):
         claim.dispatch(1, np.zeros(1, np.int32))
+
+
+def test_an_assert_works_and_an_exchange_is_refused_with_a_remedy():
+    @gust.kernel
+    def swap(id: SV_DispatchThreadID, out: RWStructuredBuffer[i32]) -> None:
+        gust.atomic_exchange(out, id.x, 1)
+
+    @gust.kernel
+    def insist(id: SV_DispatchThreadID, x: f64) -> None:
+        assert id.x < 2, f"x is {x}"
+
+    with pytest.raises(gust.DeviceError, match="a kernel with no f64"):
+        swap.dispatch(1, np.zeros(1, np.int32))
+    with pytest.raises(gust.KernelError, match=f"x is {1 / 3}"):
+        insist.dispatch(3, 1 / 3)

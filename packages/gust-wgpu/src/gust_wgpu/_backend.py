@@ -11,7 +11,7 @@ from contextlib import suppress
 from gust._backend import Backend, Bytes, Launch, Pending, Stopwatch
 from gust._errors import DeviceError, DeviceLimitError, OutOfMemoryError
 from gust_macros.slang.module import Options
-from gust_macros.tree import Kernel
+from gust_macros.tree import Buffer, Kernel
 from gust_macros.types import I32
 from gust_wgpu._bindings import Storage
 from gust_wgpu._launches import Launches
@@ -147,6 +147,13 @@ class WgpuBackend(Backend):
 
         # Slang cannot write f64 in WGSL.
         spirv = self._spirv or "f64" in kernel.requires
+        if spirv and any(
+            isinstance(memory, Buffer) and how == "exchange" for memory, how in kernel.entry.effects.atomics
+        ):
+            raise DeviceError(
+                f"`{kernel.name}` runs through SPIR-V, as f64 requires, where Slang has no atomic exchange. "
+                "Move `atomic_exchange` to a kernel with no f64"
+            )
         debug = os.environ.get("GUST_DEBUG") == "1"
         options = Options(debug, "float_atomics" in self._connection.features, "i64" in self.capabilities)
         module = emit(kernel, options)

@@ -1,4 +1,4 @@
-"""Every change that Slang's WGSL needs before naga takes it. Browsers need none of them.
+"""Every change that Slang's WGSL needs before naga takes it.
 
 Slang writes one statement a line, and a function's braces alone on their lines, with no indent.
 """
@@ -10,6 +10,7 @@ from collections.abc import Iterator
 _BLOCK = re.compile(r"^@binding\(0\) @group\(1\) var<uniform>", re.MULTILINE)
 _FUNCTION = re.compile(r"^fn (\w+)\(", re.MULTILINE)
 _RESULT = re.compile(r"^(fn .*\) -> (.+)\n\{\n(?:(?!\}$).*\n)*?)(?=\}$)", re.MULTILINE)
+_U64 = re.compile(r"\bu64\((\d+)\)")
 _BRACKET = re.compile(r"(\w+|&)?\(|\)")
 _WHOLE = re.compile(r"\w+|\(\*\w+\)")
 
@@ -18,6 +19,10 @@ def for_naga(wgsl: str, *, immediates: bool) -> str:
     """With `immediates`, the block of scalars is no longer a uniform buffer."""
     # naga has subgroup operations, but refuses the directive that asks for them.
     wgsl = wgsl.replace("enable subgroups;", "")
+    # Slang 2026.5 and earlier keep their own name for this type.
+    wgsl = re.sub(r"\buint64_t\b", "u64", wgsl)
+    # A literal with no suffix must fit in an i64, even inside a conversion.
+    wgsl = _U64.sub(r"u64(\1lu)", wgsl)
     wgsl = _RESULT.sub(_end_with_return, _copy_member_arguments(wgsl))
     return _BLOCK.sub("var<immediate>", wgsl) if immediates else wgsl
 
