@@ -24,6 +24,10 @@ class LayoutError(GustError):
     """Slang reports another interface for a shader than the one that GUST would bind."""
 
 
+class ArtifactError(GustError):
+    """A strict profile needs precompiled code that is missing, stale, damaged or from a later release."""
+
+
 class GraphError(GustError):
     """A node does not fit its graph, as when its edges miss a hazard."""
 
@@ -53,7 +57,7 @@ class DeviceLostError(DeviceError):
 
 
 # The cause of these lies in the user's own code, so the public calls drop GUST's frames from their tracebacks.
-USER_ERRORS = (ArgumentError, CompileError, KernelError)
+USER_ERRORS = (ArgumentError, ArtifactError, CompileError, KernelError)
 _PACKAGES = ("gust", "gust_macros", "gust_wgpu", "gust_cpu", "contextlib")
 
 

@@ -6,6 +6,7 @@ from gust._calls.call import Call
 from gust._calls.kernel import Kernel, kernel
 from gust._calls.loops import par_for
 from gust._calls.maps import gpu
+from gust._calls.routes import device_for
 from gust._calls.text import from_source
 from gust._data.formats import dtype
 from gust._data.gpu_pool import GpuPool
@@ -18,6 +19,7 @@ from gust._devices.job import Job
 from gust._devices.profile import profile
 from gust._errors import (
     ArgumentError,
+    ArtifactError,
     DeviceError,
     DeviceLimitError,
     DeviceLostError,
@@ -29,12 +31,15 @@ from gust._errors import (
     OutOfMemoryError,
 )
 from gust._graph.graph import StagedGraph
+from gust._stencils import GridPos, stencil
 from gust_macros.errors import CompileError, GustError
 
 __all__ = [
     "kernel",
     "gpu",
     "par_for",
+    "stencil",
+    "GridPos",
     "from_source",
     "Kernel",
     "Call",
@@ -53,11 +58,13 @@ __all__ = [
     "open_device",
     "default_device",
     "use",
+    "device_for",
     "GustError",
     "CompileError",
     "ArgumentError",
     "KernelError",
     "LayoutError",
+    "ArtifactError",
     "GraphError",
     "DeviceError",
     "NoAdapterError",

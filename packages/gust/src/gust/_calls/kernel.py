@@ -29,6 +29,7 @@ from gust._calls.generics import bind_types, binds_by_class
 from gust._calls.options import Names, Options, checked_options, checked_requires
 from gust._calls.plan import Plan
 from gust._calls.program import Program, Translations, TypeArguments
+from gust._calls.routes import checked_route, route_calls
 from gust._calls.shortcut import Shortcuts, with_dispatch
 from gust._data.gpu_pool import GpuPool
 from gust._data.refusal import describe
@@ -216,7 +217,9 @@ class Kernel(Generic[P]):
         labels = [*(slot.label for slot in own.slots), "'count'"]
         offered = device_of(self.__name__, zip(labels, args, strict=False), device).capabilities
         fitting = [needs for needs, program in programs.items() if program.requires <= offered]
-        return programs[max(fitting, key=len)] if fitting else own
+        chosen = programs[max(fitting, key=len)] if fitting else own
+        chosen.variants = [program for program in programs.values() if program is not chosen]
+        return chosen
 
     def _programs(
         self, independent: frozenset[str], type_arguments: TypeArguments, unorm: frozenset[str]
@@ -239,6 +242,7 @@ class Kernel(Generic[P]):
                 shape=self._options.shape,
                 portable=self._options.portable,
                 unorm=unorm,
+                stencil=self._options.stencil,
             )
             return Program(self.__name__, result.kernel, result.is_current, result.for_rank, requires=requires)
 
@@ -255,11 +259,14 @@ def _rank(parameter: "Parameter") -> int | None:
 
 
 class _Decorator:
-    def __init__(self, options: Options) -> None:
-        self._options = options
+    def __init__(self, options: Options, route: str | None) -> None:
+        self._options, self._route = options, route
 
     def __call__(self, function: Callable[Concatenate[SV_DispatchThreadID, P], None], /) -> Kernel[P]:
-        return Kernel(capture(function), self._options)
+        source = capture(function)
+        made: Kernel[P] = Kernel(source, self._options)
+        route_calls(made, ("dispatch", "call"), self._route, source)
+        return made
 
 
 @overload
@@ -272,6 +279,7 @@ def kernel(
     requires: Names = (),
     shape: Literal["grid", "pixel"] = "grid",
     limits: Literal["device", "portable"] = "device",
+    route: str | None = None,
 ) -> _Decorator: ...
 def kernel(
     function: Any = None,
@@ -282,6 +290,7 @@ def kernel(
     requires: Any = (),
     shape: Any = "grid",
     limits: Any = "device",
+    route: Any = None,
 ) -> Any:
     """Makes a function a kernel. Its first parameter is the invocation's id.
 
@@ -289,6 +298,9 @@ def kernel(
     `independent` names the flat buffers whose length need not equal the extent, or is True for all of them.
     `requires` names capabilities that a device must have. `shape="pixel"` runs the body in the fragment stage.
     `limits="portable"` checks the kernel against WebGPU's default limits.
+    `route` is a tag by which the application's gust.toml sends the kernel to the CPU or the GPU.
     """
-    decorator = _Decorator(checked_options(workgroup_size, independent, requires, shape, limits))
+    decorator = _Decorator(
+        checked_options(workgroup_size, independent, requires, shape, limits), checked_route(route)
+    )
     return decorator if function is None else decorator(function)

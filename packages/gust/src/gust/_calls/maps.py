@@ -1,8 +1,9 @@
 """`@gust.gpu`, and the maps that it adds to a function."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, overload
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from gust._calls.arguments import device_of, elements, make_plan, share_memory
 from gust._calls.generics import bind_types, binds_by_class
 from gust._calls.plan import Plan
 from gust._calls.program import Program, Translations, TypeArguments
+from gust._calls.routes import checked_route, route_calls
 from gust._calls.shortcut import Shortcuts, with_map
 from gust._data.arrays import Shape
 from gust._data.formats import format_of
@@ -27,16 +29,30 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-def gpu(function: Callable[P, R], /) -> "GpuFunction[P, R]":
-    """Lets kernels call a function, and gives it `map` and `map_gpu`. It stays a plain Python function."""
+class _Decorator(Protocol):
+    def __call__(self, function: Callable[P, R], /) -> "GpuFunction[P, R]": ...
+
+
+@overload
+def gpu(function: Callable[P, R], /) -> "GpuFunction[P, R]": ...
+@overload
+def gpu(*, route: str | None = None) -> _Decorator: ...
+def gpu(function: Any = None, /, *, route: Any = None) -> Any:
+    """Lets kernels call a function, and gives it `map` and `map_gpu`. It stays a plain Python function.
+
+    `route` is a tag by which the application's gust.toml sends the maps to the CPU or the GPU.
+    """
+    route = checked_route(route)
+    if function is None:
+        return functools.partial(gpu, route=route)
     source = capture(function)
     translations = Translations(source, kernel=False)
     helper: Any = function
     helper.__gust__ = source
     helper.map = _Map(translations, resident=False).run
     helper.map_gpu = _Map(translations, resident=True).run
-    result: GpuFunction[P, R] = helper
-    return result
+    route_calls(helper, ("map", "map_gpu"), route, source)
+    return helper
 
 
 class _Map:

@@ -1,10 +1,13 @@
 """The options of the decorators, which are checked when they are given."""
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from gust._data.vec import whole_numbers
 from gust._errors import ArgumentError
+
+if TYPE_CHECKING:
+    from gust_macros.translate import Stencil
 
 Size: TypeAlias = tuple[int, int, int]
 Names: TypeAlias = str | Iterable[str]
@@ -20,6 +23,7 @@ class Options(NamedTuple):
     requires: frozenset[str]
     shape: Literal["grid", "pixel"]
     portable: bool
+    stencil: "Stencil | None" = None
 
 
 def checked_options(

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import os
 import struct
 import weakref
 from collections.abc import Callable, Hashable, Mapping
@@ -15,6 +16,7 @@ from gust._data.textures import host_format
 from gust._data.values import Flatten, flattener
 from gust._devices.device import Device
 from gust._errors import ArgumentError
+from gust._profiles import RECORDING
 from gust_macros.errors import CompileError
 from gust_macros.source import Source
 from gust_macros.types import Scalar, Texture, Type, leaves
@@ -83,6 +85,8 @@ class Program:
         block = block_of(kernel)
         self.pack = struct.Struct(block.format).pack
         self._launches: weakref.WeakKeyDictionary[Device, dict[int, Launch]] = weakref.WeakKeyDictionary()
+        # The other bodies of the kernel, which a recording keeps for other devices.
+        self.variants: list[Program] = []
         self._counted: dict[Scalar, Program] = {}
         self.slots: list[ValueSlot | BufferSlot] = []
         effects = kernel.entry.effects
@@ -116,6 +120,11 @@ class Program:
     def launch_on(self, device: Device, rank: int) -> Launch:
         launches = self._launches.setdefault(device, {})
         if rank not in launches:
+            if folder := os.environ.get(RECORDING):
+                from gust._artifacts.export import record_use
+
+                for program in (self, *self.variants):
+                    record_use(program._for_rank(rank), folder)
             backend = device._backend
             launches[rank] = (backend.compile_indirect if self.is_indirect else backend.compile)(
                 self._for_rank(rank)
@@ -136,6 +145,7 @@ class Program:
                 requires=self.requires,
                 is_indirect=True,
             )
+            self._counted[count_type].variants = [each.counted(count_type) for each in self.variants]
         return self._counted[count_type]
 
 

@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from gust import _profiles
 from gust._backend import Adapter, Backend
 from gust._devices.device import Device
 from gust._errors import ArgumentError, DeviceError, NoAdapterError
@@ -17,8 +18,9 @@ from gust._errors import ArgumentError, DeviceError, NoAdapterError
 _PACKAGES = {"gpu": "gust-compute-wgpu", "cpu": "gust-compute-cpu", "twin": "gust-compute"}
 _MODULES = {"gpu": "gust_wgpu", "cpu": "gust_cpu", "twin": "gust._twin"}
 
-_chosen: ContextVar[Device | None] = ContextVar("gust.device", default=None)
+chosen: ContextVar[Device | None] = ContextVar("gust.device", default=None)
 _default: Device | None = None
+_routed: dict[str, Device] = {}
 _opening = threading.RLock()
 
 
@@ -41,14 +43,14 @@ def open_device(kind: str = "auto", *, strict: bool = False, **options: object) 
     """
     import logging
 
-    installed = _installed(kind)
+    installed, profile = _installed(kind), _profiles.current()
     _check_kind(kind, installed, "the kind of device")
     if kind == "auto":
-        backend, why = _open_hardware(installed, strict, options)
+        backend, why = _open_hardware(installed, profile, strict, options)
         backend = backend or _open(installed["cpu" if "cpu" in installed else "twin"], {})
         logging.getLogger("gust").info("chose the %s device (%s): %s", backend.kind, backend.name, why)
     else:
-        backend = _open(installed[kind], options)
+        backend = _open(installed[kind], profile.gpu_options(options) if kind == "gpu" else options)
     return Device(backend)
 
 
@@ -99,13 +101,15 @@ def _open(entry: _Entry, options: dict[str, object]) -> Backend:
 
 
 def _open_hardware(
-    installed: dict[str, _Entry], strict: bool, options: dict[str, object]
+    installed: dict[str, _Entry], profile: _profiles.Profile, strict: bool, options: dict[str, object]
 ) -> tuple[Backend | None, str]:
     """A hardware GPU if there is one, and a reason for the log."""
+    if profile.name == "cpu":
+        return None, "GUST_PROFILE is cpu"
     if "gpu" not in installed:
         return None, f"{_PACKAGES['gpu']} is not installed"
     try:
-        backend = _open(installed["gpu"], options)
+        backend = _open(installed["gpu"], profile.gpu_options(options))
     except DeviceError as error:
         if isinstance(error, NoAdapterError) and not options:
             return None, "there is no GPU adapter"
@@ -115,13 +119,15 @@ def _open_hardware(
         return None, "the GPU set-up is broken"
     if backend.is_hardware:
         return backend, "it is a hardware adapter"
+    if profile.ships:  # Otherwise a test of the artifacts would pass on a build machine without reading any.
+        return backend, f"GUST_PROFILE is {profile}"
     backend.close()
     return None, f"{backend.name} is a software adapter"
 
 
 def default_device() -> Device:
     """The device of the innermost `gust.use`, else one of the kind in `GUST_DEVICE`, opened at first need."""
-    device = _chosen.get()
+    device = chosen.get()
     if device is not None:
         return device
     device = _default
@@ -134,8 +140,24 @@ def _open_default() -> Device:
         if _default is None or _default._was_closed:
             kind = os.environ.get("GUST_DEVICE") or "auto"
             _check_kind(kind, _installed(kind), "GUST_DEVICE")
-            _default = open_device(kind)
+            _default = _live(_routed.get(kind)) or open_device(kind)
+            if (same := _live(_routed.get(_default.kind))) and same is not _default:
+                _default.close()
+                _default = same
         return _default
+
+
+def routed_device(kind: str) -> Device:
+    """Buffers cannot pass between two devices, so routes and the default share one of each kind."""
+    with _opening:
+        if _live(_routed.get(kind)) is None:
+            default = _live(_default)
+            _routed[kind] = default if default and default.kind == kind else open_device(kind)
+        return _routed[kind]
+
+
+def _live(device: Device | None) -> Device | None:
+    return None if device is None or device._was_closed else device
 
 
 def resolve_device(device: object) -> Device:
@@ -151,11 +173,11 @@ def resolve_device(device: object) -> Device:
 @contextmanager
 def use(device: Device) -> Iterator[Device]:
     """Makes `device` the default inside a `with` block, for this thread or task alone."""
-    token = _chosen.set(resolve_device(device))
+    token = chosen.set(resolve_device(device))
     try:
         yield device
     finally:
-        _chosen.reset(token)
+        chosen.reset(token)
 
 
 def _after_fork() -> None:

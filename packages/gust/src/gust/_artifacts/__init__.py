@@ -1,0 +1,1 @@
+"""Precompiled kernels. docs/shipping.md describes the files, which every later release must read."""

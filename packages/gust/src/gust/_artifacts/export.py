@@ -1,0 +1,78 @@
+"""Compiles a checked kernel into the files of an artifact."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+from gust._artifacts.manifest import SCHEMA, Entry, Json, as_built, encoded
+from gust._artifacts.record import CONVENTION, descriptor_of, key_of, reflection_of, signature_of
+from gust._slang import spirv_of, wgsl_of
+from gust_macros.slang.emitter import emit
+from gust_macros.slang.module import Options, SlangModule
+from gust_macros.tree import Kernel
+
+# A recording's folder holds the formats to compile to, the artifacts' files, and an entry for each key.
+FORMATS_FILE, ENTRY_SUFFIX = "formats", ".entry"
+
+
+def export(kernel: Kernel, formats: Iterable[str], folder: Path) -> Json:
+    """Writes the files into `folder`, and gives the manifest's entry for them."""
+    stem, files = re.sub(r"\W", "_", kernel.name, flags=re.ASCII)[:40], {}
+
+    def write(suffix: str, data: bytes) -> str:
+        data = as_built(suffix, data)
+        digest = hashlib.sha256(data).hexdigest()
+        name = f"{stem}-{digest[:12]}{suffix}"
+        write_whole(folder / name, data)
+        files[name] = digest
+        return name
+
+    forms = []
+    for needs, module in _modules(kernel):
+        # Slang cannot write f64 in WGSL.
+        for language in ["spirv"] if "f64" in kernel.requires else sorted(formats):
+            if language == "spirv":
+                code = write(".spv", spirv_of(module, kernel.name))
+            else:
+                code = write(".wgsl", wgsl_of(module, kernel.name).encode())
+            forms.append(
+                {"format": language, "needs": needs, "code": code, "reflection": reflection_of(module, kernel)}
+            )
+    record = {"schema": SCHEMA, "convention": CONVENTION, "key": key_of(kernel), "forms": forms}
+    name = write(".json", encoded(record | {"descriptor": descriptor_of(kernel)}))
+    return asdict(Entry(kernel.name, signature_of(kernel), name, files))
+
+
+def record_use(kernel: Kernel, into: str) -> None:
+    """Any number of processes may record into one folder."""
+    folder = Path(into)
+    entry = folder / (key_of(kernel) + ENTRY_SUFFIX)
+    if not entry.exists():
+        formats = json.loads((folder / FORMATS_FILE).read_bytes())
+        write_whole(entry, encoded(export(kernel, formats, folder)))
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    draft = path.with_name(f"{os.urandom(8).hex()}.draft")
+    try:
+        draft.write_bytes(data)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _modules(kernel: Kernel) -> Iterator[tuple[list[str], SlangModule]]:
+    """Code for any GPU, and then for each feature that changes it. A GPU with f64 has 64-bit integers."""
+    seen = set()
+    for needs in ([], ["float_atomics"], ["i64"], ["float_atomics", "i64"]):
+        if "float_atomics" in needs and not kernel.entry.effects.atomics:
+            continue
+        int64 = "i64" in needs or "f64" in kernel.requires
+        module = emit(kernel, Options(float_atomics="float_atomics" in needs, int64=int64))
+        if module.source not in seen:
+            seen.add(module.source)
+            yield needs, module

@@ -1,0 +1,36 @@
+"""The `route` option. The code that reads the files is loaded only by a program that uses it."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from gust._devices.choice import default_device
+from gust._devices.device import Device
+from gust._errors import ArgumentError
+from gust_macros.source import Source
+
+TAG = r"[\w-]+(\.[\w-]+)*"
+
+
+def checked_route(route: object) -> str | None:
+    if route is None or (isinstance(route, str) and re.fullmatch(TAG, route)):
+        return route
+    raise ArgumentError(f'route is words joined by dots, as in "physics.broadphase", not {route!r}')
+
+
+def route_calls(owner: Any, methods: Iterable[str], tag: str | None, source: Source) -> None:
+    """Wraps the methods, so that a call with no route pays nothing."""
+    if tag is not None:
+        from gust._routing.route import Route
+
+        owner.__gust_route__ = route = Route(tag, source)
+        for name in methods:
+            setattr(owner, name, route.applied(getattr(owner, name)))
+
+
+def device_for(function: object, /) -> Device:
+    """Where a kernel or a map runs unless its buffers are elsewhere: its route's device, else the default."""
+    if not hasattr(function, "__gust__"):
+        raise ArgumentError(f"device_for takes a kernel or a @gust.gpu function, not {type(function).__name__}")
+    route = getattr(function, "__gust_route__", None)
+    return (route and route.device()) or default_device()

@@ -1,0 +1,1 @@
+"""Routes: a project declares tags, and an application sends each one to the CPU or the GPU."""
