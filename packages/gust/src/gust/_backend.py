@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
+    from gust_macros.slang.module import SlangModule
     from gust_macros.tree import Kernel
 
 Bytes: TypeAlias = NDArray[np.uint8]
@@ -135,6 +136,10 @@ class Backend(ABC):
                 run((count, 1, 1), storages, sizes, count.to_bytes(4, "little") + block[4:])
 
         return launch
+
+    def compile_module(self, name: str, module: "SlangModule") -> Launch:
+        """For hand-written Slang, on a device that runs it. The block is in the module's own layout."""
+        raise NotImplementedError(f"the {self.kind} device runs no Slang")
 
     def stats(self) -> dict[str, int]:
         return {}

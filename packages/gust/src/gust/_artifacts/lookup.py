@@ -45,8 +45,8 @@ def find(kernel: Kernel, features: frozenset[str], formats: Sequence[str]) -> Pr
     cause, command = problems[0] if problems else _absence(kernel, manifests)
     at = kernel.entry.location
     raise ArtifactError(
-        f"`{kernel.name}` ({at.filename}:{at.lineno}) cannot run under GUST_PROFILE={profile}, because {cause}\n"
-        f"  run: {command}"
+        f"`{kernel.name}` ({at.filename}:{at.lineno}) cannot run under GUST_PROFILE={profile}, because "
+        f"{cause}\n  run: {command}"
     )
 
 

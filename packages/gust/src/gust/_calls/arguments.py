@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from gust import _profiles
 from gust._calls.plan import Operand, Plan
 from gust._calls.program import BufferSlot, Program, ValueSlot
 from gust._data.arrays import Shape, as_buffer, overlap, overlaps_itself
@@ -128,12 +129,27 @@ def check_arguments(program: Program, extent: Shape, args: Sequence[Any]) -> tup
     return operands, leaves
 
 
+def offered_by(device: Device) -> frozenset[str]:
+    """Every GPU runs Slang, so no option or profile has to name that."""
+    return device.capabilities | {"slang"} if device.kind == "gpu" else device.capabilities
+
+
 def _check_capabilities(program: Program, device: Device) -> None:
-    if missing := sorted(program.requires - device.capabilities):
+    if missing := sorted(program.requires - offered_by(device)):
+        if "slang" in missing:
+            raise MissingCapabilityError(
+                f"{program.title} needs 'slang', which only a gpu device has, and this is the {device.kind} "
+                "device: it is a RawKernel, or calls a Slang function that has no Python body"
+            )
         offered = ", ".join(map(repr, sorted(device.capabilities))) or "none"
+        remedy = "use another device, or put what needs it in a variant"
+        if device.kind == "gpu" and ((profile := _profiles.current()).ships or profile.capabilities):
+            remedy = (
+                f"GUST_PROFILE={profile} grants only the capabilities after its name, as in native+{missing[0]}"
+            )
         raise MissingCapabilityError(
             f"{program.title} needs {' and '.join(map(repr, missing))}, which {device.name} lacks "
-            f"(it has {offered}); use another device, or put what needs it in a variant"
+            f"(it has {offered}); {remedy}"
         )
 
 

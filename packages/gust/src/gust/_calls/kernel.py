@@ -21,6 +21,7 @@ from gust._calls.arguments import (
     checked_extent,
     device_of,
     make_plan,
+    offered_by,
     resident,
     unwrapped,
 )
@@ -215,7 +216,7 @@ class Kernel(Generic[P]):
         if len(programs) == 1:
             return own
         labels = [*(slot.label for slot in own.slots), "'count'"]
-        offered = device_of(self.__name__, zip(labels, args, strict=False), device).capabilities
+        offered = offered_by(device_of(self.__name__, zip(labels, args, strict=False), device))
         fitting = [needs for needs, program in programs.items() if program.requires <= offered]
         chosen = programs[max(fitting, key=len)] if fitting else own
         chosen.variants = [program for program in programs.values() if program is not chosen]

@@ -19,7 +19,9 @@ class File:
 
     def mistake(self, key: str, what: str) -> GustError:
         """tomllib keeps no positions, so the line is the first that sets `key`."""
-        found = re.search(rf"""^[^#\n]*?(?<![\w:-])["']?{re.escape(key)}["']?\s*[=\]]""", self.text, re.M)
+        found = re.search(
+            rf"""^[^#\n]*?(?<![\w:-])["']?{re.escape(key)}["']?\s*[=\]]""", self.text, re.MULTILINE
+        )
         line = f":{self.text.count(chr(10), 0, found.start()) + 1}" if found else ""
         return GustError(f"{self.path}{line}: {what}")
 

@@ -31,8 +31,8 @@ class Route:
         where = f"{file}:{self._code.co_firstlineno}: the tag `{self.tag}` of {self._name} is not declared"
         if project is None:
             raise GustError(
-                f"{where}; add it under [tool.gust.routes] in a pyproject.toml. A package that will be installed "
-                "also needs `gust build`, which copies the declarations into it"
+                f"{where}; add it under [tool.gust.routes] in a pyproject.toml. A package that will be "
+                "installed also needs `gust build`, which copies the declarations into it"
             )
         if self.tag not in project.routes:
             raise GustError(
