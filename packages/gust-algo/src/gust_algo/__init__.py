@@ -1,0 +1,38 @@
+"""Reduce, scan, compact, sort and their kin, written as GUST kernels."""
+
+from gust_algo._compact import compact, indices
+from gust_algo._histogram import histogram
+from gust_algo._indexing import gather, scatter
+from gust_algo._maps import fuse, map_indexed
+from gust_algo._reduce import all, any, argmax, argmin, count, dot, max, min, reduce, sum, sum_wrapping
+from gust_algo._scan import exclusive_scan, inclusive_scan
+from gust_algo._sort import argsort, sort, sort_by_key
+from gust_algo._work import Plan, plan
+
+__all__ = [
+    "sum",
+    "sum_wrapping",
+    "dot",
+    "min",
+    "max",
+    "argmin",
+    "argmax",
+    "any",
+    "all",
+    "count",
+    "reduce",
+    "inclusive_scan",
+    "exclusive_scan",
+    "compact",
+    "indices",
+    "gather",
+    "scatter",
+    "histogram",
+    "sort",
+    "argsort",
+    "sort_by_key",
+    "map_indexed",
+    "fuse",
+    "plan",
+    "Plan",
+]

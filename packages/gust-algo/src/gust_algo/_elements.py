@@ -1,0 +1,105 @@
+"""Element types: those of arrays, those that a user's functions declare, and the order of the numbers."""
+
+import inspect
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, TypeAlias, TypeVar, get_type_hints
+
+import numpy as np
+
+import gust
+from gust import ArgumentError, f32, i32, u32
+
+Function: TypeAlias = Callable[..., Any]
+T = TypeVar("T")
+Integer = TypeVar("Integer", bound=int)
+
+NUMBERS: tuple[Any, ...] = (f32, i32, u32)
+INTEGERS: tuple[Any, ...] = (i32, u32)
+SCALARS: tuple[Any, ...] = (*NUMBERS, bool)
+_NAMED = (
+    *SCALARS,
+    *(getattr(gust, f"{kind}{size}") for kind in ("Vec", "IVec", "UVec", "Mat") for size in (2, 3, 4)),
+)
+_SPELLINGS: dict[object, Any] = {float: f32, int: i32}
+
+SIGN, MAGNITUDE, INFINITY, HIGHEST = 0x8000_0000, 0x7FFF_FFFF, 0x7F80_0000, 0xFFFF_FFFF
+
+# Kernels and helpers are made for each combination of functions and types, and kept for the next call.
+specialised = lru_cache(maxsize=256)
+
+
+@specialised
+def type_of(dtype: np.dtype[Any]) -> Any:
+    """The scalar, vector or matrix type with this dtype. Any other dtype stands for itself."""
+    native = dtype if dtype.names else dtype.newbyteorder("=")
+    return next((named for named in _NAMED if gust.dtype(named) == native), dtype)
+
+
+def require_function(label: str, function: object) -> None:
+    if not (inspect.isfunction(function) and hasattr(function, "map_gpu")):
+        raise ArgumentError(f"{label} must be a function with the decorator @gust.gpu, not {function!r}")
+
+
+@specialised
+def annotations_of(function: Function) -> dict[str, Any]:
+    try:
+        return get_type_hints(function, localns=dict(inspect.getclosurevars(function).nonlocals))
+    except NameError as error:
+        raise ArgumentError(
+            f"an annotation of {function.__name__} cannot be read: {error}; "
+            "define that type at the top level of the module"
+        ) from None
+
+
+@specialised
+def declared_types(function: Function) -> tuple[Any, Any]:
+    """The types of a function's first parameter and of its result. Each is None if it is generic."""
+    annotations = annotations_of(function)
+    names = next(iter(inspect.signature(function).parameters), ""), "return"
+    first, result = (annotations.get(name) for name in names)
+    return _concrete(first), _concrete(result)
+
+
+def _concrete(annotation: Any) -> Any:
+    return None if isinstance(annotation, TypeVar) else _SPELLINGS.get(annotation, annotation)
+
+
+@gust.gpu
+def unchanged(x: T) -> T:
+    return x
+
+
+@gust.gpu
+def _signed_rank(bits: u32) -> u32:
+    return bits ^ SIGN
+
+
+@gust.gpu
+def _float_rank(bits: u32) -> u32:
+    magnitude = bits & MAGNITUDE
+    rank = SIGN - magnitude if bits >= SIGN else SIGN + magnitude
+    return HIGHEST if magnitude > INFINITY else rank
+
+
+# From a number's bits to a u32 in NumPy's order, in which the zeros are equal and every NaN comes last.
+# Unlike a comparison of floats, this tells denormals apart on a device that flushes them.
+RANKS: dict[Any, Function] = {u32: unchanged, i32: _signed_rank, f32: _float_rank}
+
+
+@gust.gpu
+def _is_nonzero_float(x: f32) -> bool:
+    return gust.bitcast(x, u32) & MAGNITUDE != 0
+
+
+@gust.gpu
+def _is_nonzero_integer(x: T) -> bool:
+    return x != 0
+
+
+IS_NONZERO: dict[Any, Function] = {
+    f32: _is_nonzero_float,
+    i32: _is_nonzero_integer,
+    u32: _is_nonzero_integer,
+    bool: unchanged,
+}

@@ -1,0 +1,144 @@
+"""Histograms. NumPy makes the edges, and elements are compared with them exactly, by their ranks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import gust
+from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, f32, i32, u32
+from gust_algo import _reduce
+from gust_algo._elements import NUMBERS, RANKS, SIGN, specialised, type_of
+from gust_algo._tiles import PORTABLE_BYTES, Tiling
+from gust_algo._work import Array, SameKind, Work, fill, size
+
+TILINGS = {"gpu": Tiling(256, 64), "cpu": Tiling(32, 256), "twin": Tiling(8, 4)}
+# A GPU counts in workgroup memory if the bins fit in one of these. A CPU has a copy for each thread anyway.
+_LOCAL_BINS = 256, PORTABLE_BYTES // 4
+# The edges are made on the host.
+MAX_BINS = 2**24
+
+
+def histogram(
+    data: SameKind,
+    bins: int | Sequence[float] | NDArray[Any] = 10,
+    range: tuple[float, float] | None = None,
+    *,
+    out: Array | None = None,
+) -> SameKind:
+    """The i32 counts of `np.histogram`: in `bins` equal bins over `range`, or between the edges `bins`."""
+    work = Work("histogram", data, out)
+    source = work.input("data", data, NUMBERS)
+    element = type_of(source.dtype)
+    edges = _edges(work, source, bins, range)
+    counts = work.output(out, (len(edges) - 1,), element=i32)
+    lows, top = _bounds(edges, source.dtype)
+    work.run(fill, size(counts), 0, counts)
+    if len(lows):
+        kind, width = work.device.kind, float(edges[-1]) - float(edges[0])
+        local = next((room for room in _LOCAL_BINS if len(lows) <= room and kind != "cpu"), 0)
+        tiling, limit = TILINGS[kind], float(np.finfo(np.float32).max)
+        guess = np.clip([edges[0], size(counts) / width if width > 0 else 0], -limit, limit).tolist()
+        table = GpuVec.from_numpy(lows, device=work.device)
+        extent = tiling.tiles(size(source)) * tiling.threads
+        work.run(_counter(element, tiling, local), extent, source, table, top, *guess, counts)
+    result: SameKind = work.finish(counts)
+    return result
+
+
+def _edges(work: Work, data: Array, bins: Any, span: tuple[float, float] | None) -> NDArray[Any]:
+    if isinstance(bins, str | GpuVec):
+        raise ArgumentError(f"{work.label('bins')} must be a number of bins or their edges, not {bins!r}")
+    if isinstance(bins, int | np.integer) and bins > MAX_BINS:
+        raise ArgumentError(f"{work.label('bins')} is past the limit of {MAX_BINS:,}")
+    ends = []
+    if span is None and np.ndim(bins) == 0 and size(data):
+        work.require_now("give it 'range'")
+        with gust.use(work.device):
+            ends = [_reduce.min(data), _reduce.max(data)]
+    try:
+        edges = np.histogram_bin_edges(np.array(ends, data.dtype), bins, span)
+    except (TypeError, ValueError) as error:
+        raise ArgumentError(f"histogram cannot make its bins: {error}") from None
+    if len(edges) < 2 or np.isnan(edges).any():
+        raise ArgumentError(f"{work.label('bins')} must have at least two edges, and no NaN")
+    return edges
+
+
+def _bounds(edges: NDArray[Any], dtype: np.dtype[Any]) -> tuple[NDArray[np.uint32], int]:
+    """The lowest rank in each bin that the type can reach, and the highest rank in the last."""
+    edges = edges.astype(np.float64)
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            nearest = edges.astype(np.float32)
+        ranks = SIGN + np.abs(nearest).view(np.int32).astype(np.int64) * np.where(nearest < 0, -1, 1)
+        return (ranks + (nearest < edges))[:-1].astype(np.uint32), int(ranks[-1] - (nearest[-1] > edges[-1]))
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    lows, top = np.maximum(np.ceil(edges[:-1]), least), min(np.floor(edges[-1]), most)
+    return (lows[lows <= top] - least).astype(np.uint32), int(max(top - least, 0))
+
+
+@gust.gpu
+def _find_bin(lows: StructuredBuffer[u32], rank: u32, guess: i32) -> i32:
+    """The last bin that starts at or below `rank`. With equal bins the guess is nearly always right."""
+    low, high = 0, len(lows) - 1
+    guess = min(max(guess, 0), high)
+    if lows[guess] <= rank and (guess == high or rank < lows[guess + 1]):
+        return guess
+    while low < high:
+        middle = high - ((high - low) >> 1)
+        if lows[middle] <= rank:
+            low = middle
+        else:
+            high = middle - 1
+    return low
+
+
+@specialised
+def _counter(element: Any, tiling: Tiling, local: int) -> gust.Kernel[...]:
+    Number: Any = element
+    threads, tile, rank_of = tiling.threads, tiling.size, RANKS[element]
+
+    @gust.gpu
+    def count_tile(
+        data: StructuredBuffer[Number],
+        lows: StructuredBuffer[u32],
+        top: u32,
+        origin: f32,
+        scale: f32,
+        counts: RWStructuredBuffer[i32],
+    ) -> None:
+        thread, start = gust.local_id().x, gust.group_id().x * tile
+        left, bottom = min(tile, len(data) - start), lows[0]
+        for row in range(0, left, threads):
+            if row + thread < left:
+                x = data[start + row + thread]
+                rank = rank_of(gust.bitcast(x, u32))
+                if bottom <= rank <= top:
+                    gust.atomic_add(counts, _find_bin(lows, rank, i32((f32(x) - origin) * scale)), 1)
+
+    @gust.kernel(workgroup_size=threads, independent=True)
+    def count_bins(
+        id: SV_DispatchThreadID,
+        data: StructuredBuffer[Number],
+        lows: StructuredBuffer[u32],
+        top: u32,
+        origin: f32,
+        scale: f32,
+        counts: RWStructuredBuffer[i32],
+    ) -> None:
+        if local > 0:
+            own = gust.workgroup_array(i32, local)
+            for cell in range(gust.local_id().x, len(lows), threads):
+                own[cell] = 0
+            gust.workgroup_barrier()
+            count_tile(data, lows, top, origin, scale, own)
+            gust.workgroup_barrier()
+            for cell in range(gust.local_id().x, len(lows), threads):
+                if own[cell] > 0:
+                    gust.atomic_add(counts, cell, own[cell])
+        else:
+            count_tile(data, lows, top, origin, scale, counts)
+
+    return count_bins

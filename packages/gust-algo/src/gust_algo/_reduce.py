@@ -1,0 +1,252 @@
+"""Reductions. Each gives a NumPy scalar, or writes the one element of `out` and returns that."""
+
+from typing import Any
+
+import numpy as np
+
+import gust
+from gust import ArgumentError, UVec2, f32, i32, u32
+from gust_algo._elements import (
+    HIGHEST,
+    INFINITY,
+    INTEGERS,
+    IS_NONZERO,
+    MAGNITUDE,
+    NUMBERS,
+    RANKS,
+    SCALARS,
+    SIGN,
+    Function,
+    Integer,
+    T,
+    declared_types,
+    require_function,
+    specialised,
+    type_of,
+)
+from gust_algo._folding import Fold, fold_all
+from gust_algo._tiles import add
+from gust_algo._work import Array, Work, size
+
+
+def _reduce(work: Work, fold: Fold, identity: object, data: Array, out: object, other: Any = None) -> Any:
+    target = work.single(out, fold.result or fold.total)
+    fold_all(work, fold, identity, data, data if other is None else other, target)
+    return work.finish_single(target, out)
+
+
+@specialised
+def _lifting(function: Function, element: Any) -> Function:
+    Total: Any = element
+
+    @gust.gpu
+    def lift(x: T, y: T, index: i32) -> Total:
+        return function(x)
+
+    return lift
+
+
+def total_type(work: Work, combine: Function, identity: object, otherwise: Any) -> Any:
+    """The type that `combine` works on. A generic one takes it from the data, or from a struct's identity."""
+    found = declared_types(combine)[1] or otherwise
+    if not isinstance(found, np.dtype):
+        return found
+    if isinstance(identity, tuple | list | np.ndarray | np.generic | int | float):
+        raise ArgumentError(
+            f"{work.label('identity')} must be an instance of the struct, if 'combine' is generic"
+        )
+    return type(identity)
+
+
+def reduce(
+    data: Array, combine: Function, identity: object, pre: Function | None = None, *, out: Array | None = None
+) -> Any:
+    """Joins all `pre(element)` in order. `combine` must be associative, and `identity` neutral for it."""
+    work = Work("reduce", data, out)
+    require_function(work.label("combine"), combine)
+    if pre is None:
+        data = work.input("data", data, element=declared_types(combine)[0])
+        fold = Fold(total_type(work, combine, identity, type_of(data.dtype)), combine, False)
+    else:
+        require_function(work.label("pre"), pre)
+        parameter, result = declared_types(pre)
+        data = work.input("data", data, element=parameter)
+        total = total_type(work, combine, identity, result or type_of(data.dtype))
+        fold = Fold(total, combine, False, _lifting(pre, total))
+    return _reduce(work, fold, identity, data, out)
+
+
+@gust.gpu
+def _widen(x: Integer, y: Integer, index: i32) -> UVec2:
+    return UVec2(u32(x), u32(HIGHEST) if x < 0 else 0)
+
+
+@gust.gpu
+def _add_wide(a: UVec2, b: UVec2) -> UVec2:
+    low = a.x + b.x
+    return UVec2(low, a.y + b.y + u32(low < b.x))
+
+
+_WIDE_SUM, _WIDE_ZERO = Fold(UVec2, _add_wide, lift=_widen), UVec2(0, 0)
+
+
+def sum(data: Array, *, out: Array | None = None) -> Any:
+    """The sum. That of integers is exact, in 64 bits: its `out` is one `UVec2`, with the low word first."""
+    work = Work("sum", data, out)
+    data = work.input("data", data, NUMBERS)
+    element = type_of(data.dtype)
+    if element is f32:
+        return _reduce(work, Fold(f32, add), 0.0, data, out)
+    words = _reduce(work, _WIDE_SUM, _WIDE_ZERO, data, out)
+    if out is not None or work.is_planned:
+        return words
+    return words.view(np.int64 if element is i32 else np.uint64)[0]
+
+
+def sum_wrapping(data: Array, *, out: Array | None = None) -> Any:
+    """The sum of integers modulo 2^32, in their own type."""
+    work = Work("sum_wrapping", data, out)
+    data = work.input("data", data, INTEGERS)
+    return _reduce(work, Fold(type_of(data.dtype), add), 0, data, out)
+
+
+@gust.gpu
+def _product(x: T, y: T, index: i32) -> T:
+    return x * y  # type: ignore[operator, no-any-return]
+
+
+def dot(a: Array, b: Array, *, out: Array | None = None) -> Any:
+    """The sum of the products of two equally shaped arrays. Integers wrap, as they do in NumPy."""
+    work = Work("dot", a, b, out)
+    a = work.input("a", a, NUMBERS)
+    b = work.input("b", b, [type_of(a.dtype)])
+    if a.shape != b.shape:
+        raise ArgumentError(f"arguments 'a' and 'b' of dot have the shapes {a.shape} and {b.shape}")
+    return _reduce(work, Fold(type_of(a.dtype), add, lift=_product), 0, a, out, b)
+
+
+@gust.gpu
+def _lesser(a: u32, b: u32) -> u32:
+    return gust.minimum(a, b)
+
+
+@gust.gpu
+def _earlier_lesser(a: UVec2, b: UVec2) -> UVec2:
+    return a if (a.x < b.x) | ((a.x == b.x) & (a.y < b.y)) else b
+
+
+@gust.gpu
+def _position(best: UVec2) -> i32:
+    return i32(best.y)
+
+
+@specialised
+def _extreme(element: Any, largest: bool) -> Fold:
+    """Takes the least of u32 keys from which the number can be restored. NaN has the key 0."""
+    Number: Any = element
+    is_float, flip = element is f32, (HIGHEST if largest else 0) ^ (0 if element is u32 else SIGN)
+
+    @gust.gpu
+    def key(x: Number, y: Number, index: i32) -> u32:
+        bits = gust.bitcast(x, u32)
+        if is_float:
+            ordered = bits ^ MAGNITUDE if bits >= SIGN else bits
+            return 0 if bits & MAGNITUDE > INFINITY else ordered ^ flip
+        else:  # noqa: RET505 (the side that does not apply is dropped)
+            return bits ^ flip
+
+    @gust.gpu
+    def number(key: u32) -> Number:
+        bits = key ^ flip
+        return gust.bitcast(bits ^ MAGNITUDE if is_float and bits >= SIGN else bits, Number)
+
+    return Fold(u32, _lesser, lift=key, finish=number, result=element)
+
+
+@specialised
+def _extreme_position(element: Any, largest: bool) -> Fold:
+    Number: Any = element
+    # Either way NaN, whose rank is the highest, gets the key 0.
+    rank, flip, step = RANKS[element], HIGHEST if largest else 0, int(element is f32 and not largest)
+
+    @gust.gpu
+    def key(x: Number, y: Number, index: i32) -> UVec2:
+        return UVec2((rank(gust.bitcast(x, u32)) ^ flip) + step, u32(index))
+
+    return Fold(UVec2, _earlier_lesser, lift=key, finish=_position, result=i32)
+
+
+def _find(name: str, data: Array, out: Array | None, *, largest: bool, position: bool) -> Any:
+    work = Work(name, data, out)
+    data = work.input("data", data, NUMBERS)
+    if not size(data):
+        raise ArgumentError(f"{work.label('data')} is empty, so there is no {name}")
+    fold = (_extreme_position if position else _extreme)(type_of(data.dtype), largest)
+    return _reduce(work, fold, UVec2(HIGHEST, HIGHEST) if position else HIGHEST, data, out)
+
+
+def min(data: Array, *, out: Array | None = None) -> Any:
+    """The least element, or NaN if there is one."""
+    return _find("min", data, out, largest=False, position=False)
+
+
+def max(data: Array, *, out: Array | None = None) -> Any:
+    """The greatest element, or NaN if there is one."""
+    return _find("max", data, out, largest=True, position=False)
+
+
+def argmin(data: Array, *, out: Array | None = None) -> Any:
+    """The flat index of the first NaN, or else of the first least element."""
+    return _find("argmin", data, out, largest=False, position=True)
+
+
+def argmax(data: Array, *, out: Array | None = None) -> Any:
+    """The flat index of the first NaN, or else of the first greatest element."""
+    return _find("argmax", data, out, largest=True, position=True)
+
+
+@gust.gpu
+def _either(a: bool, b: bool) -> bool:
+    return a | b
+
+
+@gust.gpu
+def _both(a: bool, b: bool) -> bool:
+    return a & b
+
+
+def tested_input(
+    work: Work, parameter: str, data: object, predicate: Function | None
+) -> tuple[Array, Function]:
+    """An input with the test of its elements. With no predicate, that is whether they are not zero."""
+    if predicate is None:
+        array = work.input(parameter, data, SCALARS)
+        return array, IS_NONZERO[type_of(array.dtype)]
+    require_function(f"the predicate of {work.name}", predicate)
+    element, result = declared_types(predicate)
+    if result is not bool:
+        raise ArgumentError(f"the predicate of {work.name}, {predicate.__name__}, must return bool")
+    return work.input(parameter, data, element=element), predicate
+
+
+def _tally(
+    name: str, data: Array, predicate: Function | None, out: Array | None, combine: Function, identity: int
+) -> Any:
+    work, total = Work(name, data, out), bool if isinstance(identity, bool) else i32
+    data, test = tested_input(work, "data", data, predicate)
+    return _reduce(work, Fold(total, combine, lift=_lifting(test, total)), identity, data, out)
+
+
+def any(data: Array, predicate: Function | None = None, *, out: Array | None = None) -> Any:
+    """Whether some element is not zero, or satisfies the predicate."""
+    return _tally("any", data, predicate, out, _either, False)
+
+
+def all(data: Array, predicate: Function | None = None, *, out: Array | None = None) -> Any:
+    """Whether every element is not zero, or satisfies the predicate."""
+    return _tally("all", data, predicate, out, _both, True)
+
+
+def count(data: Array, predicate: Function | None = None, *, out: Array | None = None) -> Any:
+    """How many elements are not zero, or satisfy the predicate."""
+    return _tally("count", data, predicate, out, add, 0)

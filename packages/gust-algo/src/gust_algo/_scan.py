@@ -1,0 +1,140 @@
+"""Scans. Where one pass will not do: fold each tile, scan the totals, and scan each tile from its carry."""
+
+from typing import Any
+
+import gust
+from gust import ArgumentError, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, f32
+from gust_algo import _lookback
+from gust_algo._elements import NUMBERS, Function, declared_types, require_function, specialised, type_of
+from gust_algo._folding import Fold, fold_tiles
+from gust_algo._reduce import total_type
+from gust_algo._tiles import ORDERED, STRIPED, Tiling, add, fitted, workgroup_scan
+from gust_algo._work import Array, SameKind, Work, size
+
+
+def inclusive_scan(
+    data: SameKind, combine: Function | None = None, identity: object = None, *, out: Array | None = None
+) -> SameKind:
+    """The running totals, each up to and with its own element. `combine` is associative, and by default `+`."""
+    result: SameKind = _scan("inclusive_scan", data, combine, identity, out, inclusive=True)
+    return result
+
+
+def exclusive_scan(
+    data: SameKind, combine: Function | None = None, identity: object = None, *, out: Array | None = None
+) -> SameKind:
+    """The running totals, each of the elements before its own. The first is the identity."""
+    result: SameKind = _scan("exclusive_scan", data, combine, identity, out, inclusive=False)
+    return result
+
+
+def _scan(
+    name: str, data: Array, combine: Function | None, identity: object, out: Array | None, *, inclusive: bool
+) -> Any:
+    work = Work(name, data, out)
+    if (combine is None) != (identity is None):
+        raise ArgumentError(f"{name} takes 'combine' and its 'identity' together, or neither")
+    if combine is None:
+        data = work.input("data", data, NUMBERS)
+        fold = Fold(type_of(data.dtype), add)
+        # Adding -0.0 changes nothing, whereas adding 0.0 would change a leading -0.0.
+        identity = -0.0 if inclusive and fold.total is f32 else 0
+    else:
+        require_function(work.label("combine"), combine)
+        data = work.input("data", data, element=declared_types(combine)[0])
+        fold = Fold(total_type(work, combine, identity, type_of(data.dtype)), combine, commutes=False)
+    target = work.output(out, (size(data),), fold.total, in_place=True)
+    scan_into(work, fold, identity, data, target, inclusive=inclusive)
+    return work.finish(target)
+
+
+def scan_into(work: Work, fold: Fold, identity: object, data: Array, out: Array, *, inclusive: bool) -> None:
+    """`out` may be `data`."""
+    kind = work.device.kind
+    if not size(data):
+        return
+    if kind != "cpu" and data is not out and fold.total in NUMBERS:
+        _lookback.scan_into(work, fold, identity, data, out, inclusive=inclusive)
+        return
+    tiling = fitted(ORDERED[kind], fold.total, True)
+    tiles = tiling.tiles(size(data))
+    carries = work.scratch(tiles, fold.total)
+    if tiles > 1:
+        vectorised = fold.commutes and tiling.threads == 1
+        fold_tiles(work, fold, STRIPED[kind] if vectorised else tiling, identity, data, data, carries)
+        scan_into(work, fold, identity, carries, carries, inclusive=False)
+    make = _serial if tiling.threads == 1 else _parallel
+    kernel = make(fold, tiling, inclusive, data is out)
+    work.run(kernel, tiles * tiling.threads, carries if data is out else data, carries, identity, out)
+
+
+@specialised
+def _parallel(fold: Fold, tiling: Tiling, inclusive: bool, in_place: bool) -> gust.Kernel[...]:
+    Total: Any = fold.total
+    threads, items, combine = tiling.threads, tiling.items, fold.combine
+    scan_workgroup = workgroup_scan(combine, Total, threads)
+
+    @gust.kernel(workgroup_size=threads, independent=True)
+    def scan_tiles(
+        id: SV_DispatchThreadID,
+        data: StructuredBuffer[Total],
+        carries: StructuredBuffer[Total],
+        identity: Total,
+        out: RWStructuredBuffer[Total],
+    ) -> None:
+        staged = gust.workgroup_array(Total, threads * items)
+        # The last tiles go first, since the fold before has just left them in the cache.
+        thread, tile = gust.local_id().x, len(carries) - 1 - gust.group_id().x
+        start = tile * threads * items
+        left = len(out) - start
+        carry = carries[tile] if tile > 0 else identity
+        totals, total = gust.local_array(Total, items), identity
+        for item in range(items):
+            index = start + min(item * threads + thread, left - 1)
+            totals[item] = out[index] if in_place else data[index]
+        for item in range(items):
+            place = item * threads + thread
+            staged[place] = totals[item] if place < left else identity
+        gust.workgroup_barrier()
+
+        for item in range(items):
+            earlier = total
+            total = combine(total, staged[thread * items + item])
+            totals[item] = total if inclusive else earlier
+        before, _ = scan_workgroup(total, identity)
+        carry = combine(carry, before)
+        for item in range(items):
+            staged[thread * items + item] = combine(carry, totals[item])
+        gust.workgroup_barrier()
+
+        for item in range(items):
+            place = item * threads + thread
+            if place < left:
+                out[start + place] = staged[place]
+
+    return scan_tiles
+
+
+@specialised
+def _serial(fold: Fold, tiling: Tiling, inclusive: bool, in_place: bool) -> gust.Kernel[...]:
+    Total: Any = fold.total
+    items, combine = tiling.items, fold.combine
+
+    @gust.kernel(workgroup_size=1, independent=True)
+    def scan_blocks(
+        id: SV_DispatchThreadID,
+        data: StructuredBuffer[Total],
+        carries: StructuredBuffer[Total],
+        identity: Total,
+        out: RWStructuredBuffer[Total],
+    ) -> None:
+        tile = gust.group_id().x
+        start, total = tile * items, identity
+        carry = carries[tile] if tile > 0 else identity
+        for index in range(start, start + min(items, len(out) - start)):
+            earlier = total
+            total = combine(total, out[index] if in_place else data[index])
+            # The carry joins last, so that a large one does not swallow small floats one by one.
+            out[index] = combine(carry, total if inclusive else earlier)
+
+    return scan_blocks

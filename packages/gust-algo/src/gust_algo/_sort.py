@@ -1,0 +1,102 @@
+"""Stable sorts, as passes over the keys' digits from the lowest up."""
+
+from typing import Any
+
+from gust import ArgumentError, i32
+from gust_algo import _radix
+from gust_algo._elements import NUMBERS, type_of
+from gust_algo._folding import Fold
+from gust_algo._indexing import gather_into
+from gust_algo._scan import scan_into
+from gust_algo._tiles import Tiling, add
+from gust_algo._work import Array, SameKind, Work, size
+
+# A workgroup has a thread for each value of a digit. Every width here makes an even number of passes.
+TILINGS = {"gpu": Tiling(256, 16), "cpu": Tiling(1, 1 << 15), "twin": Tiling(64, 2)}
+_WIDE_BYTES, _NARROW = 20 * 1024, Tiling(64, 16)
+# Tiles are joined into about this many chunks: enough to fill a device, and few enough to scan at once.
+CHUNKS = {"gpu": 2048, "cpu": 256, "twin": 2}
+
+
+def sort(data: SameKind, *, out: Array | None = None) -> SameKind:
+    """The elements in ascending order, with NaN last. `out` may be `data`."""
+    work = Work("sort", data, out)
+    keys = _keys(work, "data", data)
+    target = work.output(out, keys.shape, type_of(keys.dtype), in_place=True)
+    _sort(work, keys, target, None, None)
+    result: SameKind = work.finish(target)
+    return result
+
+
+def argsort(data: SameKind, *, out: Array | None = None) -> SameKind:
+    """The i32 indices that sort the elements. Those of equal elements ascend."""
+    work = Work("argsort", data, out)
+    keys = _keys(work, "data", data)
+    target = work.output(out, keys.shape, i32, in_place=True)
+    _sort(work, keys, None, None, target)
+    result: SameKind = work.finish(target)
+    return result
+
+
+def sort_by_key(
+    keys: SameKind, values: Array, *, out: tuple[Array, Array] | None = None
+) -> tuple[SameKind, SameKind]:
+    """The sorted keys, and the values in the same order. Values may have any type. `out` may be the inputs."""
+    if not (out is None or (isinstance(out, tuple) and len(out) == 2 and out[0] is not out[1])):
+        raise ArgumentError("argument 'out' of sort_by_key must be a tuple of two different arrays")
+    keys_out, values_out = out or (None, None)
+    work = Work("sort_by_key", keys, values, keys_out, values_out)
+    source, values = _keys(work, "keys", keys), work.input("values", values)
+    if values.shape != source.shape:
+        raise ArgumentError(f"{work.label('values')} must have the shape {source.shape}, not {values.shape}")
+    element = type_of(values.dtype)
+    is_word = any(element is number for number in NUMBERS)
+    sorted_keys = work.output(keys_out, source.shape, type_of(source.dtype), in_place=True)
+    sorted_values = work.output(values_out, source.shape, element, in_place=is_word)
+    if is_word:
+        _sort(work, source, sorted_keys, values, sorted_values)
+    else:
+        order = work.scratch(source.shape, i32)
+        _sort(work, source, sorted_keys, None, order)
+        gather_into(work, values, order, sorted_values)
+    return work.finish(sorted_keys), work.finish(sorted_values)
+
+
+def _keys(work: Work, parameter: str, array: Array) -> Array:
+    keys = work.input(parameter, array, NUMBERS)
+    if len(keys.shape) != 1:
+        raise ArgumentError(f"{work.label(parameter)} must have one axis, not the shape {keys.shape}")
+    return keys
+
+
+def _sort(work: Work, keys: Array, keys_out: Array | None, values: Array | None, values_out: Any) -> None:
+    """With `values_out` and no `values`, the values are the keys' indices. Only the first pass reads inputs."""
+    count, kind, key = size(keys), work.device.kind, type_of(keys.dtype)
+    if not count:
+        return
+    is_narrow = kind == "gpu" and work.device.limits["max_workgroup_bytes"] < _WIDE_BYTES
+    tiling = _NARROW if is_narrow else TILINGS[kind]
+    is_serial, tiles = tiling.threads == 1, tiling.tiles(count)
+    counter, mover = (
+        (_radix.serial_counter, _radix.serial_mover) if is_serial else (_radix.counter, _radix.mover)
+    )
+    digits, span = _radix.SERIAL_DIGITS if is_serial else tiling.threads, max(2, -(-tiles // CHUNKS[kind]))
+    chunks = -(-tiles // span)
+    offsets, starts = work.scratch(0 if is_serial else tiles * digits, i32), work.scratch(chunks * digits, i32)
+
+    key_buffers = work.scratch(count, key), work.scratch(count, key) if keys_out is None else keys_out
+    value = None if values_out is None else type_of(values_out.dtype)
+    # A kernel takes buffers for values even where it has none to read or to write.
+    unused = work.scratch(0, value or key), work.scratch(0, value or key)
+    value_buffers = unused if value is None else (work.scratch(count, value), values_out)
+    shifts = range(0, 32, digits.bit_length() - 1)
+    for number, shift in enumerate(shifts):
+        work.run(counter(key, tiling), chunks * tiling.threads, keys, shift, span, offsets, starts)
+        scan_into(work, Fold(i32, add), 0, starts, starts, inclusive=False)
+        writes_keys = keys_out is not None or shift != shifts[-1]
+        moved = _radix.Pass(key, value, value is not None and values is None, writes_keys)
+        targets = key_buffers[number % 2], value_buffers[number % 2]
+        sources = keys, unused[1] if values is None else values
+        extent = chunks if is_serial else tiles * tiling.threads
+        work.run(mover(moved, tiling), extent, *sources, shift, span, offsets, starts, *targets)
+        keys, values = targets

@@ -1,0 +1,243 @@
+"""One call of an algorithm: its arrays on the way in and out, and its dispatches, run now or kept in a plan."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, ParamSpec, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+import gust
+from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID
+from gust_algo._elements import NUMBERS, T, type_of
+
+P = ParamSpec("P")
+Array: TypeAlias = GpuVec[Any] | NDArray[Any]
+SameKind = TypeVar("SameKind", GpuVec[Any], NDArray[Any])
+
+_recording: ContextVar[list[gust.Call] | None] = ContextVar("recording", default=None)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """An algorithm as checked calls, which keep their scratch memory. `result` is where they put the answer."""
+
+    calls: tuple[gust.Call, ...]
+    result: Any
+
+    def dispatch(self) -> None:
+        """Runs the algorithm on its buffers' present contents."""
+        for call in self.calls:
+            call.dispatch()
+
+
+def plan(algorithm: Callable[P, object], /, *args: P.args, **keywords: P.kwargs) -> Plan:
+    """Checks and compiles `algorithm(*args, **keywords)`, to be run later or as a node of a graph."""
+    if not str(getattr(algorithm, "__module__", "")).startswith("gust_algo.") or algorithm is plan:
+        raise ArgumentError(f"plan takes an algorithm of gust_algo, such as gust_algo.sort, not {algorithm!r}")
+    calls: list[gust.Call] = []
+    token = _recording.set(calls)
+    try:
+        result = algorithm(*args, **keywords)
+    finally:
+        _recording.reset(token)
+    return Plan(tuple(calls), result)
+
+
+@gust.kernel
+def copy(id: SV_DispatchThreadID, source: StructuredBuffer[T], target: RWStructuredBuffer[T]) -> None:
+    target[id.x] = source[id.x]
+
+
+@gust.kernel
+def fill(id: SV_DispatchThreadID, value: T, target: RWStructuredBuffer[T]) -> None:
+    target[id.x] = value
+
+
+def size(array: Array) -> int:
+    return math.prod(array.shape)
+
+
+class Work:
+    """Arrays pass through `input` and `output`, which check them, and results through `finish`.
+
+    What those return is a `GpuVec`, or on the CPU device a NumPy array of numbers that is used where it lies.
+    """
+
+    def __init__(self, name: str, data: object, *others: object) -> None:
+        self.name, self._calls = name, _recording.get()
+        self._resident = isinstance(data, GpuVec)
+        vecs = [array for array in (data, *others) if isinstance(array, GpuVec)]
+        self.device = vecs[0].device if vecs else gust.default_device()
+        self._inputs: list[Array] = []
+        self._destinations: dict[int, Array | None] = {}
+
+    @property
+    def is_planned(self) -> bool:
+        return self._calls is not None
+
+    def label(self, parameter: str) -> str:
+        return f"argument '{parameter}' of {self.name}"
+
+    def run(self, kernel: gust.Kernel[...], extent: int, *args: object) -> None:
+        if self._calls is None:
+            kernel.dispatch(extent, *args)
+        else:
+            self._calls.append(kernel.call(extent, *args))
+
+    def scratch(self, shape: int | tuple[int, ...], element: object) -> GpuVec[Any]:
+        return GpuVec.empty(shape, element, device=self.device)
+
+    def input(self, parameter: str, array: object, allowed: Sequence[Any] = (), element: Any = None) -> Array:
+        """`allowed` limits the types. `element` is the one that a user's function declares, if any."""
+        array = self._checked(parameter, array)
+        found = type_of(array.dtype)
+        if allowed and not any(found is option for option in allowed):
+            names = " or ".join(option.__name__ for option in allowed)
+            raise self._wrong_type(parameter, array, names, gust.dtype(allowed[0]))
+        if element is not None:
+            wanted = gust.dtype(element)
+            if not _holds(array, wanted if isinstance(array, GpuVec) else wanted.base):
+                raise self._wrong_type(parameter, array, getattr(element, "__name__", element), wanted)
+        elif isinstance(found, np.dtype) and isinstance(array, np.ndarray) and not found.names:
+            raise ArgumentError(
+                f"{self.label(parameter)} holds {found}; convert it to float32, int32, uint32 or bool"
+            )
+        self._inputs.append(array)
+        if isinstance(array, GpuVec) or (self._lends(array) and (element is None or element is found)):
+            return array
+        return GpuVec.from_numpy(array, element, device=self.device)
+
+    def output(
+        self,
+        out: object,
+        shape: tuple[int, ...] | None,
+        element: Any,
+        *,
+        parameter: str = "out",
+        keep: bool = False,
+        in_place: bool = False,
+    ) -> Array:
+        """Where to write a result. A `shape` of None accepts any.
+
+        With `keep`, elements that are not written keep their values. With `in_place`, the algorithm copes
+        with an output that is one of its inputs; any other overlap goes through a copy.
+        """
+        dtype = gust.dtype(element)
+        if out is None:
+            assert shape is not None
+            if not self._resident and self.device.kind == "cpu" and _is_number(dtype):
+                return np.empty(shape, dtype)
+            target = self.scratch(shape, element)
+            if not (self._resident or self.is_planned):
+                self._destinations[id(target)] = None
+            return target
+        out = self._checked_output(parameter, out, shape, dtype)
+        overlaps = any(_overlap(out, array) and not (in_place and out is array) for array in self._inputs)
+        if not overlaps and (isinstance(out, GpuVec) or self._lends(out)):
+            return out
+        if isinstance(out, GpuVec):
+            target = self.scratch(out.shape, element)
+            if keep:
+                self.run(copy, size(out), out, target)
+        elif keep:
+            target = GpuVec.from_numpy(out, element, device=self.device)
+        else:
+            target = self.scratch(out.shape[: out.ndim - dtype.ndim], element)
+        self._destinations[id(target)] = out
+        return target
+
+    def single(self, out: object, element: Any, parameter: str = "out") -> Array:
+        """Where to write a result of one element."""
+        if out is None:
+            return self.scratch(1, element)
+        target = self.output(out, None, element, parameter=parameter)
+        if size(target) != 1:
+            raise ArgumentError(f"{self.label(parameter)} must hold one element, not {size(target):,}")
+        return target
+
+    def finish(self, target: Array) -> Any:
+        """What the caller gets for an output, once it has been written."""
+        if id(target) not in self._destinations:
+            return target
+        assert isinstance(target, GpuVec)
+        out = self._destinations[id(target)]
+        if out is None:
+            return target.to_numpy()
+        if isinstance(out, GpuVec):
+            self.run(copy, size(out), target, out)
+        else:
+            values = target.to_numpy()
+            out[...] = values[list(out.dtype.names)] if out.dtype.names else values
+        return out
+
+    def finish_single(self, target: Array, out: object) -> Any:
+        return self.finish(target) if out is not None or self.is_planned else read(target)
+
+    def require_now(self, remedy: str) -> None:
+        """For a step that reads a value back, which a plan cannot do."""
+        if self.is_planned:
+            raise ArgumentError(f"a plan of {self.name} cannot wait for the device, so {remedy}")
+
+    def _lends(self, array: NDArray[Any]) -> bool:
+        flags = array.flags
+        return self.device.kind == "cpu" and _is_number(array.dtype) and flags.c_contiguous and flags.aligned
+
+    def _checked(self, parameter: str, array: object) -> Array:
+        if isinstance(array, GpuVec):
+            if array.device is not self.device:
+                raise ArgumentError(f"{self.label(parameter)} is on another device than the other buffers")
+            return array
+        if self.is_planned:
+            raise ArgumentError(f"{self.label(parameter)} must be a GpuVec in a plan; use GpuVec.from_numpy")
+        if not isinstance(array, np.ndarray) or isinstance(array, np.ma.MaskedArray):
+            kind = type(array).__name__
+            raise ArgumentError(f"{self.label(parameter)} must be a GpuVec or a plain NumPy array, not {kind}")
+        return array
+
+    def _checked_output(
+        self, parameter: str, out: object, shape: tuple[int, ...] | None, dtype: np.dtype[Any]
+    ) -> Array:
+        out = self._checked(parameter, out)
+        found = out.shape
+        if not _holds(out, dtype if isinstance(out, GpuVec) else dtype.base):
+            raise ArgumentError(f"{self.label(parameter)} must hold {dtype}, not {out.dtype}")
+        if isinstance(out, np.ndarray):
+            if not out.flags.writeable:
+                raise ArgumentError(f"{self.label(parameter)} is read-only")
+            shape = (found[: out.ndim - dtype.ndim] if shape is None else shape) + dtype.shape
+        if shape is not None and found != shape:
+            raise ArgumentError(f"{self.label(parameter)} must have the shape {shape}, not {found}")
+        return out
+
+    def _wrong_type(self, parameter: str, array: Array, names: str, dtype: np.dtype[Any]) -> ArgumentError:
+        remedy = "" if dtype.names or dtype.shape else f"; convert it, as with x.astype(np.{dtype})"
+        return ArgumentError(f"{self.label(parameter)} must hold {names}, not {array.dtype}{remedy}")
+
+
+def read(single: Array) -> Any:
+    assert isinstance(single, GpuVec)
+    return single.to_numpy()[0]
+
+
+def _is_number(dtype: np.dtype[Any]) -> bool:
+    return dtype.isnative and any(type_of(dtype) is number for number in NUMBERS)
+
+
+def _holds(array: Array, wanted: np.dtype[Any]) -> bool:
+    return array.dtype == wanted or _meaning(array.dtype) == _meaning(wanted)
+
+
+def _meaning(dtype: np.dtype[Any]) -> object:
+    """A dtype without its byte order, and without the offsets and the order of its fields."""
+    if dtype.subdtype:
+        return _meaning(dtype.base), dtype.shape
+    return {name: _meaning(dtype[name]) for name in dtype.names} if dtype.names else dtype.name
+
+
+def _overlap(first: Array, second: Array) -> bool:
+    if isinstance(first, GpuVec) or isinstance(second, GpuVec):
+        return first is second
+    return bool(np.may_share_memory(first, second))

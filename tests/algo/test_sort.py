@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from tests.algo.cases import DTYPES, SPECIAL, affines, around, bits, numbers
+
+import gust
+import gust_algo
+from gust import GpuVec
+from gust_algo import _sort
+
+
+def any_bits(count, dtype):
+    return numbers(count, np.uint32).view(dtype)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_sort_at_every_tile_boundary(device, dtype):
+    tile = _sort.TILINGS[device.kind].size
+    for count in around(tile, 2 * tile):
+        data = any_bits(count, dtype)
+        assert_array_equal(gust_algo.sort(data), np.sort(data), strict=True)
+
+
+def test_sort_keeps_zeros_and_nans_in_their_order_with_their_bits(device):
+    data = np.random.default_rng(0).choice(SPECIAL, 150)
+    assert_array_equal(bits(gust_algo.sort(data)), bits(data[np.argsort(data, kind="stable")]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("distinct", [1, 2, 300])
+def test_argsort_is_stable(device, distinct):
+    ends = np.array([2**31 - 1, -(2**31)], np.int32)
+    values = np.concatenate([ends, numbers(300)])[:distinct]
+    data = np.random.default_rng(0).choice(values, 5 * _sort.TILINGS[device.kind].size + 3)
+    assert_array_equal(gust_algo.argsort(data), np.argsort(data, kind="stable"))
+
+
+def test_sort_by_key_is_stable_and_works_in_place(device):
+    keys = numbers(_sort.TILINGS[device.kind].size + 9, np.float32)
+    values, order = numbers(len(keys)), np.argsort(keys, kind="stable")
+    vecs = GpuVec.from_numpy(keys), GpuVec.from_numpy(values)
+    assert gust_algo.sort_by_key(*vecs, out=vecs) == vecs
+    assert_array_equal(vecs[0].to_numpy(), keys[order])
+    assert_array_equal(vecs[1].to_numpy(), values[order])
+
+
+@pytest.mark.slow
+def test_sort_by_key_moves_structs(device):
+    keys, (values, _) = numbers(200) >> 28, affines(200)
+    expected = values[np.argsort(keys, kind="stable")]
+    assert_array_equal(gust_algo.sort_by_key(keys, values)[1], expected)
+    gust_algo.sort_by_key(keys, values, out=(keys, values))
+    assert_array_equal(values, expected)
+
+
+@pytest.mark.slow
+@pytest.mark.only_on("gpu")
+def test_sort_on_a_device_with_little_workgroup_memory(device):
+    data = numbers(5000)
+    with gust.open_device("gpu", limits="portable") as small, gust.use(small):
+        assert_array_equal(gust_algo.argsort(data), np.argsort(data, kind="stable"))
+        assert_array_equal(gust_algo.inclusive_scan(data), np.cumsum(data, dtype=np.int32))
+        assert_array_equal(gust_algo.compact(data, data > 0), data[data > 0])
+        assert_array_equal(gust_algo.histogram(data, 4000), np.histogram(data, 4000)[0])
