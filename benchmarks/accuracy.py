@@ -65,7 +65,7 @@ def _error_function(name: str) -> Callable[[Floats], Floats]:
 
 _ANGLE, _UNIT, _SMALL, _POSITIVE = (-100.0, 100.0), (-1.0, 1.0), (-10.0, 10.0), (0.01, 100.0)
 FUNCTIONS = (
-    Function("divide", np.divide, (1, 1), (_SMALL, _SMALL)),
+    Function("divide", np.divide, (2, 1), (_SMALL, _SMALL)),
     Function("sqrt", np.sqrt, (3, 1), (_POSITIVE,)),
     Function("rsqrt", lambda x: 1 / np.sqrt(x), (2, 2), (_POSITIVE,)),
     Function("cbrt", np.cbrt, (2, 4), (_SMALL,)),

@@ -72,6 +72,14 @@ def test_nan_compares_as_in_python(device):
     agrees(compare, [math.nan, 0.0, math.inf], [math.nan, -0.0, 1.0])
 
 
+def test_nan_is_not_ordered_with_itself(device):
+    @gust.gpu
+    def compare(a: f32) -> tuple[bool, bool, bool, bool]:
+        return a == a, a <= a, -a >= -a, a != a
+
+    agrees(compare, [math.nan, 0.0, math.inf])
+
+
 def test_powers_take_a_negative_base_and_zero(device):
     @gust.gpu
     def power(a: f32, b: f32) -> tuple[f32, f32]:

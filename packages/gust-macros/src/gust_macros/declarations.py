@@ -72,14 +72,23 @@ class Builtin:
     slang: str | None = None
 
 
+@dataclass(frozen=True)
+class SlangFile:
+    """A user's Slang file. `digest` covers its text and that of everything it imports, and no path."""
+
+    path: str
+    search_paths: tuple[str, ...]
+    digest: str
+
+
 @dataclass(frozen=True, eq=False)
 class Foreign:
     """The Slang function `name` of `file`, declared by a Python function. `name` and the file's stem are
-    Slang identifiers.
+    Slang identifiers. `file()` gives the same object until a file is edited.
     """
 
     source: "Source"
-    file: str
+    file: Callable[[], SlangFile]
     name: str
 
 

@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypeVar, dataclass_transform
 
+from gust_macros.declarations import SlangFile
 from gust_macros.primitives import Primitive
 from gust_macros.types import Scalar, Texture, Type
 
@@ -347,7 +348,12 @@ class Return(Stmt):
 
 @_node
 class Barrier(Stmt):
-    """Orders a workgroup's accesses to workgroup arrays and buffers. Control flow here is uniform."""
+    """Orders a workgroup's accesses to workgroup arrays and buffers. Control flow here is uniform.
+
+    Without `atomics`, it need not order a buffer that the kernel uses only through atomic operations.
+    """
+
+    atomics: bool = True
 
 
 @_node
@@ -430,7 +436,7 @@ class Function:
     size: int = 0
     memories: tuple[tuple[str, Memory], ...] = ()
     # The user's Slang file that `slang` calls into.
-    slang_file: str | None = None
+    slang_file: SlangFile | None = None
     # A digest of the user's own inputs to this function and its callees: see `check/inputs.py`.
     fingerprint: str = ""
 

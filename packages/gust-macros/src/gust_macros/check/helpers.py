@@ -26,7 +26,7 @@ from gust_macros.check.inputs import digest, storage_text, type_text
 from gust_macros.check.places import note_write, referenced
 from gust_macros.check.tables import as_memory
 from gust_macros.check.values import NONE, Ref, Value, describe, is_none, texture_of
-from gust_macros.declarations import STENCIL_OFFSET, Builtin, Foreign
+from gust_macros.declarations import STENCIL_OFFSET, Builtin, Foreign, SlangFile
 from gust_macros.diagnostics import Code, Refusal, nearest
 from gust_macros.source import Source, capture, is_library
 from gust_macros.syntax import span_of, syntax_of
@@ -194,8 +194,13 @@ def _constrain(frame: Frame, names: Namespace, variable: TypeVar, of: Type) -> T
     raise Refusal(Code.MISMATCH, cause, f"give one of {', '.join(map(str, options))}")
 
 
+def _is_position(of: Type | BufferType) -> bool:
+    return hasattr(getattr(of, "origin", None), "__gust_position__")
+
+
 def _pass(frame: Frame, value: Value, wanted: Type | BufferType | None) -> Expr | Ref:
-    if wanted is None:
+    # Each kind of stencil boundary has its own subclass of `GridPos`.
+    if wanted is None or (_is_position(wanted) and isinstance(value, Expr) and _is_position(value.type)):
         return concrete(frame, value)
     if not isinstance(wanted, BufferType):
         shared = value.memory if isinstance(value, Ref) else None
@@ -278,13 +283,15 @@ def _foreign(frame: Frame, foreign: Foreign) -> Function:
     if not has_body:
         frame.program.requires |= {"slang"}
         frame.flow = UNREACHABLE
-    frame.note_input(foreign.name)
+    file = frame.program.guards.watch(foreign, "file", foreign.file)
+    assert isinstance(file, SlangFile)
+    frame.note_input(f"{foreign.name} {file.digest}")
     function = finish(frame, lambda: frame.execute(node.body))
     if has_effects(function):
         cause = "the Python body of a Slang function cannot have effects, since a GPU does not run it"
         raise Refusal(Code.SIGNATURE, cause, "only compute a result", span_of(frame.source, node))
     template = f"{foreign.name}({', '.join(f'{{{index}}}' for index in range(len(frame.parameters)))})"
-    return replace(function, slang=template, slang_file=foreign.file)
+    return replace(function, slang=template, slang_file=file)
 
 
 def declare(frame: Frame, name: str, meaning: Variable | Value) -> None:
@@ -331,7 +338,7 @@ def finish(frame: Frame, check_body: Callable[[], None], *, entry: bool = False)
         callees=callees,
         size=size,
         memories=tuple(_memories(frame)),
-        fingerprint="" if frame.captures.is_library else _fingerprint(frame),
+        fingerprint="" if frame.captures.is_library and not entry else _fingerprint(frame),
     )
 
 

@@ -9,7 +9,7 @@ from gust_macros import limits
 from gust_macros.analysis.quads import quad_indices
 from gust_macros.annotations import check_size
 from gust_macros.check.access import subscript
-from gust_macros.check.build import apply, convert, part, plain, scalar
+from gust_macros.check.build import TRUE, apply, convert, part, plain, scalar
 from gust_macros.check.calls import form
 from gust_macros.check.conversions import coerce, concrete, constant_int, known_int
 from gust_macros.check.frame import Frame
@@ -103,21 +103,21 @@ def _workgroup_array(frame: Frame, element: Value, count: Value) -> Value:
 
 
 @form(Form("workgroup_barrier"))
-def _barrier(frame: Frame) -> Value:
+def _barrier(frame: Frame, *, atomics: Value = TRUE) -> Value:
     needs_size(frame)
-    frame.emit_located(Barrier(frame.location))
+    frame.emit_located(Barrier(frame.location, bool(constant_int(atomics, "`atomics`"))))
     return NONE
 
 
 @form(Form("workgroup_uniform_load"))
-def _uniform_load(frame: Frame, array: Value, index: Value) -> Value:
+def _uniform_load(frame: Frame, array: Value, index: Value, *, atomics: Value = TRUE) -> Value:
     element = subscript(frame, array, index)
     if not isinstance(element, Element) or not isinstance(element.memory, Shared):
         raise Refusal(Code.ARGUMENTS, f"{describe(array)} is not a workgroup array", "index it as usual")
     element, value = frame.pin(element), frame.fresh(element.type)
-    _barrier(frame)
+    _barrier(frame, atomics=atomics)
     frame.emit_located(Assign(frame.location, value, element, uniform=True))
-    _barrier(frame)
+    _barrier(frame, atomics=atomics)
     return value
 
 

@@ -9,7 +9,7 @@ from gust_macros.analysis.ranges import Ranges
 from gust_macros.analysis.streams import find_streams
 from gust_macros.slang.declarations import Declarations
 from gust_macros.slang.module import Options
-from gust_macros.tree import Buffer, Kernel, Memory, Site
+from gust_macros.tree import Atomic, Barrier, Buffer, Element, Kernel, Memory, Site, walk
 from gust_macros.types import U32, Scalar, Type
 
 BLOCK, REPORT = "gust_block", "gust_report"
@@ -46,20 +46,30 @@ class Context:
         return Ranges(self.kernel)
 
     @cached_property
-    def orders_buffers(self) -> bool:
-        """A barrier that orders buffers too costs more, and is needed only between uses of a written one."""
+    def _separated(self) -> set[Memory]:
+        """The written buffers that are used on both sides of a barrier."""
         written = {memory for memory in self.effects.writes if isinstance(memory, Buffer)}
         before: set[Memory] = set()
-        separated: set[Memory] = set()
+        behind: set[Memory] = set()
+        found: set[Memory] = set()
         for stmt in self.kernel.entry.body:
             effects = summarise((stmt,))[0]
             used = written & (effects.reads | effects.writes)
             before |= used
             if effects.barrier:
-                separated |= before
-            if used & separated:
-                return True
-        return False
+                behind |= before
+            found |= used & behind
+        return found
+
+    @cached_property
+    def _plainly_used(self) -> set[Memory]:
+        nodes = [node for function in self.kernel.functions for node in walk(*function.body)]
+        atomic = {node.element for node in nodes if isinstance(node, Atomic)}
+        return {node.memory for node in nodes if isinstance(node, Element) and node not in atomic}
+
+    def orders_buffers(self, barrier: Barrier) -> bool:
+        """A barrier that orders buffers too costs more, so it does so only where that can matter."""
+        return bool(self._separated if barrier.atomics else self._separated & self._plainly_used)
 
     def name(self, memory: Memory) -> str:
         return self.declare.names.of(memory, memory.name)

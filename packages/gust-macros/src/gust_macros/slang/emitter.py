@@ -9,7 +9,7 @@ from gust_macros.slang import reports
 from gust_macros.slang.context import BLOCK, REPORT, Context
 from gust_macros.slang.entry import ENTRY_POINT, entry_text
 from gust_macros.slang.functions import function_text
-from gust_macros.slang.module import Binding, Options, Shape, SlangModule
+from gust_macros.slang.module import Binding, Import, Options, Shape, SlangModule
 from gust_macros.tree import Buffer, Function, Kernel, Memory, Table
 from gust_macros.types import BOOL, U32, Array, Scalar, Type, Vector, parts
 
@@ -34,9 +34,15 @@ def emit(kernel: Kernel, options: Options) -> SlangModule:
         bindings.append(Binding(REPORT, len(bindings), True, declare.shape(U32)))
     words = [word for index in range(len(context.fields)) for word in context.words(index)]
     members = "".join(f"    {declare.stored(of)} {name};\n" for name, of in words)
-    imports = tuple(dict.fromkeys(function.slang_file for function in functions if function.slang_file))
+    imports = tuple(
+        Import(
+            f.slang_file, f.slang.partition("(")[0], tuple(p.type for p in f.parameters), f.result, f.location
+        )
+        for f in functions
+        if f.slang and f.slang_file
+    )
     sections = [
-        *(f"import {PurePath(file).stem};" for file in imports),
+        *dict.fromkeys(f"import {PurePath(each.file.path).stem};" for each in imports),
         *declare.types.values(),
         f"struct gust_Block\n{{\n{members}}};",
         "\n".join([f"[[vk::binding(0, 1)]] ConstantBuffer<gust_Block> {BLOCK};", *memory]),

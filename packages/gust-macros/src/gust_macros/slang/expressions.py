@@ -112,6 +112,10 @@ class Expressions:
             if primitive is primitives.divide and known == 0 and of == F32:
                 hidden = f"{self.declare.support('gust_keep', of)}({self.bare(last)})"
                 return f"{self.text(operands[0])} / {hidden}", True
+            varying = not any(isinstance(operand, tree.Constant) for operand in operands)
+            if of.kind == "float" and primitive.gives_bool and varying:
+                # NVIDIA's driver takes `x >= x` to be true, NaN or not, if it sees one value on both sides.
+                operands = (operands[0], last := tree.Apply(of, primitives.keep, (last,)))
             if primitive in _GUARDED and not known:
                 name = _GUARDED[primitive]
             elif primitive is primitives.not_equal and of.kind == "float":

@@ -129,7 +129,7 @@ class _Printer:
         """WGSL's own form has both barriers, which order workgroup memory alone."""
         assert isinstance(load, tree.Assign) and isinstance(load.place, tree.Local)
         assert isinstance(load.value, tree.Element)
-        if self.context.orders_buffers:
+        if isinstance(before, tree.Barrier) and self.context.orders_buffers(before):
             self.statement(before)
         of, held = self.declare.stored(load.value.type), self.context.atomic_type(load.value.memory)
         # Slang's `workgroupUniformLoad` would be given a copy.
@@ -177,7 +177,9 @@ class _Printer:
             case tree.Return():
                 self.line(f"return {show.bare(stmt.value)};" if stmt.value else "return;")
             case tree.Barrier():
-                self.line(f"{'All' if self.context.orders_buffers else 'Group'}MemoryBarrierWithGroupSync();")
+                self.line(
+                    f"{'All' if self.context.orders_buffers(stmt) else 'Group'}MemoryBarrierWithGroupSync();"
+                )
             case tree.Print():
                 self.record("print", stmt)
             case tree.Fail() if stmt.always or self.context.options.debug:

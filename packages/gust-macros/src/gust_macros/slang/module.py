@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from gust_macros.tree import Site
+from gust_macros.declarations import SlangFile
+from gust_macros.tree import Location, Site
+from gust_macros.types import Type
 
 MAX_GROUPS = 65_535
 # A dispatch with more than MAX_GROUPS workgroups on an axis is numbered in one sequence, and laid out in
@@ -54,6 +56,17 @@ class Binding:
 
 
 @dataclass(frozen=True)
+class Import:
+    """A function of a user's Slang file, with the types that Python declares for it at `location`."""
+
+    file: SlangFile
+    name: str
+    parameters: tuple[Type, ...]
+    result: Type | None
+    location: Location
+
+
+@dataclass(frozen=True)
 class SlangModule:
     """One entry point.
 
@@ -76,8 +89,8 @@ class SlangModule:
     sites: tuple[Site, ...]
     # Every index into anything but a buffer is clamped or proved in range, so a compiler need not check it.
     indices_checked: bool = False
-    # The user's Slang files, which `source` imports by their stems.
-    imports: tuple[str, ...] = ()
+    # `source` imports each one's file by its stem.
+    imports: tuple[Import, ...] = ()
     stage: Literal["compute", "fragment"] = "compute"
 
     def grid(self, extent: tuple[int, int, int]) -> tuple[int, int, int]:

@@ -68,6 +68,8 @@ int gust_to_int(double x)
 {
     return x >= 2147483647.0l ? 2147483647 : (x < 2147483647.0l ? int(max(x, -2147483648.0l)) : 0);
 }""",
+    "gust_keep/f16": """
+half gust_keep(half x) { return half(asfloat(asuint(float(x)) ^ gust_zero())); }""",
     "gust_keep/f64": """
 double gust_keep(double x) { return bit_cast<double>(bit_cast<uint64_t>(x) ^ uint64_t(gust_zero())); }""",
     # lavapipe folds a division by a constant zero to anything.

@@ -115,13 +115,13 @@ def workgroup_array(element: type[T], count: int) -> RWStructuredBuffer[T]:
 
 
 @intrinsic
-def workgroup_barrier() -> None:
+def workgroup_barrier(*, atomics: bool = True) -> None:
     """Waits for the whole workgroup, and makes what it wrote before visible to all of it."""
     needs_a_kernel("workgroup_barrier")
 
 
 @intrinsic
-def workgroup_uniform_load(array: RWStructuredBuffer[T], index: int) -> T:
+def workgroup_uniform_load(array: RWStructuredBuffer[T], index: int, *, atomics: bool = True) -> T:
     """An item of a workgroup array, read between two barriers. It may decide who reaches a later one."""
     needs_a_kernel("workgroup_uniform_load")
 
