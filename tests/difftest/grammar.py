@@ -95,8 +95,8 @@ WILD = [math.nan, math.inf, -math.inf, -0.0, 0.75, -0.75, -1.5, 3e9, -3e9, 2.0**
 WILD += [2147483520.0, 4294967040.0]
 
 _COMPARE = "{= < <= > >= == !=}"
-_CHOICE = (2, "({T} if {bool} else {T?})")
-_SCALAR = [_CHOICE, (1, "({$T} := {T?})"), (0.7, "({T} {= and or} {T})")]
+# A constant condition picks its side before types are given, and may leave a bare literal.
+_SCALAR = [(2, "T({T} if {bool} else {T?})"), (1, "({$T} := {T?})"), (0.7, "({T} {= and or} {T})")]
 _NUMBER = [
     (1, "(-{T})"),
     (0.7, "abs({T})"),

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+from tests.difftest.worker import Died, Worker  # By the name that a spawned process can import.
 
 from gust_macros import primitives
 
@@ -14,7 +15,6 @@ from .batch import open_target
 from .compare import check, expect, run_on
 from .generator import generate
 from .shrink import describe, shrink
-from .worker import Died, Worker
 
 WIDE_SEEDS = [1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 15))]
 
