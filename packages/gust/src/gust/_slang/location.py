@@ -7,9 +7,9 @@ from pathlib import Path
 from gust._errors import DeviceError
 
 _PATTERNS = ("libslang-compiler.*", "slang-compiler.dll")
-# Slang 2025.7 and the release in slangpy 0.33 compile some checked kernels to wrong answers, with no error.
-OLDEST = (2025, 21)
-NEEDED = "GUST needs Slang 2025.21 or newer, which comes with slangpy 0.38.1 or newer"
+# Slang 2026.5 and the earlier releases that were tried give wrong answers for some kernels, with no error.
+OLDEST = (2026, 12)
+NEEDED = "GUST needs Slang 2026.12 or newer, which comes with slangpy 0.43.1 or newer"
 
 
 def library_path() -> Path:

@@ -19,8 +19,6 @@ def for_naga(wgsl: str, *, immediates: bool) -> str:
     """With `immediates`, the block of scalars is no longer a uniform buffer."""
     # naga has subgroup operations, but refuses the directive that asks for them.
     wgsl = wgsl.replace("enable subgroups;", "")
-    # Slang 2026.5 and earlier keep their own name for this type.
-    wgsl = re.sub(r"\buint64_t\b", "u64", wgsl)
     # A literal with no suffix must fit in an i64, even inside a conversion.
     wgsl = _U64.sub(r"u64(\1lu)", wgsl)
     wgsl = _RESULT.sub(_end_with_return, _copy_member_arguments(wgsl))
