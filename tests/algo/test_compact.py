@@ -59,3 +59,11 @@ def test_without_a_count_out_must_fit_exactly(device):
     with pytest.raises(gust.ArgumentError, match=r"must have the shape \(2,\), not \(3,\)"):
         gust_algo.compact(np.array([1, -1, 2], np.int32), is_positive, out=out)
     assert not out.any()
+
+
+def test_a_mask_may_be_resident_or_strided(device):
+    data = numbers(2 * TILINGS[device.kind].size + 6).reshape(2, -1).T
+    mask = data > 0
+    assert_array_equal(gust_algo.compact(data, mask), data[mask])
+    assert_array_equal(gust_algo.compact(data, GpuVec.from_numpy(mask)), data[mask])
+    assert_array_equal(gust_algo.indices(mask), np.flatnonzero(mask))

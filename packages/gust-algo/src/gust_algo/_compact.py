@@ -1,11 +1,14 @@
 """Compaction: mark the chosen elements with one bit each, scan the tiles' counts, and move the elements."""
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
 
 import gust
 from gust import ArgumentError, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32, u32
 from gust_algo._elements import Function, T, specialised, type_of
-from gust_algo._folding import Fold
+from gust_algo._folding import Fold, fold_tiles
 from gust_algo._reduce import tested_input
 from gust_algo._scan import scan_into
 from gust_algo._tiles import Tiling, add, workgroup_scan
@@ -26,15 +29,16 @@ def compact(
     as `data`, or as `out`, and only its start is written.
     """
     work = Work("compact", data, keep, out, count)
+    _check_count(work, out, count)
     if callable(keep):
         source, test = tested_input(work, "data", data, keep)
-        mask = source
+        marks = _mark(work, source, test)
     else:
         source = work.input("data", data)
-        mask, test = tested_input(work, "keep", keep, None)
-        if mask.shape != source.shape:
-            raise ArgumentError(f"{work.label('keep')} must have the shape {source.shape}, not {mask.shape}")
-    result: SameKind = _select(work, mask, test, source, out, count)
+        marks = _mark_mask(work, "keep", keep)
+        if marks.shape != source.shape:
+            raise ArgumentError(f"{work.label('keep')} must have the shape {source.shape}, not {marks.shape}")
+    result: SameKind = _move(work, marks, source, out, count)
     return result
 
 
@@ -43,35 +47,74 @@ def indices(
 ) -> SameKind:
     """The flat indices of the elements that are not zero, or satisfy the predicate. See `compact`."""
     work = Work("indices", data, out, count)
-    mask, test = tested_input(work, "data", data, predicate)
-    result: SameKind = _select(work, mask, test, None, out, count)
+    _check_count(work, out, count)
+    if predicate is None:
+        marks = _mark_mask(work, "data", data)
+    else:
+        marks = _mark(work, *tested_input(work, "data", data, predicate))
+    result: SameKind = _move(work, marks, None, out, count)
     return result
 
 
-def _select(
-    work: Work, mask: Array, test: Function, source: Array | None, out: Array | None, count: Array | None
-) -> Any:
-    """With no `source`, selects the indices themselves."""
+class _Marks(NamedTuple):
+    """A bit for each element of an array of this `shape`, and how many are set in each tile."""
+
+    shape: tuple[int, ...]
+    words: Array
+    counts: Array
+
+
+def _check_count(work: Work, out: Array | None, count: Array | None) -> None:
     if count is None:
         work.require_now("give it 'count', a buffer of one i32")
     elif count is out:
         raise ArgumentError(f"arguments 'out' and 'count' of {work.name} are the same buffer")
-    total = work.single(count, i32, "count")
+
+
+def _mark(work: Work, data: Array, test: Function) -> _Marks:
+    tiling = TILINGS[work.device.kind]
+    tiles = tiling.tiles(size(data))
+    words, counts = work.scratch(tiles * tiling.threads, u32), work.scratch(tiles, i32)
+    work.run(_marker(test, tiling.threads), size(words), data, words, counts)
+    return _Marks(data.shape, words, counts)
+
+
+def _mark_mask(work: Work, parameter: str, mask: object) -> _Marks:
+    if type(mask) is not np.ndarray or mask.dtype != bool or work.is_planned:
+        return _mark(work, *tested_input(work, parameter, mask, None))
+    # A device gives a bool four bytes, so a host mask is better sent as the bits that it would become anyway.
+    tiling, packed = TILINGS[work.device.kind], np.packbits(mask, axis=None, bitorder="little")
+    tiles = tiling.tiles(mask.size)
+    padded = np.zeros(tiles * tiling.threads, "<u4")
+    padded.view(np.uint8)[: len(packed)] = packed
+    words, counts = work.input(parameter, padded), work.scratch(tiles, i32)
+    threads = 1 if work.device.kind == "cpu" else tiling.threads
+    fold_tiles(work, _COUNT_MARKS, Tiling(threads, tiling.threads // threads), 0, words, words, counts)
+    return _Marks(mask.shape, words, counts)
+
+
+@gust.gpu
+def _count_marks(word: u32, same: u32, index: i32) -> i32:
+    return i32(gust.count_ones(word))
+
+
+_COUNT_MARKS = Fold(i32, add, lift=_count_marks)
+
+
+def _move(work: Work, marks: _Marks, source: Array | None, out: Array | None, count: Array | None) -> Any:
+    """With no `source`, moves the indices themselves."""
     tiling, element = TILINGS[work.device.kind], i32 if source is None else type_of(source.dtype)
-    tiles = tiling.tiles(size(mask))
-    marks = work.scratch(tiles * tiling.threads, u32)
-    counts, ends = work.scratch(tiles, i32), work.scratch(tiles, i32)
-    work.run(_marker(test, tiling.threads), tiles * tiling.threads, mask, marks, counts)
-    scan_into(work, Fold(i32, add), 0, counts, ends, inclusive=True)
+    tiles, total = size(marks.counts), work.single(count, i32, "count")
+    ends = work.scratch(tiles, i32)
+    scan_into(work, Fold(i32, add), 0, marks.counts, ends, inclusive=True)
     if count is None:
         target = work.output(out, (int(ends.to_numpy(tiles - 1, tiles)[0]),), element)
     else:
-        target = work.output(out, (size(mask),) if out is None else None, element, keep=True)
+        target = work.output(out, (math.prod(marks.shape),) if out is None else None, element, keep=True)
     threads = 1 if work.device.kind == "cpu" else tiling.threads
     kernel = (_serial_mover if threads == 1 else _mover)(tiling.threads, source is None)
-    work.run(kernel, tiles * threads, ends if source is None else source, marks, ends, target, total)
-    if count is not None:
-        work.finish(total)
+    work.run(kernel, tiles * threads, ends if source is None else source, marks.words, ends, target, total)
+    work.finish(total)
     return work.finish(target)
 
 
@@ -170,10 +213,11 @@ def _serial_mover(words: int, numbers: bool) -> gust.Kernel[...]:
             count[0] = ends[len(ends) - 1]
         for number in range(tile * words, (tile + 1) * words):
             word = marks[number]
-            while word != 0 and slot < len(out):
+            end = min(slot + i32(gust.count_ones(word)), len(out))
+            for goal in range(slot, end):
                 index = number * _BITS + i32(gust.trailing_zeros(word))
-                out[slot] = index if numbers else data[index]  # type: ignore[assignment]
-                slot += 1
+                out[goal] = index if numbers else data[index]  # type: ignore[assignment]
                 word &= word - 1
+            slot = end
 
     return move_marked

@@ -27,6 +27,7 @@ SIGN, MAGNITUDE, INFINITY, HIGHEST = 0x8000_0000, 0x7FFF_FFFF, 0x7F80_0000, 0xFF
 
 # Kernels and helpers are made for each combination of functions and types, and kept for the next call.
 specialised = lru_cache(maxsize=256)
+dtype_of = specialised(gust.dtype)
 
 
 @specialised

@@ -18,7 +18,8 @@ from gust_algo._work import Array, Work, fill, size
 # Large tiles make few totals to read.
 TILINGS = {"gpu": Tiling(1024, 7), "twin": Tiling(4, 1)}
 _QUADS = {f32: gust.Vec4, i32: gust.IVec4, u32: gust.UVec4}
-# Atomics order nothing between two words, so each half of a total carries its own flag.
+# Atomics order nothing between two words, so each half of a total carries its own flag. Then no barrier has
+# to order the board either, which would cost a fence across the device.
 _HALF, _READY = 0xFFFF, 0x10000
 _POLLS = 32
 
@@ -72,13 +73,13 @@ def _band_folder(fold: Fold, tiling: Tiling) -> Function:
         while True:
             if thread == 0:
                 missing[0] = -1
-            gust.workgroup_barrier()
+            gust.workgroup_barrier(atomics=False)
             while polls > 0 and not known:
                 known, bits = _poll(board, first + thread)
                 polls -= 1
             if not known:
                 gust.atomic_max(missing, 0, thread)
-            late = gust.workgroup_uniform_load(missing, 0)
+            late = gust.workgroup_uniform_load(missing, 0, atomics=False)
             if late < 0:
                 break
             total, polls = identity, 1
@@ -127,7 +128,7 @@ def _kernel(fold: Fold, tiling: Tiling, inclusive: bool) -> gust.Kernel[...]:
         # Tiles are dealt in the order in which workgroups start, so every earlier tile is under way.
         if thread == 0:
             shared[0] = i32(gust.atomic_add(board, len(board) - 1, 1)) if tiles > 1 else 0
-        tile = gust.workgroup_uniform_load(shared, 0)
+        tile = gust.workgroup_uniform_load(shared, 0, atomics=False)
         if not 0 <= tile < tiles:
             return  # The board was not cleared. Falling back from so far out would take very long.
         quads, own = gust.local_array(Quad, items), tile // threads
@@ -145,7 +146,7 @@ def _kernel(fold: Fold, tiling: Tiling, inclusive: bool) -> gust.Kernel[...]:
             quad.w = combine(quad.z, quad.w)
             staged[item * threads + thread] = quad.w if first + item * threads < whole else identity
             quads[item] = quad
-        resumed = gust.workgroup_uniform_load(shared, 0)
+        resumed = gust.workgroup_uniform_load(shared, 0, atomics=False)
 
         total = identity
         for item in range(items):
@@ -167,7 +168,7 @@ def _kernel(fold: Fold, tiling: Tiling, inclusive: bool) -> gust.Kernel[...]:
         running, carry = combine(carry, total), combine(carry, before)
         for item in range(items):
             staged[thread * items + item] = combine(carry, staged[thread * items + item])
-        gust.workgroup_barrier()
+        gust.workgroup_barrier(atomics=False)
 
         for item in range(items):
             quad, carry = quads[item], staged[item * threads + thread]

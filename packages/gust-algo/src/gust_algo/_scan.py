@@ -5,7 +5,15 @@ from typing import Any
 import gust
 from gust import ArgumentError, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, f32
 from gust_algo import _lookback
-from gust_algo._elements import NUMBERS, Function, declared_types, require_function, specialised, type_of
+from gust_algo._elements import (
+    INTEGERS,
+    NUMBERS,
+    Function,
+    declared_types,
+    require_function,
+    specialised,
+    type_of,
+)
 from gust_algo._folding import Fold, fold_tiles
 from gust_algo._reduce import total_type
 from gust_algo._tiles import ORDERED, STRIPED, Tiling, add, fitted, workgroup_scan
@@ -118,7 +126,7 @@ def _parallel(fold: Fold, tiling: Tiling, inclusive: bool, in_place: bool) -> gu
 @specialised
 def _serial(fold: Fold, tiling: Tiling, inclusive: bool, in_place: bool) -> gust.Kernel[...]:
     Total: Any = fold.total
-    items, combine = tiling.items, fold.combine
+    items, combine, is_exact = tiling.items, fold.combine, fold.total in INTEGERS
 
     @gust.kernel(workgroup_size=1, independent=True)
     def scan_blocks(
@@ -129,12 +137,13 @@ def _serial(fold: Fold, tiling: Tiling, inclusive: bool, in_place: bool) -> gust
         out: RWStructuredBuffer[Total],
     ) -> None:
         tile = gust.group_id().x
-        start, total = tile * items, identity
-        carry = carries[tile] if tile > 0 else identity
+        start, carry = tile * items, carries[tile] if tile > 0 else identity
+        # Unless the sums are exact the carry joins last, so that it does not swallow small floats one by one.
+        total = carry if is_exact else identity
         for index in range(start, start + min(items, len(out) - start)):
             earlier = total
             total = combine(total, out[index] if in_place else data[index])
-            # The carry joins last, so that a large one does not swallow small floats one by one.
-            out[index] = combine(carry, total if inclusive else earlier)
+            value = total if inclusive else earlier
+            out[index] = value if is_exact else combine(carry, value)
 
     return scan_blocks

@@ -69,7 +69,7 @@ def workgroup_scan(combine: Function, element: Any, threads: int) -> Function:
         thread: i32 = gust.local_id().x
         row = thread >> shift
         cells[thread + row] = value
-        gust.workgroup_barrier()
+        gust.workgroup_barrier(atomics=False)
         if thread < rows:
             total = identity
             for column in range(width):
@@ -77,7 +77,7 @@ def workgroup_scan(combine: Function, element: Any, threads: int) -> Function:
                 cells[thread * (width + 1) + column] = total
                 total = combine(total, item)
             heads[thread] = total
-        gust.workgroup_barrier()
+        gust.workgroup_barrier(atomics=False)
         if thread == 0:
             total = identity
             for head in range(rows):
@@ -85,7 +85,7 @@ def workgroup_scan(combine: Function, element: Any, threads: int) -> Function:
                 heads[head] = total
                 total = combine(total, item)
             heads[rows] = total
-        gust.workgroup_barrier()
+        gust.workgroup_barrier(atomics=False)
         return combine(heads[row], cells[thread + row]), heads[rows]
 
     return scan_workgroup

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 import gust
 from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID
-from gust_algo._elements import NUMBERS, T, type_of
+from gust_algo._elements import NUMBERS, T, dtype_of, specialised, type_of
 
 P = ParamSpec("P")
 Array: TypeAlias = GpuVec[Any] | NDArray[Any]
@@ -98,7 +98,7 @@ class Work:
             names = " or ".join(option.__name__ for option in allowed)
             raise self._wrong_type(parameter, array, names, gust.dtype(allowed[0]))
         if element is not None:
-            wanted = gust.dtype(element)
+            wanted = dtype_of(element)
             if not _holds(array, wanted if isinstance(array, GpuVec) else wanted.base):
                 raise self._wrong_type(parameter, array, getattr(element, "__name__", element), wanted)
         elif isinstance(found, np.dtype) and isinstance(array, np.ndarray) and not found.names:
@@ -125,7 +125,7 @@ class Work:
         With `keep`, elements that are not written keep their values. With `in_place`, the algorithm copes
         with an output that is one of its inputs; any other overlap goes through a copy.
         """
-        dtype = gust.dtype(element)
+        dtype = dtype_of(element)
         if out is None:
             assert shape is not None
             if not self._resident and self.device.kind == "cpu" and _is_number(dtype):
@@ -222,6 +222,7 @@ def read(single: Array) -> Any:
     return single.to_numpy()[0]
 
 
+@specialised
 def _is_number(dtype: np.dtype[Any]) -> bool:
     return dtype.isnative and any(type_of(dtype) is number for number in NUMBERS)
 
