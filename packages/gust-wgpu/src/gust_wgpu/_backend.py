@@ -10,11 +10,12 @@ from contextlib import suppress
 
 from gust._backend import Backend, Bytes, Launch, Pending, Stopwatch
 from gust._errors import DeviceError, DeviceLimitError, OutOfMemoryError
-from gust_macros.slang.module import Options
-from gust_macros.tree import Buffer, Kernel
+from gust_macros.slang.module import SlangModule
+from gust_macros.tree import Kernel
 from gust_macros.types import I32
 from gust_wgpu._bindings import Storage
 from gust_wgpu._launches import Launches
+from gust_wgpu._modules import module_of
 from gust_wgpu._native import Handle
 from gust_wgpu._native.adapters import Adapter
 from gust_wgpu._native.connection import Connection
@@ -101,6 +102,9 @@ class WgpuBackend(Backend):
     def compile_indirect(self, kernel: Kernel) -> Launch:
         return self._compile(kernel, kernel.buffers[-1].element == I32)
 
+    def compile_module(self, name: str, module: SlangModule) -> Launch:
+        return self.launches.load(name, module, loops=True)
+
     def blocks(self, launch: Launch) -> bool:
         return launch in self.launches.reporting
 
@@ -143,20 +147,9 @@ class WgpuBackend(Backend):
             self.launches.pipeline.cache_clear()
 
     def _compile(self, kernel: Kernel, signed_count: bool | None) -> Launch:
-        from gust_macros.slang.emitter import emit
-
-        # Slang cannot write f64 in WGSL.
-        spirv = self._spirv or "f64" in kernel.requires
-        if spirv and any(
-            isinstance(memory, Buffer) and how == "exchange" for memory, how in kernel.entry.effects.atomics
-        ):
-            raise DeviceError(
-                f"`{kernel.name}` runs through SPIR-V, as f64 requires, where Slang has no atomic exchange. "
-                "Move `atomic_exchange` to a kernel with no f64"
-            )
+        features = self.capabilities | {"float_atomics"}.intersection(self._connection.features)
         debug = os.environ.get("GUST_DEBUG") == "1"
-        options = Options(debug, "float_atomics" in self._connection.features, "i64" in self.capabilities)
-        module = emit(kernel, options)
+        module, spirv = module_of(kernel, features, spirv=self._spirv, debug=debug)
         loops = kernel.entry.effects.loops
         return self.launches.load(kernel.name, module, loops=loops, spirv=spirv, signed_count=signed_count)
 

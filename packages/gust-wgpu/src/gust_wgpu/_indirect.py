@@ -1,15 +1,16 @@
-"""The kernel that turns a count on the GPU into the grid of an indirect dispatch."""
+"""The kernel that turns a count on the GPU into the grid of an indirect dispatch.
+
+Its artifacts are beside it, for the strict profiles. After a change, run `gust build gust_wgpu._indirect`.
+"""
 
 from functools import cache
 
-from gust import RWStructuredBuffer, SV_DispatchThreadID, Uniform, i32, u32
-from gust._library.aliases import library
-from gust_macros.slang.emitter import emit
-from gust_macros.slang.module import FOLD_PLANE, FOLD_ROW, MAX_GROUPS, Options, SlangModule
-from gust_macros.source import capture
-from gust_macros.translate import translate_kernel
+from gust import RWStructuredBuffer, SV_DispatchThreadID, Uniform, i32, kernel, u32
+from gust_macros.slang.module import FOLD_PLANE, FOLD_ROW, MAX_GROUPS, SlangModule
+from gust_wgpu._modules import module_of
 
 
+@kernel(workgroup_size=1, independent="grid")
 def size_grid(
     id: SV_DispatchThreadID,
     most: i32,
@@ -32,11 +33,5 @@ def size_grid(
 
 @cache
 def sizing_module() -> SlangModule:
-    translation = translate_kernel(
-        capture(size_grid),
-        library(),
-        workgroup_size=(1, 1, 1),
-        independent=frozenset({"grid"}),
-        type_arguments={},
-    )
-    return emit(translation.for_rank(1), Options())
+    (program,) = size_grid._programs(size_grid._declared_independent(), {}, frozenset()).values()
+    return module_of(program.kernel, frozenset(), spirv=False, debug=False)[0]

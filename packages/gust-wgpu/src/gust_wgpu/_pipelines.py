@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gust import _cache
-from gust._errors import DeviceLimitError
+from gust._artifacts.precompiled import Precompiled
+from gust._errors import ArtifactError, DeviceLimitError
 from gust._slang import compiler_fault, repairs, spirv_of, spirv_repairs, wgsl_of
 from gust_macros.slang.module import SlangModule
 from gust_wgpu._bindings import GroupLayout, layout_for
@@ -48,12 +49,14 @@ def build(
 ) -> Pipeline:
     """`immediate_bytes` is the size of the largest block that may travel as immediates."""
     size = module.block.size
-    immediates = size <= immediate_bytes and not spirv
-    code: str | bytes
-    if spirv:
-        code = spirv_repairs.for_naga(spirv_of(module, name), name)
+    # Vulkan lets no invocation choose its own index into immediates.
+    has_array = any(shape.item for _, _, shape in module.block.fields)
+    immediates = size <= immediate_bytes and not spirv and not has_array
+    code = module.code if isinstance(module, Precompiled) else (spirv_of if spirv else wgsl_of)(module, name)
+    if isinstance(code, bytes):
+        code = spirv_repairs.for_naga(code, name)
     else:
-        code = repairs.for_naga(wgsl_of(module, name), immediates=immediates)
+        code = repairs.for_naga(code, immediates=immediates)
         _cache.dump(name, "wgsl", code)
     layout = layout_for(connection, module.stage, module.bindings)
     layouts, block_group = [layout.handle], None
@@ -66,4 +69,8 @@ def build(
         shader = connection.shader(code, indices_checked=module.indices_checked)
         return Pipeline(create(connection, shader, module.entry_point, whole), layout, block_group)
     except ValidationError as error:
+        if isinstance(module, Precompiled):
+            raise ArtifactError(
+                f"wgpu refused the artifact of `{name}`; run `gust build` again:\n{error}"
+            ) from None
         raise compiler_fault(module, name, "wgpu", str(error)) from None

@@ -45,33 +45,33 @@ def store(kind: str, key: str, data: bytes) -> None:
 
 def dump(name: str, suffix: str, text: str) -> None:
     """Writes `text` to GUST_DUMP_DIR, if that is set. The user asked for it, so a failure is raised."""
-    if folder := os.environ.get("GUST_DUMP_DIR"):
-        _write_named(Path(folder), name, suffix, text)
+    if dumps := os.environ.get("GUST_DUMP_DIR"):
+        _write_named(Path(dumps), name, suffix, text)
 
 
 def keep_for_report(name: str, suffix: str, text: str) -> Path | None:
     """Saves code that a compiler refused, so that it can go with a bug report. None if it cannot be saved."""
     try:
-        return _write_named(Path(os.environ.get("GUST_DUMP_DIR") or _folder() / "failed"), name, suffix, text)
+        return _write_named(Path(os.environ.get("GUST_DUMP_DIR") or folder() / "failed"), name, suffix, text)
     except OSError:
         return None
 
 
-def _write_named(folder: Path, name: str, suffix: str, text: str) -> Path:
+def _write_named(into: Path, name: str, suffix: str, text: str) -> Path:
     # Kernels from one factory share a name, so a hash keeps them apart.
     stem = re.sub(r"\W", "_", name, flags=re.ASCII)[:80]
-    path = folder / f"{stem}-{key(text)[:8]}.{suffix.lstrip('.')}"
-    folder.mkdir(parents=True, exist_ok=True)
+    path = into / f"{stem}-{key(text)[:8]}.{suffix.lstrip('.')}"
+    into.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8")
     return path
 
 
-def _folder() -> Path:
+def folder() -> Path:
     return Path(os.environ.get("GUST_CACHE_DIR") or user_cache_path("gust", appauthor=False))
 
 
 def _path(kind: str, key: str) -> Path:
-    return _folder() / kind / key
+    return folder() / kind / key
 
 
 def _checksum(key: str, data: bytes) -> bytes:

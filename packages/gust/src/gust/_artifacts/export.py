@@ -9,6 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from gust._artifacts.manifest import SCHEMA, Entry, Json, as_built, encoded
+from gust._artifacts.precompiled import check_spirv
 from gust._artifacts.record import CONVENTION, descriptor_of, key_of, reflection_of, signature_of
 from gust._slang import spirv_of, wgsl_of
 from gust_macros.slang.emitter import emit
@@ -36,6 +37,7 @@ def export(kernel: Kernel, formats: Iterable[str], folder: Path) -> Json:
         # Slang cannot write f64 in WGSL.
         for language in ["spirv"] if "f64" in kernel.requires else sorted(formats):
             if language == "spirv":
+                check_spirv(kernel)
                 code = write(".spv", spirv_of(module, kernel.name))
             else:
                 code = write(".wgsl", wgsl_of(module, kernel.name).encode())

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from gust import _profiles
 from gust._artifacts.manifest import FOLDER, MANIFEST, Entry, Json, Manifest, read_manifest
-from gust._artifacts.record import CONVENTION, Precompiled, key_of, module_from, signature_of
+from gust._artifacts.precompiled import Precompiled
+from gust._artifacts.record import CONVENTION, key_of, module_from, signature_of
 from gust._errors import ArtifactError
 from gust_macros.convention import block_of
 from gust_macros.tree import Kernel

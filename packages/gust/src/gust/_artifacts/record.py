@@ -1,10 +1,11 @@
 """The record of an artifact: all that a launch needs to know about its code, as JSON and back."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import IntEnum
 from typing import Any
 
 from gust._artifacts.manifest import Json
+from gust._artifacts.precompiled import Precompiled
 from gust_macros import types
 from gust_macros.convention import block_of
 from gust_macros.slang.module import Binding, Shape, SlangModule
@@ -17,13 +18,6 @@ CONVENTION = 1
 _SCALARS = {of.name: of for of in vars(types).values() if isinstance(of, types.Scalar)}
 _SEQUENCES: dict[str, Any] = {"Vector": types.Vector, "Array": types.Array, "Matrix": types.Matrix}
 _RECORDS = {of.__name__: of for of in (types.Struct, types.Tuple, types.Option, types.Result)}
-
-
-@dataclass(frozen=True)
-class Precompiled(SlangModule):
-    """A module with no Slang text. `code` is standard WGSL as a string, or SPIR-V as bytes."""
-
-    code: str | bytes = ""
 
 
 def key_of(kernel: Kernel) -> str:
