@@ -17,15 +17,16 @@ def kernels(target: Target) -> dict[str, Kernel[Any]]:
 
 
 def helpers(target: Target) -> dict[str, Any]:
-    """The user's `@gust.gpu` functions."""
-    return _named(
-        target,
-        lambda value: (
-            isinstance(value, FunctionType)
-            and isinstance(vars(value).get("__gust__"), Source)
-            and hasattr(value, "map")
-            and not is_library(value)
-        ),
+    return _named(target, is_helper)
+
+
+def is_helper(value: object) -> bool:
+    """Whether it is a `@gust.gpu` function of the user's."""
+    return (
+        isinstance(value, FunctionType)
+        and isinstance(vars(value).get("__gust__"), Source)
+        and hasattr(value, "map")
+        and not is_library(value)
     )
 
 

@@ -8,7 +8,18 @@ import click
 from gust import GustError, __version__
 
 # Each is imported when it is used.
-COMMANDS: dict[str, str] = {}
+COMMANDS = {
+    "init": "gust_cli.init:init",
+    "run": "gust_cli.run:run",
+    "test": "gust_cli.run:test",
+    "check": "gust_cli.check:check",
+    "build": "gust_cli.build:build",
+    "show": "gust_cli.show:show",
+    "explain": "gust_cli.explain:explain",
+    "doctor": "gust_cli.doctor:doctor",
+    "cache": "gust_cli.tools:cache",
+    "slang": "gust_cli.tools:slang",
+}
 
 
 class _Commands(click.Group):

@@ -34,6 +34,12 @@ class Target:
         return self.modules[0].__name__
 
     @property
+    def path(self) -> str:
+        """From `folder`."""
+        module = self.modules[0]
+        return "." if hasattr(module, "__path__") else Path(module.__file__ or "").name
+
+    @property
     def files(self) -> list[Path]:
         paths = {Path(module.__file__).resolve() for module in self.modules if module.__file__}
         return sorted(path for path in paths if path.suffix == ".py")
@@ -106,9 +112,9 @@ def _is_inside(file: str, name: str, folder: Path) -> bool:
 @contextmanager
 def _importing(given: str) -> Iterator[None]:
     """A script may run kernels as it is imported, before they have any artifacts."""
-    profile, arguments, sys.argv = os.environ.pop("GUST_PROFILE", None), sys.argv, [given]
+    arguments, sys.argv = sys.argv, [given]
     try:
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr), variables(GUST_PROFILE="dev"):
             yield
     except CompileError:
         raise
@@ -121,8 +127,19 @@ def _importing(given: str) -> Iterator[None]:
         raise GustError(f"importing {given} failed:\n{text.rstrip()}") from None
     finally:
         sys.argv = arguments
-        if profile is not None:
-            os.environ["GUST_PROFILE"] = profile
+
+
+@contextmanager
+def variables(**values: str) -> Iterator[None]:
+    """Sets environment variables inside a `with` block."""
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
 
 
 def _is_machinery(filename: str) -> bool:
