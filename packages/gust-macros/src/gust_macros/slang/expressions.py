@@ -171,7 +171,7 @@ class Expressions:
             case tree.Part() if not isinstance(expr.base.type, Scalar):
                 return self.place(expr.base, load=load) + self.declare.member(expr.base.type, expr.index)
             case tree.Item(base=Expr(type=Vector(count=count) | Array(count=count))):
-                index = self._checked(expr.index, str(count), expr.site, fixed=True)
+                index = self._pinned(self._checked(expr.index, str(count), expr.site, fixed=True), expr.index)
                 return f"{self.place(expr.base, load=load)}{'.v' * _is_packed(expr.base)}[{index}]"
         return self.text(expr)
 
@@ -183,7 +183,7 @@ class Expressions:
         """The four elements that start at `first`."""
         number = quad_of(first.indices[0], 0)
         assert number is not None
-        return self._element(first.memory, f"uint({self.bare(number)})", load)
+        return self._element(first.memory, self._pinned(f"uint({self.bare(number)})", number), load)
 
     def index(self, element: tree.Element) -> str:
         """The flat index, as a uint."""
@@ -192,7 +192,14 @@ class Expressions:
             length = self.context.length(memory, axis)
             index = self._checked(expr, length, element.site, fixed=not isinstance(memory, Buffer))
             flat = f"{f'({flat})' if axis > 1 else flat} * uint({length}) + {index}" if axis else index
-        return flat
+        return self._pinned(flat, *element.indices)
+
+    def _pinned(self, text: str, *indices: Expr) -> str:
+        fixed = all(
+            isinstance(tree.root(index), tree.Constant | tree.Position) and not isinstance(index, tree.Item)
+            for index in indices
+        )
+        return text if fixed else f"{self.declare.support('gust_at')}({text})"
 
     def _checked(self, index: Expr, length: str, site: tree.Site, *, fixed: bool) -> str:
         """The device keeps a buffer's index in bounds. An index into anything `fixed` is kept so here."""

@@ -118,6 +118,17 @@ $T gust_shuffle($T value, int lane)
     default: return WaveReadLaneAt(value, lane);
     }
 }""",
+    # Slang's WGSL works out an index where the element is used, which may be after its operands have changed.
+    # It takes this function to have an effect, and so gives the result a variable.
+    "gust_at": """
+uint gust_at(uint index)
+{
+    __target_switch
+    {
+    case wgsl: __intrinsic_asm "$0";
+    default: return index;
+    }
+}""",
     "gust_clamp_index": """
 uint gust_clamp_index(uint index, uint count) { return min(index, count - 1u); }""",
     "gust_packed": """
