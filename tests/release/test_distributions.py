@@ -8,6 +8,7 @@ import venv
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from packaging.metadata import Metadata
 
@@ -138,3 +139,16 @@ def test_the_readme_program_runs_from_the_wheels(install, requirements, kind, tm
     printed = run(install(*requirements), "-I", "program.py", cwd=tmp_path, env=environment)
 
     assert printed.splitlines() == documents.promised_output(program)
+
+
+def test_a_new_project_runs_the_same_from_its_artifacts_where_there_is_no_slang(install, tmp_path):
+    author, customer, project = install(BUNDLE), install("gust-compute-wgpu"), tmp_path / "demo"
+    expected = f"{np.arange(8, dtype=np.float32) * 2 + 1}\n"
+
+    run(author.with_name("gust"), "init", "demo", cwd=tmp_path)
+    assert run(author, "app.py", cwd=project) == expected
+    run(author.with_name("gust"), "build", "app.py", cwd=project)
+
+    assert subprocess.run([customer, "-c", "import slangpy"], capture_output=True).returncode
+    strict = os.environ | {"GUST_PROFILE": "native", "GUST_DEVICE": "gpu", "GUST_CACHE_DIR": str(tmp_path)}
+    assert run(customer, "app.py", cwd=project, env=strict) == expected

@@ -18,19 +18,28 @@ class Feature(NamedTuple):
 _MACROS, _GUST = "packages/gust-macros/src/gust_macros", "packages/gust/src/gust"
 FEATURES = {
     "language": Feature(
-        f"{_MACROS}/check/* {_MACROS}/analysis/* {_MACROS}/diagnostics.py fixtures/* docs/diagnostics.md",
+        f"{_MACROS}/check/* {_MACROS}/analysis/* {_MACROS}/diagnostics.py fixtures/diagnostics/* docs/diagnostics.md",
         "language diagnostics translator capabilities difftest",
     ),
-    "slang": Feature(f"{_MACROS}/slang/* {_GUST}/_slang/*", "translator slang gpu language difftest"),
+    "slang": Feature(
+        f"{_MACROS}/slang/* {_GUST}/_slang/* fixtures/slang/*", "translator slang gpu language difftest"
+    ),
     "types": Feature(f"{_GUST}/_types/*", "types typing language"),
     "builtins": Feature(f"{_GUST}/_library/* {_GUST}/fast.py docs/semantics.md", "builtins typing"),
-    "runtime": Feature(f"{_GUST}/_calls/* {_GUST}/_data/* {_GUST}/_devices/*", "runtime typing examples"),
+    "runtime": Feature(
+        f"{_GUST}/_calls/* {_GUST}/_data/* {_GUST}/_devices/* {_GUST}/_graph/*", "runtime typing examples"
+    ),
     "textures": Feature(f"{_GUST}/*/textures.py", "textures"),
     "twin": Feature(f"{_GUST}/_twin/*", "twin language difftest"),
     "gpu": Feature("packages/gust-wgpu/src/*", "gpu runtime capabilities"),
     "cpu": Feature("packages/gust-cpu/src/*", "cpu language capabilities difftest"),
     "algo": Feature("packages/gust-algo/src/*", "algo"),
-    "cli": Feature("packages/gust-cli/src/*", "cli"),
+    "stencils": Feature(f"{_GUST}/_stencils/*", "stencils"),
+    "ring": Feature(f"{_GUST}/ring/*", "ring"),
+    "random": Feature(f"{_GUST}/random.py {_GUST}/space.py", "random"),
+    "shipping": Feature(
+        f"packages/gust-cli/src/* {_GUST}/_artifacts/* {_GUST}/_routing/*", "cli artifacts routing"
+    ),
     "examples": Feature("examples/* README.md", "examples"),
 }
 
