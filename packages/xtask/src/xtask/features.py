@@ -18,7 +18,7 @@ class Feature(NamedTuple):
 _MACROS, _GUST = "packages/gust-macros/src/gust_macros", "packages/gust/src/gust"
 FEATURES = {
     "language": Feature(
-        f"{_MACROS}/check/* {_MACROS}/analysis/* {_MACROS}/diagnostics.py fixtures/diagnostics/* docs/diagnostics.md",
+        f"{_MACROS}/check/* {_MACROS}/analysis/* {_MACROS}/diagnostics.py fixtures/diagnostics/*",
         "language diagnostics translator capabilities difftest",
     ),
     "slang": Feature(
