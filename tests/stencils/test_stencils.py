@@ -58,7 +58,7 @@ def test_a_helper_takes_the_position_and_keeps_its_boundary(device, boundary):
 
 @pytest.mark.parametrize(("boundary", "mode"), [("clamp", "edge"), ("wrap", "wrap"), ("reflect", "symmetric")])
 def test_an_offset_that_is_not_constant_may_pass_the_halo(device, boundary, mode):
-    @gust.stencil(halo=0, boundary=boundary)
+    @gust.stencil(boundary=boundary)
     def shift(pos: GridPos, a: Buffer2D[i32], dx: i32, dy: i32, out: RWBuffer2D[i32]):
         out[pos.idx] = pos.at(a, dx, dy)
 
@@ -116,7 +116,7 @@ def test_a_stencil_has_a_descriptor():
 
 @pytest.mark.parametrize(
     "option",
-    [{"tile": 16}, {"tile": (0, 4)}, {"halo": -1}, {"halo": 1.0}, {"boundary": "mirror"}, {"boundary": None}],
+    [{"tile": 16}, {"tile": (0, 4)}, {"halo": 0}, {"halo": 1.0}, {"boundary": "mirror"}, {"boundary": None}],
     ids=str,
 )
 def test_a_bad_option_is_refused_by_name(option):

@@ -60,8 +60,8 @@ def stencil(
     sizes, reach = whole_numbers(tile), whole_numbers((halo,))
     if sizes is None or len(sizes) != 2 or min(sizes) < 1:
         raise ArgumentError(f"tile is two positive integers, (x, y), not {tile!r}")
-    if reach is None or reach[0] < 0:
-        raise ArgumentError(f"halo is an integer that is not negative, not {halo!r}")
+    if reach is None or reach[0] < 1:
+        raise ArgumentError(f"halo is a positive integer, not {halo!r}")
     position, identity = _position(boundary)
     # A table of weights has nothing to do with the extent, so the length rule is off.
     options = checked_options(sizes, True, requires, "grid", limits)

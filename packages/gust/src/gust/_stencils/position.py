@@ -79,7 +79,7 @@ def padding(outside: Any, *, is_number: bool) -> type[GridPos]:
         def _read(self, buffer: Buffer2D[T], x: i32, y: i32) -> T:
             if _is_inside(x, buffer.shape[1]) & _is_inside(y, buffer.shape[0]):
                 return buffer[y, x]
-            return T(outside) if is_number else outside  # type: ignore[no-any-return, operator]
+            return T(outside) if is_number else outside  # type: ignore[no-any-return, misc]
 
     return Position
 
