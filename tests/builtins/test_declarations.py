@@ -13,6 +13,7 @@ from tests.builtins.batch import evaluate
 
 import gust
 import gust.fast
+import gust.space
 from gust import IVec2, UVec2, Vec2, Vec3, f16, f32, f64, i32, i64, u32, u64
 from gust._library.declare import DECLARED
 
@@ -28,7 +29,7 @@ def test_every_builtin_has_a_parity_test():
     tested |= {function.name for function in FUNCTIONS}
     tested |= {f"fast_{name}" for name in gust.fast.__all__ if name in tested}
     # `pow` on floats is a call of the first, and the others have a test of their own.
-    tested |= {"float_pow", "math_log", "math_hypot"}
+    tested |= {"float_pow", "math_log", "math_hypot", *gust.space.__all__}
     assert {function.__name__ for function in DECLARED} <= tested
 
 
