@@ -4,14 +4,19 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
+
 from gust._types.intrinsics import intrinsic
 from gust._types.memory import RWBuffer2D, RWBuffer3D, RWStructuredBuffer
 from gust._types.scalars import convert, reinterpret, scalar_of
-from gust_macros.types import F32, U32
+from gust_macros.types import F32, I64, U32, U64
 
 T = TypeVar("T", bound=float)
 Target: TypeAlias = RWStructuredBuffer[T] | RWBuffer2D[T] | RWBuffer3D[T]
 Index: TypeAlias = int | tuple[int, int] | tuple[int, int, int]
+
+# A lone NumPy integer counts as 32 bits wide, but an array's element has the array's width.
+_COUNTERS = {"int64": I64, "uint64": U64}
 
 
 def _compare_exchange(old: Any, expected: Any, new: Any) -> Any:
@@ -38,7 +43,8 @@ UPDATES: dict[str, Callable[..., Any]] = {
 
 def _update(operation: str, buffer: Any, index: Index, *operands: T) -> T:
     old: T = buffer[index]
-    element = scalar_of(old)
+    element = _COUNTERS.get(old.dtype.name) if isinstance(old, np.integer) else None
+    element = element or scalar_of(old)
     if element is None:
         buffer[index] = UPDATES[operation](old, *operands)
         return old
