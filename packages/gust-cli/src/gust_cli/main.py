@@ -16,6 +16,7 @@ COMMANDS = {
     "build": "gust_cli.build:build",
     "show": "gust_cli.show:show",
     "explain": "gust_cli.explain:explain",
+    "bindgen": "gust_cli.bindgen:bindgen",
     "doctor": "gust_cli.doctor:doctor",
     "cache": "gust_cli.tools:cache",
     "slang": "gust_cli.tools:slang",

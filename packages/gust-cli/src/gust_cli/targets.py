@@ -1,5 +1,6 @@
 """Imports what a command works on: a file, a module or a package."""
 
+import inspect
 import os
 import pkgutil
 import sys
@@ -56,7 +57,7 @@ def load(given: str) -> Target:
         raise click.UsageError(f"{given} is built into Python, and has no source")
     folder = (Path(module.__file__).parent if module.__file__ else Path(next(iter(module.__path__)))).resolve()
     for other, each in sorted(sys.modules.items()):
-        file = getattr(each, "__dict__", {}).get("__file__")
+        file = inspect.getattr_static(each, "__file__", None)
         if isinstance(file, str) and other != "__main__" and _is_inside(file, other, folder):
             modules.setdefault(each.__name__, each)
     return Target(given, folder, tuple(modules.values()))

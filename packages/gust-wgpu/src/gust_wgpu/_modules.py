@@ -15,7 +15,9 @@ def module_of(
     if profile.is_strict:
         from gust._artifacts.lookup import find
 
-        formats = ["spirv"] if spirv else ["wgsl"] if profile.name == "web" else ["wgsl", "spirv"]
+        formats = ["spirv"] if spirv else ["wgsl", "spirv"]
+        if profile.name == "web":
+            formats, features = ["wgsl"], features - {"float_atomics"}
         artifact = find(kernel, features, formats)
         return artifact, isinstance(artifact.code, bytes)
     from gust_macros.slang.emitter import emit

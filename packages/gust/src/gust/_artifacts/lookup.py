@@ -1,5 +1,7 @@
 """Finds a checked kernel's artifact, with neither the emitter nor Slang."""
 
+import inspect
+import itertools
 import json
 import os
 import shlex
@@ -130,15 +132,23 @@ def _command(kernel: Kernel) -> str:
 
 
 def _folders(kernel: Kernel) -> Iterator[Path]:
-    """Beside the kernel, and else beside any loaded module: a program records the library kernels it uses."""
     seen = set()
-    modules = [sys.modules.get("__main__"), *sys.modules.copy().values()]
-    files = (getattr(module, "__dict__", {}).get("__file__") for module in modules)
-    for file in (kernel.entry.location.filename, *files):
-        if isinstance(file, str) and not file.startswith("<") and (home := Path(file).parent) not in seen:
+    for home in _homes(kernel):
+        if home not in seen:
             seen.add(home)
             if (home / FOLDER / MANIFEST).is_file():
                 yield home.resolve() / FOLDER
+
+
+def _homes(kernel: Kernel) -> Iterator[Path]:
+    """Beside the kernel, else beside any loaded module, since a program holds the library kernels it uses."""
+    modules = [sys.modules.get("__main__"), *sys.modules.copy().values()]
+    # Plain attribute access would load a lazy module.
+    files = (inspect.getattr_static(module, "__file__", None) for module in modules)
+    for file in itertools.chain([kernel.entry.location.filename], files):
+        if isinstance(file, str) and not file.startswith("<"):
+            yield Path(file).parent
+    yield from map(Path, sys.path)
 
 
 def _manifest(folder: Path) -> Manifest:

@@ -62,6 +62,10 @@ def read_manifest(folder: Path) -> Manifest:
             )
         entries: dict[str, list[tuple[str, Entry]]] = {}
         for target, part in document["targets"].items():
+            if not (isinstance(part["path"], str) and isinstance(part["formats"], list)):
+                raise ValueError(f"{target} does not say how it was built")
+            if part["recorded"] and not part["recorded"].keys() >= {"arguments", "source"}:
+                raise ValueError(f"{target} does not say how it was recorded")
             for key, fields in listed(part).items():
                 entry = Entry(fields["kernel"], fields["signature"], fields["record"], fields["files"])
                 if not all(map(FILE_NAME.fullmatch, [entry.record, *entry.files.keys()])):

@@ -79,7 +79,7 @@ def read_choices(path: Path) -> Choices:
                 f"no pyproject.toml beside this file declares the tag `{tag}`; for a library's, write "
                 f'"library-name::{tag}"',
             )
-        kinds = value if isinstance(value, dict) else dict.fromkeys(_PROFILES, value)
+        kinds = value if isinstance(value, dict) and value else dict.fromkeys(_PROFILES, value)
         for kind in kinds.values():
             if kind not in KINDS:
                 raise file.mistake(

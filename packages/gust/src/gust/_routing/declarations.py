@@ -62,7 +62,7 @@ def declared_in(file: File) -> Project:
             raise file.mistake(tag, f"the tag `{tag}` must be words joined by dots, as in physics.broadphase")
         if not isinstance(fields, dict):
             raise file.mistake(
-                tag.rpartition(".")[2],
+                tag,
                 f'the tag `{tag}` must be a table: {{}}, or {{ targets = ["gpu", "cpu"], default = "gpu" }}',
             )
         targets = fields.get("targets", list(KINDS))

@@ -18,10 +18,12 @@ class File:
     table: dict[str, Any]
 
     def mistake(self, key: str, what: str) -> GustError:
-        """tomllib keeps no positions, so the line is the first that sets `key`."""
-        found = re.search(
-            rf"""^[^#\n]*?(?<![\w:-])["']?{re.escape(key)}["']?\s*[=\]]""", self.text, re.MULTILINE
+        """tomllib keeps no positions, so the line is the first that sets `key`, or else its last word."""
+        patterns = (
+            rf"""^[^#\n]*?(?<![\w:-])["']?{re.escape(name)}["']?\s*[=\]]"""
+            for name in (key, key.rpartition(".")[2])
         )
+        found = next(filter(None, (re.search(each, self.text, re.MULTILINE) for each in patterns)), None)
         line = f":{self.text.count(chr(10), 0, found.start()) + 1}" if found else ""
         return GustError(f"{self.path}{line}: {what}")
 

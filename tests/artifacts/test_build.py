@@ -1,0 +1,194 @@
+import json
+import subprocess
+import zipfile
+
+import pytest
+from tests.cli.user import HEADER
+
+pytestmark = [pytest.mark.gpu, pytest.mark.slow]
+
+ADD = """
+    @gust.kernel
+    def add(id: Id, k: f32, out: Out):
+        out[id.x] += k
+
+    if __name__ == "__main__":
+        out = np.zeros(3, np.float32)
+        add.dispatch(3, 2.0, out)
+        print(out)
+"""
+
+
+def test_a_build_covers_the_ways_in_which_the_source_calls_kernels_and_maps(user):
+    program = """
+        from typing import TypeVar
+        T = TypeVar("T", f32, i32)
+
+        @gust.kernel
+        def take(id: Id, a: StructuredBuffer[T], out: RWStructuredBuffer[T]):
+            out[id.x] = a[len(a) - 1]
+
+        @gust.kernel(workgroup_size=64)
+        def body(id: Id, out: Out):
+            out[id.x] = 1.0
+
+        @body.variant(requires="subgroups")
+        def body(id: Id, out: Out):
+            out[id.x] = 2.0
+
+        @gust.gpu
+        def times(a: f32, x: f32) -> f32:
+            return a * x
+
+        @gust.gpu
+        def wide(n: i32) -> i32:
+            return i32((i64(n) << 40) >> 38)
+
+        if __name__ == "__main__":
+            x, n = np.arange(64, dtype=np.float32), np.zeros(2, np.int32)
+            take.dispatch(2, Independent(np.arange(9, dtype=np.int32)), n)
+            assert (times.map(2.0, x) == 2 * x).all() and (times.map(x, x) == x * x).all()
+            times.map(x, 3.0, out=x)
+            assert (x == 3 * np.arange(64)).all()
+            body.dispatch((64, 1), x)
+            print(wide.map(n), x[0])
+    """
+    user.write("app.py", program, HEADER)
+    assert user.gust("build", "app.py").stderr == ""
+    assert user.strictly("app.py").stdout == "[32 32] 1.0\n"
+    assert user.strictly("app.py", profile="native+subgroups+i64").stdout == "[32 32] 2.0\n"
+
+
+def test_a_recording_covers_factories_loops_algorithms_and_indirect_dispatches(user):
+    program = """
+        import gust_algo
+
+        def make(step):
+            @gust.kernel(workgroup_size=64)
+            def bump(id: Id, out: Out):
+                if id.x < len(out):
+                    out[id.x] += step
+
+            @bump.variant(requires="subgroups")
+            def bump(id: Id, out: Out):
+                if id.x < len(out):
+                    out[id.x] += step + 0.0
+            return bump
+
+        def main():
+            x = np.zeros(200_000, np.float32)
+
+            @gust.par_for(len(x))
+            def _(i: int):
+                x[i] = 1.0
+
+            vec, count = GpuVec.from_numpy(x), GpuVec.from_numpy(np.array([1000], np.int32))
+            make(2.0).call(len(x), vec).indirect(count).dispatch()
+            print(gust_algo.sum(vec))
+
+        if __name__ == "__main__":
+            main()
+    """
+    user.write("app.py", program, HEADER)
+    assert "add --record" in user.gust("build", "app.py", status=1).stderr
+    user.gust("build", "app.py", "--record")
+    assert user.strictly("app.py").stdout == "202000.0\n"
+    before = user.artifacts()
+    user.gust("build", "app.py")
+    assert user.artifacts() == before
+    user.edit("app.py", "make(2.0)", "make(3.0)")
+    assert "gust build app.py --record" in user.gust("check", "app.py", status=1).stderr
+
+
+def test_spirv_runs_as_the_native_artifact_but_not_on_the_web(user):
+    user.write("app.py", ADD, HEADER)
+    user.gust("build", "app.py", "--format", "spirv")
+    assert {name.rpartition(".")[2] for name in user.artifacts()} == {"json", "spv"}
+    assert user.strictly("app.py").stdout == "[2. 2. 2.]\n"
+    assert "gust build app.py --format wgsl" in user.strictly("app.py", profile="web", status=1).stderr
+
+
+def test_a_build_is_the_same_wherever_and_whenever_it_is_made(user, tmp_path_factory):
+    user.write("app.py", ADD, HEADER)
+    other = user.copy(tmp_path_factory.mktemp("other"))
+    user.gust("build", "app.py", PYTHONHASHSEED=1)
+    other.gust("build", "app", PYTHONHASHSEED=2, GUST_CACHE_DIR=other.folder / "cache", GUST_PROFILE="native")
+    assert user.artifacts() == other.artifacts()
+
+
+def test_the_stamp_has_the_commit_and_ignores_the_builds_own_files(user):
+    def git(*words):
+        command = ["git", "-c", "user.name=A", "-c", "user.email=a@example.org", "-c", "commit.gpgsign=false"]
+        return subprocess.check_output([*command, *words], cwd=user.folder, text=True).strip()
+
+    def stamp():
+        user.gust("build", "app.py")
+        return json.loads(user.artifacts()["manifest.json"])["targets"]["app"]["stamp"]
+
+    user.write("app.py", ADD, HEADER)
+    git("init", "-q"), git("add", "app.py"), git("commit", "-qm", "Start")
+    clean = stamp()
+    assert (clean["commit"], clean["dirty"]) == (git("rev-parse", "HEAD"), False) and stamp() == clean
+    user.edit("app.py", "+= k", "-= k")
+    assert (changed := stamp())["dirty"] and changed["source"] != clean["source"]
+
+
+def test_a_build_that_fails_or_is_killed_leaves_the_old_one_whole(user):
+    user.write("app.py", ADD, HEADER)
+    user.gust("build", "app.py")
+    before = user.artifacts()
+    user.edit("app.py", "+= k", "+= kk")
+    assert "GUST-E0201" in user.gust("build", "app.py", status=1).stderr
+    user.edit("app.py", "+= kk", "-= k")
+    assert "status 3" in user.gust("build", "app.py", "--record", "--", "-c", "exit(3)", status=1).stderr
+    assert user.artifacts() == before
+
+    dies_at_the_last_step = """
+        import os, sys
+        from gust_cli.main import main
+        sys.addaudithook(lambda name, args: name == "os.rename" and "manifest" in str(args[1]) and os._exit(9))
+        main(["build", "app.py"])
+    """
+    user.python(user.write("die.py", dies_at_the_last_step), status=9)
+    user.edit("app.py", "-= k", "+= k")
+    assert user.strictly("app.py").stdout == "[2. 2. 2.]\n"
+    user.gust("build", "app.py")
+    assert user.artifacts() == before
+
+
+def test_two_targets_share_a_folder(user):
+    user.write("one.py", ADD, HEADER)
+    user.write("two.py", ADD.replace("+= k", "-= k"), HEADER)
+    user.gust("build", "one.py")
+    user.gust("build", "two.py")
+    assert user.strictly("one.py").stdout == "[2. 2. 2.]\n"
+    assert user.strictly("two.py").stdout == "[-2. -2. -2.]\n"
+
+
+def test_artifacts_and_tags_travel_in_a_wheel(user):
+    project = """
+        [project]
+        name = "Kernel_Lib"
+        version = "1"
+        [tool.gust.routes]
+        maths = { default = "gpu" }
+    """
+    user.write("lib/pyproject.toml", project)
+    user.write("lib/kernel_lib/__init__.py", "")
+    user.write("lib/kernel_lib/deep/__init__.py", ADD.replace("kernel", 'kernel(route="maths")'), HEADER)
+    user.gust("build", "lib/kernel_lib")
+    type(user)(user.folder / "lib").python("-m", "hatchling", "build", "-t", "wheel")
+    site = user.folder / "app/.venv/site-packages"
+    zipfile.ZipFile(next(user.folder.glob("lib/dist/*.whl"))).extractall(site)
+
+    program = """
+        from kernel_lib.deep import add
+        out = np.zeros(3, np.float32)
+        add.dispatch(3, 2.0, out)
+        print(out, gust.device_for(add).kind)
+    """
+    user.write("app/main.py", program, HEADER)
+    user.write("app/pyproject.toml", '[project]\nname = "app"')
+    assert user.strictly("app/main.py", path=[site]).stdout == "[2. 2. 2.] gpu\n"
+    user.write("app/gust.toml", '[routes]\n"kernel-lib::maths" = "cpu"')
+    assert user.strictly("app/main.py", path=[site]).stdout == "[2. 2. 2.] cpu\n"

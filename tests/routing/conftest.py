@@ -1,0 +1,1 @@
+from tests.cli.user import user  # noqa: F401
