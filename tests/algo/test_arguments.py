@@ -48,6 +48,11 @@ def test_out_may_be_strided_or_overlap_the_data(device):
     assert_array_equal(data[1:], expected[:-1])
 
 
+def test_out_may_be_an_array_of_vectors(device):
+    words = np.zeros((1, 2), np.uint32)
+    assert gust_algo.sum(-INTS, out=words).view(np.int64).tolist() == [[-4]]
+
+
 def test_structs_are_matched_by_field_name(device):
     data, running = affines(9)
     swapped = np.zeros((2, 9), [("shift", ">u4"), ("scale", "<u4")])
@@ -58,6 +63,7 @@ def test_structs_are_matched_by_field_name(device):
 
 REFUSALS = {
     "'data' of sum must hold f32 or i32 or u32, not float64; convert it": lambda: gust_algo.sum(np.ones(2)),
+    r"not int64; convert it, as with x.astype\(np.int32\)": lambda: gust_algo.sort(np.ones(2, np.int64)),
     "'data' of sum must be a GpuVec or a plain NumPy array, not list": lambda: gust_algo.sum([1]),
     "plain NumPy array, not MaskedArray": lambda: gust_algo.sum(np.ma.array(INTS)),
     "'data' of sum_wrapping must hold i32 or u32": lambda: gust_algo.sum_wrapping(FLOATS),
@@ -66,13 +72,14 @@ REFUSALS = {
     r"have the shapes \(4,\) and \(3,\)": lambda: gust_algo.dot(INTS, INTS[1:]),
     "'combine' of reduce must be a function with the decorator": lambda: gust_algo.reduce(INTS, max, 0),
     "'data' of reduce must hold f32, not int32": lambda: gust_algo.reduce(INTS, plus, 0),
-    "'identity'": lambda: gust_algo.reduce(INTS, latest_nonzero, 0.5),
+    "in reduce: argument 'identity'": lambda: gust_algo.reduce(INTS, latest_nonzero, 0.5),
     "'combine' and its 'identity' together": lambda: gust_algo.inclusive_scan(FLOATS, plus),
-    "'out' of sort must hold int32, not float32": lambda: gust_algo.sort(INTS, out=FLOATS),
+    "'out' of sort must hold i32, not float32": lambda: gust_algo.sort(INTS, out=FLOATS),
     "'out' of sort is read-only": lambda: gust_algo.sort(INTS, out=np.broadcast_to(INTS, 4)),
     "'data' of sort must have one axis": lambda: gust_algo.sort(INTS.reshape(2, 2)),
     "'values' of sort_by_key must have the shape": lambda: gust_algo.sort_by_key(INTS, INTS[1:]),
-    "tuple of two different arrays": lambda: gust_algo.sort_by_key(INTS, INTS, out=(INTS, INTS)),
+    "must be a tuple of two arrays": lambda: gust_algo.sort_by_key(INTS, INTS, out=INTS),
+    "shares memory with another output": lambda: gust_algo.sort_by_key(INTS, INTS, out=(INTS, INTS[::-1])),
     "'values' of sort_by_key holds float64": lambda: gust_algo.sort_by_key(INTS, np.ones(4)),
     "'keep' of compact must have the shape": lambda: gust_algo.compact(INTS, INTS[1:] > 0),
     "plus, must return bool": lambda: gust_algo.compact(FLOATS, plus),
@@ -135,3 +142,12 @@ def test_scratch_is_bounded_and_goes_back_to_the_pool(device, name, share):
     assert 0 < device.stats()["live_bytes"] - before <= share * 4 * len(data)
     del plan
     assert device.stats()["live_bytes"] == before
+
+
+def test_no_capability_is_needed():
+    data = numbers(150)
+    with gust.open_device("twin", capabilities=()) as bare, gust.use(bare):
+        assert gust_algo.sum(data) == data.sum()
+        assert_array_equal(gust_algo.inclusive_scan(data), np.cumsum(data, dtype=np.int32))
+        assert_array_equal(gust_algo.argsort(data), np.argsort(data, kind="stable"))
+        assert_array_equal(gust_algo.compact(data, is_positive), data[data > 0])

@@ -42,7 +42,7 @@ def test_a_float_sum_is_within_its_bound_and_repeats(device):
     exact, vec = math.fsum(data.tolist()), GpuVec.from_numpy(data)
     totals = {gust_algo.sum(vec).tobytes() for _ in range(5)}
     assert len(totals) == 1
-    assert abs(float(gust_algo.sum(vec)) - exact) <= 2 * {"gpu": 64, "cpu": 268}[device.kind] * 2**-24 * exact
+    assert abs(float(gust_algo.sum(vec)) - exact) <= 2 * {"gpu": 61, "cpu": 265}[device.kind] * 2**-24 * exact
 
 
 @pytest.mark.parametrize("values", [[np.inf, 1], [np.inf, -np.inf], [1, np.nan], [-0.0], [3e38, 3e38]])

@@ -29,7 +29,6 @@ def compact(
     as `data`, or as `out`, and only its start is written.
     """
     work = Work("compact", data, keep, out, count)
-    _check_count(work, out, count)
     if callable(keep):
         source, test = tested_input(work, "data", data, keep)
         marks = _mark(work, source, test)
@@ -47,7 +46,6 @@ def indices(
 ) -> SameKind:
     """The flat indices of the elements that are not zero, or satisfy the predicate. See `compact`."""
     work = Work("indices", data, out, count)
-    _check_count(work, out, count)
     if predicate is None:
         marks = _mark_mask(work, "data", data)
     else:
@@ -62,13 +60,6 @@ class _Marks(NamedTuple):
     shape: tuple[int, ...]
     words: Array
     counts: Array
-
-
-def _check_count(work: Work, out: Array | None, count: Array | None) -> None:
-    if count is None:
-        work.require_now("give it 'count', a buffer of one i32")
-    elif count is out:
-        raise ArgumentError(f"arguments 'out' and 'count' of {work.name} are the same buffer")
 
 
 def _mark(work: Work, data: Array, test: Function) -> _Marks:
@@ -103,6 +94,8 @@ _COUNT_MARKS = Fold(i32, add, lift=_count_marks)
 
 def _move(work: Work, marks: _Marks, source: Array | None, out: Array | None, count: Array | None) -> Any:
     """With no `source`, moves the indices themselves."""
+    if count is None:
+        work.require_now("give it 'count', a buffer of one i32")
     tiling, element = TILINGS[work.device.kind], i32 if source is None else type_of(source.dtype)
     tiles, total = size(marks.counts), work.single(count, i32, "count")
     ends = work.scratch(tiles, i32)

@@ -53,7 +53,7 @@ def _edges(work: Work, data: Array, bins: Any, span: tuple[float, float] | None)
     if isinstance(bins, int | np.integer) and bins > MAX_BINS:
         raise ArgumentError(f"{work.label('bins')} is past the limit of {MAX_BINS:,}")
     ends = []
-    if span is None and np.ndim(bins) == 0 and size(data):
+    if span is None and isinstance(bins, int | np.integer) and size(data):
         work.require_now("give it 'range'")
         with gust.use(work.device):
             ends = [_reduce.min(data), _reduce.max(data)]

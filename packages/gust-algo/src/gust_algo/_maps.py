@@ -42,7 +42,8 @@ def _indexed(function: Function, extras: int) -> gust.Kernel[...]:
     writes: Any = RWStructuredBuffer
     types = {"id": SV_DispatchThreadID, "data": reads[element], "out": writes[annotations["return"]]}
     types |= dict(zip(names, others, strict=False))
-    return gust.kernel(independent=True)(_define("map_indexed", types, body, {"function": function}))
+    whole = [name for name in names if get_origin(types[name]) in (reads, writes)]
+    return gust.kernel(independent=whole)(_define("map_indexed", types, body, {"function": function}))
 
 
 def fuse(*functions: Function) -> Any:

@@ -42,8 +42,8 @@ def sort_by_key(
     keys: SameKind, values: Array, *, out: tuple[Array, Array] | None = None
 ) -> tuple[SameKind, SameKind]:
     """The sorted keys, and the values in the same order. Values may have any type. `out` may be the inputs."""
-    if not (out is None or (isinstance(out, tuple) and len(out) == 2 and out[0] is not out[1])):
-        raise ArgumentError("argument 'out' of sort_by_key must be a tuple of two different arrays")
+    if not (out is None or (isinstance(out, tuple) and len(out) == 2)):
+        raise ArgumentError("argument 'out' of sort_by_key must be a tuple of two arrays")
     keys_out, values_out = out or (None, None)
     work = Work("sort_by_key", keys, values, keys_out, values_out)
     source, values = _keys(work, "keys", keys), work.input("values", values)

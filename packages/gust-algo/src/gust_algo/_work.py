@@ -1,5 +1,6 @@
 """One call of an algorithm: its arrays on the way in and out, and its dispatches, run now or kept in a plan."""
 
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
@@ -35,7 +36,8 @@ class Plan:
 
 def plan(algorithm: Callable[P, object], /, *args: P.args, **keywords: P.kwargs) -> Plan:
     """Checks and compiles `algorithm(*args, **keywords)`, to be run later or as a node of a graph."""
-    if not str(getattr(algorithm, "__module__", "")).startswith("gust_algo.") or algorithm is plan:
+    is_ours = inspect.isfunction(algorithm) and algorithm.__module__.startswith("gust_algo.")
+    if not is_ours or "out" not in inspect.signature(algorithm).parameters:
         raise ArgumentError(f"plan takes an algorithm of gust_algo, such as gust_algo.sort, not {algorithm!r}")
     calls: list[gust.Call] = []
     token = _recording.set(calls)
@@ -72,6 +74,7 @@ class Work:
         vecs = [array for array in (data, *others) if isinstance(array, GpuVec)]
         self.device = vecs[0].device if vecs else gust.default_device()
         self._inputs: list[Array] = []
+        self._outputs: list[Array] = []
         self._destinations: dict[int, Array | None] = {}
 
     @property
@@ -82,10 +85,13 @@ class Work:
         return f"argument '{parameter}' of {self.name}"
 
     def run(self, kernel: gust.Kernel[...], extent: int, *args: object) -> None:
-        if self._calls is None:
-            kernel.dispatch(extent, *args)
-        else:
-            self._calls.append(kernel.call(extent, *args))
+        try:
+            if self._calls is None:
+                kernel.dispatch(extent, *args)
+            else:
+                self._calls.append(kernel.call(extent, *args))
+        except ArgumentError as error:
+            raise ArgumentError(f"in {self.name}: {error}") from None
 
     def scratch(self, shape: int | tuple[int, ...], element: object) -> GpuVec[Any]:
         return GpuVec.empty(shape, element, device=self.device)
@@ -96,7 +102,8 @@ class Work:
         found = type_of(array.dtype)
         if allowed and not any(found is option for option in allowed):
             names = " or ".join(option.__name__ for option in allowed)
-            raise self._wrong_type(parameter, array, names, gust.dtype(allowed[0]))
+            alike = (dtype for dtype in map(gust.dtype, allowed) if dtype.kind == array.dtype.kind)
+            raise self._wrong_type(parameter, array, names, next(alike, gust.dtype(allowed[0])))
         if element is not None:
             wanted = dtype_of(element)
             if not _holds(array, wanted if isinstance(array, GpuVec) else wanted.base):
@@ -134,9 +141,9 @@ class Work:
             if not (self._resident or self.is_planned):
                 self._destinations[id(target)] = None
             return target
-        out = self._checked_output(parameter, out, shape, dtype)
+        out = self._checked_output(parameter, out, shape, element)
         overlaps = any(_overlap(out, array) and not (in_place and out is array) for array in self._inputs)
-        if not overlaps and (isinstance(out, GpuVec) or self._lends(out)):
+        if not overlaps and (isinstance(out, GpuVec) or (_is_number(dtype) and self._lends(out))):
             return out
         if isinstance(out, GpuVec):
             target = self.scratch(out.shape, element)
@@ -198,18 +205,22 @@ class Work:
         return array
 
     def _checked_output(
-        self, parameter: str, out: object, shape: tuple[int, ...] | None, dtype: np.dtype[Any]
+        self, parameter: str, out: object, shape: tuple[int, ...] | None, element: Any
     ) -> Array:
-        out = self._checked(parameter, out)
+        out, dtype = self._checked(parameter, out), dtype_of(element)
         found = out.shape
         if not _holds(out, dtype if isinstance(out, GpuVec) else dtype.base):
-            raise ArgumentError(f"{self.label(parameter)} must hold {dtype}, not {out.dtype}")
+            wanted = getattr(element, "__name__", element)
+            raise ArgumentError(f"{self.label(parameter)} must hold {wanted}, not {out.dtype}")
         if isinstance(out, np.ndarray):
             if not out.flags.writeable:
                 raise ArgumentError(f"{self.label(parameter)} is read-only")
             shape = (found[: out.ndim - dtype.ndim] if shape is None else shape) + dtype.shape
         if shape is not None and found != shape:
             raise ArgumentError(f"{self.label(parameter)} must have the shape {shape}, not {found}")
+        if any(_overlap(out, other) for other in self._outputs):
+            raise ArgumentError(f"{self.label(parameter)} shares memory with another output")
+        self._outputs.append(out)
         return out
 
     def _wrong_type(self, parameter: str, array: Array, names: str, dtype: np.dtype[Any]) -> ArgumentError:
@@ -241,4 +252,4 @@ def _meaning(dtype: np.dtype[Any]) -> object:
 def _overlap(first: Array, second: Array) -> bool:
     if isinstance(first, GpuVec) or isinstance(second, GpuVec):
         return first is second
-    return bool(np.may_share_memory(first, second))
+    return bool(np.shares_memory(first, second))
