@@ -122,3 +122,10 @@ def test_a_stencil_has_a_descriptor():
 def test_a_bad_option_is_refused_by_name(option):
     with pytest.raises(gust.ArgumentError, match=f"^{min(option)} is "):
         gust.stencil(**option)
+
+
+@pytest.mark.parametrize("extent", [15, (3, 5, 2)], ids=str)
+def test_an_extent_has_two_axes(device, extent):
+    run(roll, grid((5, 3)))
+    with pytest.raises(gust.ArgumentError, match=r"its extent is \(width, height\)"):
+        roll.dispatch(extent, grid((5, 3)), grid((5, 3)))

@@ -1,16 +1,19 @@
 """`@gust.stencil`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from typing import Any, Concatenate, Literal, ParamSpec, overload
 
 import numpy as np
 
+from gust._calls.arguments import checked_extent
 from gust._calls.kernel import Kernel
 from gust._calls.options import Names, Options, checked_options
+from gust._calls.plan import Plan
 from gust._data.refusal import RefusalError
 from gust._data.values import flattener, type_of
 from gust._data.vec import whole_numbers
+from gust._devices.device import Device
 from gust._errors import ArgumentError
 from gust._stencils.position import BOUNDARIES, GridPos, locator, padding
 from gust_macros.source import capture
@@ -21,12 +24,22 @@ P = ParamSpec("P")
 _TILE = (32, 8)
 
 
+class _StencilKernel(Kernel[P]):
+    def _plan(self, extent: object, args: Sequence[Any], device: Device | None, count: object = None) -> Plan:
+        # One number would quietly cover the first row alone, and a third axis would visit each cell again.
+        if len(checked_extent(self.__name__, extent)) != 2:
+            raise ArgumentError(
+                f"{self.__name__} is a stencil, so its extent is (width, height), not {extent!r}"
+            )
+        return super()._plan(extent, args, device, count)
+
+
 class _Decorator:
     def __init__(self, options: Options) -> None:
         self._options = options
 
     def __call__(self, function: Callable[Concatenate[GridPos, P], None], /) -> Kernel[P]:
-        return Kernel(capture(function), self._options)
+        return _StencilKernel(capture(function), self._options)
 
 
 @overload
