@@ -37,7 +37,8 @@ def main(n: int = 20_000) -> None:
     orders = np.zeros(n, gust.dtype(Order))
     orders["quantity"], orders["price"] = np.random.default_rng(0).integers(100_000, size=(2, n))
 
-    waiting, totals = orders, []
+    waiting = orders
+    totals: list[int] = []
     with price.start() as pricer, collect.start() as till:
         link = ring.Link(pricer, till)
         while len(totals) < n:

@@ -49,3 +49,11 @@ def test_points_take_the_short_way(device):
 
 def test_a_short_step_in_a_large_world_is_exact(device):
     assert in_plane.map([Vec2(0)], [Vec2(-1e-6)], Vec2(1e6))[2] == np.float32(1e-6)
+
+
+def test_a_step_between_unsigned_cells_is_a_float_and_may_be_negative(device):
+    @gust.gpu
+    def step(start: gust.u32, end: gust.u32) -> f32:
+        return space.torus_delta(start, end, 10)
+
+    assert step.map([1], 9)[0] == step(gust.u32(1), gust.u32(9)) == -2

@@ -77,7 +77,7 @@ def _element(builtin: Builtin, arguments: tuple[Any, ...]) -> Scalar:
         return U32 if any(x > I32.bounds[1] for x in arguments) else I32
     if given[-1].kind == "uint" and (signed := [of for of in given if of.kind == "int"]):
         raise TypeError(f"{builtin.name}() of an {signed[-1]} with a {given[-1]} needs a conversion")
-    return given[-1]
+    return given[-1] if given[-1] in taken else F32
 
 
 def _taken(body: Primitive | Callable[..., Any]) -> Iterator[Scalar]:
