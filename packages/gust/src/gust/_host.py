@@ -31,6 +31,7 @@ from gust._errors import (
     OutOfMemoryError,
 )
 from gust._graph.graph import StagedGraph
+from gust._raw import RawKernel, slang_function
 from gust._stencils import GridPos, stencil
 from gust_macros.errors import CompileError, GustError
 
@@ -42,6 +43,8 @@ __all__ = [
     "GridPos",
     "from_source",
     "Kernel",
+    "RawKernel",
+    "slang_function",
     "Call",
     "Batch",
     "Job",

@@ -1,16 +1,22 @@
-"""The one module that speaks ctypes to Slang, through its flat C API."""
+"""Loads Slang with ctypes, declares its flat C API, and compiles."""
 
 import ctypes
+import os
 import re
 import threading
-from ctypes import CFUNCTYPE, POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from ctypes import byref, c_bool, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal, TypeAlias
 
 from gust._errors import DeviceError
+from gust._profiles import refuse_slang
+from gust._slang import blobs
 from gust._slang.gate import Interface, Parameter
 from gust._slang.location import NEEDED, OLDEST, library_path
+from gust._slang.reflection import name_of
 from gust_macros.slang.module import Shape
 
 Target: TypeAlias = Literal["wgsl", "spirv"]
@@ -28,8 +34,6 @@ _STAGES = {"fragment": 5, "compute": 6}
 _STRUCT, _ARRAY, _CONSTANT_BUFFER, _RESOURCE = 1, 2, 6, 7
 _STRUCTURED_BUFFER = 6
 _ACCESS = {1: "read", 2: "read_write"}
-# Slots in the method table of an ISlangBlob.
-_RELEASE, _GET_POINTER, _GET_SIZE = 2, 3, 4
 
 _P = c_void_p
 # Each function's result, then its parameters.
@@ -71,6 +75,32 @@ _SIGNATURES: dict[str, tuple[type | None, ...]] = {
     "spReflectionType_GetElementCount": (c_size_t, _P),
     "spReflectionType_GetResourceShape": (c_int, _P),
     "spReflectionType_GetResourceAccess": (c_int, _P),
+    # The rest serve hand-written Slang.
+    "spAddSearchPath": (None, _P, c_char_p),
+    "spGetDependencyFileCount": (c_int, _P),
+    "spGetDependencyFilePath": (c_char_p, _P, c_int),
+    "spReflection_FindFunctionByName": (_P, _P, c_char_p),
+    "spReflection_getEntryPointCount": (c_size_t, _P),
+    "spReflection_getGlobalParamsVarLayout": (_P, _P),
+    "spReflectionEntryPoint_getParameterByIndex": (_P, _P, c_uint),
+    "spReflectionEntryPoint_getParameterCount": (c_uint, _P),
+    "spReflectionEntryPoint_getVarLayout": (_P, _P),
+    "spReflectionFunction_GetParameter": (_P, _P, c_uint),
+    "spReflectionFunction_GetParameterCount": (c_uint, _P),
+    "spReflectionFunction_GetResultType": (_P, _P),
+    "spReflectionFunction_getOverload": (_P, _P, c_uint),
+    "spReflectionFunction_getOverloadCount": (c_uint, _P),
+    "spReflectionFunction_isOverloaded": (c_bool, _P),
+    "spReflectionType_GetColumnCount": (c_uint, _P),
+    "spReflectionType_GetFullName": (c_int, _P, _P),
+    "spReflectionType_GetName": (c_char_p, _P),
+    "spReflectionType_GetRowCount": (c_uint, _P),
+    "spReflectionType_GetScalarType": (c_int, _P),
+    "spReflectionTypeLayout_GetMatrixLayoutMode": (c_int, _P),
+    "spReflectionTypeLayout_GetParameterCategory": (c_int, _P),
+    "spReflectionVariable_FindModifier": (_P, _P, c_int),
+    "spReflectionVariable_GetType": (_P, _P),
+    "spReflectionVariableLayout_GetSpace": (c_size_t, _P, c_int),
 }
 
 _lock = threading.Lock()
@@ -86,24 +116,83 @@ class Compiled:
     interface: Interface
 
 
-def compile_slang(source: str, entry_point: str, target: Target = "wgsl", stage: str = "compute") -> Compiled:
+@dataclass(frozen=True)
+class Compilation:
+    """A program that compiled. It is valid until its `with` block ends."""
+
+    slang: ctypes.CDLL
+    request: int
+    target: Target
+
+    @property
+    def reflection(self) -> int:
+        return int(self.slang.spGetReflection(self.request))
+
+    def code(self) -> bytes:
+        if not (code := _code(self.slang, self.request, self.target)):
+            raise _failure(self.slang, self.request)
+        return code
+
+    def files(self) -> list[str]:
+        count = self.slang.spGetDependencyFileCount(self.request)
+        return [os.fsdecode(self.slang.spGetDependencyFilePath(self.request, index)) for index in range(count)]
+
+
+def compile_slang(
+    source: str,
+    entry_point: str,
+    target: Target = "wgsl",
+    stage: str = "compute",
+    search_paths: Iterable[str] = (),
+) -> Compiled:
     """One entry point as WGSL or SPIR-V, with the reflection of that same compilation."""
+    with compilation(source, entry_point, target, stage, search_paths=search_paths) as done:
+        return Compiled(done.code(), _interface(done.slang, done.reflection))
+
+
+@contextmanager
+def compilation(
+    source: str,
+    entry_point: str | None,
+    target: Target = "wgsl",
+    stage: str = "compute",
+    *,
+    path: str = "gust-kernel.slang",
+    search_paths: Iterable[str] = (),
+) -> Iterator[Compilation]:
+    """With no entry point, the source is checked and no code is made. `path` is where it came from."""
+    refuse_slang("compiling a kernel")
     with _lock:
         slang, session = _session()
         request = slang.spCreateCompileRequest(session)
         try:
-            options = [option.encode() for option in OPTIONS[target]]
+            options = [option.encode() for option in (*OPTIONS[target], *["-no-codegen"] * (not entry_point))]
             status = slang.spProcessCommandLineArguments(
                 request, (c_char_p * len(options))(*options), len(options)
             )
-            unit = slang.spAddTranslationUnit(request, _SLANG_LANGUAGE, b"kernel")
-            slang.spAddTranslationUnitSourceString(request, unit, b"kernel.slang", source.encode())
-            slang.spAddEntryPoint(request, unit, entry_point.encode(), _STAGES[stage])
-            if status < 0 or slang.spCompile(request) < 0 or not (code := _code(slang, request, target)):
-                raise SlangError((slang.spGetDiagnosticOutput(request) or b"").decode(errors="replace"))
-            return Compiled(code, _interface(slang, slang.spGetReflection(request)))
+            for folder in search_paths:
+                slang.spAddSearchPath(request, os.fsencode(folder))
+            unit = slang.spAddTranslationUnit(request, _SLANG_LANGUAGE, b"gust_kernel")
+            text = source.encode("utf-8", "surrogateescape")
+            slang.spAddTranslationUnitSourceString(request, unit, os.fsencode(path), text)
+            if entry_point:
+                slang.spAddEntryPoint(request, unit, entry_point.encode(), _STAGES[stage])
+            if status < 0 or slang.spCompile(request) < 0:
+                raise _failure(slang, request)
+            yield Compilation(slang, request, target)
         finally:
             slang.spDestroyCompileRequest(request)
+
+
+def version() -> str:
+    """The release, such as "2026.12". This loads the library."""
+    with _lock:
+        tag: bytes = _session()[0].spGetBuildTagString()
+    return tag.decode()
+
+
+def _failure(slang: ctypes.CDLL, request: int) -> SlangError:
+    return SlangError((slang.spGetDiagnosticOutput(request) or b"").decode(errors="replace"))
 
 
 @cache
@@ -128,14 +217,7 @@ def _code(slang: ctypes.CDLL, request: int, target: Target) -> bytes:
         start = slang.spGetEntryPointCode(request, 0, byref(size))
         return ctypes.string_at(start, size.value).rstrip(b"\0") if start else b""
     # SPIR-V is made for the whole program, so its entry point has no code of its own.
-    blob = c_void_p()
-    if slang.spGetTargetCodeBlob(request, 0, byref(blob)) < 0:
-        return b""
-    methods = ctypes.cast(blob, POINTER(POINTER(c_void_p)))[0]
-    start, length = (CFUNCTYPE(c_size_t, _P)(methods[slot])(blob) for slot in (_GET_POINTER, _GET_SIZE))
-    code = ctypes.string_at(start, length)
-    CFUNCTYPE(c_uint, _P)(methods[_RELEASE])(blob)
-    return code
+    return blobs.fetch(slang.spGetTargetCodeBlob, request, 0)
 
 
 def _interface(slang: ctypes.CDLL, program: int) -> Interface:
@@ -149,13 +231,8 @@ def _interface(slang: ctypes.CDLL, program: int) -> Interface:
         (size[0], size[1], size[2])
         if slang.spReflectionEntryPoint_getStage(entry) == _STAGES["compute"]
         else None,
-        {_name(slang, variable): _parameter(slang, variable) for variable in variables},
+        {name_of(slang, variable): _parameter(slang, variable) for variable in variables},
     )
-
-
-def _name(slang: ctypes.CDLL, variable: int) -> str:
-    name: bytes = slang.spReflectionVariable_GetName(slang.spReflectionVariableLayout_GetVariable(variable))
-    return name.decode()
 
 
 def _parameter(slang: ctypes.CDLL, variable: int) -> Parameter:
@@ -188,5 +265,5 @@ def _shape(slang: ctypes.CDLL, layout: int) -> Shape:
     for index in range(slang.spReflectionTypeLayout_GetFieldCount(layout) if kind == _STRUCT else 0):
         field = slang.spReflectionTypeLayout_GetFieldByIndex(layout, index)
         shape = _shape(slang, slang.spReflectionVariableLayout_GetTypeLayout(field))
-        fields.append((_name(slang, field), slang.spReflectionVariableLayout_GetOffset(field, _BYTES), shape))
+        fields.append((name_of(slang, field), slang.spReflectionVariableLayout_GetOffset(field, _BYTES), shape))
     return Shape(size, alignment, stride, tuple(fields))

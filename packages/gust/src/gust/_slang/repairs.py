@@ -19,6 +19,8 @@ def for_naga(wgsl: str, *, immediates: bool) -> str:
     """With `immediates`, the block of scalars is no longer a uniform buffer."""
     # naga has subgroup operations, but refuses the directive that asks for them.
     wgsl = wgsl.replace("enable subgroups;", "")
+    # No kernel has a real texture, so this would only be a second fence.
+    wgsl = wgsl.replace("textureBarrier();", "")
     # A literal with no suffix must fit in an i64, even inside a conversion.
     wgsl = _U64.sub(r"u64(\1lu)", wgsl)
     wgsl = _RESULT.sub(_end_with_return, _copy_member_arguments(wgsl))
