@@ -1,0 +1,34 @@
+"""`gust build --web`: a target's kernels and maps as one ES module, with its TypeScript declarations."""
+
+from pathlib import Path
+
+import click
+
+from gust import GustError
+from gust_cli import discovery
+from gust_cli.targets import Target
+from gust_cli.web.bundle import module_text
+from gust_cli.web.calls import calls_of
+from gust_cli.web.declarations import declarations_text
+from gust_cli.web.records import program_record
+
+FOLDER = "gust-web"
+
+
+def build(target: Target, out: Path | None) -> list[Path]:
+    """Nothing is written until everything has compiled."""
+    calls, notes = calls_of(discovery.kernels(target), discovery.helpers(target))
+    for note in notes:
+        click.echo(f"note: {note}", err=True)
+    if not calls:
+        raise GustError(f"{target.given} has no kernels or maps to build; name the module that has them")
+    record = program_record(calls, target.folder)
+    texts = {".js": module_text(record), ".d.ts": declarations_text(record, calls)}
+    folder = out or target.folder / FOLDER
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / (target.name.rpartition(".")[2] + suffix) for suffix in texts]
+    for path, text in zip(paths, texts.values(), strict=True):
+        partial = path.with_name(f".{path.name}.partial")
+        partial.write_bytes(text.encode())
+        partial.replace(path)
+    return paths

@@ -1,0 +1,122 @@
+"""The calls that a module offers, and the checked kernels that each needs. A page cannot translate more."""
+
+import inspect
+import itertools
+import linecache
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import gust
+from gust._calls.program import Program, Translations, TypeArguments
+from gust._data.formats import named_type
+from gust_cli.web.limits import obstacle
+from gust_macros.annotations import Generic, Signature
+from gust_macros.diagnostics import Code, Refusal, Span
+from gust_macros.tree import Kernel
+from gust_macros.types import FORMATS, BufferType, Texture, Tuple, Type
+
+# The one annotation that takes two formats. Past this many of them, a call gives all the same format.
+EITHER_FORMAT = Texture("sampled", FORMATS["rgba32float"])
+_MIXED_TEXTURES = 3
+# A map has a shader for each of these counts of leading arrays, and one in which every argument is an array.
+_LEADING_ARRAYS = (1, 2, 3)
+
+
+@dataclass(frozen=True)
+class Form:
+    """One shader of a call. `exempt` names the flat buffers to which the length rule does not apply."""
+
+    program: Program
+    kernel: Kernel
+    exempt: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Call:
+    """The runtime takes the first of `forms` that fits the device and the arguments."""
+
+    name: str
+    doc: str
+    signature: Signature
+    forms: tuple[Form, ...]
+    is_map: bool
+
+    @property
+    def results(self) -> tuple[Type, ...]:
+        result = self.signature.result
+        if isinstance(result, Tuple):
+            return tuple(field.type for field in result.fields)
+        return () if result is None else (result,)
+
+
+def calls_of(kernels: Mapping[str, Any], helpers: Mapping[str, Any]) -> tuple[list[Call], list[str]]:
+    """Also gives a note on each thing that is left out. A plain kernel never is: it is built or refused."""
+    calls, notes = [], []
+    functions = {**kernels, **{k: v for k, v in helpers.items() if not k.rpartition(".")[2].startswith("_")}}
+    for name, function in functions.items():
+        is_kernel = name in kernels
+        owner = function if is_kernel else inspect.unwrap(function.map).__self__
+        bindings = list(_bindings(owner._translations))
+        if not bindings:
+            notes.append(f"{name} is left out, since its type variable has no constraints to build it for")
+        for types in bindings:
+            title = f"{name}[{', '.join(map(str, types.values()))}]" if types else name
+            signature = owner._translations.signature(types)
+            if not is_kernel and signature.result is None:
+                continue
+            try:
+                forms = _runnable(_kernel_forms(owner, types) if is_kernel else _map_forms(owner, types))
+            except gust.CompileError as error:
+                if is_kernel and not (types and error.code == str(Code.PORTABLE)):
+                    raise
+                notes.append(f"{title} is left out: {str(error).splitlines()[0]}")
+                continue
+            doc = inspect.cleandoc(function.__doc__ or "")
+            calls.append(Call(title, doc, signature, forms, not is_kernel))
+    return calls, notes
+
+
+def _bindings(translations: Translations) -> Iterator[TypeArguments]:
+    parameters = translations.signature().parameters
+    variables = list(dict.fromkeys(p.type.variable for p in parameters if isinstance(p.type, Generic)))
+    for types in itertools.product(*(map(named_type, each.__constraints__) for each in variables)):
+        yield dict(zip(variables, types, strict=True))
+
+
+def _kernel_forms(kernel: gust.Kernel[Any], types: TypeArguments) -> list[Form]:
+    """Each body as it is declared, then for `independent(x)`, then for an extent of any number of axes."""
+    parameters, is_pixel = kernel._translations.signature(types).parameters, kernel._options.shape == "pixel"
+    buffers = {p.name: p.type for p in parameters if isinstance(p.type, BufferType)}
+    declared = kernel._declared_independent()
+    loose = declared | {name for name, of in buffers.items() if of.rank == 1 and not (is_pixel and of.writable)}
+    either = [name for name, of in buffers.items() if of.texture == EITHER_FORMAT]
+    counts = range(len(either) + 1) if len(either) <= _MIXED_TEXTURES else (0, len(either))
+    unorms = [frozenset(chosen) for count in counts for chosen in itertools.combinations(either, count)]
+    forms: dict[object, Form] = {}
+    for needs in sorted(kernel._bodies, key=len, reverse=True):
+        for unorm, (independent, rank) in itertools.product(unorms, ((declared, 0), (loose, 0), (loose, 3))):
+            program = kernel._programs(independent, types, unorm)[needs]
+            tree = program._for_rank(1 if is_pixel else rank or program.kernel.rank)
+            forms.setdefault((program, tree.rank), Form(program, tree, declared))
+    return list(forms.values())
+
+
+def _map_forms(mapping: Any, types: TypeArguments) -> list[Form]:
+    parameters = mapping._translations.signature(types).parameters
+    values = [p.name for p in parameters if not isinstance(p.type, BufferType)]
+    whole = frozenset(p.name for p in parameters).difference(values)
+    patterns = [tuple(p.name in values[:count] for p in parameters) for count in (*_LEADING_ARRAYS, None)]
+    programs = [mapping._program(varying, {}, types) for varying in dict.fromkeys(patterns)]
+    return [Form(program, program._for_rank(1), whole) for program in programs]
+
+
+def _runnable(forms: list[Form]) -> tuple[Form, ...]:
+    """A variant that no browser can run is dropped. With no body left, the last one is the kernel's own."""
+    obstacles = [obstacle(form.kernel, form.program.requires) for form in forms]
+    if kept := tuple(form for form, found in zip(forms, obstacles, strict=True) if found is None):
+        return kept
+    assert obstacles[-1] is not None
+    where = forms[-1].kernel.entry.location
+    span = Span(where.filename, linecache.getlines(where.filename), where.lineno)
+    raise Refusal(Code.PORTABLE, *obstacles[-1], span).error()

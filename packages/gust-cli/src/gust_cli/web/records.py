@@ -1,0 +1,136 @@
+"""Compiles each call's shaders, and describes them to the runtime as JSON."""
+
+import inspect
+import json
+import linecache
+from collections.abc import Sequence
+from pathlib import Path
+
+from gust._calls.program import BufferSlot, ValueSlot
+from gust._data.refusal import RefusalError
+from gust._data.values import flattener
+from gust._slang import wgsl_of
+from gust_cli.web.calls import Call, Form
+from gust_cli.web.limits import CAPABILITIES, needs_of
+from gust_cli.web.types import Json, TypeTable
+from gust_macros import convention
+from gust_macros.annotations import Generic, Parameter
+from gust_macros.slang import module as slang
+from gust_macros.slang.emitter import emit
+from gust_macros.tree import Buffer, Site, Variable
+from gust_macros.types import FORMATS, RGBA8, BufferType, Tuple, leaf_count
+
+OPTIONS = slang.Options(int64=False, browser=True)
+_GRID = {
+    "maxGroups": slang.MAX_GROUPS,
+    "foldRow": slang.FOLD_ROW,
+    "foldPlane": slang.FOLD_PLANE,
+    "pixelRow": slang.PIXEL_ROW,
+}
+_REPORT = {
+    "failed": convention.REPORT_FAILED,
+    "cursor": convention.REPORT_CURSOR,
+    "failure": convention.REPORT_FAILURE,
+    "prints": convention.REPORT_PRINTS,
+    "words": convention.REPORT_WORDS,
+}
+
+
+def program_record(calls: Sequence[Call], folder: Path) -> Json:
+    """Files are named from `folder`, so that a published module tells nothing of the machine that built it."""
+    table = TypeTable()
+    formats = [
+        {
+            "name": of.name,
+            "type": (stored := table.name(of.stored)),
+            "channels": leaf_count(of.texel),
+            "arrays": ["Uint8ClampedArray", "Uint8Array"] if of == RGBA8 else [table.records[stored]["array"]],
+        }
+        for of in FORMATS.values()
+    ]
+    kernels = [_call(call, table, folder) for call in calls if not call.is_map]
+    maps = [_call(call, table, folder) for call in calls if call.is_map]
+    types = list(table.records.values())
+    return {
+        "grid": _GRID,
+        "report": _REPORT,
+        "types": types,
+        "formats": formats,
+        "kernels": kernels,
+        "maps": maps,
+    }
+
+
+def _call(call: Call, table: TypeTable, folder: Path) -> Json:
+    return {
+        "name": call.name,
+        "parameters": [_parameter(call, parameter, table) for parameter in call.signature.parameters],
+        "results": [table.name(of) for of in call.results],
+        "isTuple": isinstance(call.signature.result, Tuple),
+        "shaders": [_shader(form, table, folder) for form in call.forms],
+    }
+
+
+def _parameter(call: Call, parameter: Parameter, table: TypeTable) -> Json:
+    of = parameter.type
+    assert not isinstance(of, Generic)
+    element = of.element if isinstance(of, BufferType) else of
+    record: Json = {"name": parameter.name, "type": table.name(element), "isBuffer": element is not of}
+    if parameter.default is not inspect.Parameter.empty and not getattr(of, "rank", 0):
+        try:
+            leaves = flattener(element)(parameter.default)
+        except RefusalError as refusal:
+            raise refusal.about(f"the default of '{parameter.name}' of {call.name}") from None
+        # As text, since JSON has no infinity and JavaScript would round a 64-bit integer.
+        record["otherwise"] = [json.dumps(leaf if isinstance(leaf, float) else int(leaf)) for leaf in leaves]
+    return record
+
+
+def _shader(form: Form, table: TypeTable, folder: Path) -> Json:
+    kernel = form.kernel
+    module = emit(kernel, OPTIONS)
+    width, height, depth = module.workgroup_size
+    slots = zip(kernel.parameters, form.program.slots, strict=True)
+    return {
+        "requires": [name for name in CAPABILITIES if name in form.program.requires],
+        "needs": [{"limit": each.limit, "need": each.need, "what": each.what} for each in needs_of(kernel)],
+        "rank": kernel.rank,
+        "isPixel": module.stage == "fragment",
+        "groupExtent": [width * module.lanes, height, depth],
+        "blockBytes": module.block.size,
+        "slots": [_slot(parameter, slot, form, table) for parameter, slot in slots],
+        "bindings": [{"writable": each.writable, "stride": each.element.stride} for each in module.bindings],
+        "sites": [_site(site, table, folder) for site in module.sites],
+        "wgsl": wgsl_of(module, kernel.name).replace("\r\n", "\n"),
+    }
+
+
+def _slot(parameter: Variable | Buffer, slot: ValueSlot | BufferSlot, form: Form, table: TypeTable) -> Json:
+    if isinstance(slot, ValueSlot):
+        return {"name": parameter.name, "type": table.name(slot.type), "rank": None}
+    assert isinstance(parameter, Buffer)
+    return {
+        "name": slot.label.strip("'"),
+        "type": table.name(slot.texture.format.stored if slot.texture else parameter.element),
+        "format": slot.texture and slot.texture.format.name,
+        "rank": slot.rank,
+        "hasShape": slot.has_shape,
+        "independent": parameter.independent and parameter.name in form.exempt,
+        "writes": slot.writes,
+        "needsContents": slot.needs_contents,
+    }
+
+
+def _site(site: Site, table: TypeTable, folder: Path) -> Json:
+    path, lineno = Path(site.location.filename).resolve(), site.location.lineno
+    return {
+        "filename": path.relative_to(folder).as_posix() if path.is_relative_to(folder) else path.name,
+        "lineno": lineno,
+        "source": linecache.getline(site.location.filename, lineno).strip(),
+        "parts": [
+            part
+            if isinstance(part, str)
+            else {"type": table.name(part.type), "spec": part.spec, "asRepr": part.as_repr}
+            for part in site.parts
+        ],
+    }

@@ -1,0 +1,91 @@
+// Buffers, transfers and errors on one WebGPU device.
+
+import { roundUp } from "./arrays.js";
+import { DeviceError, DeviceLimitError, DeviceLostError, OutOfMemoryError } from "./errors.js";
+import { grouped } from "./refusal.js";
+
+export class Queue {
+  #ended = null;
+
+  constructor(device) {
+    this.device = device;
+    this.maxBytes = Math.min(device.limits.maxStorageBufferBindingSize, device.limits.maxBufferSize);
+    device.lost.then(({ message }) => (this.#ended ??= new DeviceLostError(`the GPU was lost: ${message}`)));
+  }
+
+  close() {
+    this.#ended ??= new DeviceError("this Gpu has been closed");
+  }
+
+  requireOpen() {
+    if (this.#ended) throw this.#ended;
+  }
+
+  /** A kernel may be given a buffer as 16-byte vectors, and an empty one as a single element. */
+  sizeFor(subject, type, count) {
+    const size = roundUp(Math.max(count, 1) * type.stride, 16);
+    if (size > this.maxBytes) {
+      throw new DeviceLimitError(
+        `${subject} takes ${grouped(size)} bytes, which is past this device's limit of ${grouped(this.maxBytes)}; ` +
+          "split the data into smaller buffers",
+      );
+    }
+    return size;
+  }
+
+  /** Filled with zeros. If there is no room, the first call or read that uses it fails. */
+  allocate(size) {
+    this.requireOpen();
+    const { STORAGE, COPY_SRC, COPY_DST, VERTEX } = GPUBufferUsage;
+    return this.device.createBuffer({ size, usage: STORAGE | COPY_SRC | COPY_DST | VERTEX });
+  }
+
+  write(buffer, bytes) {
+    this.requireOpen();
+    const whole = bytes.length - (bytes.length % 4);
+    this.device.queue.writeBuffer(buffer, 0, bytes, 0, whole);
+    // An odd number of f16 ends in half a word.
+    if (whole < bytes.length)
+      this.device.queue.writeBuffer(buffer, whole, Uint8Array.of(...bytes.slice(whole), 0, 0));
+  }
+
+  /**
+   * Submits what `record(encoder, fetch)` records, before it returns, so work keeps the order of the calls.
+   * `fetch(buffer, receive)` asks for a buffer's contents. Each `receive` gets an ArrayBuffer, in the order
+   * of asking, and only if WebGPU found no fault.
+   */
+  async submit(subject, record) {
+    this.requireOpen();
+    const { device } = this;
+    const fetches = [];
+    let faults;
+    device.pushErrorScope("validation");
+    device.pushErrorScope("internal");
+    device.pushErrorScope("out-of-memory");
+    try {
+      const encoder = device.createCommandEncoder();
+      record(encoder, (buffer, receive) => {
+        const { MAP_READ, COPY_DST } = GPUBufferUsage;
+        const staging = device.createBuffer({ size: buffer.size, usage: MAP_READ | COPY_DST });
+        encoder.copyBufferToBuffer(buffer, 0, staging, 0, buffer.size);
+        fetches.push({ staging, receive });
+      });
+      device.queue.submit([encoder.finish()]);
+    } finally {
+      faults = [device.popErrorScope(), device.popErrorScope(), device.popErrorScope()];
+    }
+    try {
+      const mappings = Promise.allSettled(fetches.map(({ staging }) => staging.mapAsync(GPUMapMode.READ)));
+      const [memory, internal, validation] = await Promise.all(faults);
+      if (memory) throw new OutOfMemoryError(`the GPU has no room for ${subject}: ${memory.message}`);
+      const fault = internal ?? validation ?? (await mappings).find(({ reason }) => reason)?.reason;
+      if (fault) {
+        this.requireOpen();
+        throw new DeviceError(`WebGPU refused ${subject}: ${fault.message}`);
+      }
+      for (const { staging, receive } of fetches) receive(staging.getMappedRange());
+    } finally {
+      for (const { staging } of fetches) staging.destroy();
+    }
+  }
+}

@@ -1,0 +1,66 @@
+"""Chromium's compiler takes GUST's WGSL, and random programs give the evaluator's answers in it."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from fixtures.kernels import KERNELS
+from tests.difftest.compare import check, expect
+from tests.difftest.generator import arguments, generate
+
+ROOT = Path(__file__).parents[2]
+COMPILE = """
+const source = await (await fetch(url)).text();
+const { kernels } = JSON.parse(/^const RECORD = (.*);$/m.exec(source)[1]);
+const messages = [];
+for (const { wgsl } of kernels.find((kernel) => kernel.name === name).shaders) {
+  const info = await gpu.device.createShaderModule({ code: wgsl }).getCompilationInfo();
+  messages.push(info.messages.filter(({ type }) => type === "error").map(({ message }) => message));
+}
+return messages;
+"""
+
+
+@pytest.mark.parametrize("name", [kernel.__name__ for kernel in KERNELS])
+def test_a_golden_compiles(build, name):
+    run = build(ROOT / "fixtures" / "kernels.py")
+    messages = run(COMPILE, url=run.url, name=name)
+    assert messages and not any(messages), messages
+
+
+def plain(value):
+    """A structured array as the objects that a page would pass."""
+    if isinstance(value, np.void):
+        return {name: plain(value[name]) for name in value.dtype.names}
+    return list(map(plain, value)) if isinstance(value, np.ndarray) else value
+
+
+def fields(record, dtype):
+    return tuple(fields(record[name], dtype[name]) for name in dtype.names) if dtype.names else record
+
+
+def run_in(run, program):
+    given = arguments(program)
+    sent = {
+        name: plain(value) if value.dtype.names else {"data": value, "shape": value.shape}
+        for name, value in given.items()
+        if isinstance(value, np.ndarray)
+    }
+    if program.is_map:
+        results = run("return gpu.maps.main(args)", args=given | sent)
+        return {f"result[{index}]": result for index, result in enumerate(results)}
+    after = run("await gpu.kernels.main(n, args); return args", n=program.extent, args=given | sent)
+    return {
+        name: np.array([fields(each, given[name].dtype) for each in after[name]], given[name].dtype)
+        if given[name].dtype.names
+        else after[name]["data"].reshape(given[name].shape)
+        for name in sent
+    }
+
+
+@pytest.mark.parametrize(("seed", "capabilities"), [(seed, ("i64",) * (seed % 3 == 2)) for seed in range(12)])
+def test_a_random_program_agrees_with_the_evaluator(build, tmp_path, seed, capabilities):
+    program, path = generate(seed, capabilities), tmp_path / f"generated_{seed}.py"
+    path.write_text(program.source(), encoding="utf-8")
+    found = run_in(build(path), program)
+    assert check(program, expect(program), lambda program: found) is None

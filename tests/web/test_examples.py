@@ -1,0 +1,80 @@
+"""The example pages work as their docstrings say, and other examples' kernels run in a page too."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from .browser import gust_build
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+# How many pixels of a screenshot have the colour of a live cell.
+COUNT_LIVE = """async (png) => {
+  const bitmap = await createImageBitmap(new Blob([new Uint8Array(png)]));
+  const context = new OffscreenCanvas(bitmap.width, bitmap.height).getContext("2d");
+  context.drawImage(bitmap, 0, 0);
+  const pixels = new Uint32Array(context.getImageData(0, 0, bitmap.width, bitmap.height).data.buffer);
+  return pixels.filter((pixel) => pixel === 0xff99ebff).length;
+}"""
+
+
+@pytest.fixture
+def visit(chromium, site, origin):
+    page = chromium.new_page()
+
+    def visit(name, program):
+        shutil.copytree(EXAMPLES / name, site / name)
+        assert gust_build(EXAMPLES / name / program, site / name / "gust-web").exit_code == 0
+        page.goto(f"{origin}/{name}/")
+        return page
+
+    yield visit
+    page.close()
+
+
+def test_vector_add_matches_in_both_forms(visit):
+    log = visit("web_vector_add", "addition.py").locator("#log")
+    lines = [f"{form}: 100000 of 100000 sums match JavaScript" for form in ("grid", "pixel")]
+    expect(log).to_have_text("\n".join(lines), timeout=60_000)
+
+
+def test_life_is_drawn_and_answers_the_pointer(visit):
+    page = visit("web_life", "life.py")
+
+    def comes_to(wanted):
+        canvas = page.locator("canvas")
+        return any(wanted(page.evaluate(COUNT_LIVE, list(canvas.screenshot()))) for _ in range(20))
+
+    expect(page.locator("#status")).to_contain_text("Generation", timeout=60_000)
+    page.uncheck("#running")
+    assert comes_to(lambda live: live > 2000)
+    page.click("#clear")
+    assert comes_to(lambda live: live == 0)
+    page.click("canvas")
+    assert comes_to(lambda live: 100 < live < 2000)
+
+
+def test_life_follows_conways_rules(build):
+    cells = np.random.default_rng(0).random((20, 45)) < 0.4
+    script = """
+    const after = gpu.zeros("f32", [20, 45]);
+    await gpu.kernels.step([45, 20], {cells: {data, shape: [20, 45]}, after});
+    return after.read();
+    """
+    after = build(EXAMPLES / "web_life" / "life.py")(script, data=cells.astype("f4"))
+    neighbours = sum(np.roll(cells, (y, x), (0, 1)) for y in (-1, 0, 1) for x in (-1, 0, 1) if y or x)
+    np.testing.assert_array_equal(after == 1, ((neighbours == 3) | (cells & (neighbours == 2))).ravel())
+
+
+def test_the_wave_stencil_matches_numpy(build):
+    now, before = np.random.default_rng(0).random((2, 19, 35), np.float32)
+    script = """
+    await gpu.kernels.advance([35, 19], {now: {data: now, shape}, other: {data: other, shape}, c2: 0.25});
+    return other;
+    """
+    found = build(EXAMPLES / "wave_2d.py")(script, now=now, other=before, shape=now.shape)
+    p = np.pad(now, 1)
+    laplacian = p[:-2, 1:-1] + p[2:, 1:-1] + p[1:-1, :-2] + p[1:-1, 2:] - 4 * now
+    np.testing.assert_allclose(found, (2 * now - before + 0.25 * laplacian).ravel(), atol=1e-5)
