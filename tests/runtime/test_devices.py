@@ -21,7 +21,7 @@ def install(monkeypatch):
     """Replaces the installed devices by stand-ins. Each opens its outcome, or raises it."""
 
     def entry(kind, outcome):
-        def open_backend():
+        def open_backend(capabilities=None):
             if isinstance(outcome, Exception):
                 raise outcome
             outcome.kind = kind
@@ -56,6 +56,20 @@ def test_auto_never_takes_a_software_adapter(install):
     install(gpu=software, cpu=Remote())
     assert gust.open_device().kind == "cpu"
     assert software.closed
+
+
+@pytest.mark.parametrize("file", ["other.so", "libslang-compiler.so.0.2025.24"])
+def test_auto_passes_over_a_gpu_with_no_usable_slang_unless_it_has_artifacts(
+    install, monkeypatch, tmp_path, file
+):
+    (tmp_path / file).touch()
+    monkeypatch.setenv("GUST_SLANG_HOME", str(tmp_path))
+    install(gpu=Remote(), cpu=Remote())
+    with pytest.warns(RuntimeWarning, match="needs Slang"):
+        assert gust.open_device().kind == "cpu"
+    monkeypatch.setenv("GUST_PROFILE", "native")
+    install(gpu=Remote(), cpu=Remote())
+    assert gust.open_device().kind == "gpu"
 
 
 @pytest.mark.filterwarnings("error")

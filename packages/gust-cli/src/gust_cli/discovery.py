@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from gust import Kernel
+from gust.ring import RingKernel
 from gust_cli.targets import Target, load
 from gust_macros.source import Source, is_library
 
@@ -14,6 +15,10 @@ from gust_macros.source import Source, is_library
 def kernels(target: Target) -> dict[str, Kernel[Any]]:
     """Each kernel once, by the name that holds it: `add`, or `physics.step` in another module."""
     return _named(target, lambda value: isinstance(value, Kernel))
+
+
+def actors(target: Target) -> dict[str, RingKernel[Any, Any]]:
+    return _named(target, lambda value: isinstance(value, RingKernel))
 
 
 def helpers(target: Target) -> dict[str, Any]:

@@ -66,6 +66,13 @@ def forms_of(target: Target) -> Forms:
                 or getattr(error, "code", None) not in (str(Code.WORKGROUP), str(Code.SUBGROUPS))
             ):
                 forms.errors.setdefault(str(error), error)
+    for actor in discovery.actors(target).values():
+        forms.functions.append(actor)
+        try:
+            kernel = next(_kernel_forms(actor._handler.kernel, [], forms))
+            forms.kernels.setdefault(key_of(kernel), kernel)
+        except gust.GustError as error:
+            forms.errors.setdefault(str(error), error)
     return forms
 
 

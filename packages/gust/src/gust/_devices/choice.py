@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -110,6 +111,8 @@ def _open_hardware(
         return None, f"{_PACKAGES['gpu']} is not installed"
     try:
         backend = _open(installed["gpu"], profile.gpu_options(options))
+        if backend.is_hardware and not profile.is_strict:
+            _require_slang(backend)
     except DeviceError as error:
         if isinstance(error, NoAdapterError) and not options:
             return None, "there is no GPU adapter"
@@ -123,6 +126,19 @@ def _open_hardware(
         return backend, f"GUST_PROFILE is {profile}"
     backend.close()
     return None, f"{backend.name} is a software adapter"
+
+
+def _require_slang(backend: Backend) -> None:
+    """A GPU is of no use without a compiler. It is not loaded here, since the cache may spare that."""
+    from gust._slang import location
+
+    try:
+        release = re.search(r"(20\d\d)\.(\d+)", (path := location.library_path()).name)
+        if release and tuple(map(int, release.groups())) < location.OLDEST:
+            raise DeviceError(f"{path} is too old: {location.NEEDED}")
+    except DeviceError:
+        backend.close()
+        raise
 
 
 def default_device() -> Device:
