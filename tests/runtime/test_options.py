@@ -214,10 +214,9 @@ def test_replace_finds_scalars_of_every_width():
             mixed.dispatch(1, 0.0, 2**63, 0, out)
 
 
-def test_float64_and_int64_are_element_types_only_by_name(remote):
-    for array in (np.ones(2), np.ones(2, np.int64)):
-        with pytest.raises(ArgumentError, match="only where that is named"):
-            GpuVec.from_numpy(array)
+def test_float64_is_an_element_type_only_by_name(remote):
+    with pytest.raises(ArgumentError, match="only where that is named"):
+        GpuVec.from_numpy(np.ones(2))
     assert GpuVec.from_numpy(np.ones(2, np.float16)).dtype == np.float16
     assert GpuVec.from_numpy([1, 2**63 + 1], u64).to_numpy().tolist() == [1, 2**63 + 1]
 
@@ -241,7 +240,7 @@ def multiply(data, gain, **options):
 
 @pytest.mark.parametrize(
     ("dtype", "needs", "gain"),
-    [(np.float64, "f64", 0.1), (np.int64, "i64", 2**40), (np.float16, "f16", f16(2))],
+    [(np.float64, "f64", 0.1), (np.float16, "f16", f16(2))],
 )
 def test_par_for_computes_in_a_wide_type_only_when_asked(dtype, needs, gain):
     with twin("f16", "f64"):

@@ -16,7 +16,7 @@ from gust._calls.shortcut import Shortcuts, with_dispatch
 from gust._data.formats import SCALARS, element_of, host_scalar
 from gust._data.refusal import RefusalError
 from gust._data.textures import GpuTexture
-from gust._data.values import PLAIN_SCALARS, type_of
+from gust._data.values import type_of
 from gust._errors import USER_ERRORS, ArgumentError, without_our_frames
 from gust_macros.source import capture
 from gust_macros.types import F32, F64, I32, I64, U32, U64, BufferType, Scalar, Texture, Type
@@ -24,7 +24,7 @@ from gust_macros.types import F32, F64, I32, I64, U32, U64, BufferType, Scalar, 
 _KEPT = 16
 _LARGEST_I32, _LARGEST_U32, _LARGEST_I64 = (of.bounds[1] for of in (I32, U32, I64))
 # The name in `requires` that lets a loop capture data of each of these dtypes.
-_WIDE = {"float16": "f16", "float64": "f64", "int64": "i64", "uint64": "i64"}
+_WIDE = {"float16": "f16", "float64": "f64"}
 _NOTHING: frozenset[str] = frozenset()
 
 
@@ -32,7 +32,7 @@ def par_for(*extent: SupportsIndex, requires: Names = ()) -> Callable[[Callable[
     """Runs the function below it at once for every index, as nested `for` loops over `extent` would.
 
     The arrays and scalars that the function captures are arguments, so new values need no compilation.
-    Captured data is taken for f16, f64 or a 64-bit integer only if `requires` names that capability.
+    Captured data is taken for f16 or f64 only if `requires` names that capability.
     """
     if not 1 <= len(extent) <= 3 or isinstance(extent[0], tuple | FunctionType):
         raise ArgumentError("write @gust.par_for(n), @gust.par_for(rows, columns) or @gust.par_for(*a.shape)")
@@ -71,11 +71,9 @@ class _Loop:
                 if not callable(cell.cell_contents) and not isinstance(cell.cell_contents, ModuleType):
                     del cell.cell_contents
         self._arguments = translation.arguments
-        # A device that has no 64-bit integers of its own makes them from pairs of words.
-        needs = requires - {"i64"}
         # `arguments` notices a rebound constant, so the program itself is never stale.
         self.program = Program(
-            "par_for", translation.kernel, lambda: True, lambda rank: translation.kernel, requires=needs
+            "par_for", translation.kernel, lambda: True, lambda rank: translation.kernel, requires=requires
         )
         self.program.name = f"par_for {body.__qualname__.replace('.<locals>', '')}"
         self.shortcuts: Shortcuts = ()
@@ -152,10 +150,12 @@ def _classify(requires: frozenset[str], value: object) -> Type | BufferType | No
         return _array_type(value.dtype, value.ndim, requires)
     if type(value) in (float, np.float64):
         return F64 if "f64" in requires else F32
-    if type(value) is int:
-        if "i64" in requires and not -_LARGEST_I32 - 1 <= value <= _LARGEST_U32:
+    if type(value) is int or type(value) is np.int64:
+        if not -_LARGEST_I32 - 1 <= value <= _LARGEST_U32:
             return U64 if value > _LARGEST_I64 else I64
         return U32 if value > _LARGEST_I32 else I32  # A mask or a hash's multiplier is often past i32.
+    if type(value) is np.uint64:
+        return U64
     if isinstance(value, GpuTexture):
         return BufferType(value._format.stored, 2, False, Texture("sampled", value._format))
     if (vec := resident(value)) is not None:
@@ -170,8 +170,7 @@ def _classify(requires: frozenset[str], value: object) -> Type | BufferType | No
 
 @lru_cache
 def _scalars(requires: frozenset[str]) -> dict[str, Scalar]:
-    wide = {name: of for name, of in SCALARS.items() if _WIDE.get(name) in requires}
-    return PLAIN_SCALARS | {"float16": F32, "uint64": U32} | wide
+    return SCALARS | {name: F32 for name, needs in _WIDE.items() if needs not in requires}
 
 
 def _buffer_type(element: Type, rank: int) -> BufferType:

@@ -37,8 +37,8 @@ DType: TypeAlias = np.dtype[Any]
 
 NARROW_SCALARS = {"bool": BOOL, "int32": I32, "uint32": U32, "float32": F32}
 SCALARS = NARROW_SCALARS | {"float16": F16, "float64": F64, "int64": I64, "uint64": U64}
-# NumPy's own defaults. Data is often of these by accident, so they are an element type only when it is named.
-IMPLIED_SCALARS = {name: scalar for name, scalar in SCALARS.items() if scalar not in (F64, I64)}
+# Data is often float64 by accident, and not every device has it, so it is an element type only when named.
+IMPLIED_SCALARS = {name: scalar for name, scalar in SCALARS.items() if scalar != F64}
 # The struct behind each dtype that has been handed out, so that an array of one needs no element named.
 _structs: dict[DType, Struct] = {}
 
