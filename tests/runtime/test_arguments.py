@@ -370,7 +370,7 @@ def test_aggregates_by_value(device, keywords, expected):
     [
         ({"v": (1, 2)}, "must be Vec3, which has 3 items, but it has 2"),
         ({"v": 1.0}, "must be Vec3, not float"),
-        ({"p": Particle(0, Vec3(), 2**40)}, "has a field 'hits' that is 1099511627776"),
+        ({"p": Particle(0, Vec3(), 2**40)}, "has a field Particle.hits that is 1099511627776"),
         ({"t": (0.5, 1)}, "has an item at 0 that must be i32"),
     ],
 )

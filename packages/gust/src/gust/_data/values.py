@@ -119,13 +119,27 @@ def _show(number: Any) -> str:
     return f"an integer of {number.bit_length()} bits" if is_long else str(number)
 
 
-def _parts(flatteners: Sequence[Flatten], items: Iterable[Any], label: Callable[[int], str]) -> Leaves:
+class _PartError(RefusalError):
+    """Names what is wrong inside a value by the whole way to it, such as `Params.inner.taps[2]`."""
+
+    def __init__(self, of: Type, index: int, inner: RefusalError) -> None:
+        self.path: str = inner.path if isinstance(inner, _PartError) else ""
+        self.cause: str = inner.cause if isinstance(inner, _PartError) else str(inner)
+        if isinstance(of, Struct) and not isinstance(of, Tuple):
+            self.path = f".{of.fields[index].name}{self.path}"
+            super().__init__(f"has a field {of}{self.path} that {self.cause}")
+        else:
+            self.path = f"[{index}]{self.path}"
+            super().__init__(f"has an item at {index} that {inner}")
+
+
+def _parts(of: Type, flatteners: Sequence[Flatten], items: Iterable[Any]) -> Leaves:
     leaves: Leaves = []
     for index, (flatten, item) in enumerate(zip(flatteners, items, strict=True)):
         try:
             leaves += flatten(item)
         except RefusalError as refusal:
-            raise RefusalError(f"has {label(index)} that {refusal}") from None
+            raise _PartError(of, index, refusal) from None
     return leaves
 
 
@@ -136,7 +150,7 @@ def _sequence(of: Type, flatteners: list[Flatten]) -> Flatten:
             raise _wrong(of, value)
         if len(value) != len(flatteners):
             raise RefusalError(f"must be {of}, which has {len(flatteners)} items, but it has {len(value)}")
-        return _parts(flatteners, value, "an item at {}".format)
+        return _parts(of, flatteners, value)
 
     return flatten
 
@@ -152,9 +166,13 @@ def _struct(of: Struct) -> Flatten:
             items = [value[name] for name in names]
         elif type(value) is tuple and len(value) == len(names):
             items = value
+        elif hasattr(type(value), "__gust_struct__"):
+            if type(converted := value.__gust_struct__()) is not of.origin:
+                raise _wrong(of, value, f"its __gust_struct__() gives {describe(converted)}")
+            return flatten(converted)
         else:
             raise _wrong(of, value)
-        return _parts(flatteners, items, lambda index: f"a field '{names[index]}'")
+        return _parts(of, flatteners, items)
 
     return flatten
 
@@ -197,6 +215,9 @@ def type_of(value: object) -> Type | None:
         from gust_macros.annotations import value_type
 
         return value_type(type(value))
+    if (convert := getattr(type(value), "__gust_struct__", None)) is not None:
+        converted = convert(value)
+        return type_of(converted) if isinstance(_declared(converted), StructDeclaration) else None
     if isinstance(value, _BOOLS):
         return BOOL
     if isinstance(value, _FLOATS):
