@@ -44,7 +44,9 @@ def _(id: SV_DispatchThreadID, out: RWStructuredBuffer[i32], base: i32 = 10):
 
 
 @pytest.mark.only_on("gpu", "twin")
-@pytest.mark.parametrize(("missing", "body"), [((), 2), (("i64",), 1), (("subgroups",), 0), (ALL, 0)], ids=str)
+@pytest.mark.parametrize(
+    ("missing", "body"), [((), 2), (("i64",), 1), (("subgroups",), 0), (tuple(sorted(ALL)), 0)], ids=str
+)
 def test_a_device_takes_the_variant_that_uses_most_of_it(device, missing, body):
     with lacking(device, *missing):
         out = GpuVec.zeros(64, i32)
