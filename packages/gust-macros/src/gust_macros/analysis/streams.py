@@ -25,20 +25,20 @@ class Streams:
     loaded: frozenset[Buffer]
 
 
+def can_share_thread(kernel: Kernel) -> bool:
+    """Whether invocations are short, and cannot tell which thread runs them."""
+    entry, effects = kernel.entry, kernel.entry.effects
+    if kernel.shape == "pixel" or kernel.shared or effects.whole_groups or effects.positions - {"thread"}:
+        return False
+    if effects.loops or effects.prints or effects.asserts or effects.atomics or entry.size > _MAX_SIZE:
+        return False
+    # Four copies of an array do not fit in registers.
+    return all(leaf_count(v.type) <= _MAX_LOCAL for function in kernel.functions for v in function.locals)
+
+
 def find_streams(kernel: Kernel) -> Streams | None:
     entry, effects = kernel.entry, kernel.entry.effects
-    if kernel.rank > 1 or kernel.shared or effects.whole_groups or effects.loops or entry.size > _MAX_SIZE:
-        return None
-    if (
-        kernel.shape == "pixel"
-        or effects.positions - {"thread"}
-        or effects.prints
-        or effects.asserts
-        or effects.atomics
-    ):
-        return None
-    # Four copies of an array do not fit in registers.
-    if any(leaf_count(v.type) > _MAX_LOCAL for function in kernel.functions for v in function.locals):
+    if kernel.rank > 1 or not can_share_thread(kernel):
         return None
     used = [buffer for buffer in kernel.buffers if buffer in effects.reads | effects.writes]
     streams = tuple(buffer for buffer in used if not buffer.independent)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from types import FunctionType
-from typing import TypeVar, get_args, get_origin
 
 from gust_macros import limits
 from gust_macros.analysis.effects import has_effects, summarise
@@ -18,36 +17,29 @@ from gust_macros.annotations import (
     parameters_of,
     result_type,
 )
-from gust_macros.check.build import is_place, zero
+from gust_macros.check.arguments import infer_types, pass_argument
+from gust_macros.check.build import zero
 from gust_macros.check.captures import Captures
-from gust_macros.check.conversions import coerce, common_type, concrete, items_of, known_int
+from gust_macros.check.conversions import known_int
 from gust_macros.check.frame import UNREACHABLE, Frame, Program
 from gust_macros.check.inputs import digest, storage_text, type_text
-from gust_macros.check.places import note_write, referenced
-from gust_macros.check.tables import as_memory
-from gust_macros.check.values import NONE, Ref, Value, describe, is_none, texture_of
+from gust_macros.check.references import emit_call
+from gust_macros.check.values import Ref, Value
 from gust_macros.declarations import STENCIL_OFFSET, Builtin, Foreign, SlangFile
 from gust_macros.diagnostics import Code, Refusal, nearest
 from gust_macros.source import Source, capture, is_library
 from gust_macros.syntax import span_of, syntax_of
 from gust_macros.tree import (
     Buffer,
-    Call,
     Element,
     Expr,
     Fail,
     Function,
-    Invoke,
-    Item,
-    Local,
     Memory,
-    Part,
     Return,
-    Shared,
     Variable,
-    root,
 )
-from gust_macros.types import Array, BufferType, Option, Scalar, Type, Vector
+from gust_macros.types import Option, Scalar, Type, Vector
 
 # A parameter's type, or the memory that it names.
 Given = Type | Memory
@@ -100,13 +92,13 @@ def call_helper(
                 # A method's `self` needs no annotation.
                 is_self = node is nodes[0] and node.arg == "self" and "self" not in function.__annotations__
                 annotations.append(None if is_self else names.resolve(annotation_of(source, node)))
-    names = replace(names, type_arguments=_infer(frame, names, annotations, arguments))
+    names = replace(names, type_arguments=infer_types(frame, names, annotations, arguments))
     passed: list[Expr | Ref] = []
     for node, annotation, argument in zip(nodes, annotations, arguments, strict=True):
         with _Callee(), located(source, node.annotation):
             wanted = None if annotation is None else names.parameter_type(annotation)
         try:
-            passed.append(_pass(frame, argument, wanted))
+            passed.append(pass_argument(frame, argument, wanted))
         except Refusal as refusal:
             refusal.cause = f"in the argument `{node.arg}` of `{function.__name__}`: {refusal.cause}"
             raise
@@ -119,7 +111,7 @@ def call_helper(
         frame.note_input(checked.fingerprint)
     if frame.program.halo is not None:
         _check_offsets(frame.program.halo, function, dict(zip((n.arg for n in nodes), arguments, strict=True)))
-    result = _call(frame, checked, [value for value in passed if isinstance(value, Expr)])
+    result = emit_call(frame, checked, [value for value in passed if isinstance(value, Expr)])
     if frame.program.returns_changed.get(function) and isinstance(result, Expr):
         frame.aliases.add(result)
     return result
@@ -146,97 +138,6 @@ class _Callee:
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         if isinstance(error, Refusal):
             error.located = False
-
-
-def _infer(
-    frame: Frame, names: Namespace, annotations: Sequence[object], arguments: Sequence[Value]
-) -> dict[TypeVar, Type]:
-    seen: dict[TypeVar, list[Value]] = {}
-    fixed: dict[TypeVar, Type] = {}
-
-    def visit(annotation: object, value: Value) -> None:
-        inner = get_args(annotation)
-        if isinstance(annotation, TypeVar):
-            seen.setdefault(annotation, []).append(value)
-        elif not inner or is_none(value) or not getattr(annotation, "__parameters__", ()):
-            return
-        elif get_origin(annotation) is tuple:
-            for pair in zip(inner, items_of(frame, value) or (), strict=False):
-                visit(*pair)
-        elif isinstance(value := as_memory(frame, value), Ref):
-            if isinstance(inner[0], TypeVar):
-                fixed.setdefault(inner[0], value.memory.element)
-        elif isinstance(value, Expr) and isinstance(value.type, Option):
-            visit(inner[0], zero(value.type.fields[1].type))
-        elif isinstance(value, Expr) and isinstance(value.type, Array) and type(None) not in inner:
-            visit(inner[0], zero(value.type.element))
-        else:
-            visit(inner[0], value)
-
-    for annotation, argument in zip(annotations, arguments, strict=True):
-        visit(annotation, argument)
-    found = {
-        variable: common_type(frame, values) for variable, values in seen.items() if variable not in fixed
-    } | fixed
-    return {variable: _constrain(frame, names, variable, of) for variable, of in found.items()}
-
-
-def _constrain(frame: Frame, names: Namespace, variable: TypeVar, of: Type) -> Type:
-    options = [names.value_type(option) for option in variable.__constraints__]
-    if not options or of in options:
-        return of
-    for option in options:
-        try:
-            return coerce(frame, zero(of), option).type
-        except Refusal:
-            continue
-    cause = f"the type variable `{variable.__name__}` cannot be `{of}`"
-    raise Refusal(Code.MISMATCH, cause, f"give one of {', '.join(map(str, options))}")
-
-
-def _is_position(of: Type | BufferType) -> bool:
-    return hasattr(getattr(of, "origin", None), "__gust_position__")
-
-
-def _pass(frame: Frame, value: Value, wanted: Type | BufferType | None) -> Expr | Ref:
-    # Each kind of stencil boundary has its own subclass of `GridPos`.
-    if wanted is None or (_is_position(wanted) and isinstance(value, Expr) and _is_position(value.type)):
-        return concrete(frame, value)
-    if not isinstance(wanted, BufferType):
-        shared = value.memory if isinstance(value, Ref) else None
-        if isinstance(shared, Shared) and Array(shared.element, shared.count) == wanted:
-            return Ref(shared)
-        return coerce(frame, value, wanted)
-    if wanted.texture or texture_of(value):
-        return _pass_texture(value, wanted)
-    if wanted.rank == 0:
-        return coerce(frame, value, wanted.element)
-    value = as_memory(frame, value)
-    if (
-        isinstance(value, Expr)
-        and type(value.type) is Array
-        and (value.type.element, 1) == (wanted.element, wanted.rank)
-    ):
-        return value
-    if (
-        not isinstance(value, Ref)
-        or value.indices
-        or (value.memory.element, value.rank) != (wanted.element, wanted.rank)
-    ):
-        found = f"{describe(value)} of `{value.memory.element}`" if isinstance(value, Ref) else describe(value)
-        remedy = "pass a whole buffer of that element type and rank"
-        raise Refusal(Code.MISMATCH, f"expected `{wanted}`, found {found}", remedy)
-    if wanted.writable and not value.writable:
-        raise Refusal(Code.READ_ONLY, f"{describe(value)} is read-only", f"declare it as `{wanted}`")
-    return value
-
-
-def _pass_texture(value: Value, wanted: BufferType) -> Ref:
-    texture = texture_of(value)
-    if not isinstance(value, Ref) or str(texture) != str(wanted):
-        found = f"`{texture}`" if texture else describe(value)
-        raise Refusal(Code.TEXTURE, f"expected `{wanted}`, found {found}", "give both the same annotation")
-    return value
 
 
 def _specialise(
@@ -352,71 +253,3 @@ def _memories(frame: Frame) -> Iterator[tuple[str, Memory]]:
     for name, value in frame.bindings.items():
         if isinstance(value, Ref | Element) and not value.indices:
             yield name, value.memory
-
-
-def _call(frame: Frame, function: Function, arguments: list[Expr]) -> Value:
-    if function.result is not None and not has_effects(function):
-        return Call(function.result, function, tuple(arguments))
-    places = [frame.origins.get(argument, argument) for argument in arguments]
-    copies = []
-    for index, parameter in enumerate(function.parameters):
-        if parameter in function.by_reference:
-            place = places[index]
-            if _is_variable_or_memory(place) and place.type == parameter.type:
-                _check_reference(frame, function, parameter, place, places[:index] + places[index + 1 :])
-                if isinstance(place, Local):
-                    arguments[index] = place
-                    continue
-                place = frame.pin(place)
-                copies.append((place, local := frame.copy(place)))
-            elif referenced(place) or root(place) in frame.aliases:
-                cause = (
-                    f"`{function.name}` changes its parameter `{parameter.name}`, and this argument is a copy"
-                )
-                raise Refusal(Code.CHANGED_ARGUMENT, cause, "pass one variable, of the parameter's own type")
-            else:
-                local = frame.copy(arguments[index])
-            arguments[index] = local
-    target = None if function.result is None else frame.fresh(function.result)
-    frame.emit_located(Invoke(frame.location, target.variable if target else None, function, tuple(arguments)))
-    for place, local in copies:
-        frame.assign(place, local)
-    return target or NONE
-
-
-def _is_variable_or_memory(place: Expr) -> bool:
-    return is_place(place) and bool(referenced(place))
-
-
-def _storage(place: Expr) -> Variable | Memory | None:
-    base = root(place)
-    return base.variable if isinstance(base, Local) else base.memory if isinstance(base, Element) else None
-
-
-def _steps(place: Expr) -> list[int | None]:
-    """The way from a variable or an element to a place. A step that is not known is None."""
-    if isinstance(place, Part | Item):
-        return [*_steps(place.base), place.index if isinstance(place, Part) else None]
-    return []
-
-
-def _may_overlap(one: Expr, other: Expr) -> bool:
-    steps = zip(_steps(one), _steps(other), strict=False)
-    return _storage(one) is _storage(other) and all(None in pair or pair[0] == pair[1] for pair in steps)
-
-
-def _check_reference(
-    frame: Frame, function: Function, parameter: Variable, place: Expr, others: list[Expr]
-) -> None:
-    """A changed argument is copied in and out, which equals Python only if nothing else sees it meanwhile."""
-    cause = f"`{function.name}` changes its parameter `{parameter.name}`"
-    remedy = "assign the argument to a variable first, and pass that"
-    try:
-        note_write(frame, place)
-    except Refusal as refusal:
-        raise Refusal(Code.CHANGED_ARGUMENT, f"{cause}, and {refusal.cause}", remedy) from None
-    overlaps = any(root(other) in frame.aliases for other in others) or any(
-        _may_overlap(place, other) for argument in others for other in referenced(argument)
-    )
-    if overlaps or _storage(place) in function.effects.reads | function.effects.writes:
-        raise Refusal(Code.CHANGED_ARGUMENT, f"{cause}, which another argument may share", remedy)

@@ -56,7 +56,7 @@ def emit(kernel: Kernel, options: Options) -> SlangModule:
         source="\n\n".join(sections) + "\n",
         entry_point=ENTRY_POINT,
         workgroup_size=kernel.workgroup_size,
-        lanes=LANES if context.streams else 1,
+        lanes=LANES if context.streams or context.spreads else 1,
         bindings=tuple(bindings),
         block_name=BLOCK,
         block=_block_shape(context, words),

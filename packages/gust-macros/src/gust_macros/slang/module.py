@@ -74,7 +74,7 @@ class SlangModule:
     Slang may drop a binding that the code never uses from its output. The block of scalars is the constant
     buffer `block_name`, at binding 0 of group 1.
 
-    Each thread runs `lanes` neighbouring invocations. Some buffers may be bound as
+    Each thread runs `lanes` invocations along x. Some buffers may be bound as
     arrays of 16-byte vectors, so their bound size must be rounded up to a whole element.
     """
 

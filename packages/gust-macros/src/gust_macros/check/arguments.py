@@ -1,0 +1,110 @@
+"""Fits arguments to a helper's annotations, and binds its type variables."""
+
+from collections.abc import Sequence
+from typing import TypeVar, get_args, get_origin
+
+from gust_macros.annotations import (
+    Namespace,
+)
+from gust_macros.check.build import zero
+from gust_macros.check.conversions import coerce, common_type, concrete, items_of
+from gust_macros.check.frame import Frame
+from gust_macros.check.tables import as_memory
+from gust_macros.check.values import Ref, Value, describe, is_none, texture_of
+from gust_macros.diagnostics import Code, Refusal
+from gust_macros.tree import (
+    Expr,
+    Shared,
+)
+from gust_macros.types import Array, BufferType, Option, Type
+
+
+def infer_types(
+    frame: Frame, names: Namespace, annotations: Sequence[object], arguments: Sequence[Value]
+) -> dict[TypeVar, Type]:
+    seen: dict[TypeVar, list[Value]] = {}
+    fixed: dict[TypeVar, Type] = {}
+
+    def visit(annotation: object, value: Value) -> None:
+        inner = get_args(annotation)
+        if isinstance(annotation, TypeVar):
+            seen.setdefault(annotation, []).append(value)
+        elif not inner or is_none(value) or not getattr(annotation, "__parameters__", ()):
+            return
+        elif get_origin(annotation) is tuple:
+            for pair in zip(inner, items_of(frame, value) or (), strict=False):
+                visit(*pair)
+        elif isinstance(value := as_memory(frame, value), Ref):
+            if isinstance(inner[0], TypeVar):
+                fixed.setdefault(inner[0], value.memory.element)
+        elif isinstance(value, Expr) and isinstance(value.type, Option):
+            visit(inner[0], zero(value.type.fields[1].type))
+        elif isinstance(value, Expr) and isinstance(value.type, Array) and type(None) not in inner:
+            visit(inner[0], zero(value.type.element))
+        else:
+            visit(inner[0], value)
+
+    for annotation, argument in zip(annotations, arguments, strict=True):
+        visit(annotation, argument)
+    found = {
+        variable: common_type(frame, values) for variable, values in seen.items() if variable not in fixed
+    } | fixed
+    return {variable: _constrain(frame, names, variable, of) for variable, of in found.items()}
+
+
+def _constrain(frame: Frame, names: Namespace, variable: TypeVar, of: Type) -> Type:
+    options = [names.value_type(option) for option in variable.__constraints__]
+    if not options or of in options:
+        return of
+    for option in options:
+        try:
+            return coerce(frame, zero(of), option).type
+        except Refusal:
+            continue
+    cause = f"the type variable `{variable.__name__}` cannot be `{of}`"
+    raise Refusal(Code.MISMATCH, cause, f"give one of {', '.join(map(str, options))}")
+
+
+def _is_position(of: Type | BufferType) -> bool:
+    return hasattr(getattr(of, "origin", None), "__gust_position__")
+
+
+def pass_argument(frame: Frame, value: Value, wanted: Type | BufferType | None) -> Expr | Ref:
+    # Each kind of stencil boundary has its own subclass of `GridPos`.
+    if wanted is None or (_is_position(wanted) and isinstance(value, Expr) and _is_position(value.type)):
+        return concrete(frame, value)
+    if not isinstance(wanted, BufferType):
+        shared = value.memory if isinstance(value, Ref) else None
+        if isinstance(shared, Shared) and Array(shared.element, shared.count) == wanted:
+            return Ref(shared)
+        return coerce(frame, value, wanted)
+    if wanted.texture or texture_of(value):
+        return _pass_texture(value, wanted)
+    if wanted.rank == 0:
+        return coerce(frame, value, wanted.element)
+    value = as_memory(frame, value)
+    if (
+        isinstance(value, Expr)
+        and type(value.type) is Array
+        and (value.type.element, 1) == (wanted.element, wanted.rank)
+    ):
+        return value
+    if (
+        not isinstance(value, Ref)
+        or value.indices
+        or (value.memory.element, value.rank) != (wanted.element, wanted.rank)
+    ):
+        found = f"{describe(value)} of `{value.memory.element}`" if isinstance(value, Ref) else describe(value)
+        remedy = "pass a whole buffer of that element type and rank"
+        raise Refusal(Code.MISMATCH, f"expected `{wanted}`, found {found}", remedy)
+    if wanted.writable and not value.writable:
+        raise Refusal(Code.READ_ONLY, f"{describe(value)} is read-only", f"declare it as `{wanted}`")
+    return value
+
+
+def _pass_texture(value: Value, wanted: BufferType) -> Ref:
+    texture = texture_of(value)
+    if not isinstance(value, Ref) or str(texture) != str(wanted):
+        found = f"`{texture}`" if texture else describe(value)
+        raise Refusal(Code.TEXTURE, f"expected `{wanted}`, found {found}", "give both the same annotation")
+    return value

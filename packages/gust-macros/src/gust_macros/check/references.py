@@ -1,0 +1,89 @@
+"""Emits a call. An argument that the callee changes is copied in and out, where that equals Python."""
+
+from gust_macros.analysis.effects import has_effects
+from gust_macros.check.build import is_place
+from gust_macros.check.frame import Frame
+from gust_macros.check.places import note_write, referenced
+from gust_macros.check.values import NONE, Value
+from gust_macros.diagnostics import Code, Refusal
+from gust_macros.tree import (
+    Call,
+    Element,
+    Expr,
+    Function,
+    Invoke,
+    Item,
+    Local,
+    Memory,
+    Part,
+    Variable,
+    root,
+)
+
+
+def emit_call(frame: Frame, function: Function, arguments: list[Expr]) -> Value:
+    if function.result is not None and not has_effects(function):
+        return Call(function.result, function, tuple(arguments))
+    places = [frame.origins.get(argument, argument) for argument in arguments]
+    copies = []
+    for index, parameter in enumerate(function.parameters):
+        if parameter in function.by_reference:
+            place = places[index]
+            if _is_variable_or_memory(place) and place.type == parameter.type:
+                _check_reference(frame, function, parameter, place, places[:index] + places[index + 1 :])
+                if isinstance(place, Local):
+                    arguments[index] = place
+                    continue
+                place = frame.pin(place)
+                copies.append((place, local := frame.copy(place)))
+            elif referenced(place) or root(place) in frame.aliases:
+                cause = (
+                    f"`{function.name}` changes its parameter `{parameter.name}`, and this argument is a copy"
+                )
+                raise Refusal(Code.CHANGED_ARGUMENT, cause, "pass one variable, of the parameter's own type")
+            else:
+                local = frame.copy(arguments[index])
+            arguments[index] = local
+    target = None if function.result is None else frame.fresh(function.result)
+    frame.emit_located(Invoke(frame.location, target.variable if target else None, function, tuple(arguments)))
+    for place, local in copies:
+        frame.assign(place, local)
+    return target or NONE
+
+
+def _is_variable_or_memory(place: Expr) -> bool:
+    return is_place(place) and bool(referenced(place))
+
+
+def _storage(place: Expr) -> Variable | Memory | None:
+    base = root(place)
+    return base.variable if isinstance(base, Local) else base.memory if isinstance(base, Element) else None
+
+
+def _steps(place: Expr) -> list[int | None]:
+    """The way from a variable or an element to a place. A step that is not known is None."""
+    if isinstance(place, Part | Item):
+        return [*_steps(place.base), place.index if isinstance(place, Part) else None]
+    return []
+
+
+def _may_overlap(one: Expr, other: Expr) -> bool:
+    steps = zip(_steps(one), _steps(other), strict=False)
+    return _storage(one) is _storage(other) and all(None in pair or pair[0] == pair[1] for pair in steps)
+
+
+def _check_reference(
+    frame: Frame, function: Function, parameter: Variable, place: Expr, others: list[Expr]
+) -> None:
+    """A changed argument is copied in and out, which equals Python only if nothing else sees it meanwhile."""
+    cause = f"`{function.name}` changes its parameter `{parameter.name}`"
+    remedy = "assign the argument to a variable first, and pass that"
+    try:
+        note_write(frame, place)
+    except Refusal as refusal:
+        raise Refusal(Code.CHANGED_ARGUMENT, f"{cause}, and {refusal.cause}", remedy) from None
+    overlaps = any(root(other) in frame.aliases for other in others) or any(
+        _may_overlap(place, other) for argument in others for other in referenced(argument)
+    )
+    if overlaps or _storage(place) in function.effects.reads | function.effects.writes:
+        raise Refusal(Code.CHANGED_ARGUMENT, f"{cause}, which another argument may share", remedy)
