@@ -100,6 +100,42 @@ def test_a_recording_covers_factories_loops_algorithms_and_indirect_dispatches(u
     assert "gust build app.py --record" in user.gust("check", "app.py", status=1).stderr
 
 
+def test_doubles_actors_and_slang_functions_run_from_artifacts(user):
+    program = """
+        @gust.gpu
+        def third(x: f64) -> f64:
+            return x / 3.0
+
+        @gust.slang_function("twice.slang")
+        def twice(x: f32) -> f32: ...
+
+        @gust.kernel
+        def double(id: Id, out: Out):
+            out[id.x] = twice(out[id.x])
+
+        @gust.struct
+        class Note:
+            n: i32
+
+        @gust.ring.kernel
+        def echo(ctx: gust.ring.Context, note: Note) -> Note:
+            return Note(note.n + 1)
+
+        if __name__ == "__main__":
+            x = np.ones(2, np.float32)
+            double.dispatch(2, x)
+            with echo.start():
+                print(third.map(np.ones(1)).item(), x)
+    """
+    user.write("app.py", program, HEADER)
+    user.write("twice.slang", "float twice(float x) { return 2 * x; }")
+    user.gust("build", "app.py")
+    assert user.strictly("app.py", profile="native+f64").stdout == f"{1 / 3} [2. 2.]\n"
+    assert "native+f64" in user.strictly("app.py", status=1).stderr
+    user.edit("twice.slang", "2 * x", "3 * x")
+    assert "`double`" in user.strictly("-m", "gust_cli", "check", "app.py", status=1).stderr
+
+
 def test_spirv_runs_as_the_native_artifact_but_not_on_the_web(user):
     user.write("app.py", ADD, HEADER)
     user.gust("build", "app.py", "--format", "spirv")

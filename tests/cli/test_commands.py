@@ -147,6 +147,13 @@ def test_a_target_that_is_not_there_is_a_wrong_command_line(target, monkeypatch,
     assert target in invoke("check", target, status=2)
 
 
+def test_check_wants_artifacts_only_when_it_is_told_to(user):
+    user.write("app.py", "@gust.kernel\ndef fill(id: Id, out: Out):\n    out[id.x] = 1.0\n", HEADER)
+    assert "no gust-artifacts/" in user.gust("check", "app.py").stdout
+    report = user.gust("check", "app.py", status=1, GUST_PROFILE="native").stderr
+    assert "gust-artifacts is missing\n  run: gust build app.py" in report
+
+
 def test_a_target_that_fails_to_import_shows_its_own_line(user):
     user.write("app.py", "import absent_library")
     report = user.gust("check", "app.py", status=1).stderr
