@@ -10,7 +10,8 @@ const x = new Float32Array(4), y = new Float32Array(4), ints = new Int32Array(4)
 const inner = {flag: true, corners: [[0, 0, 0], [0, 0, 0]]};
 const body = {mass: 1, position: [0, 0, 0], mood: 1, inner, serial: 0n};
 const values = {out: new Float32Array(5), body, pair: [1, [[0, 0], [0, 0]]]};
-const textures = {image: new ImageData(1, 1), sampler: {}, out: gpu.texture("rgba32float", {width: 1, height: 1})};
+const texel = gpu.texture("rgba32float", {width: 1, height: 1});
+const textures = {image: new ImageData(1, 1), sampler: {}, out: texel};
 const kept = gpu.zeros("f32", 4), freed = gpu.zeros("f32", 4);
 freed.free();
 """
@@ -24,7 +25,7 @@ REFUSALS = {
     "saxpy(4, {x, y, b: 1})": "has no parameter 'b'",
     "saxpy(5, {x, y})": "argument 'x' of saxpy holds 4 elements, but the extent is 5",
     "saxpy(3, {x: gust.independent(x), y})": "argument 'y' of saxpy holds 4 elements",
-    "saxpy(4, {x: new Float64Array(4), y})": "must be a Float32Array, an Array of f32 or a GpuVec, not a Float64",
+    "saxpy(4, {x: new Float64Array(4), y})": "an Array of f32 or a GpuVec, not a Float64Array",
     "saxpy(4, {x: gpu.zeros('i32', 4), y})": "must hold f32, but it holds i32",
     "saxpy(4, {x: [1, 2, '3', 4], y})": 'has an item at 2 that must be f32, not the string "3"',
     "saxpy(4, {x: null, y})": "not null",
@@ -36,16 +37,16 @@ REFUSALS = {
     "saxpy(1, {x: [1], y: Object.freeze([1])})": "the array is frozen",
     "saxpy(4, {x: freed, y})": "argument 'x' of saxpy has been freed",
     "saxpy(4, {x: (await gust.open({device: gpu.device})).zeros('f32', 4), y})": "belongs to another Gpu",
-    "saxpy(1, {x: textures.out, y})": "must be a buffer of f32, not a texture of rgba32float",
+    "saxpy(1, {x: texel, y})": "must be a buffer of f32, not a texture of rgba32float",
     "ramp([4, 1], {x: ints, out: ints.slice()})": "its extent is one number",
     "ramp(4, {x: ints, out: gust.independent(ints.slice())})": "its output 'out' cannot be independent",
     "transpose([2, 2], {grid: ints, out: ints})": "must have 2 axes, but its shape is [4]",
     "transpose([2, 2], {grid: {data: ints, shape: [2, 3]}, out: ints})": "has the shape [2, 3], but holds 4",
     "advance(1, {bodies: [body], moves: x, by: body})": "holds 4 numbers, which is no whole number of Vec3",
     "advance(1, {bodies: [body], moves: [[1, 2, 3]], by: gpu.zeros('Body', 2)})": "must be one Body, not 2",
-    "spread(1, {...values, body: {...body, mood: 2}})": "has a field 'mood' that is 2, which is not a value of Mood",
+    "spread(1, {...values, body: {...body, mood: 2}})": "'mood' that is 2, which is not a value of Mood",
     "spread(1, {...values, body: {...body, inner: {}}})": "has a field 'flag' that must be bool, not undefined",
-    "spread(1, {...values, body: {...body, position: [1, 2]}})": "must be Vec3, which has 3 items, but it has 2",
+    "spread(1, {...values, body: {...body, position: [1, 2]}})": "Vec3, which has 3 items, but it has 2",
     "spread(1, {...values, pair: [2 ** 31, values.pair[1]]})": "outside the range of i32",
     "spread(1, {...values, pair: [0.5, values.pair[1]]})": "write Math.trunc(x)",
     "widen(1, {x: wide, k: 2 ** 60, total: wide.slice()})": "pass a BigInt",
@@ -60,7 +61,7 @@ REFUSALS = {
     "gpu.zeros('f64', 4)": "an element type is one of f32, ",
     "gpu.zeros('f32', -4)": "has the shape [-4]",
     "gpu.texture('r32float', {width: 0, height: 1})": "a width and a height of at least 1",
-    "gpu.draw(textures.out, new OffscreenCanvas(1, 1))": "must be a GpuTexture of rgba8unorm",
+    "gpu.draw(texel, new OffscreenCanvas(1, 1))": "must be a GpuTexture of rgba8unorm",
     "kept.write([1, 2])": "holds 2 elements as [2], but must fill [4]",
     "freed.read()": "this GpuVec has been freed",
     "gust.open({capabilities: ['f64']})": 'capabilities is an Array of "subgroups" and "f16"',

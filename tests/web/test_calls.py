@@ -81,8 +81,8 @@ def test_buffers_of_three_axes(run):
     "script",
     [
         "await gpu.kernels.advance(3, {bodies, moves, by}); return bodies",
-        """const kept = gpu.upload("Body", bodies);
-        await gpu.kernels.advance(3, {bodies: kept, moves: gpu.upload("Vec3", moves), by: gpu.upload("Body", [by])});
+        """const kept = gpu.upload("Body", bodies), uniform = gpu.upload("Body", [by]);
+        await gpu.kernels.advance(3, {bodies: kept, moves: gpu.upload("Vec3", moves), by: uniform});
         return kept.read()""",
     ],
     ids=["arrays", "resident"],

@@ -9,6 +9,7 @@ from tests.difftest.compare import check, expect
 from tests.difftest.generator import arguments, generate
 
 ROOT = Path(__file__).parents[2]
+STRICT = Path(__file__).parent / "programs" / "strict_wgsl.py"
 COMPILE = """
 const source = await (await fetch(url)).text();
 const { kernels } = JSON.parse(/^const RECORD = (.*);$/m.exec(source)[1]);
@@ -64,3 +65,23 @@ def test_a_random_program_agrees_with_the_evaluator(build, tmp_path, seed, capab
     path.write_text(program.source(), encoding="utf-8")
     found = run_in(build(path), program)
     assert check(program, expect(program), lambda program: found) is None
+
+
+def test_constants_that_wgsl_would_refuse_keep_their_values(build):
+    script = "await gpu.kernels.constants(1, {out, bits}); return [out, bits]"
+    out, bits = build(STRICT)(script, out=np.zeros(6, "f4"), bits=np.array([5, 999], "i4"))
+    np.testing.assert_array_equal(out, [np.nan, -np.inf, np.inf, np.inf, np.nan, np.clip(0, 2, 1)])
+    assert bits.tolist() == [5 << 32 % 32, 999 >> 40 % 32]
+
+
+def test_barriers_pass_the_uniformity_analysis(build):
+    script = "await gpu.kernels.rounds(x.length, {x, total}); return total"
+    x = np.arange(1, 101, dtype="f4")
+    assert build(STRICT)(script, x=x, total=np.zeros(1, "f4"))[0] == x[:64].sum() * x[0] + x[64:].sum() * x[64]
+
+
+def test_a_loop_over_the_subgroups_size_may_shuffle(build):
+    script = "await gpu.kernels.butterfly(64, {x, size}); return [x, size[0]]"
+    x = np.arange(64, dtype="i4")
+    sums, size = build(STRICT)(script, x=x, size=[0])
+    np.testing.assert_array_equal(sums, x.reshape(-1, size).sum(axis=1).repeat(size))

@@ -5,7 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from playwright.sync_api import expect
+
+from gust_cli.main import main
 
 from .browser import gust_build
 
@@ -78,3 +81,24 @@ def test_the_wave_stencil_matches_numpy(build):
     p = np.pad(now, 1)
     laplacian = p[:-2, 1:-1] + p[2:, 1:-1] + p[1:-1, :-2] + p[1:-1, 2:] - 4 * now
     np.testing.assert_allclose(found, (2 * now - before + 0.25 * laplacian).ravel(), atol=1e-5)
+
+
+def test_the_64_bit_ledger_matches_numpy(build):
+    random = np.random.default_rng(0)
+    accounts, cents = random.integers(8, size=999), random.integers(-(10**13), 10**14, 999)
+    script = """
+    const fees = new BigInt64Array(999), totals = new BigInt64Array(8);
+    await gpu.kernels.charge(999, {accounts, cents, basis_points: 35n, fees, totals});
+    return [fees, totals];
+    """
+    fees, totals = build(EXAMPLES / "int64_ledger.py")(script, accounts=accounts, cents=cents)
+    expected = abs(cents) * 35 // 10_000
+    np.testing.assert_array_equal(fees, expected)
+    np.testing.assert_array_equal(totals, [(cents - expected)[accounts == k].sum() for k in range(8)])
+
+
+def test_a_new_project_runs_as_the_manual_says(build, tmp_path):
+    assert CliRunner().invoke(main, ["init", str(tmp_path)]).exit_code == 0
+    manual = (EXAMPLES.parent / "docs" / "web.md").read_text(encoding="utf-8")
+    script = manual.partition("const gpu = await open();")[2].partition("```")[0]
+    assert build(tmp_path / "app.py")(f"{script} return out").tolist() == list(range(1, 16, 2))

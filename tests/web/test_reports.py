@@ -3,59 +3,12 @@
 import numpy as np
 import pytest
 
-FLOAT_SPECS = [
-    ".2f",
-    ".0f",
-    "+010.3f",
-    ",.1f",
-    "012,.1f",
-    "e",
-    ".0e",
-    "#.0E",
-    "g",
-    ".3g",
-    "#G",
-    ".3",
-    ".1%",
-    "z.1f",
-]
-INTEGER_SPECS = [
-    "",
-    "d",
-    "+6d",
-    "<6",
-    "*^9",
-    "06",
-    " d",
-    ",",
-    "09,d",
-    "_",
-    "#x",
-    "#010b",
-    "X",
-    "_b",
-    "o",
-    ".2f",
-    "e",
-]
-FLOATS = [
-    0.0,
-    -0.0,
-    0.5,
-    2.5,
-    -0.125,
-    0.1,
-    999.96,
-    100.0,
-    123456.7,
-    1e-5,
-    -1e-30,
-    3e38,
-    1e16,
-    2.0**-96,
-    np.inf,
-    np.nan,
-]
+FLOAT_SPECS = [".2f", ".0f", "+010.3f", ",.1f", "012,.1f", ".1%", "z.1f"]
+FLOAT_SPECS += ["e", ".0e", "#.0E", "g", ".3g", "#G", ".3"]
+INTEGER_SPECS = ["", "d", "+6d", "<6", "*^9", "06", " d", ",", "09,d", "_"]
+INTEGER_SPECS += ["#x", "#010b", "X", "_b", "o", ".2f", "e"]
+FLOATS = [0.0, -0.0, 0.5, 2.5, -0.125, 0.1, 999.96, 100.0, 123456.7]
+FLOATS += [1e-5, -1e-30, 3e38, 1e16, 2.0**-96, np.inf, np.nan]
 INTEGERS = [0, 7, -255, 1234567, -(2**31)]
 
 
@@ -89,7 +42,8 @@ def test_aggregates_print_as_their_reprs(run):
     args = {"body": body, "outcome": {"ok": False, "error": 1}, "pair": [None, [[1, 2], [3, 4]]]}
     assert run("await gpu.kernels.show(1, args); return printed", args=args) == [
         "Body(mass=0.1, position=Vec3(1.0, 2.0, 3.0), mood=<Mood.WILD: 5>, "
-        "inner=Inner(flag=True, corners=[Vec3(1.0, 2.0, 3.0), Vec3(4.0, 5.0, 6.0)]), serial=18446744073709551615) "
+        "inner=Inner(flag=True, corners=[Vec3(1.0, 2.0, 3.0), Vec3(4.0, 5.0, 6.0)]), "
+        "serial=18446744073709551615) "
         "Err(<Mood.CALM: 1>) (None, Mat2([1.0, 2.0], [3.0, 4.0])) 5 <Mood.WILD: 5> 1      Vec3(1.0, 2.0, 3.0)\n"
     ]
 

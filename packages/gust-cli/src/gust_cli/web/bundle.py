@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Iterator
+from functools import cache
 from importlib.resources import files
 
 from gust import __version__
@@ -11,28 +13,12 @@ HEADER = (
     f"// Written by `gust build --web`, version {__version__}. Change the Python source, and not this file.\n"
 )
 
-# Each comes after those that it imports. They share one scope, so their top-level names differ.
-_FILES = [
-    "errors",
-    "refusal",
-    "values",
-    "arrays",
-    "queue",
-    "resident",
-    "formatting",
-    "reports",
-    "arguments",
-    "pipelines",
-    "launcher",
-    "maps",
-    "canvas",
-    "program",
-    "gpu",
-]
-_IMPORT = re.compile(r'^import [^;]* from "\./\w+\.js";\n+', re.MULTILINE)
+_IMPORT = re.compile(r'^import [^;]* from "\./(\w+\.js)";\n+', re.MULTILINE)
 _EXPORT = re.compile(r"^export ", re.MULTILINE)
+_PUBLIC = ("errors.js", "index.js")
 
 
+@cache
 def runtime_text(name: str) -> str:
     return (files(__package__) / "runtime" / name).read_text(encoding="utf-8")
 
@@ -43,8 +29,16 @@ def literal(value: object) -> str:
 
 
 def module_text(record: Json) -> str:
-    """The exports are those of errors.js and index.js."""
-    texts = [runtime_text(f"{name}.js") for name in _FILES]
-    hidden = [texts[0], *(_EXPORT.sub("", text) for text in texts[1:])]
-    sections = [HEADER, *(_IMPORT.sub("", text) for text in hidden), f"const RECORD = {literal(record)};\n"]
-    return "\n".join([*sections, _IMPORT.sub("", runtime_text("index.js"))])
+    """The files come to share one scope, so their top-level names must differ."""
+    sections = [HEADER]
+    for name in dict.fromkeys(_imports_first("index.js")):
+        text = _IMPORT.sub("", runtime_text(name))
+        sections.append(text if name in _PUBLIC else _EXPORT.sub("", text))
+    sections.insert(-1, f"const RECORD = {literal(record)};\n")
+    return "\n".join(sections)
+
+
+def _imports_first(name: str) -> Iterator[str]:
+    for imported in _IMPORT.findall(runtime_text(name)):
+        yield from _imports_first(imported)
+    yield name

@@ -21,6 +21,8 @@ from gust_macros.tree import Buffer, Site, Variable
 from gust_macros.types import FORMATS, RGBA8, BufferType, Tuple, leaf_count
 
 OPTIONS = slang.Options(int64=False, browser=True)
+# The checker has proved them uniform. A browser cannot, once Slang has put the subgroup's size in a global.
+_TRUST_SUBGROUPS = "diagnostic(off, subgroup_uniformity);\n"
 _GRID = {
     "maxGroups": slang.MAX_GROUPS,
     "foldRow": slang.FOLD_ROW,
@@ -101,7 +103,7 @@ def _shader(form: Form, table: TypeTable, folder: Path) -> Json:
         "slots": [_slot(parameter, slot, form, table) for parameter, slot in slots],
         "bindings": [{"writable": each.writable, "stride": each.element.stride} for each in module.bindings],
         "sites": [_site(site, table, folder) for site in module.sites],
-        "wgsl": wgsl_of(module, kernel.name).replace("\r\n", "\n"),
+        "wgsl": _TRUST_SUBGROUPS * kernel.entry.effects.subgroups + wgsl_of(module, kernel.name),
     }
 
 

@@ -17,7 +17,15 @@ _TYPED_ARRAYS = {
     "f16": "Float16Array",
     "f32": "Float32Array",
 }
-_ALWAYS = (types.F32, types.I32, types.U32, types.BOOL, types.I64, types.U64)
+_WORDS = (types.F32, types.I32, types.U32)
+# A page may make a buffer of these, whatever its kernels take.
+_ALWAYS: tuple[Type, ...] = (
+    *_WORDS,
+    types.BOOL,
+    types.I64,
+    types.U64,
+    *(Vector(scalar, count) for scalar in _WORDS for count in (2, 3, 4)),
+)
 
 
 class TypeTable:
@@ -25,7 +33,7 @@ class TypeTable:
 
     def __init__(self) -> None:
         self.records: dict[str, Json] = {}
-        for of in (*_ALWAYS, *(Vector(scalar, count) for scalar in _ALWAYS[:3] for count in (2, 3, 4))):
+        for of in _ALWAYS:
             self.name(of)
 
     def name(self, of: Type) -> str:
