@@ -93,7 +93,10 @@ def test_its_calls_join_batches_graphs_and_jobs(device, saxpy):
     call = saxpy.call(8, x, y, 1, 8)
     gust.Batch([call, double.call(8, y), call.replace(a=10)]).dispatch()
     saxpy.submit(8, x, y, 100, 8).wait()
-    assert y.to_numpy().tolist() == (114 * floats(8)).tolist()
+    graph = gust.StagedGraph()
+    graph.run(call).update(a=1000)
+    graph.execute()
+    assert y.to_numpy().tolist() == (1114 * floats(8)).tolist()
     with pytest.raises(gust.ArgumentError, match="cannot be dispatched indirectly"):
         call.indirect(gust.GpuUniform(4))
 
@@ -208,6 +211,18 @@ def test_the_documented_forms_avoid_slangs_miscompiles(device, write):
     assert y.tolist() == [100, 5, -2, -1]
 
 
+def test_a_pinned_index_is_worked_out_where_it_is_written(device, write):
+    source = """
+        uint pinned(uint index) { __intrinsic_asm "$0"; }
+        [numthreads(1, 1, 1)]
+        void main(int3 id : SV_DispatchThreadID, RWStructuredBuffer<Atomic<int>> t, StructuredBuffer<int> a)
+        { t[pinned(id.x != 0 ? id.x : 1)].add(id.y == 0 ? a.Load(0) : id.x); }
+    """
+    totals = np.zeros(8, np.int32)
+    RawKernel(write("pinned.slang", source)).dispatch(1, totals, [5])
+    assert totals.tolist() == [0, 5, 0, 0, 0, 0, 0, 0]
+
+
 def test_a_buffer_knows_its_own_length(device, write):
     source = """
         [numthreads(1, 1, 1)] void main(StructuredBuffer<float> x, RWStructuredBuffer<uint> n)
@@ -241,6 +256,17 @@ def test_a_written_buffer_may_not_be_given_twice(device, saxpy):
     y = GpuVec.from_numpy(floats(4))
     with pytest.raises(gust.ArgumentError, match="shares memory"):
         saxpy.dispatch(4, y, y, 1, 4)
+
+
+def test_too_much_workgroup_memory_is_refused(device, write):
+    source = """
+        struct Cell { float3 at; float2x2 turn; };
+        groupshared Cell cells[1000][100];
+        [numthreads(1, 1, 1)] void main(uint3 id : SV_GroupID, RWStructuredBuffer<float> y)
+        { cells[id.x][id.y].at = 1; y[0] = cells[id.y][id.z].at.x; }
+    """
+    with pytest.raises(gust.DeviceLimitError, match="needs 3,200,000 bytes of workgroup memory"):
+        RawKernel(write("big.slang", source)).dispatch(1, floats(1))
 
 
 def test_an_extent_is_not_folded(device, saxpy):

@@ -67,6 +67,22 @@ def test_a_call_is_refused_once_its_parameters_have_moved(device, write):
         call.dispatch()
 
 
+def test_a_kernels_artifact_key_follows_the_text_and_not_the_folder_or_line_ends(device, write):
+    def key(folder, text):
+        write(f"{folder}/k.h", "").write_bytes(text)
+
+        @gust.slang_function(write(f"{folder}/lib.slang", '#include "k.h"\nfloat value() { return K; }'))
+        def value() -> gust.f32: ...
+
+        @gust.kernel
+        def fill(id: gust.SV_DispatchThreadID, y: gust.RWStructuredBuffer[gust.f32]) -> None:
+            y[id.x] = value()
+
+        return fill.call(0, np.zeros(0, np.float32))._plan.program.kernel.fingerprint
+
+    assert key("a", b"#define K 1\n") == key("b", b"#define K 1\r\n") != key("c", b"#define K 2\n")
+
+
 def test_a_deleted_file_is_reported(device, top):
     kernel, y = gust.RawKernel(top), np.zeros(1, np.float32)
     kernel.dispatch(1, y)
@@ -75,6 +91,7 @@ def test_a_deleted_file_is_reported(device, top):
         kernel.dispatch(1, y)
 
 
+@pytest.mark.slow
 def test_a_warm_run_never_loads_slang_and_an_edit_ends_that(device, write, top):
     command = [sys.executable, write("program.py", PROGRAM)]
 

@@ -44,6 +44,12 @@ def refusal(kernel):
         ("struct S { float k; }; ParameterBlock<S> p;", "p.k", "`p`, which is a ParameterBlock"),
         ("[SpecializationConstant] const int p = 1;", "p", "`p`, which is a specialization constant"),
         ("struct S { float a[9999999]; }; StructuredBuffer<S> p;", "p[0].a[1]", "larger than 65,536 bytes"),
+        (
+            "cbuffer C { float p : packoffset(c1); float q : packoffset(c0); }",
+            "p + q",
+            "`p`, which does not lie",
+        ),
+        ("cbuffer C { float q : packoffset(c0.y); float p : packoffset(c0); }", "p + q", "`p`, which does not"),
         ("uniform float y;", "::y", "`y`, which shares its name"),
     ],
 )

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gust._raw.types import Unsupported, element_type, offsets, python_name, value_type
+from gust._raw.wgsl import Layouts
 from gust._slang import written
 from gust._slang.reflection import Described
 from gust._slang.sources import Sources
@@ -63,11 +64,13 @@ class _Linker:
         self._wgsl = wgsl
         # Slang declares only what the entry point uses.
         self._declared = list(_GLOBAL.finditer(wgsl))
+        self._types, self._layouts = {found[3]: found[4] for found in self._declared}, Layouts(wgsl)
         self.parameters: list[Parameter] = []
         self._bindings: list[Binding] = []
         # By the names in the WGSL: each buffer's slot, and each constant buffer's start and size in the block.
         self._slots: dict[str, int] = {}
         self._members: dict[str, tuple[int, int]] = {}
+        self._reflected: dict[str, list[int]] = {}
 
     def add(self, parameter: Described) -> None:
         name, of = parameter["name"], parameter["type"]
@@ -108,7 +111,7 @@ class _Linker:
             bindings=tuple(self._bindings),
             block_name=_BLOCK,
             block=Shape(size, 16, size, fields),
-            workgroup_bytes=0,
+            workgroup_bytes=self._layouts.workgroup_bytes,
             sites=(),
             path=path,
         )
@@ -118,6 +121,7 @@ class _Linker:
         stride, slot = of["item"]["stride"], len(self._bindings)
         self._bindings.append(Binding(name, slot, writable, Shape(stride, 4, stride)))
         if declared:
+            self._confirm(name, declared, list(offsets(of["item"])), stride)
             self._slots[declared] = slot
         is_measured = f"arrayLength(&{declared})" in self._wgsl
         self._append(Parameter(python_name(name), BufferType(element, 1, writable), (), is_measured))
@@ -127,8 +131,20 @@ class _Linker:
         value, places = value_type(of, name), tuple[int, ...]()
         if declared:
             start, _ = self._members.setdefault(declared, (self._block_size(), round_up(size, 16)))
+            self._confirm(name, declared, list(offsets(of, offset)), round_up(size, 16))
             places = tuple(offsets(of, start + offset))
         self._append(Parameter(python_name(name), value, places))
+
+    def _confirm(self, name: str, declared: str, reflected: list[int], size: int) -> None:
+        """Slang reflects `packoffset` and `[[vk::offset]]`, and then writes WGSL that ignores them."""
+        of, known = self._types[declared], self._reflected.setdefault(declared, [])
+        known += reflected
+        actual = iter(self._layouts.scalars(of))
+        stride = round_up(self._layouts.of(of).size, 16 if declared in self._members else 1)
+        # Each test of `in` moves the iterator on, so the order counts too.
+        if stride != size or not all(offset in actual for offset in known):
+            what = "does not lie in Slang's WGSL where its reflection says"
+            raise Unsupported(name, what, "leave out explicit offsets, and order the fields as you need them")
 
     def _append(self, parameter: Parameter) -> None:
         if any(parameter.name == other.name for other in self.parameters):
@@ -147,11 +163,7 @@ class _Linker:
         if not self._members:
             return wgsl
         wgsl = re.sub(rf"(?<![.\w])({'|'.join(self._members)})\b", rf"{_BLOCK}.\1", wgsl)
-        types = {found[3]: found[4] for found in self._declared}
-        members = "".join(
-            f"    @align(16) @size({size}) {name} : {types[name]},\n"
-            for name, (_, size) in self._members.items()
-        )
+        members = "".join(f"    @align(16) {name} : {self._types[name]},\n" for name in self._members)
         block = f"@binding(0) @group(1) var<uniform> {_BLOCK} : gust_Block;"
         return f"{wgsl}\nstruct gust_Block\n{{\n{members}}};\n\n{block}\n"
 
