@@ -12,6 +12,8 @@ from xtask import features
 from xtask.tiers import ROUTINE_TIERS, TIERS, TOOLS
 from xtask.workspace import python
 
+# A file stays in one process, so that its kernels are compiled once.
+_PARALLEL = ["--numprocesses=logical", "--maxprocesses=4", "--dist=loadfile"]
 _NO_ADAPTER = 3
 _PROBE = f"""
 import gust
@@ -42,7 +44,9 @@ def pytest(session: Session, tiers: Collection[str], *arguments: str, marks: str
     require_tools(session, tiers)
     # Their modules may import what the `test` extra does not install.
     ignored = [f"--ignore=tests/{tier}" for tier in TIERS if tier not in (*tiers, *ROUTINE_TIERS)]
-    python(session, "-m", "pytest", "-q", "-m", f"({' or '.join(tiers)}){marks}", *ignored, *arguments)
+    parallel = _PARALLEL if set(tiers) <= set(ROUTINE_TIERS) else []
+    selection = f"({' or '.join(tiers)}){marks}"
+    python(session, "-m", "pytest", "-q", "-m", selection, *ignored, *parallel, *arguments)
 
 
 def check_features(session: Session) -> None:
