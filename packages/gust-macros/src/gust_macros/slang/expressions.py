@@ -83,6 +83,9 @@ class Expressions:
                 return f"{self.declare.type(expr.type)}({self.bare(expr.operand)})"
             case tree.Convert(type=Scalar() as to, operand=Expr(type=Scalar() as of)):
                 return convert(self.declare, self.bare(expr.operand), of, to)
+            case tree.Bitcast() if expr.type == F32 and self.context.options.browser:
+                # A browser refuses an infinity or a NaN whose bits Slang has worked out.
+                return f"{self.declare.support('gust_float')}(asuint({self.bare(expr.operand)}))"
             case tree.Bitcast(type=Scalar() as to, operand=Expr(type=Scalar() as of)):
                 return bitcast(self.declare, self.bare(expr.operand), of, to)
             case tree.Call():

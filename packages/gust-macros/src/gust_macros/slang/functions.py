@@ -129,16 +129,19 @@ class _Printer:
         """WGSL's own form has both barriers, which order workgroup memory alone."""
         assert isinstance(load, tree.Assign) and isinstance(load.place, tree.Local)
         assert isinstance(load.value, tree.Element)
-        if isinstance(before, tree.Barrier) and self.context.orders_buffers(before):
+        is_atomic = self.context.atomic_type(load.value.memory) is not None
+        if is_atomic or (isinstance(before, tree.Barrier) and self.context.orders_buffers(before)):
             self.statement(before)
-        of, held = self.declare.stored(load.value.type), self.context.atomic_type(load.value.memory)
+        of, place = self.declare.stored(load.value.type), self.show.place(load.value)
+        if is_atomic:
+            # Slang cannot pass an atomic on, so every invocation copies the one value to a plain variable.
+            place = f"gust_uniform_{of}"
+            self.declare.functions[place] = f"groupshared {of} {place};"
+            self.line(f"{place} = {self.show.bare(load.value)};")
         # Slang's `workgroupUniformLoad` would be given a copy.
-        returned = self.declare.type(held) if held else of
-        parameter = f"Atomic<{returned}>" if held else of
-        text = f'{returned} gust_uniform_load({parameter} x) {{ __intrinsic_asm "workgroupUniformLoad(&$0)"; }}'
+        text = f'{of} gust_uniform_load({of} x) {{ __intrinsic_asm "workgroupUniformLoad(&$0)"; }}'
         self.declare.functions[text] = text
-        value = f"gust_uniform_load({self.show.place(load.value)})"
-        value = f"asfloat({value})" if returned != of else value
+        value = f"gust_uniform_load({place})"
         self.assign(load.place.variable, f"{value} != 0u" if load.value.type == BOOL else value)
 
     def statement(self, stmt: Stmt) -> None:
