@@ -138,6 +138,7 @@ class _Printer:
             place = f"gust_uniform_{of}"
             self.declare.functions[place] = f"groupshared {of} {place};"
             self.line(f"{place} = {self.show.bare(load.value)};")
+            self.line("GroupMemoryBarrierWithGroupSync();")
         # Slang's `workgroupUniformLoad` would be given a copy.
         text = f'{of} gust_uniform_load({of} x) {{ __intrinsic_asm "workgroupUniformLoad(&$0)"; }}'
         self.declare.functions[text] = text
