@@ -44,7 +44,7 @@ def bindgen(
 
 def module_text(file: Path, entries: Sequence[str], folders: Sequence[Path], home: Path) -> str:
     """The module finds the file and the folders from `home`, which is its own folder."""
-    names = list(dict.fromkeys(entries or entry_points(watch(file, folders, Path())())))
+    names = list(dict.fromkeys(entries or entry_points(watch(file, folders)())))
     if not names:
         raise ArgumentError(f'{file} has no function marked [shader("compute")]; mark one, or use --entry')
     kernels = {

@@ -2,25 +2,31 @@
 
 import functools
 from collections.abc import Callable, Iterable
-from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from gust._errors import ArgumentError, MissingCapabilityError
-from gust._raw.paths import StrPath, checked_name, watch
 from gust_macros.declarations import Foreign
 from gust_macros.source import capture
+
+if TYPE_CHECKING:
+    from gust._raw.paths import StrPath
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 def slang_function(
-    file: StrPath, /, *, name: str | None = None, search_paths: Iterable[StrPath] = ()
+    file: "StrPath", /, *, name: str | None = None, search_paths: Iterable["StrPath"] = ()
 ) -> Callable[[F], F]:
     """Declares a function of a Slang file, for kernels to call. `name` is its name there, if that differs.
 
     A GPU runs the Slang. The other devices and the host run the Python body, and refuse if that is `...`.
     Relative paths start at the folder of the Python function's file.
     """
+    # Imported here, to keep `import gust` quick.
+    from pathlib import Path
+
+    from gust._raw.paths import checked_name, watch
+
     if callable(file):
         raise ArgumentError('slang_function needs a file, as in @gust.slang_function("noise.slang")')
 

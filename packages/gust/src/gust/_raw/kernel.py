@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from pathlib import Path
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, cast, overload
 
@@ -16,12 +15,12 @@ from gust._data.refusal import describe
 from gust._devices.device import Device
 from gust._devices.job import Job
 from gust._errors import USER_ERRORS, ArgumentError, DeviceLimitError, without_our_frames
-from gust._raw.paths import StrPath, checked_name, watch
 from gust_macros.declarations import Form
 from gust_macros.types import BufferType
 
 if TYPE_CHECKING:
     from gust._raw.loader import Loader
+    from gust._raw.paths import StrPath
     from gust._raw.program import RawProgram
 
 P = ParamSpec("P")
@@ -38,33 +37,35 @@ class RawKernel(Generic[P]):
     @overload
     def __init__(
         self: "RawKernel[...]",
-        file: StrPath,
+        file: "StrPath",
         entry_point: str = "main",
         *,
-        search_paths: Iterable[StrPath] = (),
+        search_paths: Iterable["StrPath"] = (),
     ) -> None: ...
     @overload
     def __init__(
         self,
-        file: StrPath,
+        file: "StrPath",
         entry_point: str = "main",
         *,
-        search_paths: Iterable[StrPath] = (),
+        search_paths: Iterable["StrPath"] = (),
         signature: Callable[P, None],
     ) -> None: ...
     def __init__(
         self,
-        file: StrPath,
+        file: "StrPath",
         entry_point: str = "main",
         *,
-        search_paths: Iterable[StrPath] = (),
+        search_paths: Iterable["StrPath"] = (),
         signature: Callable[..., None] | None = None,
     ) -> None:
+        from gust._raw.paths import checked_name, watch
+
         with _as_the_users():
             self.__name__ = checked_name("the entry point", entry_point)
             if not isinstance(signature, FunctionType | None):
                 raise ArgumentError(f"signature must be a function, not {describe(signature)}")
-            self._sources, self._signature = watch(file, search_paths, Path()), signature
+            self._sources, self._signature = watch(file, search_paths), signature
 
     @property
     def workgroup_size(self) -> tuple[int, int, int]:

@@ -3,21 +3,17 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from gust._data.refusal import describe
 from gust._errors import ArgumentError
-
-if TYPE_CHECKING:
-    from gust._slang.sources import Watch
+from gust._slang.sources import Watch
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
 
-def watch(file: object, search_paths: object, base: Path) -> "Watch":
+def watch(file: object, search_paths: object, base: Path = Path()) -> Watch:
     """Relative paths start at `base`."""
-    from gust._slang.sources import Watch
-
     if isinstance(search_paths, str) or not isinstance(search_paths, Iterable):
         raise ArgumentError(f"search_paths is a list of folders, not {describe(search_paths)}")
     folders = tuple(_absolute(folder, base) for folder in search_paths)
