@@ -1,9 +1,11 @@
 """Opening, choosing and closing devices."""
 
+import gc
 import logging
 import os
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -222,3 +224,14 @@ def test_another_kind_of_device_is_found_by_its_entry_point(tmp_path, monkeypatc
     )
     monkeypatch.syspath_prepend(tmp_path)
     assert gust.open_device("more").name == "Python twin"
+
+
+def test_a_device_that_is_dropped_in_a_cycle_is_closed_whole(device):
+    other = gust.open_device(device.kind)
+    backend = weakref.ref(other._backend)
+    cycle = [other, gust.GpuVec.zeros(100, gust.f32, device=other)]
+    cycle.append(cycle)
+    del other, cycle
+    gc.collect()
+    gc.collect()
+    assert backend() is None

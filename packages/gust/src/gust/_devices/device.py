@@ -35,6 +35,7 @@ class Device:
         # Jobs and profiles, whose `_complete` fetches what they still need from the device.
         self._unfinished: weakref.WeakKeyDictionary[Any, None] = weakref.WeakKeyDictionary()
         _open_devices.add(self)
+        _backends.add(backend)
 
     @property
     def kind(self) -> str:
@@ -82,6 +83,7 @@ class Device:
                 self._pool.close()
             finally:
                 self._backend.close()
+                _backends.discard(self._backend)
 
     def __enter__(self) -> Self:
         self._require_open()
@@ -126,6 +128,8 @@ _FORKED = (
     'processes with multiprocessing.get_context("spawn"), or use gust.open_device("cpu") in them'
 )
 _open_devices: weakref.WeakSet[Device] = weakref.WeakSet()
+# The collector finalises a cycle in any order. Held here, a driver outlasts the device that closes it.
+_backends: set[Backend] = set()
 # The profiles that are recording.
 profiles: list[Any] = []
 # A forked child keeps these alive, so that no finaliser of theirs calls into the parent's driver.
