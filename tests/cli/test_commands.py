@@ -44,13 +44,14 @@ def test_each_command_has_help(command):
 
 
 def test_explain_has_the_manuals_text_for_every_code(request):
-    manual = (Path(__file__).parents[2] / "docs/diagnostics.md").read_text(encoding="utf-8")
+    pages = (Path(__file__).parents[2] / "docs" / name for name in ("diagnostics.md", "slang.md"))
+    manual = "".join(page.read_text(encoding="utf-8") for page in pages)
     rows = "".join(re.findall(r"^\| `GUST-E.*\n", manual, re.MULTILINE))
     copy = files("gust_cli") / "diagnostics.md"
     if request.config.getoption("--bless"):
         copy.write_text(rows, encoding="utf-8")
     assert copy.read_text(encoding="utf-8") == rows, "the copy is out of date: run this test with --bless"
-    for code in Code:
+    for code in [*map(str, Code), "GUST-E0901"]:
         assert re.fullmatch(rf"{code}\n\ncause:  .+\nremedy: .+\n", invoke("explain", code))
 
 
