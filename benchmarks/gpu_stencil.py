@@ -11,6 +11,11 @@ TILES = [(16, 16), (32, 8), (32, 16), (64, 4), (128, 2), (256, 1)]
 PADS = {"clamp": "edge", "wrap": "wrap", "reflect": "symmetric", 0.0: "constant"}
 
 
+@gust.gpu
+def same(x: f32) -> f32:
+    return x
+
+
 def plain(**options):
     @gust.stencil(**options)
     def laplacian(pos: GridPos, a: Buffer2D[f32], out: RWBuffer2D[f32]) -> None:
@@ -64,7 +69,8 @@ def _entries(device, scale, boundary, alternatives):
 
     yield contender("GUST", plain(boundary=boundary))
     answer = GpuVec.from_numpy(expected)
-    yield Contender("device copy", lambda: out.copy_from(answer), take, device.synchronize, CALLS)
+    # A map is the fastest copy. `copy_from` is the driver's transfer, five times slower on an H200.
+    yield Contender("a copy", lambda: same.map_gpu(answer, out=out), take, device.synchronize, CALLS)
     for name, kernel in alternatives:
         yield contender(name, kernel)
 

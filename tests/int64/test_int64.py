@@ -89,6 +89,17 @@ def test_par_for_takes_default_arrays_as_data_and_as_indices(device, gain):
 
     @gust.par_for(len(values))
     def _(i: int):
-        out[i] = values[gust.i32(order[i])] * gain
+        out[i] = values[order[i]] * gain
 
     assert_array_equal(out.to_numpy(), np.sort(VALUES) * gain, strict=True)
+
+
+@pytest.mark.only_on("cpu", "twin")
+@pytest.mark.parametrize("index", [1 << 32, -(1 << 32)])
+def test_an_index_past_32_bits_does_not_wrap_into_range(device, index):
+    values, order = np.ones(1, np.float32), np.array([index])
+    with pytest.raises(gust.KernelError, match="out of range"):
+
+        @gust.par_for(1)
+        def _(i: int) -> None:
+            values[i] = values[order[i]]

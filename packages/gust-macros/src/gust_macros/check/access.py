@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gust_macros import types
-from gust_macros.check.build import convert, is_place, part, scalar
+from gust_macros.check.build import apply, convert, is_place, part, scalar
 from gust_macros.check.conversions import (
     as_row,
     concrete,
@@ -25,6 +25,7 @@ from gust_macros.check.tables import as_memory
 from gust_macros.check.unsupported import ATTRIBUTE_REMEDIES
 from gust_macros.check.values import Items, Ref, Static, Value, describe, is_ndarray, is_number, texture_of
 from gust_macros.diagnostics import Code, Refusal, nearest
+from gust_macros.primitives import maximum, minimum
 from gust_macros.tree import Buffer, Construct, Element, Expr, Hole, Item, Length, Local, Position, Site, Table
 from gust_macros.types import BOOL, I32, Array, Matrix, Option, Result, Scalar, Struct, Tuple, Vector
 
@@ -189,9 +190,9 @@ def _index(frame: Frame, index: Value) -> Expr:
     if expr.type == BOOL:
         return convert(expr, I32)
     if scalar(expr).bits > I32.bits:
-        raise Refusal(
-            Code.INDEX, f"an index must be `i32` or `u32`, not `{expr.type}`", "convert it with `i32(...)`"
-        )
+        # It saturates, so that one that is out of range stays so.
+        capped = apply(minimum, expr, I32.bounds[1])
+        return convert(apply(maximum, capped, I32.bounds[0]) if scalar(expr).kind == "int" else capped, I32)
     return expr
 
 

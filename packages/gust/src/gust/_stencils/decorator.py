@@ -20,8 +20,8 @@ from gust_macros.source import capture
 
 P = ParamSpec("P")
 
-# A row of 32 keeps a subgroup's loads together.
-_TILE = (32, 8)
+# The fastest of six shapes on an H200.
+_TILE = (16, 16)
 
 
 class _StencilKernel(Kernel[P]):
