@@ -1,6 +1,6 @@
 """The documents' links lead somewhere, their code runs, and the site builds."""
 
-import importlib
+import inspect
 import re
 import subprocess
 import sys
@@ -26,6 +26,12 @@ def each(pages):
 def anchors(page):
     headings = re.findall(r"^#+ (.*)$", documents.prose(page), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def public_names(module):
+    names = {}
+    exec(f"from {module} import *", names)
+    return [name for name, value in names.items() if not name.startswith("_") and not inspect.ismodule(value)]
 
 
 @each(documents.pages())
@@ -58,5 +64,4 @@ def test_the_site_builds_with_every_public_name_in_its_reference(output):
     assert (output / "index.html").is_file()
     for module in documents.PUBLIC_MODULES:
         html = (output / "reference" / f"{module}.html").read_text(encoding="utf-8")
-        names = [name for name in importlib.import_module(module).__all__ if not name.startswith("_")]
-        assert [name for name in names if f'id="{module}.{name}"' not in html] == []
+        assert [name for name in public_names(module) if f'id="{module}.{name}"' not in html] == []
