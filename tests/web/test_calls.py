@@ -163,6 +163,10 @@ def test_the_devices_features_choose_the_variant(run, capabilities):
     assert total.tolist() == [499_500, len(capabilities)]
 
 
+def test_an_odd_number_of_halves_survives_a_round_trip(run):
+    assert run('return [...await gpu.upload("f16", Float16Array.of(1, 0.5, -3)).read()]') == [1, 0.5, -3]
+
+
 def test_a_missing_capability_is_named(run):
     script = "await (await gust.open({device: gpu.device, capabilities: []})).kernels.halve(1, {x: [1]})"
     with pytest.raises(PageError, match="MissingCapabilityError: halve needs 'f16'"):

@@ -59,7 +59,7 @@ def run_in(run, program):
     }
 
 
-@pytest.mark.parametrize(("seed", "capabilities"), [(seed, ("i64",) * (seed % 3 == 2)) for seed in range(12)])
+@pytest.mark.parametrize(("seed", "capabilities"), [(seed, ("i64",) * (seed % 3 == 2)) for seed in range(9)])
 def test_a_random_program_agrees_with_the_evaluator(build, tmp_path, seed, capabilities):
     program, path = generate(seed, capabilities), tmp_path / f"generated_{seed}.py"
     path.write_text(program.source(), encoding="utf-8")

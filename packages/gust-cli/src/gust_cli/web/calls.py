@@ -20,7 +20,7 @@ from gust_macros.types import FORMATS, BufferType, Texture, Tuple, Type
 EITHER_FORMAT = Texture("sampled", FORMATS["rgba32float"])
 _MIXED_TEXTURES = 3
 # A map has a shader for each of these counts of leading arrays, and one in which every argument is an array.
-_LEADING_ARRAYS = (1, 2, 3)
+_LEADING_ARRAYS = range(1, 7)
 
 
 @dataclass(frozen=True)
