@@ -19,6 +19,7 @@ def test_a_subgroup_is_one_register(each_simd, request):
         out[2, id.x] = gust.subgroup_shuffle(id.x, gust.subgroup_size() - 1 - gust.subgroup_lane())
 
     size = {"avx512": 16, "avx2": 8}.get(request.node.callspec.params["each_simd"], 4)
+    assert each_simd.limits["lanes"] == size
     out, x = np.zeros((3, 128), np.int32), np.arange(128).reshape(-1, size)
     mix.dispatch(128, out)
     assert_array_equal(out, [x.sum(1).repeat(size), (x.cumsum(1) - x).ravel(), x[:, ::-1].ravel()])
@@ -66,3 +67,12 @@ def test_64_bit_sums_are_exact_across_threads(four_threads, size):
     x, sums = np.arange(600_000), np.zeros(size, np.int64)
     tally.dispatch(len(x), sums)
     assert_array_equal(sums[:7], [*(x << 20).reshape(-1, 6).sum(0), -x.sum()])
+
+
+def test_a_failure_in_a_later_subgroup_names_its_invocation(each_simd):
+    @gust.kernel(workgroup_size=64, independent=True, requires="subgroups")
+    def overrun(id: SV_DispatchThreadID, out: RWStructuredBuffer[i32]) -> None:
+        out[id.x] = gust.subgroup_add(1)
+
+    with pytest.raises(gust.KernelError, match=r"\b48\b"):
+        overrun.dispatch(64, np.zeros(48, np.int32))

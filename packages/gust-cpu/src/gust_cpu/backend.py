@@ -31,7 +31,7 @@ class CpuBackend(Backend):
     def __init__(self, target: Target, threads: int) -> None:
         self.name = f"{target.cpu} ({target.name}, {threads} thread{'s' * (threads > 1)})"
         self.capabilities = frozenset(["f64", "i64", "subgroups", *["f16"] * target.has_f16])
-        self.limits = {"max_buffer_bytes": MAX_BYTES, "threads": threads}
+        self.limits = {"max_buffer_bytes": MAX_BYTES, "threads": threads, "lanes": target.lanes}
         self._target, self._threads = target, threads
         self._counts = {"cache_hits": 0, "cache_misses": 0}
         self._pools: list[Pool] = []

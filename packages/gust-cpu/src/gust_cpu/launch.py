@@ -93,7 +93,7 @@ class Launcher:
             for index, buffer in enumerate(kernel.buffers)
             if largest(buffer.element) < MAX_BYTES and not isinstance(buffer.element, Scalar)
         ]
-        self._plain = not (self._scratch or self._prints or self._limits)
+        self._plain = not (self._prints or self._limits)
         # The seconds that one thread took for a unit of the last dispatch.
         self._pace = math.inf
 
@@ -110,8 +110,11 @@ class Launcher:
             ordering.run(arrays, self._writes, self._in_chunks, units, arrays, sizes, block)
 
     def _at_once(self, units: int, arrays: Arrays, block: bytes) -> None:
-        record = self._record()
-        if self._run(arrays, block, record, None, Sharing.ALL, None, 0, units):
+        record, start = self._record(), None
+        if self._scratch:
+            scratch = aligned(self._scratch, ALIGNMENT)
+            start = _address(scratch)
+        if self._run(arrays, block, record, None, Sharing.ALL, start, 0, units):
             self._raise_first(record.raw)
 
     def _in_chunks(self, units: int, arrays: Arrays, sizes: tuple[int, ...], block: bytes) -> None:

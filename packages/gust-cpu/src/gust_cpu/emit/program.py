@@ -62,6 +62,9 @@ def emit(kernel: Kernel, target: Target) -> Program:
     fields = dict(zip("xyz", group, strict=True), shared=shared, scratch=scratch, gangs=gangs, width=width)
     fields.update(private=private, lanes=target.lanes)
     names = ("groups", "coroutines" if coroutines else "gangs") if grouped else ("rows",)
+    if names[-1] == "gangs" and effects.subgroups and module.survey.size * gangs <= 2 * _SHORT:
+        names = ("groups",)
+        module.definitions.append(_unrolled_workgroup(module, gangs))
     for name in names:
         template = Template(Path(__file__).with_name(f"{name}.ll").read_text(encoding="utf-8"))
         module.definitions.append(template.substitute(fields, context=CONTEXT, attributes=ATTRIBUTES))
@@ -142,6 +145,18 @@ def _by_workgroups(module: Module) -> int:
     _end_coroutine(gang)
     module.definitions.append(gang.render(f"ptr @gang({_GANG}, ptr %frames)", attributes="presplitcoroutine"))
     return width
+
+
+def _unrolled_workgroup(module: Module, gangs: int) -> str:
+    """Like gangs.ll. A copy of each gang lets LLVM settle the tests by which a kernel picks out a subgroup."""
+    gang, position = Gang(module.target.lanes, 1, module.declarations), f"{CONTEXT}, i32 %x, i32 %y, i32 %z"
+    for number in range(gangs):
+        gang.do(f"call void @gang({position}, i32 {number})")
+        fine, gang.block = gang.fork(reports.is_unharmed(gang), likely=True)
+        gang.close("ret i1 0")
+        gang.block = fine
+    gang.close("ret i1 1")
+    return gang.render(f"i1 @workgroup({position})", inline=True)
 
 
 def _place_in_workgroup(frame: Frame) -> None:
