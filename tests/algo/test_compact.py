@@ -48,6 +48,18 @@ def test_with_a_count_only_the_start_of_out_is_written(device, room):
     assert count.to_numpy().tolist() == [5]
 
 
+@pytest.mark.only_on("cpu")
+@pytest.mark.parametrize("share", [0.02, 0.5, 1])
+def test_nothing_is_written_past_the_kept_elements_or_the_room(device, share):
+    data, count = numbers(2 * TILINGS["cpu"].size + 21), np.zeros(1, np.int32)
+    mask = np.random.default_rng(0).random(len(data)) < share
+    for room in around(16, int(mask.sum()), len(data)):
+        whole, kept = np.full(room + 64, 77, np.int32), data[mask][:room]
+        gust_algo.compact(data, mask, out=whole[:room], count=count)
+        assert_array_equal(whole, np.pad(kept, (0, len(whole) - len(kept)), constant_values=77))
+        assert count[0] == mask.sum()
+
+
 def test_compact_into_its_own_input(device):
     data, count = GpuVec.from_numpy([-1, 2, -3, 4], i32), np.zeros(1, np.int32)
     gust_algo.compact(data, is_positive, out=data, count=count)

@@ -7,6 +7,7 @@ import gust
 import gust_algo
 from gust import GpuVec, RWStructuredBuffer, i32, u32
 from gust_algo import _lookback
+from gust_algo._scan import _LEAST_SPAN
 from gust_algo._tiles import ORDERED, Tiling, fitted
 
 
@@ -26,6 +27,22 @@ def test_exclusive_scan_starts_with_zero(device):
     for count in around(2 * one_pass_tile(device)):
         data = numbers(count)
         assert_array_equal(gust_algo.exclusive_scan(data), np.cumsum(data, dtype=np.int32) - data)
+
+
+@pytest.mark.only_on("cpu")
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_scan_of_integers_at_every_boundary_between_threads(device, threads):
+    block = _LEAST_SPAN * ORDERED["cpu"].size
+    with gust.open_device("cpu", threads=threads) as cpu, gust.use(cpu):
+        for count in around(16, block, 2 * block, 3 * block, 7 * block):
+            data = numbers(count)
+            sums = np.cumsum(data, dtype=np.int32)
+            assert_array_equal(gust_algo.inclusive_scan(data), sums)
+            data[np.random.default_rng(0).random(count) * count > 3] = 0
+            latest = np.maximum.accumulate(np.where(data, np.arange(count), 0))
+            assert_array_equal(gust_algo.inclusive_scan(data, latest_nonzero, 0), data[latest])
+            data = numbers(count)
+            assert_array_equal(gust_algo.exclusive_scan(data, out=data), sums - numbers(count))
 
 
 def test_a_scan_in_place_at_every_tile_boundary(device):

@@ -7,7 +7,8 @@ import numpy as np
 
 import gust
 from gust import ArgumentError, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32, u32
-from gust_algo._elements import Function, T, specialised, type_of
+from gust_algo import _lanes
+from gust_algo._elements import NUMBERS, Function, T, specialised, type_of
 from gust_algo._folding import Fold, fold_tiles
 from gust_algo._reduce import tested_input
 from gust_algo._scan import scan_into
@@ -66,7 +67,10 @@ def _mark(work: Work, data: Array, test: Function) -> _Marks:
     tiling = TILINGS[work.device.kind]
     tiles = tiling.tiles(size(data))
     words, counts = work.scratch(tiles * tiling.threads, u32), work.scratch(tiles, i32)
-    work.run(_marker(test, tiling.threads), size(words), data, words, counts)
+    if work.device.kind == "cpu":
+        work.run(_lanes.marker(test, tiling.threads), tiles * _lanes.THREADS, data, words, counts)
+    else:
+        work.run(_marker(test, tiling.threads), size(words), data, words, counts)
     return _Marks(data.shape, words, counts)
 
 
@@ -104,8 +108,12 @@ def _move(work: Work, marks: _Marks, source: Array | None, out: Array | None, co
         target = work.output(out, (int(ends.to_numpy(tiles - 1, tiles)[0]),), element)
     else:
         target = work.output(out, (math.prod(marks.shape),) if out is None else None, element, keep=True)
-    threads = 1 if work.device.kind == "cpu" else tiling.threads
-    kernel = (_serial_mover if threads == 1 else _mover)(tiling.threads, source is None)
+    if work.device.kind != "cpu":
+        kernel, threads = _mover(tiling.threads, source is None), tiling.threads
+    elif work.device.limits["lanes"] >= _lanes.LEAST_LANES_TO_PACK and any(element is n for n in NUMBERS):
+        kernel, threads = _lanes.mover(element, tiling.threads, source is None), _lanes.THREADS
+    else:
+        kernel, threads = _serial_mover(tiling.threads, source is None), 1
     work.run(kernel, tiles * threads, ends if source is None else source, marks.words, ends, target, total)
     work.finish(total)
     return work.finish(target)

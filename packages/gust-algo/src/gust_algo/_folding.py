@@ -1,7 +1,6 @@
 """The kernels that fold each tile of an array to one value, and the levels that fold a whole array."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import gust
 from gust import RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32
@@ -15,8 +14,7 @@ def _first(x: T, y: T, index: i32) -> T:
     return x
 
 
-@dataclass(frozen=True)
-class Fold:
+class Fold(NamedTuple):
     """`lift(x, y, index)` makes a `total` from an element of each input, and `combine` joins two totals.
 
     `finish` turns the last total into a `result`. Unless `combine` `commutes`, the elements' order is kept.
@@ -32,8 +30,8 @@ class Fold:
 
 @specialised
 def _stage_of(fold: Fold, first: bool, last: bool) -> Fold:
-    fold = fold if first else replace(fold, lift=_first)
-    return fold if last else replace(fold, finish=unchanged, result=None)
+    fold = fold if first else fold._replace(lift=_first)
+    return fold if last else fold._replace(finish=unchanged, result=None)
 
 
 def fold_all(work: Work, fold: Fold, identity: object, a: Array, b: Array, out: Array) -> None:

@@ -3,8 +3,8 @@
 from typing import Any
 
 import gust
-from gust import ArgumentError, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, f32
-from gust_algo import _lookback
+from gust import ArgumentError, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, f32, i32, u32
+from gust_algo import _lanes, _lookback
 from gust_algo._elements import (
     INTEGERS,
     NUMBERS,
@@ -18,6 +18,9 @@ from gust_algo._folding import Fold, fold_tiles
 from gust_algo._reduce import total_type
 from gust_algo._tiles import ORDERED, STRIPED, Tiling, add, fitted, workgroup_scan
 from gust_algo._work import Array, SameKind, Work, size
+
+# The fewest tiles that are worth a CPU thread of their own.
+_LEAST_SPAN = 32
 
 
 def inclusive_scan(
@@ -65,15 +68,36 @@ def scan_into(work: Work, fold: Fold, identity: object, data: Array, out: Array,
         _lookback.scan_into(work, fold, identity, data, out, inclusive=inclusive)
         return
     tiling = fitted(ORDERED[kind], fold.total, True)
+    if tiling.threads == 1:
+        _scan_blocks(work, fold, tiling, identity, data, out, inclusive=inclusive)
+        return
     tiles = tiling.tiles(size(data))
     carries = work.scratch(tiles, fold.total)
     if tiles > 1:
-        vectorised = fold.commutes and tiling.threads == 1
-        fold_tiles(work, fold, STRIPED[kind] if vectorised else tiling, identity, data, data, carries)
+        fold_tiles(work, fold, tiling, identity, data, data, carries)
         scan_into(work, fold, identity, carries, carries, inclusive=False)
-    make = _serial if tiling.threads == 1 else _parallel
-    kernel = make(fold, tiling, inclusive, data is out)
+    kernel = _parallel(fold, tiling, inclusive, data is out)
     work.run(kernel, tiles * tiling.threads, carries if data is out else data, carries, identity, out)
+
+
+def _scan_blocks(
+    work: Work, fold: Fold, tiling: Tiling, identity: object, data: Array, out: Array, *, inclusive: bool
+) -> None:
+    """Scans each block of `span` tiles in one loop. No carry comes from the last block, so it is read once."""
+    device, tiles, span = work.device, tiling.tiles(size(data)), 1
+    if fold.total in INTEGERS:
+        # Integers give the same totals however they are cut, so each thread can take just one block.
+        span = min(tiles, max(_LEAST_SPAN, -(-tiles // device.limits["threads"])))
+    blocks = -(-tiles // span)
+    ends = work.scratch(max(1, (blocks - 1) * span), fold.total)
+    if blocks > 1:
+        fold_tiles(work, fold, STRIPED[device.kind] if fold.commutes else tiling, identity, data, data, ends)
+        scan_into(work, fold, identity, ends, ends, inclusive=True)
+    if fold.combine is add and fold.total in INTEGERS:
+        kernel, threads = _lanes.adder(fold.total, tiling.items, inclusive, data is out), _lanes.THREADS
+    else:
+        kernel, threads = _serial(fold, tiling, inclusive, data is out), 1
+    work.run(kernel, blocks * threads, ends if data is out else data, ends, span, identity, out)
 
 
 @specialised
@@ -132,15 +156,16 @@ def _serial(fold: Fold, tiling: Tiling, inclusive: bool, in_place: bool) -> gust
     def scan_blocks(
         id: SV_DispatchThreadID,
         data: StructuredBuffer[Total],
-        carries: StructuredBuffer[Total],
+        ends: StructuredBuffer[Total],
+        span: i32,
         identity: Total,
         out: RWStructuredBuffer[Total],
     ) -> None:
-        tile = gust.group_id().x
-        start, carry = tile * items, carries[tile] if tile > 0 else identity
+        tile = gust.group_id().x * span
+        start, carry = tile * items, ends[tile - 1] if tile > 0 else identity
         # Unless the sums are exact the carry joins last, so that it does not swallow small floats one by one.
         total = carry if is_exact else identity
-        for index in range(start, start + min(items, len(out) - start)):
+        for index in range(start, start + i32(min(u32(span * items), u32(len(out) - start)))):
             earlier = total
             total = combine(total, out[index] if in_place else data[index])
             value = total if inclusive else earlier

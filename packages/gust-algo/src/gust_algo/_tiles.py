@@ -1,7 +1,6 @@
 """How data is cut into tiles on each device, and the scan across a workgroup that all algorithms share."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import gust
 from gust import i32
@@ -11,8 +10,7 @@ from gust_algo._elements import Function, T, specialised
 PORTABLE_BYTES = 16 * 1024
 
 
-@dataclass(frozen=True)
-class Tiling:
+class Tiling(NamedTuple):
     """A workgroup of `threads`, a power of two, takes `items` elements for each. One thread is a CPU's loop."""
 
     threads: int
