@@ -22,7 +22,8 @@ class Context:
         self.declare = Declarations(options.int64)
         self.streams = None if options.debug else find_streams(kernel)
         # With several invocations a thread, a short 2D or 3D kernel keeps more loads in flight.
-        self.spreads = not options.debug and kernel.rank > 1 and can_share_thread(kernel)
+        # Chromium's software adapter takes minutes over some of those.
+        self.spreads = not (options.debug or options.browser) and kernel.rank > 1 and can_share_thread(kernel)
         self.block = convention.block_of(kernel)
         self.fields = self._field_names()
         self.quads = find_quads(kernel) if not options.debug and not self.streams else frozenset()
