@@ -15,7 +15,7 @@ from .test_examples import EXAMPLES
 def assert_valid(path):
     source = path.read_text(encoding="utf-8")
     stage = "fragment" if '[shader("fragment")]' in source else "compute"
-    code = compile_slang(source, "gust_main", "spirv", stage).code
+    code = compile_slang(source, "gust_main", "spirv", stage, [str(ROOT / "examples/slang")]).code
     done = subprocess.run(["spirv-val", "--target-env", "vulkan1.1", "-"], input=code, capture_output=True)
     assert done.returncode == 0, f"{path.name}: {done.stderr.decode()}"
 
