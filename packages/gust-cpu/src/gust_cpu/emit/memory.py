@@ -17,7 +17,8 @@ from gust_macros.types import Array, Struct, leaves
 _WIDEST, _SPARSEST = 16, 8
 # In a kernel past this size, compile time matters more than a prefetch, or a gather that proves regular.
 _TUNED_SIZE = 2000
-_BYTES_AHEAD = 3072
+# Prefetches go to the second-level cache. Into the first, they slow a Zen 4's streams by a fifth.
+_BYTES_AHEAD, _SECOND_LEVEL = 4096, "2"
 
 
 def load(frame: Frame, address: Address) -> Leaves:
@@ -186,7 +187,7 @@ def _prefetch(frame: Frame, address: Address) -> None:
     if not address.spread and not frame.loops and frame.survey.size <= _TUNED_SIZE:
         for unit in range(0, (address.index.stride or 0) * gang.width, CACHE_LINE // address.unit):
             place = "ptr", pointer(gang, address, address.index.text, _BYTES_AHEAD // address.unit + unit)
-            gang.intrinsic("prefetch.p0", "void", place, ("i32", "0"), ("i32", "3"), ("i32", "1"))
+            gang.intrinsic("prefetch.p0", "void", place, ("i32", "0"), ("i32", _SECOND_LEVEL), ("i32", "1"))
 
 
 def _when_full(frame: Frame, access: Callable[[Value], Leaves]) -> Leaves:
