@@ -4,6 +4,7 @@ import math
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 from tests.language.as_python import agrees
 
 import gust
@@ -54,6 +55,10 @@ def test_every_change_to_a_captured_value_is_seen(device):
     def second(x: f32) -> f32:
         return x + 2
 
+    @gust.gpu
+    def halved(self: Scale, x: f32) -> f32:
+        return x / 2
+
     number, helper, nested, array = 1, first, [[1.0], [2.0]], np.float32([1, 2])
     entries, scale, vector = {"k": 1}, Scale(2.0), Vec2(1, 2)
     settings = SimpleNamespace(level=1, shape=math.floor)
@@ -82,10 +87,26 @@ def test_every_change_to_a_captured_value_is_seen(device):
         lambda: setattr(settings, "shape", math.ceil),
         lambda: setattr(scale, "factor", 7.0),
         lambda: setattr(Scale, "OFFSET", 6),
+        lambda: setattr(Scale, "of", halved),
         lambda: setattr(vector, "y", 8.0),
     ):
         change()
         agrees(total, [0, 1])
+
+
+def test_a_closure_variable_may_be_deleted_and_bound_again(device):
+    step = 1
+
+    @gust.gpu
+    def advance(x: i32) -> i32:
+        return x + step  # noqa: F821
+
+    agrees(advance, [1])
+    del step
+    with pytest.raises(gust.CompileError, match="`step` is not defined"):
+        advance.map([1])
+    step = 7
+    agrees(advance, [1])
 
 
 def test_zero_and_negative_zero_are_different_constants(device):

@@ -37,8 +37,7 @@ class Captures:
     def watch(self, name: str) -> object:
         function = self.function
         if name in function.__code__.co_freevars and function.__closure__:
-            cell = function.__closure__[function.__code__.co_freevars.index(name)]
-            return self.guards.watch(cell, None, lambda: cell.cell_contents)
+            return self.guards.cell(function.__closure__[function.__code__.co_freevars.index(name)])
         value = self.guards.entry(function.__globals__, name)
         return _builtins(function).get(name, MISSING) if value is MISSING else value
 

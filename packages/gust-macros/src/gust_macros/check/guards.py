@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from types import CellType
 from typing import Any
 
 MISSING = object()
@@ -23,10 +24,11 @@ def same(a: Any, b: Any) -> bool:
 
 
 class Guards:
-    """`is_current` runs before every launch, so names in a dict have a list of their own."""
+    """`is_current` runs before every launch, so names in a dict and in a closure have lists of their own."""
 
     def __init__(self) -> None:
         self._entries: list[tuple[Mapping[Any, object], object, object]] = []
+        self._cells: list[tuple[CellType, object]] = []
         self._getters: list[tuple[Callable[[], object], object]] = []
         self._seen: dict[tuple[int, object], object] = {}
 
@@ -34,6 +36,24 @@ class Guards:
         value = namespace.get(key, MISSING)
         if self._is_new(namespace, key):
             self._entries.append((namespace, key, value))
+        return value
+
+    def member(self, cls: type, name: str) -> object:
+        """What a class or its nearest base defines, with no descriptor applied."""
+        for base in cls.__mro__:
+            value = vars(base).get(name, MISSING)
+            if self._is_new(base, (name,)):
+                self._entries.append((vars(base), name, value))
+            if value is not MISSING:
+                break
+        return value
+
+    def cell(self, cell: CellType) -> object:
+        value = _read(lambda: cell.cell_contents)
+        if value is MISSING:
+            return self.watch(cell, None, lambda: cell.cell_contents)
+        if self._is_new(cell, None):
+            self._cells.append((cell, value))
         return value
 
     def watch(self, owner: object, key: object, getter: Callable[[], object]) -> object:
@@ -51,6 +71,12 @@ class Guards:
         for namespace, key, value in self._entries:
             if namespace.get(key, MISSING) is not value and not same(namespace.get(key, MISSING), value):
                 return False
+        try:
+            for cell, value in self._cells:
+                if cell.cell_contents is not value and not same(cell.cell_contents, value):
+                    return False
+        except ValueError:  # The name has been deleted.
+            return False
         for getter, value in self._getters:  # noqa: SIM110 (a generator costs more than the checks)
             if not same(_read(getter), value):
                 return False

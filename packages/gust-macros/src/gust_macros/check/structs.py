@@ -1,6 +1,5 @@
 """The methods and class attributes of a `@gust.struct`."""
 
-import inspect
 from types import FunctionType
 
 from gust_macros.check.frame import Frame
@@ -10,7 +9,7 @@ from gust_macros.source import Source
 
 
 def class_member(frame: Frame, cls: type, name: str) -> object:
-    return frame.captures.guards.watch(cls, (name,), lambda: inspect.getattr_static(cls, name))
+    return frame.captures.guards.member(cls, name)
 
 
 def method_source(cls: type, function: object) -> Source:
