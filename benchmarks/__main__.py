@@ -18,7 +18,7 @@ import gust
 from benchmarks.harness import WORKLOADS, Timing, Workload, measure
 
 _PREFIXES = ("algo", "cpu", "gpu", "translation")
-_PACKAGES = re.compile(r"gust-compute.*|numpy|wgpu|slangpy|llvmlite|cupy.*|torch|triton|numba")
+_PACKAGES = re.compile(r"gust-compute.*|numpy|wgpu|slangpy|llvmlite|cupy.*|torch|triton|numba|taichi|warp-lang")
 
 
 def main() -> int:

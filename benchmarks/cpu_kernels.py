@@ -1,4 +1,4 @@
-"""Ordinary kernels on the CPU device, beside Numba on the same number of threads."""
+"""Ordinary kernels on the CPU device, beside Numba, Taichi and Warp on the same number of threads."""
 
 import importlib
 import math
@@ -24,27 +24,32 @@ COEFFICIENTS = tuple(1 / (k + 1) for k in range(64))
 RATE, VOLATILITY, ROUNDS = 0.02, 0.3, 256
 
 
-def numba_kernels(device):
-    """Numba's kernels, set to the device's threads, or None if it is not installed."""
-    if numba := peer("numba"):
-        numba.set_num_threads(device.limits["threads"])
-        return importlib.import_module("benchmarks.numba_kernels")
-    return None
+def peers(device, choose, *args, calls=1):
+    """Each installed peer, with the kernel that `choose` takes from its module. The last argument is written.
+
+    A module's `prepare` gives a function that runs the kernel, and one that fetches its output.
+    """
+    for name in ("Numba", "Taichi", "Warp"):
+        if peer(name.lower()):
+            kernels = importlib.import_module(f"benchmarks.{name.lower()}_kernels")
+            kernels.use_threads(device.limits["threads"])
+            yield _into(name, args[-1], *kernels.prepare(choose(kernels), *args), calls=calls)
 
 
 def _uniform(shape, low=0.0, high=1.0, seed=0):
     return np.random.default_rng(seed).uniform(low, high, shape).astype(np.float32)
 
 
-def _into(name, out, run, *, calls=1):
+def _into(name, out, run, fetch=None, *, calls=1):
     """A contender that writes `out`. The output is taken from a cleared array, since contenders share it."""
 
     def output():
         out.fill(0)
         run()
-        return out
+        return fetch() if fetch else out
 
-    return Contender(name, run, output, calls=calls)
+    # The targets are set against Numba.
+    return Contender(name, run, output, calls=calls, rival=name in ("GUST", "Numba"))
 
 
 def _spellings(name, target, *spellings):
@@ -92,8 +97,7 @@ def saxpy_entries(device, scale, spelling):
         "par_for": lambda: saxpy_loop(2.0, x, y, out),
     }
     yield _into("GUST", out, runs[spelling], calls=10)
-    if rival := numba_kernels(device):
-        yield _into("Numba", out, lambda: rival.saxpy(np.float32(2), x, y, out), calls=10)
+    yield from peers(device, lambda kernels: kernels.saxpy, np.float32(2), x, y, out, calls=10)
 
 
 @gust.kernel
@@ -148,8 +152,7 @@ def stencil_entries(device, scale, spelling):
         "par_for": lambda: stencil_loop(a, out),
     }
     yield _into("GUST", out, runs[spelling], calls=50)
-    if rival := numba_kernels(device):
-        yield _into("Numba", out, lambda: rival.stencil(a, out), calls=50)
+    yield from peers(device, lambda kernels: kernels.stencil, a, out, calls=50)
 
 
 @gust.gpu
@@ -166,9 +169,7 @@ def polynomial_entries(device, scale):
     out, sample = np.zeros_like(x), slice(None, None, -101)
     yield Check(np.polyval(COEFFICIENTS, x[sample].astype(np.float64)), sample=sample)
     yield _into("GUST", out, lambda: polynomial.map(x, out=out), calls=10)
-    if rival := numba_kernels(device):
-        evaluate = rival.polynomial(COEFFICIENTS)
-        yield _into("Numba", out, lambda: evaluate(x, out), calls=10)
+    yield from peers(device, lambda kernels: kernels.polynomial(COEFFICIENTS), x, out, calls=10)
 
 
 @gust.gpu
@@ -196,8 +197,7 @@ def black_scholes_entries(device, scale):
     yield Check(price * cdf(d) - strike * np.exp(-RATE * years) * cdf(d - spread), atol=1e-4, sample=sample)
     out, market = np.zeros(n, np.float32), (np.float32(RATE), np.float32(VOLATILITY))
     yield _into("GUST", out, lambda: black_scholes.map(*options, RATE, VOLATILITY, out=out), calls=3)
-    if rival := numba_kernels(device):
-        yield _into("Numba", out, lambda: rival.black_scholes(*options, *market, out), calls=3)
+    yield from peers(device, lambda kernels: kernels.black_scholes, *options, *market, out, calls=3)
 
 
 @gust.kernel
@@ -239,8 +239,7 @@ def mandelbrot_entries(device, scale, spelling):
         "map": lambda: escape_time.map(cx, cy, out=counts),
     }
     yield _into("GUST", counts, runs[spelling])
-    if rival := numba_kernels(device):
-        yield _into("Numba", counts, lambda: rival.mandelbrot(step, ROUNDS, device.limits["threads"], counts))
+    yield from peers(device, lambda kernels: kernels.mandelbrot, step, ROUNDS, device.limits["threads"], counts)
 
 
 @gust.kernel
@@ -261,9 +260,8 @@ def n_body_entries(device, scale):
     pulls = bodies[:, 3] * ((offsets**2).sum(axis=2) + 0.01) ** -1.5
     yield Check((offsets * pulls[..., None]).sum(axis=1), rtol=1e-3, atol=1e-5 * n, sample=sample)
     yield _into("GUST", out, lambda: attract.dispatch(n, bodies, out))
-    if rival := numba_kernels(device):
-        columns = np.ascontiguousarray(bodies.T)
-        yield _into("Numba", out, lambda: rival.attract(*columns, out))
+    columns = np.ascontiguousarray(bodies.T)
+    yield from peers(device, lambda kernels: kernels.attract, *columns, out)
 
 
 @gust.kernel(independent=("bins",))
@@ -277,5 +275,4 @@ def histogram_entries(device, scale):
     bins = np.zeros(256, np.uint32)
     yield Check(np.bincount(keys, minlength=256), rtol=0)
     yield _into("GUST", bins, lambda: histogram.dispatch(len(keys), keys, bins), calls=3)
-    if rival := numba_kernels(device):
-        yield _into("Numba", bins, lambda: rival.histogram(keys, device.limits["threads"], bins), calls=3)
+    yield from peers(device, lambda kernels: kernels.histogram, keys, device.limits["threads"], bins, calls=3)

@@ -5,12 +5,13 @@ import subprocess
 import sys
 import tempfile
 import weakref
+from functools import partial
 from pathlib import Path
 from subprocess import PIPE
 
 import numpy as np
 
-from benchmarks.cpu_kernels import numba_kernels, saxpy
+from benchmarks.cpu_kernels import peers, saxpy
 from benchmarks.harness import Check, Contender, peer, workload
 
 
@@ -44,13 +45,7 @@ def first_call(device, scale):
 
 @workload("cpu/one-element", "cpu", target=0.2)
 def one_element(device, scale):
-    x, ours, theirs, two = (
-        np.ones(1, np.float32),
-        np.zeros(1, np.float32),
-        np.zeros(1, np.float32),
-        np.float32(2),
-    )
+    x, ours = np.ones(1, np.float32), np.zeros(1, np.float32)
     yield Check([3.0])
-    yield Contender("GUST", lambda: saxpy.map(2.0, x, x, out=ours), lambda: ours, calls=2000)
-    if rival := numba_kernels(device):
-        yield Contender("Numba", lambda: rival.saxpy(two, x, x, theirs), lambda: theirs, calls=2000)
+    yield Contender("GUST", partial(saxpy.map, 2.0, x, x, out=ours), ours.copy, calls=2000)
+    yield from peers(device, lambda kernels: kernels.saxpy, np.float32(2), x, x, np.zeros_like(x), calls=2000)

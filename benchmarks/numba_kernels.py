@@ -1,6 +1,7 @@
 """The CPU workloads in Numba, each in its fastest form: parallel, with fast maths and float32 throughout."""
 
 import math
+from functools import partial
 
 import numba
 import numpy as np
@@ -10,6 +11,11 @@ from numba import prange
 
 compiled = numba.njit(parallel=True, fastmath=True, error_model="numpy")
 inlined = numba.njit(fastmath=True, error_model="numpy", inline="always")
+use_threads = numba.set_num_threads
+
+
+def prepare(kernel, *args):
+    return partial(kernel, *args), args[-1].view
 
 
 @compiled
