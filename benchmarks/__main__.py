@@ -10,14 +10,14 @@ import pkgutil
 import platform
 import re
 import sys
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
 
 import gust
-from benchmarks.harness import WORKLOADS, Timing, Workload, measure
+from benchmarks.harness import WORKLOADS, Timing, Workload, cost, measure
 
-_PREFIXES = ("algo", "cpu", "gpu", "translation")
+_PREFIXES = ("algo", "cpu", "gpu", "startup", "translation")
 _PACKAGES = re.compile(r"gust-compute.*|numpy|wgpu|slangpy|llvmlite|cupy.*|torch|triton|numba|taichi|warp-lang")
 
 
@@ -27,6 +27,7 @@ def main() -> int:
     parser.add_argument("--samples", type=int, default=9, help="timed samples for each median")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies each workload's size")
     parser.add_argument("--json", type=Path, help="also write the results to this file")
+    parser.add_argument("--growth", action="store_true", help="compare GUST with itself at ten times the size")
     arguments = parser.parse_args()
     if arguments.samples < 1 or not arguments.scale > 0:
         parser.error("--samples and --scale must be positive")
@@ -51,6 +52,9 @@ def main() -> int:
     for work in chosen:
         if work.kind in devices:
             try:
+                if arguments.growth:
+                    results[work.name] = _growth(work, arguments.scale, arguments.samples)
+                    continue
                 with gust.use(devices[work.kind]) if work.kind else nullcontext():
                     timings = measure(work, devices[work.kind], arguments.scale, arguments.samples)
             except gust.DeviceLimitError as error:
@@ -71,6 +75,21 @@ def _setting(devices: dict[str | None, Any]) -> dict[str, object]:
         **{kind: device.name for kind, device in devices.items() if kind},
         "versions": ", ".join(versions),
     }
+
+
+def _growth(work: Workload, scale: float, samples: int) -> dict[str, Any]:
+    costs = []
+    for size in (scale, 10 * scale):
+        with ExitStack() as stack:
+            device = work.kind and stack.enter_context(gust.open_device(work.kind))
+            if device:
+                stack.enter_context(gust.use(device))
+            costs.append(cost(work, device, size, samples))
+    timings, (before, after) = zip(*costs, strict=True)
+    ratio = timings[1].seconds / timings[0].seconds
+    verdict = "" if all(timing.correct for timing in timings) else "  WRONG OUTPUT"
+    print(f"{work.name:36}time {ratio:5.1f}x   bytes {before:14,} to {after:14,}{verdict}", flush=True)
+    return {"growth": ratio, "bytes": [before, after], "timings": [dataclasses.asdict(t) for t in timings]}
 
 
 def _report(work: Workload, timings: list[Timing]) -> dict[str, Any]:

@@ -5,8 +5,10 @@ A workload is a generator function. It yields GUST's contender first, then one f
 
 import importlib
 import importlib.util
+import itertools
 import statistics
 import time
+import tracemalloc
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import ModuleType
@@ -21,7 +23,7 @@ class Contender:
 
     A sample times `calls` calls of `run` and one of `wait`, and divides by `calls` times `operations`.
     `output` gives the answer as an array, after one untimed `run`. A contender that is not a `rival` is
-    reported, but the target is not measured against it.
+    reported, but the target is not measured against it. A `clock` of its own can leave part of `run` out.
     """
 
     name: str
@@ -31,6 +33,7 @@ class Contender:
     calls: int = 1
     operations: int = 1
     rival: bool = True
+    clock: Callable[[], float] = time.perf_counter
 
 
 @dataclass(frozen=True)
@@ -114,12 +117,29 @@ def measure(work: Workload, device: Any, scale: float, samples: int) -> list[Tim
     ]
 
 
+def cost(work: Workload, device: Any, scale: float, samples: int) -> tuple[Timing, int]:
+    """GUST's time alone, and the most bytes that a run holds beyond its arguments, on the host and the device."""
+    check, ours = itertools.islice(work.entries(device, scale), 2)
+    assert isinstance(check, Check) and isinstance(ours, Contender)
+    ours.run()
+    ours.wait()
+    correct = check.accepts(ours.output())
+    seconds = statistics.median(_sample(ours) for _ in range(samples))
+    tracemalloc.start()
+    ours.run()
+    ours.wait()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    # Scratch that a run gave back is idle in the pool, and the caller opened this device for one workload.
+    return Timing(ours.name, seconds, correct, True), peak + (device.stats()["idle_bytes"] if device else 0)
+
+
 def _sample(contender: Contender) -> float:
     # An untimed call bears the cost of the switch from the last contender, such as a change of GPU context.
     contender.run()
     contender.wait()
-    start = time.perf_counter()
+    start = contender.clock()
     for _ in range(contender.calls):
         contender.run()
     contender.wait()
-    return (time.perf_counter() - start) / (contender.calls * contender.operations)
+    return (contender.clock() - start) / (contender.calls * contender.operations)
