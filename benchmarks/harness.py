@@ -118,7 +118,7 @@ def measure(work: Workload, device: Any, scale: float, samples: int) -> list[Tim
 
 
 def cost(work: Workload, device: Any, scale: float, samples: int) -> tuple[Timing, int]:
-    """GUST's time alone, and the most bytes that a run holds beyond its arguments, on the host and the device."""
+    """GUST's time alone, and the most bytes that a run holds beyond its arguments, on host and device."""
     check, ours = itertools.islice(work.entries(device, scale), 2)
     assert isinstance(check, Check) and isinstance(ours, Contender)
     ours.run()
