@@ -62,8 +62,8 @@ def test_structs_are_matched_by_field_name(device):
 
 
 REFUSALS = {
-    "'data' of sum must hold f32 or i32 or u32, not float64; convert it": lambda: gust_algo.sum(np.ones(2)),
-    r"not int64; convert it, as with x.astype\(np.int32\)": lambda: gust_algo.sort(np.ones(2, np.int64)),
+    "'data' of sum must hold f32 or i32 or u32 or i64 or u64, not float64": lambda: gust_algo.sum(np.ones(2)),
+    r"not int16; convert it, as with x.astype\(np.int32\)": lambda: gust_algo.sort(np.ones(2, np.int16)),
     "'data' of sum must be a GpuVec or a plain NumPy array, not list": lambda: gust_algo.sum([1]),
     "plain NumPy array, not MaskedArray": lambda: gust_algo.sum(np.ma.array(INTS)),
     "'data' of sum_wrapping must hold i32 or u32": lambda: gust_algo.sum_wrapping(FLOATS),
@@ -83,7 +83,7 @@ REFUSALS = {
     "'values' of sort_by_key holds float64": lambda: gust_algo.sort_by_key(INTS, np.ones(4)),
     "'keep' of compact must have the shape": lambda: gust_algo.compact(INTS, INTS[1:] > 0),
     "plus, must return bool": lambda: gust_algo.compact(FLOATS, plus),
-    "'indices' of gather must hold i32 or u32, not int64": lambda: gust_algo.gather(INTS, np.arange(2)),
+    "'indices' of gather must hold i32 or .*, not float32": lambda: gust_algo.gather(INTS, FLOATS),
     "'indices' of scatter must have the shape": lambda: gust_algo.scatter(INTS, INTS[1:], INTS.copy()),
     "cannot make its bins": lambda: gust_algo.histogram(INTS, 0),
     "cannot make its bins: .* not finite": lambda: gust_algo.histogram(FLOATS * np.inf),

@@ -8,7 +8,7 @@ import numpy as np
 import gust
 from gust import ArgumentError, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32, u32
 from gust_algo import _lanes
-from gust_algo._elements import NUMBERS, Function, T, specialised, type_of
+from gust_algo._elements import WORDS, Function, T, specialised, type_of
 from gust_algo._folding import Fold, fold_tiles
 from gust_algo._reduce import tested_input
 from gust_algo._scan import scan_into
@@ -110,7 +110,7 @@ def _move(work: Work, marks: _Marks, source: Array | None, out: Array | None, co
         target = work.output(out, (math.prod(marks.shape),) if out is None else None, element, keep=True)
     if work.device.kind != "cpu":
         kernel, threads = _mover(tiling.threads, source is None), tiling.threads
-    elif work.device.limits["lanes"] >= _lanes.LEAST_LANES_TO_PACK and any(element is n for n in NUMBERS):
+    elif work.device.limits["lanes"] >= _lanes.LEAST_LANES_TO_PACK and any(element is n for n in WORDS):
         kernel, threads = _lanes.mover(element, tiling.threads, source is None), _lanes.THREADS
     else:
         kernel, threads = _serial_mover(tiling.threads, source is None), 1

@@ -8,14 +8,17 @@ from typing import Any, TypeAlias, TypeVar, get_type_hints
 import numpy as np
 
 import gust
-from gust import ArgumentError, f32, i32, u32
+from gust import ArgumentError, f32, i32, i64, u32, u64
 
 Function: TypeAlias = Callable[..., Any]
 T = TypeVar("T")
 Integer = TypeVar("Integer", bound=int)
 
-NUMBERS: tuple[Any, ...] = (f32, i32, u32)
-INTEGERS: tuple[Any, ...] = (i32, u32)
+# The fastest kernels are for words. A long integer takes two.
+WORDS: tuple[Any, ...] = (f32, i32, u32)
+LONGS: tuple[Any, ...] = (i64, u64)
+NUMBERS: tuple[Any, ...] = (*WORDS, *LONGS)
+INTEGERS: tuple[Any, ...] = (i32, u32, *LONGS)
 SCALARS: tuple[Any, ...] = (*NUMBERS, bool)
 _NAMED = (
     *SCALARS,
@@ -83,9 +86,25 @@ def _float_rank(bits: u32) -> u32:
     return HIGHEST if magnitude > INFINITY else rank
 
 
-# From a number's bits to a u32 in NumPy's order, in which the zeros are equal and every NaN comes last.
+@gust.gpu
+def _long_rank(bits: u64) -> u64:
+    return bits ^ (SIGN << 32)
+
+
+# From a number's bits to an unsigned integer in NumPy's order: the zeros are equal, and NaN comes last.
 # Unlike a comparison of floats, this tells denormals apart on a device that flushes them.
-RANKS: dict[Any, Function] = {u32: unchanged, i32: _signed_rank, f32: _float_rank}
+RANKS: dict[Any, Function] = {
+    u32: unchanged,
+    i32: _signed_rank,
+    f32: _float_rank,
+    u64: unchanged,
+    i64: _long_rank,
+}
+
+
+def bits_of(element: Any) -> Any:
+    """The unsigned type of a number's width."""
+    return u64 if element in LONGS else u32
 
 
 @gust.gpu
@@ -100,7 +119,6 @@ def _is_nonzero_integer(x: T) -> bool:
 
 IS_NONZERO: dict[Any, Function] = {
     f32: _is_nonzero_float,
-    i32: _is_nonzero_integer,
-    u32: _is_nonzero_integer,
+    **dict.fromkeys(INTEGERS, _is_nonzero_integer),
     bool: unchanged,
 }

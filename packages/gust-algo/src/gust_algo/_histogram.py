@@ -1,15 +1,15 @@
 """Histograms. NumPy makes the edges, and elements are compared with them exactly, by their ranks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import gust
-from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, f32, i32, u32
+from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, f32, i32
 from gust_algo import _reduce
-from gust_algo._elements import NUMBERS, RANKS, SIGN, specialised, type_of
+from gust_algo._elements import LONGS, NUMBERS, RANKS, SIGN, Integer, bits_of, specialised, type_of
 from gust_algo._tiles import PORTABLE_BYTES, Tiling
 from gust_algo._work import Array, SameKind, Work, fill, size
 
@@ -33,7 +33,7 @@ def histogram(
     element = type_of(source.dtype)
     edges = _edges(work, source, bins, range)
     counts = work.output(out, (len(edges) - 1,), element=i32)
-    lows, top = _bounds(edges, source.dtype)
+    lows, top = (_long_bounds if element in LONGS else _bounds)(edges, source.dtype)
     work.run(fill, size(counts), 0, counts)
     if len(lows):
         kind, width = work.device.kind, float(edges[-1]) - float(edges[0])
@@ -66,7 +66,7 @@ def _edges(work: Work, data: Array, bins: Any, span: tuple[float, float] | None)
     return edges
 
 
-def _bounds(edges: NDArray[Any], dtype: np.dtype[Any]) -> tuple[NDArray[np.uint32], int]:
+def _bounds(edges: NDArray[Any], dtype: np.dtype[Any]) -> tuple[NDArray[Any], int]:
     """The lowest rank in each bin that the type can reach, and the highest rank in the last."""
     edges = edges.astype(np.float64)
     if dtype.kind == "f":
@@ -79,8 +79,26 @@ def _bounds(edges: NDArray[Any], dtype: np.dtype[Any]) -> tuple[NDArray[np.uint3
     return (lows[lows <= top] - least).astype(np.uint32), int(max(top - least, 0))
 
 
+def _long_bounds(edges: NDArray[Any], dtype: np.dtype[Any]) -> tuple[NDArray[Any], int]:
+    """NumPy rounds a long integer to the edges' type before it compares, so bisection finds the ranks."""
+    least = np.array([np.iinfo(dtype).min], dtype).view(np.uint64)
+
+    def value(ranks: NDArray[np.uint64]) -> NDArray[Any]:
+        return (ranks ^ least).view(dtype)
+
+    def last_rank(passes: Callable[[Any, Any], Any], limits: NDArray[Any]) -> NDArray[np.uint64]:
+        ranks = np.zeros(len(limits), np.uint64)
+        for bit in np.uint64(1) << np.arange(64, dtype=np.uint64)[::-1]:
+            ranks = np.where(passes(value(ranks | bit), limits), ranks | bit, ranks)
+        return ranks
+
+    top = last_rank(np.less_equal, edges[-1:])
+    starts = edges[:-1][(edges[:-1] <= value(top)) & (value(top) <= edges[-1])]
+    return last_rank(np.less, starts) + (least.view(dtype) < starts), int(top[0])
+
+
 @gust.gpu
-def _find_bin(lows: StructuredBuffer[u32], rank: u32, guess: i32) -> i32:
+def _find_bin(lows: StructuredBuffer[Integer], rank: Integer, guess: i32) -> i32:
     """The last bin that starts at or below `rank`. With equal bins the guess is nearly always right."""
     low, high = 0, len(lows) - 1
     guess = min(max(guess, 0), high)
@@ -98,13 +116,14 @@ def _find_bin(lows: StructuredBuffer[u32], rank: u32, guess: i32) -> i32:
 @specialised
 def _counter(element: Any, tiling: Tiling, local: int) -> gust.Kernel[...]:
     Number: Any = element
+    Rank: Any = bits_of(element)
     threads, tile, rank_of = tiling.threads, tiling.size, RANKS[element]
 
     @gust.gpu
     def count_tile(
         data: StructuredBuffer[Number],
-        lows: StructuredBuffer[u32],
-        top: u32,
+        lows: StructuredBuffer[Rank],
+        top: Rank,
         origin: f32,
         scale: f32,
         counts: RWStructuredBuffer[i32],
@@ -114,7 +133,7 @@ def _counter(element: Any, tiling: Tiling, local: int) -> gust.Kernel[...]:
         for row in range(0, left, threads):
             if row + thread < left:
                 x = data[start + row + thread]
-                rank = rank_of(gust.bitcast(x, u32))
+                rank = rank_of(gust.bitcast(x, Rank))
                 if bottom <= rank <= top:
                     gust.atomic_add(counts, _find_bin(lows, rank, i32((f32(x) - origin) * scale)), 1)
 
@@ -122,8 +141,8 @@ def _counter(element: Any, tiling: Tiling, local: int) -> gust.Kernel[...]:
     def count_bins(
         id: SV_DispatchThreadID,
         data: StructuredBuffer[Number],
-        lows: StructuredBuffer[u32],
-        top: u32,
+        lows: StructuredBuffer[Rank],
+        top: Rank,
         origin: f32,
         scale: f32,
         counts: RWStructuredBuffer[i32],

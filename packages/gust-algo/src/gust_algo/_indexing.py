@@ -51,6 +51,7 @@ def _locator(check: bool) -> Any:
     def locate(index: Integer, length: i32) -> u32:
         """At least `length` for an index out of range."""
         place = u32(index) + u32(length) if index < 0 else u32(index)
+        place = place if -length <= index < length else u32(length)
         if check:
             assert place < length, f"index {index} is out of range for a length of {length}"
         return place

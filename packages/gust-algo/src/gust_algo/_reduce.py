@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 import gust
-from gust import ArgumentError, UVec2, f32, i32, u32
+from gust import ArgumentError, UVec2, UVec3, f32, i32, u32, u64
 from gust_algo._elements import (
     HIGHEST,
     INFINITY,
     INTEGERS,
     IS_NONZERO,
+    LONGS,
     MAGNITUDE,
     NUMBERS,
     RANKS,
@@ -91,12 +92,12 @@ _WIDE_SUM, _WIDE_ZERO = Fold(UVec2, _add_wide, lift=_widen), UVec2(0, 0)
 
 
 def sum(data: Array, *, out: Array | None = None) -> Any:
-    """The sum. That of integers is exact, in 64 bits: its `out` is one `UVec2`, with the low word first."""
+    """The sum. That of 32-bit integers is exact, in 64 bits: its `out` is one `UVec2`, low word first."""
     work = Work("sum", data, out)
     data = work.input("data", data, NUMBERS)
     element = type_of(data.dtype)
-    if element is f32:
-        return _reduce(work, Fold(f32, add), 0.0, data, out)
+    if element is f32 or element in LONGS:
+        return _reduce(work, Fold(element, add), 0, data, out)
     words = _reduce(work, _WIDE_SUM, _WIDE_ZERO, data, out)
     if out is not None or work.is_planned:
         return words
@@ -104,7 +105,7 @@ def sum(data: Array, *, out: Array | None = None) -> Any:
 
 
 def sum_wrapping(data: Array, *, out: Array | None = None) -> Any:
-    """The sum of integers modulo 2^32, in their own type."""
+    """The sum of integers in their own type, which wraps."""
     work = Work("sum_wrapping", data, out)
     data = work.input("data", data, INTEGERS)
     return _reduce(work, Fold(type_of(data.dtype), add), 0, data, out)
@@ -126,8 +127,8 @@ def dot(a: Array, b: Array, *, out: Array | None = None) -> Any:
 
 
 @gust.gpu
-def _lesser(a: u32, b: u32) -> u32:
-    return gust.minimum(a, b)
+def _lesser(a: Integer, b: Integer) -> Integer:
+    return gust.minimum(a, b)  # type: ignore[return-value]
 
 
 @gust.gpu
@@ -176,12 +177,51 @@ def _extreme_position(element: Any, largest: bool) -> Fold:
     return Fold(UVec2, _earlier_lesser, lift=key, finish=_position, result=i32)
 
 
+@specialised
+def _long_extreme(element: Any, largest: bool, position: bool) -> Fold:
+    Number: Any = element
+    rank, flip = RANKS[element], 2**64 - 1 if largest else 0
+
+    @gust.gpu
+    def key(x: Number, y: Number, index: i32) -> u64:
+        bits: u64 = rank(u64(x))
+        return bits ^ flip
+
+    @gust.gpu
+    def number(key: u64) -> Number:
+        return Number(rank(key ^ flip))
+
+    @gust.gpu
+    def placed_key(x: Number, y: Number, index: i32) -> UVec3:
+        bits = key(x, y, index)
+        return UVec3(u32(bits), u32(index), u32(bits >> 32))
+
+    if position:
+        return Fold(UVec3, _earlier_lesser_long, lift=placed_key, finish=_long_position, result=i32)
+    return Fold(u64, _lesser, lift=key, finish=number, result=element)
+
+
+@gust.gpu
+def _earlier_lesser_long(a: UVec3, b: UVec3) -> UVec3:
+    if a.z != b.z:
+        return a if a.z < b.z else b
+    return UVec3(_earlier_lesser(a.xy, b.xy), a.z)
+
+
+@gust.gpu
+def _long_position(best: UVec3) -> i32:
+    return i32(best.y)
+
+
 def _find(name: str, data: Array, out: Array | None, *, largest: bool, position: bool) -> Any:
     work = Work(name, data, out)
     data = work.input("data", data, NUMBERS)
     if not size(data):
         raise ArgumentError(f"{work.label('data')} is empty, so there is no {name}")
-    fold = (_extreme_position if position else _extreme)(type_of(data.dtype), largest)
+    if (element := type_of(data.dtype)) in LONGS:
+        fold = _long_extreme(element, largest, position)
+        return _reduce(work, fold, UVec3(HIGHEST) if position else 2**64 - 1, data, out)
+    fold = (_extreme_position if position else _extreme)(element, largest)
     return _reduce(work, fold, UVec2(HIGHEST, HIGHEST) if position else HIGHEST, data, out)
 
 

@@ -8,6 +8,7 @@ from gust_algo import _lanes, _lookback
 from gust_algo._elements import (
     INTEGERS,
     NUMBERS,
+    WORDS,
     Function,
     declared_types,
     require_function,
@@ -64,7 +65,7 @@ def scan_into(work: Work, fold: Fold, identity: object, data: Array, out: Array,
     kind = work.device.kind
     if not size(data):
         return
-    if kind != "cpu" and data is not out and fold.total in NUMBERS:
+    if kind != "cpu" and data is not out and fold.total in WORDS:
         _lookback.scan_into(work, fold, identity, data, out, inclusive=inclusive)
         return
     tiling = fitted(ORDERED[kind], fold.total, True)
@@ -93,7 +94,7 @@ def _scan_blocks(
     if blocks > 1:
         fold_tiles(work, fold, STRIPED[device.kind] if fold.commutes else tiling, identity, data, data, ends)
         scan_into(work, fold, identity, ends, ends, inclusive=True)
-    if fold.combine is add and fold.total in INTEGERS:
+    if fold.combine is add and fold.total in (i32, u32):
         kernel, threads = _lanes.adder(fold.total, tiling.items, inclusive, data is out), _lanes.THREADS
     else:
         kernel, threads = _serial(fold, tiling, inclusive, data is out), 1

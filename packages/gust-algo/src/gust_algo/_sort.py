@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from gust import ArgumentError, i32
+import gust
+from gust import ArgumentError, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32, i64, u32
 from gust_algo import _radix
-from gust_algo._elements import NUMBERS, type_of
+from gust_algo._elements import LONGS, NUMBERS, WORDS, Integer, specialised, type_of
 from gust_algo._folding import Fold
 from gust_algo._indexing import gather_into
 from gust_algo._scan import scan_into
 from gust_algo._tiles import Tiling, add
-from gust_algo._work import Array, SameKind, Work, size
+from gust_algo._work import Array, SameKind, Work, copy, size
 
 # A workgroup has a thread for each value of a digit. Every width here makes an even number of passes.
 TILINGS = {"gpu": Tiling(256, 16), "cpu": Tiling(1, 1 << 15), "twin": Tiling(64, 2)}
@@ -50,7 +51,7 @@ def sort_by_key(
     if values.shape != source.shape:
         raise ArgumentError(f"{work.label('values')} must have the shape {source.shape}, not {values.shape}")
     element = type_of(values.dtype)
-    is_word = any(element is number for number in NUMBERS)
+    is_word = any(element is number for number in WORDS)
     sorted_keys = work.output(keys_out, source.shape, type_of(source.dtype), in_place=True)
     sorted_values = work.output(values_out, source.shape, element, in_place=is_word)
     if is_word:
@@ -73,6 +74,9 @@ def _sort(work: Work, keys: Array, keys_out: Array | None, values: Array | None,
     """With `values_out` and no `values`, the values are the keys' indices. Only the first pass reads inputs."""
     count, kind, key = size(keys), work.device.kind, type_of(keys.dtype)
     if not count:
+        return
+    if key in LONGS:
+        _sort_longs(work, keys, keys_out, values, values_out)
         return
     is_narrow = kind == "gpu" and work.device.limits["max_workgroup_bytes"] < _WIDE_BYTES
     tiling = _NARROW if is_narrow else TILINGS[kind]
@@ -100,3 +104,60 @@ def _sort(work: Work, keys: Array, keys_out: Array | None, values: Array | None,
         extent = chunks if is_serial else tiles * tiling.threads
         work.run(mover(moved, tiling), extent, *sources, shift, span, offsets, starts, *targets)
         keys, values = targets
+
+
+def _sort_longs(work: Work, keys: Array, keys_out: Array | None, values: Array | None, values_out: Any) -> None:
+    """Two stable sorts of words, by the low ones and then by the high ones."""
+    count, key = size(keys), type_of(keys.dtype)
+    high_word = i32 if key is i64 else u32
+    lows, highs = work.scratch(count, u32), work.scratch(count, high_word)
+    work.run(_splitter(high_word), count, keys, lows, highs)
+    if values_out is None:
+        _sort(work, lows, lows, highs, highs)
+        _sort(work, highs, highs, lows, lows)
+    else:
+        order, moved = work.scratch(count, i32), work.scratch(count, high_word)
+        _sort(work, lows, None, None, order)
+        gather_into(work, highs, order, moved)
+        _sort(work, moved, highs, order, order)
+        if keys_out is not None:
+            unsorted, lows = lows, work.scratch(count, u32)
+            gather_into(work, unsorted, order, lows)
+        if values is not None:
+            moved = work.scratch(count, type_of(values.dtype))
+            gather_into(work, values, order, moved)
+        work.run(copy, count, order if values is None else moved, values_out)
+    if keys_out is not None:
+        work.run(_joiner(key), count, lows, highs, keys_out)
+
+
+@specialised
+def _splitter(high_word: Any) -> gust.Kernel[...]:
+    High: Any = high_word
+
+    @gust.kernel
+    def split_keys(
+        id: SV_DispatchThreadID,
+        keys: StructuredBuffer[Integer],
+        lows: RWStructuredBuffer[u32],
+        highs: RWStructuredBuffer[High],
+    ) -> None:
+        lows[id.x], highs[id.x] = u32(keys[id.x]), High(keys[id.x] >> 32)
+
+    return split_keys
+
+
+@specialised
+def _joiner(key: Any) -> gust.Kernel[...]:
+    Key: Any = key
+
+    @gust.kernel
+    def join_keys(
+        id: SV_DispatchThreadID,
+        lows: StructuredBuffer[u32],
+        highs: StructuredBuffer[Integer],
+        keys: RWStructuredBuffer[Key],
+    ) -> None:
+        keys[id.x] = Key(highs[id.x]) << 32 | Key(lows[id.x])
+
+    return join_keys

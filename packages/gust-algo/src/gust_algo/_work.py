@@ -110,7 +110,7 @@ class Work:
                 raise self._wrong_type(parameter, array, getattr(element, "__name__", element), wanted)
         elif isinstance(found, np.dtype) and isinstance(array, np.ndarray) and not found.names:
             raise ArgumentError(
-                f"{self.label(parameter)} holds {found}; convert it to float32, int32, uint32 or bool"
+                f"{self.label(parameter)} holds {found}; convert it to float32, int32, int64 or bool"
             )
         self._inputs.append(array)
         if isinstance(array, GpuVec) or (self._lends(array) and (element is None or element is found)):
