@@ -9,6 +9,7 @@ MAX_CALL_DEPTH = 32
 MAX_TYPE_DEPTH = 12
 # Drivers inline every call, so a short program can be a huge one.
 MAX_INLINED_NODES = 2_000_000
+MAX_WRITTEN_OUT = 256
 MAX_VALUE_SCALARS = 4096
 MAX_WORKGROUP_SCALARS = 1 << 16
 MAX_ARGUMENT_SCALARS = 256

@@ -48,9 +48,12 @@ def syntax_of(source: Source) -> Syntax:
 
 def stored_names(nodes: Iterable[ast.AST]) -> Counter[str]:
     names: Counter[str] = Counter()
+    private: set[ast.AST] = set()  # A comprehension's targets are not the function's.
     for node in (inner for outer in nodes for inner in ast.walk(outer)):
-        if isinstance(node, ast.Name):
-            if not isinstance(node.ctx, ast.Load):
+        if isinstance(node, ast.comprehension):
+            private.update(ast.walk(node.target))
+        elif isinstance(node, ast.Name):
+            if not isinstance(node.ctx, ast.Load) and node not in private:
                 names[node.id] += 1
         elif isinstance(node, ast.arg):
             names[node.arg] += 1

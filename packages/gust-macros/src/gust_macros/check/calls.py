@@ -12,13 +12,14 @@ from gust_macros.check import textures
 from gust_macros.check.access import attribute
 from gust_macros.check.build import choose, negation, part
 from gust_macros.check.builtins import call_builtin
+from gust_macros.check.comprehensions import generated, quantify, spread
 from gust_macros.check.constructors import construct_type, identity
 from gust_macros.check.conversions import coerce, parts_of
 from gust_macros.check.frame import Frame, expression, registrar
 from gust_macros.check.helpers import call_helper, library_source
 from gust_macros.check.operators import fold
 from gust_macros.check.structs import class_member, method_source
-from gust_macros.check.unsupported import CALL_REMEDIES, unsupported
+from gust_macros.check.unsupported import CALL_REMEDIES
 from gust_macros.check.values import Static, Value, describe, is_literal, texture_of
 from gust_macros.declarations import Builtin, Foreign, Form, StructDeclaration, declaration_of
 from gust_macros.diagnostics import Code, Refusal
@@ -62,6 +63,13 @@ def _call(frame: Frame, node: ast.Call) -> Value:
     if isinstance(function, Hashable) and function in _SPECIAL:
         return _SPECIAL[function](frame, node)
     meaning = _meaning(frame, function)
+    if node.args and isinstance(items := node.args[0], ast.GeneratorExp) and not node.keywords:
+        if (function is any or function is all) and len(node.args) == 1:
+            return quantify(frame, "or" if function is any else "and", items)
+        if function is sum or function is min or function is max:
+            return _invoke(
+                frame, function.__name__, meaning, Arguments(generated(frame, items, node.args[1:]), {})
+            )
     given = arguments_of(frame, node)
     is_pythons = getattr(function, "__module__", None) == "math" or any(function is f for f in _FOLDED)
     if not is_pythons and isinstance(meaning, Builtin) and (host := _float_host(meaning, given)):
@@ -84,10 +92,11 @@ def _float_host(builtin: Builtin, given: Arguments) -> Callable[..., Any] | None
 
 def arguments_of(frame: Frame, node: ast.Call) -> Arguments:
     if any(keyword.arg is None for keyword in node.keywords):
-        raise unsupported(ast.Starred())  # type: ignore[call-arg]
-    values = frame.evaluate_all([*node.args, *(keyword.value for keyword in node.keywords)])
+        raise Refusal(Code.SYNTAX, "`**` unpacking cannot be used in a kernel", "name each argument")
+    values = spread(frame, [*node.args, *(keyword.value for keyword in node.keywords)])
     names = [keyword.arg or "" for keyword in node.keywords]
-    return Arguments(values[: len(node.args)], dict(zip(names, values[len(node.args) :], strict=True)))
+    count = len(values) - len(names)
+    return Arguments(values[:count], dict(zip(names, values[count:], strict=True)))
 
 
 def _meaning(frame: Frame, function: Any) -> object:

@@ -5,7 +5,7 @@ narrows a variable, and how `:=` inside a condition counts as an assignment.
 """
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -74,7 +74,7 @@ def _truth_test(frame: Frame, value: Value) -> Test:
     return test
 
 
-def short_circuit(frame: Frame, operator: Literal["and", "or"], steps: Sequence[Callable[[], Test]]) -> Test:
+def short_circuit(frame: Frame, operator: Literal["and", "or"], steps: Iterable[Callable[[], Test]]) -> Test:
     """Runs each step only while the outcome is open."""
     tests: list[Expr] = []
     decided, going = UNREACHABLE, frame.flow

@@ -3,6 +3,7 @@
 import ast
 
 from gust_macros.check.build import negation, part
+from gust_macros.check.comprehensions import spread
 from gust_macros.check.conditions import condition
 from gust_macros.check.frame import Frame, expression
 from gust_macros.check.operators import OPERATORS, binary, unary
@@ -20,12 +21,12 @@ def _constant(frame: Frame, node: ast.Constant) -> Value:
 
 @expression(ast.Name)
 def _name(frame: Frame, node: ast.Name) -> Value:
-    name = node.id
-    if name not in frame.stores:
-        return frame.captures.name(frame, name)
+    if node.id not in frame.stores and node.id not in frame.renamed:
+        return frame.captures.name(frame, node.id)
+    name = frame.renamed.get(node.id, node.id)
     if not frame.knows(name):
-        cause = f"`{name}` may be read before it is assigned"
-        raise Refusal(Code.UNASSIGNED, cause, f"give `{name}` a value before the `if` or the loop that sets it")
+        remedy = f"give `{node.id}` a value before the `if` or the loop that sets it"
+        raise Refusal(Code.UNASSIGNED, f"`{node.id}` may be read before it is assigned", remedy)
     if name in frame.bindings:
         return frame.bindings[name]
     local = Local(frame.variables[name].type, frame.variables[name])
@@ -34,7 +35,7 @@ def _name(frame: Frame, node: ast.Name) -> Value:
 
 @expression(ast.Tuple, ast.List)
 def _display(frame: Frame, node: ast.Tuple | ast.List) -> Value:
-    return Items(tuple(frame.evaluate_all(node.elts)), is_list=isinstance(node, ast.List))
+    return Items(tuple(spread(frame, node.elts)), is_list=isinstance(node, ast.List))
 
 
 @expression(ast.BinOp)

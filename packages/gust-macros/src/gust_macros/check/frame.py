@@ -114,6 +114,9 @@ class Frame:
         self.variables: dict[str, Variable] = {}
         # Names that stand for one thing throughout: buffers, the id, and locals set once to a constant.
         self.bindings: dict[str, Value] = {}
+        # In a comprehension: the variable that each target stands for now, and the items so far.
+        self.renamed: dict[str, str] = {}
+        self.rounds = 0
         self.changed: set[Variable] = set()
         self.returned: set[Variable] = set()
         # Results that in Python would be the very object that the call changed.
@@ -128,6 +131,7 @@ class Frame:
         # A choice between literals, which a wider type takes with all their digits.
         self.choices: dict[Expr, list[Value]] = {}
         self.rebindings = 0
+        self.writing_calls = 0
         # The place that a copy stands for, where a write must reach the original.
         self.origins: dict[Expr, Expr] = {}
         self._facts: dict[tuple[str, str], int] = {}

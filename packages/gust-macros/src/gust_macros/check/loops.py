@@ -24,6 +24,7 @@ from gust_macros.check.build import (
 from gust_macros.check.conditions import condition
 from gust_macros.check.conversions import coerce, common_scalar, concrete, items_of, known_int
 from gust_macros.check.frame import UNREACHABLE, Frame, Loop, statement
+from gust_macros.check.iterators import iterator_name
 from gust_macros.check.operators import ADD, binary
 from gust_macros.check.places import declare_variable, mark_assigned
 from gust_macros.check.tables import as_memory
@@ -142,10 +143,8 @@ def _continue(frame: Frame, node: ast.Continue) -> None:
 
 
 def _iteration(frame: Frame, node: ast.expr, stored: set[str]) -> _Iteration:
-    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in _ITERATORS:
-        function = frame.evaluate(node.func)
-        if isinstance(function, Static) and getattr(function.value, "__module__", "") == "builtins":
-            return _ITERATORS[node.func.id](frame, node, stored)
+    if isinstance(node, ast.Call) and (name := iterator_name(frame, node)):
+        return _ITERATORS[name](frame, node, stored)
     value = as_memory(frame, frame.evaluate(node))
     if isinstance(value, Ref):
         held = frame.hold(value)
@@ -163,15 +162,7 @@ def _iteration(frame: Frame, node: ast.expr, stored: set[str]) -> _Iteration:
     return _Iteration(length, lambda k: subscript(frame, array, k))
 
 
-def _usage(node: ast.Call, counts: range, keywords: tuple[str, ...], usage: str) -> None:
-    if len(node.args) not in counts or any(keyword.arg not in keywords for keyword in node.keywords):
-        raise Refusal(
-            Code.ARGUMENTS, f"`{ast.unparse(node.func)}` cannot take these arguments", f"write `{usage}`"
-        )
-
-
 def _range(frame: Frame, node: ast.Call, stored: set[str]) -> _Iteration:
-    _usage(node, range(1, 4), (), "range(start, stop, step)")
     values = frame.evaluate_all(node.args)
     for value in values:
         if not is_number(value) or common_scalar(frame, [value]).kind == "float":
@@ -221,7 +212,6 @@ def _count(frame: Frame, start: Expr, stop: Expr, step: Expr) -> Expr:
 
 
 def _enumerate(frame: Frame, node: ast.Call, stored: set[str]) -> _Iteration:
-    _usage(node, range(1, 3), ("start",), "enumerate(items, start)")
     inner = _iteration(frame, node.args[0], stored)
     starts = [
         frame.hold(frame.evaluate(n)) for n in (*node.args[1:], *(keyword.value for keyword in node.keywords))
@@ -235,7 +225,6 @@ def _enumerate(frame: Frame, node: ast.Call, stored: set[str]) -> _Iteration:
 
 
 def _zip(frame: Frame, node: ast.Call, stored: set[str]) -> _Iteration:
-    _usage(node, range(1, 33), ("strict",), "zip(a, b)")
     inner = [_iteration(frame, argument, stored) for argument in node.args]
     counts = [iteration.count for iteration in inner]
     if len({count.type for count in counts}) > 1:
@@ -251,7 +240,6 @@ def _zip(frame: Frame, node: ast.Call, stored: set[str]) -> _Iteration:
 
 
 def _reversed(frame: Frame, node: ast.Call, stored: set[str]) -> _Iteration:
-    _usage(node, range(1, 2), (), "reversed(items)")
     inner = _iteration(frame, node.args[0], stored)
     last = apply(p.subtract, inner.count, 1)
     return _Iteration(inner.count, lambda k: inner.item(apply(p.subtract, last, convert(k, scalar(last)))))

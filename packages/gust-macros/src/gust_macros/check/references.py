@@ -24,6 +24,7 @@ from gust_macros.tree import (
 def emit_call(frame: Frame, function: Function, arguments: list[Expr]) -> Value:
     if function.result is not None and not has_effects(function):
         return Call(function.result, function, tuple(arguments))
+    frame.writing_calls += bool(function.by_reference or function.effects.writes)
     places = [frame.origins.get(argument, argument) for argument in arguments]
     copies = []
     for index, parameter in enumerate(function.parameters):

@@ -4,20 +4,21 @@ import ast
 
 from gust_macros.diagnostics import Code, Refusal
 
-_LOOP = "write a `for` loop; `gust.local_array(T, n)` can hold its results"
 _OUTSIDE = "move it out of the kernel"
 _SYNTAX: dict[type, tuple[str, str]] = {
     ast.Dict: ("a dict", "use a `@gust.struct`, a tuple or `match`"),
     ast.Set: ("a set", "use a tuple"),
-    ast.ListComp: ("a comprehension", _LOOP),
-    ast.SetComp: ("a comprehension", _LOOP),
-    ast.DictComp: ("a comprehension", _LOOP),
-    ast.GeneratorExp: ("a generator expression", "write a `for` loop"),
+    ast.SetComp: ("a set", "use a list comprehension"),
+    ast.DictComp: ("a dict", "use a list comprehension"),
+    ast.GeneratorExp: (
+        "a generator expression here",
+        "write it in `[...]`, or as the first argument of `sum`, `min`, `max`, `any` or `all`",
+    ),
     ast.Lambda: ("a lambda", "define a `@gust.gpu` function outside the kernel"),
     ast.FunctionDef: ("a nested function", "define it outside the kernel, with `@gust.gpu`"),
     ast.ClassDef: ("a class definition", "define it outside the kernel, with `@gust.struct`"),
     ast.Slice: ("a slice", "index one element at a time, in a `for` loop if need be"),
-    ast.Starred: ("`*` unpacking", "name each item"),
+    ast.Starred: ("`*` unpacking here", "name each item"),
     ast.JoinedStr: ("an f-string outside `print` and `assert`", "keep numbers as numbers"),
     ast.Yield: ("`yield`", "write results to a buffer"),
     ast.YieldFrom: ("`yield`", "write results to a buffer"),
@@ -37,7 +38,7 @@ CALL_REMEDIES = {
     **dict.fromkeys(("enumerate", "zip", "reversed"), _ITERATOR),
     **dict.fromkeys(("sum", "mean", "max", "min", "prod", "cumsum", "argmax", "argmin"), "write a `for` loop"),
     "range": f"{_ITERATOR}; for `x in range(a, b)`, write `a <= x < b`",
-    **dict.fromkeys(("random", "rand", "uniform", "randint", "normal"), "pass random numbers in a buffer"),
+    **dict.fromkeys(("random", "rand", "uniform", "randint", "normal"), "draw from a `gust.random.Generator`"),
     "isinstance": "types are fixed in a kernel; test `x is None`, or use `match`",
 }
 ATTRIBUTE_REMEDIES = {

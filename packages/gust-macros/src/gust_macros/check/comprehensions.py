@@ -1,0 +1,187 @@
+"""Comprehensions and `*` unpacking. Their lengths are known now, so they are written out item by item."""
+
+import ast
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Literal
+
+from gust_macros import limits, types
+from gust_macros.check.build import constant, is_place, part
+from gust_macros.check.conditions import Test, condition, make_test, short_circuit
+from gust_macros.check.conversions import as_row, constant_int, items_of
+from gust_macros.check.frame import Frame, expression
+from gust_macros.check.iterators import iterator_name
+from gust_macros.check.places import aliased, store_name
+from gust_macros.check.unsupported import unsupported
+from gust_macros.check.values import Items, Static, Value, describe
+from gust_macros.diagnostics import Code, Refusal
+from gust_macros.tree import Constant, Expr
+from gust_macros.types import BOOL, Array, Matrix, Vector
+
+_LOOP = "write a `for` loop"
+
+
+def spread(frame: Frame, nodes: Iterable[ast.expr]) -> list[Value]:
+    """The values of a call's arguments or of a display, with each `*x` as its items."""
+
+    def values() -> Iterator[Value]:
+        for node in nodes:
+            if not isinstance(node, ast.Starred):
+                yield frame.evaluate(node)
+            elif isinstance(node.value, ast.GeneratorExp):
+                yield from _comprehension(frame, node.value).values
+            else:
+                yield from _items(frame, node.value)
+
+    return frame.in_order(values())
+
+
+@expression(ast.ListComp)
+def _comprehension(frame: Frame, node: ast.ListComp | ast.GeneratorExp) -> Items:
+    return Items(tuple(frame.in_order(frame.evaluate(node.elt) for _ in _rounds(frame, node))), is_list=True)
+
+
+def generated(frame: Frame, node: ast.GeneratorExp, others: Sequence[ast.expr]) -> list[Value]:
+    """A call's arguments, of which the first is a generator. It runs once the others have their values."""
+    rounds, mark = _rounds(frame, node), frame.mark()
+    rest = frame.evaluate_all(others)
+    if frame.has_changed(mark):
+        cause = "an argument that follows a generator expression cannot have effects"
+        raise Refusal(Code.SYNTAX, cause, "assign it to a variable first")
+    values = frame.in_order(chain(rest, (frame.evaluate(node.elt) for _ in rounds)))
+    return [Items(tuple(values[len(rest) :]), is_list=True), *values[: len(rest)]]
+
+
+def quantify(frame: Frame, operator: Literal["and", "or"], node: ast.GeneratorExp) -> Expr:
+    """`all` or `any` of a generator, which stops at the item that decides it."""
+    rounds, is_open, outer = _rounds(frame, node), True, frame.renamed
+
+    def step() -> Test:
+        nonlocal is_open
+        is_open = next(rounds, False)
+        return condition(frame, node.elt) if is_open else make_test(frame, constant(BOOL, operator == "and"))
+
+    def steps() -> Iterator[Callable[[], Test]]:
+        while is_open:
+            yield step
+
+    result = short_circuit(frame, operator, steps()).as_value(frame)
+    frame.renamed = outer  # A constant may have decided it before the last round.
+    return result
+
+
+def _rounds(frame: Frame, node: ast.ListComp | ast.GeneratorExp) -> Iterator[bool]:
+    """Gives the targets their values, once for each item of the result."""
+    for inner in ast.walk(node):
+        if isinstance(inner, ast.NamedExpr) or (isinstance(inner, ast.comprehension) and inner.is_async):
+            raise Refusal(Code.SYNTAX, "`:=` and `async` cannot be used in a comprehension", _LOOP)
+    outer = frame.renamed
+    if not outer:
+        frame.rounds = 0
+
+    def walk(clauses: list[ast.comprehension], items: Sequence[Value]) -> Iterator[bool]:
+        for item in items:
+            frame.rounds += 1
+            _check_length(frame.rounds)
+            rows, calls = _bind(frame, clauses[0].target, item), frame.writing_calls
+            if all(_passes(frame, test) for test in clauses[0].ifs):
+                yield from walk(clauses[1:], _items(frame, clauses[1].iter)) if clauses[1:] else [True]
+            if rows and frame.writing_calls > calls:
+                raise aliased(f"`{rows[0]}` would be another name for an array that a call here may change")
+
+    def run(first: Sequence[Value]) -> Iterator[bool]:
+        # As in Python, every target hides the outer name from the start. No variable is called "".
+        targets = (name for clause in node.generators for name in ast.walk(clause.target))
+        frame.renamed = outer | {name.id: "" for name in targets if isinstance(name, ast.Name)} | {"": ""}
+        yield from walk(node.generators, first)
+        frame.renamed = outer
+
+    return run(_items(frame, node.generators[0].iter))
+
+
+def _check_length(length: int) -> None:
+    if length > limits.MAX_WRITTEN_OUT:
+        cause = f"a comprehension or a `*` is written out, for at most {limits.MAX_WRITTEN_OUT} items"
+        raise Refusal(Code.TOO_LARGE, cause, _LOOP)
+
+
+def _passes(frame: Frame, node: ast.expr) -> bool:
+    test = condition(frame, node).as_value(frame)
+    if not isinstance(test, Constant):
+        cause = "the `if` of a comprehension must be known before the kernel runs, since it sets the length"
+        remedy = f"use `x if condition else 0` as the item, or {_LOOP}"
+        raise Refusal(Code.NOT_CONSTANT, cause, remedy, frame.span(node))
+    return bool(test.value)
+
+
+def _bind(frame: Frame, target: ast.expr, value: Value) -> list[str]:
+    """Each round has variables of its own, so their types may differ, and constants stay constants.
+
+    An array is not copied. The result lists the targets that name one.
+    """
+    if isinstance(target, ast.Name):
+        name = f"{target.id}_{len(frame.variables) + len(frame.bindings)}"
+        while name in frame.stores or name in frame.variables or name in frame.bindings:
+            name += "_"
+        frame.renamed[target.id] = name
+        is_row = isinstance(value, Expr) and type(value.type) is Array and is_place(value)
+        if is_row or isinstance(value, Static | Constant | Items):
+            frame.bindings[name] = value if is_row else frame.hold(value)
+            frame.flow |= frame.fact(name)
+        else:
+            store_name(frame, name, value)
+        return [target.id] if is_row else []
+    if not isinstance(target, ast.Tuple | ast.List):
+        raise unsupported(target) if isinstance(target, ast.Starred) else _not_a_name()
+    items = items_of(frame, frame.hold(value))
+    if items is None or len(items) != len(target.elts):
+        cause = f"{describe(value)} cannot be unpacked into {len(target.elts)} targets"
+        raise Refusal(Code.MISMATCH, cause, "give one target for each item of a tuple, a vector or an array")
+    return [row for pair in zip(target.elts, items, strict=True) for row in _bind(frame, *pair)]
+
+
+def _not_a_name() -> Refusal:
+    return Refusal(Code.SYNTAX, "the target of a comprehension must be a name, or a tuple of names", _LOOP)
+
+
+def _items(frame: Frame, node: ast.expr) -> Sequence[Value]:
+    with frame.at(node):
+        if isinstance(node, ast.Call) and (name := iterator_name(frame, node)):
+            return _iterated(frame, name, node)
+        value = frame.evaluate(node)
+        if isinstance(value, Expr) and isinstance(value.type, Vector | Array) and is_place(value):
+            # Each item is read when its turn comes, as a list's is.
+            place = frame.pin(value)
+            rows = [part(place, index) for index in range(len(types.parts(value.type)))]
+            items: Sequence[Value] | None = (
+                [as_row(frame, row) for row in rows] if isinstance(value.type, Matrix) else rows
+            )
+        else:
+            items = items_of(frame, frame.hold(value))
+        if items is None:
+            cause = f"a comprehension or a `*` needs items of a known number, and this is {describe(value)}"
+            raise Refusal(Code.LOOP, cause, f"use a constant range, a tuple, a vector or an array, or {_LOOP}")
+        _check_length(len(items))
+        return items
+
+
+def _iterated(frame: Frame, name: str, node: ast.Call) -> Sequence[Value]:
+    """Python's own iterators do the work, on sequences of values."""
+    numbers = [*node.args[{"range": 0, "enumerate": 1}.get(name, len(node.args)) :]]
+    sequences = [_items(frame, argument) for argument in node.args[: len(node.args) - len(numbers)]]
+    numbers += [keyword.value for keyword in node.keywords]
+    known = [constant_int(frame.evaluate(n), f"in a comprehension, an argument of `{name}`") for n in numbers]
+    if name == "range":
+        try:
+            steps = range(*known)
+        except ValueError:
+            raise Refusal(Code.LOOP, "the step of a `range` cannot be zero", "give another step") from None
+        _check_length(len(steps[: limits.MAX_WRITTEN_OUT + 1]))
+        return [Static(number) for number in steps]
+    if name == "enumerate":
+        return [Items((Static(index), item)) for index, item in enumerate(sequences[0], *known)]
+    if name == "reversed":
+        return sequences[0][::-1]
+    if any(known) and len(set(map(len, sequences))) > 1:
+        raise Refusal(Code.LOOP, "the arguments of `zip` differ in length", "give them one length")
+    return [Items(row) for row in zip(*sequences, strict=False)]
