@@ -1,7 +1,5 @@
 """The translator's entry points. Each is a pure function of its arguments and of what the source names."""
 
-import sys
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -15,23 +13,17 @@ from gust_macros.check.kernels import check_kernel, check_loop, check_map, with_
 from gust_macros.check.options import check_portable, check_same_signature, pin_to_pixel
 from gust_macros.declarations import Library
 from gust_macros.diagnostics import Refusal
+from gust_macros.recursion import room_to_recurse
 from gust_macros.source import Source
 from gust_macros.syntax import span_of
 from gust_macros.tree import Kernel
 from gust_macros.types import BufferType, Type
 
-# The checker recurses, to a depth that `limits` bounds: about 10 frames a level of an expression, in each of
-# the nested calls. The recursion limit belongs to the whole process, so translations take turns.
-_STACK_FRAMES = 100_000
-_LOCK = threading.RLock()
-
 
 @contextmanager
 def _translating(source: Source, library: Library) -> Iterator[Program]:
     program = Program(library)
-    with _LOCK:
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(limit + _STACK_FRAMES)
+    with room_to_recurse():
         try:
             yield program
         except Refusal as refusal:
@@ -40,8 +32,6 @@ def _translating(source: Source, library: Library) -> Iterator[Program]:
             error = refusal.error()
             error._is_current = program.guards.is_current
             raise error from None
-        finally:
-            sys.setrecursionlimit(limit)
 
 
 @dataclass(frozen=True)

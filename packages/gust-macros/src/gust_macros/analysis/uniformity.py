@@ -49,11 +49,17 @@ class _Loop:
     exits: dict[Variable, _Node]
 
 
-def find_divergence(functions: Iterable[Function], written: frozenset[Memory]) -> Divergence | None:
-    """`functions` lists callees first, and ends with the kernel's body."""
+def find_divergence(
+    functions: Iterable[Function], written: frozenset[Memory], *, browser: bool = False
+) -> Divergence | None:
+    """`functions` lists callees first, and ends with the kernel's body.
+
+    A browser takes the size of a subgroup to vary, since Slang keeps it in a global, and is told not to check
+    subgroup operations.
+    """
     summaries: dict[Function, _Summary] = {}
     for function in functions:
-        summaries[function] = _Analysis(summaries, written).summarise(function)
+        summaries[function] = _Analysis(summaries, written, browser).summarise(function)
     for needs, path in summaries[function].barriers.items():
         if needs.reason:
             return Divergence(path, needs.reason)
@@ -80,8 +86,8 @@ def _changed_arguments(call: tree.Invoke) -> Iterator[Variable]:
 
 
 class _Analysis:
-    def __init__(self, summaries: dict[Function, _Summary], written: frozenset[Memory]) -> None:
-        self.summaries, self.written = summaries, written
+    def __init__(self, summaries: dict[Function, _Summary], written: frozenset[Memory], browser: bool) -> None:
+        self.summaries, self.written, self.browser = summaries, written, browser
         self.start, self.result = _Node(), _Node()
         self.control = self.start
         self.values: dict[Variable, _Node] = {}
@@ -125,6 +131,8 @@ class _Analysis:
                     node.reason = "the invocation's id"
                 case tree.Lane(which="lane"):
                     node.reason = "the invocation's lane"
+                case tree.Lane() if self.browser:
+                    node.reason = "the size of a subgroup"
                 case tree.Element() if expr.memory in self.written or isinstance(expr.memory, tree.Shared):
                     node.reason = f"a value read from `{expr.memory.name}`, which the kernel writes"
                 case tree.Call():
@@ -151,7 +159,7 @@ class _Analysis:
                 self.barriers.append((self.value(*read.indices), (stmt,)))
                 self.values[variable] = self.control
             case tree.Subgroup():
-                self.barriers.append((self.control, (stmt,)))
+                self.barriers += [] if self.browser else [(self.control, (stmt,))]
                 self.values[stmt.target] = _Node(reason="the result of a subgroup operation")
             case tree.Assign() if isinstance(base := tree.root(stmt.place), tree.Local):
                 self.values[base.variable] = self.value(

@@ -2,10 +2,6 @@
 
 import builtins
 import struct
-import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice
 from math import prod
 from types import CodeType, FunctionType
@@ -24,22 +20,8 @@ from gust._twin.schedule import Schedule
 from gust._twin.unit import SCHEDULE, Unit, scratch_name
 from gust._twin.values import build
 from gust_macros.convention import block_of, has_shape
+from gust_macros.recursion import room_to_recurse
 from gust_macros.tree import Buffer, Function, Kernel, Memory, Variable
-
-# Enough frames for the deepest tree that the checker accepts.
-_EXTRA_FRAMES = 10_000
-_recursion_lock = threading.Lock()
-
-
-@contextmanager
-def _room_to_recurse() -> Iterator[None]:
-    with _recursion_lock:
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(limit + _EXTRA_FRAMES)
-        try:
-            yield
-        finally:
-            sys.setrecursionlimit(limit)
 
 
 def _id_name(kernel: Kernel) -> str:
@@ -55,7 +37,7 @@ class Program:
         self._subgroup_size = subgroup_size
         self._kernel, self._block, self._unit = kernel, block_of(kernel), Unit(kernel)
         self._codes: dict[Function, CodeType] = {}
-        with _room_to_recurse():
+        with room_to_recurse():
             # Callers come first, which leaves out the bodies that a `host` replaces, and all that they call.
             for function in reversed(kernel.functions):
                 if function in self._unit.called:
