@@ -1,5 +1,6 @@
 """The disk cache is a shortcut that can never give a wrong answer or an error."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -65,3 +66,27 @@ def test_dumps_stay_in_their_folder_and_apart(folder, monkeypatch):
     _cache.dump("../same", "slang", "one")
     _cache.dump("../same", "slang", "two")
     assert sorted(path.read_text() for path in (folder / "dump").glob("*.slang")) == ["one", "two"]
+
+
+def test_the_cache_stays_under_its_cap_and_spares_other_files(folder, monkeypatch):
+    monkeypatch.setattr(_cache, "SHARE_BYTES", 5000)
+    (folder / "kind").mkdir()
+    (notes := folder / "kind" / "a note").write_bytes(bytes(9000))
+    keys = [_cache.key(str(number)) for number in range(400)]
+    for key in keys:
+        _cache.store("kind", key, bytes(968))
+    assert sum(path.stat().st_size for path in (folder / "kind").iterdir() if path != notes) == 16 * 5000
+    assert notes.exists()
+
+
+def test_the_entry_that_was_used_longest_ago_goes_first_and_so_do_drafts(folder, monkeypatch):
+    monkeypatch.setattr(_cache, "SHARE_BYTES", 2000)
+    used, unused, new = (f"{number:064x}" for number in range(3))
+    for key in (used, unused):
+        _cache.store("kind", key, bytes(968))
+    (folder / "kind" / f"{new}.{0:016x}.tmp").write_bytes(b"half")
+    for second, path in enumerate(sorted((folder / "kind").iterdir())):
+        os.utime(path, (second, second))
+    _cache.load("kind", used)
+    _cache.store("kind", new, bytes(968))
+    assert sorted(path.name for path in (folder / "kind").iterdir()) == [used, new]

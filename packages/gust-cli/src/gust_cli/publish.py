@@ -1,6 +1,7 @@
 """Puts a finished build in place. Replacing the manifest is the one step that changes what a run sees."""
 
 from pathlib import Path
+from tempfile import gettempdir
 
 from filelock import FileLock
 
@@ -31,7 +32,8 @@ def previous(folder: Path) -> Json:
 
 def publish(folder: Path, stage: Path, name: str, part: Json, project: Json | None) -> None:
     """Other targets in the folder stay, unless their files are gone."""
-    with FileLock(_cache.folder() / "locks" / _cache.key(str(folder))):
+    # Not in the cache, which may be read-only, and need not be the same for two builds.
+    with FileLock(Path(gettempdir(), f"gust-{_cache.key(str(folder))}.lock")):
         others = {n: each for n, each in previous(folder).items() if (folder.parent / each["path"]).exists()}
         targets = others | {name: part}
         wanted = {file for each in targets.values() for file in _files(each)}

@@ -1,6 +1,6 @@
 """`gust cache` and `gust slang`."""
 
-import re
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -8,19 +8,18 @@ import click
 from gust import _cache
 from gust._slang import location
 
-# GUST_CACHE_DIR may name a folder that holds other things, so only what the cache wrote is counted or removed.
-_ENTRY = re.compile(r"[0-9a-f]{64}(\.[0-9a-f]{16}\.tmp)?|\w+-[0-9a-f]{8}\.slang")
-
 
 def cache_entries() -> list[Path]:
-    files = _cache.folder().glob("*/*")
     return [
-        path for path in files if _ENTRY.fullmatch(path.name) and path.parent.name != "locks" and path.is_file()
+        path for path in _cache.folder().glob("*/*") if _cache.ENTRY.fullmatch(path.name) and path.is_file()
     ]
 
 
 def size_text(entries: list[Path]) -> str:
-    size = sum(path.stat().st_size for path in entries)
+    size = 0
+    for path in entries:
+        with suppress(FileNotFoundError):  # Another process may be trimming the cache.
+            size += path.stat().st_size
     return f"{len(entries)} entr{'y' if len(entries) == 1 else 'ies'}, {size / 1e6:.1f} MB"
 
 

@@ -8,6 +8,11 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+# Of each kind, the entries whose keys start with one digit hold at most this much, so 64 MiB in all. A store
+# then has only a sixteenth of the files to weigh.
+SHARE_BYTES = 4 << 20
+# GUST_CACHE_DIR may name a folder that holds other things, so only files with these names are ever removed.
+ENTRY = re.compile(r"[0-9a-f]{64}(\.[0-9a-f]{16}\.tmp)?|\w+-[0-9a-f]{8}\.(slang|ll)")
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -22,10 +27,13 @@ def key(*parts: str) -> str:
 
 def load(kind: str, key: str) -> bytes | None:
     """What was stored, or None if the entry is missing or damaged."""
+    path = _path(kind, key)
     try:
-        entry = _path(kind, key).read_bytes()
+        entry = path.read_bytes()
     except OSError:
         return None
+    with suppress(OSError):
+        os.utime(path)
     checksum, data = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
     return data if checksum == _checksum(key, data) else None
 
@@ -41,6 +49,7 @@ def store(kind: str, key: str, data: bytes) -> None:
     except OSError:
         with suppress(OSError):
             draft.unlink()
+    _trim(path.parent, key[0])
 
 
 def dump(name: str, suffix: str, text: str) -> None:
@@ -51,10 +60,26 @@ def dump(name: str, suffix: str, text: str) -> None:
 
 def keep_for_report(name: str, suffix: str, text: str) -> Path | None:
     """Saves code that a compiler refused, so that it can go with a bug report. None if it cannot be saved."""
+    _trim(failed := folder() / "failed", "")
     try:
-        return _write_named(Path(os.environ.get("GUST_DUMP_DIR") or folder() / "failed"), name, suffix, text)
+        return _write_named(Path(os.environ.get("GUST_DUMP_DIR") or failed), name, suffix, text)
     except OSError:
         return None
+
+
+def _trim(into: Path, prefix: str) -> None:
+    """Removes the entries that were used longest ago. So, in time, go the drafts of killed writers."""
+    entries = []
+    with suppress(OSError):
+        for entry in list(os.scandir(into)):
+            if entry.name.startswith(prefix) and ENTRY.fullmatch(entry.name):
+                with suppress(OSError):
+                    entries.append((entry.stat().st_mtime_ns, entry.stat().st_size, entry.name))
+    room = SHARE_BYTES
+    for _, size, name in sorted(entries, reverse=True):
+        if (room := room - size) < 0:
+            with suppress(OSError):
+                (into / name).unlink()
 
 
 def _write_named(into: Path, name: str, suffix: str, text: str) -> Path:

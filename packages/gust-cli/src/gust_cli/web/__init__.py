@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from gust import GustError
+from gust._artifacts.export import write_whole
 from gust_cli import discovery
 from gust_cli.targets import Target
 from gust_cli.web.bundle import module_text
@@ -28,7 +29,5 @@ def build(target: Target, out: Path | None) -> list[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / (target.name.rpartition(".")[2] + suffix) for suffix in texts]
     for path, text in zip(paths, texts.values(), strict=True):
-        partial = path.with_name(f".{path.name}.partial")
-        partial.write_bytes(text.encode())
-        partial.replace(path)
+        write_whole(path, text.encode())
     return paths
