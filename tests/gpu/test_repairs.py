@@ -1,11 +1,14 @@
-"""Kernels whose WGSL naga takes only after a repair. Without the first, the process would abort."""
+"""Kernels whose WGSL needs a repair. Without the first, the process would abort."""
+
+import re
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import gust
-from gust import RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32
+from gust import RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, f32, i32
+from gust._slang import repairs
 
 pytestmark = pytest.mark.only_on("gpu")
 
@@ -79,3 +82,55 @@ def test_a_u64_literal_may_have_its_top_bit_set(device):
 
     x = np.array([0, 2**64 - 1], np.uint64)
     assert_array_equal(mask.map(x), x ^ np.uint64(0xF8B0_0000_0000_0001))
+
+
+def test_an_i64_literal_may_be_the_least(device):
+    @gust.gpu
+    def sign_bit(x: gust.i64) -> gust.i64:
+        return x & -(2**63)
+
+    x = np.array([5, -5], np.int64)
+    assert_array_equal(sign_bit.map(x), x & -(2**63))
+
+
+FLAKY = """
+var<private> tries: u32;
+struct Swapped { old_value: u32, exchanged: bool }
+fn flaky(index: u32, expected: u32, value: u32) -> Swapped {
+    tries++;
+    if (tries % 3u != 0u) { return Swapped(atomicLoad(&cells_0[index]), false); }
+    let done = atomicCompareExchangeWeak(&cells_0[index], expected, value);
+    return Swapped(done.old_value, done.exchanged);
+}
+"""
+
+
+@pytest.mark.parametrize(("is_metal", "expected"), [(True, [63, 7]), (False, [0, 0])])
+def test_a_swap_that_fails_for_no_reason_is_tried_again_on_metal(device, monkeypatch, is_metal, expected):
+    """Two of every three swaps fail here, as any may there. The other case shows that this does harm."""
+
+    @gust.kernel(workgroup_size=64, independent=True)
+    def gather(id: SV_DispatchThreadID, cells: RWStructuredBuffer[f32]) -> None:
+        if id.x == 5:
+            gust.atomic_compare_exchange(cells, min(id.x, 1), 0.0, max(f32(id.x), 7.0))
+        else:
+            gust.atomic_max(cells, 0, f32(id.x))
+
+    def compile_flaky(wgsl, **options):
+        if place := re.search(r"gust_place = &\(cells_0\[", wgsl):
+            wgsl = re.sub(r"gust_place = &\(cells_0\[(.*)\]\);", r"gust_place = \1;", wgsl)
+        call = r"atomicCompareExchangeWeak\(" + ("(gust_place)" if place else r"&\(cells_0\[(.*)\]\)")
+        return shader(re.sub(call, r"flaky(\1", wgsl) + FLAKY, **options)
+
+    connection = device._backend._connection
+    shader, cells = connection.shader, np.zeros(2, np.float32)
+    device._backend.launches.pipeline.cache_clear()
+    monkeypatch.setattr(connection, "shader", compile_flaky)
+    monkeypatch.setattr(connection, "swaps_are_weak", is_metal)
+    gather.dispatch(64, cells)
+    assert cells.tolist() == expected
+
+
+def test_a_hand_written_swap_that_the_repair_cannot_read_is_left_alone(device):
+    line = "var old : u32 = atomicCompareExchangeWeak(&a[0], 1u, 2u,).old_value;"
+    assert repairs.with_strong_swaps(line) == line

@@ -22,7 +22,7 @@ _SIZE = 8
 def host_script(kernel: Kernel) -> str:
     # A pixel kernel computes the same as a grid.
     module = emit(replace(kernel, shape="grid"), Options(int64=False))
-    wgsl = repairs.for_naga(wgsl_of(module, kernel.name), immediates=False)
+    wgsl = repairs.with_strong_swaps(repairs.for_naga(wgsl_of(module, kernel.name), immediates=False))
     # The script's own names start with an underscore, which a parameter's therefore may not.
     names = {each: f"p{each.name}" if each.name.startswith("_") else each.name for each in kernel.parameters}
     scalars, example = ["*_size"], []

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import click
 
 import gust
-from gust._slang import spirv_of, wgsl_of
+from gust._slang import repairs, spirv_of, wgsl_of
 from gust_cli.discovery import find
 from gust_cli.forms import plainest
 from gust_cli.host import host_script
@@ -20,7 +20,7 @@ from gust_macros.tree import Kernel
 
 def _wgsl(kernel: Kernel) -> str:
     _refuse_f64(kernel)
-    return wgsl_of(emit(kernel, Options(int64=False)), kernel.name)
+    return repairs.with_strong_swaps(wgsl_of(emit(kernel, Options(int64=False)), kernel.name))
 
 
 def _host(kernel: Kernel) -> str:

@@ -57,6 +57,7 @@ def build(
         code = spirv_repairs.for_naga(code, name)
     else:
         code = repairs.for_naga(code, immediates=immediates)
+        code = repairs.with_strong_swaps(code) if connection.swaps_are_weak else code
         _cache.dump(name, "wgsl", code)
     layout = layout_for(connection, module.stage, module.bindings)
     layouts, block_group = [layout.handle], None

@@ -51,7 +51,7 @@ class Queue:
         self._blocks = bytearray()
         self._commands = 0
         self._pending = False
-        self._checkpoint = 0
+        self._checkpoint: Ticket | None = None
         self._busy_until = self._opened_at = 0.0
         self._active = threading.Event()
         weakref.finalize(self, self._active.set).atexit = False
@@ -174,7 +174,7 @@ class Queue:
             self.connection.check()
         count, blocks = len(self._finished), bytearray()
         finished, self._finished, self._blocks = self._finished, [], blocks
-        submission = native.submit(self.connection.queue, count, finished)
+        native.submit(self.connection.queue, count, finished)
         self._pending, self._commands = False, 0
         for commands in finished:
             native.release_commands(commands)
@@ -183,9 +183,9 @@ class Queue:
             release(handle)
         self.submissions += 1
         if self.submissions % _LEAD == 0:
-            earlier, self._checkpoint = self._checkpoint, submission
+            earlier, self._checkpoint = self._checkpoint, self.connection.request_notice()
             if earlier:
-                self.connection.wait(earlier)
+                self.wait(earlier)
         self._busy_until = perf_counter() + _BURST
 
     def is_answered(self, ticket: Ticket) -> bool:
@@ -205,6 +205,7 @@ class Queue:
                 sleep(min(waited * _OVERSLEEP, _TICK))
         self.connection.check()
         if ticket.failure is not None:
+            self.connection.probe()
             raise DeviceError(f"the GPU did not complete a transfer or a wait: {ticket.failure}")
         self._busy_until = 0.0
 

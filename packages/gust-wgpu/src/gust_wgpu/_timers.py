@@ -41,6 +41,8 @@ class Timers:
         with self._queue.lock:
             if first >= len(page.ticks):
                 ticks = np.empty(page.used, np.uint64)
+                # Metal gives zeros for a query that is resolved before its pass has finished.
+                self._queue.fence().wait()
                 self._queue.resolve(page.queries, page.used, self._results)
                 self._transfers.download(self._results, 0, ticks.view(np.uint8))
                 page.ticks = ticks.tolist()

@@ -9,7 +9,7 @@ from pathlib import Path
 from gust._calls.program import BufferSlot, ValueSlot
 from gust._data.refusal import RefusalError
 from gust._data.values import flattener
-from gust._slang import wgsl_of
+from gust._slang import repairs, wgsl_of
 from gust_cli.web.calls import Call, Form
 from gust_cli.web.limits import CAPABILITIES, needs_of
 from gust_cli.web.types import Json, TypeTable
@@ -91,6 +91,7 @@ def _parameter(call: Call, parameter: Parameter, table: TypeTable) -> Json:
 def _shader(form: Form, table: TypeTable, folder: Path) -> Json:
     kernel = form.kernel
     module = emit(kernel, OPTIONS)
+    wgsl = repairs.with_strong_swaps(wgsl_of(module, kernel.name))
     width, height, depth = module.workgroup_size
     slots = zip(kernel.parameters, form.program.slots, strict=True)
     return {
@@ -103,7 +104,7 @@ def _shader(form: Form, table: TypeTable, folder: Path) -> Json:
         "slots": [_slot(parameter, slot, form, table) for parameter, slot in slots],
         "bindings": [{"writable": each.writable, "stride": each.element.stride} for each in module.bindings],
         "sites": [_site(site, table, folder) for site in module.sites],
-        "wgsl": _TRUST_SUBGROUPS * kernel.entry.effects.subgroups + wgsl_of(module, kernel.name),
+        "wgsl": _TRUST_SUBGROUPS * kernel.entry.effects.subgroups + wgsl,
     }
 
 

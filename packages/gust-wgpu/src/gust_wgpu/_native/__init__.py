@@ -2,7 +2,8 @@
 
 wgpu's Python classes cost several times more a launch than its `lib`, and cannot turn off naga's loop guard.
 wgpu-native reports most errors through a callback, but aborts the process when it is asked to submit invalid
-commands or to read an unmapped buffer. So each of those steps comes after a `Connection.check()`.
+commands or to read an unmapped buffer, and when a submission, a poll or the release of a device fails. So each
+of those steps comes after a `Connection.check()`. A loss that one of them is the first to meet still aborts.
 """
 
 import os

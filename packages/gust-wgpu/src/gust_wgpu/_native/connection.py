@@ -55,6 +55,7 @@ _BINDINGS = {
     "read_write": lib.WGPUBufferBindingType_Storage,
     "uniform": lib.WGPUBufferBindingType_Uniform,
 }
+_NO_BINDINGS = ffi.new("WGPUBindGroupLayoutDescriptor *")
 
 
 def _release_device(number: int, device: Handle, losses: dict[int, str] = losses, lib: Any = lib) -> None:
@@ -78,6 +79,7 @@ class Connection:
         self.uniform_alignment: int = limits.minUniformBufferOffsetAlignment
         # Vulkan requires robustBufferAccess of every driver but those layered on Metal, and wgpu turns it on.
         self._driver_bounds_buffers = adapter.backend == "vulkan" and sys.platform != "darwin"
+        self.swaps_are_weak = sys.platform == "darwin"
 
         ticket = Ticket()
         self._number = ticket.number
@@ -92,6 +94,8 @@ class Connection:
         self.device = owned(ticket.device, partial(_release_device, ticket.number))
         self.queue = owned(lib.wgpuDeviceGetQueue(ticket.device), lib.wgpuQueueRelease)
         self.nanoseconds_a_tick: float = lib.wgpuQueueGetTimestampPeriod(self.queue)
+        # wgpu shares equal layouts, so with this one alive a probe does not reach the driver.
+        self._probed = self.group_layout("compute", [])
 
     def lose(self, reason: str) -> None:
         """From now on, `check` raises DeviceLostError."""
@@ -104,6 +108,11 @@ class Connection:
             raise DeviceLostError(f"the GPU device was lost, and must be opened again: {losses[self._number]}")
         if error:
             raise error
+
+    def probe(self) -> None:
+        """Like `check`, but also finds a loss that wgpu knows of, which it reports only when a call fails."""
+        lib.wgpuBindGroupLayoutRelease(lib.wgpuDeviceCreateBindGroupLayout(self.device, _NO_BINDINGS))
+        self.check()
 
     def own(self, handle: Handle, release: Any) -> Handle:
         """Takes an object that was just created, and raises if that failed."""
@@ -177,11 +186,6 @@ class Connection:
         self.check()
         lib.wgpuDevicePoll(self.device, False, NULL)
 
-    def wait(self, submission: int) -> None:
-        self.check()
-        lib.wgpuDevicePoll(self.device, True, [submission])
-        self.check()
-
     def request_notice(self) -> Ticket:
         """Answered when all submitted work has finished."""
         self.check()
@@ -197,7 +201,8 @@ class Connection:
 
     def mapped(self, buffer: Handle, size: int) -> Bytes:
         """The buffer's own memory, from when its request succeeds until `unmap`."""
-        self.check()
+        # A lost device destroys its mapped buffers too.
+        self.probe()
         return np.frombuffer(ffi.buffer(lib.wgpuBufferGetMappedRange(buffer, 0, size), size), np.uint8)
 
     def unmap(self, buffer: Handle) -> None:

@@ -1,4 +1,4 @@
-"""Every change that Slang's WGSL needs before naga takes it.
+"""Every change that Slang's WGSL needs before naga takes it, or Metal runs it rightly.
 
 Slang writes one statement a line, and a function's braces alone on their lines, with no indent.
 """
@@ -13,6 +13,8 @@ _RESULT = re.compile(r"^(fn .*\) -> (.+)\n\{\n(?:(?!\}$).*\n)*?)(?=\}$)", re.MUL
 _U64 = re.compile(r"\bu64\((\d+)\)")
 _BRACKET = re.compile(r"(\w+|&)?\(|\)")
 _WHOLE = re.compile(r"\w+|\(\*\w+\)")
+_SWAP = re.compile(r"^( *)var (\w+) : (\w+) = atomicCompareExchangeWeak\((.*)\)\.old_value;$", re.MULTILINE)
+_NESTING = re.compile(r"[(\[]|[)\]]|,")
 
 
 def for_naga(wgsl: str, *, immediates: bool) -> str:
@@ -23,8 +25,43 @@ def for_naga(wgsl: str, *, immediates: bool) -> str:
     wgsl = wgsl.replace("textureBarrier();", "")
     # A literal with no suffix must fit in an i64, even inside a conversion.
     wgsl = _U64.sub(r"u64(\1lu)", wgsl)
+    # A minus sign is no part of a literal.
+    wgsl = wgsl.replace(f"i64({-(2**63)})", f"({1 - 2**63}li - 1li)")
     wgsl = _RESULT.sub(_end_with_return, _copy_member_arguments(wgsl))
     return _BLOCK.sub("var<immediate>", wgsl) if immediates else wgsl
+
+
+def with_strong_swaps(wgsl: str) -> str:
+    """Slang takes a compare-and-swap to have happened if the old value was the expected one.
+
+    WGSL lets it fail even so, and Metal has only that weak kind. This tries again when it does.
+    """
+    return _SWAP.sub(_retry_swap, wgsl)
+
+
+def _retry_swap(swap: re.Match[str]) -> str:
+    indent, name, of, arguments = swap.groups()
+    depth, commas = 0, []
+    for mark in _NESTING.finditer(arguments):
+        depth += (mark[0] in "([") - (mark[0] in ")]")
+        commas += [mark.start()] * (mark[0] == "," and depth == 0)
+    if len(commas) != 2:  # Hand-written WGSL, whose author chose the weak kind.
+        return swap[0]
+    first, second = commas
+    lines = [
+        f"var {name} : {of};",
+        "{",
+        f"    let gust_place = {arguments[:first]};",
+        f"    let gust_expected : {of} ={arguments[first + 1 : second]};",
+        f"    let gust_value : {of} ={arguments[second + 1 :]};",
+        "    loop {",
+        "        let gust_swap = atomicCompareExchangeWeak(gust_place, gust_expected, gust_value);",
+        f"        {name} = gust_swap.old_value;",
+        f"        if (gust_swap.exchanged || {name} != gust_expected) {{ break; }}",
+        "    }",
+        "}",
+    ]
+    return "\n".join(indent + line for line in lines)
 
 
 def _end_with_return(function: re.Match[str]) -> str:
