@@ -1,7 +1,5 @@
 """The CPU device. A storage is a NumPy array, and every call has finished by the time it returns."""
 
-import sys
-import threading
 import weakref
 from typing import Any
 
@@ -18,10 +16,9 @@ from gust_cpu.jit import Code
 from gust_cpu.launch import Launcher, aligned
 from gust_cpu.pool import Pool
 from gust_cpu.target import Target
+from gust_macros.recursion import room_to_recurse
 from gust_macros.tree import Kernel
 
-# The emitter recurses as deep as the checker allows a kernel to nest. The limit is the whole process's.
-_STACK_FRAMES, _EMITTING = 100_000, threading.Lock()
 _READ_WRITE = (False, True)
 
 
@@ -59,15 +56,11 @@ class CpuBackend(Backend):
         _copy(source[source_offset : source_offset + size], target[target_offset : target_offset + size])
 
     def compile(self, kernel: Kernel) -> Launch:
-        with _EMITTING:
-            limit = sys.getrecursionlimit()
-            sys.setrecursionlimit(limit + _STACK_FRAMES)
-            try:
-                program = emit(kernel, self._target)
-            finally:
-                sys.setrecursionlimit(limit)
-        _cache.dump(kernel.name, "ll", program.text)
-        code = Code(kernel.name, program.text, self._target)
+        # A fork waits for this too, so no child finds llvmlite's own lock held.
+        with room_to_recurse():
+            program = emit(kernel, self._target)
+            _cache.dump(kernel.name, "ll", program.text)
+            code = Code(kernel.name, program.text, self._target)
         self._counts["cache_hits" if code.was_cached else "cache_misses"] += 1
         return Launcher(kernel, program, code, self._pool)
 
@@ -84,9 +77,11 @@ class CpuBackend(Backend):
     def _pool(self) -> Pool:
         """The pool is made at first need, so that a program of small calls never compiles it."""
         if not self._pools:
-            pool = Pool(self._threads, self._target)
-            weakref.finalize(self, pool.close).atexit = False
-            self._pools.append(pool)
+            with room_to_recurse():
+                if not self._pools:
+                    pool = Pool(self._threads, self._target)
+                    weakref.finalize(self, pool.close).atexit = False
+                    self._pools.append(pool)
         return self._pools[0]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
 from gust_cpu.emit import addresses, storage
 from gust_cpu.emit.arithmetic import bitcast
@@ -19,6 +19,8 @@ _WIDEST, _SPARSEST = 16, 8
 _TUNED_SIZE = 2000
 # Prefetches go to the second-level cache. Into the first, they slow a Zen 4's streams by a fifth.
 _BYTES_AHEAD, _SECOND_LEVEL = 4096, "2"
+# The data of a dispatch of up to this many invocations is likely in a cache, where prefetches only cost time.
+_CACHED = 1 << 20
 
 
 def load(frame: Frame, address: Address) -> Leaves:
@@ -184,10 +186,17 @@ def _pointers(gang: Gang, address: Address, indices: str, offset: int) -> tuple[
 def _prefetch(frame: Frame, address: Address) -> None:
     """Asks for what a later gang will use. A gang's accesses come in any order, which misleads the hardware."""
     gang = frame.gang
-    if not address.spread and not frame.loops and frame.survey.size <= _TUNED_SIZE:
+    if address.spread or frame.loops or frame.survey.size > _TUNED_SIZE:
+        return
+
+    def ask() -> Leaves:
         for unit in range(0, (address.index.stride or 0) * gang.width, CACHE_LINE // address.unit):
             place = "ptr", pointer(gang, address, address.index.text, _BYTES_AHEAD // address.unit + unit)
             gang.intrinsic("prefetch.p0", "void", place, ("i32", "0"), ("i32", _SECOND_LEVEL), ("i32", "1"))
+        return ()
+
+    count = reduce(partial(frame.apply, p.multiply), map(frame.size, range(frame.module.kernel.rank)))
+    gang.either(frame.apply(p.greater, count, constant(count.type, _CACHED)).text, ask, tuple)
 
 
 def _when_full(frame: Frame, access: Callable[[Value], Leaves]) -> Leaves:

@@ -47,6 +47,9 @@ whole.next:
 stopped:
   %site = load i32, ptr %record
   %retreated = icmp eq i32 %site, 0
+  ; At the start of a row, the edge is most likely within the first register.
+  %at.edge = icmp eq i64 %at, 0
+  %resume = select i1 %at.edge, i64 $lanes, i64 %at.next
   br i1 %retreated, label %partial, label %failed
 
 rest:
@@ -55,7 +58,7 @@ rest:
 
 partial:
   %part = phi i64 [%from, %rest], [%at, %stopped], [%part.next, %partial.next]
-  %limit = phi i64 [%stop, %rest], [%at.next, %stopped], [%limit, %partial.next]
+  %limit = phi i64 [%stop, %rest], [%resume, %stopped], [%limit, %partial.next]
   %part.x = trunc i64 %part to i32
   %n.64 = sub i64 %limit, %part
   %n = trunc i64 %n.64 to i32
