@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from gust._backend import Backend, Bytes, Launch, Pending, Stopwatch
-from gust._errors import DeviceError, DeviceLimitError, OutOfMemoryError
+from gust._errors import DeviceError, DeviceLimitError
 from gust_macros.slang.module import SlangModule
 from gust_macros.tree import Kernel
 from gust_macros.types import I32
@@ -54,14 +54,10 @@ class WgpuBackend(Backend):
             raise DeviceLimitError(f"a buffer of {size:,} bytes is past this device's limit of {most:,}")
         with self._lock:
             self._free_released()
-        with suppress(OutOfMemoryError):
-            return Storage(self._connection.buffer(size, "storage"), size)
-        # Released buffers are freed only when the work that uses them has finished.
-        self.synchronize()
-        try:
-            return Storage(self._connection.buffer(size, "storage"), size)
-        except OutOfMemoryError:
-            raise OutOfMemoryError(f"{self.name} has no room for a buffer of {size:,} bytes") from None
+            return Storage(self._transfers.buffer(size, "storage"), size)
+
+    def when_full(self, reclaim: Callable[[], None]) -> None:
+        self._transfers.reclaim = reclaim
 
     def release(self, storage: Storage) -> None:
         # The caller may be a finaliser, so this never waits for the lock.
@@ -142,7 +138,7 @@ class WgpuBackend(Backend):
         with suppress(DeviceError):
             self.synchronize()
         with self._lock:
-            self._transfers.close()
+            self._transfers.clear()
             self.launches.groups.clear()
             self.launches.pipeline.cache_clear()
 

@@ -1,12 +1,14 @@
 """Moves bytes between the host and the GPU, through staging buffers that are used again and again."""
 
 import os
-import threading
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import dataclass
 
 from gust._backend import Bytes, Pending
+from gust._errors import OutOfMemoryError
 from gust_wgpu._native import Handle
 from gust_wgpu._native.answers import Ticket
 from gust_wgpu._native.connection import Usage
@@ -45,6 +47,8 @@ class Transfers:
 
     def __init__(self, queue: Queue) -> None:
         self._queue, self._connection = queue, queue.connection
+        # Asks for the storage that lies idle above the backend to be released.
+        self.reclaim: Callable[[], None] = lambda: None
         self._pools: dict[Usage, deque[_Staging]] = {"upload": deque(), "download": deque()}
         self._copiers = ThreadPoolExecutor(_THREADS, "gust-copy")
 
@@ -92,7 +96,21 @@ class Transfers:
         self._connection.unmap(chunk.staging.buffer)
         self._give_back("download", chunk.staging)
 
-    def close(self) -> None:
+    def buffer(self, size: int, usage: Usage) -> Handle:
+        """A new buffer, for which all idle memory is given up if need be."""
+        with suppress(OutOfMemoryError):
+            return self._connection.buffer(size, usage)
+        self.clear()
+        self.reclaim()
+        # A released buffer is freed only when the work that uses it has finished.
+        self._queue.fence().wait()
+        try:
+            return self._connection.buffer(size, usage)
+        except OutOfMemoryError:
+            what = "a buffer" if usage == "storage" else "a transfer's staging buffer"
+            raise OutOfMemoryError(f"the GPU has no room for {what} of {size:,} bytes") from None
+
+    def clear(self) -> None:
         for pool in self._pools.values():
             pool.clear()
 
@@ -114,12 +132,11 @@ class Transfers:
         if len(pool) > spare and (staging := pool.popleft()).size >= size:
             return staging
         size = max(_LEAST_BYTES, 1 << (size - 1).bit_length())
-        return _Staging(self._connection.buffer(size, usage), size)
+        return _Staging(self.buffer(size, usage), size)
 
     def _copy(self, target: Bytes, source: Bytes) -> None:
         step = max(_THREAD_BYTES, -(-len(source) // _THREADS))
-        # Python refuses new work for a thread pool once the main thread has ended.
-        if len(source) <= step or not threading.main_thread().is_alive():
+        if len(source) <= step:
             target[:] = source
             return
         copies = []
@@ -128,6 +145,10 @@ class Transfers:
                 part = slice(start, start + step)
                 copies.append(self._copiers.submit(target.__setitem__, part, source[part]))
             target[:step] = source[:step]
+        except RuntimeError:
+            # No thread can be started, or the main thread has ended, after which a pool takes no work.
+            self._copiers.shutdown()
+            target[:] = source
         finally:
             # Even after Ctrl-C, no thread may outlast the mapping.
             wait(copies)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import wgpu
 
+from gust._errors import DeviceError
 from gust_wgpu._native import NULL, Handle, ffi, lib, owned, text_of
 
 # Each backend's flag for an instance, which cffi cannot read from the header, and its number in a description.
@@ -36,6 +37,12 @@ class Adapter:
 
 
 def find_adapters(backends: Sequence[str]) -> list[Adapter]:
+    global _started_in
+    if _started_in not in (None, os.getpid()):
+        raise DeviceError(
+            "this process was forked after its parent had started a GPU driver, which does not survive that; "
+            'start worker processes with multiprocessing.get_context("spawn")'
+        )
     extras = ffi.new("WGPUInstanceExtras *")
     extras.chain.sType = lib.WGPUSType_InstanceExtras
     extras.backends = sum(BACKENDS[name][0] for name in backends)
@@ -52,10 +59,18 @@ def find_adapters(backends: Sequence[str]) -> list[Adapter]:
         backend, kind = names.get(info.backendType, "opengl"), _KINDS.get(info.adapterType, "unknown")
         adapters.append(Adapter(owned(handle, lib.wgpuAdapterRelease), text_of(info.device), backend, kind))
         lib.wgpuAdapterInfoFreeMembers(info[0])
+    if any(adapter.kind != "software" for adapter in adapters):
+        _started_in = os.getpid()
     return adapters
 
 
+# The process that started a hardware driver.
+_started_in: int | None = None
 _searching = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_searching.acquire, after_in_parent=_searching.release, after_in_child=_searching.release
+    )
 
 
 @contextmanager

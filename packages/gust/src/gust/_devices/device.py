@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
 from types import MappingProxyType
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from gust._backend import Backend, Pending
 from gust._devices.pool import Pool
 from gust._devices.worker import Worker
 from gust._errors import DeviceError
+
+T = TypeVar("T")
 
 
 class Device:
@@ -34,7 +36,7 @@ class Device:
         self._fences: deque[Pending] = deque(maxlen=8)
         # Jobs and profiles, whose `_complete` fetches what they still need from the device.
         self._unfinished: weakref.WeakKeyDictionary[Any, None] = weakref.WeakKeyDictionary()
-        _open_devices.add(self)
+        _open_devices[self] = None
         _backends.add(backend)
 
     @property
@@ -70,7 +72,7 @@ class Device:
         if self._ended:
             return
         self._worker.drain()
-        for unfinished in list(self._unfinished):
+        for unfinished in _keys(self._unfinished):
             with suppress(DeviceError):
                 unfinished._complete()
         with self._pool.lock:
@@ -127,7 +129,7 @@ _FORKED = (
     "was opened before this process was forked, and its driver does not survive a fork; start worker "
     'processes with multiprocessing.get_context("spawn"), or use gust.open_device("cpu") in them'
 )
-_open_devices: weakref.WeakSet[Device] = weakref.WeakSet()
+_open_devices: weakref.WeakKeyDictionary[Device, None] = weakref.WeakKeyDictionary()
 # The collector finalises a cycle in any order. Held here, a driver outlasts the device that closes it.
 _backends: set[Backend] = set()
 # The profiles that are recording.
@@ -136,14 +138,19 @@ profiles: list[Any] = []
 _inherited: list[Device] = []
 
 
+def _keys(weak: weakref.WeakKeyDictionary[T, None]) -> list[T]:
+    """Iterating would fail if another thread added one meanwhile."""
+    return [key for reference in weak.keyrefs() if (key := reference()) is not None]
+
+
 def open_devices() -> list[Device]:
-    return [device for device in list(_open_devices) if not device._ended]
+    return [device for device in _keys(_open_devices) if not device._ended]
 
 
 @atexit.register
 def _close_all() -> None:
     """Drivers want to be shut down while the interpreter is whole."""
-    for device in list(_open_devices):
+    for device in open_devices():
         device.close()
 
 

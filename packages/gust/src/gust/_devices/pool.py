@@ -2,8 +2,10 @@
 
 import gc
 import threading
+import weakref
 from collections import deque
 from collections.abc import Iterable
+from functools import partial
 
 from gust._backend import Backend, Storage
 from gust._errors import DeviceLimitError, OutOfMemoryError
@@ -43,6 +45,9 @@ class Pool:
         # block. `collect` deals with the queue.
         self._dropped: deque[Block] = deque()
         self.drop = self._dropped.append
+        # A device that allocates for its own needs, as for staging, can ask for the idle blocks back.
+        if when_full := getattr(backend, "when_full", None):
+            when_full(partial(Pool._reclaim, weakref.proxy(self)))
 
     def acquire(self, size: int) -> Block:
         if size > self._largest:
@@ -79,6 +84,15 @@ class Pool:
                 f"{self._backend.name} has no room for {size:,} more bytes beside the "
                 f"{self.stats()['live_bytes']:,} in live buffers; free some, or work on less data at a time"
             ) from error
+
+    def _reclaim(self) -> None:
+        # The backend holds its own lock, for which a thread that holds this one may be waiting.
+        if self.lock.acquire(blocking=False):
+            try:
+                self.collect()
+                self._evict(0, 0)
+            finally:
+                self.lock.release()
 
     def release(self, blocks: Iterable[Block]) -> None:
         self._dropped.extend(blocks)

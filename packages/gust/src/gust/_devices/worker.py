@@ -1,11 +1,15 @@
 """The thread on which a device does the work that a job must not wait for."""
 
 import threading
+from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
+
+# A caller that is this many tasks ahead waits, so that a loop of submissions does not fill the memory.
+MAX_QUEUED = 1024
 
 
 class Worker:
@@ -16,6 +20,7 @@ class Worker:
         self._lock = threading.Lock()
         self._executor: ThreadPoolExecutor | None = None
         self._last: Future[None] | None = None
+        self._latest: deque[Future[None]] = deque(maxlen=MAX_QUEUED)
         self._thread: int | None = None
 
     @property
@@ -28,7 +33,7 @@ class Worker:
         return self._thread == threading.get_ident()
 
     def put(self, task: Callable[[], None]) -> "Future[None]":
-        from concurrent.futures import ThreadPoolExecutor
+        from concurrent.futures import Future, ThreadPoolExecutor
 
         def run() -> None:
             self._thread = threading.get_ident()
@@ -38,10 +43,22 @@ class Worker:
                 self._thread = None
                 self._detours.discard(task)
 
+        if len(self._latest) == self._latest.maxlen and not self.is_current:
+            self._latest[0].result()
         with self._lock:
             self._executor = self._executor or ThreadPoolExecutor(1, "gust-job")
             self._detours.add(task)
-            self._last = self._executor.submit(run)
+            try:
+                self._last = self._executor.submit(run)
+            except RuntimeError:
+                # No thread can be started, or the main thread has ended, after which a pool takes no work.
+                self.drain()
+                self._executor.shutdown(wait=False, cancel_futures=True)
+                self._executor = None
+                run()
+                self._last = Future()
+                self._last.set_result(None)
+            self._latest.append(self._last)
             return self._last
 
     def drain(self) -> None:

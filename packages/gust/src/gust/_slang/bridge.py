@@ -191,6 +191,18 @@ def version() -> str:
     return tag.decode()
 
 
+def _after_fork() -> None:
+    """A thread that was compiling is gone, and has left its session half changed."""
+    global _lock
+    if _lock.locked():
+        _lock = threading.Lock()
+        _session.cache_clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
 def _failure(slang: ctypes.CDLL, request: int) -> SlangError:
     return SlangError((slang.spGetDiagnosticOutput(request) or b"").decode(errors="replace"))
 
