@@ -33,6 +33,13 @@ def write(folder, options="", element="f32", more="", first="pass"):
     [
         ({"element": "f64"}, "needs f64"),
         ({"options": "requires='i64'"}, "needs i64"),
+        (
+            {
+                "options": "workgroup_size=64, requires='subgroups'",
+                "first": "for _ in range(subgroup_size()): workgroup_barrier()",
+            },
+            "has a barrier that a browser cannot prove uniform",
+        ),
         ({"more": MANY_BUFFERS}, "needs 17 storage buffers"),
         (
             {"options": "workgroup_size=64", "first": "a = workgroup_array(f32, 20_000); a[0] = 1.0"},

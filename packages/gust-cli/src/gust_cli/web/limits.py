@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from gust_macros.analysis.uniformity import find_divergence
 from gust_macros.layout import layout_of, round_up
 from gust_macros.tree import Kernel
 from gust_macros.types import Array
@@ -53,4 +54,10 @@ def obstacle(kernel: Kernel, requires: frozenset[str]) -> tuple[str, str] | None
                 f"`{kernel.name}` needs {each.need:,} {each.what}, and a browser grants at most {each.most:,}"
             )
             return cause, f"use fewer; every browser grants {each.default:,}"
+    effects = kernel.entry.effects
+    if "subgroups" in requires and (found := find_divergence(kernel.functions, effects.writes, browser=True)):
+        cause = (
+            f"`{kernel.name}` has a barrier that a browser cannot prove uniform: it depends on {found.reason}"
+        )
+        return cause, "bound the loop by a constant, and keep the barrier out of any test of `subgroup_size()`"
     return None
