@@ -76,6 +76,12 @@ def web(session: nox.Session) -> None:
 
 
 @nox.session
+def ecosystem(session: nox.Session) -> None:
+    """GUST with PyTorch, pandas, Jupyter and Dask. Needs the dev extra and an adapter."""
+    checks.run_tiers(session, ["ecosystem"], *session.posargs)
+
+
+@nox.session
 def docs(session: nox.Session) -> None:
     """Links resolve, code blocks run, and the site builds into build/site/."""
     checks.run_tiers(session, ["docs"], "--output=build/site", *session.posargs)

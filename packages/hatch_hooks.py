@@ -33,7 +33,8 @@ class DerivedMetadata(MetadataHookInterface):
             member = _read((root / source).parents[1])
             project = member["project"]
             requirements.update(member["tool"]["hatch"]["metadata"]["hooks"]["custom"].get("requires", []))
-            requirements.update(*project.get("optional-dependencies", {}).values())
+            optional = project.get("optional-dependencies", {})
+            requirements.update(*(optional.get(extra, []) for extra in self.config["extras"]))
             for group, entries in project.get("entry-points", {}).items():
                 entry_points.setdefault(group, {}).update(entries)
             scripts.update(project.get("scripts", {}))

@@ -1,6 +1,7 @@
 """Sorts tests into tiers, runs a test on each device, and keeps a run apart from the user's own set-up."""
 
 import os
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -36,6 +37,8 @@ def pytest_configure(config):
     for tier, subject in TIERS.items():
         config.addinivalue_line("markers", f"{tier}: the tier of {subject}")
 
+    # A shell starts a background job with Ctrl-C ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     folder, patch = tempfile.TemporaryDirectory(prefix="gust-tests-"), pytest.MonkeyPatch()
     config.add_cleanup(folder.cleanup)
     config.add_cleanup(patch.undo)
@@ -59,6 +62,8 @@ def _kind(item):
 def _tier(item):
     if "spirv" in item.path.stem:
         return "spirv"
+    if item.path.is_relative_to(TESTS / "ecosystem"):
+        return "ecosystem"
     if _kind(item):
         return DEVICE_TIERS[_kind(item)]
     if item.path.is_relative_to(TESTS / "slang") and ("reflect" in item.path.stem or "gate" in item.path.stem):

@@ -20,7 +20,8 @@ def manifest(source):
 def importable(source):
     """What a package and those below it declare."""
     declared = manifest(source)["tool"]["hatch"]["metadata"]["hooks"]["custom"]
-    names = {source.name, *(re.match(r"\w+", requirement)[0] for requirement in declared.get("requires", []))}
+    extras = manifest(source)["project"].get("optional-dependencies", {}).values()
+    names = {source.name, *(re.match(r"\w+", each)[0] for each in sum(extras, declared.get("requires", [])))}
     below = [other for other in sources() if manifest(other)["project"]["name"] in declared["siblings"]]
     return names.union(*map(importable, below))
 

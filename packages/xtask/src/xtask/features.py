@@ -27,11 +27,12 @@ FEATURES = {
     "types": Feature(f"{_GUST}/_types/*", "types typing language"),
     "builtins": Feature(f"{_GUST}/_library/* {_GUST}/fast.py docs/semantics.md", "builtins typing"),
     "runtime": Feature(
-        f"{_GUST}/_calls/* {_GUST}/_data/* {_GUST}/_devices/* {_GUST}/_graph/*", "runtime typing examples"
+        f"{_GUST}/_calls/* {_GUST}/_data/* {_GUST}/_devices/* {_GUST}/_graph/*",
+        "runtime typing examples reliability",
     ),
     "textures": Feature(f"{_GUST}/*/textures.py", "textures"),
     "twin": Feature(f"{_GUST}/_twin/*", "twin language difftest"),
-    "gpu": Feature("packages/gust-wgpu/src/*", "gpu runtime capabilities"),
+    "gpu": Feature("packages/gust-wgpu/src/*", "gpu runtime capabilities reliability"),
     "cpu": Feature("packages/gust-cpu/src/*", "cpu language capabilities difftest"),
     "algo": Feature("packages/gust-algo/src/*", "algo"),
     "stencils": Feature(f"{_GUST}/_stencils/*", "stencils"),

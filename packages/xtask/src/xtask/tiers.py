@@ -8,6 +8,7 @@ TIERS = {
     "gpu": "kernels on a GPU adapter",
     "spirv": "the SPIR-V route",
     "web": "kernels in a browser",
+    "ecosystem": "PyTorch, pandas, Jupyter and Dask",
     "docs": "the documents' links and code, and the site",
     "release": "the sdists and wheels, and installing them",
 }
