@@ -64,8 +64,8 @@ def test_structs_are_matched_by_field_name(device):
 REFUSALS = {
     "'data' of sum must hold f32 or i32 or u32 or i64 or u64, not float64": lambda: gust_algo.sum(np.ones(2)),
     r"not int16; convert it, as with x.astype\(np.int32\)": lambda: gust_algo.sort(np.ones(2, np.int16)),
-    "'data' of sum must be a GpuVec or a plain NumPy array, not list": lambda: gust_algo.sum([1]),
-    "plain NumPy array, not MaskedArray": lambda: gust_algo.sum(np.ma.array(INTS)),
+    "'data' of sum must be an array in the host's memory, not list": lambda: gust_algo.sum([1]),
+    "'data' of sum is a masked array": lambda: gust_algo.sum(np.ma.array(INTS)),
     "'data' of sum_wrapping must hold i32 or u32": lambda: gust_algo.sum_wrapping(FLOATS),
     "'out' of sum must hold one element, not 4": lambda: gust_algo.sum(FLOATS, out=FLOATS.copy()),
     "'b' of dot must hold f32, not int32": lambda: gust_algo.dot(FLOATS, INTS),
@@ -75,7 +75,9 @@ REFUSALS = {
     "in reduce: argument 'identity'": lambda: gust_algo.reduce(INTS, latest_nonzero, 0.5),
     "'combine' and its 'identity' together": lambda: gust_algo.inclusive_scan(FLOATS, plus),
     "'out' of sort must hold i32, not float32": lambda: gust_algo.sort(INTS, out=FLOATS),
-    "'out' of sort is read-only": lambda: gust_algo.sort(INTS, out=np.broadcast_to(INTS, 4)),
+    "'out' of sort is written, but the array is read-only": lambda: gust_algo.sort(
+        INTS, out=np.broadcast_to(INTS, 4)
+    ),
     "'data' of sort must have one axis": lambda: gust_algo.sort(INTS.reshape(2, 2)),
     "'values' of sort_by_key must have the shape": lambda: gust_algo.sort_by_key(INTS, INTS[1:]),
     "must be a tuple of two arrays": lambda: gust_algo.sort_by_key(INTS, INTS, out=INTS),

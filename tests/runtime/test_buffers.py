@@ -128,7 +128,7 @@ def test_work_on_a_freed_buffer_still_finishes(device):
     assert_array_equal(out.to_numpy(), ramp(9) + 1)
 
 
-@pytest.mark.parametrize("misuse", [np.asarray, list, copy.copy, lambda vec: vec[0]])
+@pytest.mark.parametrize("misuse", [list, copy.copy, lambda vec: vec[0]])
 def test_elements_are_not_on_the_host(remote, misuse):
     with pytest.raises(TypeError, match="to_numpy"):
         misuse(GpuVec.zeros(3, f32))

@@ -76,6 +76,8 @@ class Work:
         self._inputs: list[Array] = []
         self._outputs: list[Array] = []
         self._destinations: dict[int, Array | None] = {}
+        # What the caller passed for each host output, which may be an array of another library.
+        self._given: dict[int, object] = {}
 
     @property
     def is_planned(self) -> bool:
@@ -168,7 +170,7 @@ class Work:
     def finish(self, target: Array) -> Any:
         """What the caller gets for an output, once it has been written."""
         if id(target) not in self._destinations:
-            return target
+            return self._given.get(id(target), target)
         assert isinstance(target, GpuVec)
         out = self._destinations[id(target)]
         if out is None:
@@ -178,7 +180,7 @@ class Work:
         else:
             values = target.to_numpy()
             out[...] = values[list(out.dtype.names)] if out.dtype.names else values
-        return out
+        return self._given.get(id(out), out)
 
     def finish_single(self, target: Array, out: object) -> Any:
         return self.finish(target) if out is not None or self.is_planned else read(target)
@@ -192,29 +194,28 @@ class Work:
         flags = array.flags
         return self.device.kind == "cpu" and _is_number(array.dtype) and flags.c_contiguous and flags.aligned
 
-    def _checked(self, parameter: str, array: object) -> Array:
+    def _checked(self, parameter: str, array: Any, *, writable: bool = False) -> Array:
         if isinstance(array, GpuVec):
             if array.device is not self.device:
                 raise ArgumentError(f"{self.label(parameter)} is on another device than the other buffers")
             return array
         if self.is_planned:
             raise ArgumentError(f"{self.label(parameter)} must be a GpuVec in a plan; use GpuVec.from_numpy")
-        if not isinstance(array, np.ndarray) or isinstance(array, np.ma.MaskedArray):
-            kind = type(array).__name__
-            raise ArgumentError(f"{self.label(parameter)} must be a GpuVec or a plain NumPy array, not {kind}")
-        return array
+        try:
+            return gust.asarray(array, writable=writable)
+        except ArgumentError as error:
+            raise ArgumentError(str(error).replace("the array", self.label(parameter), 1)) from None
 
     def _checked_output(
         self, parameter: str, out: object, shape: tuple[int, ...] | None, element: Any
     ) -> Array:
-        out, dtype = self._checked(parameter, out), dtype_of(element)
+        given, out, dtype = out, self._checked(parameter, out, writable=True), dtype_of(element)
         found = out.shape
         if not _holds(out, dtype if isinstance(out, GpuVec) else dtype.base):
             wanted = getattr(element, "__name__", element)
             raise ArgumentError(f"{self.label(parameter)} must hold {wanted}, not {out.dtype}")
         if isinstance(out, np.ndarray):
-            if not out.flags.writeable:
-                raise ArgumentError(f"{self.label(parameter)} is read-only")
+            self._given[id(out)] = given
             shape = (found[: out.ndim - dtype.ndim] if shape is None else shape) + dtype.shape
         if shape is not None and found != shape:
             raise ArgumentError(f"{self.label(parameter)} must have the shape {shape}, not {found}")
@@ -250,6 +251,10 @@ def _meaning(dtype: np.dtype[Any]) -> object:
 
 
 def _overlap(first: Array, second: Array) -> bool:
-    if isinstance(first, GpuVec) or isinstance(second, GpuVec):
+    if isinstance(first, GpuVec) and isinstance(second, GpuVec):
         return first is second
-    return bool(np.shares_memory(first, second))
+    try:
+        # An array may be a view of a buffer.
+        return bool(np.shares_memory(np.asarray(first, copy=False), np.asarray(second, copy=False)))
+    except ValueError:
+        return False  # This buffer has no views.

@@ -20,6 +20,49 @@ class Source:
     lines: list[str]
     scope: Mapping[str, object]
 
+    def __getstate__(self) -> dict[str, object]:
+        from gust_macros.portable import source_state
+
+        return source_state(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from gust_macros.portable import restore_file
+
+        restore_file(state["function"], state.pop("filename"), state["lines"])
+        vars(self).update(state)
+
+
+@dataclass(frozen=True, eq=False)
+class DeclaredStruct(StructDeclaration):
+    """A declaration that can be pickled with its class."""
+
+    cls: type = object
+    # False for one that was unpickled.
+    is_original: bool = True
+
+    def __getstate__(self) -> dict[str, object]:
+        from gust_macros.portable import struct_state
+
+        return struct_state(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        own = vars(state["cls"]).get("__gust__")
+        if isinstance(own, DeclaredStruct) and own.is_original:
+            # Dask unpickles a class in the process that sent it. cloudpickle then replaces its methods with
+            # copies whose globals are frozen, but kernels must go on reading the live ones.
+            live = {_place(function): source for function, source in own.methods.items()}
+            methods = {function: live[_place(function)] for function in state["methods"]}
+            inherited = _methods(own.cls.__mro__[1:], own.scope)
+            vars(self).update(vars(own), methods=inherited | methods)
+        else:
+            # A base that was imported has this process's own functions, and not the ones that were sent.
+            inherited = _methods(state["cls"].__mro__[1:], state["scope"])
+            vars(self).update(state, methods=inherited | state["methods"], is_original=False)
+
+
+def _place(function: FunctionType) -> tuple[str, int]:
+    return function.__qualname__, function.__code__.co_firstlineno
+
 
 def capture(function: Callable[..., Any]) -> Source:
     """Cheap, and never fails for a plain function: a missing source is reported when it is translated."""
@@ -27,20 +70,42 @@ def capture(function: Callable[..., Any]) -> Source:
         raise TypeError(f"expected a function defined with `def`, not {type(function).__name__}")
     code = function.__code__
     linecache.checkcache(code.co_filename)
-    lines = linecache.getlines(code.co_filename, function.__globals__)
+    is_timed = code.co_filename in ("<timed exec>", "<magic-timeit>")
+    lines = _timed_lines(code) if is_timed else linecache.getlines(code.co_filename, function.__globals__)
     postponed = code.co_flags & __future__.annotations.compiler_flag or any(
         isinstance(annotation, str) for annotation in function.__annotations__.values()
     )
     return Source(function, lines, defining_scope(code) if postponed else {})
 
 
+def _timed_lines(code: CodeType) -> list[str]:
+    """IPython keeps the text of a `%%time` or `%%timeit` cell only in a variable of the running magic."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        is_magic = frame.f_globals.get("__name__") == "IPython.core.magics.execution"
+        if is_magic and _holds(frame.f_locals.get("code"), code):
+            text = frame.f_locals["self"].shell.transform_cell(frame.f_locals["cell"] or "")
+            return [line + "\n" for line in text.split("\n")]
+        frame = frame.f_back
+    return []
+
+
+def _holds(outer: object, code: CodeType) -> bool:
+    return outer is code or (
+        isinstance(outer, CodeType) and any(_holds(each, code) for each in outer.co_consts)
+    )
+
+
 def declare_struct(cls: type) -> StructDeclaration:
     """Captures a struct's methods and properties with the class, since its file may change later."""
     scope = {**defining_scope(None), cls.__name__: cls}
-    members = [member for base in cls.__mro__ for member in vars(base).values()]
+    return DeclaredStruct(scope, _methods(cls.__mro__, scope), cls)
+
+
+def _methods(classes: tuple[type, ...], scope: Mapping[str, object]) -> dict[FunctionType, Source]:
+    members = [member for cls in classes for member in vars(cls).values()]
     functions = [getattr(member, "fget", getattr(member, "__func__", member)) for member in members]
-    methods = {f: Source(f, capture(f).lines, scope) for f in functions if isinstance(f, FunctionType)}
-    return StructDeclaration(scope, methods)
+    return {f: Source(f, capture(f).lines, scope) for f in functions if isinstance(f, FunctionType)}
 
 
 def is_library(function: FunctionType) -> bool:

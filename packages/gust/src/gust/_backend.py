@@ -68,10 +68,14 @@ class Backend(ABC):
     def release(self, storage: Storage) -> None:
         """Gives storage back. Work that was already launched on it still finishes."""
 
+    def when_full(self, reclaim: Callable[[], None]) -> None:  # noqa: B027
+        """A device that has no memory for its own needs can call `reclaim`, which releases idle storage."""
+
     def borrow(self, array: NDArray[Any]) -> Storage | None:
         """Storage that is this contiguous array's own memory, or None if kernels cannot reach host memory.
 
         The array already has the device's layout. The storage is used for one launch and never released.
+        A device that can borrow also allocates flat arrays of bytes, which a `GpuVec` lends to NumPy.
         """
         return None
 

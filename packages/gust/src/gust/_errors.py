@@ -1,5 +1,7 @@
 """The errors of the runtime."""
 
+import linecache
+import sys
 from types import TracebackType
 
 from gust_macros.errors import CompileError, GustError
@@ -72,4 +74,19 @@ def without_our_frames(error: GustError) -> GustError:
     kept = None
     for entry in reversed(entries):
         kept = TracebackType(kept, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    if error.__suppress_context__:
+        error.__context__ = None  # It is never shown, yet Dask would pickle it with the error.
+    _name_cells(error)
     return error.with_traceback(kept)
+
+
+def _name_cells(error: GustError) -> None:
+    """A notebook's cell runs as a file that does not exist, which its user knows as `Cell In[3]`."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    if shell is None or not isinstance(error, CompileError | KernelError):
+        return
+    text = error.args[0]
+    for filename in list(linecache.cache):
+        if f"{filename}:" in text and (cell := shell.compile.format_code_name(filename)):
+            text = text.replace(f"{filename}:", f"{' '.join(cell)}:")
+    error.args = (text, *error.args[1:])

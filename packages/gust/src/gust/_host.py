@@ -8,6 +8,7 @@ from gust._calls.loops import par_for
 from gust._calls.maps import gpu
 from gust._calls.routes import device_for
 from gust._calls.text import from_source
+from gust._data.arrays import asarray
 from gust._data.formats import dtype
 from gust._data.gpu_pool import GpuPool
 from gust._data.textures import GpuTexture
@@ -56,6 +57,7 @@ __all__ = [
     "GpuPool",
     "GpuTexture",
     "dtype",
+    "asarray",
     "Device",
     "list_adapters",
     "open_device",

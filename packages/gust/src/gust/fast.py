@@ -39,3 +39,7 @@ divide: Float2 = elementwise("fast_divide", _divide, host=primitives.divide.host
 # The default roots are already the raw instructions.
 sqrt: Float1 = _library.sqrt
 rsqrt: Float1 = _library.rsqrt
+
+# Pickles find a function by these. Its `__name__` is part of the fingerprints of artifacts, and so stays.
+for _name in set(__all__) - {"sqrt", "rsqrt"}:
+    globals()[_name].__module__, globals()[_name].__qualname__ = __name__, _name

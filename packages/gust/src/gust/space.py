@@ -55,3 +55,7 @@ def _torus_distance(start: Point, end: Point, size: Point) -> f32:
 wrap_index: _Wrap = elementwise("wrap_index", _wrap_index, host=operator.mod)
 torus_delta: _Delta = elementwise("torus_delta", _whole_delta, _real_delta, host=_host_delta)
 torus_distance: Callable[[T, T, T], f32] = overloaded("torus_distance", _ring_distance, _torus_distance)
+
+# Pickles find a function by its module.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -9,7 +9,8 @@ import numpy as np
 from gust import _profiles
 from gust._calls.plan import Operand, Plan
 from gust._calls.program import BufferSlot, Program, ValueSlot
-from gust._data.arrays import Shape, as_buffer, overlap, overlaps_itself
+from gust._data.arrays import Shape, as_buffer, check_writable, overlap
+from gust._data.foreign import is_foreign, readable, writable
 from gust._data.formats import AnyArray, Format
 from gust._data.gpu_pool import GpuPool
 from gust._data.refusal import RefusalError, describe
@@ -102,7 +103,7 @@ def make_plan(program: Program, extent: Shape, args: Sequence[Any], device: Devi
     operands, leaves = check_arguments(program, extent, args)
     device = device_of(title, ((operand.slot.label, operand.data) for operand in operands), device)
     _check_capabilities(program, device)
-    _check_overlaps(title, operands)
+    check_overlaps(title, operands)
     _check_sizes(title, operands, device)
     launch = program.launch_on(device, len(extent)) if all(extent) else None
     x, y, z = (*extent, 1, 1)[:3]
@@ -168,7 +169,11 @@ def value_leaves(slot: ValueSlot, value: Any) -> Leaves:
         raise RefusalError(
             f"is a GpuUniform, but the parameter takes {slot.type} by value; declare it Uniform[{slot.type}]"
         )
-    return slot.flatten(value)
+    return slot.flatten(_by_value(value))
+
+
+def _by_value(value: Any) -> Any:
+    return readable(value) if is_foreign(value) else value
 
 
 def elements(value: Any, form: Format) -> tuple[GpuVec[Any] | AnyArray, Shape]:
@@ -178,6 +183,8 @@ def elements(value: Any, form: Format) -> tuple[GpuVec[Any] | AnyArray, Shape]:
 
 def _operand(slot: BufferSlot, value: Any, invocations: int) -> Operand:
     form = slot.format
+    if slot.writes and is_foreign(value):
+        value = writable(value)
     if slot.texture:
         value = texels_of(value, slot.texture)
     elif isinstance(value, GpuTexture):
@@ -186,7 +193,6 @@ def _operand(slot: BufferSlot, value: Any, invocations: int) -> Operand:
         return _uniform(slot, value)
     data, shape = elements(value, form)
     count = math.prod(shape)
-    check_count(count, shape)
     if slot.rank > 1 and len(shape) != slot.rank:
         raise RefusalError(f"must have {slot.rank} axes of {form.element}, but its shape is {shape}")
     if not slot.has_shape and count != invocations:
@@ -205,7 +211,7 @@ def _uniform(slot: BufferSlot, value: Any) -> Operand:
     form = slot.format
     vec = resident(value)
     if vec is None:
-        return Operand(slot, form.from_leaves([flattener(form.element)(value)], ()), (), form.stride)
+        return Operand(slot, form.from_leaves([flattener(form.element)(_by_value(value))], ()), (), form.stride)
     if vec._format.planes != form.planes or vec._nbytes != form.stride:
         raise RefusalError(f"must be one {form.element}, not {value!r}")
     return Operand(slot, vec, (), form.stride)
@@ -214,13 +220,10 @@ def _uniform(slot: BufferSlot, value: Any) -> Operand:
 def _check_writable(value: object, array: AnyArray) -> None:
     if not isinstance(value, np.ndarray):
         raise RefusalError(f"is written, so it cannot be a {describe(value)}; pass a NumPy array or a GpuVec")
-    if not array.flags.writeable:
-        raise RefusalError("is written, but the array is read-only; pass x.copy()")
-    if overlaps_itself(array):
-        raise RefusalError("is written, but the array's elements share memory; pass x.copy()")
+    check_writable(array)
 
 
-def _check_overlaps(title: str, operands: list[Operand]) -> None:
+def check_overlaps(title: str, operands: list[Operand]) -> None:
     for written in operands:
         for other in operands if written.slot.writes else ():
             if other is not written and share_memory(written.data, other.data):
@@ -231,14 +234,17 @@ def _check_overlaps(title: str, operands: list[Operand]) -> None:
 
 
 def share_memory(first: object, second: object) -> bool:
-    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
-        return overlap(first, second)
-    return first is second
+    if isinstance(first, GpuVec) and isinstance(second, GpuVec):
+        return first is second
+    # An array may be a view of a buffer, from `np.asarray(vec)`.
+    first, second = (getattr(each, "_storage", each) for each in (first, second))
+    return isinstance(first, np.ndarray) and isinstance(second, np.ndarray) and overlap(first, second)
 
 
 def _check_sizes(title: str, operands: list[Operand], device: Device) -> None:
     limit = device._backend.limits["max_buffer_bytes"]
     for operand in operands:
+        check_count(math.prod(operand.shape), operand.shape)
         if operand.nbytes > limit:
             raise DeviceLimitError(
                 f"argument {operand.slot.label} of {title} takes {operand.nbytes:,} bytes, which is past the "

@@ -12,6 +12,7 @@ from gust._calls.arguments import checked_extent, resident, unwrapped, value_lea
 from gust._calls.plan import Plan
 from gust._calls.program import BufferSlot, ValueSlot
 from gust._calls.step import Step, Tally, submit
+from gust._data.foreign import is_foreign, readable
 from gust._data.gpu_pool import GpuPool
 from gust._data.refusal import RefusalError
 from gust._data.uniform import GpuUniform
@@ -197,5 +198,10 @@ class Call:
 def _snapshot(slot: ValueSlot | BufferSlot, value: Any) -> Any:
     if type(value) in _IMMUTABLE:
         return value
-    is_array = isinstance(slot, BufferSlot) and slot.rank and isinstance(unwrapped(value), np.ndarray)
+    inner = unwrapped(value)
+    is_array = (
+        isinstance(slot, BufferSlot) and slot.rank and (isinstance(inner, np.ndarray) or is_foreign(inner))
+    )
+    if not is_array and is_foreign(inner):
+        return readable(inner).copy()
     return value if is_array or resident(value) is not None else copy.deepcopy(value)

@@ -7,6 +7,7 @@ import numpy as np
 
 from gust._calls.arguments import resident, unwrapped
 from gust._data.arrays import inferred_element, plain_array
+from gust._data.foreign import is_foreign, readable
 from gust._data.formats import IMPLIED_SCALARS, SCALARS, element_of, format_of, named_type
 from gust._data.refusal import RefusalError, describe
 from gust._data.values import type_of
@@ -30,6 +31,7 @@ def bind_types(title: str, signature: "Signature", args: Sequence[Any]) -> dict[
     for variable, named in uses.items():
         name, value = min(named, key=lambda use: _vagueness(use[1]))
         try:
+            value = readable(value) if is_foreign(value) else value
             of = _element_or_type(value, SCALARS if variable.__constraints__ else IMPLIED_SCALARS)
             bound[variable] = _within_constraints(variable, of, value)
         except RefusalError as refusal:

@@ -9,6 +9,7 @@ from typing import (
     Generic,
     Literal,
     ParamSpec,
+    Self,
     SupportsIndex,
     TypeAlias,
     cast,
@@ -30,7 +31,7 @@ from gust._calls.generics import bind_types, binds_by_class
 from gust._calls.options import Names, Options, checked_options, checked_requires
 from gust._calls.plan import Plan
 from gust._calls.program import Program, Translations, TypeArguments
-from gust._calls.routes import checked_route, route_calls
+from gust._calls.routes import checked_route, route_of
 from gust._calls.shortcut import Shortcuts, with_dispatch
 from gust._data.gpu_pool import GpuPool
 from gust._data.refusal import describe
@@ -38,13 +39,16 @@ from gust._data.textures import is_unorm
 from gust._devices.device import Device
 from gust._devices.job import Job
 from gust._errors import USER_ERRORS, ArgumentError, without_our_frames
+from gust._pickling import Parcel, is_importable
 from gust._types import SV_DispatchThreadID
 from gust_macros.declarations import Form
+from gust_macros.errors import CompileError
 from gust_macros.source import Source, capture
 from gust_macros.types import FORMATS, I32, U32, Scalar, Texture
 
 if TYPE_CHECKING:
     from gust._calls.descriptor import Descriptor
+    from gust._routing.route import Route
     from gust_macros.annotations import Parameter
 
 P = ParamSpec("P")
@@ -138,9 +142,33 @@ class Kernel(Generic[P]):
     def __repr__(self) -> str:
         return f"<gust.kernel {self.__qualname__}>"
 
-    def __reduce__(self) -> str:
-        """Pickled by name, as a function is."""
-        return self.__qualname__
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """IPython's display: the parameters and options, or the error that a call would raise."""
+        try:
+            parameters = self._translations.signature().parameters
+            if not self._is_generic():
+                self._programs(self._declared_independent(), {}, frozenset())
+        except (ArgumentError, CompileError) as error:
+            printer.text(f"{self!r}, which does not compile:\n{without_our_frames(error)}")
+            return
+        lines = [repr(self), *(f"  {parameter.name}: {_type_text(parameter)}" for parameter in parameters)]
+        if size := self._options.workgroup_size:
+            lines.append(f"workgroup size {size}")
+        lines += [f"a body that requires {', '.join(sorted(needs))}" for needs in self._bodies if needs]
+        printer.text("\n".join(lines))
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name if another process can import it, and else by value."""
+        if is_importable(self):
+            return self.__qualname__
+        route = getattr(self, "__gust_route__", None)
+        return Parcel(_remade, type(self), self._options, self._bodies, route).__reduce__()
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
     def _is_generic(self) -> bool:
         from gust_macros import annotations
@@ -259,6 +287,27 @@ def _rank(parameter: "Parameter") -> int | None:
     return getattr(parameter.type, "rank", None)
 
 
+def _type_text(parameter: "Parameter") -> str:
+    if (variable := getattr(parameter.type, "variable", None)) is None:
+        return str(parameter.type)
+    return f"{'' if _rank(parameter) is None else 'a buffer of '}{variable.__name__}"
+
+
+def _apply(route: "Route | None", kernel: Any) -> None:
+    if route:
+        kernel.__gust_route__ = route
+        kernel.dispatch, kernel.call = route.applied(kernel.dispatch), route.applied(kernel.call)
+
+
+def _remade(
+    cls: type[Kernel[Any]], options: Options, bodies: dict[frozenset[str], Translations], route: "Route | None"
+) -> Kernel[Any]:
+    made = cls(bodies[options.requires].source, options)
+    made._bodies = bodies | made._bodies
+    _apply(route, made)
+    return made
+
+
 class _Decorator:
     def __init__(self, options: Options, route: str | None) -> None:
         self._options, self._route = options, route
@@ -266,7 +315,7 @@ class _Decorator:
     def __call__(self, function: Callable[Concatenate[SV_DispatchThreadID, P], None], /) -> Kernel[P]:
         source = capture(function)
         made: Kernel[P] = Kernel(source, self._options)
-        route_calls(made, ("dispatch", "call"), self._route, source)
+        _apply(route_of(made, self._route, source), made)
         return made
 
 

@@ -13,6 +13,7 @@ from gust._calls.arguments import checked_extent, make_plan, resident
 from gust._calls.options import Names, checked_requires
 from gust._calls.program import Program, ValueSlot
 from gust._calls.shortcut import Shortcuts, with_dispatch
+from gust._data.foreign import is_foreign, readable
 from gust._data.formats import SCALARS, element_of, host_scalar
 from gust._data.refusal import RefusalError
 from gust._data.textures import GpuTexture
@@ -133,6 +134,7 @@ def _loop_for(body: object, rank: int, requires: frozenset[str]) -> tuple[_Loop,
 
 def _check_widths(program: Program, args: tuple[Any, ...], requires: frozenset[str]) -> None:
     for slot, value in zip(program.slots, args, strict=True):
+        value = readable(value) if is_foreign(value) else value
         data = value if isinstance(value, np.ndarray) and value.ndim else resident(value)
         if data is None or (needs := _WIDE.get(data.dtype.name)) is None or needs in requires:
             continue
@@ -165,7 +167,12 @@ def _classify(requires: frozenset[str], value: object) -> Type | BufferType | No
         return _buffer_type(element, len(vec._shape))
     if requires and isinstance(value, np.number) and _WIDE.get(value.dtype.name) in requires:
         return SCALARS[value.dtype.name]
-    return type_of(value)
+    if (of := type_of(value)) is not None or not is_foreign(value):
+        return of
+    try:
+        return _classify(requires, readable(value))
+    except RefusalError as refusal:
+        raise refusal.about("an array that par_for captures") from None
 
 
 @lru_cache

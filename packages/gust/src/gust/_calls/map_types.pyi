@@ -25,6 +25,7 @@ from typing import (
 
 from numpy.typing import NDArray
 
+from gust._data.foreign import ForeignArray
 from gust._data.vec import GpuVec
 
 P = ParamSpec("P")
@@ -45,7 +46,7 @@ H = TypeVar("H")
 Host: TypeAlias = Literal["host"]
 Resident: TypeAlias = Literal["resident"]
 Array: TypeAlias = NDArray[Any]
-Each: TypeAlias = A | GpuVec[A] | Array | Sequence[A]
+Each: TypeAlias = A | GpuVec[A] | Array | ForeignArray | Sequence[A]
 
 class Map(Generic[Where, R_co, *Inputs]):
     @overload

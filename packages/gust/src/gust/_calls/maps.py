@@ -2,27 +2,40 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, overload
+from itertools import compress
+from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, Protocol, TypeVar, overload
 
 import numpy as np
 
-from gust._calls.arguments import device_of, elements, make_plan, share_memory
+from gust._calls.arguments import (
+    check_arguments,
+    check_overlaps,
+    device_of,
+    elements,
+    make_plan,
+    resident,
+    unwrapped,
+)
 from gust._calls.generics import bind_types, binds_by_class
-from gust._calls.plan import Plan
-from gust._calls.program import Program, Translations, TypeArguments
-from gust._calls.routes import checked_route, route_calls
+from gust._calls.program import BufferSlot, Program, Translations, TypeArguments
+from gust._calls.routes import checked_route, route_of
 from gust._calls.shortcut import Shortcuts, with_map
-from gust._data.arrays import Shape
+from gust._data.arrays import Shape, check_dtype, outer_shape, overlap, plain_array
+from gust._data.foreign import is_foreign, is_lazy, writable
 from gust._data.formats import format_of
 from gust._data.refusal import RefusalError, describe
-from gust._data.vec import GpuVec, allocate, check_count
-from gust._errors import USER_ERRORS, ArgumentError, without_our_frames
+from gust._data.vec import MAX_ELEMENTS, GpuVec, allocate, check_count
+from gust._devices.device import Device
+from gust._errors import USER_ERRORS, ArgumentError, KernelError, without_our_frames
+from gust._pickling import is_importable, is_packing
 from gust_macros.source import capture
 from gust_macros.types import BufferType, Scalar, Tuple, Type
 
 if TYPE_CHECKING:
     from gust._calls.map_types import GpuFunction
+    from gust._routing.route import Route
     from gust_macros.annotations import Signature
 
 P = ParamSpec("P")
@@ -49,15 +62,56 @@ def gpu(function: Any = None, /, *, route: Any = None) -> Any:
     translations = Translations(source, kernel=False)
     helper: Any = function
     helper.__gust__ = source
-    helper.map = _Map(translations, resident=False).run
-    helper.map_gpu = _Map(translations, resident=True).run
-    route_calls(helper, ("map", "map_gpu"), route, source)
+    tagged = route_of(helper, route, source)
+    helper.map = _map(translations, False, tagged).run
+    helper.map_gpu = _map(translations, True, tagged).run
     return helper
 
 
+def _map(translations: Translations, resident: bool, route: "Route | None") -> "_Map":
+    return (_RoutedMap if route else _Map)(translations, resident, route)
+
+
+def _map_of(helper: Any, resident: bool) -> Any:
+    return (helper.map_gpu if resident else helper.map).__self__
+
+
+class _Request(NamedTuple):
+    """A map's arguments, as NumPy arrays, buffers and single values. `outputs` is empty if none was given."""
+
+    signature: "Signature"
+    type_arguments: TypeArguments
+    inputs: list[Any]
+    varying: tuple[bool, ...]
+    outputs: list[Any]
+    result_types: list[Type]
+    shape: Shape
+
+    @property
+    def stride(self) -> int:
+        """The size of the largest element that varies."""
+        types: list[Any] = [parameter.type for parameter in compress(self.signature.parameters, self.varying)]
+        return max(format_of(of).stride for of in (*types, *self.result_types))
+
+    def fits(self, device: Device) -> bool:
+        count = math.prod(self.shape)
+        return count <= MAX_ELEMENTS and count * self.stride <= device._backend.limits["max_buffer_bytes"]
+
+    def results(self, outputs: Sequence[Any]) -> Any:
+        return tuple(outputs) if isinstance(self.signature.result, Tuple) else outputs[0]
+
+    def piece(self, index: tuple[Any, ...]) -> "_Request":
+        inputs = [
+            each[index] if varies else each for each, varies in zip(self.inputs, self.varying, strict=True)
+        ]
+        outputs = [output[index] for output in self.outputs]
+        shape = outer_shape(outputs[0].shape, format_of(self.result_types[0]))
+        return self._replace(inputs=inputs, outputs=outputs, shape=shape)
+
+
 class _Map:
-    def __init__(self, translations: Translations, *, resident: bool) -> None:
-        self._translations, self._resident = translations, resident
+    def __init__(self, translations: Translations, resident: bool, route: "Route | None") -> None:
+        self._translations, self._resident, self._route = translations, resident, route
         self._title = translations.title
         self._shortcuts: Shortcuts = ()
         self._arity = -1
@@ -66,7 +120,7 @@ class _Map:
         """Calls the function on each element of equally shaped arrays. Other arguments are broadcast.
 
         `map` returns NumPy arrays and `map_gpu` returns `GpuVec`s: one, or a tuple for a tuple result.
-        `out` names where to put them, and may be one of the inputs.
+        `out` names where to put them, and may be one of the inputs. Over Dask arrays, `map` is lazy.
         """
         try:
             if keywords or len(args) != self._arity:
@@ -75,61 +129,133 @@ class _Map:
             for shortcut in self._shortcuts:
                 if (results := shortcut(out, args)) is not None:
                     return results
-            plan, results = self._plan(args, out)
-            plan.run()
+            if not self._resident and any(map(is_lazy, args)):
+                return self._run_lazily(args, out)
+            return self._run_now(args, out)
         except USER_ERRORS as error:
             raise without_our_frames(error) from None
-        return results
 
-    def _plan(self, args: tuple[Any, ...], out: Any) -> tuple[Plan, Any]:
+    def __reduce__(self) -> tuple[Any, ...]:
+        function = self._translations.source.function
+        if is_importable(function):
+            return _map_of, (function, self._resident)
+        if is_packing():  # It is an attribute of the function that is being pickled.
+            return _map, (self._translations, self._resident, self._route)
+        return _map_of, (self._translations.parcel, self._resident)
+
+    def _run_now(self, args: tuple[Any, ...], out: Any) -> Any:
+        request = self._request(args, out)
+        if out is None:
+            self._program(request, {})  # A CompileError comes before a device is opened or memory taken.
+        labels = [f"'{parameter.name}'" for parameter in request.signature.parameters]
+        labelled = [*zip(labels, request.inputs, strict=True), *(("'out'", o) for o in request.outputs)]
+        device, shape = device_of(self._title, labelled), request.shape
+        sized = [*compress(request.inputs, request.varying), *request.outputs]
+        is_hosted = not (self._resident and out is None) and all(isinstance(each, np.ndarray) for each in sized)
+        is_streamed = is_hosted and bool(shape) and not request.fits(device)
+        if not is_streamed:
+            check_count(math.prod(shape), shape)
+        if out is None:
+            for form in map(format_of, request.result_types):
+                request.outputs.append(
+                    allocate(device, form, shape) if self._resident else np.empty(shape, form.dtype)
+                )
+        results = request.results(request.outputs)
+        if is_streamed:
+            self._stream(request, device)
+        else:
+            program, arguments = self._arguments(request, lambda array: array.copy())
+            plan = make_plan(program, (math.prod(shape),), arguments, device)
+            given = [*args, *(() if out is None else out if isinstance(results, tuple) else (out,))]
+            as_given = all(map(operator.is_, given, [*arguments[: len(args)], *request.outputs]))
+            if shape and as_given and binds_by_class(self._translations.signature(), args):
+                self._shortcuts = with_map(self._shortcuts, plan, args, out, results, request.varying)
+            plan.run()
+        return results if out is None else out
+
+    def _stream(self, request: _Request, device: Device) -> None:
+        from gust._calls import streaming
+        from gust._calls.lazy import stand_in
+
+        # An overlap may lie between one piece and another, so the whole arrays are checked first.
+        program, arguments = self._arguments(request, stand_in)
+        check_overlaps(self._title, check_arguments(program, (math.prod(request.shape),), arguments)[0])
+        for first, index in streaming.pieces(device, request.shape, request.stride):
+            piece = request.piece(index)
+            program, arguments = self._arguments(piece, np.ndarray.copy)
+            try:
+                make_plan(program, (math.prod(piece.shape),), arguments, device).run()
+            except KernelError as error:
+                streaming.renumber(error, first)
+                raise
+
+    def _run_lazily(self, args: tuple[Any, ...], out: Any) -> Any:
+        """Checks all that needs no data and no device."""
+        from gust._calls.lazy import lazy_map, stand_in
+
+        if out is not None:
+            raise ArgumentError(f"{self._title} of a Dask array is lazy, so it takes no 'out'")
+        checked = list(args)
+        for index, parameter in enumerate(self._translations.signature().parameters):
+            try:
+                if resident(value := unwrapped(args[index])) is not None:
+                    raise RefusalError("is on a device, which Dask's workers cannot reach; pass x.to_numpy()")
+                checked[index] = stand_in(value) if is_lazy(value) else value
+            except RefusalError as refusal:
+                raise refusal.about(f"argument '{parameter.name}' of {self._title}") from None
+        request = self._request(checked, None)
+        program, forms = self._program(request, {}), list(map(format_of, request.result_types))
+        for slot in program.slots[: len(args)]:
+            if isinstance(slot, BufferSlot) and slot.writes:
+                raise ArgumentError(
+                    f"argument {slot.label} of {self._title} is written, but each block of a Dask array would "
+                    "write a copy of its own"
+                )
+        inputs = list(zip(request.inputs, request.varying, strict=True))
+        empty = [each[:0] if varies else each for each, varies in inputs]
+        check_arguments(program, (0,), [*empty, *(np.empty(0, form.dtype) for form in forms)])
+        values = [given if is_lazy(given) else used for given, used in zip(args, request.inputs, strict=True)]
+        return request.results(
+            lazy_map(self.run, self._title, values, request.varying, len(request.shape), forms)
+        )
+
+    def _request(self, args: Sequence[Any], out: Any) -> _Request:
         type_arguments = bind_types(self._title, self._translations.signature(), args)
         signature = self._translations.signature(type_arguments)
         inputs, shapes = self._inputs(signature, args)
         varying = tuple(index in shapes for index in range(len(args)))
-        labels = [f"'{parameter.name}'" for parameter in signature.parameters]
-        sized = [(labels[index], shape) for index, shape in shapes.items()]
-
-        result = signature.result
-        if result is None:
-            self._program(varying, {}, type_arguments)  # The checker explains why it cannot be mapped.
+        sized = [(f"'{signature.parameters[index].name}'", shape) for index, shape in shapes.items()]
+        request = _Request(signature, type_arguments, inputs, varying, [], [], ())
+        if (result := signature.result) is None:
+            self._program(request, {})  # The checker explains why it cannot be mapped.
         assert result is not None
         types = [field.type for field in result.fields] if isinstance(result, Tuple) else [result]
-        outputs = self._given_outputs(out, result)
-        sized += [("'out'", self._shape("'out'", o, of)) for o, of in zip(outputs, types, strict=False)]
-        shape = self._common_shape(sized)
-        check_count(math.prod(shape), shape)
-
-        candidates = {index: signature.parameters[index].type for index in shapes}
-        in_place = _claim_inputs(inputs, candidates, outputs, types)
-        program = self._program(varying, in_place, type_arguments)
-        device = device_of(self._title, [*zip(labels, inputs, strict=True), *(("'out'", o) for o in outputs)])
-        if out is None:
-            forms = map(format_of, types)
-            outputs = [
-                allocate(device, f, shape) if self._resident else np.empty(shape, f.dtype) for f in forms
-            ]
-        separate = [output for number, output in enumerate(outputs) if number not in in_place]
-        plan = make_plan(program, (math.prod(shape),), [*inputs, *separate], device)
-
-        results = tuple(outputs) if isinstance(result, Tuple) else outputs[0]
-        as_given = all(given is used for given, used in zip(args, inputs, strict=True))
-        if shape and as_given and binds_by_class(self._translations.signature(), args):
-            self._shortcuts = with_map(self._shortcuts, plan, args, out, results, varying)
-        return plan, results
+        try:
+            outputs = self._given_outputs(out, result)
+            sized += [("'out'", elements(o, format_of(of))[1]) for o, of in zip(outputs, types, strict=False)]
+        except RefusalError as refusal:
+            raise refusal.about(f"argument 'out' of {self._title}") from None
+        return request._replace(outputs=outputs, result_types=types, shape=self._common_shape(sized))
 
     def _inputs(self, signature: "Signature", args: Sequence[Any]) -> tuple[list[Any], dict[int, Shape]]:
         """The arguments with lists converted, and the shape of each that varies from element to element."""
         inputs, shapes = list(args), {}
         for index, (parameter, value) in enumerate(zip(signature.parameters, args, strict=True)):
             of: Any = parameter.type
-            if isinstance(of, BufferType) or not _may_vary(value, of):
+            if isinstance(of, BufferType):
                 continue
             try:
+                if is_foreign(value):
+                    inputs[index] = value = plain_array(value, format_of(of))
+                if not _may_vary(value, of):
+                    continue
+                if value is not args[index]:
+                    check_dtype(args[index], value.dtype, format_of(of))
                 data, shape = elements(value, format_of(of))
             except RefusalError as refusal:
                 raise refusal.about(f"argument '{parameter.name}' of {self._title}") from None
             if shape or isinstance(value, GpuVec):
-                inputs[index], shapes[index] = value if isinstance(value, np.ndarray) else data, shape
+                inputs[index], shapes[index] = data, shape
         return inputs, shapes
 
     def _given_outputs(self, out: Any, result: Type) -> list[Any]:
@@ -143,18 +269,30 @@ class _Map:
             raise ArgumentError(
                 f"{self._title} returns {result}, so 'out' must be a tuple of {len(result.fields)} arrays"
             )
-        for output in outputs:
-            if not isinstance(output, np.ndarray | GpuVec):
-                raise ArgumentError(
-                    f"argument 'out' of {self._title} must be a NumPy array or a GpuVec, not {describe(output)}"
-                )
+        for index, output in enumerate(outputs):
+            if is_foreign(output):
+                outputs[index] = writable(output)
+            elif isinstance(output, np.ndarray):
+                outputs[index] = plain_array(output)
+            elif not isinstance(output, GpuVec):
+                raise RefusalError(f"must be a NumPy array or a GpuVec, not {describe(output)}")
         return outputs
 
-    def _shape(self, label: str, value: Any, of: Type) -> Shape:
-        try:
-            return elements(value, format_of(of))[1]
-        except RefusalError as refusal:
-            raise refusal.about(f"argument {label} of {self._title}") from None
+    def _arguments(self, request: _Request, copy: Callable[[Any], Any]) -> tuple[Program, list[Any]]:
+        """An output that is also an input is passed once. Any other input of that memory gets a `copy`."""
+        inputs = request.inputs.copy()
+        in_place: dict[int, int] = {}
+        for number, output in enumerate(request.outputs):
+            for index in compress(range(len(inputs)), request.varying):
+                if index in in_place.values() or not _same_elements(inputs[index], output):
+                    continue
+                fits = request.signature.parameters[index].type == request.result_types[number]
+                if fits and number not in in_place:
+                    in_place[number], inputs[index] = index, output
+                else:
+                    inputs[index] = copy(inputs[index])
+        separate = [output for number, output in enumerate(request.outputs) if number not in in_place]
+        return self._program(request, in_place), [*inputs, *separate]
 
     def _common_shape(self, sized: list[tuple[str, Shape]]) -> Shape:
         first, shape = sized[0] if sized else ("", ())
@@ -166,7 +304,9 @@ class _Map:
                 )
         return shape
 
-    def _program(self, varying: tuple[bool, ...], in_place: dict[int, int], types: TypeArguments) -> Program:
+    def _program(self, request: _Request, in_place: dict[int, int]) -> Program:
+        varying, types = request.varying, request.type_arguments
+
         def translate() -> Program:
             from gust._library.aliases import library
             from gust_macros.translate import translate_map
@@ -179,6 +319,18 @@ class _Map:
         return self._translations.program(key, translate)
 
 
+class _RoutedMap(_Map):
+    @functools.wraps(_Map.run)
+    def run(self, /, *args: Any, **keywords: Any) -> Any:
+        # A lazy map is routed where its blocks run.
+        return (super().run if any(map(is_lazy, args)) else self._routed)(*args, **keywords)
+
+    @functools.cached_property
+    def _routed(self) -> Callable[..., Any]:
+        assert self._route
+        return self._route.applied(super().run)
+
+
 def _may_vary(value: Any, of: Type) -> bool:
     """A tuple, or an array no larger than one element, is a single value."""
     if isinstance(value, np.ndarray):
@@ -186,26 +338,10 @@ def _may_vary(value: Any, of: Type) -> bool:
     return isinstance(value, GpuVec | list | range) or (isinstance(value, tuple) and isinstance(of, Scalar))
 
 
-def _claim_inputs(
-    inputs: list[Any], candidates: dict[int, Any], outputs: list[Any], types: list[Type]
-) -> dict[int, int]:
-    """Finds the outputs that are also inputs, and updates `inputs` so that each is there only once."""
-    in_place: dict[int, int] = {}
-    for number, output in enumerate(outputs):
-        for index, of in candidates.items():
-            if index in in_place.values() or not _same_elements(inputs[index], output):
-                continue
-            if number not in in_place and of == types[number]:
-                in_place[number], inputs[index] = index, output
-            else:
-                inputs[index] = output.copy() if isinstance(output, GpuVec) else inputs[index].copy()
-    return in_place
-
-
 def _same_elements(first: Any, second: Any) -> bool:
     if first is second:
         return True
-    if not (isinstance(first, np.ndarray) and share_memory(first, second)):
+    if not (isinstance(first, np.ndarray) and isinstance(second, np.ndarray) and overlap(first, second)):
         return False
     places = [(array.ctypes.data, array.shape, array.strides, array.dtype) for array in (first, second)]
     return places[0] == places[1]

@@ -2,10 +2,12 @@
 
 import copy
 import inspect
+import operator
 import os
 import struct
 import weakref
 from collections.abc import Callable, Hashable, Mapping
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -16,6 +18,7 @@ from gust._data.textures import host_format
 from gust._data.values import Flatten, flattener
 from gust._devices.device import Device
 from gust._errors import ArgumentError
+from gust._pickling import Parcel
 from gust._profiles import RECORDING
 from gust_macros.errors import CompileError
 from gust_macros.source import Source
@@ -162,6 +165,15 @@ class Translations:
         self._signatures: dict[Hashable, Signature] = {}
         self._outcomes: dict[Hashable, Program | CompileError] = {}
         self._latest_is_current: Callable[[], bool] = bool
+
+    @cached_property
+    def parcel(self) -> Parcel:
+        """The function by value. `map` and `map_gpu` share it, so that a pickle holds it once."""
+        return Parcel(operator.getitem, [self.source.function], 0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process translates for itself."""
+        return partial(Translations, kernel=self._is_kernel), (self.source,)
 
     def signature(self, type_arguments: TypeArguments | None = None) -> "Signature":
         if not self._latest_is_current():

@@ -1,13 +1,15 @@
 """The `route` option. The code that reads the files is loaded only by a program that uses it."""
 
 import re
-from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gust._devices.choice import default_device
 from gust._devices.device import Device
 from gust._errors import ArgumentError
 from gust_macros.source import Source
+
+if TYPE_CHECKING:
+    from gust._routing.route import Route
 
 TAG = r"[\w-]+(\.[\w-]+)*"
 
@@ -18,14 +20,14 @@ def checked_route(route: object) -> str | None:
     raise ArgumentError(f'route is words joined by dots, as in "physics.broadphase", not {route!r}')
 
 
-def route_calls(owner: Any, methods: Iterable[str], tag: str | None, source: Source) -> None:
-    """Wraps the methods, so that a call with no route pays nothing."""
-    if tag is not None:
-        from gust._routing.route import Route
+def route_of(owner: Any, tag: str | None, source: Source) -> "Route | None":
+    """Gives a kernel or a helper its route. One with no tag has none, and so pays nothing for routing."""
+    if tag is None:
+        return None
+    from gust._routing.route import Route
 
-        owner.__gust_route__ = route = Route(tag, source)
-        for name in methods:
-            setattr(owner, name, route.applied(getattr(owner, name)))
+    owner.__gust_route__ = route = Route(tag, source)
+    return route
 
 
 def device_for(function: object, /) -> Device:

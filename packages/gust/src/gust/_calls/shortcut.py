@@ -16,6 +16,7 @@ import numpy as np
 from gust._calls.arguments import MAX_AXIS, MAX_INVOCATIONS, MAX_PIXELS, IndependentBuffer
 from gust._calls.plan import Plan
 from gust._calls.program import BufferSlot, ValueSlot
+from gust._data.foreign import is_foreign
 from gust._data.refusal import RefusalError
 from gust._data.textures import GpuTexture
 from gust._data.uniform import GpuUniform
@@ -160,6 +161,8 @@ class _Writer:
         self._shape(slot, f"{name}_size", shape, varying)
 
     def _value(self, slot: ValueSlot, name: str, value: Any) -> None:
+        if is_foreign(value):
+            raise _NoShortcutError
         self.require(f"type({name}) is {self.constant(type(value))}")
         if type(value) in slot.packable:
             self._leaves.append(name)
@@ -235,9 +238,13 @@ class _Writer:
     def finish(self, axes: list[str], allocations: list[str], result: str) -> Shortcut:
         for index, (first, is_resident, is_written) in enumerate(self._buffers):
             for second, also_resident, also_written in self._buffers[:index]:
-                if is_resident == also_resident and (is_written or also_written):
-                    shared = f"{first} is {second}" if is_resident else f"may_share_memory({first}, {second})"
-                    self.add(f"if {shared}: return None")
+                if not (is_written or also_written):
+                    continue
+                if is_resident and also_resident:
+                    self.add(f"if {first} is {second}: return None")
+                else:  # An array may be a view of a buffer.
+                    pair = f"{first}{'._storage' * is_resident}, {second}{'._storage' * also_resident}"
+                    self.add(f"if may_share_memory({pair}): return None")
         if not any(is_resident for _, is_resident, _ in self._buffers):
             self.require("default_device() is device")
         self.require("not detours and is_current()")

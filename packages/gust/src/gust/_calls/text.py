@@ -15,6 +15,8 @@ def from_source(text: str) -> ModuleType:
     """
     import hashlib  # It loads OpenSSL, which `import gust` need not wait for.
 
+    import cloudpickle
+
     if not isinstance(text, str):
         raise ArgumentError(f"from_source takes the text of a module, not {type(text).__name__}")
     text = textwrap.dedent(text.replace("\r\n", "\n").replace("\r", "\n"))
@@ -31,4 +33,5 @@ def from_source(text: str) -> ModuleType:
     except BaseException:
         sys.modules.pop(module.__name__, None)
         raise
+    cloudpickle.register_pickle_by_value(module)  # No other process can import it.
     return module

@@ -1,4 +1,4 @@
-"""Decides whether a NumPy array or a list can be a buffer of some element type, and converts on request."""
+"""Decides whether an array or a list can be a buffer of some element type, and converts on request."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from gust._data import foreign
+from gust._data.foreign import ForeignArray, is_foreign, readable
 from gust._data.formats import AnyArray, DType, Format, element_of, host_scalar
 from gust._data.refusal import RefusalError, describe
+from gust._data.resident import OnDevice
 from gust._data.values import flattener, type_of
 from gust_macros.types import F32, I32, Scalar, Type
 
@@ -15,13 +18,15 @@ Shape = tuple[int, ...]
 MAX_AXES = 32
 
 
-def plain_array(value: Any) -> AnyArray:
-    """The `ndarray` that shares an array's memory, whatever its subclass."""
+def plain_array(value: Any, form: Format | None = None) -> AnyArray:
+    """The `ndarray` of an array, whatever its subclass or library. `form` is what it should hold, if known."""
     if type(value) is np.ndarray:
         return value
     if not isinstance(value, np.ndarray):
+        if is_foreign(value):
+            return readable(value, records=bool(form and form.base.names))
         if hasattr(value, "__array__") and not isinstance(value, np.generic):
-            remedy = "x.to_numpy()" if hasattr(value, "to_numpy") else "np.asarray(x)"
+            remedy = "x.to_numpy()" if isinstance(value, OnDevice) else "np.asarray(x)"
             raise RefusalError(f"is a {describe(value)}, and not a NumPy array; pass {remedy}")
         raise RefusalError(f"must be a GpuVec, a NumPy array or a list, not {describe(value)}")
     if isinstance(value, np.ma.MaskedArray):
@@ -29,11 +34,33 @@ def plain_array(value: Any) -> AnyArray:
     return np.asarray(value)
 
 
+def asarray(array: AnyArray | ForeignArray, /, *, writable: bool = False) -> AnyArray:
+    """An array of any library as a NumPy array, under the rules for a kernel's arguments.
+
+    With `writable`, the result is the array's own memory, or else the call raises ArgumentError.
+    """
+    try:
+        if not (isinstance(array, np.ndarray) or is_foreign(array)):
+            raise RefusalError(f"must be an array in the host's memory, not {describe(array)}")
+        result = foreign.writable(array) if writable and is_foreign(array) else plain_array(array)
+        if writable:
+            check_writable(result)
+    except RefusalError as refusal:
+        raise refusal.about("the array") from None
+    return result
+
+
+def check_writable(array: AnyArray) -> None:
+    if not array.flags.writeable:
+        raise RefusalError("is written, but the array is read-only; pass x.copy()")
+    if overlaps_itself(array):
+        raise RefusalError("is written, but the array's elements share memory; pass x.copy()")
+
+
 def as_buffer(value: Any, form: Format) -> tuple[AnyArray, Shape]:
     """An array of exactly these elements, in any memory layout, and its shape in elements."""
-    array = from_list(value, form) if isinstance(value, list | tuple | range) else plain_array(value)
-    if array.dtype != form.base:
-        _check_dtype(array.dtype, form)
+    array = from_list(value, form) if isinstance(value, list | tuple | range) else plain_array(value, form)
+    check_dtype(value, array.dtype, form)
     return array, outer_shape(array.shape, form)
 
 
@@ -48,16 +75,17 @@ def outer_shape(shape: Shape, form: Format) -> Shape:
     return shape[:rank]
 
 
-def _check_dtype(given: DType, form: Format) -> None:
-    difference = _difference(given, form.base, "", exact=True)
-    if difference is None:
+def check_dtype(value: object, given: DType, form: Format) -> None:
+    """`value` is the argument as it was given, for which the remedy is worded."""
+    if given == form.base or (difference := _difference(given, form.base, "", exact=True)) is None:
         return
     if form.base.names:
         remedy = f"make the array with dtype=gust.dtype({form.element})"
         raise RefusalError(f"must hold {form.element}, but {difference}; {remedy}")
+    array = "np.asarray(x)" if is_foreign(value) else "x"
     raise RefusalError(
         f"must hold {form.element} ({form.base}), but it holds {given.name}; convert it with "
-        f"x.astype(np.{form.base.name}) or GpuVec.from_numpy(x, {form.element})"
+        f"{array}.astype(np.{form.base.name}) or GpuVec.from_numpy(x, {form.element})"
     )
 
 
@@ -81,7 +109,7 @@ def _difference(given: DType, wanted: DType, path: str, *, exact: bool) -> str |
 
 def converted(value: Any, form: Format) -> tuple[AnyArray, Shape]:
     """Like `as_buffer`, but numbers of any type are converted as `astype` does, provided that they fit."""
-    array = _numbers(value, form) if isinstance(value, list | tuple | range) else plain_array(value)
+    array = _numbers(value, form) if isinstance(value, list | tuple | range) else plain_array(value, form)
     if _difference(array.dtype, form.base, "", exact=True) is None:
         return array, outer_shape(array.shape, form)
     if difference := _difference(array.dtype, form.base, "", exact=False):

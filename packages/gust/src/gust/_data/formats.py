@@ -140,6 +140,10 @@ def bytes_of(array: AnyArray) -> Bytes:
 
 def named_type(annotation: object) -> Type:
     """The element type that a user names: `f32`, `Vec3`, a struct class, or a NumPy dtype of one of those."""
+    if isinstance(annotation, type) and isinstance(
+        declared := vars(annotation).get("__gust__"), Scalar | Vector
+    ):
+        return declared
     from gust_macros.annotations import value_type
 
     try:

@@ -11,6 +11,7 @@ from gust._data.refusal import RefusalError
 from gust._data.vec import MAX_ELEMENTS, GpuVec, HostData, allocate, check_count, checked_count
 from gust._devices.choice import resolve_device
 from gust._devices.device import Device
+from gust._devices.pool import Block
 from gust._errors import ArgumentError
 from gust_macros.types import I32
 
@@ -109,11 +110,17 @@ class GpuPool(GpuVec[T]):
             spans.copy(held, held._replace(storage=block.storage))
         retired, self._block, self._storage, self._capacity = self._block, block, block.storage, capacity
         self._version += 1
+        assert isinstance(retired, Block)
         pool.release([retired])
 
     def free(self) -> None:
         super().free()
         self._count.free()
+
+    @property
+    def _can_lend(self) -> bool:
+        """A view would silently stop following a pool that had moved."""
+        return False
 
     def _grow(self, change: int) -> int:
         """Returns the old length. The capacity doubles, as far as the device allows."""

@@ -11,6 +11,9 @@ class RefusalError(Exception):
     def about(self, subject: str) -> ArgumentError:
         return ArgumentError(f"{subject} {self}")
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return RefusalError, self.args
+
 
 def describe(value: object) -> str:
     """What kind of thing a value is, for a message."""

@@ -1,4 +1,4 @@
-"""What uniforms and textures have in common."""
+"""What buffers, uniforms and textures have in common."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -6,7 +6,13 @@ if TYPE_CHECKING:
     from gust._data.vec import GpuVec
 
 
-class Resident:
+class OnDevice:
+    """Never taken for a host array, whatever it exports."""
+
+    __slots__ = ()
+
+
+class Resident(OnDevice):
     """An argument whose data is the buffer `_vec`."""
 
     __slots__ = ()

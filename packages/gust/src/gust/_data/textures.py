@@ -6,6 +6,7 @@ import numpy as np
 
 from gust import formats
 from gust._data.arrays import converted, plain_array
+from gust._data.foreign import ForeignArray, is_foreign
 from gust._data.formats import AnyArray, DType, Format, Plane, element_of, format_of
 from gust._data.refusal import RefusalError, describe
 from gust._data.resident import Resident
@@ -61,7 +62,7 @@ _BY_CHANNELS = {(dtype.name, count): of for of in FORMATS.values() for dtype, co
 
 def _as_image(value: object) -> tuple[AnyArray, int]:
     """The array, and its number of channels."""
-    if not hasattr(value, "__array__") or isinstance(value, GpuVec | np.generic):
+    if not (isinstance(value, np.ndarray) or is_foreign(value)):
         raise RefusalError(f"must be an image in a NumPy array, not {describe(value)}")
     array = plain_array(value)
     if array.ndim not in (2, 3):
@@ -74,6 +75,8 @@ def _as_image(value: object) -> tuple[AnyArray, int]:
         raise RefusalError(
             "has three channels, which no texture format has; add a fourth with "
             f"np.pad(x, ((0, 0), (0, 0), (0, 1)), constant_values={opaque})"
+            + ', or x.convert("RGBA")'
+            * hasattr(value, "convert")
         )
     return array, count
 
@@ -104,7 +107,7 @@ def _texels(image: object, of: TextureFormat) -> AnyArray:
 def texels_of(argument: object, texture: Texture) -> GpuVec[Any] | AnyArray:
     """The buffer behind the argument for a texture parameter."""
     if not isinstance(argument, GpuTexture):
-        if not isinstance(argument, np.ndarray):
+        if not (isinstance(argument, np.ndarray) or is_foreign(argument)):
             raise RefusalError(f"must be a GpuTexture or an image in a NumPy array, not {describe(argument)}")
         return _texels(argument, texture.format)
     if argument._format != texture.format:
@@ -115,7 +118,10 @@ def texels_of(argument: object, texture: Texture) -> GpuVec[Any] | AnyArray:
 def is_unorm(argument: object) -> bool:
     if isinstance(argument, GpuTexture):
         return argument._format == RGBA8
-    return isinstance(argument, np.ndarray) and argument.dtype == np.uint8
+    try:
+        return _as_image(argument)[0].dtype == np.uint8
+    except RefusalError:
+        return False  # The argument rules say why.
 
 
 def _converted(image: object, of: TextureFormat) -> AnyArray:
@@ -149,7 +155,7 @@ class GpuTexture(Resident, _Anything):  # type: ignore[misc]
 
     @staticmethod
     def from_numpy(
-        image: AnyArray, format: FormatClass | None = None, *, device: Device | None = None
+        image: AnyArray | ForeignArray, format: FormatClass | None = None, *, device: Device | None = None
     ) -> "GpuTexture":
         """A copy of an image. Naming a 32-bit `format` converts the numbers to it, if they fit."""
         try:
@@ -196,7 +202,7 @@ class GpuTexture(Resident, _Anything):  # type: ignore[misc]
         self._require_live()
         return self._vec.to_numpy()
 
-    def write(self, image: AnyArray) -> None:
+    def write(self, image: AnyArray | ForeignArray) -> None:
         """Replaces the contents with an image of the same size and format."""
         self._require_live()
         try:

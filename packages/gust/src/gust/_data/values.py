@@ -9,6 +9,7 @@ import numpy as np
 
 from gust._data.formats import NARROW_SCALARS, element_of
 from gust._data.refusal import RefusalError, describe
+from gust._pickling import field_names
 from gust._types import Err, Ok
 from gust_macros.declarations import StructDeclaration
 from gust_macros.types import (
@@ -104,7 +105,7 @@ def _integer(of: Scalar, value: Any) -> int:
 
 def _enum(of: Scalar, value: Any) -> int:
     assert of.enum is not None
-    if isinstance(value, Enum) and not isinstance(value, of.enum):
+    if isinstance(value, Enum) and not (isinstance(value, of.enum) or _is_copy(type(value), of.enum)):
         raise _wrong(of, value)
     number = _integer(of, value)
     try:
@@ -160,7 +161,7 @@ def _struct(of: Struct) -> Flatten:
     flatteners = [flattener(field.type) for field in of.fields]
 
     def flatten(value: Any) -> Leaves:
-        if type(value) is of.origin:
+        if type(value) is of.origin or _is_copy(type(value), of.origin):
             items: Sequence[Any] = [getattr(value, name) for name in names]
         elif isinstance(value, np.void | np.ndarray) and set(value.dtype.names or ()) == set(names):
             items = [value[name] for name in names]
@@ -175,6 +176,18 @@ def _struct(of: Struct) -> Flatten:
         return _parts(of, flatteners, items)
 
     return flatten
+
+
+def _is_copy(cls: type, original: type | None) -> bool:
+    """Unpickling a kernel, or running a notebook's cell again, makes a second class from one definition."""
+    return original is not None and _definition(cls) == _definition(original)
+
+
+def _definition(cls: type) -> object:
+    # A spawned worker runs its parent's script as `__mp_main__`.
+    module = cls.__module__.replace("__mp_main__", "__main__")
+    members = {name: member.value for name, member in getattr(cls, "__members__", {}).items()}
+    return module, cls.__qualname__, field_names(cls), members
 
 
 def _sampler(value: Any) -> Leaves:

@@ -4,25 +4,29 @@ import math
 import operator
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, Generic, NoReturn, SupportsIndex, TypeAlias, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, SupportsIndex, TypeAlias, TypeVar, overload
 
 import numpy as np
 
 from gust._data import spans
-from gust._data.arrays import MAX_AXES, Shape, as_buffer, converted, inferred_element, outer_shape
+from gust._data.arrays import MAX_AXES, Shape, as_buffer, converted, inferred_element, outer_shape, plain_array
+from gust._data.exports import Loan
+from gust._data.foreign import ForeignArray, is_foreign
 from gust._data.formats import AnyArray, DType, Format, bytes_of, format_of, named_type
 from gust._data.refusal import RefusalError, describe
+from gust._data.resident import OnDevice
 from gust._data.values import flattener
 from gust._devices.choice import resolve_device
 from gust._devices.device import Device
 from gust._devices.job import Job, Started
+from gust._devices.pool import Block
 from gust._errors import ArgumentError, DeviceLimitError
 from gust_macros.types import Type
 
 T = TypeVar("T")
 E = TypeVar("E")
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
-HostData: TypeAlias = AnyArray | Sequence[Any]
+HostData: TypeAlias = AnyArray | ForeignArray | Sequence[Any]
 
 # A kernel sees lengths and indices as i32.
 MAX_ELEMENTS = 2**31 - 1
@@ -30,7 +34,7 @@ MAX_ELEMENTS = 2**31 - 1
 _QUICK_BYTES = 1 << 18
 
 
-class GpuVec(Generic[T]):
+class GpuVec(OnDevice, Generic[T]):
     """An array of any shape on a device. Its memory goes back to the device's pool when it is dropped."""
 
     __slots__ = (
@@ -48,6 +52,7 @@ class GpuVec(Generic[T]):
 
     # The device, or None once the buffer is freed, so that a launch checks both at once.
     _home: Device | None
+    _block: Block | Loan
 
     def __init__(self) -> None:
         raise TypeError("make a GpuVec with GpuVec.from_numpy, GpuVec.zeros or GpuVec.empty")
@@ -56,8 +61,8 @@ class GpuVec(Generic[T]):
         count = math.prod(shape)
         check_count(count, shape)
         self._nbytes = count * form.stride
-        self._block = device._pool.acquire(self._nbytes)
-        self._storage = self._block.storage
+        self._block = block = device._pool.acquire(self._nbytes)
+        self._storage = block.storage
         self._format, self._shape, self._array_shape = form, shape, shape + form.item_shape
         self._read_only = read_only
         self._home = self._device = device
@@ -81,6 +86,8 @@ class GpuVec(Generic[T]):
         No kernel may write a buffer that is `read_only`. The host still can.
         """
         try:
+            if element is None and is_foreign(array):
+                array = plain_array(array)
             form = format_of(inferred_element(array) if element is None else named_type(element))
             array, shape = converted(array, form)
         except RefusalError as refusal:
@@ -206,16 +213,55 @@ class GpuVec(Generic[T]):
     def __del__(self) -> None:
         device = getattr(self, "_home", None)
         if device is not None:
-            block, self._home, self._storage = self._block, None, None
-            del self._block
-            device._pool.drop(block)
+            block, self._home = self._block, None
+            # A launch that races with this then raises, where None would crash a device.
+            del self._block, self._storage
+            if not isinstance(block, Loan):
+                device._pool.drop(block)
 
     def __repr__(self) -> str:
         state = "freed" if self._home is None else f"on {self._device.kind}"
         return f"<{type(self).__name__}[{self._format.element}] of shape {self._shape}, {state}>"
 
-    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
-        raise TypeError("a GpuVec lives on its device; call .to_numpy() to read it")
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """IPython's display. Unlike `repr` it waits for the device, to read a few elements."""
+        from gust._data.preview import preview
+
+        printer.text(repr(self))
+        if self._home is not None and not self._device._ended:
+            printer.text("\n" + preview(self))
+
+    # Hidden, or a type checker would take a GpuVec of any element type for a host array.
+    if not TYPE_CHECKING:
+
+        def __array__(self, dtype=None, copy=None):
+            array = self._exported(copy, ValueError)
+            if copy is None and not self._can_lend:
+                array.flags.writeable = False  # A write would not reach the buffer.
+            return array if dtype is None else np.asarray(array, dtype, copy=False if copy is False else None)
+
+    def __dlpack__(self, /, *, copy: bool | None = None, **options: Any) -> Any:
+        return self._exported(copy, BufferError).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        """What is exported is always in the host's memory."""
+        return 1, 0
+
+    @property
+    def _can_lend(self) -> bool:
+        return self._device._uses_host_memory and self._format.direct
+
+    def _exported(self, copy: bool | None, error: type[Exception]) -> AnyArray:
+        """The buffer's own memory where that is possible, and else a copy. `copy` is as in NumPy."""
+        self._require_ready()
+        if self._can_lend and not copy:
+            with self._device._pool.lock:
+                if not isinstance(self._block, Loan):
+                    self._block = Loan(self._device._pool, self._block)
+                return self._block.view(self._format, self._shape)
+        if copy is False:
+            raise error(f"{self!r} can only be read as a copy")
+        return self.to_numpy()
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a GpuVec cannot be copied or pickled; use .to_numpy() and GpuVec.from_numpy()")

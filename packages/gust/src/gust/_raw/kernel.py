@@ -105,6 +105,9 @@ class RawKernel(Generic[P]):
     def __repr__(self) -> str:
         return f"<gust.RawKernel {self.__name__} of {self._sources.path}>"
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_translations"}
+
     @cached_property
     def _translations(self) -> "Loader":
         from gust._raw.loader import Loader

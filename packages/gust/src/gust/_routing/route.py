@@ -24,6 +24,12 @@ class Route:
         self.tag, self._name, self._code = tag, source.function.__name__, source.function.__code__
         self._has_warned = False
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process makes its own choice of device, but may not have the project's files."""
+        return {name: value for name, value in vars(self).items() if name != "_kind"} | {
+            "project": self.project
+        }
+
     @functools.cached_property
     def project(self) -> Project:
         file = self._code.co_filename

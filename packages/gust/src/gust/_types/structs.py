@@ -6,6 +6,7 @@ from copy import deepcopy
 from functools import partial
 from typing import TypeVar, dataclass_transform
 
+from gust._pickling import reduce_struct
 from gust_macros.source import declare_struct
 
 T = TypeVar("T")
@@ -24,4 +25,6 @@ def struct(cls: type[T]) -> type[T]:
                 setattr(cls, name, dataclasses.field(default_factory=partial(deepcopy, default)))
         dataclasses.dataclass(cls)
     cls.__gust__ = declare_struct(cls)  # type: ignore[attr-defined]
+    if cls.__reduce_ex__ is object.__reduce_ex__ and cls.__reduce__ is object.__reduce__:
+        cls.__reduce_ex__ = reduce_struct  # type: ignore[assignment, method-assign]
     return cls

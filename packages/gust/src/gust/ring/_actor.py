@@ -8,6 +8,7 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 
 from gust._data.arrays import as_buffer
+from gust._data.foreign import ForeignArray
 from gust._data.formats import AnyArray, format_of
 from gust._data.refusal import RefusalError, describe
 from gust._data.values import flattener
@@ -85,7 +86,9 @@ class Actor(Generic[M]):
             raise refusal.about(f"the message for {self._handler.name}") from None
         self._send(record, after, timeout)
 
-    def send_many(self, messages: AnyArray | Sequence[M], *, after: int = 0, timeout: float | None = 0) -> None:
+    def send_many(
+        self, messages: AnyArray | ForeignArray | Sequence[M], *, after: int = 0, timeout: float | None = 0
+    ) -> None:
         """Queues all of these messages, or none of them and raises `queue.Full`."""
         subject = f"the batch for {self._handler.name}"
         try:
