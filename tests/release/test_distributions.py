@@ -113,7 +113,7 @@ def test_a_package_installs_alone_and_all_its_modules_import(install, name, tmp_
 import importlib, pkgutil, sys
 package = importlib.import_module(sys.argv[1])
 for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
-    if not module.name.endswith("__main__"):
+    if not module.name.endswith(("__main__", "pytest_plugin")):
         importlib.import_module(module.name)
 print(package.__file__)
 """
