@@ -111,3 +111,29 @@ def test_a_kernel_compiles_for_arm64(pytestconfig):
     command = [sys.executable, "-m", "tests.cpu.cross_compile"]
     # 183 is EM_AARCH64, in the ELF specification.
     assert subprocess.check_output(command, cwd=pytestconfig.rootpath, text=True).split() == ["neon", "183"]
+
+
+RECOMPILING = """\
+import gc, resource
+import gust
+
+@gust.gpu
+def wave(x: gust.f32) -> gust.f32:
+    return gust.exp(x) + OFFSET
+
+for OFFSET in range(50):
+    wave.map([1.0])
+    gc.collect()
+    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss is in kilobytes on Linux alone")
+def test_recompiling_does_not_use_ever_more_memory(tmp_path):
+    (script := tmp_path / "recompiling.py").write_text(RECOMPILING)
+    environment = os.environ | {"GUST_DEVICE": "cpu", "GUST_CACHE_DIR": str(tmp_path)}
+    kilobytes = [
+        int(line) for line in subprocess.check_output([sys.executable, script], env=environment).split()
+    ]
+    assert kilobytes[-1] - kilobytes[20] < 4000

@@ -55,5 +55,9 @@ def _compile(name: str, text: str, machine: Any, level: int) -> bytes:
             options = llvm.create_pipeline_tuning_options(speed_level=level)
             options.loop_vectorization = options.loop_interleaving = options.slp_vectorization = False
             passes = llvm.create_pass_builder(machine, options)
-            passes.getModulePassManager().run(module, passes)
+            manager = passes.getModulePassManager()
+            manager.run(module, passes)
+            # llvmlite 0.50 never frees a manager, which holds half a megabyte once it has run.
+            llvm.NewPassManager._dispose(manager)
+            manager.detach()
             return bytes(machine.emit_object(module))
