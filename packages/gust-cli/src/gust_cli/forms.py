@@ -1,6 +1,7 @@
 """The checked kernels that a target's declarations imply: each way of calling them that needs its own code."""
 
 import ast
+import inspect
 import itertools
 import tokenize
 from collections.abc import Iterator
@@ -10,7 +11,8 @@ from typing import Any
 
 import gust
 from gust._artifacts.record import key_of
-from gust._calls.program import Translations, TypeArguments
+from gust._calls.maps import _Map, _Request
+from gust._calls.program import Program, Translations, TypeArguments
 from gust._data.formats import named_type
 from gust_cli import discovery
 from gust_cli.targets import Target
@@ -22,7 +24,7 @@ from gust_macros.types import FORMATS, BufferType, Texture, Tuple
 # A map of up to this many parameters is built for every choice of which are arrays.
 _EVERY_PATTERN = 4
 _DISPATCHES, _MAPS = ("dispatch", "submit", "call"), ("map", "map_gpu")
-_EITHER_FORMAT = Texture("sampled", FORMATS["rgba32float"])
+EITHER_FORMAT = Texture("sampled", FORMATS["rgba32float"])
 
 
 @dataclass
@@ -78,32 +80,39 @@ def forms_of(target: Target) -> Forms:
 
 def plainest(function: Any) -> tree.Kernel:
     """A kernel as it is declared, or a helper mapped over arrays alone."""
-    translations = _translations(function)
-    if (types := next(_bindings(translations, Forms()), None)) is None:
+    translations = translations_of(function)
+    if (types := next(bindings_of(translations), None)) is None:
         raise gust.ArgumentError(f"{function.__name__} is generic, so it has no one translation")
     if isinstance(function, gust.Kernel):
         return next(
             iter(function._programs(function._declared_independent(), types, frozenset()).values())
         ).kernel
     varying = tuple(not isinstance(p.type, BufferType) for p in translations.signature(types).parameters)
-    kernel: tree.Kernel = _map_of(function)._program(varying, {}, types).kernel
-    return kernel
+    return map_program(function, varying, types, {}).kernel
 
 
-def _map_of(helper: Any) -> Any:
-    return getattr(helper.map, "__wrapped__", helper.map).__self__
-
-
-def _translations(function: Any) -> Translations:
-    found: Translations = (function if isinstance(function, gust.Kernel) else _map_of(function))._translations
+def _map_of(helper: Any) -> _Map:
+    found: _Map = inspect.unwrap(helper.map).__self__
     return found
 
 
-def _bindings(translations: Translations, forms: Forms) -> Iterator[TypeArguments]:
-    """Every choice of types that the constraints allow."""
+def map_program(
+    helper: Any, varying: tuple[bool, ...], types: TypeArguments, in_place: dict[int, int]
+) -> Program:
+    """A helper's map, for a call that has arrays where `varying` says."""
+    request = _Request(translations_of(helper).signature(types), types, [], varying, [], [], ())
+    return _map_of(helper)._program(request, in_place)
+
+
+def translations_of(function: Any) -> Translations:
+    return (function if isinstance(function, gust.Kernel) else _map_of(function))._translations
+
+
+def bindings_of(translations: Translations, forms: Forms | None = None) -> Iterator[TypeArguments]:
+    """Every choice of types that the constraints allow. `forms` is told of a variable that has none."""
     parameters = translations.signature().parameters
     variables = list(dict.fromkeys(p.type.variable for p in parameters if isinstance(p.type, Generic)))
-    if not all(variable.__constraints__ for variable in variables):
+    if forms and not all(variable.__constraints__ for variable in variables):
         forms.unseen.add(f"{translations.title}, which is generic")
     for types in itertools.product(*(map(named_type, each.__constraints__) for each in variables)):
         yield dict(zip(variables, types, strict=True))
@@ -113,11 +122,11 @@ def _kernel_forms(kernel: gust.Kernel[Any], uses: list[_Use], forms: Forms) -> I
     parameters, declared = kernel._translations.signature().parameters, kernel._declared_independent()
     flat = {p.name for p in parameters if getattr(p.type, "rank", None) == 1}
     wrappings = {declared} | {declared | (_wrapped(use, [p.name for p in parameters]) & flat) for use in uses}
-    either = [p.name for p in parameters if getattr(p.type, "texture", None) == _EITHER_FORMAT]
+    either = [p.name for p in parameters if getattr(p.type, "texture", None) == EITHER_FORMAT]
     unorms = [frozenset(itertools.compress(either, choice)) for choice in _patterns(len(either))]
     ranks = [1] if kernel._options.shape == "pixel" else [2] if kernel._options.stencil else [1, 2, 3]
     for types, independent, unorm in itertools.product(
-        _bindings(kernel._translations, forms), sorted(wrappings, key=sorted), unorms
+        bindings_of(kernel._translations, forms), sorted(wrappings, key=sorted), unorms
     ):
         for program in kernel._programs(independent, types, unorm).values():
             yield from map(program._for_rank, ranks)
@@ -134,11 +143,11 @@ def _wrapped(use: _Use, names: list[str]) -> set[str]:
 
 def _map_forms(helper: Any, uses: list[_Use], forms: Forms) -> Iterator[tree.Kernel]:
     """A helper is taken for a map if the source maps it, or if no kernel or helper there calls it."""
-    maps, translations = [use for use in uses if use.method], _translations(helper)
+    maps, translations = [use for use in uses if use.method], translations_of(helper)
     if uses and not maps:
         return
     has_out = any(keyword.arg == "out" for use in maps for keyword in use.call.keywords)
-    for types in _bindings(translations, forms):
+    for types in bindings_of(translations, forms):
         signature = translations.signature(types)
         result, parameters = signature.result, signature.parameters
         if result is None and not maps:
@@ -154,7 +163,7 @@ def _map_forms(helper: Any, uses: list[_Use], forms: Forms) -> Iterator[tree.Ker
                 if has_out and parameters[index].type == of
             ]
             for places in ({}, *in_place):
-                yield _map_of(helper)._program(varying, places, types)._for_rank(1)
+                yield map_program(helper, varying, types, places)._for_rank(1)
 
 
 def _patterns(count: int) -> Iterator[tuple[bool, ...]]:

@@ -3,21 +3,20 @@
 import inspect
 import itertools
 import linecache
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import gust
-from gust._calls.program import Program, Translations, TypeArguments
-from gust._data.formats import named_type
+from gust._calls.program import Program, TypeArguments
+from gust_cli.forms import EITHER_FORMAT, bindings_of, map_program, translations_of
 from gust_cli.web.limits import obstacle
-from gust_macros.annotations import Generic, Signature
+from gust_macros.annotations import Signature
 from gust_macros.diagnostics import Code, Refusal, Span
 from gust_macros.tree import Kernel
-from gust_macros.types import FORMATS, BufferType, Texture, Tuple, Type
+from gust_macros.types import BufferType, Tuple, Type
 
-# The one annotation that takes two formats. Past this many of them, a call gives all the same format.
-EITHER_FORMAT = Texture("sampled", FORMATS["rgba32float"])
+# Past this many textures that take either format, a call gives them all the same one.
 _MIXED_TEXTURES = 3
 # A map has a shader for each of these counts of leading arrays, and one in which every argument is an array.
 _LEADING_ARRAYS = range(1, 7)
@@ -56,17 +55,16 @@ def calls_of(kernels: Mapping[str, Any], helpers: Mapping[str, Any]) -> tuple[li
     functions = {**kernels, **{k: v for k, v in helpers.items() if not k.rpartition(".")[2].startswith("_")}}
     for name, function in functions.items():
         is_kernel = name in kernels
-        owner = function if is_kernel else inspect.unwrap(function.map).__self__
-        bindings = list(_bindings(owner._translations))
+        bindings = list(bindings_of(translations_of(function)))
         if not bindings:
             notes.append(f"{name} is left out, since its type variable has no constraints to build it for")
         for types in bindings:
             title = f"{name}[{', '.join(map(str, types.values()))}]" if types else name
-            signature = owner._translations.signature(types)
+            signature = translations_of(function).signature(types)
             if not is_kernel and signature.result is None:
                 continue
             try:
-                forms = _runnable(_kernel_forms(owner, types) if is_kernel else _map_forms(owner, types))
+                forms = _runnable((_kernel_forms if is_kernel else _map_forms)(function, types))
             except gust.CompileError as error:
                 if is_kernel and not (types and error.code == str(Code.PORTABLE)):
                     raise
@@ -75,13 +73,6 @@ def calls_of(kernels: Mapping[str, Any], helpers: Mapping[str, Any]) -> tuple[li
             doc = inspect.cleandoc(function.__doc__ or "")
             calls.append(Call(title, doc, signature, forms, not is_kernel))
     return calls, notes
-
-
-def _bindings(translations: Translations) -> Iterator[TypeArguments]:
-    parameters = translations.signature().parameters
-    variables = list(dict.fromkeys(p.type.variable for p in parameters if isinstance(p.type, Generic)))
-    for types in itertools.product(*(map(named_type, each.__constraints__) for each in variables)):
-        yield dict(zip(variables, types, strict=True))
 
 
 def _kernel_forms(kernel: gust.Kernel[Any], types: TypeArguments) -> list[Form]:
@@ -102,12 +93,12 @@ def _kernel_forms(kernel: gust.Kernel[Any], types: TypeArguments) -> list[Form]:
     return list(forms.values())
 
 
-def _map_forms(mapping: Any, types: TypeArguments) -> list[Form]:
-    parameters = mapping._translations.signature(types).parameters
+def _map_forms(helper: Any, types: TypeArguments) -> list[Form]:
+    parameters = translations_of(helper).signature(types).parameters
     values = [p.name for p in parameters if not isinstance(p.type, BufferType)]
     whole = frozenset(p.name for p in parameters).difference(values)
     patterns = [tuple(p.name in values[:count] for p in parameters) for count in (*_LEADING_ARRAYS, None)]
-    programs = [mapping._program(varying, {}, types) for varying in dict.fromkeys(patterns)]
+    programs = [map_program(helper, varying, types, {}) for varying in dict.fromkeys(patterns)]
     return [Form(program, program._for_rank(1), whole) for program in programs]
 
 
