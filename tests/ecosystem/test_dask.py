@@ -179,11 +179,11 @@ if __name__ == "__main__":
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["cpu", "gpu"])
-def test_a_script_runs_maps_and_stencils_on_a_cluster(kind, tmp_path):
+def test_a_script_runs_maps_and_stencils_on_a_cluster(tmp_path):
+    """On the GPU. The notebook's cluster runs on the CPU target."""
     (tmp_path / "script.py").write_text(CLUSTER)
     environment = os.environ | {
-        "GUST_DEVICE": kind,
+        "GUST_DEVICE": "gpu",
         "GUST_DEBUG": "1",
         "DASK_TEMPORARY_DIRECTORY": str(tmp_path),
     }

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import gust
+import gust_algo
 from gust import f32
 
 each_pickler = pytest.mark.parametrize(
@@ -115,7 +116,7 @@ def test_what_no_module_holds_runs_in_a_new_process(dumps, monkeypatch):
     assert results == [[1, 13, 25], [-1, -13, -25], [1, 13, 25], [1, 13, 25], [1, 2, 9]]
     assert "assert x < 2" in str(failure)
     assert line == module.everything()[5]
-    assert b"stays behind" not in sent
+    assert b"stays behind" not in sent and b"def dataclass(" not in sent
 
 
 SCRIPT = """
@@ -172,6 +173,52 @@ def test_a_worker_translates_a_kernel_once_and_never_uses_a_stale_constant(remot
         assert pickle.loads(sent)([2], line).tolist() == [6 * gain + 1]
         assert remote.calls.count("compile") == before
         assert module.height.map([1], line).tolist() == [3 * gain + 1]
+
+
+@pytest.mark.only_on("twin")
+def test_a_fused_function_and_a_random_stream_travel(device):
+    def make(seed):
+        @gust.gpu
+        def draw(index: gust.i64) -> gust.u32:
+            generator = gust.random.Generator(seed, index)
+            return generator.bits()
+
+        @gust.gpu
+        def low(x: gust.u32) -> gust.u32:
+            return x & 255
+
+        return draw, gust_algo.fuse(draw, low)
+
+    draw, fused = make(7)
+    worker = "import pickle, sys; print(*pickle.load(sys.stdin.buffer)([0, 1]))"
+    printed = python("-c", worker, input=pickle.dumps(fused.map))
+    assert list(map(int, printed.split())) == [draw(0) & 255, draw(1) & 255]
+
+
+@pytest.mark.only_on("gpu")
+def test_hand_written_slang_travels_by_its_path(device, tmp_path):
+    (tmp_path / "ours.slang").write_text(SLANG)
+    raw, out = gust.RawKernel(tmp_path / "ours.slang"), np.zeros(1, np.float32)
+    raw.dispatch(1, out)
+
+    @gust.slang_function(tmp_path / "ours.slang")
+    def triple(x: f32) -> f32: ...
+
+    @gust.gpu
+    def calls(x: f32) -> f32:
+        return triple(x)
+
+    raw, run = pickle.loads(pickle.dumps((raw, calls.map)))
+    raw.dispatch(1, out)
+    assert run(out).tolist() == [12]
+
+
+SLANG = """
+public float triple(float x) { return 3 * x; }
+
+[shader("compute")] [numthreads(1, 1, 1)]
+void main(uniform RWStructuredBuffer<float> sums) { sums[0] += 2; }
+"""
 
 
 def test_a_list_of_structs_holds_their_class_once_and_copies_keep_it():

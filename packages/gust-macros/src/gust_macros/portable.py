@@ -5,10 +5,13 @@ That is its text, and the globals that only its annotations name, which its code
 
 import ast
 import dataclasses
+import inspect
 import linecache
 import re
 import sys
+import tokenize
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from itertools import zip_longest
 from types import FunctionType
 from typing import Any
@@ -21,11 +24,10 @@ from gust_macros.syntax import syntax_of
 def source_state(source: Source) -> dict[str, object]:
     """The rest of the file stays behind."""
     code = source.function.__code__
-    try:
-        first, last = code.co_firstlineno - 1, syntax_of(source).node.end_lineno
-        lines = ["\n"] * first + source.lines[first:last]
-    except Refusal:
-        lines = source.lines  # The receiver refuses it in the same words.
+    first, lines = code.co_firstlineno - 1, []
+    with suppress(SyntaxError, tokenize.TokenError):  # The receiver then says that there is no source.
+        if block := inspect.getblock(source.lines[first:]):
+            lines = ["\n"] * first + block
     scope = {**_annotated(source), **source.scope}
     return {"function": source.function, "lines": lines, "scope": scope, "filename": code.co_filename}
 
@@ -66,7 +68,7 @@ def restore_file(function: FunctionType, filename: str, lines: list[str]) -> Non
         function.__code__ = function.__code__.replace(co_filename=filename)
     known = linecache.getlines(filename)
     entry = linecache.cache.get(filename, ())
-    if not known or entry[1:2] == (None,):
+    if lines and (not known or entry[1:2] == (None,)):
         merged = [new if new.strip() else old for new, old in zip_longest(lines, known, fillvalue="\n")]
         # With no time stamp, linecache never drops the entry as out of date.
         linecache.cache[filename] = (0, None, merged, filename)
