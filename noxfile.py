@@ -128,9 +128,8 @@ def difftest(session: nox.Session) -> None:
 @nox.session
 def bless(session: nox.Session) -> None:
     """Rewrites the golden files. Review the diff."""
-    workspace.python(
-        session, "-m", "pytest", "-q", "tests/translator", "tests/diagnostics", "--bless", *session.posargs
-    )
+    tests = ["tests/translator", "tests/diagnostics", "tests/packaging/test_public_api.py"]
+    workspace.python(session, "-m", "pytest", "-q", *tests, "--bless", *session.posargs)
 
 
 @nox.session

@@ -33,13 +33,13 @@ B = TypeVar("B")
 class IndependentBuffer:
     """Exempts one argument of one call from the rule that a flat buffer is as long as the extent."""
 
-    __slots__ = ("buffer",)
+    __slots__ = ("_buffer",)
 
     def __init__(self, buffer: object, /) -> None:
-        self.buffer: Any = unwrapped(buffer)
+        self._buffer: Any = unwrapped(buffer)
 
     def __repr__(self) -> str:
-        return f"Independent({self.buffer!r})"
+        return f"Independent({self._buffer!r})"
 
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ else:
 
 
 def unwrapped(value: Any) -> Any:
-    return value.buffer if type(value) is IndependentBuffer else value
+    return value._buffer if type(value) is IndependentBuffer else value
 
 
 def resident(value: Any) -> GpuVec[Any] | None:

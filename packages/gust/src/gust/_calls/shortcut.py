@@ -264,7 +264,7 @@ class _Writer:
         return shortcut
 
 
-_WRAPPERS = ((IndependentBuffer, "Independent", "buffer"), (GpuUniform, "GpuUniform", "_vec"))
+_WRAPPERS = ((IndependentBuffer, "Independent", "_buffer"), (GpuUniform, "GpuUniform", "_vec"))
 
 
 def _tuple(items: list[str]) -> str:
