@@ -218,6 +218,16 @@ def test_foreign_arrays_obey_the_argument_rules(remote):
         twice.map(released)
 
 
+@pytest.mark.only_on("twin")
+def test_an_object_that_answers_to_any_name_is_not_an_array(device):
+    class Settings:
+        def __getattr__(self, name):
+            return 2.0
+
+    with pytest.raises(gust.ArgumentError, match="must be f32, not Settings"):
+        twice.map(Settings())
+
+
 def test_asarray_applies_those_rules_for_other_libraries():
     data = NUMBERS.copy()
     assert gust.asarray(data, writable=True) is data

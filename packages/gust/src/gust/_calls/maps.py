@@ -320,7 +320,6 @@ class _Map:
 
 
 class _RoutedMap(_Map):
-    @functools.wraps(_Map.run)
     def run(self, /, *args: Any, **keywords: Any) -> Any:
         # A lazy map is routed where its blocks run.
         return (super().run if any(map(is_lazy, args)) else self._routed)(*args, **keywords)

@@ -39,7 +39,9 @@ def is_foreign(value: object) -> bool:
     cls = type(value)
     if isinstance(value, _NATIVE) or hasattr(cls, "__gust__") or hasattr(cls, "__gust_struct__"):
         return False
-    return any(hasattr(cls, name) or hasattr(value, name) for name in _PROTOCOLS) or _has_buffer(value)
+    # A user's `__getattr__` may answer to any name, or raise anything.
+    own = vars(value) if cls.__dictoffset__ else ()
+    return any(hasattr(cls, name) or name in own for name in _PROTOCOLS) or _has_buffer(value)
 
 
 def is_lazy(value: object) -> bool:
