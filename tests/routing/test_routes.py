@@ -150,10 +150,11 @@ def test_a_kernels_tag_must_be_declared(load):
         gust.kernel(route="a b")
 
 
-def test_a_later_schema_is_refused(load, user):
+@pytest.mark.parametrize(("schema", "cause"), [("2", "up to schema 1"), ('"1"', "with no quotes")])
+def test_a_later_or_quoted_schema_is_refused(load, user, schema, cause):
     module = load("free", "")
-    user.write("gust.toml", "schema = 2\n[future]")
-    with pytest.raises(gust.GustError, match=r"gust\.toml:1: .* up to schema 1"):
+    user.write("gust.toml", f"schema = {schema}\n[future]")
+    with pytest.raises(gust.GustError, match=rf"gust\.toml:1: .* {cause}"):
         module.half.map([1.0])
 
 

@@ -18,7 +18,7 @@ _MARK = '"""Written by `gust bindgen`. Edit the Slang file, and run that again."
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
-@click.command()
+@click.command(short_help="Write a typed Python module for a Slang file.")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option(
     "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="[default: FILE_slang.py]"

@@ -17,6 +17,7 @@ from gust._artifacts.manifest import FOLDER, Json
 from gust._slang import bridge
 from gust_cli import routes
 from gust_cli.forms import forms_of
+from gust_cli.progress import compiling
 from gust_cli.publish import previous, publish
 from gust_cli.stamp import source_hash, stamp_of
 from gust_cli.targets import Target, load, variables
@@ -68,15 +69,8 @@ def _build(target: Target, formats: list[str], recording: list[str] | None, prof
     recorded = before["recorded"] if before else None
     with TemporaryDirectory(prefix="gust-build-") as name:
         stage = Path(name)
-        with click.progressbar(
-            forms.kernels.items(),
-            label="compiling",
-            item_show_func=lambda item: item[1].name if item else None,
-            show_pos=True,
-            file=sys.stderr,
-            hidden=not sys.stderr.isatty(),
-        ) as kernels:
-            declared = {key: export(kernel, formats, stage) for key, kernel in kernels}
+        kernels = compiling(forms.kernels.items(), lambda item: item[1].name)
+        declared = {key: export(kernel, formats, stage) for key, kernel in kernels}
         if recording is not None:
             found = _record(target, recording, formats, profile, stage)
             recorded = {"arguments": recording, "source": source_hash(target), "artifacts": found}

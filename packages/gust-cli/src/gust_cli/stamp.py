@@ -18,7 +18,7 @@ def source_hash(target: Target) -> str:
 def stamp_of(target: Target) -> Json:
     """Outside a repository there is no commit. A build's own output never makes the tree dirty."""
     commit = _git(target, "rev-parse", "--verify", "HEAD")
-    ignored = (f":(top,exclude,glob)**/{name}/**" for name in (FOLDER, "__pycache__"))
+    ignored = (f":(top,exclude,glob)**/{name}/**" for name in (FOLDER, "gust-web", "__pycache__"))
     changes = commit and _git(target, "status", "--porcelain", "--", ":/", *ignored)
     return {"commit": commit, "dirty": bool(changes) if commit else None, "source": source_hash(target)}
 

@@ -10,6 +10,7 @@ from gust._calls.program import BufferSlot, ValueSlot
 from gust._data.refusal import RefusalError
 from gust._data.values import flattener
 from gust._slang import repairs, wgsl_of
+from gust_cli.progress import compiling
 from gust_cli.web.calls import Call, Form
 from gust_cli.web.limits import CAPABILITIES, needs_of
 from gust_cli.web.types import Json, TypeTable
@@ -50,8 +51,10 @@ def program_record(calls: Sequence[Call], folder: Path) -> Json:
         }
         for of in FORMATS.values()
     ]
-    kernels = [_call(call, table, folder) for call in calls if not call.is_map]
-    maps = [_call(call, table, folder) for call in calls if call.is_map]
+    kernels: list[Json] = []
+    maps: list[Json] = []
+    for call in compiling(calls, lambda call: call.name):
+        (maps if call.is_map else kernels).append(_call(call, table, folder))
     types = list(table.records.values())
     return {
         "grid": _GRID,

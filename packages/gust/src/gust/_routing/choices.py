@@ -67,7 +67,9 @@ def locate(start: Path | None = None) -> Path | None:
 def read_choices(path: Path) -> Choices:
     file = read(path)
     schema = file.table.get("schema", 1)
-    if type(schema) is not int or not 1 <= schema <= SCHEMA:
+    if type(schema) is not int:
+        raise file.mistake("schema", f"`schema` must be a whole number, with no quotes, and not {schema!r}")
+    if not 1 <= schema <= SCHEMA:
         raise file.mistake("schema", f"this release of GUST reads up to schema {SCHEMA}, and not {schema!r}")
     file.allow_only(file.table, ["schema", "routes"], "gust.toml")
     application, routes = project_of(path.parent), {}
