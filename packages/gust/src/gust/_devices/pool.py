@@ -45,9 +45,7 @@ class Pool:
         # block. `collect` deals with the queue.
         self._dropped: deque[Block] = deque()
         self.drop = self._dropped.append
-        # A device that allocates for its own needs, as for staging, can ask for the idle blocks back.
-        if when_full := getattr(backend, "when_full", None):
-            when_full(partial(Pool._reclaim, weakref.proxy(self)))
+        backend.when_full(partial(Pool._reclaim, weakref.proxy(self)))
 
     def acquire(self, size: int) -> Block:
         if size > self._largest:

@@ -20,7 +20,7 @@ class Worker:
         self._lock = threading.Lock()
         self._executor: ThreadPoolExecutor | None = None
         self._last: Future[None] | None = None
-        self._latest: deque[Future[None]] = deque(maxlen=MAX_QUEUED)
+        self._queued: deque[Future[None]] = deque()
         self._thread: int | None = None
 
     @property
@@ -43,8 +43,13 @@ class Worker:
                 self._thread = None
                 self._detours.discard(task)
 
-        if len(self._latest) == self._latest.maxlen and not self.is_current:
-            self._latest[0].result()
+        with self._lock:
+            queued = self._queued
+            while queued and queued[0].done():
+                queued.popleft()
+            oldest = queued[0] if len(queued) >= MAX_QUEUED else None
+        if oldest and not self.is_current:
+            oldest.result()
         with self._lock:
             self._executor = self._executor or ThreadPoolExecutor(1, "gust-job")
             self._detours.add(task)
@@ -58,7 +63,7 @@ class Worker:
                 run()
                 self._last = Future()
                 self._last.set_result(None)
-            self._latest.append(self._last)
+            queued.append(self._last)
             return self._last
 
     def drain(self) -> None:
