@@ -260,3 +260,31 @@ def test_errors_keep_their_class_text_and_fields(dumps, remote):
         assert (type(loaded), str(loaded)) == (cls, str(error))
         for field in "code", "filename", "lineno":
             assert getattr(loaded, field, None) == getattr(error, field, None)
+
+
+def test_a_struct_that_cloudpickle_loads_in_its_own_process_goes_on_following_constants(remote, monkeypatch):
+    module = gust.from_source("""
+        import gust
+
+        GAIN = 1.0
+
+        @gust.struct
+        class Scale:
+            factor: float
+
+            def plain(self) -> float:
+                return self.factor * GAIN
+
+            @gust.gpu
+            def decorated(self) -> float:
+                return self.factor * GAIN
+
+        @gust.gpu
+        def both(x: float) -> gust.Vec2:
+            return gust.Vec2(Scale(x).plain(), Scale(x).decorated())
+    """)
+    for gain, thing in enumerate((module.both, module.Scale, module.Scale(1.0)), 2):
+        pickle.loads(cloudpickle.dumps(thing))
+        monkeypatch.setattr(module, "GAIN", gain)
+        assert module.both.map([1]).tolist() == [[gain, gain]]
+        assert pickle.loads(pickle.dumps(module.both.map))([1]).tolist() == [[gain, gain]]

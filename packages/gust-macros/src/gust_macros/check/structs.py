@@ -16,9 +16,9 @@ def method_source(cls: type, function: object) -> Source:
     """A struct's methods need no decorator."""
     declared, struct = declaration_of(function), declaration_of(cls)
     assert isinstance(struct, StructDeclaration)
-    if isinstance(declared, Source):
-        return Source(declared.function, declared.lines, struct.scope)
     if isinstance(function, FunctionType) and function in struct.methods:
         return struct.methods[function]
+    if isinstance(declared, Source):
+        return Source(declared.function, declared.lines, struct.scope)
     cause = f"this member of `{cls.__name__}` is not a method that was defined in its class"
     raise Refusal(Code.NOT_CALLABLE, cause, "define it with `def` in the class's body")

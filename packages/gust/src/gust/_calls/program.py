@@ -160,11 +160,15 @@ class Translations:
 
     def __init__(self, source: Source, *, kernel: bool) -> None:
         self.source, self._is_kernel = source, kernel
-        self.title = source.function.__name__ + ("" if kernel else ".map")
         self._defaults: dict[str, object] | None = None
         self._signatures: dict[Hashable, Signature] = {}
         self._outcomes: dict[Hashable, Program | CompileError] = {}
         self._latest_is_current: Callable[[], bool] = bool
+
+    @cached_property
+    def title(self) -> str:
+        """Not read at once, since a source that is being unpickled may still be empty."""
+        return self.source.function.__name__ + ("" if self._is_kernel else ".map")
 
     @cached_property
     def parcel(self) -> Parcel:
