@@ -90,6 +90,18 @@ def test_any_and_all_stop_at_the_item_that_decides(device):
     assert ends.map([0, 1, 2], [5, 7, 0]).all()
 
 
+def test_tuple_and_list_make_new_sequences(device):
+    @gust.gpu
+    def copies(x: i32) -> tuple[i32, i32, i32, bool]:
+        t = list(range(1, 4))
+        u = list(t)
+        u[x] = 9
+        low, high = tuple(n * x for n in (2, 3))
+        return t[x], u[x], high - low, tuple(u) == (9, 2, 3)
+
+    agrees(copies, range(3))
+
+
 def test_a_star_spreads_a_tuple_a_vector_or_an_array(device):
     @gust.gpu
     def weigh(a: f32, b: f32, c: f32, scale: f32 = 1) -> f32:

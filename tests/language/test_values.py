@@ -245,3 +245,12 @@ def test_a_value_read_from_a_buffer_outlives_a_helpers_write(device):
     systems["tag"], systems["bodies"]["mass"] = [10, 20], 3
     read.dispatch(2, systems, systems.copy(), out)
     assert out.tolist() == [13, 23]
+
+
+def test_a_bool_is_a_length_as_in_python(device):
+    @gust.gpu
+    def only(x: i32) -> i32:
+        t: gust.Array[i32, True] = [x]
+        return t[x - x]
+
+    agrees(only, [3])

@@ -117,7 +117,7 @@ class Namespace:
         except NameError as error:
             remedy = nearest(error.name or "", [*self.globals, *self.locals], "import it or define it first")
             raise Refusal(Code.UNKNOWN_NAME, f"`{error.name}` is not defined", remedy) from None
-        except (AttributeError, SyntaxError, TypeError, ValueError) as error:
+        except Exception as error:  # The text is the user's own code.
             raise Refusal(Code.ANNOTATION, f"`{text}` is not a type: {error}", _KNOWN) from None
 
     def parameter_type(self, annotation: object) -> Type | BufferType:
@@ -174,7 +174,7 @@ class Namespace:
             return replace(I32, enum=annotation)
         if declared == _THREAD_ID:
             return IVEC3
-        if origin is tuple and arguments and ... not in arguments:
+        if origin is tuple and arguments and arguments[-1] is not ...:
             return types.tuple_of(*map(self.value_type, arguments))
         if (origin is Union or origin is UnionType) and len(arguments) == 2 and NoneType in arguments:
             return types.option_of(self.value_type(arguments[arguments[0] is NoneType]))
@@ -183,7 +183,7 @@ class Namespace:
         if declared == Form("Array") and len(arguments) == 2:
             count = get_args(arguments[1])[0] if get_origin(arguments[1]) is Literal else arguments[1]
             if isinstance(count, int) and count > 0:
-                return Array(self.value_type(arguments[0]), count)
+                return Array(self.value_type(arguments[0]), int(count))  # Slang knows no `True`.
         raise _not_a_type(annotation, origin)
 
     def _struct(self, cls: Any, declared: StructDeclaration) -> Struct:
@@ -270,10 +270,14 @@ def annotation_of(source: Source, parameter: ast.arg) -> object:
     return source.function.__annotations__[parameter.arg]
 
 
+def _is_none(annotation: object) -> bool:
+    return annotation is None or annotation is NoneType
+
+
 def result_type(source: Source, names: Namespace) -> Type | None:
     with located(source, syntax_of(source).node.returns):
         annotation = names.resolve(source.function.__annotations__.get("return"))
-        return None if annotation in (None, NoneType) else names.value_type(annotation)
+        return None if _is_none(annotation) else names.value_type(annotation)
 
 
 def read_signature(source: Source, *, kernel: bool, type_arguments: Mapping[TypeVar, Type]) -> Signature:
@@ -312,7 +316,7 @@ def _check_kernel(source: Source, names: Namespace, nodes: list[ast.arg]) -> Non
             cause = "a kernel's first parameter is its position in the dispatch"
             raise Refusal(Code.SIGNATURE, cause, "start the parameters with `id: SV_DispatchThreadID`")
     with located(source, function.returns):
-        if names.resolve(source.function.__annotations__.get("return")) not in (None, NoneType):
+        if not _is_none(names.resolve(source.function.__annotations__.get("return"))):
             remedy = "write to a `RWStructuredBuffer`, or use `@gust.gpu` and call `.map(...)`"
             raise Refusal(Code.SIGNATURE, "a kernel returns nothing", remedy)
 

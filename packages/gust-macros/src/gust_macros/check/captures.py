@@ -1,6 +1,7 @@
 """Reads what a function takes from Python: globals, closures, and the attributes of either."""
 
 import dataclasses
+import sys
 from collections.abc import Callable, Hashable
 from enum import Enum, IntEnum
 from functools import reduce
@@ -55,8 +56,8 @@ class Captures:
         if isinstance(thing, ModuleType) and name in vars(thing):
             return self.lift(frame, self.guards.entry(vars(thing), name))
         # A bound method is a new object each time, and can only be refused.
-        if getattr(getattr(thing, name, None), "__self__", MISSING) is not thing:
-            self.guards.watch(thing, name, lambda: getattr(thing, name))
+        if getattr(_or_missing(thing, name), "__self__", MISSING) is not thing:
+            self.guards.watch(thing, name, lambda: _or_missing(thing, name))
         return self.lift(frame, _attribute(owner, name))
 
     def alias(self, thing: object) -> object:
@@ -68,6 +69,7 @@ class Captures:
     def lift(self, frame: Frame, thing: Any) -> Value:
         """A Python object as a value. One that can change in place gets a guard on its contents."""
         if not self.is_library:
+            _check_depth(thing)
             frame.note_input(object_text(thing))
         return self.value_of(frame, thing)
 
@@ -94,6 +96,8 @@ class Captures:
             return construct(frame, of, [self.value_of(frame, item) for item in _contents(thing, of)])
         if isinstance(thing, list) or is_ndarray(thing):
             return self._container(thing)
+        if isinstance(thing, range) and thing[sys.maxsize :]:
+            raise Refusal(Code.TOO_LARGE, "this range is too long to have a length", "capture its bounds")
         return Static(thing)
 
     def _container(self, thing: Any) -> Value:
@@ -110,8 +114,25 @@ class Captures:
         return Static(thing if thing.shape else thing.item())
 
 
+def _check_depth(thing: object) -> None:
+    level = [thing]
+    for _ in range(limits.MAX_TYPE_DEPTH + 1):
+        rows = {id(row): row for row in level if isinstance(row, list | tuple)}
+        if not (level := [item for row in rows.values() for item in row]):
+            return
+    cause = f"a captured list contains itself, or is nested more than {limits.MAX_TYPE_DEPTH} deep"
+    raise Refusal(Code.TOO_LARGE, cause, PASS_IT)
+
+
 def _builtins(function: FunctionType) -> dict[str, object]:
     return getattr(function, "__builtins__")  # type: ignore[no-any-return]  # noqa: B009
+
+
+def _or_missing(thing: object, name: str) -> object:
+    try:
+        return getattr(thing, name)
+    except Exception:  # A property may raise anything, and may stop doing so.
+        return MISSING
 
 
 def _attribute(owner: Static, name: str) -> object:
@@ -120,6 +141,9 @@ def _attribute(owner: Static, name: str) -> object:
     except AttributeError:
         remedy = nearest(name, dir(owner.value), "check the spelling")
         raise Refusal(Code.UNKNOWN_ATTRIBUTE, f"{describe(owner)} has no `{name}`", remedy) from None
+    except Exception as error:
+        cause = f"reading `{name}` of {describe(owner)} raised {type(error).__name__}: {error}"
+        raise Refusal(Code.CAPTURE, cause, "make it readable before the first call") from None
 
 
 def _contents(thing: Any, of: Vector | Array | Struct) -> tuple[object, ...]:
@@ -218,5 +242,5 @@ def _reach(function: FunctionType, path: tuple[str, ...]) -> object:
         else:
             first = function.__globals__[name] if name in function.__globals__ else _builtins(function)[name]
         return reduce(getattr, path[1:], first)
-    except (AttributeError, KeyError, ValueError):
+    except Exception:  # As in `_or_missing`.
         return MISSING

@@ -65,7 +65,7 @@ def _message(frame: Frame, pieces: Sequence[str | _Shown]) -> tuple[Site, tuple[
 def _format(thing: object, piece: _Shown) -> str:
     try:
         return format(repr(thing) if piece.as_repr else thing, piece.spec)
-    except (TypeError, ValueError):
+    except (OverflowError, TypeError, ValueError):
         raise Refusal(
             Code.MESSAGE, f"`{piece.spec}` is not a format for this value", "correct it, or remove it"
         ) from None

@@ -10,8 +10,9 @@ from gust_macros import primitives as p
 from gust_macros.check.access import shape_of
 from gust_macros.check.build import apply, convert, logical, scalar
 from gust_macros.check.builtins import call_alias
-from gust_macros.check.calls import form
+from gust_macros.check.calls import form, special
 from gust_macros.check.comparisons import truth
+from gust_macros.check.comprehensions import spread
 from gust_macros.check.conversions import concrete, items_of
 from gust_macros.check.frame import Frame
 from gust_macros.check.operators import ADD, OPERATORS, binary
@@ -60,6 +61,15 @@ def _extreme(function: Callable[..., Any], frame: Frame, first: Value, /, *rest:
 
 form(min)(partial(_extreme, min))
 form(max)(partial(_extreme, max))
+
+
+@special(tuple, list)
+def _sequence(frame: Frame, node: ast.Call) -> Value:
+    function = frame.evaluate(node.func)
+    if len(node.args) != 1 or node.keywords:
+        raise Refusal(Code.ARGUMENTS, f"{describe(function)} takes one argument", "write `(x, y)` or `[x, y]`")
+    is_list = isinstance(function, Static) and function.value is list
+    return Items(tuple(spread(frame, [ast.Starred(node.args[0], ast.Load())])), is_list)
 
 
 @form(sum)

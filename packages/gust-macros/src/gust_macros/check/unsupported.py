@@ -12,7 +12,7 @@ _SYNTAX: dict[type, tuple[str, str]] = {
     ast.DictComp: ("a dict", "use a list comprehension"),
     ast.GeneratorExp: (
         "a generator expression here",
-        "write it in `[...]`, or as the first argument of `sum`, `min`, `max`, `any` or `all`",
+        "write it in `[...]`, or as the first argument of `sum`, `min`, `max`, `any`, `all` or `tuple`",
     ),
     ast.Lambda: ("a lambda", "define a `@gust.gpu` function outside the kernel"),
     ast.FunctionDef: ("a nested function", "define it outside the kernel, with `@gust.gpu`"),
@@ -34,7 +34,7 @@ _SYNTAX: dict[type, tuple[str, str]] = {
 _ARRAY = "use `gust.local_array(T, n)`, or a vector such as `Vec3(x, y, z)`"
 _ITERATOR = "use it directly in a `for` statement"
 CALL_REMEDIES = {
-    **dict.fromkeys(("zeros", "empty", "ones", "full", "array", "asarray", "zeros_like", "list"), _ARRAY),
+    **dict.fromkeys(("zeros", "empty", "ones", "full", "array", "asarray", "zeros_like"), _ARRAY),
     **dict.fromkeys(("enumerate", "zip", "reversed"), _ITERATOR),
     **dict.fromkeys(("sum", "mean", "max", "min", "prod", "cumsum", "argmax", "argmin"), "write a `for` loop"),
     "range": f"{_ITERATOR}; for `x in range(a, b)`, write `a <= x < b`",
