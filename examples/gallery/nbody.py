@@ -42,10 +42,7 @@ def drift(id: SV_DispatchThreadID, stars: RWStructuredBuffer[Vec4], velocities: 
 @gust.gpu
 def energy(star: Vec4, velocity: Vec3, stars: StructuredBuffer[Vec4]) -> f32:
     """A star's own, and half of what it shares with each other star."""
-    depth = 0.0
-    for other in stars:
-        if other != star:
-            depth += other.w / math.hypot(gust.distance(star.xyz, other.xyz), SOFTENING)
+    depth = sum(s.w / math.hypot(gust.distance(star.xyz, s.xyz), SOFTENING) for s in stars if s != star)
     return star.w * (gust.dot(velocity, velocity) - depth) / 2
 
 

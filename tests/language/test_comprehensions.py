@@ -1,6 +1,7 @@
 """Comprehensions, generators and `*` unpacking."""
 
 import numpy as np
+import pytest
 from tests.language.as_python import agrees
 
 import gust
@@ -116,3 +117,42 @@ def test_a_star_spreads_a_tuple_a_vector_or_an_array(device):
         return weigh(*v, 3, scale=2), joined[i + 3], made.z, max(*v, min(n for n in made)), early
 
     agrees(stars, [-1.5, 4.0], range(3))
+
+
+def test_a_generator_of_any_length_is_a_loop(device):
+    @gust.gpu
+    def reduced(n: i32, x: i32) -> tuple[i32, f32, i32, i32, i32, i32, f32]:
+        c = Counter(x)
+        pairs = sum(i * j for i in range(n) if i != x for j in range(i, 0, -2) if j > 1)
+        halves = sum((c.next() / 2 for _ in range(n)), c.count)
+        pairs += sum(c.next() * y for y in (x, n, 3) if y > 2)
+        least = min((i - x) ** 2 for i in range(n + 1))
+        most = max(sum(j for j in range(i) if j % 3) - i * i // 4 for i in range(-1, n))
+        moved = sum((Vec2(i, x) for i in range(n)), Vec2(1))
+        return pairs, halves, least, most, sum(k for k in range(100)), sum(i < x for i in range(n)), moved.y
+
+    agrees(reduced, [0, 1, 2, 9], [0, 3, 5])
+
+
+def test_a_looping_any_or_all_stops_at_the_item_that_decides(device):
+    @gust.gpu
+    def search(n: i32, x: i32) -> tuple[i32, i32, i32, i32, i32]:
+        c, d, rounds = Counter(0), Counter(0), 0
+        found = any(c.next() * j > x for i in range(n) for j in range(i))
+        every = n > 1 and all(d.next() < x for i in range(n) if i % 2)
+        while any(i * i == rounds for i in range(n)):
+            rounds += 1
+        return int(found), c.count, int(every), d.count, rounds
+
+    agrees(search, [0, 1, 4, 7], [-1, 2, 3, 50])
+
+
+def test_a_generator_runs_over_buffers(device):
+    @gust.gpu
+    def nearest(x: f32, a: StructuredBuffer[f32], b: StructuredBuffer[f32]) -> f32:
+        return min(abs(x - p) for p in a if p > 0) + sum(p * q for p, q in zip(a, b))
+
+    a, b = [3.0, -1.0, 7.0], [1.0, 2.0, 4.0, 8.0]
+    np.testing.assert_array_equal(nearest.map([-1.0, 6.0], a, b), [33, 30])
+    with pytest.raises(gust.KernelError, match=r"min\(\) of no items"):
+        nearest.map([0.0], [-1.0], b)

@@ -254,3 +254,35 @@ def test_a_bool_is_a_length_as_in_python(device):
         return t[x - x]
 
     agrees(only, [3])
+
+
+@gust.struct
+class Gaussian:
+    re: i32
+    im: i32
+
+    def __add__(self, other: "Gaussian") -> "Gaussian":
+        return Gaussian(self.re + other.re, self.im + other.im)
+
+    def __mul__(self, other: "Gaussian") -> "Gaussian":
+        return Gaussian(self.re * other.re - self.im * other.im, self.re * other.im + self.im * other.re)
+
+    def __rsub__(self, number: i32) -> "Gaussian":
+        return Gaussian(number - self.re, -self.im)
+
+    def __invert__(self) -> "Gaussian":
+        return Gaussian(self.re, -self.im)
+
+    def __or__(self, other: "Gaussian") -> i32:
+        return (self * ~other).re
+
+
+def test_a_struct_defines_its_own_arithmetic(device):
+    @gust.gpu
+    def work(x: i32, n: i32) -> tuple[i32, i32, i32]:
+        z = Gaussian(x, 2)
+        z += z * (3 - z)
+        total = sum((z * Gaussian(i, 1) for i in range(n)), ~z)
+        return total.re, total.im, z | total
+
+    agrees(work, [-3, 4], [0, 3])

@@ -25,6 +25,10 @@ class P:
     def bump(self) -> i32:
         self.x += 1
         return 1
+    def __add__(self, other: f32) -> "P":
+        return P(self.x + other)
+    __radd__ = __add__
+    __neg__, __mul__ = get, None
     @property
     def twice(self) -> f32:
         return 2 * self.x
@@ -100,10 +104,11 @@ subgroup_ballot subgroup_size
 ATTRIBUTES = """
 x y xy yx xxx rgb T shape ndim value error p t on K twice get width real name __class__
 """.split()
+# An annotation is run as Python, so it takes plain words and not any expression.
 TYPES = """
 f32 i32 u32 bool i64 f16 f64 Vec2 P E X f32|None tuple[i32,f32] gust.Array[f32,2] gust.Array[f32,0] tuple[()]
-gust.Result[i32,E] typing.Final typing.Final[int] list[int] 'f32' 'no(' StructuredBuffer[f32] Uniform[f32] $e
-$e $y|None tuple[$y,$y] gust.Array[$y,$e] gust.Array[$y,2] RWStructuredBuffer[$y] Buffer2D[$y] Uniform[$y]
+gust.Result[i32,E] typing.Final typing.Final[int] list[int] 'f32' 'no(' StructuredBuffer[f32] Uniform[f32] $w
+$w $y|None tuple[$y,$y] gust.Array[$y,$w] gust.Array[$y,2] RWStructuredBuffer[$y] Buffer2D[$y] Uniform[$y]
 Texture2D[$y] WriteTexture2D[$y] gust.Result[$y,$y] typing.Annotated[$y,1] Q Mat2 Sampler None
 """.split()
 OPERATORS = "+ - * / // % ** << >> & | ^ @".split()
@@ -134,7 +139,13 @@ EXPRESSIONS = [
     *("($e)[$e:$e]", "{$e: $e}", "{$e, $e}", "($e in {$e, $e})", "(lambda x: $e)", "(await $e)"),
     *("(yield $e)", "(yield from $e)", "f'{$e!r} {$e:>{$e}}'", "f'{$e:.2f} {$e=}'"),
     *["[$e for $t in $i]", "[$e for $v in $i if $e for $v in $i]", "$f($e for $v in $i)"] * 2,
-    *("any($e for $v in $i)", "sum(($e for $v in $i), $e)", "{$e for $v in $i}", "{$e: $e for $v in $i}"),
+    *(
+        "any($e for $v in $i if $e)",
+        "max($e for $v in $i for $v in $i)",
+        "sum(($e for $v in $i), $e)",
+        "{$e for $v in $i}",
+        "{$e: $e for $v in $i}",
+    ),
 ]
 TARGETS = [
     *["$v"] * 6,
@@ -191,6 +202,7 @@ _WORDS = {
     "f": FUNCTIONS,
     "a": ATTRIBUTES,
     "y": TYPES,
+    "w": [*NAMES, *LITERALS, "1//0"],
     "o": OPERATORS,
     "v": "x x y y z o n s v t e".split(),
     "t": TARGETS,

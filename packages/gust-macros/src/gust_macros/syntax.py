@@ -106,7 +106,8 @@ def _check_nesting(source: Source, function: ast.FunctionDef) -> None:
     pending: list[tuple[ast.AST, int, int, int]] = [(node, 0, 0, 0) for node in function.body]
     while pending:
         node, depth, blocks, loops = pending.pop()
-        loops += isinstance(node, ast.For | ast.While)
+        clauses = len(node.generators) if isinstance(node, ast.GeneratorExp) else 0
+        loops, blocks = loops + isinstance(node, ast.For | ast.While) + clauses, blocks + clauses
         for (what, limit), reached in zip(bounds.items(), (depth, blocks, loops), strict=True):
             if reached > limit:
                 raise _too_deep(what, limit, span_of(source, node))

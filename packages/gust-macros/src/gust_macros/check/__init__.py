@@ -16,5 +16,6 @@ from gust_macros.check import (  # noqa: F401
     messages,
     patterns,
     python_builtins,
+    reductions,
     subgroups,
 )

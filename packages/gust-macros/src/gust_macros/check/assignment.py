@@ -7,7 +7,7 @@ from typing import Final
 from gust_macros.check.conditions import evaluate_for
 from gust_macros.check.conversions import coerce, items_of
 from gust_macros.check.frame import UNREACHABLE, Frame, expression, statement
-from gust_macros.check.operators import OPERATORS, binary
+from gust_macros.check.operators import OPERATORS, binary, special_method
 from gust_macros.check.places import aliased, declare_variable, referenced, store, store_name
 from gust_macros.check.unsupported import unsupported
 from gust_macros.check.values import NONE, Items, Ref, Value, describe, is_none
@@ -106,7 +106,11 @@ def _augmented(frame: Frame, node: ast.AugAssign) -> None:
         with frame.back_at(mark):
             place = frame.pin(place)
             old = frame.hold(place)
-    value = binary(frame, OPERATORS[type(node.op)], old, operand)
+    op = OPERATORS[type(node.op)]
+    if source := special_method(frame, old, "i", op.python):
+        cause = f"`{source.function.__name__}` cannot be used in a kernel"
+        raise Refusal(Code.OPERAND, cause, f"write `a = a {op.symbol} b`, or remove that method")
+    value = binary(frame, op, old, operand)
     if isinstance(node.target, ast.Name):
         store_name(frame, node.target.id, value)
     else:

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import sys
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from types import FunctionType
@@ -12,7 +13,7 @@ from gust_macros.check import textures
 from gust_macros.check.access import attribute
 from gust_macros.check.build import choose, negation, part
 from gust_macros.check.builtins import call_builtin
-from gust_macros.check.comprehensions import generated, quantify, spread
+from gust_macros.check.comprehensions import spread
 from gust_macros.check.constructors import construct_type, identity
 from gust_macros.check.conversions import coerce, parts_of
 from gust_macros.check.frame import Frame, expression, registrar
@@ -39,7 +40,9 @@ class Arguments:
 _FORMS: dict[object, Callable[..., Value]] = {}
 # Handlers that read the call's syntax themselves.
 _SPECIAL: dict[object, Callable[[Frame, ast.Call], Value]] = {}
-form, special = registrar(_FORMS), registrar(_SPECIAL)
+# Handlers for a call whose first argument is a generator expression. They get it, and the other arguments.
+_OF_GENERATORS: dict[object, Callable[[Frame, ast.GeneratorExp, list[ast.expr]], Value]] = {}
+form, special, of_generator = registrar(_FORMS), registrar(_SPECIAL), registrar(_OF_GENERATORS)
 _FOLDED = (abs, min, max, round, pow, divmod)
 
 
@@ -63,13 +66,9 @@ def _call(frame: Frame, node: ast.Call) -> Value:
     if isinstance(function, Hashable) and function in _SPECIAL:
         return _SPECIAL[function](frame, node)
     meaning = _meaning(frame, function)
-    if node.args and isinstance(items := node.args[0], ast.GeneratorExp) and not node.keywords:
-        if (function is any or function is all) and len(node.args) == 1:
-            return quantify(frame, "or" if function is any else "and", items)
-        if function is sum or function is min or function is max:
-            return _invoke(
-                frame, function.__name__, meaning, Arguments(generated(frame, items, node.args[1:]), {})
-            )
+    items = node.args[0] if node.args and not node.keywords else None
+    if isinstance(items, ast.GeneratorExp) and isinstance(function, Hashable) and function in _OF_GENERATORS:
+        return _OF_GENERATORS[function](frame, items, node.args[1:])
     given = arguments_of(frame, node)
     is_pythons = getattr(function, "__module__", None) == "math" or any(function is f for f in _FOLDED)
     if not is_pythons and isinstance(meaning, Builtin) and (host := _float_host(meaning, given)):
@@ -119,11 +118,14 @@ def _meaning(frame: Frame, function: Any) -> object:
     if isinstance(declared, StructDeclaration) or isinstance(function, TypeVar) or function is float or is_enum:
         return frame.names.value_type(function)
     name = getattr(function, "__name__", type(function).__name__)
+    package = str(getattr(function, "__module__", "")).partition(".")[0]
     remedy = "docs/semantics.md lists the builtins; write others as `@gust.gpu` helpers"
     if hasattr(function, "__wrapped__") and hasattr(function, "__gust__"):
         remedy = "it is wrapped by another decorator, which a kernel cannot run: remove that one"
-    elif isinstance(function, FunctionType) and not function.__module__.startswith(("numpy", "random")):
+    elif isinstance(function, FunctionType) and package not in ("numpy", *sys.stdlib_module_names):
         remedy = "decorate it with `@gust.gpu`"
+    elif isinstance(function, type) and package not in ("numpy", "gust", *sys.stdlib_module_names):
+        remedy = "make it a plain class with annotated fields, and decorate it with `@gust.struct`"
     elif name in CALL_REMEDIES:
         remedy = CALL_REMEDIES[name]
     raise Refusal(Code.NOT_CALLABLE, f"`{name}` cannot be called in a kernel", remedy)

@@ -1,14 +1,13 @@
 """Comprehensions and `*` unpacking. Their lengths are known now, so they are written out item by item."""
 
 import ast
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
-from typing import Literal
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from gust_macros import limits, types
-from gust_macros.check.build import constant, is_place, part
-from gust_macros.check.conditions import Test, condition, make_test, short_circuit
-from gust_macros.check.conversions import as_row, constant_int, items_of
+from gust_macros.check.build import is_place, part
+from gust_macros.check.conditions import condition
+from gust_macros.check.conversions import as_row, items_of, known_int
 from gust_macros.check.frame import Frame, expression
 from gust_macros.check.iterators import iterator_name
 from gust_macros.check.places import aliased, store_name
@@ -16,9 +15,14 @@ from gust_macros.check.unsupported import unsupported
 from gust_macros.check.values import Items, Static, Value, describe
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Constant, Expr
-from gust_macros.types import BOOL, Array, Matrix, Vector
+from gust_macros.types import Array, Matrix, Vector
 
 _LOOP = "write a `for` loop"
+Comprehension = ast.ListComp | ast.GeneratorExp
+
+
+class NotFixed(Refusal):
+    """The number of items is too large, or is not known now. A reduction then makes a loop of them."""
 
 
 def spread(frame: Frame, nodes: Iterable[ast.expr]) -> list[Value]:
@@ -37,72 +41,59 @@ def spread(frame: Frame, nodes: Iterable[ast.expr]) -> list[Value]:
 
 
 @expression(ast.ListComp)
-def _comprehension(frame: Frame, node: ast.ListComp | ast.GeneratorExp) -> Items:
-    return Items(tuple(frame.in_order(frame.evaluate(node.elt) for _ in _rounds(frame, node))), is_list=True)
+def _comprehension(frame: Frame, node: Comprehension) -> Items:
+    return Items(tuple(frame.in_order(frame.evaluate(node.elt) for _ in rounds_of(frame, node))), is_list=True)
 
 
-def generated(frame: Frame, node: ast.GeneratorExp, others: Sequence[ast.expr]) -> list[Value]:
-    """A call's arguments, of which the first is a generator. It runs once the others have their values."""
-    rounds, mark = _rounds(frame, node), frame.mark()
-    rest = frame.evaluate_all(others)
-    if frame.has_changed(mark):
-        cause = "an argument that follows a generator expression cannot have effects"
-        raise Refusal(Code.SYNTAX, cause, "assign it to a variable first")
-    values = frame.in_order(chain(rest, (frame.evaluate(node.elt) for _ in rounds)))
-    return [Items(tuple(values[len(rest) :]), is_list=True), *values[: len(rest)]]
-
-
-def quantify(frame: Frame, operator: Literal["and", "or"], node: ast.GeneratorExp) -> Expr:
-    """`all` or `any` of a generator, which stops at the item that decides it."""
-    rounds, is_open, outer = _rounds(frame, node), True, frame.renamed
-
-    def step() -> Test:
-        nonlocal is_open
-        is_open = next(rounds, False)
-        return condition(frame, node.elt) if is_open else make_test(frame, constant(BOOL, operator == "and"))
-
-    def steps() -> Iterator[Callable[[], Test]]:
-        while is_open:
-            yield step
-
-    result = short_circuit(frame, operator, steps()).as_value(frame)
-    frame.renamed = outer  # A constant may have decided it before the last round.
-    return result
-
-
-def _rounds(frame: Frame, node: ast.ListComp | ast.GeneratorExp) -> Iterator[bool]:
-    """Gives the targets their values, once for each item of the result."""
+def check_clauses(node: Comprehension) -> None:
     for inner in ast.walk(node):
         if isinstance(inner, ast.NamedExpr) or (isinstance(inner, ast.comprehension) and inner.is_async):
             raise Refusal(Code.SYNTAX, "`:=` and `async` cannot be used in a comprehension", _LOOP)
-    outer = frame.renamed
-    if not outer:
+
+
+def rounds_of(frame: Frame, node: Comprehension) -> Iterator[bool]:
+    """Evaluates the first iterable now. Each round then gives the targets their values, for one item."""
+    check_clauses(node)
+    if not frame.renamed:
         frame.rounds = 0
 
     def walk(clauses: list[ast.comprehension], items: Sequence[Value]) -> Iterator[bool]:
         for item in items:
             frame.rounds += 1
             _check_length(frame.rounds)
-            rows, calls = _bind(frame, clauses[0].target, item), frame.writing_calls
-            if all(_passes(frame, test) for test in clauses[0].ifs):
-                yield from walk(clauses[1:], _items(frame, clauses[1].iter)) if clauses[1:] else [True]
-            if rows and frame.writing_calls > calls:
-                raise aliased(f"`{rows[0]}` would be another name for an array that a call here may change")
+            with bound(frame, clauses[0].target, item):
+                if all(_passes(frame, test) for test in clauses[0].ifs):
+                    yield from walk(clauses[1:], _items(frame, clauses[1].iter)) if clauses[1:] else [True]
 
     def run(first: Sequence[Value]) -> Iterator[bool]:
-        # As in Python, every target hides the outer name from the start. No variable is called "".
-        targets = (name for clause in node.generators for name in ast.walk(clause.target))
-        frame.renamed = outer | {name.id: "" for name in targets if isinstance(name, ast.Name)} | {"": ""}
-        yield from walk(node.generators, first)
-        frame.renamed = outer
+        with own_scope(frame, node):
+            yield from walk(node.generators, first)
 
     return run(_items(frame, node.generators[0].iter))
+
+
+@contextmanager
+def own_scope(frame: Frame, node: Comprehension) -> Iterator[None]:
+    """As in Python, every target hides the outer name from the start. The name "" is never assigned."""
+    outer = frame.renamed
+    targets = (name for clause in node.generators for name in ast.walk(clause.target))
+    frame.renamed = outer | {name.id: "" for name in targets if isinstance(name, ast.Name)} | {"": ""}
+    yield
+    frame.renamed = outer  # Not in a `finally`, which an abandoned round would run at any later time.
+
+
+@contextmanager
+def bound(frame: Frame, target: ast.expr, value: Value) -> Iterator[None]:
+    rows, calls = _bind(frame, target, value), frame.writing_calls
+    yield
+    if rows and frame.writing_calls > calls:
+        raise aliased(f"`{rows[0]}` would be another name for an array that a call here may change")
 
 
 def _check_length(length: int) -> None:
     if length > limits.MAX_WRITTEN_OUT:
         cause = f"a comprehension or a `*` is written out, for at most {limits.MAX_WRITTEN_OUT} items"
-        raise Refusal(Code.TOO_LARGE, cause, _LOOP)
+        raise NotFixed(Code.TOO_LARGE, cause, _LOOP)
 
 
 def _passes(frame: Frame, node: ast.expr) -> bool:
@@ -110,7 +101,7 @@ def _passes(frame: Frame, node: ast.expr) -> bool:
     if not isinstance(test, Constant):
         cause = "the `if` of a comprehension must be known before the kernel runs, since it sets the length"
         remedy = f"use `x if condition else 0` as the item, or {_LOOP}"
-        raise Refusal(Code.NOT_CONSTANT, cause, remedy, frame.span(node))
+        raise NotFixed(Code.NOT_CONSTANT, cause, remedy, frame.span(node))
     return bool(test.value)
 
 
@@ -160,7 +151,7 @@ def _items(frame: Frame, node: ast.expr) -> Sequence[Value]:
             items = items_of(frame, frame.hold(value))
         if items is None:
             cause = f"a comprehension or a `*` needs items of a known number, and this is {describe(value)}"
-            raise Refusal(Code.LOOP, cause, f"use a constant range, a tuple, a vector or an array, or {_LOOP}")
+            raise NotFixed(Code.LOOP, cause, f"use a constant range, a tuple, a vector or an array, or {_LOOP}")
         _check_length(len(items))
         return items
 
@@ -170,7 +161,10 @@ def _iterated(frame: Frame, name: str, node: ast.Call) -> Sequence[Value]:
     numbers = [*node.args[{"range": 0, "enumerate": 1}.get(name, len(node.args)) :]]
     sequences = [_items(frame, argument) for argument in node.args[: len(node.args) - len(numbers)]]
     numbers += [keyword.value for keyword in node.keywords]
-    known = [constant_int(frame.evaluate(n), f"in a comprehension, an argument of `{name}`") for n in numbers]
+    known = [number for n in numbers if (number := known_int(frame.evaluate(n))) is not None]
+    if len(known) < len(numbers):
+        cause = f"this `{name}` sets a length, so it needs integers that are known before the kernel runs"
+        raise NotFixed(Code.NOT_CONSTANT, cause, f"use a literal, a global or a factory's argument, or {_LOOP}")
     if name == "range":
         try:
             steps = range(*known)

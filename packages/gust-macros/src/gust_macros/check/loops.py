@@ -50,24 +50,24 @@ from gust_macros.types import I32, U32, Array, Tuple, Vector
 
 
 @dataclass(frozen=True)
-class _Iteration:
+class Iteration:
     """`item(k)` for each k below `count`. A loop's own range with a step of 1 gives `bounds` instead."""
 
     count: Expr
     item: Callable[[Expr], Value]
     bounds: tuple[Expr, Expr] | None = None
 
+    @property
+    def limits(self) -> tuple[Expr, Expr]:
+        return self.bounds or (constant(scalar(self.count), 0), self.count)
+
 
 @statement(ast.For)
 def _for(frame: Frame, node: ast.For) -> None:
     stored = stored_names([node.target, *node.body])
     with frame.at(node.iter):
-        iteration = _iteration(frame, node.iter, set(stored))
-    if iteration.bounds:
-        start, stop = iteration.bounds
-    else:
-        stop = iteration.count
-        start = constant(scalar(stop), 0)
+        iteration = iteration_of(frame, node.iter, set(stored))
+    start, stop = iteration.limits
     name = node.target.id if isinstance(node.target, ast.Name) and iteration.bounds else None
     direct = (
         name
@@ -85,7 +85,7 @@ def _for(frame: Frame, node: ast.For) -> None:
         if name and direct:
             mark_assigned(frame, name)
         else:
-            item = counter if iteration.bounds else iteration.item(counter)
+            item = iteration.item(counter)
             # A constant table's row can be copied, since nothing can change either.
             if isinstance(item, Element) and isinstance(item.memory, Table) and type(item.type) is Array:
                 item = frame.copy(item)
@@ -142,14 +142,14 @@ def _continue(frame: Frame, node: ast.Continue) -> None:
     frame.flow = UNREACHABLE
 
 
-def _iteration(frame: Frame, node: ast.expr, stored: set[str]) -> _Iteration:
+def iteration_of(frame: Frame, node: ast.expr, stored: set[str]) -> Iteration:
     if isinstance(node, ast.Call) and (name := iterator_name(frame, node)):
         return _ITERATORS[name](frame, node, stored)
     value = as_memory(frame, frame.evaluate(node))
     if isinstance(value, Ref):
         held = frame.hold(value)
         count = frame.share(coerce(frame, shape_of(value)[0], I32))
-        return _Iteration(count, lambda k: subscript(frame, held, k))
+        return Iteration(count, lambda k: subscript(frame, held, k))
     if isinstance(value, Items) or (isinstance(value, Expr) and isinstance(value.type, Tuple)):
         value = concrete(frame, Items(tuple(items_of(frame, value) or ()), is_list=True))
     if not isinstance(value, Expr) or not isinstance(value.type, Vector | Array):
@@ -159,10 +159,10 @@ def _iteration(frame: Frame, node: ast.expr, stored: set[str]) -> _Iteration:
     base, length = root(value), constant(I32, value.type.count)
     live = is_place(value) and not (isinstance(base, Local) and base.variable.name in stored)
     array = frame.pin(value) if live else frame.copy(value)
-    return _Iteration(length, lambda k: subscript(frame, array, k))
+    return Iteration(length, lambda k: subscript(frame, array, k))
 
 
-def _range(frame: Frame, node: ast.Call, stored: set[str]) -> _Iteration:
+def _range(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
     values = frame.evaluate_all(node.args)
     for value in values:
         if not is_number(value) or common_scalar(frame, [value]).kind == "float":
@@ -174,7 +174,7 @@ def _range(frame: Frame, node: ast.Call, stored: set[str]) -> _Iteration:
         raise Refusal(Code.LOOP, f"`range` takes `i32` or `u32`, not `{of}`", "convert it, or use `while`")
     start, stop = coerce(frame, first, of), coerce(frame, last, of)
     if known_int(step) == 1 and frame.node is node:
-        return _Iteration(stop, lambda k: k, (start, stop))
+        return Iteration(stop, lambda k: k, (start, stop))
     if known_int(step) == 0:
         raise Refusal(Code.LOOP, "the step of a `range` cannot be zero", "use `while`")
     start, stop = frame.hold_expr(start), frame.hold_expr(stop)
@@ -187,7 +187,7 @@ def _range(frame: Frame, node: ast.Call, stored: set[str]) -> _Iteration:
         )
         return offset if known_int(start) == 0 else apply(p.add, start, offset)
 
-    return _Iteration(count, item)
+    return Iteration(count, item)
 
 
 def _count(frame: Frame, start: Expr, stop: Expr, step: Expr) -> Expr:
@@ -211,8 +211,8 @@ def _count(frame: Frame, start: Expr, stop: Expr, step: Expr) -> Expr:
     return constant(I32, number) if number is not None and number <= I32.bounds[1] else frame.hold_expr(count)
 
 
-def _enumerate(frame: Frame, node: ast.Call, stored: set[str]) -> _Iteration:
-    inner = _iteration(frame, node.args[0], stored)
+def _enumerate(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
+    inner = iteration_of(frame, node.args[0], stored)
     starts = [
         frame.hold(frame.evaluate(n)) for n in (*node.args[1:], *(keyword.value for keyword in node.keywords))
     ]
@@ -221,11 +221,11 @@ def _enumerate(frame: Frame, node: ast.Call, stored: set[str]) -> _Iteration:
         number = convert(k, I32)
         return Items((binary(frame, ADD, starts[0], number) if starts else number, inner.item(k)))
 
-    return _Iteration(inner.count, item)
+    return Iteration(inner.count, item)
 
 
-def _zip(frame: Frame, node: ast.Call, stored: set[str]) -> _Iteration:
-    inner = [_iteration(frame, argument, stored) for argument in node.args]
+def _zip(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
+    inner = [iteration_of(frame, argument, stored) for argument in node.args]
     counts = [iteration.count for iteration in inner]
     if len({count.type for count in counts}) > 1:
         counts = [convert(count, U32) for count in counts]
@@ -236,13 +236,13 @@ def _zip(frame: Frame, node: ast.Call, stored: set[str]) -> _Iteration:
             fail = Fail(frame.location, frame.site("the arguments of zip differ in length"), (), always=True)
             frame.emit(If(frame.location, differ, (fail,), ()))
         shortest = frame.hold_expr(apply(p.minimum, shortest, count))
-    return _Iteration(shortest, lambda k: Items(tuple(iteration.item(k) for iteration in inner)))
+    return Iteration(shortest, lambda k: Items(tuple(iteration.item(k) for iteration in inner)))
 
 
-def _reversed(frame: Frame, node: ast.Call, stored: set[str]) -> _Iteration:
-    inner = _iteration(frame, node.args[0], stored)
+def _reversed(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
+    inner = iteration_of(frame, node.args[0], stored)
     last = apply(p.subtract, inner.count, 1)
-    return _Iteration(inner.count, lambda k: inner.item(apply(p.subtract, last, convert(k, scalar(last)))))
+    return Iteration(inner.count, lambda k: inner.item(apply(p.subtract, last, convert(k, scalar(last)))))
 
 
 _ITERATORS = {"range": _range, "enumerate": _enumerate, "zip": _zip, "reversed": _reversed}

@@ -24,12 +24,16 @@ from gust_macros.check.conversions import (
     unchecked,
 )
 from gust_macros.check.frame import Frame
+from gust_macros.check.guards import MISSING
+from gust_macros.check.helpers import call_helper
 from gust_macros.check.places import aliased
+from gust_macros.check.structs import method_source
 from gust_macros.check.values import Items, Ref, Static, Value, describe, is_literal, is_none, is_number
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
+from gust_macros.source import Source
 from gust_macros.tree import Constant, Construct, Expr, Splat
-from gust_macros.types import BOOL, F32, I32, I64, U32, U64, Array, Matrix, Scalar, Vector
+from gust_macros.types import BOOL, F32, I32, I64, U32, U64, Array, Matrix, Scalar, Struct, Vector
 
 # Whole powers up to this one are multiplied out. Each product adds half an ulp of error.
 _SMALL_POWER = 8
@@ -89,6 +93,8 @@ def binary(frame: Frame, op: Operator, left: Value, right: Value) -> Value:
         return fold(op.python, left.value, right.value)
     if op.symbol == "|" and isinstance(left, Static) and isinstance(left.value, type) and is_none(right):
         return Static(left.value | None)
+    if (result := _overloaded(frame, op.python, left, right)) is not None:
+        return result
     if op.symbol == "@":
         return _matmul(frame, left, right)
     if is_number(left) and is_number(right):
@@ -109,6 +115,25 @@ def binary(frame: Frame, op: Operator, left: Value, right: Value) -> Value:
     raise bad_operands(frame, op.symbol, left, right)
 
 
+def special_method(frame: Frame, value: Value, prefix: str, python: Callable[..., Any]) -> Source | None:
+    """A struct's method for an operator, such as `__radd__` for the prefix "r", or None."""
+    cls = value.type.origin if isinstance(value, Expr) and isinstance(value.type, Struct) else None
+    member = cls and frame.captures.guards.member(cls, f"__{prefix}{python.__name__.rstrip('_')}__")
+    return method_source(cls, member) if cls and member is not MISSING else None
+
+
+def _overloaded(frame: Frame, python: Callable[..., Any], *operands: Value) -> Value | None:
+    for prefix, arguments in [("", operands), ("r", operands[::-1])][: len(operands)]:
+        if source := special_method(frame, arguments[0], prefix, python):
+            calls = frame.writing_calls
+            result = call_helper(frame, source, arguments, {})
+            if frame.writing_calls > calls:
+                cause = f"`{source.function.__name__}` changes an operand"
+                raise Refusal(Code.CHANGED_ARGUMENT, cause, "return a new value")
+            return result
+    return None
+
+
 def _note_pliable(frame: Frame, symbol: str, left: Value, right: Value, result: Expr) -> None:
     """These operators give the same bits whether they are signed or not."""
     if symbol != "<<" and symbol not in ("+", "-", "&", "|", "^"):
@@ -127,7 +152,7 @@ def bad_operands(frame: Frame, symbol: str, *operands: Value) -> Refusal:
         if isinstance(operand, Expr) and is_unchecked(operand):
             return unchecked(operand)
         if isinstance(operand, Expr) and getattr(operand.type, "origin", None):
-            remedy = "operators are not overloaded in a kernel: call a method"
+            remedy = "a struct takes the arithmetic that it defines, such as `__add__`; otherwise call a method"
         if isinstance(operand, Ref | Items) or expand(frame, operand) is not operand:
             remedy = (
                 "a kernel works on one element at a time: index it, or use a vector such as `Vec3(x, y, z)`"
@@ -299,6 +324,8 @@ def unary(frame: Frame, op: ast.unaryop, operand: Value) -> Value:
     symbol, python, primitive = _UNARY[type(op)]
     if is_literal(operand):
         return fold(python, operand.value)
+    if (overloaded := _overloaded(frame, python, operand)) is not None:
+        return overloaded
     if _is_matrix(operand) and symbol != "~":
         return binary(frame, MULTIPLY, operand, fold(python, 1.0))
     if not isinstance(operand, Expr) or not isinstance(operand.type, Scalar | Vector):

@@ -33,17 +33,25 @@ _SYNTAX: dict[type, tuple[str, str]] = {
 }
 _ARRAY = "use `gust.local_array(T, n)`, or a vector such as `Vec3(x, y, z)`"
 _ITERATOR = "use it directly in a `for` statement"
+_REDUCTIONS = {
+    name: f"use Python's own, as in `{name}(x for x in items)`" for name in ("sum", "min", "max", "any", "all")
+}
 CALL_REMEDIES = {
     **dict.fromkeys(("zeros", "empty", "ones", "full", "array", "asarray", "zeros_like"), _ARRAY),
     **dict.fromkeys(("enumerate", "zip", "reversed"), _ITERATOR),
-    **dict.fromkeys(("sum", "mean", "max", "min", "prod", "cumsum", "argmax", "argmin"), "write a `for` loop"),
+    **dict.fromkeys(("mean", "prod", "cumsum", "argmax", "argmin"), "write a `for` loop"),
+    **_REDUCTIONS,
     "range": f"{_ITERATOR}; for `x in range(a, b)`, write `a <= x < b`",
     **dict.fromkeys(("random", "rand", "uniform", "randint", "normal"), "draw from a `gust.random.Generator`"),
+    "replace": "assign the struct to a new variable, which copies it, and set the field there",
     "isinstance": "types are fixed in a kernel; test `x is None`, or use `match`",
 }
 ATTRIBUTE_REMEDIES = {
     "size": "use `len(a)`, or `a.shape`",
-    **dict.fromkeys(("sum", "mean", "max", "min", "dot", "any", "all", "fill", "sort"), "write a `for` loop"),
+    **dict.fromkeys(("mean", "dot", "fill", "sort"), "write a `for` loop"),
+    **_REDUCTIONS,
+    "bit_count": "use `gust.count_ones(abs(x))`",
+    "bit_length": "use `32 - gust.leading_zeros(abs(x))`",
     **dict.fromkeys(("astype", "dtype"), "convert one number at a time, with `i32(x)` or `f32(x)`"),
     **dict.fromkeys(("append", "pop", "extend"), "an array has a fixed length: keep a count beside it"),
 }
