@@ -115,6 +115,10 @@ class _Map:
         self._shortcuts: Shortcuts = ()
         self._arity = -1
 
+    @property
+    def _title(self) -> str:
+        return self._translations.title
+
     def run(self, /, *args: Any, out: Any = None, **keywords: Any) -> Any:
         """Calls the function on each element of equally shaped arrays. Other arguments are broadcast.
 
@@ -148,7 +152,7 @@ class _Map:
             self._program(request, {})  # A CompileError comes before a device is opened or memory taken.
         labels = [f"'{parameter.name}'" for parameter in request.signature.parameters]
         labelled = [*zip(labels, request.inputs, strict=True), *(("'out'", o) for o in request.outputs)]
-        device, shape = device_of(self._translations.title, labelled), request.shape
+        device, shape = device_of(self._title, labelled), request.shape
         sized = [*compress(request.inputs, request.varying), *request.outputs]
         is_hosted = not (self._resident and out is None) and all(isinstance(each, np.ndarray) for each in sized)
         is_streamed = is_hosted and bool(shape) and not request.fits(device)
@@ -178,9 +182,7 @@ class _Map:
 
         # An overlap may lie between one piece and another, so the whole arrays are checked first.
         program, arguments = self._arguments(request, stand_in)
-        check_overlaps(
-            self._translations.title, check_arguments(program, (math.prod(request.shape),), arguments)[0]
-        )
+        check_overlaps(self._title, check_arguments(program, (math.prod(request.shape),), arguments)[0])
         for first, index in streaming.pieces(device, request.shape, request.stride):
             piece = request.piece(index)
             program, arguments = self._arguments(piece, np.ndarray.copy)
@@ -195,7 +197,7 @@ class _Map:
         from gust._calls.lazy import lazy_map, stand_in
 
         if out is not None:
-            raise ArgumentError(f"{self._translations.title} of a Dask array is lazy, so it takes no 'out'")
+            raise ArgumentError(f"{self._title} of a Dask array is lazy, so it takes no 'out'")
         checked = list(args)
         for index, parameter in enumerate(self._translations.signature().parameters):
             try:
@@ -203,13 +205,13 @@ class _Map:
                     raise RefusalError("is on a device, which Dask's workers cannot reach; pass x.to_numpy()")
                 checked[index] = stand_in(value) if is_lazy(value) else value
             except RefusalError as refusal:
-                raise refusal.about(f"argument '{parameter.name}' of {self._translations.title}") from None
+                raise refusal.about(f"argument '{parameter.name}' of {self._title}") from None
         request = self._request(checked, None)
         program, forms = self._program(request, {}), list(map(format_of, request.result_types))
         for slot in program.slots[: len(args)]:
             if isinstance(slot, BufferSlot) and slot.writes:
                 raise ArgumentError(
-                    f"argument {slot.label} of {self._translations.title} is written, but each block of a Dask array would "
+                    f"argument {slot.label} of {self._title} is written, but each block of a Dask array would "
                     "write a copy of its own"
                 )
         inputs = list(zip(request.inputs, request.varying, strict=True))
@@ -217,11 +219,11 @@ class _Map:
         check_arguments(program, (0,), [*empty, *(np.empty(0, form.dtype) for form in forms)])
         values = [given if is_lazy(given) else used for given, used in zip(args, request.inputs, strict=True)]
         return request.results(
-            lazy_map(self.run, self._translations.title, values, request.varying, len(request.shape), forms)
+            lazy_map(self.run, self._title, values, request.varying, len(request.shape), forms)
         )
 
     def _request(self, args: Sequence[Any], out: Any) -> _Request:
-        type_arguments = bind_types(self._translations.title, self._translations.signature(), args)
+        type_arguments = bind_types(self._title, self._translations.signature(), args)
         signature = self._translations.signature(type_arguments)
         inputs, shapes = self._inputs(signature, args)
         varying = tuple(index in shapes for index in range(len(args)))
@@ -235,7 +237,7 @@ class _Map:
             outputs = self._given_outputs(out, result)
             sized += [("'out'", elements(o, format_of(of))[1]) for o, of in zip(outputs, types, strict=False)]
         except RefusalError as refusal:
-            raise refusal.about(f"argument 'out' of {self._translations.title}") from None
+            raise refusal.about(f"argument 'out' of {self._title}") from None
         return request._replace(outputs=outputs, result_types=types, shape=self._common_shape(sized))
 
     def _inputs(self, signature: "Signature", args: Sequence[Any]) -> tuple[list[Any], dict[int, Shape]]:
@@ -254,7 +256,7 @@ class _Map:
                     check_dtype(args[index], value.dtype, format_of(of))
                 data, shape = elements(value, format_of(of))
             except RefusalError as refusal:
-                raise refusal.about(f"argument '{parameter.name}' of {self._translations.title}") from None
+                raise refusal.about(f"argument '{parameter.name}' of {self._title}") from None
             if shape or isinstance(value, GpuVec):
                 inputs[index], shapes[index] = data, shape
         return inputs, shapes
@@ -268,7 +270,7 @@ class _Map:
             outputs = list(out)
         else:
             raise ArgumentError(
-                f"{self._translations.title} returns {result}, so 'out' must be a tuple of {len(result.fields)} arrays"
+                f"{self._title} returns {result}, so 'out' must be a tuple of {len(result.fields)} arrays"
             )
         for index, output in enumerate(outputs):
             if is_foreign(output):
@@ -300,7 +302,7 @@ class _Map:
         for label, other in sized:
             if other != shape:
                 raise ArgumentError(
-                    f"arguments {first} and {label} of {self._translations.title} have the shapes {shape} and {other}; "
+                    f"arguments {first} and {label} of {self._title} have the shapes {shape} and {other}; "
                     "only single values are broadcast, so reshape one or use np.broadcast_to"
                 )
         return shape
@@ -314,9 +316,7 @@ class _Map:
 
             source = self._translations.source
             result = translate_map(source, library(), varying=varying, in_place=in_place, type_arguments=types)
-            return Program(
-                self._translations.title, result.kernel, result.is_current, result.for_rank, len(varying)
-            )
+            return Program(self._title, result.kernel, result.is_current, result.for_rank, len(varying))
 
         key = varying, frozenset(in_place.items()), frozenset(types.items())
         return self._translations.program(key, translate)
