@@ -1,6 +1,7 @@
 """Turns LLVM IR into functions that Python can call, through the disk cache."""
 
 import ctypes
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,9 @@ from gust_cpu.target import Target
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
 llvm.initialize_native_asmparser()
+# A thread may hold llvmlite's lock just to look up or unload code, and a forked child has no such thread.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=llvm.ffi.lib._lock._lock._at_fork_reinit)
 
 
 class Code:
