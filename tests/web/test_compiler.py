@@ -85,3 +85,10 @@ def test_a_loop_over_the_subgroups_size_may_shuffle(build):
     x = np.arange(64, dtype="i4")
     sums, size = build(STRICT)(script, x=x, size=[0])
     np.testing.assert_array_equal(sums, x.reshape(-1, size).sum(axis=1).repeat(size))
+
+
+def test_a_long_run_of_statements_is_not_too_deep(build, tmp_path):
+    steps = "    x = x * 3 + 1\n" * 300
+    path = tmp_path / "chain.py"
+    path.write_text(f"from gust import *\n@gpu\ndef f(x: u32) -> u32:\n{steps}    return x\n")
+    assert build(path)("return gpu.maps.f({x})", x=np.uint32([1])) == (3**300 + (3**300 - 1) // 2) % 2**32

@@ -2,16 +2,15 @@
 
 from gust import _cache
 from gust._errors import DeviceError
-from gust._slang import bridge, foreign, gate, location, written
+from gust._slang import bridge, foreign, gate, location, nesting, written
 from gust_macros.errors import GustError
 from gust_macros.slang.module import SlangModule
 
 
 def wgsl_of(module: SlangModule, name: str = "kernel") -> str:
     """The module as standard WGSL. `name` is the kernel's, for dumps and errors."""
-    if isinstance(module, written.WrittenModule):
-        return module.source
-    return _code_of(module, name, "wgsl").decode()
+    is_compiled = isinstance(module, written.WrittenModule)
+    return nesting.shallow(module.source if is_compiled else _code_of(module, name, "wgsl").decode())
 
 
 def spirv_of(module: SlangModule, name: str = "kernel") -> bytes:
