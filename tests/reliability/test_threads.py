@@ -66,7 +66,7 @@ def test_closing_a_device_under_other_threads_gives_them_our_error():
                 each.result()
 
 
-def end_before_the_threads():
+def end_before_the_threads(has_worked):
     def late():
         threading.main_thread().join()
         values = np.zeros(LARGE, np.int32)
@@ -78,11 +78,13 @@ def end_before_the_threads():
             while True:
                 add.submit(4, np.zeros(4, np.int32), 1).wait()
 
-    add.submit(LARGE, np.zeros(LARGE, np.int32), 1)
-    threading.Thread(target=endless, daemon=True).start()
+    if has_worked:
+        add.submit(LARGE, np.zeros(LARGE, np.int32), 1)
+        threading.Thread(target=endless, daemon=True).start()
     threading.Thread(target=late).start()
 
 
 @pytest.mark.only_on("gpu", "cpu")
-def test_threads_may_work_on_after_the_main_one_has_ended(device):
-    assert finish(start(end_before_the_threads, device.kind)) == (0, "7\n", "")
+@pytest.mark.parametrize("has_worked", [True, False])
+def test_threads_may_work_after_the_main_one_has_ended(device, has_worked):
+    assert finish(start(end_before_the_threads, device.kind, has_worked)) == (0, "7\n", "")

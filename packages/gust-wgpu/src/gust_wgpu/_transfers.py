@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent import futures
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -50,7 +50,7 @@ class Transfers:
         # Asks for the storage that lies idle above the backend to be released.
         self.reclaim: Callable[[], None] = lambda: None
         self._pools: dict[Usage, deque[_Staging]] = {"upload": deque(), "download": deque()}
-        self._copiers = ThreadPoolExecutor(_THREADS, "gust-copy")
+        self._copiers: futures.Executor | None = None
 
     @property
     def staging_bytes(self) -> int:
@@ -141,17 +141,19 @@ class Transfers:
             return
         copies = []
         try:
+            self._copiers = self._copiers or futures.ThreadPoolExecutor(_THREADS, "gust-copy")
             for start in range(step, len(source), step):
                 part = slice(start, start + step)
                 copies.append(self._copiers.submit(target.__setitem__, part, source[part]))
             target[:step] = source[:step]
         except RuntimeError:
             # No thread can be started, or the main thread has ended, after which a pool takes no work.
-            self._copiers.shutdown()
+            if self._copiers:
+                self._copiers.shutdown()
             target[:] = source
         finally:
             # Even after Ctrl-C, no thread may outlast the mapping.
-            wait(copies)
+            futures.wait(copies)
 
 
 class _Readback(Pending):

@@ -33,7 +33,7 @@ class Worker:
         return self._thread == threading.get_ident()
 
     def put(self, task: Callable[[], None]) -> "Future[None]":
-        from concurrent.futures import Future, ThreadPoolExecutor
+        from concurrent import futures
 
         def run() -> None:
             self._thread = threading.get_ident()
@@ -51,17 +51,18 @@ class Worker:
         if oldest and not self.is_current:
             oldest.result()
         with self._lock:
-            self._executor = self._executor or ThreadPoolExecutor(1, "gust-job")
             self._detours.add(task)
             try:
+                self._executor = self._executor or futures.ThreadPoolExecutor(1, "gust-job")
                 self._last = self._executor.submit(run)
             except RuntimeError:
                 # No thread can be started, or the main thread has ended, after which a pool takes no work.
                 self.drain()
-                self._executor.shutdown(wait=False, cancel_futures=True)
+                if self._executor:
+                    self._executor.shutdown(wait=False, cancel_futures=True)
                 self._executor = None
                 run()
-                self._last = Future()
+                self._last = futures.Future()
                 self._last.set_result(None)
             queued.append(self._last)
             return self._last
