@@ -20,7 +20,7 @@ from gust_macros.check.frame import Frame, expression
 from gust_macros.check.guards import MISSING
 from gust_macros.check.helpers import call_helper
 from gust_macros.check.operators import matrix_from, rows_of
-from gust_macros.check.structs import class_member, method_source
+from gust_macros.check.structs import method_source
 from gust_macros.check.tables import as_memory
 from gust_macros.check.unsupported import ATTRIBUTE_REMEDIES
 from gust_macros.check.values import Items, Ref, Static, Value, describe, is_ndarray, is_number, texture_of
@@ -85,7 +85,7 @@ def _member(frame: Frame, owner: Expr, cls: type, name: str, index: int) -> Valu
     assert isinstance(owner.type, Struct)
     if index < len(owner.type.fields):
         return part(owner, index)
-    member = class_member(frame, cls, name)
+    member = frame.captures.guards.member(cls, name)
     if isinstance(member, property):
         return call_helper(frame, method_source(cls, member.fget), [owner], {})
     return frame.captures.lift(frame, member)

@@ -1,6 +1,7 @@
 """Assignment in all its forms, and the other simple statements."""
 
 import ast
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Final
 
@@ -22,7 +23,8 @@ def assign(frame: Frame, target: ast.expr, value: Value) -> None:
         case ast.Name():
             store_name(frame, target.id, value)
         case ast.Tuple() | ast.List():
-            _unpack(frame, target.elts, value)
+            for inner, item in unpacked(frame, target.elts, value):
+                assign(frame, inner, item)
         case ast.Attribute() | ast.Subscript():
             mark = frame.mark()
             place = _target(frame, target)
@@ -49,15 +51,14 @@ def _is_swizzle(frame: Frame, node: ast.Attribute) -> bool:
     return plain and looks and isinstance(frame.evaluate(node), Construct)
 
 
-def _unpack(frame: Frame, targets: list[ast.expr], value: Value) -> None:
+def unpacked(frame: Frame, targets: list[ast.expr], value: Value) -> Iterator[tuple[ast.expr, Value]]:
     if starred := [target for target in targets if isinstance(target, ast.Starred)]:
         raise unsupported(starred[0])
     items = items_of(frame, frame.hold(value))
     if items is None or len(items) != len(targets):
         cause = f"{describe(value)} cannot be unpacked into {len(targets)} targets"
         raise Refusal(Code.MISMATCH, cause, "give one target for each item of a tuple, a vector or an array")
-    for target, item in zip(targets, items, strict=True):
-        assign(frame, target, item)
+    return zip(targets, items, strict=True)
 
 
 def _value_for(frame: Frame, target: ast.expr, node: ast.expr) -> Value:

@@ -19,7 +19,7 @@ from gust_macros.check.conversions import coerce, parts_of
 from gust_macros.check.frame import Frame, expression, registrar
 from gust_macros.check.helpers import call_helper, library_source
 from gust_macros.check.operators import fold
-from gust_macros.check.structs import class_member, method_source
+from gust_macros.check.structs import method_source
 from gust_macros.check.unsupported import CALL_REMEDIES
 from gust_macros.check.values import Static, Value, describe, is_literal, texture_of
 from gust_macros.declarations import Builtin, Foreign, Form, StructDeclaration, declaration_of
@@ -165,7 +165,7 @@ def _method(frame: Frame, owner: Value, name: str, node: ast.Call) -> Value | No
     else:
         cls = owner.type.origin if isinstance(owner, Expr) and isinstance(owner.type, Struct) else None
     if cls is not None and hasattr(cls, name):
-        member = class_member(frame, cls, name)
+        member = frame.captures.guards.member(cls, name)
         if isinstance(member, classmethod):
             raise Refusal(
                 Code.NOT_CALLABLE, "a class method cannot be called in a kernel", "use `@staticmethod`"

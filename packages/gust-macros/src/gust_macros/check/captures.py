@@ -1,11 +1,9 @@
 """Reads what a function takes from Python: globals, closures, and the attributes of either."""
 
-import dataclasses
 import sys
-from collections.abc import Callable, Hashable
-from enum import Enum, IntEnum
-from functools import reduce
-from types import FunctionType, ModuleType, SimpleNamespace
+from collections.abc import Hashable
+from enum import IntEnum
+from types import FunctionType, ModuleType
 from typing import Any
 
 from gust_macros import limits
@@ -13,14 +11,14 @@ from gust_macros.annotations import Namespace
 from gust_macros.check.build import constant
 from gust_macros.check.conversions import coerce, construct
 from gust_macros.check.frame import Frame, Program
-from gust_macros.check.guards import MISSING, Guards, same
+from gust_macros.check.guards import MISSING, Guards
 from gust_macros.check.inputs import object_text
 from gust_macros.check.values import Ref, Static, Value, Wrapped, describe, is_ndarray
 from gust_macros.declarations import Form, StructDeclaration, declaration_of
 from gust_macros.diagnostics import Code, Refusal, nearest
 from gust_macros.source import Source, is_library
-from gust_macros.tree import Buffer, Element, Local, Variable
-from gust_macros.types import Array, BufferType, Matrix, Scalar, Struct, Type, Vector
+from gust_macros.tree import Buffer, Element
+from gust_macros.types import Array, Matrix, Scalar, Struct, Vector
 
 PASS_IT = "pass it as a `StructuredBuffer` parameter"
 
@@ -40,11 +38,11 @@ class Captures:
         if name in function.__code__.co_freevars and function.__closure__:
             return self.guards.cell(function.__closure__[function.__code__.co_freevars.index(name)])
         value = self.guards.entry(function.__globals__, name)
-        return _builtins(function).get(name, MISSING) if value is MISSING else value
+        return builtins_of(function).get(name, MISSING) if value is MISSING else value
 
     def _found(self, frame: Frame, name: str, value: object) -> object:
         if value is MISSING:
-            known = [*frame.stores, *self.function.__globals__, *_builtins(self.function)]
+            known = [*frame.stores, *self.function.__globals__, *builtins_of(self.function)]
             remedy = nearest(name, known, "define it or import it before the first call")
             if any(getattr(meaning, "name", None) == name for meaning in self.aliases.values()):
                 remedy = f"write `gust.{name}`, or import it"
@@ -58,7 +56,7 @@ class Captures:
         # A bound method is a new object each time, and can only be refused.
         if getattr(_or_missing(thing, name), "__self__", MISSING) is not thing:
             self.guards.watch(thing, name, lambda: _or_missing(thing, name))
-        return self.lift(frame, _attribute(owner, name))
+        return self.lift(frame, read_attribute(owner, name))
 
     def alias(self, thing: object) -> object:
         try:
@@ -124,7 +122,7 @@ def _check_depth(thing: object) -> None:
     raise Refusal(Code.TOO_LARGE, cause, PASS_IT)
 
 
-def _builtins(function: FunctionType) -> dict[str, object]:
+def builtins_of(function: FunctionType) -> dict[str, object]:
     return getattr(function, "__builtins__")  # type: ignore[no-any-return]  # noqa: B009
 
 
@@ -135,7 +133,7 @@ def _or_missing(thing: object, name: str) -> object:
         return MISSING
 
 
-def _attribute(owner: Static, name: str) -> object:
+def read_attribute(owner: Static, name: str) -> object:
     try:
         return getattr(owner.value, name)
     except AttributeError:
@@ -154,93 +152,6 @@ def _contents(thing: Any, of: Vector | Array | Struct) -> tuple[object, ...]:
     return tuple(thing)
 
 
-class LoopCaptures(Captures):
-    """For a `par_for` body, whose function is made anew on each call: arrays and scalars become parameters."""
-
-    def __init__(
-        self, program: Program, source: Source, classify: Callable[[object], Type | BufferType | None]
-    ) -> None:
-        super().__init__(program, source)
-        self.classify = classify
-        self.parameters: dict[tuple[str, ...], tuple[Variable | Buffer, Type | BufferType]] = {}
-        self._fixed: dict[tuple[str, ...], object] = {}
-        self._owners: dict[tuple[str, ...], type] = {}
-
-    def name(self, frame: Frame, name: str) -> Value:
-        return self._visit(frame, (name,), self._found(frame, name, _reach(self.function, (name,))))
-
-    def attribute(self, frame: Frame, owner: Static, name: str) -> Value:
-        if not owner.path or getattr(owner.value, "__name__", None) in ("math", "numpy", "gust"):
-            return super().attribute(frame, owner, name)
-        return self._visit(frame, (*owner.path, name), _attribute(owner, name))
-
-    def _visit(self, frame: Frame, path: tuple[str, ...], thing: object) -> Value:
-        if path not in self.parameters and (of := self.classify(thing)) is not None:
-            name = ".".join(path)
-            if isinstance(of, BufferType):
-                self.parameters[path] = Buffer(name, of.element, of.rank, of.writable, True, of.texture), of
-            else:
-                frame.parameters.append(Variable(name, of))
-                self.parameters[path] = frame.parameters[-1], of
-        if path in self.parameters:
-            parameter = self.parameters[path][0]
-            return (
-                buffer_value(frame, parameter)
-                if isinstance(parameter, Buffer)
-                else Local(parameter.type, parameter)
-            )
-        value = self.lift(frame, thing)
-        if not isinstance(value, Static):
-            self._fixed[path] = thing
-            return value
-        if _is_holder(thing):
-            self._owners[path] = type(thing)
-        else:
-            self._fixed[path] = thing
-        return Static(value.value, path)
-
-    def forget_function(self) -> None:
-        """The translation outlives this call's closure, and must not keep its arrays."""
-        del self.function
-
-    def arguments(self, function: FunctionType) -> list[object] | None:
-        for path, cls in self._owners.items():
-            if type(_reach(function, path)) is not cls:
-                return None
-        for path, thing in self._fixed.items():
-            if not same(_reach(function, path), thing):
-                return None
-        values = []
-        for path, (_, of) in self.parameters.items():
-            values.append(_reach(function, path))
-            found = self.classify(values[-1])
-            # Every enum's type equals i32.
-            if found != of or getattr(found, "enum", None) is not getattr(of, "enum", None):
-                return None
-        return values if self.guards.is_current() else None
-
-
 def buffer_value(frame: Frame, buffer: Buffer) -> Value:
     """What a buffer's name means: a `Uniform[T]` reads as its one element."""
     return Ref(buffer) if buffer.rank else Element(buffer.element, buffer, (), frame.site())
-
-
-def _is_holder(thing: object) -> bool:
-    """An object such as `self`, of which a kernel can only read attributes."""
-    if callable(thing) or isinstance(thing, ModuleType | Enum) or not hasattr(thing, "__dict__"):
-        return False
-    return (
-        type(thing).__eq__ is object.__eq__ or dataclasses.is_dataclass(thing) or type(thing) is SimpleNamespace
-    )
-
-
-def _reach(function: FunctionType, path: tuple[str, ...]) -> object:
-    name, free = path[0], function.__code__.co_freevars
-    try:
-        if name in free and function.__closure__:
-            first = function.__closure__[free.index(name)].cell_contents
-        else:
-            first = function.__globals__[name] if name in function.__globals__ else _builtins(function)[name]
-        return reduce(getattr, path[1:], first)
-    except Exception:  # As in `_or_missing`.
-        return MISSING

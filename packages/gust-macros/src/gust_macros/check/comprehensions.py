@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from gust_macros import limits, types
+from gust_macros.check.assignment import unpacked
 from gust_macros.check.build import is_place, part
 from gust_macros.check.conditions import condition
 from gust_macros.check.conversions import as_row, items_of, known_int
 from gust_macros.check.frame import Frame, expression
 from gust_macros.check.iterators import iterator_name
 from gust_macros.check.places import aliased, store_name
-from gust_macros.check.unsupported import unsupported
 from gust_macros.check.values import Items, Static, Value, describe
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Constant, Expr
@@ -123,16 +123,8 @@ def _bind(frame: Frame, target: ast.expr, value: Value) -> list[str]:
             store_name(frame, name, value)
         return [target.id] if is_row else []
     if not isinstance(target, ast.Tuple | ast.List):
-        raise unsupported(target) if isinstance(target, ast.Starred) else _not_a_name()
-    items = items_of(frame, frame.hold(value))
-    if items is None or len(items) != len(target.elts):
-        cause = f"{describe(value)} cannot be unpacked into {len(target.elts)} targets"
-        raise Refusal(Code.MISMATCH, cause, "give one target for each item of a tuple, a vector or an array")
-    return [row for pair in zip(target.elts, items, strict=True) for row in _bind(frame, *pair)]
-
-
-def _not_a_name() -> Refusal:
-    return Refusal(Code.SYNTAX, "the target of a comprehension must be a name, or a tuple of names", _LOOP)
+        raise Refusal(Code.SYNTAX, "the target of a comprehension must be a name, or a tuple of names", _LOOP)
+    return [row for pair in unpacked(frame, target.elts, value) for row in _bind(frame, *pair)]
 
 
 def _items(frame: Frame, node: ast.expr) -> Sequence[Value]:

@@ -18,11 +18,12 @@ from gust_macros.annotations import (
 )
 from gust_macros.check.access import subscript
 from gust_macros.check.build import part
-from gust_macros.check.captures import Captures, LoopCaptures, buffer_value
+from gust_macros.check.captures import Captures, buffer_value
 from gust_macros.check.conversions import parts_of
 from gust_macros.check.frame import Frame, Program
 from gust_macros.check.helpers import call_helper, declare, finish
 from gust_macros.check.inputs import digest, storage_text
+from gust_macros.check.loop_captures import LoopCaptures
 from gust_macros.check.places import store, store_name
 from gust_macros.check.values import Ref, Value
 from gust_macros.diagnostics import Code, Refusal, nearest

@@ -1,15 +1,10 @@
-"""The methods and class attributes of a `@gust.struct`."""
+"""The methods of a `@gust.struct`."""
 
 from types import FunctionType
 
-from gust_macros.check.frame import Frame
 from gust_macros.declarations import StructDeclaration, declaration_of
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.source import Source
-
-
-def class_member(frame: Frame, cls: type, name: str) -> object:
-    return frame.captures.guards.member(cls, name)
 
 
 def method_source(cls: type, function: object) -> Source:
