@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 from PIL import Image, ImageCms
 
+import gust
 from xtask.workspace import ROOT
 
 GALLERY = ROOT / "examples/gallery"
@@ -61,6 +62,17 @@ def test_a_program_passes_its_checks_and_saves_a_picture(device, program, name):
     assert result.output.count("\nok  ") == checks and f" on {device.name}\n" in result.output
     with Image.open(f"{name}.png") as picture:
         assert picture.size == size and np.std(picture.convert("L")) > 5
+
+
+@pytest.mark.slow
+@pytest.mark.only_on("twin")
+def test_the_kernels_that_share_memory_have_no_race(device, program):
+    """A software adapter would hide one that hardware shows."""
+    a, b = np.random.default_rng(0).random((2, 17, 17))
+    product = program("matmul").multiply(*(gust.GpuVec.from_numpy(x, gust.f32) for x in (a, b)))
+    np.testing.assert_allclose(product.to_numpy(), a @ b, rtol=1e-5)
+    assert run(program("nbody"), "--stars=130", "--steps=1", "--width=16").exit_code == 0
+    assert run(program("boids"), "--boids=80", "--steps=1", "--size=8").exit_code == 0
 
 
 @on_the_cpu
