@@ -149,6 +149,7 @@ class Launcher:
 
         try:
             self._work(pool, job, threads, share)
+            pool.dismiss(job)  # Twice, since Ctrl-C may strike just as either call begins.
         finally:
             pool.dismiss(job)
         for copy in copies:
