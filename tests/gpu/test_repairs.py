@@ -93,6 +93,16 @@ def test_an_i64_literal_may_be_the_least(device):
     assert_array_equal(sign_bit.map(x), x & -(2**63))
 
 
+def test_a_kernel_may_have_both_f16_and_subgroups(device):
+    @gust.kernel(workgroup_size=128, requires=("subgroups", "f16"))
+    def mean(id: SV_DispatchThreadID, a: StructuredBuffer[gust.f16], out: RWStructuredBuffer[f32]) -> None:
+        out[id.x] = gust.subgroup_add(f32(a[id.x])) / gust.subgroup_size()
+
+    out = np.zeros(128, np.float32)
+    mean.dispatch(128, np.full(128, 1.5, np.float16), out)
+    assert_array_equal(out, 1.5)
+
+
 FLAKY = """
 var<private> tries: u32;
 struct Swapped { old_value: u32, exchanged: bool }

@@ -20,7 +20,7 @@ _NESTING = re.compile(r"[(\[]|[)\]]|,")
 def for_naga(wgsl: str, *, immediates: bool) -> str:
     """With `immediates`, the block of scalars is no longer a uniform buffer."""
     # naga has subgroup operations, but refuses the directive that asks for them.
-    wgsl = wgsl.replace("enable subgroups;", "")
+    wgsl = with_standard_directives(wgsl).replace("enable subgroups;", "")
     # No kernel has a real texture, so this would only be a second fence.
     wgsl = wgsl.replace("textureBarrier();", "")
     # A literal with no suffix must fit in an i64, even inside a conversion.
@@ -29,6 +29,11 @@ def for_naga(wgsl: str, *, immediates: bool) -> str:
     wgsl = wgsl.replace(f"i64({-(2**63)})", f"({1 - 2**63}li - 1li)")
     wgsl = _RESULT.sub(_end_with_return, _copy_member_arguments(wgsl))
     return _BLOCK.sub("var<immediate>", wgsl) if immediates else wgsl
+
+
+def with_standard_directives(wgsl: str) -> str:
+    """Slang still writes one that WGSL has dropped, for subgroups in a shader that has f16."""
+    return wgsl.replace("enable subgroups_f16;", "enable subgroups;")
 
 
 def with_strong_swaps(wgsl: str) -> str:

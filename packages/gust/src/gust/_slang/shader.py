@@ -2,7 +2,7 @@
 
 from gust import _cache
 from gust._errors import DeviceError
-from gust._slang import bridge, foreign, gate, location, nesting, written
+from gust._slang import bridge, foreign, gate, location, nesting, repairs, written
 from gust_macros.errors import GustError
 from gust_macros.slang.module import SlangModule
 
@@ -10,7 +10,8 @@ from gust_macros.slang.module import SlangModule
 def wgsl_of(module: SlangModule, name: str = "kernel") -> str:
     """The module as standard WGSL. `name` is the kernel's, for dumps and errors."""
     is_compiled = isinstance(module, written.WrittenModule)
-    return nesting.shallow(module.source if is_compiled else _code_of(module, name, "wgsl").decode())
+    wgsl = module.source if is_compiled else _code_of(module, name, "wgsl").decode()
+    return nesting.shallow(repairs.with_standard_directives(wgsl))
 
 
 def spirv_of(module: SlangModule, name: str = "kernel") -> bytes:
