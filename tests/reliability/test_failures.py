@@ -1,8 +1,10 @@
 """What goes wrong raises one of our errors, and what was not at fault goes on working."""
 
 import itertools
+import random
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import numpy as np
@@ -112,12 +114,50 @@ def test_ctrl_c_with_work_in_flight_ends_the_process_as_python_does(device):
     assert (status, errors.count("Traceback"), errors.splitlines()[-1]) == (-2, 1, "KeyboardInterrupt"), errors
 
 
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs interval timers")
+@pytest.mark.slow
+@alone
+def test_interrupts_at_any_moment_leave_no_lock_held_and_no_answer_wrong():
+    triple, chance = times(3), random.Random(0)
+
+    def work(turn):
+        size = (4, 70_000, 600_000)[turn % 3]
+        host = np.full(size, turn, np.int32)
+        match turn % 4:
+            case 0:
+                assert (triple.map(host) == 3 * turn).all()
+            case 1:
+                add.submit(size, host, 1).wait()
+                assert (host == turn + 1).all()
+            case 2:
+                add.submit(size, vec := GpuVec.from_numpy(host), 1)
+                assert (vec.to_numpy_async().wait() == turn + 1).all()
+            case 3:
+                for count in range(1, 2000, 100):
+                    GpuVec.empty(count, i32).free()
+
+    for turn in range(12):
+        work(turn)
+    # Python can only report an interrupt that strikes a finaliser.
+    sys.unraisablehook = lambda event: event.exc_type is KeyboardInterrupt or sys.__unraisablehook__(event)
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    for _ in range(1500):
+        with suppress(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-5, 2e-3))
+            for _ in range(20):
+                work(chance.randrange(120))
+            signal.setitimer(signal.ITIMER_REAL, 0)
+    with ThreadPoolExecutor(1) as another_thread:
+        list(another_thread.map(work, range(12)))
+
+
 ODD = [None, True, -1, 0, 3, 2**31, 2**64, 1.5, float("nan"), "", "\0", b"ab", (), (0, 2**40), (2**16,) * 3]
 ODD += [[], [[1], [2, 3]], {}, object(), int, gust.f64, np.zeros(4), np.zeros((), "i4"), np.zeros(0, "i4")]
 ODD += [np.zeros(8, "i4")[::-2], np.zeros(17, "B")[1:].view("i4"), np.zeros(4, object), np.zeros(4, ">i4")]
 ODD += [np.broadcast_to(np.int32(1), 4), np.broadcast_to(np.int32(1), 2**40), np.zeros((2, 2), "i4").T]
 
 
+@pytest.mark.slow
 @alone
 def test_no_odd_argument_ends_the_process_or_spoils_the_device():
     vec, double, witness = GpuVec.zeros(4, i32), times(2), GpuVec.from_numpy([5, 6], i32)

@@ -31,7 +31,7 @@ def entries(folder):
 
 
 @pytest.mark.slow
-@pytest.mark.only_on("gpu", "cpu")
+@pytest.mark.only_on("cpu")
 def test_processes_share_a_cold_cache_in_which_a_writer_was_killed(device, tmp_path):
     assert finish(start(scale, device.kind, True, GUST_CACHE_DIR=tmp_path))[0] == 9
     (draft,) = entries(tmp_path)

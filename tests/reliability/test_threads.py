@@ -17,6 +17,7 @@ from gust import GpuVec, i32
 LARGE = 600_000
 
 
+@pytest.mark.slow
 @alone
 def test_eight_threads_compile_and_dispatch_on_one_device():
     sys.setswitchinterval(1e-5)

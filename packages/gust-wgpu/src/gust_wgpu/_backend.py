@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from gust._backend import Backend, Bytes, Launch, Pending, Stopwatch
+from gust._devices.worker import if_free
 from gust._errors import DeviceError, DeviceLimitError
 from gust_macros.slang.module import SlangModule
 from gust_macros.tree import Kernel
@@ -62,11 +63,7 @@ class WgpuBackend(Backend):
     def release(self, storage: Storage) -> None:
         # The caller may be a finaliser, so this never waits for the lock.
         self._released.append(storage)
-        if self._lock.acquire(blocking=False):
-            try:
-                self._free_released()
-            finally:
-                self._lock.release()
+        if_free(self._lock, self._free_released)
 
     def write(self, storage: Storage, offset: int, data: Bytes) -> None:
         if len(data):

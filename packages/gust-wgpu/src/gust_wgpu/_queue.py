@@ -8,9 +8,11 @@ when a background thread finds that it was left open.
 import threading
 import weakref
 from collections.abc import Callable
+from queue import SimpleQueue
 from time import perf_counter, sleep
 
 from gust._backend import Bytes, Pending
+from gust._devices.worker import if_free
 from gust._errors import DeviceError
 from gust_wgpu import _native as native
 from gust_wgpu._native import NULL, Handle, dispatch, drawing, set_bind_group, set_immediates, set_pipeline
@@ -53,10 +55,12 @@ class Queue:
         self._pending = False
         self._checkpoint: Ticket | None = None
         self._busy_until = self._opened_at = 0.0
-        self._active = threading.Event()
-        weakref.finalize(self, self._active.set).atexit = False
+        # Not an Event, whose lock Ctrl-C could leave held.
+        self._alarm: SimpleQueue[None] = SimpleQueue()
+        self._is_tended = False
+        weakref.finalize(self, self._alarm.put, None).atexit = False
         threading.Thread(
-            target=_tend, args=(weakref.ref(self), self._active), name="gust-gpu", daemon=True
+            target=_tend, args=(weakref.ref(self), self._alarm), name="gust-gpu", daemon=True
         ).start()
 
     def dispatch(
@@ -190,11 +194,8 @@ class Queue:
 
     def is_answered(self, ticket: Ticket) -> bool:
         """Needs no lock. A thread that holds it is submitting or waiting, and either answers tickets."""
-        if not ticket.answered and self.lock.acquire(blocking=False):
-            try:
-                self.connection.poll()
-            finally:
-                self.lock.release()
+        if not ticket.answered:
+            if_free(self.lock, self.connection.poll)
         return ticket.answered
 
     def wait(self, ticket: Ticket) -> None:
@@ -228,8 +229,9 @@ class Queue:
         if not self._pending:
             self._opened_at = perf_counter()
             self._pending = True
-        if not self._active.is_set():
-            self._active.set()
+        if not self._is_tended:
+            self._is_tended = True
+            self._alarm.put(None)
 
     def _outside_pass(self) -> Handle:
         if self._commands >= BATCH_COMMANDS:
@@ -271,7 +273,11 @@ class Queue:
                 self._pending = False
             finally:
                 self.lock.release()
-        return self._pending or age < _IDLE
+        if self._pending or age < _IDLE:
+            return True
+        self._is_tended = False
+        # A batch may have been opened just before the flag fell.
+        return self._pending
 
 
 class Fence(Pending):
@@ -285,13 +291,12 @@ class Fence(Pending):
         self._queue.wait(self._ticket)
 
 
-def _tend(reference: "weakref.ref[Queue]", active: threading.Event) -> None:
+def _tend(reference: "weakref.ref[Queue]", alarm: SimpleQueue[None]) -> None:
     """The background thread. It keeps no queue alive while it sleeps."""
-    while active.wait() and (queue := reference()):
-        if not queue.tend():
-            active.clear()
-            # A batch may have been opened just before the flag fell.
-            if queue.tend():
-                active.set()
+    while queue := reference():
+        is_in_use = queue.tend()
         del queue
-        sleep(_TICK)
+        if is_in_use:
+            sleep(_TICK)
+        else:
+            alarm.get()

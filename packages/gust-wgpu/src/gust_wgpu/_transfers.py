@@ -3,11 +3,12 @@
 import os
 from collections import deque
 from collections.abc import Callable
-from concurrent import futures
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from gust._backend import Bytes, Pending
+from gust._devices.worker import Worker
 from gust._errors import OutOfMemoryError
 from gust_wgpu._native import Handle
 from gust_wgpu._native.answers import Ticket
@@ -50,7 +51,7 @@ class Transfers:
         # Asks for the storage that lies idle above the backend to be released.
         self.reclaim: Callable[[], None] = lambda: None
         self._pools: dict[Usage, deque[_Staging]] = {"upload": deque(), "download": deque()}
-        self._copiers: futures.Executor | None = None
+        self._copiers = [Worker(set()) for _ in range(_THREADS - 1)]
 
     @property
     def staging_bytes(self) -> int:
@@ -139,21 +140,20 @@ class Transfers:
         if len(source) <= step:
             target[:] = source
             return
-        copies = []
         try:
-            self._copiers = self._copiers or futures.ThreadPoolExecutor(_THREADS, "gust-copy")
-            for start in range(step, len(source), step):
+            for copier, start in zip(self._copiers, range(step, len(source), step), strict=False):
                 part = slice(start, start + step)
-                copies.append(self._copiers.submit(target.__setitem__, part, source[part]))
+                copier.put(partial(target.__setitem__, part, source[part]))
             target[:step] = source[:step]
-        except RuntimeError:
-            # No thread can be started, or the main thread has ended, after which a pool takes no work.
-            if self._copiers:
-                self._copiers.shutdown()
-            target[:] = source
-        finally:
+            self._await_copiers()
+        except BaseException:
             # Even after Ctrl-C, no thread may outlast the mapping.
-            futures.wait(copies)
+            self._await_copiers()
+            raise
+
+    def _await_copiers(self) -> None:
+        for copier in self._copiers:
+            copier.drain()
 
 
 class _Readback(Pending):

@@ -3,6 +3,7 @@
 import threading
 import warnings
 from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from gust._backend import Pending
@@ -27,25 +28,27 @@ class Started(NamedTuple):
 class Job(Generic[T_co]):
     """Work in progress, in order with everything else on its device. It can be awaited."""
 
+    # The finaliser reads these, even if Ctrl-C ended `__init__`.
+    _error: BaseException | None = None
+    _was_reported = False
+
     def __init__(self, device: Device, start: Callable[[], Started], *, blocks: bool) -> None:
         """`start` runs on the worker if it `blocks`, follows something that does, or would wait in line."""
         self._device = device
         self._lock = threading.Lock()
         self._started: Started | None = None
-        self._error: BaseException | None = None
         self._result: Any = None
-        self._was_reported = False
-        self._future = None
+        self._task = None
         fences = device._fences
         if blocks or device._worker.is_busy or (len(fences) == fences.maxlen and not fences[0].done()):
-            self._future = device._worker.put(lambda: self._start_on_worker(start))
+            self._task = device._worker.put(lambda: self._start_on_worker(start))
         else:
             self._start(start)
         device._unfinished[self] = None
 
     def done(self) -> bool:
         """Whether the device has finished, well or badly. It never waits."""
-        if self._future is not None and not self._future.done():
+        if self._task is not None and not self._task.is_done:
             return False
         started = self._started
         if started is None:
@@ -88,8 +91,8 @@ class Job(Generic[T_co]):
             self._error = without_our_frames(error) if isinstance(error, USER_ERRORS) else error
 
     def _complete(self) -> None:
-        if self._future is not None and not self._device._worker.is_current:
-            self._future.result()
+        if self._task is not None and not self._device._worker.is_current:
+            self._task.wait()
         with self._lock:
             if (started := self._started) is not None:
                 self._device._require_open()
@@ -101,9 +104,16 @@ class Job(Generic[T_co]):
     async def _wait_async(self) -> T_co:
         import asyncio
 
-        if self._future is not None:
-            # Cancelling the await must not take the work out of the device's order.
-            await asyncio.shield(asyncio.wrap_future(self._future))
+        if self._task is not None:
+            loop, ran = asyncio.get_running_loop(), asyncio.Event()
+
+            def wake() -> None:
+                with suppress(RuntimeError):  # The await was cancelled, and its loop has been closed.
+                    loop.call_soon_threadsafe(ran.set)
+
+            self._task.watchers.append(wake)
+            if not self._task.is_done:
+                await ran.wait()
         polls, pause = 0, _SHORTEST_SLEEP
         while not self.done():
             polls += 1

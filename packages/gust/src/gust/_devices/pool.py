@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from functools import partial
 
 from gust._backend import Backend, Storage
+from gust._devices.worker import if_free
 from gust._errors import DeviceLimitError, OutOfMemoryError
 
 IDLE_BYTES = 1 << 30
@@ -72,8 +73,7 @@ class Pool:
             return self._backend.allocate(size)
         except (OutOfMemoryError, MemoryError):
             gc.collect()  # Buffers that only a reference cycle holds count as idle too.
-            self.collect()
-            self._evict(0, 0)
+            self._empty()
             self._backend.synchronize()
         try:
             return self._backend.allocate(size)
@@ -85,12 +85,11 @@ class Pool:
 
     def _reclaim(self) -> None:
         # The backend holds its own lock, for which a thread that holds this one may be waiting.
-        if self.lock.acquire(blocking=False):
-            try:
-                self.collect()
-                self._evict(0, 0)
-            finally:
-                self.lock.release()
+        if_free(self.lock, self._empty)
+
+    def _empty(self) -> None:
+        self.collect()
+        self._evict(0, 0)
 
     def release(self, blocks: Iterable[Block]) -> None:
         self._dropped.extend(blocks)
@@ -107,15 +106,17 @@ class Pool:
                 if block.size > IDLE_BYTES:
                     self._backend.release(block.storage)
                     continue
-                self._idle[block] = self._idle_by_size.setdefault(block.size, {})[block] = None
+                alike = self._idle_by_size.setdefault(block.size, {})
+                self._idle[block] = alike[block] = None
                 self._idle_bytes += block.size
                 self._evict(IDLE_BYTES, IDLE_BLOCKS)
 
     def _evict(self, keep_bytes: int, keep_blocks: int) -> None:
         while self._idle_bytes > keep_bytes or len(self._idle) > keep_blocks:
             block = next(iter(self._idle))
-            del self._idle[block], self._idle_by_size[block.size][block]
+            del self._idle[block]
             self._idle_bytes -= block.size
+            self._idle_by_size[block.size].pop(block, None)  # Ctrl-C may have struck as it was being reused.
             self._evictions += 1
             self._backend.release(block.storage)
 

@@ -110,8 +110,8 @@ def profile() -> Iterator[Profile]:
     result = Profile()
     for device in open_devices():
         device._settle()
-    profiles.append(result)
     try:
+        profiles.append(result)
         for device in open_devices():
             device._detours.add(result)
         yield result

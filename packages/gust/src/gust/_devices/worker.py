@@ -1,76 +1,119 @@
-"""The thread on which a device does the work that a job must not wait for."""
+"""A thread that does work for others, in order.
+
+Ctrl-C can strike inside `concurrent.futures` or a `Condition` and leave its lock held for ever. So this uses
+only locks and queues that are written in C. Python looks for signals after a call, and not between assignments.
+"""
 
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from concurrent.futures import Future, ThreadPoolExecutor
+    from queue import SimpleQueue
 
 # A caller that is this many tasks ahead waits, so that a loop of submissions does not fill the memory.
 MAX_QUEUED = 1024
 
 
+class Task:
+    """`watchers` are called on the worker's thread, once it `is_done`."""
+
+    def __init__(self, action: Callable[[], None]) -> None:
+        self.is_done = False
+        self.watchers: list[Callable[[], None]] = []
+        self._action, self._gate = action, threading.Lock()
+        self._gate.acquire()
+
+    def wait(self) -> None:
+        if not self.is_done:
+            with self._gate:
+                pass
+
+    def _run(self, detours: set[object]) -> None:
+        self._action()
+        del self._action
+        detours.discard(self)
+        self.is_done = True
+        self._gate.release()
+        for watcher in self.watchers:
+            watcher()
+
+
 class Worker:
-    """Runs tasks one at a time, in order. Each is in `detours` until it has finished."""
+    """Runs tasks, which must not raise, one at a time. Each is in `detours` until it has finished."""
 
     def __init__(self, detours: set[object]) -> None:
         self._detours = detours
         self._lock = threading.Lock()
-        self._executor: ThreadPoolExecutor | None = None
-        self._last: Future[None] | None = None
-        self._queued: deque[Future[None]] = deque()
+        self._inbox: SimpleQueue[Task | None] | None = None
+        self._last: Task | None = None
+        self._queued: deque[Task] = deque()
         self._thread: int | None = None
 
     @property
     def is_busy(self) -> bool:
-        return self._last is not None and not self._last.done()
+        return self._last is not None and not self._last.is_done
 
     @property
     def is_current(self) -> bool:
         """A debugger that has stopped inside a task may use the device, and must not wait for itself."""
         return self._thread == threading.get_ident()
 
-    def put(self, task: Callable[[], None]) -> "Future[None]":
-        from concurrent import futures
-
-        def run() -> None:
-            self._thread = threading.get_ident()
-            try:
-                task()
-            finally:
-                self._thread = None
-                self._detours.discard(task)
-
+    def put(self, action: Callable[[], None]) -> Task:
+        task, queued = Task(action), self._queued
         with self._lock:
-            queued = self._queued
-            while queued and queued[0].done():
+            while queued and queued[0].is_done:
                 queued.popleft()
             oldest = queued[0] if len(queued) >= MAX_QUEUED else None
         if oldest and not self.is_current:
-            oldest.result()
+            oldest.wait()
         with self._lock:
-            self._detours.add(task)
+            inbox = self._inbox or self._start()
             try:
-                self._executor = self._executor or futures.ThreadPoolExecutor(1, "gust-job")
-                self._last = self._executor.submit(run)
-            except RuntimeError:
-                # No thread can be started, or the main thread has ended, after which a pool takes no work.
-                self.drain()
-                if self._executor:
-                    self._executor.shutdown(wait=False, cancel_futures=True)
-                self._executor = None
-                run()
-                self._last = futures.Future()
-                self._last.set_result(None)
-            queued.append(self._last)
-            return self._last
+                self._detours.add(task)
+            finally:
+                self._last = task
+                inbox.put(task)
+            queued.append(task)
+        return task
 
     def drain(self) -> None:
         if self._last is not None and not self.is_current:
-            self._last.result()
+            self._last.wait()
 
     def close(self) -> None:
-        if self._executor is not None:
-            self._executor.shutdown(wait=False)
+        """The thread ends after the tasks that it has."""
+        with self._lock:
+            inbox, self._inbox, self._thread = self._inbox, None, None
+        if inbox:
+            inbox.put(None)
+
+    def _start(self) -> "SimpleQueue[Task | None]":
+        from queue import SimpleQueue
+
+        inbox: SimpleQueue[Task | None] = SimpleQueue()
+        weakref.finalize(self, inbox.put, None).atexit = False
+        thread = threading.Thread(target=_serve, args=(inbox, self._detours), name="gust-worker", daemon=True)
+        thread.start()
+        self._thread, self._inbox = thread.ident, inbox
+        return inbox
+
+
+def _serve(inbox: "SimpleQueue[Task | None]", detours: set[object]) -> None:
+    while task := inbox.get():
+        task._run(detours)
+
+
+def if_free(lock: "threading.RLock", action: Callable[[], None]) -> None:
+    """Calls `action` under the lock, unless another thread holds that."""
+    taken: list[bool] = []
+    try:
+        # `extend` stores the answer before Ctrl-C can strike.
+        taken.extend(map(lock.acquire, (False,)))
+        if taken[0]:
+            action()
+    finally:
+        if taken and taken[0]:
+            lock.release()
