@@ -1,6 +1,7 @@
 import json
 import subprocess
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from tests.cli.user import HEADER
@@ -192,11 +193,12 @@ def test_a_build_that_fails_or_is_killed_leaves_the_old_one_whole(user):
     assert user.artifacts() == before
 
 
-def test_two_targets_share_a_folder(user):
+def test_two_targets_share_a_folder_though_built_at_once_with_no_cache(user):
     user.write("one.py", ADD, HEADER)
     user.write("two.py", ADD.replace("+= k", "-= k"), HEADER)
-    user.gust("build", "one.py")
-    user.gust("build", "two.py")
+    blocked = user.write("a file", "") / "cache"
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda name: user.gust("build", name, GUST_CACHE_DIR=blocked), ["one.py", "two.py"]))
     assert user.strictly("one.py").stdout == "[2. 2. 2.]\n"
     assert user.strictly("two.py").stdout == "[-2. -2. -2.]\n"
 
