@@ -20,12 +20,12 @@ from gust import RWStructuredBuffer, SV_DispatchThreadID, f32
 
 @gust.kernel
 def fresh(id: SV_DispatchThreadID, out: RWStructuredBuffer[f32]) -> None:
-    unique = {number}
     x = out[id.x]
+    x = 0.0 if x == {number}.0 else x
 """
 _STEP = """\
     x = 0.5 * x + math.sqrt(x + {step})
-    if x > 4.0 and unique >= 0:
+    if x > 4.0:
         x -= 1.0
 """
 _BODY = "".join(_STEP.format(step=step) for step in range(_STEPS))
@@ -69,10 +69,10 @@ def _new_kernel(name, device, numbers):
 
 
 def new_kernel(device, scale):
-    names = {"math": np, "x": 0.0, "unique": 0}
+    names = {"math": np, "x": 0.0}
     exec(f"if True:\n{_BODY}", names)
     yield Check([names["x"]])
-    yield _new_kernel("GUST, never seen", device, itertools.count(time.time_ns() % 2**30))
+    yield _new_kernel("GUST, never seen", device, itertools.count(1 + time.time_ns() % 2**23))
     yield _new_kernel("GUST, in the disk cache", device, itertools.repeat(0))
 
 

@@ -47,9 +47,12 @@ whole.next:
 stopped:
   %site = load i32, ptr %record
   %retreated = icmp eq i32 %site, 0
-  ; At the start of a row, the edge is most likely within the first register.
-  %at.edge = icmp eq i64 %at, 0
-  %resume = select i1 %at.edge, i64 $lanes, i64 %at.next
+  ; An edge may lie within the first register. After a second retreat in a row, the whole gang is given up.
+  %at.start = icmp eq i64 %at, 0
+  %had.won = icmp ne i64 %at, %from
+  %is.first = or i1 %at.start, %had.won
+  %one.register = add i64 %at, $lanes
+  %resume = select i1 %is.first, i64 %one.register, i64 %at.next
   br i1 %retreated, label %partial, label %failed
 
 rest:
