@@ -98,19 +98,19 @@ def is_elif(parent: ast.AST, child: ast.AST) -> bool:
 
 
 def _check_nesting(source: Source, function: ast.FunctionDef) -> None:
-    bounds = {
-        "expressions": limits.MAX_EXPRESSION_DEPTH,
-        "blocks": limits.MAX_BLOCK_DEPTH,
-        "loops": limits.MAX_LOOP_DEPTH,
-    }
     pending: list[tuple[ast.AST, int, int, int]] = [(node, 0, 0, 0) for node in function.body]
     while pending:
         node, depth, blocks, loops = pending.pop()
         clauses = len(node.generators) if isinstance(node, ast.GeneratorExp) else 0
         loops, blocks = loops + isinstance(node, ast.For | ast.While) + clauses, blocks + clauses
-        for (what, limit), reached in zip(bounds.items(), (depth, blocks, loops), strict=True):
-            if reached > limit:
-                raise _too_deep(what, limit, span_of(source, node))
+        if depth > limits.MAX_EXPRESSION_DEPTH:
+            raise _too_deep("expressions", limits.MAX_EXPRESSION_DEPTH, span_of(source, node))
+        if blocks > limits.MAX_BLOCK_DEPTH:
+            raise _too_deep("blocks", limits.MAX_BLOCK_DEPTH, span_of(source, node))
+        if loops > limits.MAX_LOOP_DEPTH:
+            raise _too_deep("loops", limits.MAX_LOOP_DEPTH, span_of(source, node))
+        if isinstance(node, ast.Name | ast.Constant):
+            continue
         for child in ast.iter_child_nodes(node):
             if isinstance(child, ast.stmt):
                 pending.append((child, 0, blocks + (not is_elif(node, child)), loops))

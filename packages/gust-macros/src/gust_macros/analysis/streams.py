@@ -50,7 +50,7 @@ def find_streams(kernel: Kernel) -> Streams | None:
     if any(set(streams) & (callee.effects.reads | callee.effects.writes) for callee in entry.callees):
         return None
     flow = OwnElements(entry.body, streams)
-    for node in tree.walk(*entry.body):
+    for node in flow.nodes:
         if isinstance(node, tree.Element) and node.memory in streams and not flow.is_position(node.indices[0]):
             return None
     flow.leave(flow.block(entry.body, frozenset()))
@@ -64,7 +64,7 @@ class OwnElements:
         self.streams = frozenset(streams)
         self.loaded: set[Buffer] = set()
         self.aliases: set[Variable] = set()
-        nodes = list(tree.walk(*body))
+        self.nodes = nodes = list(tree.walk(*body))
         stores = Counter(getattr(node, "target", None) for node in nodes)
         assigned = [
             (n.place.variable, n.value)
@@ -100,8 +100,8 @@ class OwnElements:
         self.loaded |= self.streams - written
 
     def read(self, written: frozenset[Buffer], *nodes: Expr | tree.Stmt) -> None:
-        read = {node.memory for node in tree.walk(*nodes) if isinstance(node, tree.Element)}
-        self.loaded |= (self.streams - written) & read
+        if unknown := self.streams - written - self.loaded:
+            self.loaded |= unknown & {n.memory for n in tree.walk(*nodes) if isinstance(n, tree.Element)}
 
     def block(self, block: Block, written: frozenset[Buffer]) -> frozenset[Buffer]:
         for stmt in block:
