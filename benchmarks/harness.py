@@ -81,6 +81,8 @@ class Timing:
 
 
 WORKLOADS: list[Workload] = []
+# Idle OpenMP threads spin for some milliseconds, which would slow the next contender.
+_SPINNING = 0.02
 
 
 def workload(
@@ -110,7 +112,8 @@ def measure(work: Workload, device: Any, scale: float, samples: int) -> list[Tim
         contender.wait()
         correct.append(check.accepts(contender.output()))
     # Contenders take turns, so that a change of clock speed or load meets all of them.
-    rounds = [[_sample(contender) for contender in contenders] for _ in range(samples)]
+    pause = _SPINNING if work.kind == "cpu" else 0.0
+    rounds = [[_sample(contender, pause) for contender in contenders] for _ in range(samples)]
     return [
         Timing(contender.name, statistics.median(times), right, contender.rival)
         for contender, right, times in zip(contenders, correct, zip(*rounds, strict=True), strict=True)
@@ -134,8 +137,9 @@ def cost(work: Workload, device: Any, scale: float, samples: int) -> tuple[Timin
     return Timing(ours.name, seconds, correct, True), peak + (device.stats()["idle_bytes"] if device else 0)
 
 
-def _sample(contender: Contender) -> float:
+def _sample(contender: Contender, pause: float = 0.0) -> float:
     # An untimed call bears the cost of the switch from the last contender, such as a change of GPU context.
+    time.sleep(pause)
     contender.run()
     contender.wait()
     start = contender.clock()

@@ -65,13 +65,18 @@ def test_a_few_heavy_invocations_spread_out(fresh):
     assert fresh() == 2
 
 
-def test_the_earliest_failure_is_the_one_raised(four_threads):
+@pytest.mark.parametrize("first", [0, N // 4 - 1, 400_000, N - 1])
+def test_the_earliest_failure_is_the_one_raised(four_threads, first):
     @gust.kernel
-    def check(id: SV_DispatchThreadID, data: StructuredBuffer[i32]) -> None:
-        assert data[id.x] < 400_000
+    def check(id: SV_DispatchThreadID, limit: i32, data: StructuredBuffer[i32]) -> None:
+        assert data[id.x] < limit
 
-    with pytest.raises(gust.KernelError, match=r"invocation \(400000, 0, 0\)"):
-        check.dispatch(N, np.arange(N, dtype=np.int32))
+    # After a whole dispatch, helpers start at once, each on a part that may fail before thread 0's does.
+    data = np.arange(N, dtype=np.int32)
+    for _ in range(5):
+        check.dispatch(N, N, data)
+        with pytest.raises(gust.KernelError, match=rf"invocation \({first}, 0, 0\)"):
+            check.dispatch(N, first, data)
 
 
 @pytest.mark.parametrize("size", [7, 5_000_000])

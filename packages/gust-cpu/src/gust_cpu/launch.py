@@ -19,7 +19,7 @@ from gust_cpu.emit.frame import Sharing
 from gust_cpu.emit.program import ALIGNMENT, Program
 from gust_cpu.emit.subgroups import identity
 from gust_cpu.jit import Code
-from gust_cpu.pool import Job, Pool
+from gust_cpu.pool import Cursor, Job, Pool
 from gust_macros.convention import REPORT_WORDS
 from gust_macros.layout import round_up
 from gust_macros.tree import Hole, Kernel, Site
@@ -128,7 +128,9 @@ class Launcher:
         records = ctypes.create_string_buffer(threads * self._record_bytes)
         data = ctypes.create_string_buffer(block)
         buffers = (c_void_p * threads)(*[id(arrays)] * threads)
-        job = Job(0, units, 0, self._run_address, addressof(buffers), addressof(data), addressof(records))
+        cursors = (Cursor * threads)()
+        job = Job(units, threads, 0, self._run_address, addressof(buffers), addressof(data), addressof(records))
+        job.cursors = addressof(cursors)
         job.record_bytes, job.sharing, job.scratch_bytes = self._record_bytes, Sharing.ALL, self._scratch
         if self._scratch:
             scratch = aligned(threads * self._scratch, ALIGNMENT)
@@ -162,9 +164,10 @@ class Launcher:
 
     def _work(self, pool: Pool, job: Job, threads: int, share: Callable[[], bool]) -> None:
         """The calling thread's part. It times its own chunks, to size them and to see if help is worth it."""
-        granule, total, address = self._program.granule, job.total, addressof(job)
+        granule, total, address = self._program.granule, job.stop, addressof(job)
         if total < granule * threads and total * self._pace > _WORTH_SHARING:
             granule = -(-total // threads)
+        job.part_size = round_up(-(-total // threads), granule)
         longest = max(self._small, _LONGEST_CHUNK // math.prod(self._program.group))
         longest = round_up(min(longest, -(-total // (threads * _CHUNKS_A_THREAD))), granule)
         chunk = job.chunk = min(round_up(self._small, granule), longest) if total > self._small else total

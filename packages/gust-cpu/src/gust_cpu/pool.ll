@@ -1,14 +1,16 @@
 ; The threads' side of the pool. It never needs the GIL. pool.py has the same two structures.
-; Job: next, total, chunk, run, buffers, block, records, record bytes, report, sharing, scratch, scratch bytes.
-%Job = type { i64, i64, i64, ptr, ptr, ptr, ptr, i64, ptr, i64, ptr, i64 }
+; Job: stop, parts, chunk, run, buffers, block, records, record bytes, report, sharing, scratch, scratch bytes,
+; part size, cursors.
+%Job = type { i64, i64, i64, ptr, ptr, ptr, ptr, i64, ptr, i64, ptr, i64, i64, ptr }
 ; Seat: state, job, alarm. A seat's state is idle (0), asleep (1), offered (2), working (3) or closed (4).
 %Seat = type { i64, ptr, ptr, [13 x i64] }
 
-; Runs up to %limit chunks as thread number %thread. Gives 1 if there may be more.
+declare i64 @llvm.umin.i64(i64, i64)
+
+; Runs up to %limit chunks, from this thread's own part and then from the others. Gives 1 if there may be more.
 define i64 @work(ptr %job, i64 %thread, i64 %limit) nounwind {
 entry:
   %fields = load %Job, ptr %job
-  %total = extractvalue %Job %fields, 1
   %run = extractvalue %Job %fields, 3
   %all.buffers = extractvalue %Job %fields, 4
   %block = extractvalue %Job %fields, 5
@@ -25,19 +27,41 @@ entry:
   %scratch.offset = mul i64 %thread, %scratch.bytes
   %scratch = getelementptr i8, ptr %all.scratch, i64 %scratch.offset
   %chunk.at = getelementptr %Job, ptr %job, i32 0, i32 2
-  br label %claim
+  %parts = extractvalue %Job %fields, 1
+  %part.size = extractvalue %Job %fields, 12
+  %cursors = extractvalue %Job %fields, 13
+  br label %look
+
+look:
+  %part = phi i64 [%thread, %entry], [%part, %ran], [%part.next, %move]
+  %unseen = phi i64 [%parts, %entry], [%unseen, %ran], [%unseen.next, %move]
+  %left = phi i64 [%limit, %entry], [%left.next, %ran], [%left, %move]
+  %cursor = getelementptr [16 x i64], ptr %cursors, i64 %part
+  %taken = load atomic i64, ptr %cursor monotonic, align 8
+  %has.more = icmp ult i64 %taken, %part.size
+  br i1 %has.more, label %claim, label %move
 
 claim:
-  %left = phi i64 [%limit, %entry], [%left.next, %ran]
   %chunk = load atomic i64, ptr %chunk.at monotonic, align 8
-  %begin = atomicrmw add ptr %job, i64 %chunk monotonic
-  %some = icmp ult i64 %begin, %total
-  br i1 %some, label %chunk.run, label %done
+  %offset = atomicrmw add ptr %cursor, i64 %chunk monotonic
+  %origin = mul i64 %part, %part.size
+  %begin = add i64 %origin, %offset
+  %reach = add i64 %begin, %chunk
+  %part.end = add i64 %origin, %part.size
+  %within = call i64 @llvm.umin.i64(i64 %reach, i64 %part.end)
+  %stop = load atomic i64, ptr %job monotonic, align 8
+  %end = call i64 @llvm.umin.i64(i64 %within, i64 %stop)
+  %some = icmp ult i64 %begin, %end
+  br i1 %some, label %chunk.run, label %move
+
+move:
+  %after = add i64 %part, 1
+  %part.next = urem i64 %after, %parts
+  %unseen.next = sub i64 %unseen, 1
+  %finished = icmp eq i64 %unseen.next, 0
+  br i1 %finished, label %done, label %look
 
 chunk.run:
-  %reach = add i64 %begin, %chunk
-  %over = icmp ugt i64 %reach, %total
-  %end = select i1 %over, i64 %total, i64 %reach
   %status = call i64 %run(ptr %buffers, ptr %block, ptr %record, ptr %report, i64 %sharing, ptr %scratch,
                           i64 %begin, i64 %end)
   %fine = icmp eq i64 %status, 0
@@ -46,13 +70,14 @@ chunk.run:
 ran:
   %left.next = sub i64 %left, 1
   %again = icmp ne i64 %left.next, 0
-  br i1 %again, label %claim, label %paused
+  br i1 %again, label %look, label %paused
 
 paused:
   ret i64 1
 
+; Thread 0 takes the parts in order, so it still reaches any earlier failure.
 failed:
-  store atomic i64 %total, ptr %job monotonic, align 8
+  atomicrmw umin ptr %job, i64 %begin monotonic
   br label %done
 
 done:

@@ -1,4 +1,7 @@
-"""The threads that share a dispatch. Each claims the next chunk of it until none is left."""
+"""The threads that share a dispatch.
+
+Each starts on its own part, whose data its caches may hold from the last dispatch, and then helps the others.
+"""
 
 import ctypes
 import os
@@ -17,11 +20,19 @@ MAX_THREADS = 1024
 # About 200 µs of polling, before a thread goes to sleep.
 _POLLS = 8000
 _OFFERED, _CLOSED = 2, 4
-_JOB_FIELDS = "next total chunk run buffers block records record_bytes report sharing scratch scratch_bytes"
+_JOB_FIELDS = (
+    "stop parts chunk run buffers block records record_bytes report sharing scratch scratch_bytes"
+    " part_size cursors"
+)
+# How much of a part has been claimed, padded to keep it off its neighbours' cache lines.
+Cursor = c_int64 * 16
 
 
 class Job(ctypes.Structure):
-    """A dispatch. `buffers`, `records` and `scratch` point at arrays with an item for each thread."""
+    """A dispatch. `buffers`, `records`, `scratch` and `cursors` point at arrays with an item for each thread.
+
+    No chunk is claimed past `stop`, which a failure or Ctrl-C lowers.
+    """
 
     _fields_ = tuple((name, c_int64) for name in _JOB_FIELDS.split())
 
@@ -88,7 +99,7 @@ class Pool:
 
     def dismiss(self, job: Job) -> None:
         """Returns once no helper is inside the job, even after Ctrl-C, since its memory is about to go."""
-        job.next, interrupt, pause = job.total, None, 5e-5
+        job.stop, interrupt, pause = 0, None, 5e-5
         while self._owner is job:
             try:
                 if self._gather(self._seats, len(self._helpers)):

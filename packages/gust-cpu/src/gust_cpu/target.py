@@ -21,6 +21,8 @@ class Target:
     cheap_masks: bool
     pause: str
     has_f16: bool = True
+    # A gang of narrower registers covers few cache lines. With AVX2, prefetches slow a Zen 3's streams.
+    prefetches: bool = False
     features: str = ""
 
 
@@ -30,7 +32,7 @@ _AVX2 = ("avx2", "fma", "bmi", "bmi2", "lzcnt", "f16c", "movbe")
 
 # Best first.
 _TARGETS = (
-    Target("avx512", _X86, _AVX512, "x86-64-v4", 16, 32, cheap_masks=True, pause="pause"),
+    Target("avx512", _X86, _AVX512, "x86-64-v4", 16, 32, cheap_masks=True, pause="pause", prefetches=True),
     Target("avx2", _X86, _AVX2, "x86-64-v3", 8, 16, cheap_masks=False, pause="pause"),
     Target(
         "sse", _X86, ("sse4.2", "popcnt"), "x86-64-v2", 4, 16, cheap_masks=False, pause="pause", has_f16=False

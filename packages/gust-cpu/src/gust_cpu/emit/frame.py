@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gust_cpu.emit import arithmetic
 from gust_cpu.emit.flow import Flow, LoopShapes
 from gust_cpu.emit.gang import Gang
-from gust_cpu.emit.ir import LOOP_METADATA, Block, Leaves, Value
+from gust_cpu.emit.ir import LOOP_METADATA, Block, Leaves, Value, constant
 from gust_cpu.emit.survey import Survey
 from gust_cpu.target import Target
 from gust_macros import primitives as p
@@ -124,6 +124,8 @@ class Frame:
         self.failed, self.can_fail = Block("failed"), False
         # Where the gang goes when it loses a bet, for as long as it may make one: see `speculation`.
         self.retreat: Block | None = None
+        # How many lanes the tests of a value with a stride cover, and how many of them precede this gang.
+        self.covered, self.lag = constant(I32, gang.width), constant(I32, 0)
 
     @property
     def mask(self) -> Value:
@@ -131,6 +133,18 @@ class Frame:
 
     def apply(self, primitive: Primitive, *operands: Value) -> Value:
         return arithmetic.apply(self.gang, primitive, *operands)
+
+    def reach(self, ramp: Value) -> Value:
+        """How far a value with a stride moves from the first lane to the last that is covered."""
+        steps = self.apply(p.subtract, self.covered, constant(I32, 1))
+        return self.apply(p.multiply, steps, constant(I32, ramp.stride or 0))._replace(type=ramp.type)
+
+    def rewind(self, ramp: Value) -> tuple[Value, Value]:
+        """The value in the first lane of the span, which LLVM can hoist, and how far it has moved since."""
+        if self.lag.known == 0:
+            return ramp._replace(stride=0), self.lag
+        moved = self.apply(p.multiply, self.lag, constant(I32, ramp.stride or 0))._replace(type=ramp.type)
+        return self.apply(p.subtract, ramp._replace(stride=0), moved), moved
 
     def is_below(self, value: Value, limit: Value) -> bool:
         """Whether `0 <= value < limit` holds in every active lane, because it does for the whole extent."""

@@ -62,14 +62,23 @@ def pointer(gang: Gang, address: Address, index: str, offset: int) -> str:
     return gang.emit(f"getelementptr {_unit(address)}, ptr {start}, i32 {index}")
 
 
-def _start(gang: Gang, address: Address, offset: int) -> str:
+def _start(frame: Frame, address: Address, offset: int) -> str:
     """For an index with a stride, the pointer of each register's first lane."""
-    first, stride = pointer(gang, address, address.index.text, offset), address.index.stride
+    gang, first, stride = frame.gang, _first(frame, address, offset), address.index.stride
     return (
         gang.emit(f"getelementptr [{stride * gang.lanes} x {_unit(address)}], ptr {first}, i32 {EACH}")
         if stride
         else first
     )
+
+
+def _first(frame: Frame, address: Address, offset: int) -> str:
+    gang = frame.gang
+    if address.spread or not address.index.stride or frame.lag.known == 0:
+        return pointer(gang, address, address.index.text, offset)
+    start, moved = frame.rewind(address.index)
+    origin = pointer(gang, address, start.text, offset)
+    return gang.emit(f"getelementptr {_unit(address)}, ptr {origin}, i32 {moved.text}")
 
 
 def _unit(address: Address) -> str:
@@ -119,7 +128,7 @@ def _load(frame: Frame, address: Address) -> Leaves:
     slots = list(addresses.slots(address))
     if index.stride == 0 or _is_own(address):
         shapes = [Value(of, "", 0 if index.stride == 0 else None) for of, _ in slots]
-        places = [_start(gang, address, offset) for _, offset in slots]
+        places = [_start(frame, address, offset) for _, offset in slots]
         return tuple(
             shape._replace(text=gang.emit(f"load {gang.type_of(shape)}, ptr {place}, {_notes(address)}"))
             for shape, place in zip(shapes, places, strict=True)
@@ -154,7 +163,7 @@ def _store(frame: Frame, address: Address, values: Leaves) -> Leaves:
             kind, text = gang.operand(
                 gang.lane(value, lane) if lane else Value(value.type, gang.vector(value), None)
             )
-            gang.do(f"store {kind} {text}, ptr {_start(gang, address, offset)}, {_notes(address)}")
+            gang.do(f"store {kind} {text}, ptr {_start(frame, address, offset)}, {_notes(address)}")
         return ()
     if _is_dense(address):
         _prefetch(frame, address)
@@ -186,12 +195,12 @@ def _pointers(gang: Gang, address: Address, indices: str, offset: int) -> tuple[
 def _prefetch(frame: Frame, address: Address) -> None:
     """Asks for what a later gang will use. A gang's accesses come in any order, which misleads the hardware."""
     gang = frame.gang
-    if address.spread or frame.loops or frame.survey.size > _TUNED_SIZE:
+    if address.spread or frame.loops or frame.survey.size > _TUNED_SIZE or not frame.module.target.prefetches:
         return
 
     def ask() -> Leaves:
         for unit in range(0, (address.index.stride or 0) * gang.width, CACHE_LINE // address.unit):
-            place = "ptr", pointer(gang, address, address.index.text, _BYTES_AHEAD // address.unit + unit)
+            place = "ptr", _first(frame, address, _BYTES_AHEAD // address.unit + unit)
             gang.intrinsic("prefetch.p0", "void", place, ("i32", "0"), ("i32", _SECOND_LEVEL), ("i32", "1"))
         return ()
 
@@ -217,7 +226,7 @@ class _Run:
         self.count = count = stride * gang.lanes
         self.scalar = slots[0][0]
         self.type = f"<{count} x {stored_type(self.scalar)}>"
-        self.pointer = _start(gang, address, slots[0][1])
+        self.pointer = _start(frame, address, slots[0][1])
         self.mask = None
         frame.module.shuffles += stride > 1
         if mask != TRUE and stride == 1:

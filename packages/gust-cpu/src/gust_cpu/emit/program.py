@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 
-from gust_cpu.emit import addresses, calls, memory, reports
+from gust_cpu.emit import addresses, calls, memory, reports, spans
 from gust_cpu.emit.frame import CONTEXT, Frame, Module
 from gust_cpu.emit.gang import Gang
 from gust_cpu.emit.ir import ATTRIBUTES, LANE, TRUE, Block, Leaves, Value, constant
@@ -60,14 +60,13 @@ def emit(kernel: Kernel, target: Target) -> Program:
     coroutines = gangs if effects.barrier else 0
     scratch = shared + private * max(coroutines, 1)
     fields = dict(zip("xyz", group, strict=True), shared=shared, scratch=scratch, gangs=gangs, width=width)
-    fields.update(private=private, lanes=target.lanes)
+    fields.update(private=private, lanes=target.lanes, block_bytes=module.block.size)
     names = ("groups", "coroutines" if coroutines else "gangs") if grouped else ("rows",)
     if names[-1] == "gangs" and effects.subgroups and module.survey.size * gangs <= 2 * _SHORT:
         names = ("groups",)
         module.definitions.append(_unrolled_workgroup(module, gangs))
     for name in names:
-        template = Template(Path(__file__).with_name(f"{name}.ll").read_text(encoding="utf-8"))
-        module.definitions.append(template.substitute(fields, context=CONTEXT, attributes=ATTRIBUTES))
+        module.definitions.append(_driver(name, **fields))
     weight = max(module.survey.weights[kernel.entry], 1) * math.prod(group)
     granule = 1 if grouped else width
     sites, reductions = tuple(module.sites), module.survey.reductions
@@ -76,22 +75,41 @@ def emit(kernel: Kernel, target: Target) -> Program:
     )
 
 
+def _driver(name: str, **fields: int) -> str:
+    template = Template(Path(__file__).with_name(f"{name}.ll").read_text(encoding="utf-8"))
+    return template.substitute(fields, context=CONTEXT, attributes=ATTRIBUTES)
+
+
 def _by_rows(module: Module) -> int:
-    """Defines `partial`, which runs the first `n` lanes of a vector, and `whole`, whose width it gives."""
+    """Defines `partial`, which runs the first `n` lanes of a vector, and `whole`, whose width it gives.
+
+    Both give false after a failure or a retreat. `span` says how many gangs one call of `whole` may run.
+    """
     lanes = module.target.lanes
-    module.definitions.append(_row(module, "partial", 1, masked=True))
+    partial = _row(module, 1, masked=True)
+    module.definitions.append(partial.render(f"i1 @partial({_GANG})", inline=module.survey.size <= _SHORT))
     size = sum(text.count("\n") for text in module.definitions)
     if size > _HUGE:
         gang = Gang(lanes, 1, module.declarations)
         gang.close(f"ret i1 {gang.emit(f'call i1 @partial({_GANG})')}")
-        module.definitions.append(gang.render(f"i1 @whole({_GANG})", inline=True))
-        return lanes
+        return _define_whole(module, gang)
     vectors, shuffles = _vectors(module, size), module.shuffles
-    whole = _row(module, "whole", vectors, masked=False)
+    gang = _row(module, vectors, masked=False)
     if vectors > 2 and module.shuffles > shuffles:
-        vectors, whole = 2, _row(module, "whole", 2, masked=False)
-    module.definitions.append(whole)
-    return lanes * vectors
+        gang = _row(module, 2, masked=False)
+    return _define_whole(module, gang)
+
+
+def _define_whole(module: Module, gang: Gang) -> int:
+    if halves := spans.split(gang):
+        tests, gang = halves
+        module.definitions.append(tests.render(f"i1 @tests({_GANG})", inline=True))
+        module.definitions.append(_driver("spans", width=gang.width, longest=spans.LONGEST // gang.width))
+    else:
+        module.definitions.append(f"define internal i32 @span({_GANG}) alwaysinline {{ ret i32 1 }}\n")
+    # Inlining lets LLVM hoist uniform work out of the loop over gangs.
+    module.definitions.append(gang.render(f"i1 @whole({_GANG})", inline=True))
+    return gang.width
 
 
 def _vectors(module: Module, size: int) -> int:
@@ -108,19 +126,26 @@ def _vectors(module: Module, size: int) -> int:
     return 2 if size > _SMALL or 4 * carried > registers else 4
 
 
-def _row(module: Module, name: str, vectors: int, *, masked: bool) -> str:
-    """The function gives false if the gang failed or retreated."""
+def _row(module: Module, vectors: int, *, masked: bool) -> Gang:
     gang, retreat = Gang(module.target.lanes, vectors, module.declarations), Block("retreat")
-    frame = Frame(module, gang, TRUE, {"thread": (Value(I32, "%x", 1), Value(I32, "%y"), Value(I32, "%z"))})
+    frame = Frame(module, gang, TRUE, {})
+    x, is_light = Value(I32, "%x", 1), module.survey.weights[module.kernel.entry] <= _LIGHT
     if masked:
         frame.flow.state.mask = frame.apply(p.less, LANE, Value(I32, "%n"))
-    elif module.survey.weights[module.kernel.entry] <= _LIGHT:
+    elif is_light:
         frame.retreat = retreat
-    _write_body(frame, lambda succeeded: gang.close(f"ret i1 {int(succeeded)}"))
+        x = frame.apply(p.add, x, spans.begin(frame))
+    frame.positions["thread"] = (x, Value(I32, "%y"), Value(I32, "%z"))
+
+    def finish(succeeded: bool) -> None:
+        if succeeded and is_light and not masked:
+            spans.repeat(gang)
+        gang.close(f"ret i1 {int(succeeded)}")
+
+    _write_body(frame, finish)
     gang.resume(retreat)
     gang.close("ret i1 0")
-    # Inlining lets LLVM hoist uniform work out of the loop over gangs.
-    return gang.render(f"i1 @{name}({_GANG})", inline=not masked or module.survey.size <= _SHORT)
+    return gang
 
 
 def _by_workgroups(module: Module) -> int:

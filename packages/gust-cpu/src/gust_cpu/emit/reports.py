@@ -65,9 +65,8 @@ def check_index(frame: Frame, index: Value, length: Value, site: Site) -> None:
         check_each_lane()
         return
     # One scalar comparison covers the whole gang.
-    reach = index.stride * (gang.width - 1)
-    limit = gang.intrinsic("usub.sat.i32", "i32", ("i32", length.text), ("i32", str(reach)))
-    fits = gang.emit(f"icmp ult i32 {index.text}, {limit}")
+    limit = gang.intrinsic("usub.sat.i32", "i32", ("i32", length.text), ("i32", frame.reach(index).text))
+    fits = gang.emit(f"icmp ult i32 {frame.rewind(index)[0].text}, {limit}")
     if frame.retreat:
         speculation.retreat_unless(frame, fits)
     elif frame.mask == TRUE:

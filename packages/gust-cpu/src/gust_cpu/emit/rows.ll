@@ -1,7 +1,7 @@
 ; Runs the invocations from %begin to %end, row by row, in whole gangs. The general code, @partial, runs
 ; the gangs that retreat and what is left of each row.
-define i64 @run(ptr %buffers, ptr %block, ptr noalias %record, ptr %report, i64 %sharing, ptr %shared,
-                i64 %begin, i64 %end) $attributes {
+define i64 @run(ptr %buffers, ptr align 4 dereferenceable($block_bytes) %block, ptr noalias %record,
+                ptr %report, i64 %sharing, ptr %shared, i64 %begin, i64 %end) $attributes {
 entry:
   %private = getelementptr i8, ptr %shared, i64 $shared
   %columns.32 = load i32, ptr %block
@@ -25,34 +25,36 @@ row:
   %short = icmp ult i64 %left, %room
   %length = select i1 %short, i64 %left, i64 %room
   %stop = add i64 %column, %length
-  %last = sub i64 %stop, $width
   br label %choose
 
 choose:
-  %from = phi i64 [%column, %row], [%at.next, %whole.next], [%limit, %partial.next]
-  %any.whole = icmp sle i64 %from, %last
-  br i1 %any.whole, label %whole, label %rest
+  %from = phi i64 [%column, %row], [%until, %whole], [%limit, %partial.next]
+  %fresh = phi i1 [true, %row], [true, %whole], [false, %partial.next]
+  %ahead = sub i64 %stop, %from
+  %any.whole = icmp sge i64 %ahead, $width
+  br i1 %any.whole, label %measure, label %rest
+
+measure:
+  %from.x = trunc i64 %from to i32
+  %gangs.64 = udiv i64 %ahead, $width
+  %gangs = trunc i64 %gangs.64 to i32
+  %span = call i32 @span($context, i32 %from.x, i32 %y, i32 %z, i32 %gangs)
+  %covered = mul nuw nsw i32 %span, $width
+  %covered.64 = zext i32 %covered to i64
+  %until = add nuw nsw i64 %from, %covered.64
+  %any.passed = icmp ne i32 %span, 0
+  br i1 %any.passed, label %whole, label %stopped
 
 whole:
-  %at = phi i64 [%from, %choose], [%at.next, %whole.next]
-  %x = trunc nuw nsw i64 %at to i32
-  %at.next = add nuw nsw i64 %at, $width
-  %ran = call i1 @whole($context, i32 %x, i32 %y, i32 %z, i32 $width)
-  br i1 %ran, label %whole.next, label %stopped, !prof !{!"branch_weights", i32 50, i32 1}
-
-whole.next:
-  %fits = icmp sle i64 %at.next, %last
-  br i1 %fits, label %whole, label %choose, !llvm.loop !0
+  %ran = call i1 @whole($context, i32 %from.x, i32 %y, i32 %z, i32 %covered)
+  br i1 %ran, label %choose, label %stopped, !prof !{!"branch_weights", i32 50, i32 1}, !llvm.loop !0
 
 stopped:
   %site = load i32, ptr %record
   %retreated = icmp eq i32 %site, 0
   ; An edge may lie within the first register. After a second retreat in a row, the whole gang is given up.
-  %at.start = icmp eq i64 %at, 0
-  %had.won = icmp ne i64 %at, %from
-  %is.first = or i1 %at.start, %had.won
-  %one.register = add i64 %at, $lanes
-  %resume = select i1 %is.first, i64 %one.register, i64 %at.next
+  %given.up = select i1 %fresh, i64 $lanes, i64 $width
+  %resume = add i64 %from, %given.up
   br i1 %retreated, label %partial, label %failed
 
 rest:
@@ -60,7 +62,7 @@ rest:
   br i1 %any.rest, label %partial, label %row.end
 
 partial:
-  %part = phi i64 [%from, %rest], [%at, %stopped], [%part.next, %partial.next]
+  %part = phi i64 [%from, %rest], [%from, %stopped], [%part.next, %partial.next]
   %limit = phi i64 [%stop, %rest], [%resume, %stopped], [%limit, %partial.next]
   %part.x = trunc i64 %part to i32
   %n.64 = sub i64 %limit, %part

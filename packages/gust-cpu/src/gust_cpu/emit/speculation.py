@@ -37,8 +37,8 @@ def apply(frame: Frame, primitive: Primitive, operands: Leaves) -> Value:
 
 def _ends(frame: Frame, ramp: Value) -> tuple[Value, Value]:
     """The values in the first and the last lane. It bets that none wraps between them."""
-    first = ramp._replace(stride=0)
-    last = frame.apply(p.add, first, constant(ramp.type, (ramp.stride or 0) * (frame.gang.width - 1)))
+    first, _ = frame.rewind(ramp)
+    last = frame.apply(p.add, first, frame.reach(ramp))
     retreat_unless(frame, frame.apply(p.less, first, last).text)
     return first, last
 
