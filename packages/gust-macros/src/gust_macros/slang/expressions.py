@@ -13,7 +13,7 @@ from gust_macros.slang.pairs import pair_function
 from gust_macros.slang.reports import index_check
 from gust_macros.slang.support import SUPPORT
 from gust_macros.tree import Buffer, Expr, Function, Variable
-from gust_macros.types import BOOL, F16, F32, U32, Array, Scalar, Vector
+from gust_macros.types import BOOL, F16, F32, F64, U32, Array, Scalar, Vector
 
 # Operations that need a support function unless their last operand is a harmless constant.
 _GUARDED = {
@@ -123,6 +123,8 @@ class Expressions:
                 name = _GUARDED[primitive]
             elif primitive is primitives.not_equal and of.kind == "float":
                 name = "gust_differ"
+            elif primitive in (primitives.trunc, primitives.round_even) and of == F64:
+                name = f"gust_{primitive.name}"
             elif of == BOOL and name in "&|^":
                 return f"(uint({self.bare(operands[0])}) {name} uint({self.bare(last)})) != 0u", True
             if name in SUPPORT:

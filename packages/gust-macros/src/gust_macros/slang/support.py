@@ -75,6 +75,17 @@ double gust_keep(double x) { return bit_cast<double>(bit_cast<uint64_t>(x) ^ uin
     # lavapipe folds a division by a constant zero to anything.
     "gust_divide/f64": """
 double gust_divide(double a, double b) { return a / gust_keep(b); }""",
+    # On a processor without AVX-512, lavapipe's `trunc` and `round` leave an f64 above 2^24 as it is.
+    "gust_trunc": """
+double gust_trunc(double x) { return x < 0.0l ? ceil(x) : floor(x); }""",
+    "gust_round_even": """
+double gust_round_even(double x)
+{
+    double size = abs(x), below = floor(size), rest = size - below;
+    bool odd = floor(0.5l * below) < 0.5l * below;
+    double nearest = rest > 0.5l || (rest >= 0.5l && odd) ? below + 1.0l : below;
+    return bit_cast<double>(bit_cast<uint64_t>(nearest) | (bit_cast<uint64_t>(x) & gust_u64(0u, 0x80000000u)));
+}""",
     # An f32 quotient has more than twice the bits, so rounding it again is exact.
     "gust_divide/f16": """
 half gust_divide(half a, half b) { return half(float(a) / asfloat(asuint(float(b)) ^ gust_zero())); }""",
