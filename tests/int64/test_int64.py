@@ -103,3 +103,19 @@ def test_an_index_past_32_bits_does_not_wrap_into_range(device, index):
         @gust.par_for(1)
         def _(i: int) -> None:
             values[i] = values[order[i]]
+
+
+@gust.kernel
+def order(id: SV_DispatchThreadID, values: StructuredBuffer[T], out: RWBuffer2D[i64]):
+    x = i64(values[id.x])
+    out[0, id.x], out[1, id.x], out[2, id.x] = i64(i64(16) < x), i64(i64(-16) >= x), i64(x < 16)
+    out[3, id.x], out[4, id.x], out[5, id.x] = i64(x >= -16), i64(2**40 > x), i64(u64(16) < u64(x))
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32])
+@in_both_forms
+def test_a_widened_integer_against_a_constant(device, dtype):
+    values = np.array([-(2**31), -17, -16, -1, 0, 16, 17, 2**31 - 1]).astype(dtype)
+    x, out = values.astype(np.int64), np.zeros((6, 8), np.int64)
+    order.dispatch(8, values, out)
+    assert_array_equal(out, [x > 16, x <= -16, x < 16, x >= -16, x < 2**40, x.astype(np.uint64) > 16])

@@ -1,7 +1,7 @@
 """Prints conversions between scalars."""
 
 from gust_macros.slang.declarations import Declarations
-from gust_macros.types import F16, F32, F64, I32, I64, U64, Scalar
+from gust_macros.types import F16, F32, F64, I32, I64, U32, U64, Scalar
 
 
 def convert(declare: Declarations, text: str, of: Scalar, to: Scalar) -> str:
@@ -19,9 +19,11 @@ def convert(declare: Declarations, text: str, of: Scalar, to: Scalar) -> str:
     name = declare.type(to)
     if of.is_integer and to.is_integer and of.bits > to.bits:
         text = f"{declare.support('gust_narrow', of)}({text})"
-    if of.is_integer and to.is_integer and of.bits < to.bits and of.kind != to.kind:
-        # WGSL extends by the sign of the target.
-        text = f"{declare.type(I64 if of.kind == 'int' else U64)}({text})"
+    # WGSL extends by the sign of the target.
+    if of == I32 and to in (I64, U64):
+        text = f"{declare.support('gust_widen')}({text})"
+    elif of == U32 and to == I64:
+        text = f"{declare.type(U64)}({text})"
     return f"{declare.support(f'gust_to_{name}', of) if of.kind == 'float' and to.is_integer else name}({text})"
 
 

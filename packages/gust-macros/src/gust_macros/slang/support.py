@@ -116,6 +116,9 @@ int64_t gust_i64(uint low, uint high) { return int64_t(gust_u64(low, high)); }""
 uint2 gust_f64_words(double x) { return gust_u64_words(bit_cast<uint64_t>(x)); }""",
     "gust_u64_words": """
 uint2 gust_u64_words(uint64_t x) { return uint2(uint(x), uint(x >> 32u)); }""",
+    # lavapipe gives a wrong order to a 64-bit constant and an `int` that it can see was widened.
+    "gust_widen": """
+int64_t gust_widen(int x) { return int64_t(x) ^ int64_t(uint64_t(gust_zero())); }""",
     # naga cannot narrow a constant.
     "gust_narrow": """
 uint gust_narrow($T x) { return uint(x); }""",
