@@ -47,6 +47,14 @@ def test_the_routine_check_says_that_it_leaves_out_the_gpu(session_with_no_adapt
     assert "the gpu tier is left out" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("lacks", [[], ["f64", "i64"]])
+def test_the_gpu_tier_needs_every_capability(lacks, monkeypatch, capsys):
+    monkeypatch.delenv("GUST_REQUIRE_GPU", raising=False)
+    monkeypatch.setattr(checks, "find_adapter", lambda session: checks.Adapter("a card", lacks))
+    assert ("gpu" in checks.available_tiers(SimpleNamespace(warn=print))) == (not lacks)
+    assert ("a card lacks f64, i64" in capsys.readouterr().out) == bool(lacks)
+
+
 def test_a_required_gpu_that_is_missing_is_a_failure(session_with_no_adapter, monkeypatch):
     monkeypatch.setenv("GUST_REQUIRE_GPU", "1")
     with pytest.raises(SystemExit, match="no GPU adapter"):

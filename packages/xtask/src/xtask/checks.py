@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Collection
+from typing import NamedTuple
 
 from nox import Session
 
@@ -18,10 +19,16 @@ _NO_ADAPTER = 3
 _PROBE = f"""
 import gust
 try:
-    print(gust.open_device("gpu").name)
+    device = gust.open_device("gpu")
 except gust.NoAdapterError:
     raise SystemExit({_NO_ADAPTER})
+print(device.name, *sorted(gust.open_device("twin").capabilities - device.capabilities), sep="\\n")
 """
+
+
+class Adapter(NamedTuple):
+    name: str
+    lacks: list[str]
 
 
 def run_tiers(session: Session, tiers: Collection[str], *arguments: str, slow: bool | None = None) -> None:
@@ -70,10 +77,14 @@ def _run_folders(session: Session, folders: list[str]) -> None:
 
 
 def available_tiers(session: Session) -> list[str]:
-    """The routine tiers, but for `gpu` where there is no adapter and GUST_REQUIRE_GPU is not 1."""
-    if os.environ.get("GUST_REQUIRE_GPU") == "1" or find_adapter(session) is not None:
+    """The routine tiers. Unless GUST_REQUIRE_GPU is 1, `gpu` needs an adapter that has every capability."""
+    if os.environ.get("GUST_REQUIRE_GPU") == "1":
         return ROUTINE_TIERS
-    session.warn("With no GPU adapter, the gpu tier is left out. GUST_REQUIRE_GPU=1 makes this a failure.")
+    adapter = find_adapter(session)
+    if adapter and not adapter.lacks:
+        return ROUTINE_TIERS
+    cause = f"As {adapter.name} lacks {', '.join(adapter.lacks)}" if adapter else "With no GPU adapter"
+    session.warn(f"{cause}, the gpu tier is left out. GUST_REQUIRE_GPU=1 makes this a failure.")
     return [tier for tier in ROUTINE_TIERS if tier != "gpu"]
 
 
@@ -87,17 +98,18 @@ def require_adapter(session: Session) -> str:
     adapter = find_adapter(session)
     if adapter is None:
         session.error("there is no GPU adapter; on Debian, mesa-vulkan-drivers has a software one")
-    return adapter
+    return adapter.name
 
 
-def find_adapter(session: Session) -> str | None:
-    """The adapter's name. A set-up that is broken, and not just absent, fails the session."""
+def find_adapter(session: Session) -> Adapter | None:
+    """The default adapter. A set-up that is broken, and not just absent, fails the session."""
     probe = subprocess.run([sys.executable, "-c", _PROBE], capture_output=True, text=True, check=False)
     if probe.returncode == _NO_ADAPTER:
         return None
     if probe.returncode:
         session.error(f"the GPU device could not be opened:\n{probe.stderr}")
-    return probe.stdout.strip()
+    name, *lacks = probe.stdout.splitlines()
+    return Adapter(name, lacks)
 
 
 def report_gaps(gaps: Collection[str]) -> None:
