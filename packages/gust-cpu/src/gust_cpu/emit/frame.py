@@ -141,8 +141,6 @@ class Frame:
 
     def rewind(self, ramp: Value) -> tuple[Value, Value]:
         """The value in the first lane of the span, which LLVM can hoist, and how far it has moved since."""
-        if self.lag.known == 0:
-            return ramp._replace(stride=0), self.lag
         moved = self.apply(p.multiply, self.lag, constant(I32, ramp.stride or 0))._replace(type=ramp.type)
         return self.apply(p.subtract, ramp._replace(stride=0), moved), moved
 

@@ -129,16 +129,16 @@ def _vectors(module: Module, size: int) -> int:
 def _row(module: Module, vectors: int, *, masked: bool) -> Gang:
     gang, retreat = Gang(module.target.lanes, vectors, module.declarations), Block("retreat")
     frame = Frame(module, gang, TRUE, {})
-    x, is_light = Value(I32, "%x", 1), module.survey.weights[module.kernel.entry] <= _LIGHT
+    x, has_spans = Value(I32, "%x", 1), not masked and module.survey.weights[module.kernel.entry] <= _LIGHT
     if masked:
         frame.flow.state.mask = frame.apply(p.less, LANE, Value(I32, "%n"))
-    elif is_light:
+    if has_spans:
         frame.retreat = retreat
         x = frame.apply(p.add, x, spans.begin(frame))
     frame.positions["thread"] = (x, Value(I32, "%y"), Value(I32, "%z"))
 
     def finish(succeeded: bool) -> None:
-        if succeeded and is_light and not masked:
+        if succeeded and has_spans:
             spans.repeat(gang)
         gang.close(f"ret i1 {int(succeeded)}")
 

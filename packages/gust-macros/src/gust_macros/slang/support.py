@@ -75,7 +75,7 @@ double gust_keep(double x) { return bit_cast<double>(bit_cast<uint64_t>(x) ^ uin
     # lavapipe folds a division by a constant zero to anything.
     "gust_divide/f64": """
 double gust_divide(double a, double b) { return a / gust_keep(b); }""",
-    # On a processor without AVX-512, lavapipe's `trunc` and `round` leave an f64 above 2^24 as it is.
+    # On a processor without AVX-512, lavapipe's `trunc` and `round` leave a large f64 as it is.
     "gust_trunc": """
 double gust_trunc(double x) { return x < 0.0l ? ceil(x) : floor(x); }""",
     "gust_round_even": """
