@@ -26,6 +26,22 @@ def test_sort_keeps_zeros_and_nans_in_their_order_with_their_bits(device):
     assert_array_equal(bits(gust_algo.sort(data)), bits(data[np.argsort(data, kind="stable")]))
 
 
+@pytest.mark.parametrize("tied", [0.0, np.nan])
+def test_sort_keeps_equal_floats_in_order_among_whole_tiles(device, tied):
+    tile = _sort.TILINGS[device.kind].size
+    data = numbers(3 * tile, np.float32)
+    places = np.random.default_rng(0).choice(tile, 40, replace=False) + tile
+    data[places] = np.where(places % 3, np.float32(tied), -np.float32(tied))
+    assert_array_equal(bits(gust_algo.sort(data)), bits(data[np.argsort(data, kind="stable")]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("varying", [0xFFFF_FF01, 0xFFFF_0100, 0xFF01_0001, 0xC000_0000])
+def test_sort_of_keys_whose_low_digits_fill_whole_tiles(device, varying):
+    data = numbers(5 * _sort.TILINGS[device.kind].size + 3, np.uint32) & varying
+    assert_array_equal(gust_algo.sort(data), np.sort(data))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("distinct", [1, 2, 300])
 def test_argsort_is_stable(device, distinct):

@@ -10,11 +10,10 @@ from typing import Any
 import gust
 from gust import RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32, u32
 from gust_algo._elements import HIGHEST, MAGNITUDE, RANKS, Function, specialised
-from gust_algo._tiles import Tiling, add, workgroup_scan
+from gust_algo._ranking import TEAM, free_ranker, order_test, stable_ranker, table_cells
+from gust_algo._tiles import Tiling
 
 SERIAL_DIGITS = 256
-# A word of the ranking table holds a count in its low half, and a bit for each of a team's threads above it.
-_TEAM, _COUNT = 16, 0xFFFF
 
 
 @dataclass(frozen=True)
@@ -74,44 +73,13 @@ def counter(key: Any, tiling: Tiling) -> gust.Kernel[...]:
 
 
 @specialised
-def _ranker(key: Any, tiling: Tiling) -> Function:
-    """A helper that ranks each key among the earlier keys of its team that have its digit.
-
-    In each round every thread adds one, and a bit of its own, to its digit's word. The change of the word then
-    shows which threads share the digit, whatever the order of the additions. So no subgroups are needed.
-    """
-    Keys: Any = gust.Array[u32, tiling.items]  # type: ignore[name-defined]
-    Ranks: Any = gust.Array[i32, tiling.items]  # type: ignore[name-defined]
-    items, digit = tiling.items, _digit_of(key, tiling.threads)
-
-    @gust.gpu
-    def rank_in_team(table: RWStructuredBuffer[u32], row: i32, keys: Keys, shift: i32) -> Ranks:
-        ranks = gust.local_array(i32, items)
-        bit = u32(_COUNT + 1) << (gust.local_id().x & (_TEAM - 1))
-        for item in range(items):
-            cell = row + digit(keys[item], shift)
-            before = u32(0)
-            if item > 0:
-                before = table[cell]
-            gust.workgroup_barrier()
-            gust.atomic_add(table, cell, bit + 1)
-            gust.workgroup_barrier()
-            earlier = (table[cell] - before) & (bit - (_COUNT + 1))
-            ranks[item] = i32(before & _COUNT) + i32(gust.count_ones(earlier))
-        return ranks
-
-    return rank_in_team
-
-
-@specialised
 def mover(moved: Pass, tiling: Tiling) -> gust.Kernel[...]:
     Key: Any = moved.key
     Value: Any = moved.value or moved.key
     has_values, numbers, writes_keys = moved.value is not None, moved.numbers, moved.writes_keys
-    threads, items, teams, pitch = tiling.threads, tiling.items, tiling.threads // _TEAM, tiling.threads + 1
-    digit, rank_in_team = _digit_of(Key, threads), _ranker(Key, tiling)
-    scan_workgroup = workgroup_scan(add, i32, threads)
-    cells = max(teams * pitch, tiling.size)
+    threads, items, digit = tiling.threads, tiling.items, _digit_of(Key, tiling.threads)
+    rank_stably, rank_freely = stable_ranker(digit, tiling), free_ranker(digit, tiling)
+    needs_no_order, cells = order_test(Key, tiling), max(table_cells(tiling), tiling.size)
     # The last tile is filled up with the greatest key, which a stable sort leaves at its end.
     padding = HIGHEST if Key is u32 else MAGNITUDE
 
@@ -130,37 +98,24 @@ def mover(moved: Pass, tiling: Tiling) -> gust.Kernel[...]:
         """Sorts the tile in workgroup memory first, so that keys with one digit are stored together."""
         table, distances = gust.workgroup_array(u32, cells), gust.workgroup_array(i32, threads)
         thread, tile = gust.local_id().x, gust.group_id().x
-        start, row = tile * threads * items, thread // _TEAM * pitch
-        first, left = (thread & -_TEAM) * items + (thread & (_TEAM - 1)), len(keys) - start
+        start = tile * threads * items
+        first, left = (thread & -TEAM) * items + (thread & (TEAM - 1)), len(keys) - start
         own = gust.local_array(u32, items)
         for item in range(items):
-            place = first + item * _TEAM
+            place = first + item * TEAM
             bits = gust.bitcast(keys[start + min(place, left - 1)], u32)
             own[item] = bits if place < left else padding
         goal = starts[thread * (len(starts) // threads) + tile // span] + offsets[id.x]
-        for team in range(teams):
-            table[team * pitch + thread] = 0
-        ranks = rank_in_team(table, row, own, shift)
-
-        # Each thread now looks after one digit, and finds where each team's keys with it begin.
-        total = 0
-        for team in range(teams):
-            total += i32(table[team * pitch + thread] & _COUNT)
-        begin, _ = scan_workgroup(total, 0)
-        distances[thread] = goal - begin
-        for team in range(teams):
-            total = i32(table[team * pitch + thread] & _COUNT)
-            table[team * pitch + thread] = u32(begin)
-            begin += total
-        gust.workgroup_barrier()
-        for item in range(items):
-            ranks[item] += i32(table[row + digit(own[item], shift)])
+        if not has_values and needs_no_order(keys, start, own, shift):
+            ranks = rank_freely(table, own, shift, goal, distances)
+        else:
+            ranks = rank_stably(table, own, shift, goal, distances)
         gust.workgroup_barrier()
         for item in range(items):
             table[ranks[item]] = own[item]
         if has_values:
             for item in range(items):
-                index = start + min(first + item * _TEAM, left - 1)
+                index = start + min(first + item * TEAM, left - 1)
                 own[item] = u32(index) if numbers else gust.bitcast(values[index], u32)
         gust.workgroup_barrier()
 
