@@ -7,10 +7,10 @@ import sys
 import weakref
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 from numpy.testing import assert_array_equal
+from tests.reliability.rig import needs_lavapipe
 from tests.slang.modules import module_of
 
 from gust._errors import DeviceError, DeviceLimitError, DeviceLostError
@@ -116,7 +116,7 @@ def test_bad_sizes_are_refused_and_spoil_no_other_work(fresh):
     assert fresh.read(out, 1) == 9
 
 
-@pytest.mark.skipif(not any(Path("/usr/share/vulkan/icd.d").glob("lvp*")), reason="needs lavapipe")
+@needs_lavapipe
 def test_out_of_memory_names_the_size_and_leaves_the_device_usable():
     # A software adapter's memory is the process's own, so a limit on that fills it at no cost to the machine.
     script = """

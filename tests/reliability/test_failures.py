@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from tests.reliability.rig import add, alone, finish, needs_linux, resident_bytes, start, times
+from tests.reliability.rig import add, alone, finish, needs_lavapipe, needs_linux, resident_bytes, start, times
 
 import gust
 from gust import GpuVec, i32
@@ -88,7 +88,7 @@ def run_out_of_memory():
 
 
 @needs_linux
-@pytest.mark.only_on("gpu", "cpu")
+@pytest.mark.only_on(pytest.param("gpu", marks=needs_lavapipe), "cpu")
 def test_a_full_device_keeps_its_buffers_and_works_once_there_is_room(device):
     assert finish(start(run_out_of_memory, device.kind, GUST_ADAPTER="llvmpipe")) == (0, "", "")
 
@@ -154,7 +154,9 @@ def test_interrupts_at_any_moment_leave_no_lock_held_and_no_answer_wrong():
 ODD = [None, True, -1, 0, 3, 2**31, 2**64, 1.5, float("nan"), "", "\0", b"ab", (), (0, 2**40), (2**16,) * 3]
 ODD += [[], [[1], [2, 3]], {}, object(), int, gust.f64, np.zeros(4), np.zeros((), "i4"), np.zeros(0, "i4")]
 ODD += [np.zeros(8, "i4")[::-2], np.zeros(17, "B")[1:].view("i4"), np.zeros(4, object), np.zeros(4, ">i4")]
-ODD += [np.broadcast_to(np.int32(1), 4), np.broadcast_to(np.int32(1), 2**40), np.zeros((2, 2), "i4").T]
+ODD += [np.broadcast_to(np.int32(1), 4), np.zeros((2, 2), "i4").T]
+# Past any address space: a system that overcommits would grant a map a smaller result, and then fill up.
+ODD += [np.broadcast_to(np.int32(1), 2**58)]
 
 
 @pytest.mark.slow
