@@ -71,8 +71,8 @@ class Work:
     def __init__(self, name: str, data: object, *others: object) -> None:
         self.name, self._calls = name, _recording.get()
         self._resident = isinstance(data, GpuVec)
-        vecs = [array for array in (data, *others) if isinstance(array, GpuVec)]
-        self.device = vecs[0].device if vecs else gust.default_device()
+        first = data if self._resident else next((vec for vec in others if isinstance(vec, GpuVec)), None)
+        self.device = first.device if isinstance(first, GpuVec) else gust.default_device()
         self._inputs: list[Array] = []
         self._outputs: list[Array] = []
         self._destinations: dict[int, Array | None] = {}
@@ -102,7 +102,7 @@ class Work:
         """`allowed` limits the types. `element` is the one that a user's function declares, if any."""
         array = self._checked(parameter, array)
         found = type_of(array.dtype)
-        if allowed and not any(found is option for option in allowed):
+        if allowed and (isinstance(found, np.dtype) or found not in allowed):
             names = " or ".join(option.__name__ for option in allowed)
             alike = (dtype for dtype in map(gust.dtype, allowed) if dtype.kind == array.dtype.kind)
             raise self._wrong_type(parameter, array, names, next(alike, gust.dtype(allowed[0])))
@@ -144,7 +144,7 @@ class Work:
                 self._destinations[id(target)] = None
             return target
         out = self._checked_output(parameter, out, shape, element)
-        overlaps = any(_overlap(out, array) and not (in_place and out is array) for array in self._inputs)
+        overlaps = _overlaps(out, [array for array in self._inputs if not (in_place and out is array)])
         if not overlaps and (isinstance(out, GpuVec) or (_is_number(dtype) and self._lends(out))):
             return out
         if isinstance(out, GpuVec):
@@ -219,7 +219,7 @@ class Work:
             shape = (found[: out.ndim - dtype.ndim] if shape is None else shape) + dtype.shape
         if shape is not None and found != shape:
             raise ArgumentError(f"{self.label(parameter)} must have the shape {shape}, not {found}")
-        if any(_overlap(out, other) for other in self._outputs):
+        if _overlaps(out, self._outputs):
             raise ArgumentError(f"{self.label(parameter)} shares memory with another output")
         self._outputs.append(out)
         return out
@@ -250,9 +250,16 @@ def _meaning(dtype: np.dtype[Any]) -> object:
     return {name: _meaning(dtype[name]) for name in dtype.names} if dtype.names else dtype.name
 
 
-def _overlap(first: Array, second: Array) -> bool:
-    if isinstance(first, GpuVec) and isinstance(second, GpuVec):
-        return first is second
+def _overlaps(array: Array, others: list[Array]) -> bool:
+    for other in others:
+        if array is other or (
+            not (isinstance(array, GpuVec) and isinstance(other, GpuVec)) and _shares(array, other)
+        ):
+            return True
+    return False
+
+
+def _shares(first: Array, second: Array) -> bool:
     try:
         # An array may be a view of a buffer.
         return bool(np.shares_memory(np.asarray(first, copy=False), np.asarray(second, copy=False)))

@@ -412,6 +412,8 @@ def checked_count(value: object, what: str) -> int:
 
 
 def _checked_shape(shape: object) -> Shape:
+    if type(shape) is int and shape >= 0:
+        return (shape,)
     sizes = whole_numbers(shape)
     if sizes is None or any(size < 0 for size in sizes):
         raise ArgumentError(f"a shape is an integer or a tuple of integers, none negative, not {shape!r}")

@@ -5,7 +5,7 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Iterable
-from functools import partial
+from functools import lru_cache, partial
 
 from gust._backend import Backend, Storage
 from gust._devices.worker import if_free
@@ -16,6 +16,7 @@ IDLE_BLOCKS = 1024
 _SMALLEST = 256
 
 
+@lru_cache(1024)
 def size_class(size: int) -> int:
     """Eight classes for each doubling, so at most an eighth of a large block is waste."""
     step = max(_SMALLEST, 1 << max(0, (size - 1).bit_length() - 4))
@@ -56,7 +57,8 @@ class Pool:
             )
         size = min(size_class(size), -(-self._largest // 16) * 16)
         with self.lock:
-            self.collect()
+            if self._dropped:
+                self.collect()
             if blocks := self._idle_by_size.get(size):
                 block = blocks.popitem()[0]
                 del self._idle[block]
@@ -109,7 +111,8 @@ class Pool:
                 alike = self._idle_by_size.setdefault(block.size, {})
                 self._idle[block] = alike[block] = None
                 self._idle_bytes += block.size
-                self._evict(IDLE_BYTES, IDLE_BLOCKS)
+                if self._idle_bytes > IDLE_BYTES or len(self._idle) > IDLE_BLOCKS:
+                    self._evict(IDLE_BYTES, IDLE_BLOCKS)
 
     def _evict(self, keep_bytes: int, keep_blocks: int) -> None:
         while self._idle_bytes > keep_bytes or len(self._idle) > keep_blocks:
