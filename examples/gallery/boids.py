@@ -134,9 +134,7 @@ def check_last_step(flock: Flock, before: Array) -> None:
 
 def on_hardware_gpu() -> bool:
     device = gust.default_device()
-    return device.kind == "gpu" and any(
-        adapter.kind != "software" and adapter.name in device.name for adapter in gust.list_adapters()
-    )
+    return device.kind == "gpu" and device.is_hardware
 
 
 @shared.command

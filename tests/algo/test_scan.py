@@ -101,6 +101,16 @@ def test_stalled_tiles_change_no_bit_of_a_scan_on_a_gpu(device, monkeypatch):
     check_stalls(device, monkeypatch, 3, tiles=100)
 
 
+@pytest.mark.slow
+@pytest.mark.only_on("gpu")
+@pytest.mark.parametrize("is_hardware", [True, False])
+def test_a_scan_is_the_same_whether_or_not_its_tiles_are_dealt(device, monkeypatch, is_hardware):
+    monkeypatch.setattr(gust.Device, "is_hardware", is_hardware)
+    monkeypatch.setitem(_lookback.TILINGS, "gpu", Tiling(32, 3))
+    data = numbers(100 * one_pass_tile(device) - 1)
+    assert_array_equal(gust_algo.inclusive_scan(data), np.cumsum(data, dtype=np.int32))
+
+
 def check_stalls(device, monkeypatch, period, tiles):
     """To the others, a tile whose total is never published is one that has stalled for ever."""
     publish = _lookback._publish

@@ -16,7 +16,7 @@ def any_bits(count, dtype):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_sort_at_every_tile_boundary(device, dtype):
     tile = _sort.TILINGS[device.kind].size
-    for count in around(tile, 2 * tile):
+    for count in around(tile, 3 * tile):
         data = any_bits(count, dtype)
         assert_array_equal(gust_algo.sort(data), np.sort(data), strict=True)
 

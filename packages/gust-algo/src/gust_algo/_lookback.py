@@ -15,8 +15,8 @@ from gust_algo._tiles import Tiling, workgroup_scan
 from gust_algo._work import Array, Work, fill, size
 
 # Here an item is four elements, which stay in registers. Only their total goes through workgroup memory.
-# Large tiles make few totals to read.
-TILINGS = {"gpu": Tiling(1024, 7), "twin": Tiling(4, 1)}
+# Each tile waits about 2 µs for the totals before it, so tiles are as large as registers allow.
+TILINGS = {"gpu": Tiling(512, 21), "twin": Tiling(4, 1)}
 _QUADS = {f32: gust.Vec4, i32: gust.IVec4, u32: gust.UVec4}
 # Atomics order nothing between two words, so each half of a total carries its own flag. Then no barrier has
 # to order the board either, which would cost a fence across the device.
@@ -26,12 +26,17 @@ _POLLS = 32
 
 def tiling_for(device: gust.Device) -> Tiling:
     tiling, limits = TILINGS[device.kind], device.limits
-    while device.kind == "gpu" and (
-        tiling.threads > min(limits["max_workgroup_invocations"], limits["max_workgroup_size_x"])
-        or 4 * (tiling.size + 2 * tiling.threads) > limits["max_workgroup_bytes"]
-    ):
-        tiling = Tiling(tiling.threads // 2, tiling.items)
-    return tiling
+    if device.kind != "gpu":
+        return tiling
+    widest = min(limits["max_workgroup_invocations"], limits["max_workgroup_size_x"])
+    return _fitted(tiling, widest, limits["max_workgroup_bytes"] // 4)
+
+
+@specialised
+def _fitted(tiling: Tiling, widest: int, words: int) -> Tiling:
+    threads = min(tiling.threads, 1 << min(widest, words // 3).bit_length() - 1)
+    # An odd number of items spreads the threads' runs over the memory's banks.
+    return Tiling(threads, min(tiling.items, (words // threads - 3) | 1))
 
 
 def scan_into(work: Work, fold: Fold, identity: object, data: Array, out: Array, *, inclusive: bool) -> None:
@@ -42,7 +47,9 @@ def scan_into(work: Work, fold: Fold, identity: object, data: Array, out: Array,
     board = work.scratch(2 * (tiles + tiles // tiling.threads) + 1, u32)
     if tiles > 1:
         work.run(fill, size(board), 0, board)
-    work.run(_kernel(fold, tiling, inclusive), tiles * tiling.threads, data, tiles, identity, board, out)
+    # Hardware starts workgroups in order, and asking for a number would cost each a trip to memory.
+    kernel = _kernel(fold, tiling, inclusive, not work.device.is_hardware)
+    work.run(kernel, tiles * tiling.threads, data, tiles, identity, board, out)
 
 
 @gust.gpu
@@ -107,7 +114,11 @@ def _latest_band(board: RWStructuredBuffer[u32], tiles: i32, band: i32) -> tuple
 
 
 @specialised
-def _kernel(fold: Fold, tiling: Tiling, inclusive: bool) -> gust.Kernel[...]:
+def _kernel(fold: Fold, tiling: Tiling, inclusive: bool, is_dealt: bool) -> gust.Kernel[...]:
+    """If tiles are dealt in the order in which workgroups start, every earlier tile is under way.
+
+    Otherwise a tile is a workgroup's own number. Any order gives the same result, and a bad one more fallbacks.
+    """
     Total: Any = fold.total
     Quad: Any = _QUADS[Total]
     threads, items, combine = tiling.threads, tiling.items, fold.combine
@@ -124,13 +135,13 @@ def _kernel(fold: Fold, tiling: Tiling, inclusive: bool) -> gust.Kernel[...]:
     ) -> None:
         staged = gust.workgroup_array(Total, threads * items)
         shared, carried = gust.workgroup_array(i32, 1), gust.workgroup_array(Total, 1)
-        thread = gust.local_id().x
-        # Tiles are dealt in the order in which workgroups start, so every earlier tile is under way.
-        if thread == 0:
-            shared[0] = i32(gust.atomic_add(board, len(board) - 1, 1)) if tiles > 1 else 0
-        tile = gust.workgroup_uniform_load(shared, 0, atomics=False)
-        if not 0 <= tile < tiles:
-            return  # The board was not cleared. Falling back from so far out would take very long.
+        thread, tile = gust.local_id().x, gust.group_id().x
+        if is_dealt:
+            if thread == 0:
+                shared[0] = i32(gust.atomic_add(board, len(board) - 1, 1)) if tiles > 1 else 0
+            tile = gust.workgroup_uniform_load(shared, 0, atomics=False)
+            if not 0 <= tile < tiles:
+                return  # The board was not cleared. Falling back from so far out would take very long.
         quads, own = gust.local_array(Quad, items), tile // threads
         first, whole = tile * threads * items + thread, len(data) >> 2
         if whole > 0:

@@ -13,8 +13,8 @@ from gust_algo._tiles import Tiling, add
 from gust_algo._work import Array, SameKind, Work, copy, size
 
 # A workgroup has a thread for each value of a digit. Every width here makes an even number of passes.
-TILINGS = {"gpu": Tiling(256, 16), "cpu": Tiling(1, 1 << 15), "twin": Tiling(64, 2)}
-_WIDE_BYTES, _NARROW = 20 * 1024, Tiling(64, 16)
+TILINGS = {"gpu": Tiling(256, 18), "cpu": Tiling(1, 1 << 15), "twin": Tiling(64, 2)}
+_WIDE_BYTES, _NARROW = 21 * 1024, Tiling(64, 16)
 # Tiles are joined into about this many chunks: enough to fill a device, and few enough to scan at once.
 CHUNKS = {"gpu": 2048, "cpu": 256, "twin": 2}
 
@@ -84,9 +84,10 @@ def _sort(work: Work, keys: Array, keys_out: Array | None, values: Array | None,
     counter, mover = (
         (_radix.serial_counter, _radix.serial_mover) if is_serial else (_radix.counter, _radix.mover)
     )
-    digits, span = _radix.SERIAL_DIGITS if is_serial else tiling.threads, max(2, -(-tiles // CHUNKS[kind]))
+    digits, span = _radix.SERIAL_DIGITS if is_serial else tiling.threads, max(3, -(-tiles // CHUNKS[kind]))
     chunks = -(-tiles // span)
-    offsets, starts = work.scratch(0 if is_serial else tiles * digits, i32), work.scratch(chunks * digits, i32)
+    offsets = work.scratch(0 if is_serial else tiles * digits, i32)
+    totals, starts = work.scratch(chunks * digits, i32), work.scratch(chunks * digits, i32)
 
     key_buffers = work.scratch(count, key), work.scratch(count, key) if keys_out is None else keys_out
     value = None if values_out is None else type_of(values_out.dtype)
@@ -95,8 +96,8 @@ def _sort(work: Work, keys: Array, keys_out: Array | None, values: Array | None,
     value_buffers = unused if value is None else (work.scratch(count, value), values_out)
     shifts = range(0, 32, digits.bit_length() - 1)
     for number, shift in enumerate(shifts):
-        work.run(counter(key, tiling), chunks * tiling.threads, keys, shift, span, offsets, starts)
-        scan_into(work, Fold(i32, add), 0, starts, starts, inclusive=False)
+        work.run(counter(key, tiling), chunks * tiling.threads, keys, shift, span, offsets, totals)
+        scan_into(work, Fold(i32, add), 0, totals, starts, inclusive=False)
         writes_keys = keys_out is not None or shift != shifts[-1]
         moved = _radix.Pass(key, value, value is not None and values is None, writes_keys)
         targets = key_buffers[number % 2], value_buffers[number % 2]

@@ -49,6 +49,11 @@ class Device:
         return self._backend.name
 
     @property
+    def is_hardware(self) -> bool:
+        """False for a GPU adapter that is software, such as lavapipe."""
+        return self._backend.is_hardware
+
+    @property
     def capabilities(self) -> frozenset[str]:
         return self._backend.capabilities
 
