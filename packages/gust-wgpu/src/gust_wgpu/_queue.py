@@ -21,8 +21,9 @@ from gust_wgpu._native.connection import Connection
 
 BATCH_COMMANDS = 256
 UNIFORM_BYTES = 1 << 18
-# Heavy work is submitted at once, unless it follows the last submission within this many seconds.
-_BURST = 300e-6
+# Heavy work is submitted at once, unless it follows the last submission within this many seconds, or within
+# this share of the burst so far. The GPU then starts early, and a long burst pays for few submissions.
+_PAUSE, _PAUSE_SHARE = 150e-6, 0.25
 # The background thread looks this often, and stops looking after this long with no new batch.
 _TICK, _IDLE = 1e-3, 0.1
 # The host may run ahead of the GPU by this many submissions, and at most twice as many.
@@ -54,7 +55,7 @@ class Queue:
         self._commands = 0
         self._pending = False
         self._checkpoint: Ticket | None = None
-        self._busy_until = self._opened_at = 0.0
+        self._busy_until = self._opened_at = self._burst_start = 0.0
         # Not an Event, whose lock Ctrl-C could leave held.
         self._alarm: SimpleQueue[None] = SimpleQueue()
         self._is_tended = False
@@ -190,7 +191,10 @@ class Queue:
             earlier, self._checkpoint = self._checkpoint, self.connection.request_notice()
             if earlier:
                 self.wait(earlier)
-        self._busy_until = perf_counter() + _BURST
+        now = perf_counter()
+        if self._opened_at > self._busy_until:
+            self._burst_start = self._opened_at
+        self._busy_until = now + min(max(_PAUSE, (now - self._burst_start) * _PAUSE_SHARE), _TICK)
 
     def is_answered(self, ticket: Ticket) -> bool:
         """Needs no lock. A thread that holds it is submitting or waiting, and either answers tickets."""
