@@ -1,5 +1,7 @@
 """Source at a limit runs, and source past it gets a coded error."""
 
+import textwrap
+
 import numpy as np
 import pytest
 from tests.diagnostics.sources import kernel_with
@@ -63,13 +65,30 @@ def test_source_past_a_limit_is_refused(shape):
         make(limit + 2).descriptor
 
 
-def test_a_large_local_array_runs(device):
-    # A software adapter is too slow to compile an array at the limit.
-    count = 64 if "llvmpipe" in device.name else limits.MAX_VALUE_SCALARS
+def with_local_array(count, is_passed):
+    helper = f"@gust.gpu\ndef item(t: gust.Array[f32, {count}], i: i32) -> f32:\n    return t[i]"
+    read = "item(t, 3 + id.x)" if is_passed else "t[3 + id.x]"
+    return kernel_with(f"t = gust.local_array(f32, {count})\nt[n] = 1.0\nout[id.x] = {read}", helper)
+
+
+@pytest.mark.parametrize("is_passed", [False, True])
+def test_a_large_local_array_runs(device, is_passed):
+    count = limits.MAX_VALUE_SCALARS
+    if device.kind == "gpu":
+        # A software adapter is too slow to compile an array at the limit.
+        count = 2048 >> is_passed if device.is_hardware else 64
     out = np.zeros(1, np.float32)
-    kernel_with(f"t = gust.local_array(f32, {count})\nt[n] = 1.0\nout[id.x] = t[3 + id.x]").dispatch(
-        1, [0.0], out
-    )
+    with_local_array(count, is_passed).dispatch(1, [0.0], out)
+    assert out[0] == 1
+
+
+@pytest.mark.only_on("gpu")
+@pytest.mark.parametrize(("count", "is_passed"), [(2050, False), (1025, True)])
+def test_a_gpu_refuses_larger_local_arrays_and_stays_usable(device, count, is_passed):
+    out = np.zeros(1, np.float32)
+    with pytest.raises(gust.DeviceLimitError, match="`k` needs 8,200 bytes of local arrays.* 8,192"):
+        with_local_array(count, is_passed).dispatch(1, [0.0], out)
+    with_local_array(8, is_passed).dispatch(1, [0.0], out)
     assert out[0] == 1
 
 

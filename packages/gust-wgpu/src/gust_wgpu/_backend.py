@@ -20,6 +20,7 @@ from gust_wgpu._modules import module_of
 from gust_wgpu._native import Handle
 from gust_wgpu._native.adapters import Adapter
 from gust_wgpu._native.connection import Connection
+from gust_wgpu._pipelines import check_stack
 from gust_wgpu._queue import Queue
 from gust_wgpu._timers import Timers
 from gust_wgpu._transfers import Transfers
@@ -142,6 +143,7 @@ class WgpuBackend(Backend):
     def _compile(self, kernel: Kernel, signed_count: bool | None) -> Launch:
         features = self.capabilities | {"float_atomics"}.intersection(self._connection.features)
         debug = os.environ.get("GUST_DEBUG") == "1"
+        check_stack(kernel)
         module, spirv = module_of(kernel, features, spirv=self._spirv, debug=debug)
         loops = kernel.entry.effects.loops
         return self.launches.load(kernel.name, module, loops=loops, spirv=spirv, signed_count=signed_count)

@@ -6,14 +6,18 @@ from dataclasses import dataclass
 
 from gust import _cache
 from gust._artifacts.precompiled import Precompiled
-from gust._errors import ArtifactError, DeviceLimitError
+from gust._errors import ArtifactError, DeviceLimitError, DeviceLostError
 from gust._slang import compiler_fault, repairs, spirv_of, spirv_repairs, wgsl_of
 from gust_macros.slang.module import SlangModule
+from gust_macros.tree import Kernel
 from gust_wgpu._bindings import GroupLayout, layout_for
 from gust_wgpu._native import Handle
 from gust_wgpu._native.answers import ValidationError
 from gust_wgpu._native.connection import Connection
 from gust_wgpu._native.drawing import pixel_pipeline
+
+# No driver states its limit. NVIDIA's refuses a kernel with 15 KiB, and wgpu then loses the device.
+_MAX_STACK_BYTES = 8 * 1024
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,16 @@ class Pipeline:
     handle: Handle
     layout: GroupLayout
     block_group: Handle
+
+
+def check_stack(kernel: Kernel) -> None:
+    from gust_macros.analysis.stack import stack_bytes
+
+    if (need := stack_bytes(kernel)) > _MAX_STACK_BYTES:
+        raise DeviceLimitError(
+            f"`{kernel.name}` needs {need:,} bytes of local arrays, and a GPU gives an invocation "
+            f"{_MAX_STACK_BYTES:,}; keep them in a buffer, with a part for each invocation"
+        )
 
 
 def check_limits(name: str, module: SlangModule, limits: Mapping[str, int]) -> None:
@@ -69,6 +83,10 @@ def build(
         whole = connection.pipeline_layout(layouts, size if immediates else 0)
         shader = connection.shader(code, indices_checked=module.indices_checked)
         return Pipeline(create(connection, shader, module.entry_point, whole), layout, block_group)
+    except DeviceLostError as error:
+        # wgpu reports a driver's refusal to compile as the loss of the device.
+        error.add_note(f"The driver was compiling `{name}`, which may be too large for it.")
+        raise
     except ValidationError as error:
         if isinstance(module, Precompiled):
             raise ArtifactError(
