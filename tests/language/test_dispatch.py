@@ -41,6 +41,22 @@ def test_each_point_of_a_3d_extent_runs_once(device):
 
 
 @pytest.mark.only_on("gpu", "cpu")
+@pytest.mark.parametrize("steps", [1, 64], ids=["short", "long"])
+def test_each_row_runs_once_however_many_a_thread_takes(device, steps):
+    @gust.kernel(workgroup_size=(2, 2))
+    def number(id: SV_DispatchThreadID, out: RWBuffer2D[i32]):
+        out[id.y, id.x] += sum([id.x + step * id.y + (id.y >> 30) * id.x for step in range(1, steps + 1)])
+
+    # The last height is past 65,535 workgroups, so that its dispatch is folded.
+    for height in [*range(1, 35), 1_100_003]:
+        out, expected = np.zeros((2, height + 9, 4), np.int32)
+        number.dispatch((3, height), out)
+        y, x = np.indices((height, 3))
+        expected[:height, :3] = steps * x + steps * (steps + 1) // 2 * y
+        np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.only_on("gpu", "cpu")
 @pytest.mark.parametrize("extent", [(140_001, 2), (3, 66_000)])
 def test_a_folded_2d_dispatch_runs_each_workgroup_once(device, extent):
     @gust.kernel(workgroup_size=(2, 1))

@@ -110,7 +110,7 @@ def test_a_stencil_is_a_node_of_a_graph(device):
 
 def test_a_stencil_has_a_descriptor():
     assert isinstance(roll, gust.Kernel)
-    assert roll.descriptor.workgroup_size == (16, 16, 1)
+    assert roll.descriptor.workgroup_size == (64, 4, 1)
     assert [parameter.name for parameter in roll.descriptor.parameters] == ["a", "out"]
 
 

@@ -41,7 +41,7 @@ def host_script(kernel: Kernel) -> str:
         name=kernel.name,
         wgsl=wgsl.strip().replace("\\", "\\\\").replace('"', '\\"'),
         entry_point=repr(module.entry_point),
-        group=(module.workgroup_size[0] * module.lanes, *module.workgroup_size[1:]),
+        group=module.group_extent,
         block_format=repr(convention.block_of(kernel).format),
         report_words=convention.REPORT_WORDS if module.sites else 0,
         features=sorted(_FEATURES[name] for name in kernel.requires & _FEATURES.keys()),

@@ -91,6 +91,9 @@ round_even = Primitive("round_even", 1, _FLOAT, _whole(round), "round")
 fma = Primitive("fma", 3, _FLOAT, lambda a, b, c: a * b + c, "gust_fma")
 # Gives its operand back, and hides it from the optimiser: nothing is reassociated or folded across it.
 keep = Primitive("keep", 1, _FLOAT, lambda x: x, "gust_keep")
+# The test of a short way to a result that the long way gives too. A GPU always takes the long way, since
+# loads wait for each other across a branch.
+shortcut = Primitive("shortcut", 1, ("bool",), lambda x: x, "gust_shortcut")
 
 # These take u32 alone.
 count_ones = Primitive("count_ones", 1, _UNSIGNED, int.bit_count, "countbits")

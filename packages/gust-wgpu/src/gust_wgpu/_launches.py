@@ -90,7 +90,7 @@ class Launches:
         return launch
 
     def _indirect(self, module: SlangModule, built: _pipelines.Pipeline, plain: Launch, signed: bool) -> Launch:
-        group_size, count_at = module.workgroup_size[0] * module.lanes, -2 if module.sites else -1
+        group_size, count_at = module.group_extent[0], -2 if module.sites else -1
 
         def launch(extent: Extent, storages: tuple[Storage, ...], sizes: tuple[int, ...], block: bytes) -> None:
             # A few workgroups that return at once cost less than the kernel that would leave them out.

@@ -95,14 +95,13 @@ def _shader(form: Form, table: TypeTable, folder: Path) -> Json:
     kernel = form.kernel
     module = emit(kernel, OPTIONS)
     wgsl = repairs.with_strong_swaps(wgsl_of(module, kernel.name))
-    width, height, depth = module.workgroup_size
     slots = zip(kernel.parameters, form.program.slots, strict=True)
     return {
         "requires": [name for name in CAPABILITIES if name in form.program.requires],
         "needs": [{"limit": each.limit, "need": each.need, "what": each.what} for each in needs_of(kernel)],
         "rank": kernel.rank,
         "isPixel": module.stage == "fragment",
-        "groupExtent": [width * module.lanes, height, depth],
+        "groupExtent": list(module.group_extent),
         "blockBytes": module.block.size,
         "slots": [_slot(parameter, slot, form, table) for parameter, slot in slots],
         "bindings": [{"writable": each.writable, "stride": each.element.stride} for each in module.bindings],

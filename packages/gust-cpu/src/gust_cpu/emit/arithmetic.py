@@ -110,6 +110,7 @@ _LOWERINGS: dict[Primitive, Lowering] = {
     p.round_even: _intrinsic("roundeven"),
     p.fma: _intrinsic("fmuladd"),
     p.keep: _intrinsic("arithmetic.fence"),
+    p.shortcut: lambda _, applies: applies,
     p.count_ones: _intrinsic("ctpop"),
     p.leading_zeros: _intrinsic("ctlz", ("i1", "false")),
     p.reverse_bits: _intrinsic("bitreverse"),

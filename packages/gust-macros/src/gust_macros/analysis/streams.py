@@ -1,4 +1,4 @@
-"""Finds kernels in which one thread can run four invocations, and move their data 16 bytes at a time.
+"""Finds kernels in which one thread can run several invocations, and move their data 16 bytes at a time.
 
 A GPU reaches its memory's speed only with wide loads. A stream is a flat buffer of 32-bit scalars that is
 only ever indexed by `id.x`, so no invocation can see another's element.
@@ -11,7 +11,7 @@ from gust_macros import primitives, tree
 from gust_macros.tree import Block, Buffer, Expr, Kernel, Variable
 from gust_macros.types import Scalar, leaf_count
 
-LANES = 4
+LANES, _MAX_ROWS = 4, 8
 # Past this size a kernel waits for arithmetic and not for memory, and four copies only compile slower.
 _MAX_SIZE = 1500
 _MAX_LOCAL = 16
@@ -25,7 +25,7 @@ class Streams:
     loaded: frozenset[Buffer]
 
 
-def can_share_thread(kernel: Kernel) -> bool:
+def _can_share_thread(kernel: Kernel) -> bool:
     """Whether invocations are short, and cannot tell which thread runs them."""
     entry, effects = kernel.entry, kernel.entry.effects
     if kernel.shape == "pixel" or kernel.shared or effects.whole_groups or effects.positions - {"thread"}:
@@ -36,9 +36,19 @@ def can_share_thread(kernel: Kernel) -> bool:
     return all(leaf_count(v.type) <= _MAX_LOCAL for function in kernel.functions for v in function.locals)
 
 
+def rows_of(kernel: Kernel) -> int:
+    """How many neighbouring rows a thread of a 2D or 3D kernel takes.
+
+    That keeps more loads in flight, and the driver shares the loads and the index arithmetic that rows repeat.
+    """
+    if kernel.rank == 1 or not _can_share_thread(kernel):
+        return 1
+    return _MAX_ROWS if kernel.entry.size * _MAX_ROWS <= _MAX_SIZE * LANES else LANES
+
+
 def find_streams(kernel: Kernel) -> Streams | None:
     entry, effects = kernel.entry, kernel.entry.effects
-    if kernel.rank > 1 or not can_share_thread(kernel):
+    if kernel.rank > 1 or not _can_share_thread(kernel):
         return None
     used = [buffer for buffer in kernel.buffers if buffer in effects.reads | effects.writes]
     streams = tuple(buffer for buffer in used if not buffer.independent)

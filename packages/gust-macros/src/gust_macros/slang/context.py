@@ -6,7 +6,7 @@ from gust_macros import convention
 from gust_macros.analysis.effects import summarise
 from gust_macros.analysis.quads import find_quads
 from gust_macros.analysis.ranges import Ranges
-from gust_macros.analysis.streams import can_share_thread, find_streams
+from gust_macros.analysis.streams import find_streams, rows_of
 from gust_macros.slang.declarations import Declarations
 from gust_macros.slang.module import Options
 from gust_macros.tree import Atomic, Barrier, Buffer, Element, Kernel, Memory, Site, walk
@@ -21,9 +21,8 @@ class Context:
         self.kernel, self.options, self.effects = kernel, options, kernel.entry.effects
         self.declare = Declarations(options.int64)
         self.streams = None if options.debug else find_streams(kernel)
-        # With several invocations a thread, a short 2D or 3D kernel keeps more loads in flight.
-        # Chromium's software adapter takes minutes over some of those.
-        self.spreads = not (options.debug or options.browser) and kernel.rank > 1 and can_share_thread(kernel)
+        # Chromium's software adapter takes minutes over some kernels with several rows a thread.
+        self.rows = 1 if options.debug or options.browser else rows_of(kernel)
         self.block = convention.block_of(kernel)
         self.fields = self._field_names()
         self.quads = find_quads(kernel) if not options.debug and not self.streams else frozenset()

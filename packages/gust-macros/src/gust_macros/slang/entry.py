@@ -51,7 +51,7 @@ def _call(context: Context, positions: dict[str, str], *streams: str) -> str:
 
 
 def _plain(context: Context, size: str) -> list[str]:
-    lines = [f"uint3 size = uint3({size}){f' * uint3({LANES}, 1, 1)' * context.spreads};"]
+    lines = [f"uint3 size = uint3({size}){f' * uint3(1, {context.rows}, 1)' * (context.rows > 1)};"]
     if context.kernel.rank == 1:
         lines += [
             f"uint3 group = uint3({_NUMBER}, 0u, 0u);",
@@ -74,20 +74,19 @@ def _plain(context: Context, size: str) -> list[str]:
         ]
         inside = "group.z < groups.z" if context.effects.whole_groups else "all(thread < extent)"
     positions = {f"gust_{which}": f"int3({which})" for which in ("thread", "local", "group")}
-    if context.spreads:
-        return [*lines, *_spread(context)]
+    if context.rows > 1:
+        return [*lines, *_rows(context)]
     note = ["gust_invocation = int3(thread);"] if context.sites else []
     return [*lines, *note, f"if ({inside})", f"    {_call(context, positions)}"]
 
 
-def _spread(context: Context) -> list[str]:
-    """A thread's invocations lie a workgroup apart, so neighbouring threads still use neighbouring elements."""
-    width = context.kernel.workgroup_size[0]
+def _rows(context: Context) -> list[str]:
     calls = [
-        _call(context, {"gust_thread": f"int3(thread) + int3({lane * width}, 0, 0)"}) for lane in range(LANES)
+        _call(context, {"gust_thread": f"int3(thread) + int3(0, {row}, 0)"}) for row in range(context.rows)
     ]
     return [
-        f"if (all(thread + uint3({(LANES - 1) * width}, 0, 0) < extent))",
+        f"thread.y += local.y * {context.rows - 1}u;",
+        f"if (all(thread + uint3(0, {context.rows - 1}, 0) < extent))",
         "{",
         *(f"    {call}" for call in calls),
         "    return;",
@@ -95,7 +94,7 @@ def _spread(context: Context) -> list[str]:
         "while (all(thread < extent))",
         "{",
         f"    {_call(context, {'gust_thread': 'int3(thread)'})}",
-        f"    thread.x += {width}u;",
+        "    ++thread.y;",
         "}",
     ]
 

@@ -74,7 +74,7 @@ class SlangModule:
     Slang may drop a binding that the code never uses from its output. The block of scalars is the constant
     buffer `block_name`, at binding 0 of group 1.
 
-    Each thread runs `lanes` invocations along x. Some buffers may be bound as
+    Each thread runs `lanes` invocations along x, and `rows` along y. Some buffers may be bound as
     arrays of 16-byte vectors, so their bound size must be rounded up to a whole element.
     """
 
@@ -92,11 +92,18 @@ class SlangModule:
     # `source` imports each one's file by its stem.
     imports: tuple[Import, ...] = ()
     stage: Literal["compute", "fragment"] = "compute"
+    rows: int = 1
+
+    @property
+    def group_extent(self) -> tuple[int, int, int]:
+        """The invocations of one workgroup on each axis."""
+        width, height, depth = self.workgroup_size
+        return width * self.lanes, height * self.rows, depth
 
     def grid(self, extent: tuple[int, int, int]) -> tuple[int, int, int]:
         """How many workgroups to dispatch on each axis."""
-        width, height, depth = self.workgroup_size
-        x, y, z = -(-extent[0] // (width * self.lanes)), -(-extent[1] // height), -(-extent[2] // depth)
+        width, height, depth = self.group_extent
+        x, y, z = -(-extent[0] // width), -(-extent[1] // height), -(-extent[2] // depth)
         if max(x, y, z) <= MAX_GROUPS:
             return x, y, z
         rows = -(-x * y * z // FOLD_ROW)

@@ -8,6 +8,8 @@ SUPPORT = {
     # A driver cannot know that this is zero: an extent is below 2^31.
     "gust_zero": """
 uint gust_zero() { return asuint(gust_block.extent_x) >> 31; }""",
+    "gust_shortcut": """
+bool gust_shortcut(bool applies) { return false; }""",
     "gust_keep": """
 float gust_keep(float x) { return asfloat(asuint(x) ^ gust_zero()); }""",
     # WGSL refuses an infinite or NaN constant, and compilers flush a denormal one.

@@ -60,6 +60,7 @@ def reflection_of(module: SlangModule, kernel: Kernel) -> Json:
         "workgroup_size": module.workgroup_size,
         "workgroup_bytes": module.workgroup_bytes,
         "lanes": module.lanes,
+        "rows": module.rows,
         "indices_checked": module.indices_checked,
         "bindings": [
             {"name": each.name, "slot": each.slot, "writable": each.writable, "element": _shape(each.element)}
@@ -80,6 +81,7 @@ def module_from(reflection: Json, code: str | bytes, kernel: Kernel) -> Precompi
         workgroup_size=tuple(reflection["workgroup_size"]),
         workgroup_bytes=reflection["workgroup_bytes"],
         lanes=reflection["lanes"],
+        rows=reflection.get("rows", 1),
         indices_checked=reflection["indices_checked"],
         bindings=tuple(
             Binding(each["name"], each["slot"], each["writable"], _shape_from(each["element"]))

@@ -20,8 +20,8 @@ from gust_macros.source import capture
 
 P = ParamSpec("P")
 
-# The fastest of six shapes on an H200.
-_TILE = (16, 16)
+# On an H200 wide tiles are the fastest, and narrow grids would waste a wider one.
+_TILE = (64, 4)
 
 
 class _StencilKernel(Kernel[P]):

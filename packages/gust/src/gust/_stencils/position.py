@@ -5,6 +5,7 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 
 from gust._types import Buffer2D, IVec3, i32, struct, u32
 from gust_macros.declarations import STENCIL_OFFSET
+from gust_macros.primitives import shortcut
 from gust_macros.source import Source, capture
 
 T = TypeVar("T")
@@ -51,7 +52,8 @@ def _is_inside(index: i32, length: i32) -> bool:
 
 
 def _wrapped(index: i32, length: i32) -> i32:
-    return index % length
+    place = i32(u32(max(index, ~index)) % u32(length))
+    return length - 1 - place if index < 0 else place
 
 
 def _reflected(index: i32, length: i32) -> i32:
@@ -64,8 +66,7 @@ def _reflected(index: i32, length: i32) -> i32:
 def _folding(fold: Callable[[i32, i32], i32]) -> type[GridPos]:
     class Position(GridPos):
         def _read(self, buffer: Buffer2D[T], x: i32, y: i32) -> T:
-            # The interior pays two comparisons, and no division.
-            if _is_inside(x, buffer.shape[1]) & _is_inside(y, buffer.shape[0]):
+            if shortcut(_is_inside(x, buffer.shape[1]) & _is_inside(y, buffer.shape[0])):
                 return buffer[y, x]
             return buffer[fold(y, buffer.shape[0]), fold(x, buffer.shape[1])]
 
