@@ -4,7 +4,7 @@ import ast
 import inspect
 import tokenize
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -18,11 +18,13 @@ class Syntax:
     """`stores` counts the places that bind each local name. A parameter is one of them.
 
     `text` has no decorators, and does not depend on line ends or on how far the `def` is indented.
+    `nodes` holds every node of the body, but for operators and contexts.
     """
 
     node: ast.FunctionDef
     stores: Counter[str]
     text: str
+    nodes: tuple[ast.AST, ...]
 
 
 _PARSED: WeakKeyDictionary[Source, Syntax] = WeakKeyDictionary()
@@ -39,17 +41,22 @@ def span_of(source: Source, node: ast.AST | None = None) -> Span:
 def syntax_of(source: Source) -> Syntax:
     if source not in _PARSED:
         node = _parse(source)
-        _check_nesting(source, node)
+        nodes = tuple(_walk_within_limits(source, node))
         lines = source.lines[node.lineno - 1 : node.end_lineno]
         text = "\n".join(line.rstrip().removeprefix(lines[0][: node.col_offset]) for line in lines)
-        _PARSED[source] = Syntax(node, stored_names([node.args, *node.body]), text)
+        _PARSED[source] = Syntax(node, _stores((*ast.walk(node.args), *nodes)), text, nodes)
     return _PARSED[source]
 
 
 def stored_names(nodes: Iterable[ast.AST]) -> Counter[str]:
+    return _stores(inner for outer in nodes for inner in ast.walk(outer))
+
+
+def _stores(nodes: Iterable[ast.AST]) -> Counter[str]:
+    """`nodes` has each parent before its children."""
     names: Counter[str] = Counter()
     private: set[ast.AST] = set()  # A comprehension's targets are not the function's.
-    for node in (inner for outer in nodes for inner in ast.walk(outer)):
+    for node in nodes:
         if isinstance(node, ast.comprehension):
             private.update(ast.walk(node.target))
         elif isinstance(node, ast.Name):
@@ -97,25 +104,27 @@ def is_elif(parent: ast.AST, child: ast.AST) -> bool:
     return isinstance(parent, ast.If) and isinstance(child, ast.If) and parent.orelse == [child]
 
 
-def _check_nesting(source: Source, function: ast.FunctionDef) -> None:
+def _walk_within_limits(source: Source, function: ast.FunctionDef) -> Iterator[ast.AST]:
     pending: list[tuple[ast.AST, int, int, int]] = [(node, 0, 0, 0) for node in function.body]
     while pending:
         node, depth, blocks, loops = pending.pop()
         clauses = len(node.generators) if isinstance(node, ast.GeneratorExp) else 0
-        loops, blocks = loops + isinstance(node, ast.For | ast.While) + clauses, blocks + clauses
+        loops, blocks = loops + isinstance(node, (ast.For, ast.While)) + clauses, blocks + clauses
         if depth > limits.MAX_EXPRESSION_DEPTH:
             raise _too_deep("expressions", limits.MAX_EXPRESSION_DEPTH, span_of(source, node))
         if blocks > limits.MAX_BLOCK_DEPTH:
             raise _too_deep("blocks", limits.MAX_BLOCK_DEPTH, span_of(source, node))
         if loops > limits.MAX_LOOP_DEPTH:
             raise _too_deep("loops", limits.MAX_LOOP_DEPTH, span_of(source, node))
-        if isinstance(node, ast.Name | ast.Constant):
+        yield node
+        if isinstance(node, (ast.Name, ast.Constant)):
             continue
+        below = blocks + _branches(node)
         for child in ast.iter_child_nodes(node):
             if isinstance(child, ast.stmt):
                 pending.append((child, 0, blocks + (not is_elif(node, child)), loops))
             elif child._fields:
-                pending.append((child, depth + 1, blocks + _branches(node), loops))
+                pending.append((child, depth + 1, below, loops))
 
 
 def _branches(node: ast.AST) -> int:

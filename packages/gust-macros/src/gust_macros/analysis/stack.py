@@ -2,7 +2,7 @@
 
 from gust_macros import tree
 from gust_macros.layout import layout_of
-from gust_macros.tree import Expr, Function, Kernel
+from gust_macros.tree import Function, Kernel
 
 # A value as small as a matrix stays in registers.
 _REGISTER_BYTES = 64
@@ -21,12 +21,6 @@ def _own_bytes(function: Function) -> int:
     arrays = {variable for variable in own if layout_of(variable.type).size > _REGISTER_BYTES}
     if not arrays:
         return 0
-    roots = (_root(node) for node in tree.walk(*function.body) if isinstance(node, tree.Item))
+    roots = (tree.root(node) for node in tree.walk(*function.body) if isinstance(node, tree.Item))
     indexed = arrays & {root.variable for root in roots if isinstance(root, tree.Local)}
     return sum(layout_of(variable.type).size for variable in indexed)
-
-
-def _root(place: Expr) -> Expr:
-    while isinstance(place, tree.Item | tree.Part):
-        place = place.base
-    return place

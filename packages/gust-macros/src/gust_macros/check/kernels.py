@@ -99,7 +99,7 @@ def check_kernel(
     entry = finish(frame, lambda: frame.execute(node.body), entry=True)
     axes = {
         letter
-        for inner in ast.walk(node)
+        for inner in syntax_of(source).nodes
         if isinstance(inner, ast.Attribute) and isinstance(inner.value, ast.Name) and inner.value.id == first
         for letter in inner.attr
     }
