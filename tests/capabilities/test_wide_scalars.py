@@ -193,6 +193,19 @@ def test_conversions_round_wrap_and_saturate(device, S):
         np.testing.assert_array_equal(out, converted(x, out.dtype.type), f"to {out.dtype}")
 
 
+@pytest.mark.parametrize("Long", [i64, u64])
+@pytest.mark.parametrize("S", [f32, f64])
+def test_the_low_word_of_a_float_made_64_bits_wide_wraps(device, S, Long):
+    @gust.kernel
+    def low_word(id: SV_DispatchThreadID, x: StructuredBuffer[S], out: RWStructuredBuffer[u32]):
+        out[id.x] = u32(Long(x[id.x]))
+
+    x = np.array([2.0**31, 2.0**32, 2.0**32 + 1024, 3e9, 1e15, 1.5, -1.5, -3e9, -(2.0**40)], DTYPES[S])
+    out = np.zeros(x.size, np.uint32)
+    low_word.dispatch(x.size, x, out)
+    assert out.tolist() == [(int(v) if Long is i64 else max(int(v), 0)) % 2**32 for v in x.tolist()]
+
+
 @pytest.mark.only_on("twin", "cpu")
 def test_a_64_bit_integer_rounds_to_f32_once(device):
     @gust.kernel

@@ -18,7 +18,11 @@ from gust import *
 Id, In, Out = SV_DispatchThreadID, StructuredBuffer[f32], RWStructuredBuffer[f32]
 """
 # Importing either then fails, as if it were not installed.
-_NO_COMPILER = 'import sys\nsys.modules["slangpy"] = sys.modules["gust_macros.slang.emitter"] = None\n'
+_NO_COMPILER = """\
+import os, sys
+sys.modules["slangpy"] = sys.modules["gust_macros.slang.emitter"] = None
+os.environ.pop("GUST_SLANG_HOME", None)
+"""
 
 
 @dataclass

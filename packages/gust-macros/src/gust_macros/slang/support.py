@@ -52,19 +52,11 @@ uint gust_leading_zeros(uint x) { return 31u - firstbithigh(x); }""",
 int gust_to_int($T x) { return x >= 2147483648.0f ? 2147483647 : (x < 2147483648.0f ? int(x) : 0); }""",
     "gust_to_uint": """
 uint gust_to_uint($T x) { return x >= 4294967296.0f ? 4294967295u : (x > 0.0f ? uint(x) : 0u); }""",
+    # If only the low word is used, NVIDIA's driver converts to 32 bits instead, which saturates.
     "gust_to_int64_t": """
-int64_t gust_to_int64_t($T x)
-{
-    if (x >= 9223372036854775808.0f) return gust_i64(0xffffffffu, 0x7fffffffu);
-    if (x > -9223372036854775808.0f) return int64_t(x);
-    return x < 0.0f ? gust_i64(0u, 0x80000000u) : int64_t(0);
-}""",
+int64_t gust_to_int64_t($T x) { uint2 words = gust_i64_from_float(x); return gust_i64(words.x, words.y); }""",
     "gust_to_uint64_t": """
-uint64_t gust_to_uint64_t($T x)
-{
-    if (x >= 18446744073709551616.0f) return gust_u64(0xffffffffu, 0xffffffffu);
-    return x > 0.0f ? uint64_t(x) : uint64_t(0);
-}""",
+uint64_t gust_to_uint64_t($T x) { uint2 words = gust_u64_from_float(x); return gust_u64(words.x, words.y); }""",
     "gust_to_int/f64": """
 int gust_to_int(double x)
 {
