@@ -16,17 +16,17 @@ The checker reads a captured vector with `tuple(v)`, and a matrix with `m[row, c
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
+from gust_macros.frozen import frozen, frozen_value
 from gust_macros.primitives import Primitive
 
 if TYPE_CHECKING:
     from gust_macros.source import Source
 
 
-@dataclass(frozen=True)
+@frozen_value
 class Form:
     """Named as in the public API.
 
@@ -41,15 +41,15 @@ class Form:
     name: str
 
 
-@dataclass(frozen=True, eq=False)
+@frozen
 class StructDeclaration:
     """Made by `source.declare_struct`. `scope` holds the local names that annotations may use."""
 
     scope: Mapping[str, object]
-    methods: Mapping[FunctionType, "Source"] = field(default_factory=dict)
+    methods: Mapping[FunctionType, "Source"]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen
 class Builtin:
     """A library function, with one body for each set of argument types.
 
@@ -72,7 +72,7 @@ class Builtin:
     slang: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen_value
 class SlangFile:
     """A user's Slang file. `digest` covers its text and that of everything it imports, and no path."""
 
@@ -81,7 +81,7 @@ class SlangFile:
     digest: str
 
 
-@dataclass(frozen=True, eq=False)
+@frozen
 class Foreign:
     """The Slang function `name` of `file`, declared by a Python function. `name` and the file's stem are
     Slang identifiers. `file()` gives the same object until a file is edited.
@@ -96,7 +96,7 @@ class Foreign:
 STENCIL_OFFSET = Form("offset")
 
 
-@dataclass(frozen=True, eq=False)
+@frozen
 class Library:
     """The builtins that a kernel reaches by other spellings.
 

@@ -4,13 +4,13 @@ The rules are those of std430, with one exception: a buffer whose element is a t
 packed at 12 bytes an element, so that an `(n, 3)` array needs no repacking.
 """
 
-from dataclasses import dataclass
 from functools import lru_cache
 
+from gust_macros.frozen import frozen_value
 from gust_macros.types import Array, Scalar, Struct, Type, Vector
 
 
-@dataclass(frozen=True)
+@frozen_value
 class Layout:
     """Sizes in bytes. `offsets` is for a struct's fields, and `step` for a vector's or an array's items."""
 

@@ -7,13 +7,14 @@ The operands of a primitive have one type. That is a scalar type, or a vector ty
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeVar
+
+from gust_macros.frozen import frozen
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, eq=False)
+@frozen
 class Primitive:
     """`host` works on Python numbers. Its caller wraps or rounds what it returns.
 

@@ -10,6 +10,7 @@ from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, TypeVar, get_origin
 
 from gust_macros.declarations import StructDeclaration
+from gust_macros.frozen import frozen
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +33,7 @@ class Source:
         vars(self).update(state)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen
 class DeclaredStruct(StructDeclaration):
     """A declaration that can be pickled with its class."""
 

@@ -5,12 +5,14 @@ optional and a result are structs, so only the checker and the printing of value
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import IntEnum
 from typing import Literal, TypeAlias
 
+from gust_macros.frozen import frozen_value
 
-@dataclass(frozen=True)
+
+@frozen_value
 class Scalar:
     """A number or a bool. An `IntEnum` equals `I32` and remembers its class."""
 
@@ -52,7 +54,7 @@ _CODES = {"bool": "I", "i32": "i", "u32": "I", "f32": "f", "f16": "e", "f64": "d
 CAPABILITIES = {F16: "f16", F64: "f64"}
 
 
-@dataclass(frozen=True)
+@frozen_value
 class Vector:
     """Its element is f32, i32 or u32."""
 
@@ -66,7 +68,7 @@ class Vector:
 IVEC3 = Vector(I32, 3)
 
 
-@dataclass(frozen=True)
+@frozen_value
 class Array:
     element: "Type"
     count: int
@@ -75,7 +77,7 @@ class Array:
         return f"Array[{self.element}, {self.count}]"
 
 
-@dataclass(frozen=True)
+@frozen_value
 class Matrix(Array):
     """A square array of rows, each an array of f32: row-major and unpadded, as in NumPy."""
 
@@ -83,13 +85,13 @@ class Matrix(Array):
         return f"Mat{self.count}"
 
 
-@dataclass(frozen=True)
+@frozen_value
 class Field:
     name: str
     type: "Type"
 
 
-@dataclass(frozen=True)
+@frozen_value
 class Struct:
     """A record. `origin` is the user's class, for a `@gust.struct`."""
 
@@ -119,7 +121,7 @@ Type: TypeAlias = Scalar | Vector | Array | Struct
 SAMPLER = Struct("Sampler", (Field("linear", BOOL), Field("repeat", BOOL)))
 
 
-@dataclass(frozen=True)
+@frozen_value
 class TextureFormat:
     """A kernel sees a `texel`, and memory holds a `stored`."""
 
@@ -140,7 +142,7 @@ RGBA8 = TextureFormat("rgba8unorm", Vector(F32, 4), U32)
 FORMATS = {one.name: one for one in (*_exact_formats(), RGBA8)}
 
 
-@dataclass(frozen=True)
+@frozen_value
 class Texture:
     """A texture is a 2D buffer that emitted code samples, so that every device filters it alike."""
 
@@ -153,7 +155,7 @@ class Texture:
         return f"{self.kind.title()}Texture2D[{self.format.name}]"
 
 
-@dataclass(frozen=True)
+@frozen_value
 class BufferType:
     """A buffer parameter. Rank 0 is `Uniform[T]`: one read-only element, used with no index."""
 
