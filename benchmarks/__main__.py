@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import gust
+from benchmarks import cuda
 from benchmarks.harness import WORKLOADS, Timing, Workload, cost, measure
 
 _PREFIXES = ("algo", "cpu", "gpu", "startup", "translation")
@@ -79,6 +80,8 @@ def _setting(devices: dict[str | None, Any]) -> dict[str, object]:
 
 def _growth(work: Workload, scale: float, samples: int) -> dict[str, Any]:
     costs = []
+    if work.kind == "gpu":
+        cuda.hold_clock()
     for size in (scale, 10 * scale):
         with ExitStack() as stack:
             device = work.kind and stack.enter_context(gust.open_device(work.kind))

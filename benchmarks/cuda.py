@@ -20,6 +20,12 @@ def triton() -> Any:
     return peer("triton") if torch() else None
 
 
+def hold_clock() -> None:
+    """An NVIDIA card lowers its clock between bursts of Vulkan work, unless the process has a CUDA context."""
+    if module := cupy():
+        module.zeros(1).get()
+
+
 def with_cupy(name: str, run: Callable[[], object], out: Any, **options: Any) -> Contender:
     return Contender(name, run, out.get, cupy().cuda.runtime.deviceSynchronize, **options)
 

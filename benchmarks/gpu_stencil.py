@@ -69,7 +69,7 @@ def _entries(device, scale, boundary, alternatives):
 
     yield contender("GUST", plain(boundary=boundary))
     answer = GpuVec.from_numpy(expected)
-    # A map is the fastest copy. `copy_from` is the driver's transfer, five times slower on an H200.
+    # A map is the fastest copy. `copy_from` is the driver's transfer, which is several times slower.
     yield Contender("a copy", lambda: same.map_gpu(answer, out=out), take, device.synchronize, CALLS)
     for name, kernel in alternatives:
         yield contender(name, kernel)
