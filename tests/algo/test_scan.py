@@ -126,3 +126,5 @@ def check_stalls(device, monkeypatch, period, tiles):
     stalled = gust_algo.inclusive_scan(data)
     np.testing.assert_allclose(stalled, np.cumsum(data, dtype=np.float64), rtol=1e-5)
     assert_array_equal(bits(stalled), bits(prompt))
+    whole = numbers(len(data))
+    assert_array_equal(gust_algo.inclusive_scan(whole), np.cumsum(whole, dtype=np.int32))

@@ -11,12 +11,12 @@ import gust
 from gust import RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, f32, i32, u32
 from gust_algo._elements import Function, specialised
 from gust_algo._folding import Fold
-from gust_algo._tiles import Tiling, workgroup_scan
+from gust_algo._tiles import Tiling, add, workgroup_scan
 from gust_algo._work import Array, Work, fill, size
 
 # Here an item is four elements, which stay in registers. Only their total goes through workgroup memory.
 # Each tile waits about 2 µs for the totals before it, so tiles are as large as registers allow.
-TILINGS = {"gpu": Tiling(512, 21), "twin": Tiling(4, 1)}
+TILINGS = {"gpu": Tiling(512, 19), "twin": Tiling(4, 1)}
 _QUADS = {f32: gust.Vec4, i32: gust.IVec4, u32: gust.UVec4}
 # Atomics order nothing between two words, so each half of a total carries its own flag. Then no barrier has
 # to order the board either, which would cost a fence across the device.
@@ -68,24 +68,28 @@ def _band_folder(fold: Fold, tiling: Tiling) -> Function:
     Total: Any = fold.total
     threads, items, combine = tiling.threads, tiling.items, fold.combine
     scan_workgroup = workgroup_scan(combine, Total, threads)
+    # Integers give one sum in any order, so it can be made on the way.
+    adds_up = combine is add and Total is not f32
 
     @gust.gpu
     def fold_band(
         data: StructuredBuffer[Total], board: RWStructuredBuffer[u32], first: i32, count: i32, identity: Total
     ) -> Total:
         """The total of `count` whole tiles."""
-        missing = gust.workgroup_array(i32, 1)
+        missing, summed = gust.workgroup_array(i32, 1), gust.workgroup_array(u32, 1)
         thread, polls = gust.local_id().x, _POLLS
         known, bits = thread >= count, gust.bitcast(identity, u32)
         while True:
             if thread == 0:
-                missing[0] = -1
+                missing[0], summed[0] = -1, 0
             gust.workgroup_barrier(atomics=False)
             while polls > 0 and not known:
                 known, bits = _poll(board, first + thread)
                 polls -= 1
             if not known:
                 gust.atomic_max(missing, 0, thread)
+            elif adds_up and thread < count:
+                gust.atomic_add(summed, 0, bits)
             late = gust.workgroup_uniform_load(missing, 0, atomics=False)
             if late < 0:
                 break
@@ -97,7 +101,10 @@ def _band_folder(fold: Fold, tiling: Tiling) -> Function:
             if thread == late:
                 known, bits = True, gust.bitcast(total, u32)
                 _publish(board, first + late, bits)
-        return scan_workgroup(gust.bitcast(bits, Total), identity)[1]
+        if adds_up:
+            return gust.bitcast(gust.workgroup_uniform_load(summed, 0, atomics=False), Total)
+        else:  # noqa: RET505 (the side that does not apply is dropped)
+            return scan_workgroup(gust.bitcast(bits, Total), identity)[1]
 
     return fold_band
 
