@@ -61,6 +61,7 @@ def _new_kernel(name, device, numbers):
         kernel = gust.from_source(text).fresh
         with gust.open_device(device.kind) as unused, gust.use(unused):
             out.fill(0)
+            gust.GpuVec.from_numpy(out).to_numpy()  # A device's first allocations are not the kernel's cost.
             start = time.perf_counter()
             kernel.dispatch(1, out)
             spent.append(time.perf_counter() - start)
