@@ -39,9 +39,19 @@ def test_nothing_leaks(device):
 
 def test_oldest_idle_memory_is_evicted_past_the_cap(remote, monkeypatch):
     monkeypatch.setattr(pool, "IDLE_BYTES", 6144)
-    for vec in [GpuVec.empty(n, f32) for n in (256, 512, 1024, 4096)]:
-        vec.free()
+    for count in (256, 512, 1024, 4096):
+        GpuVec.empty(count, f32).free()
     assert (stats()["idle_bytes"], remote.calls.count("release")) == (6144, 2)
+
+
+def test_large_scratch_is_kept_only_while_data_of_its_size_lives(remote, monkeypatch):
+    monkeypatch.setattr(pool, "IDLE_BYTES", 1024)
+    data = GpuVec.empty(1024, f32)
+    for _ in range(3):
+        GpuVec.empty(2048, f32).free()
+    assert (stats()["idle_bytes"], stats()["pool_hits"]) == (8192, 2)
+    data.free()
+    assert stats()["idle_bytes"] == 0
 
 
 def test_idle_and_unreachable_memory_is_freed_before_giving_up(remote):

@@ -11,6 +11,7 @@ from gust._backend import Backend, Storage
 from gust._devices.worker import if_free
 from gust._errors import DeviceLimitError, OutOfMemoryError
 
+# Idle blocks may hold this much, or twice what live ones do, which covers the scratch of a large sort.
 IDLE_BYTES = 1 << 30
 IDLE_BLOCKS = 1024
 _SMALLEST = 256
@@ -42,7 +43,7 @@ class Pool:
         self._live: set[Block] = set()
         self._idle: dict[Block, None] = {}  # Oldest first.
         self._idle_by_size: dict[int, dict[Block, None]] = {}
-        self._idle_bytes = self._hits = self._misses = self._evictions = 0
+        self._live_bytes = self._idle_bytes = self._hits = self._misses = self._evictions = 0
         # The garbage collector may run on any thread and inside any call, so a finaliser only queues its
         # block. `collect` deals with the queue.
         self._dropped: deque[Block] = deque()
@@ -68,6 +69,7 @@ class Pool:
                 block = Block(self._allocate(size), size)
                 self._misses += 1
             self._live.add(block)
+            self._live_bytes += size
             return block
 
     def _allocate(self, size: int) -> Storage:
@@ -105,14 +107,16 @@ class Pool:
                 if block not in self._live:
                     continue  # It was freed twice at once, or the device has been closed.
                 self._live.remove(block)
-                if block.size > IDLE_BYTES:
+                self._live_bytes -= block.size
+                room = max(IDLE_BYTES, 2 * self._live_bytes)
+                if block.size > room:
                     self._backend.release(block.storage)
-                    continue
-                alike = self._idle_by_size.setdefault(block.size, {})
-                self._idle[block] = alike[block] = None
-                self._idle_bytes += block.size
-                if self._idle_bytes > IDLE_BYTES or len(self._idle) > IDLE_BLOCKS:
-                    self._evict(IDLE_BYTES, IDLE_BLOCKS)
+                else:
+                    alike = self._idle_by_size.setdefault(block.size, {})
+                    self._idle[block] = alike[block] = None
+                    self._idle_bytes += block.size
+                if self._idle_bytes > room or len(self._idle) > IDLE_BLOCKS:
+                    self._evict(room, IDLE_BLOCKS)
 
     def _evict(self, keep_bytes: int, keep_blocks: int) -> None:
         while self._idle_bytes > keep_bytes or len(self._idle) > keep_blocks:
