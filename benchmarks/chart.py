@@ -1,4 +1,4 @@
-"""Draws the results of `python -m benchmarks --json` as one chart of ratios. Needs matplotlib."""
+"""Draws the results of `python -m benchmarks --json` as one chart of ratios to the rivals. Needs matplotlib."""
 
 import argparse
 import json
@@ -13,7 +13,7 @@ _MARKERS = "osD^vP*X"
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.chart", description=__doc__)
     parser.add_argument("results", type=Path, nargs="+", help="files that --json wrote")
-    parser.add_argument("--output", type=Path, required=True, help="a .png or an .svg file")
+    parser.add_argument("--output", type=Path, required=True, help="a .png, .webp or .svg file")
     arguments = parser.parse_args()
     results = {}
     for path in arguments.results:
@@ -23,8 +23,10 @@ def main() -> None:
     points: dict[str, list[tuple[float, int]]] = {}
     for row, (ours, *peers) in enumerate(rows.values()):
         for timing in peers:
-            points.setdefault(timing["name"], []).append((timing["seconds"] / ours["seconds"], row))
-    figure, axes = plt.subplots(figsize=(7, 1.2 + 0.26 * len(rows)), layout="constrained")
+            if timing["rival"]:
+                peer = timing["name"].partition(",")[0]
+                points.setdefault(peer, []).append((timing["seconds"] / ours["seconds"], row))
+    figure, axes = plt.subplots(figsize=(8.5, 1.2 + 0.18 * len(rows)), layout="constrained")
     for number, (name, marks) in enumerate(points.items()):
         axes.scatter(*zip(*marks, strict=True), label=name, marker=_MARKERS[number % len(_MARKERS)], zorder=2)
     powers = [math.log2(ratio) for marks in points.values() for ratio, _ in marks]
