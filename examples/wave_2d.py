@@ -6,7 +6,7 @@ import gust
 from gust import Buffer2D, GpuVec, GridPos, RWBuffer2D, f32
 
 
-@gust.stencil(tile=(16, 16), halo=1, boundary=0.0)  # The rim is held still.
+@gust.stencil(halo=1, boundary=0.0)  # The rim is held still.
 def advance(pos: GridPos, now: Buffer2D[f32], other: RWBuffer2D[f32], c2: f32) -> None:
     """`other` holds the step before `now`, and is given the step after."""
     laplacian = pos.north(now) + pos.south(now) + pos.east(now) + pos.west(now) - 4.0 * now[pos.idx]
