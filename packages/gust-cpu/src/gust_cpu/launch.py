@@ -153,6 +153,7 @@ class Launcher:
             self._work(pool, job, threads, share)
             pool.dismiss(job)  # Twice, since Ctrl-C may strike just as either call begins.
         finally:
+            job.stop = 0
             pool.dismiss(job)
         for copy in copies:
             for index, of, operation in self._reductions:

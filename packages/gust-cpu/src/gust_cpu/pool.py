@@ -98,8 +98,11 @@ class Pool:
         return True
 
     def dismiss(self, job: Job) -> None:
-        """Returns once no helper is inside the job, even after Ctrl-C, since its memory is about to go."""
-        job.stop, interrupt, pause = 0, None, 5e-5
+        """Returns once no helper is inside the job, even after Ctrl-C, since its memory is about to go.
+
+        Only an interrupt lowers `stop`: a helper may have claimed a chunk that it has yet to begin.
+        """
+        interrupt, pause = None, 5e-5
         while self._owner is job:
             try:
                 if self._gather(self._seats, len(self._helpers)):
@@ -108,7 +111,7 @@ class Pool:
                 else:
                     self._owner = None
             except BaseException as error:
-                interrupt = error
+                job.stop, interrupt = 0, error
         if interrupt:
             raise interrupt
 
