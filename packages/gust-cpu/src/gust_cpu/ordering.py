@@ -24,8 +24,8 @@ def run(
     lock = threading.Lock()
     turn = lock, arrays, writes
     with lock:
-        _turns.append(turn)
         try:
+            _turns.append(turn)
             if len(_turns) > 1:
                 _wait_for_earlier(turn)
             action(*arguments)

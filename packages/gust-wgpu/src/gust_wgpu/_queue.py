@@ -8,6 +8,7 @@ when a background thread finds that it was left open.
 import threading
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from queue import SimpleQueue
 from time import perf_counter, sleep
 
@@ -60,9 +61,11 @@ class Queue:
         self._alarm: SimpleQueue[None] = SimpleQueue()
         self._is_tended = False
         weakref.finalize(self, self._alarm.put, None).atexit = False
-        threading.Thread(
-            target=_tend, args=(weakref.ref(self), self._alarm), name="gust-gpu", daemon=True
-        ).start()
+        # Where the system refuses the thread, an open batch waits until it is full or its results are needed.
+        with suppress(RuntimeError):
+            threading.Thread(
+                target=_tend, args=(weakref.ref(self), self._alarm), name="gust-gpu", daemon=True
+            ).start()
 
     def dispatch(
         self,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from gust._backend import Bytes, Pending
-from gust._devices.worker import Worker
+from gust._devices.worker import NoThreadError, Worker
 from gust._errors import OutOfMemoryError
 from gust_wgpu._native import Handle
 from gust_wgpu._native.answers import Ticket
@@ -143,7 +143,10 @@ class Transfers:
         try:
             for copier, start in zip(self._copiers, range(step, len(source), step), strict=False):
                 part = slice(start, start + step)
-                copier.put(partial(target.__setitem__, part, source[part]))
+                try:
+                    copier.put(partial(target.__setitem__, part, source[part]))
+                except NoThreadError:
+                    target[part] = source[part]
             target[:step] = source[:step]
             self._await_copiers()
         except BaseException:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -18,8 +19,9 @@ from gust._data.resident import Resident
 from gust._data.textures import GpuTexture, texels_of
 from gust._data.uniform import GpuUniform
 from gust._data.values import Leaves, flattener
-from gust._data.vec import GpuVec, check_count, whole_numbers
+from gust._data.vec import UNLOCKED, GpuVec, check_count, whole_numbers
 from gust._devices.choice import resolve_device
+from gust._devices.claims import await_writers, claimed
 from gust._devices.device import Device
 from gust._errors import ArgumentError, DeviceLimitError, MissingCapabilityError
 
@@ -59,6 +61,14 @@ def resident(value: Any) -> GpuVec[Any] | None:
     """The device buffer behind an argument, if there is one."""
     value = unwrapped(value)
     return value if isinstance(value, GpuVec) else value._vec if isinstance(value, Resident) else None
+
+
+def pools_lock(*values: object) -> AbstractContextManager[object]:
+    """Held from a call's checks until it is launched or queued, so that no `GpuPool` changes between them."""
+    for value in values:
+        if isinstance(pool := unwrapped(value), GpuPool):
+            return pool._lock
+    return UNLOCKED
 
 
 def checked_extent(title: str, extent: object) -> Shape:
@@ -173,12 +183,15 @@ def value_leaves(slot: ValueSlot, value: Any) -> Leaves:
 
 
 def _by_value(value: Any) -> Any:
-    return readable(value) if is_foreign(value) else value
+    value = readable(value) if is_foreign(value) else value
+    if claimed:
+        await_writers(value)
+    return value
 
 
 def elements(value: Any, form: Format) -> tuple[GpuVec[Any] | AnyArray, Shape]:
-    """A buffer argument, and its shape in elements."""
-    return (value, value._shape_as(form)) if isinstance(value, GpuVec) else as_buffer(value, form)
+    """A buffer argument, and its shape in elements. A job may still be writing it."""
+    return (value, value._shape_as(form)) if isinstance(value, GpuVec) else as_buffer(value, form, waits=False)
 
 
 def _operand(slot: BufferSlot, value: Any, invocations: int) -> Operand:

@@ -1,11 +1,13 @@
 """Calls that run one after another."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from typing import Protocol, TypeAlias
 
 from gust._calls.call import Call
-from gust._calls.step import submit
+from gust._calls.step import settle, submit
 from gust._data.refusal import describe
+from gust._data.vec import UNLOCKED
 from gust._devices.choice import resolve_device
 from gust._devices.device import Device
 from gust._devices.job import Job
@@ -45,6 +47,7 @@ class Batch:
                 f"the calls of a Batch are on different devices, {devices[0]!r} and {devices[1]!r}"
             )
         self._device = resolve_device(devices[0] if devices else None)
+        self._has_pools = any(call._pools for call in self._calls)
 
     @property
     def calls(self) -> tuple[Call, ...]:
@@ -57,19 +60,25 @@ class Batch:
     def dispatch(self) -> None:
         """Runs the calls. It may return before the device has finished."""
         try:
-            steps = [call._step() for call in self._calls]
-            self._device._settle()
-            for step in steps:
-                step.run()
+            with self._lock:
+                steps = [call._step() for call in self._calls]
+                settle(self._device, steps)
+                for step in steps:
+                    step.run()
         except USER_ERRORS as error:
             raise without_our_frames(error) from None
 
     def submit(self) -> Job[None]:
         """Starts the calls, as one job."""
         try:
-            return submit(resolve_device(self._device), [call._step() for call in self._calls])
+            with self._lock:
+                return submit(resolve_device(self._device), [call._step() for call in self._calls])
         except USER_ERRORS as error:
             raise without_our_frames(error) from None
+
+    @property
+    def _lock(self) -> AbstractContextManager[object]:
+        return self._device._pools_lock if self._has_pools else UNLOCKED
 
     def __repr__(self) -> str:
         return f"<gust.Batch of {len(self._calls)} on {self._device.kind}>"

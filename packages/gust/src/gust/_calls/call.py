@@ -3,12 +3,13 @@
 import copy
 import struct
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from gust._calls.arguments import checked_extent, resident, unwrapped, value_leaves
+from gust._calls.arguments import checked_extent, pools_lock, resident, unwrapped, value_leaves
 from gust._calls.plan import Plan
 from gust._calls.program import BufferSlot, ValueSlot
 from gust._calls.step import Step, Tally, submit
@@ -16,7 +17,8 @@ from gust._data.foreign import is_foreign, readable
 from gust._data.gpu_pool import GpuPool
 from gust._data.refusal import RefusalError
 from gust._data.uniform import GpuUniform
-from gust._data.vec import GpuVec
+from gust._data.vec import UNLOCKED, GpuVec
+from gust._devices.claims import await_jobs, claimed
 from gust._devices.device import Device, profiles
 from gust._devices.job import Job
 from gust._errors import USER_ERRORS, ArgumentError, without_our_frames
@@ -51,16 +53,19 @@ class Call:
     def dispatch(self) -> None:
         """Runs the kernel on the buffers' present contents."""
         try:
-            step = self._step()
-            self._plan.device._settle()
-            step.run()
+            if self._pools:
+                with self._lock:
+                    self._run()
+            else:
+                self._run()
         except USER_ERRORS as error:
             raise without_our_frames(error) from None
 
     def submit(self) -> Job[None]:
         """Starts the kernel, without waiting on any device. Leave its arrays alone until the job is done."""
         try:
-            return submit(self.device, [self._step()])
+            with self._lock:
+                return submit(self.device, [self._step()])
         except USER_ERRORS as error:
             raise without_our_frames(error) from None
 
@@ -84,6 +89,18 @@ class Call:
 
     def __repr__(self) -> str:
         return f"<gust.Call of {self._plan.program.title} over {self._plan.extent} on {self.device.kind}>"
+
+    @property
+    def _lock(self) -> AbstractContextManager[object]:
+        """To be held from `_step` until the step has run or is queued."""
+        return self._pools[0][0]._lock if self._pools else UNLOCKED
+
+    def _run(self) -> None:
+        step = self._step()
+        self._plan.device._settle()
+        if claimed:
+            await_jobs(step.claims)
+        step.run()
 
     def _place(self, name: str) -> int:
         names = [parameter.name for parameter in self._kernel._translations.signature().parameters]
@@ -147,16 +164,17 @@ class Call:
         return _snapshot(slot, value)
 
     def _check(self, values: Sequence[Any], device: Device | None) -> None:
-        plan = self._kernel._plan(self._extent, values, device, self._count)
-        self._values = list(map(_snapshot, plan.program.slots, values))
-        self._adopt(plan)
+        with pools_lock(*values, self._extent):
+            plan = self._kernel._plan(self._extent, values, device, self._count)
+            self._values = list(map(_snapshot, plan.program.slots, values))
+            self._adopt(plan)
 
     def _adopt(self, plan: Plan) -> None:
         self.__dict__.pop("_packed", None)
         vecs = [operand.data for operand in plan.operands if isinstance(operand.data, GpuVec)]
         hosted = [operand for operand in plan.operands if not isinstance(operand.data, GpuVec)]
         self._vecs = [*vecs, self._extent] if isinstance(self._extent, GpuPool) else vecs
-        self._pools = [(vec, vec._version) for vec in self._vecs if isinstance(vec, GpuPool)]
+        self._claims = plan.claims
         self._has_arrays = any(operand.slot.rank for operand in hosted)
         self._is_direct = not hosted and plan.launch is not None
         self._storages = tuple(vec._storage for vec in vecs)
@@ -169,16 +187,19 @@ class Call:
             indirect=plan.program.is_indirect,
         )
         self._prepare(plan)
+        # Last, so that a copy which another thread makes meanwhile knows that it is stale.
+        self._pools = [(vec, vec._version) for vec in self._vecs if isinstance(vec, GpuPool)]
 
     def _prepare(self, plan: Plan) -> None:
         run: Any = plan.perform
         if self._is_direct and plan.launch is not None:
             run = partial(plan.launch, plan.extent, self._storages, self._sizes, plan.block)
-        self._plan, self._ready = plan, Step(run, self._blocks, self._tally, plan)
+        self._plan, self._ready = plan, Step(run, self._blocks, self._tally, plan, self._claims)
 
     def _current_plan(self) -> Plan:
-        self._step()
-        return self._plan
+        with self._lock:
+            self._step()
+            return self._plan
 
     def _step(self) -> Step:
         """Checks again if anything may have changed. A host array can be reshaped or locked at any time."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from gust._calls.arguments import resident, unwrapped
-from gust._data.arrays import inferred_element, plain_array
+from gust._data.arrays import array_view, inferred_element
 from gust._data.foreign import is_foreign, readable
 from gust._data.formats import IMPLIED_SCALARS, SCALARS, element_of, format_of, named_type
 from gust._data.refusal import RefusalError, describe
@@ -68,7 +68,7 @@ def _element_or_type(value: Any, scalars: dict[str, Scalar] = IMPLIED_SCALARS) -
     if isinstance(value, np.ndarray | list | range):
         try:
             is_array = isinstance(value, np.ndarray)
-            return element_of(plain_array(value).dtype, scalars) if is_array else inferred_element(value)
+            return element_of(array_view(value).dtype, scalars) if is_array else inferred_element(value)
         except RefusalError as refusal:
             raise RefusalError(f"{refusal}; pass an array of float32, int32 or uint32, or a GpuVec") from None
     of = type_of(value)

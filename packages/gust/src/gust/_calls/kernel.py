@@ -23,6 +23,7 @@ from gust._calls.arguments import (
     device_of,
     make_plan,
     offered_by,
+    pools_lock,
     resident,
     unwrapped,
 )
@@ -84,10 +85,11 @@ class Kernel(Generic[P]):
             for shortcut in self._shortcuts:
                 if shortcut(extent, values):
                     return
-            plan = self._plan(extent, values, None)
-            if binds_by_class(self._translations.signature(), values):
-                self._shortcuts = with_dispatch(self._shortcuts, plan, extent, values)
-            plan.run()
+            with pools_lock(*values, extent):
+                plan = self._plan(extent, values, None)
+                if binds_by_class(self._translations.signature(), values):
+                    self._shortcuts = with_dispatch(self._shortcuts, plan, extent, values)
+                plan.run()
         except USER_ERRORS as error:
             raise without_our_frames(error) from None
 

@@ -15,6 +15,7 @@ from gust._calls.arguments import (
     device_of,
     elements,
     make_plan,
+    pools_lock,
     resident,
     unwrapped,
 )
@@ -27,6 +28,7 @@ from gust._data.foreign import is_foreign, is_lazy, writable
 from gust._data.formats import format_of
 from gust._data.refusal import RefusalError, describe
 from gust._data.vec import MAX_ELEMENTS, GpuVec, allocate, check_count
+from gust._devices.claims import await_writers
 from gust._devices.device import Device
 from gust._errors import USER_ERRORS, ArgumentError, KernelError, without_our_frames
 from gust._pickling import is_importable, is_packing
@@ -134,7 +136,8 @@ class _Map:
                     return results
             if not self._resident and any(map(is_lazy, args)):
                 return self._run_lazily(args, out)
-            return self._run_now(args, out)
+            with pools_lock(*args, *(out if isinstance(out, tuple) else (out,))):
+                return self._run_now(args, out)
         except USER_ERRORS as error:
             raise without_our_frames(error) from None
 
@@ -226,6 +229,7 @@ class _Map:
         type_arguments = bind_types(self._title, self._translations.signature(), args)
         signature = self._translations.signature(type_arguments)
         inputs, shapes = self._inputs(signature, args)
+        await_writers(inputs)  # An input may be copied before the launch.
         varying = tuple(index in shapes for index in range(len(args)))
         sized = [(f"'{signature.parameters[index].name}'", shape) for index, shape in shapes.items()]
         request = _Request(signature, type_arguments, inputs, varying, [], [], ())

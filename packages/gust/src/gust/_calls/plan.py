@@ -10,7 +10,9 @@ from gust._calls.program import BufferSlot, Program
 from gust._data import spans
 from gust._data.arrays import Shape
 from gust._data.formats import AnyArray
+from gust._data.gpu_pool import GpuPool
 from gust._data.vec import GpuVec, download
+from gust._devices.claims import Claims, await_jobs, claimed
 from gust._devices.device import Device, profiles
 from gust._devices.pool import Block
 from gust._devices.profile import record
@@ -35,8 +37,24 @@ class Plan(NamedTuple):
     operands: list[Operand]
     block: bytes
 
+    @property
+    def claims(self) -> Claims:
+        claims: list[tuple[Any, bool]] = []
+        for slot, data, _, _ in self.operands:
+            claims += data._claims(slot.writes) if isinstance(data, GpuVec) else [(data, slot.writes)]
+        return claims
+
     def run(self) -> None:
+        for operand in self.operands:
+            if isinstance(operand.data, GpuPool):
+                with operand.data._lock:  # Or it might move while the kernel runs.
+                    return self._run()
+        return self._run()
+
+    def _run(self) -> None:
         self.device._settle()
+        if claimed:
+            await_jobs(self.claims)
         self.perform()
 
     def perform(self) -> None:

@@ -17,11 +17,13 @@ from gust._calls.arguments import MAX_AXIS, MAX_INVOCATIONS, MAX_PIXELS, Indepen
 from gust._calls.plan import Plan
 from gust._calls.program import BufferSlot, ValueSlot
 from gust._data.foreign import is_foreign
+from gust._data.gpu_pool import GpuPool
 from gust._data.refusal import RefusalError
 from gust._data.textures import GpuTexture
 from gust._data.uniform import GpuUniform
 from gust._data.vec import MAX_ELEMENTS, GpuVec, allocate
 from gust._devices.choice import default_device
+from gust._devices.claims import await_jobs, await_writers, claimed
 
 Shortcut: TypeAlias = Callable[[Any, tuple[Any, ...]], Any]
 Shortcuts: TypeAlias = tuple[Shortcut, ...]
@@ -37,6 +39,9 @@ _SHARED = {
     "Independent": IndependentBuffer,
     "allocate": allocate,
     "default_device": default_device,
+    "claimed": claimed,
+    "await_jobs": await_jobs,
+    "await_writers": await_writers,
     "Unfit": (struct.error, OverflowError, RefusalError),
 }
 
@@ -124,7 +129,10 @@ class _Writer:
         self._storages: list[str] = []
         self._sizes: list[str] = []
         self._buffers: list[tuple[str, bool, bool]] = []  # The name, whether resident, whether written.
-        self._has_shape = False
+        self._has_shape = self._has_pools = False
+        # The values that may be arrays or hold them, and the host memory that the kernel uses.
+        self._compound: list[str] = []
+        self._claims: list[str] = []
         self.require(f"len(args) == {argument_count}")
         if argument_count:
             self.add("".join(f"a{index}, " for index in range(argument_count)) + "= args")
@@ -158,6 +166,11 @@ class _Writer:
         is_resident = isinstance(value, GpuVec)
         shape = self._resident(slot, name, value) if is_resident else self._host(slot, name, value)
         self._buffers.append((name, is_resident, slot.writes))
+        self._has_pools |= isinstance(value, GpuPool)
+        if self._plan.device._uses_host_memory:
+            self._claims.append(
+                f"({name}._storage, {slot.writes})" if is_resident else f"({name}, {slot.writes})"
+            )
         self._shape(slot, f"{name}_size", shape, varying)
 
     def _value(self, slot: ValueSlot, name: str, value: Any) -> None:
@@ -167,6 +180,7 @@ class _Writer:
         if type(value) in slot.packable:
             self._leaves.append(name)
         else:
+            self._compound.append(name)
             self._leaves.append(f"*{self.constant(slot.flatten)}({name})")
 
     def _resident(self, slot: BufferSlot, name: str, vec: GpuVec[Any]) -> str:
@@ -248,6 +262,10 @@ class _Writer:
         if not any(is_resident for _, is_resident, _ in self._buffers):
             self.require("default_device() is device")
         self.require("not detours and is_current()")
+        if self._compound:
+            self.add(f"if claimed: await_writers({_tuple(self._compound)})")
+        if self._claims:
+            self.add(f"if claimed: await_jobs({_tuple(self._claims)})")
         extent = ", ".join([*axes, "1", "1"][:3])
         self.add(f"try: block = pack({', '.join([extent, *self._leaves])})")
         self.add("except Unfit: return None")
@@ -259,7 +277,10 @@ class _Writer:
         scope: dict[str, Any] = _SHARED | self._constants
         scope.update(device=plan.device, borrow=plan.device._backend.borrow, launch=plan.launch)
         scope.update(pack=plan.program.pack, is_current=plan.program.is_current, detours=plan.device._detours)
-        exec(_compiled("\n".join(self._lines)), scope)
+        head, *body = self._lines
+        if self._has_pools:
+            body = ["    with device._pools_lock:", *("    " + line for line in body)]
+        exec(_compiled("\n".join([head, *body])), scope)
         shortcut: Shortcut = scope.pop("shortcut")
         return shortcut
 

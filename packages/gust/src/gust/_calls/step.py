@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from gust._devices.claims import Claims, await_jobs, claimed
 from gust._devices.device import Device
 from gust._devices.job import Job, Started
 
@@ -18,12 +19,27 @@ class Tally(NamedTuple):
 
 
 class Step(NamedTuple):
-    """`run` `blocks` if it waits for the device. It uses bare storages, so `keeps` holds their buffers."""
+    """`run` `blocks` if it waits for the device. It uses bare storages, so `keeps` holds their buffers.
+
+    `claims` is the host memory that it uses.
+    """
 
     run: Callable[[], Any]
     blocks: bool
     tally: Tally
     keeps: object
+    claims: Claims
+
+
+def claims_of(steps: Sequence[Step]) -> Claims:
+    return [claim for step in steps for claim in step.claims]
+
+
+def settle(device: Device, steps: Sequence[Step]) -> None:
+    """Comes before steps that are not a job's, so that they follow the jobs of any device."""
+    device._settle()
+    if claimed:
+        await_jobs(claims_of(steps))
 
 
 def submit(device: Device, steps: Sequence[Step]) -> Job[None]:
@@ -32,4 +48,4 @@ def submit(device: Device, steps: Sequence[Step]) -> Job[None]:
             step.run()
         return Started([], lambda: None)
 
-    return Job(device, start, blocks=any(step.blocks for step in steps))
+    return Job(device, start, blocks=any(step.blocks for step in steps), claims=claims_of(steps))

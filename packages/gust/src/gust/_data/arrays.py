@@ -12,6 +12,7 @@ from gust._data.formats import AnyArray, DType, Format, element_of, host_scalar
 from gust._data.refusal import RefusalError, describe
 from gust._data.resident import OnDevice
 from gust._data.values import flattener, type_of
+from gust._devices.claims import await_jobs, await_writers, claimed
 from gust_macros.types import F32, I32, Scalar, Type
 
 Shape = tuple[int, ...]
@@ -19,7 +20,15 @@ MAX_AXES = 32
 
 
 def plain_array(value: Any, form: Format | None = None) -> AnyArray:
-    """The `ndarray` of an array, whatever its subclass or library. `form` is what it should hold, if known."""
+    """An array's contents, after the jobs that write them. `form` is what it should hold, if known."""
+    array = array_view(value, form)
+    if claimed:
+        await_writers(array)
+    return array
+
+
+def array_view(value: Any, form: Format | None = None) -> AnyArray:
+    """The `ndarray` of an array, whatever its subclass or library. A job may still be writing it."""
     if type(value) is np.ndarray:
         return value
     if not isinstance(value, np.ndarray):
@@ -38,6 +47,7 @@ def asarray(array: AnyArray | ForeignArray, /, *, writable: bool = False) -> Any
     """An array of any library as a NumPy array, under the rules for a kernel's arguments.
 
     With `writable`, the result is the array's own memory, or else the call raises ArgumentError.
+    It waits for the jobs that write that memory, and with `writable` for those that read it too.
     """
     try:
         if not (isinstance(array, np.ndarray) or is_foreign(array)):
@@ -45,6 +55,8 @@ def asarray(array: AnyArray | ForeignArray, /, *, writable: bool = False) -> Any
         result = foreign.writable(array) if writable and is_foreign(array) else plain_array(array)
         if writable:
             check_writable(result)
+            if claimed:
+                await_jobs([(result, True)])
     except RefusalError as refusal:
         raise refusal.about("the array") from None
     return result
@@ -57,9 +69,15 @@ def check_writable(array: AnyArray) -> None:
         raise RefusalError("is written, but the array's elements share memory; pass x.copy()")
 
 
-def as_buffer(value: Any, form: Format) -> tuple[AnyArray, Shape]:
-    """An array of exactly these elements, in any memory layout, and its shape in elements."""
-    array = from_list(value, form) if isinstance(value, list | tuple | range) else plain_array(value, form)
+def as_buffer(value: Any, form: Format, *, waits: bool = True) -> tuple[AnyArray, Shape]:
+    """An array of exactly these elements, in any memory layout, and its shape in elements.
+
+    Unless it `waits`, the caller sees to the order with the jobs that write the array.
+    """
+    if isinstance(value, list | tuple | range):
+        array = from_list(value, form)
+    else:
+        array = plain_array(value, form) if waits else array_view(value, form)
     check_dtype(value, array.dtype, form)
     return array, outer_shape(array.shape, form)
 
@@ -122,6 +140,7 @@ def converted(value: Any, form: Format) -> tuple[AnyArray, Shape]:
 
 
 def _numbers(items: Any, form: Format) -> AnyArray:
+    await_writers(items)
     with suppress(ValueError):  # Rows of unequal length, which `from_list` explains.
         if not form.base.names and len(items) and (array := np.array(items)).dtype.kind in "biuf":
             # NumPy makes floats of a list with integers on both sides of 2**63, and so rounds them.
@@ -151,6 +170,7 @@ def from_list(items: Any, form: Format) -> AnyArray:
             array = np.empty(len(numbers), host_scalar(form.element))
             _cast(numbers, array, form.element)
             return array
+    await_writers(items)
     shape = _list_shape(items, form)
     flatten, rows = flattener(form.element), []
     for index, item in enumerate(_elements(items, shape)):
@@ -200,7 +220,7 @@ def _elements(items: Any, shape: Shape) -> Iterator[Any]:
 def inferred_element(value: Any) -> Type:
     """The element type of an array or a list, when none is named."""
     if not isinstance(value, list | tuple | range):
-        return element_of(plain_array(value).dtype)
+        return element_of(array_view(value).dtype)
     level, found = list(value), set()
     for _ in range(MAX_AXES):
         rows = [item for item in level if isinstance(item, list | tuple | range | np.ndarray)]

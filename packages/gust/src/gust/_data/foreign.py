@@ -8,6 +8,7 @@ import numpy as np
 from gust._data.formats import AnyArray
 from gust._data.refusal import RefusalError, describe
 from gust._data.resident import OnDevice
+from gust._devices.claims import claimed, writers
 
 if TYPE_CHECKING:
 
@@ -49,7 +50,21 @@ def is_lazy(value: object) -> bool:
 
 
 def readable(value: Any, *, records: bool = False) -> AnyArray:
-    """A foreign array's contents, which may be a copy. With `records`, a table's columns become fields."""
+    """A foreign array's contents, which may be a copy. With `records`, a table's columns become fields.
+
+    A job may still be writing a view. A copy may come from anywhere, so it follows every job that writes.
+    """
+    if claimed and (tasks := writers()):
+        if not is_lazy(value):
+            first, second = _contents(value, records), _contents(value, records)
+            if first.ctypes.data == second.ctypes.data:
+                return first
+        for task in tasks:
+            task.wait()
+    return _contents(value, records)
+
+
+def _contents(value: Any, records: bool) -> AnyArray:
     _check_exportable(value)
     try:
         if _is(value, "pandas", "DataFrame"):

@@ -1,6 +1,9 @@
 """A collection on a device that can grow."""
 
-from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar, overload
+import functools
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar, cast, overload
 
 import numpy as np
 
@@ -16,10 +19,23 @@ from gust._errors import ArgumentError
 from gust_macros.types import I32
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _locked(method: F) -> F:
+    @functools.wraps(method)
+    def locked(self: "GpuPool[Any]", /, *args: Any, **keywords: Any) -> Any:
+        with self._lock:
+            return method(self, *args, **keywords)
+
+    return cast(F, locked)
 
 
 class GpuPool(GpuVec[T]):
-    """A flat `GpuVec` whose length can change. Calls and graphs that were given it follow it as it does."""
+    """A flat `GpuVec` whose length can change. Calls and graphs that were given it follow it as it does.
+
+    Threads may share it: each method, and each call that is given it, takes effect whole.
+    """
 
     __slots__ = ("_capacity", "_count", "_version")
 
@@ -47,6 +63,11 @@ class GpuPool(GpuVec[T]):
 
         zeros = empty = from_numpy
 
+        to_numpy, to_numpy_async = _locked(GpuVec.to_numpy), _locked(GpuVec.to_numpy_async)
+        write, fill = _locked(GpuVec.write), _locked(GpuVec.fill)
+        copy, copy_from = _locked(GpuVec.copy), _locked(GpuVec.copy_from)
+        _repr_pretty_ = _locked(GpuVec._repr_pretty_)
+
     @property
     def capacity(self) -> int:
         """How many elements fit before the pool has to move."""
@@ -57,15 +78,18 @@ class GpuPool(GpuVec[T]):
         """A read-only buffer of one i32 that follows `len()`: a `Uniform[i32]`, or an indirect count."""
         return self._count
 
+    @_locked
     def append(self, value: T) -> None:
         self._require_ready()
         self.extend(self._one(value, "the value to append")[np.newaxis])
 
+    @_locked
     def extend(self, items: HostData | GpuVec[T]) -> None:
         """Adds an array, a list or another buffer on this device at the end."""
         self._require_ready()
         if isinstance(items, GpuVec):
             shape = self._checked_source(items)
+            items._require_ready()
         else:
             try:
                 items, shape = as_buffer(items, self._format)
@@ -73,20 +97,25 @@ class GpuPool(GpuVec[T]):
                 raise refusal.about("the array to add") from None
         if len(shape) != 1:
             raise ArgumentError(f"a GpuPool is flat, but what is to be added has the shape {shape}")
-        start = self._grow(shape[0])
+        if not shape[0]:
+            return
+        room = self._room_for(shape[0])
         if isinstance(items, GpuVec):
-            self.copy_from(items, start=start, count=shape[0])
+            spans.copy(items._rows(None, None)[1], room)
         else:
-            self.write(items, start=start)
+            spans.write(room, self._format.pack(items, shape))
+        self._set_length(len(self) + shape[0])
 
+    @_locked
     def resize(self, length: SupportsIndex) -> None:
         """Drops elements from the end, or adds ones that are all zeros. The capacity never shrinks."""
         self._require_ready()
-        change = checked_count(length, "the length of a GpuPool") - len(self)
-        start = self._grow(change)
-        if change > 0:
-            spans.fill(self._span(start, len(self)), np.zeros(self._format.stride, np.uint8))
+        length = checked_count(length, "the length of a GpuPool")
+        if length > len(self):
+            spans.fill(self._room_for(length - len(self)), np.zeros(self._format.stride, np.uint8))
+        self._set_length(length)
 
+    @_locked
     def swap_remove(self, index: SupportsIndex) -> None:
         """Removes an element, and moves the last one into its place."""
         self._require_ready()
@@ -97,6 +126,7 @@ class GpuPool(GpuVec[T]):
             self.copy_from(self, start=place, source_start=last, count=1)
         self._set_length(last)
 
+    @_locked
     def reserve(self, capacity: SupportsIndex) -> None:
         """Makes room for this many elements in all. The contents move on the device."""
         self._require_ready()
@@ -113,6 +143,7 @@ class GpuPool(GpuVec[T]):
         assert isinstance(retired, Block)
         pool.release([retired])
 
+    @_locked
     def free(self) -> None:
         super().free()
         self._count.free()
@@ -122,14 +153,20 @@ class GpuPool(GpuVec[T]):
         """A view would silently stop following a pool that had moved."""
         return False
 
-    def _grow(self, change: int) -> int:
-        """Returns the old length. The capacity doubles, as far as the device allows."""
-        start = len(self)
-        if start + change > self._capacity:
+    @property
+    def _lock(self) -> AbstractContextManager[object]:
+        return self._device._pools_lock
+
+    def _room_for(self, count: int) -> spans.Span:
+        """The place past the end. It is filled before the length grows, so a failure adds nothing.
+
+        The capacity doubles, as far as the device allows.
+        """
+        length = len(self) + count
+        if length > self._capacity:
             most = min(self._device.limits["max_buffer_bytes"] // self._format.stride, MAX_ELEMENTS)
-            self.reserve(max(start + change, min(2 * self._capacity, most)))
-        self._set_length(start + change)
-        return start
+            self.reserve(max(length, min(2 * self._capacity, most)))
+        return self._span(len(self), length)._replace(is_last=True)
 
     def _set_length(self, length: int) -> None:
         self._count.write(np.array([length], np.int32))

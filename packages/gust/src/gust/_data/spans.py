@@ -53,14 +53,17 @@ def read_later(span: Span) -> tuple[Pending, Bytes]:
 
 def write(span: Span, data: Bytes) -> None:
     backend, (offset, size) = span.device._backend, span.words
-    if size != span.size:
-        words = np.zeros(size, np.uint8)
+    if size == span.size:
+        backend.write(span.storage, offset, data)
+        return
+    words = np.zeros(size, np.uint8)
+    # Another thread may be writing the other half of a word.
+    with span.device._pool.lock:
         if not span.owns_its_words:
             backend.read(span.storage, offset, words[:_WORD])
             backend.read(span.storage, offset + size - _WORD, words[-_WORD:])
         words[span.offset - offset :][: span.size] = data
-        data = words
-    backend.write(span.storage, offset, data)
+        backend.write(span.storage, offset, words)
 
 
 def copy(source: Span, target: Span) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 import numpy as np
 
 from gust import formats
-from gust._data.arrays import converted, plain_array
+from gust._data.arrays import array_view, converted
 from gust._data.foreign import ForeignArray, is_foreign
 from gust._data.formats import AnyArray, DType, Format, Plane, element_of, format_of
 from gust._data.refusal import RefusalError, describe
@@ -64,7 +64,7 @@ def _as_image(value: object) -> tuple[AnyArray, int]:
     """The array, and its number of channels."""
     if not (isinstance(value, np.ndarray) or is_foreign(value)):
         raise RefusalError(f"must be an image in a NumPy array, not {describe(value)}")
-    array = plain_array(value)
+    array = array_view(value)
     if array.ndim not in (2, 3):
         raise RefusalError(f"has the shape {array.shape}, but an image is (height, width[, channels])")
     if 0 in array.shape[:2]:

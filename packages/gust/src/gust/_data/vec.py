@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, SupportsIndex, TypeAlias, TypeVar, overload
 
@@ -17,6 +18,7 @@ from gust._data.refusal import RefusalError, describe
 from gust._data.resident import OnDevice
 from gust._data.values import flattener
 from gust._devices.choice import resolve_device
+from gust._devices.claims import Claims, await_jobs, await_writers, claimed
 from gust._devices.device import Device
 from gust._devices.job import Job, Started
 from gust._devices.pool import Block
@@ -32,6 +34,7 @@ HostData: TypeAlias = AnyArray | ForeignArray | Sequence[Any]
 MAX_ELEMENTS = 2**31 - 1
 # Copying this much takes less time than handing the copy to another thread.
 _QUICK_BYTES = 1 << 18
+UNLOCKED: AbstractContextManager[object] = nullcontext()
 
 
 class GpuVec(OnDevice, Generic[T]):
@@ -159,7 +162,7 @@ class GpuVec(OnDevice, Generic[T]):
         """Like `to_numpy`, as a job. It gives the contents at this point, whatever is dispatched afterwards."""
         self._require_live()
         read = partial(self._start_read, *self._rows(start, stop))
-        return Job(self._device, read, blocks=self._device._uses_host_memory)
+        return Job(self._device, read, blocks=self._device._uses_host_memory, claims=self._claims(False))
 
     def write(self, array: HostData, *, start: SupportsIndex | None = None) -> None:
         """Replaces the contents with an array or a list of the same shape, or the rows from `start`."""
@@ -192,23 +195,26 @@ class GpuVec(OnDevice, Generic[T]):
     ) -> None:
         """Copies, on the device, a buffer of the same shape, or `count` rows of one. The rows may overlap."""
         self._require_ready()
-        shape = self._checked_source(source)
-        origin = source._rows(None, None)[1]
-        if source_start is not None or count is not None:
-            first = 0 if source_start is None else checked_count(source_start, "source_start")
-            stop = None if count is None else first + checked_count(count, "count")
-            shape, origin = source._rows(first, stop)
-            start = 0 if start is None else start
-        target = self._place(shape, start, "the source")
-        if target.size:
-            spans.copy(origin, target)
+        self._checked_source(source)
+        with source._lock:
+            source._require_ready()
+            shape, origin = source._rows(None, None)
+            if source_start is not None or count is not None:
+                first = 0 if source_start is None else checked_count(source_start, "source_start")
+                stop = None if count is None else first + checked_count(count, "count")
+                shape, origin = source._rows(first, stop)
+                start = 0 if start is None else start
+            target = self._place(shape, start, "the source")
+            if target.size:
+                spans.copy(origin, target)
 
     def free(self) -> None:
         """Gives the memory back now. Work that was already launched or submitted still finishes."""
         self._device._worker.drain()
-        self.__del__()
-        if not self._device._ended:
-            self._device._pool.collect()
+        with self._device._pool.lock:
+            self.__del__()
+            if not self._device._ended:
+                self._device._pool.collect()
 
     def __del__(self) -> None:
         device = getattr(self, "_home", None)
@@ -256,6 +262,7 @@ class GpuVec(OnDevice, Generic[T]):
         self._require_ready()
         if self._can_lend and not copy:
             with self._device._pool.lock:
+                self._require_live()
                 if not isinstance(self._block, Loan):
                     self._block = Loan(self._device._pool, self._block)
                 return self._block.view(self._format, self._shape)
@@ -287,6 +294,16 @@ class GpuVec(OnDevice, Generic[T]):
     def _require_ready(self) -> None:
         self._require_live()
         self._device._settle()
+        if claimed and isinstance(self._block, Loan):
+            await_jobs(self._claims(True))  # Another device's job may have been given a view.
+
+    @property
+    def _lock(self) -> AbstractContextManager[object]:
+        """While it is held, the buffer keeps its length and its storage."""
+        return UNLOCKED
+
+    def _claims(self, writes: bool) -> Claims:
+        return ((self._storage, writes),) if self._device._uses_host_memory else ()
 
     def _span(self, start: int, stop: int) -> spans.Span:
         row = math.prod(self._shape[1:]) * self._format.stride
@@ -312,15 +329,16 @@ class GpuVec(OnDevice, Generic[T]):
             raise ArgumentError(f"{subject} has the shape {shape}, but the buffer has {self._shape}")
         return span
 
-    def _placed(self, data: object, start: object) -> tuple[AnyArray, Shape, spans.Span]:
+    def _placed(self, data: object, start: object, *, waits: bool = True) -> tuple[AnyArray, Shape, spans.Span]:
         try:
-            array, shape = as_buffer(data, self._format)
+            array, shape = as_buffer(data, self._format, waits=waits)
         except RefusalError as refusal:
             raise refusal.about("the array to write") from None
         return array, shape, self._place(shape, start, "the array to write")
 
     def _one(self, value: object, subject: str, of: Type | None = None) -> AnyArray:
         """An array with no axes but those inside its one element."""
+        await_writers(value)
         try:
             return self._format.from_leaves([flattener(of or self._format.element)(value)], ())
         except RefusalError as refusal:
@@ -398,6 +416,8 @@ def download(span: spans.Span, form: Format, array: AnyArray, shape: Shape) -> N
 def whole_numbers(value: Any) -> Shape | None:
     """An integer, or a tuple or a list of integers, as a tuple. A bool is not an integer here."""
     items = value if isinstance(value, tuple | list) else (value,)
+    if claimed:
+        await_writers(items)
     try:
         return None if any(isinstance(item, bool) for item in items) else tuple(map(operator.index, items))
     except TypeError:

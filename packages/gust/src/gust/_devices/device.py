@@ -30,13 +30,20 @@ class Device:
         # Why the device can no longer be used, or None while it can.
         self._ended: str | None = None
         # Whatever keeps a call from simply launching: the end of the device, a queued job or a profile.
-        self._detours: set[object] = set(profiles)
+        self._detours: set[object] = set()
         self._worker = Worker(self._detours)
         # Those of the latest jobs. A device may hold up a caller that is further ahead of it than this.
         self._fences: deque[Pending] = deque(maxlen=8)
         # Jobs and profiles, whose `_complete` fetches what they still need from the device.
         self._unfinished: weakref.WeakKeyDictionary[Any, None] = weakref.WeakKeyDictionary()
+        # Held while a `GpuPool` changes or is used. With one for all of them, no order of locks can be wrong.
+        self._pools_lock = threading.RLock()
         _open_devices[self] = None
+        # Other threads' profiles may begin or end meanwhile, and from here on they find this device.
+        for profile in profiles.copy():
+            self._detours.add(profile)
+            if profile not in profiles:
+                self._detours.discard(profile)
         _backends.add(backend)
 
     @property
@@ -167,7 +174,7 @@ def _before_fork() -> None:
 
 def _after_fork() -> None:
     for device in _open_devices:
-        device._pool.lock = threading.RLock()
+        device._pool.lock, device._pools_lock = threading.RLock(), threading.RLock()
         device._worker = Worker(device._detours)
         if not device._uses_host_memory and not device._ended:
             device._end(_FORKED)

@@ -7,7 +7,9 @@ from contextlib import suppress
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from gust._backend import Pending
+from gust._devices.claims import Claims, claimed, conflicts
 from gust._devices.device import Device
+from gust._devices.worker import Task
 from gust._errors import USER_ERRORS, without_our_frames
 
 T_co = TypeVar("T_co", covariant=True)
@@ -32,16 +34,24 @@ class Job(Generic[T_co]):
     _error: BaseException | None = None
     _was_reported = False
 
-    def __init__(self, device: Device, start: Callable[[], Started], *, blocks: bool) -> None:
-        """`start` runs on the worker if it `blocks`, follows something that does, or would wait in line."""
+    def __init__(
+        self, device: Device, start: Callable[[], Started], *, blocks: bool, claims: Claims = ()
+    ) -> None:
+        """`start` runs on the worker if it `blocks`, follows something that does, or would wait in line.
+
+        `claims` is the host memory that it uses.
+        """
         self._device = device
         self._lock = threading.Lock()
         self._started: Started | None = None
         self._result: Any = None
         self._task = None
-        fences = device._fences
-        if blocks or device._worker.is_busy or (len(fences) == fences.maxlen and not fences[0].done()):
-            self._task = device._worker.put(lambda: self._start_on_worker(start))
+        if claims:
+            # Only tasks that are already queued are waited for, so two workers never wait for each other.
+            earlier = conflicts(claims, ordered=device._detours) if claimed else []
+            self._task = device._worker.put(lambda: self._start_on_worker(start, earlier), claims, claimed)
+        elif blocks or device._worker.is_busy or _is_far_ahead(device):
+            self._task = device._worker.put(lambda: self._start_on_worker(start, ()))
         else:
             self._start(start)
         device._unfinished[self] = None
@@ -83,15 +93,17 @@ class Job(Generic[T_co]):
         self._device._fences.append(fence)
         self._started = started._replace(pending=[*started.pending, fence])
 
-    def _start_on_worker(self, start: Callable[[], Started]) -> None:
+    def _start_on_worker(self, start: Callable[[], Started], earlier: Sequence[Task]) -> None:
         try:
+            for task in earlier:
+                task.wait()
             self._start(start)
         except BaseException as error:
             # Our frames would make a cycle through this job, and so put off the warning above.
             self._error = without_our_frames(error) if isinstance(error, USER_ERRORS) else error
 
     def _complete(self) -> None:
-        if self._task is not None and not self._device._worker.is_current:
+        if self._task is not None:
             self._task.wait()
         with self._lock:
             if (started := self._started) is not None:
@@ -121,5 +133,11 @@ class Job(Generic[T_co]):
                 pause = min(2 * pause, _LONGEST_SLEEP)
             await asyncio.sleep(pause if polls > _BUSY_POLLS else 0)
         if (started := self._started) is not None and started.copies:
-            await asyncio.to_thread(self._complete)
+            with suppress(RuntimeError):  # No thread could start, so `wait` copies on this one.
+                await asyncio.to_thread(self._complete)
         return self.wait()
+
+
+def _is_far_ahead(device: Device) -> bool:
+    fences = device._fences.copy()  # Another thread may be closing the device, which clears them.
+    return len(fences) == fences.maxlen and not fences[0].done()

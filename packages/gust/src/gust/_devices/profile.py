@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -29,7 +30,7 @@ class Profile:
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._unread: list[tuple[str, Device, tuple[int, int, int], Stopwatch]] = []
+        self._unread: deque[tuple[str, Device, tuple[int, int, int], Stopwatch]] = deque()
         self._timings: list[Timing] = []
         self._origins: dict[Device, int] = {}
 
@@ -84,8 +85,9 @@ class Profile:
 
     def _complete(self) -> None:
         with self._lock:
-            unread, self._unread = self._unread, []
-            for kernel, device, extent, stopwatch in unread:
+            while self._unread:
+                # One at a time, so that an error or Ctrl-C in one wait does not lose the later launches.
+                kernel, device, extent, stopwatch = self._unread.popleft()
                 start, end = stopwatch()
                 origin = self._origins.setdefault(device, start)
                 self._timings.append(

@@ -7,34 +7,47 @@ only locks and queues that are written in C. Python looks for signals after a ca
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from gust._errors import DeviceError
 
 if TYPE_CHECKING:
     from queue import SimpleQueue
+
+    from gust._devices.claims import Claims
 
 # A caller that is this many tasks ahead waits, so that a loop of submissions does not fill the memory.
 MAX_QUEUED = 1024
 
 
-class Task:
-    """`watchers` are called on the worker's thread, once it `is_done`."""
+class NoThreadError(DeviceError):
+    """The system refused a worker its thread. The task was not taken, and the next one tries again."""
 
-    def __init__(self, action: Callable[[], None]) -> None:
+
+class Task:
+    """It is in each of its `registers` until it `is_done`. Then the worker's thread calls `watchers`."""
+
+    def __init__(self, action: Callable[[], None], registers: Sequence[set[Any]], claims: "Claims") -> None:
         self.is_done = False
+        self.registers, self.claims = registers, claims
+        self.thread: int | None = None
         self.watchers: list[Callable[[], None]] = []
         self._action, self._gate = action, threading.Lock()
         self._gate.acquire()
 
     def wait(self) -> None:
-        if not self.is_done:
+        """A debugger that has stopped inside a task may use the device, and must not wait for itself."""
+        if not self.is_done and self.thread != threading.get_ident():
             with self._gate:
                 pass
 
-    def _run(self, detours: set[object]) -> None:
+    def _run(self) -> None:
         self._action()
         del self._action
-        detours.discard(self)
+        for register in reversed(self.registers):
+            register.discard(self)
+        self.claims = ()
         self.is_done = True
         self._gate.release()
         for watcher in self.watchers:
@@ -56,23 +69,20 @@ class Worker:
     def is_busy(self) -> bool:
         return self._last is not None and not self._last.is_done
 
-    @property
-    def is_current(self) -> bool:
-        """A debugger that has stopped inside a task may use the device, and must not wait for itself."""
-        return self._thread == threading.get_ident()
-
-    def put(self, action: Callable[[], None]) -> Task:
-        task, queued = Task(action), self._queued
+    def put(self, action: Callable[[], None], claims: "Claims" = (), *registers: set[Task]) -> Task:
+        task, queued = Task(action, (self._detours, *registers), claims), self._queued
         with self._lock:
             while queued and queued[0].is_done:
                 queued.popleft()
             oldest = queued[0] if len(queued) >= MAX_QUEUED else None
-        if oldest and not self.is_current:
+        if oldest:
             oldest.wait()
         with self._lock:
             inbox = self._inbox or self._start()
+            task.thread = self._thread
             try:
-                self._detours.add(task)
+                for register in task.registers:
+                    register.add(task)
             finally:
                 self._last = task
                 inbox.put(task)
@@ -80,7 +90,7 @@ class Worker:
         return task
 
     def drain(self) -> None:
-        if self._last is not None and not self.is_current:
+        if self._last is not None:
             self._last.wait()
 
     def close(self) -> None:
@@ -94,16 +104,27 @@ class Worker:
         from queue import SimpleQueue
 
         inbox: SimpleQueue[Task | None] = SimpleQueue()
-        weakref.finalize(self, inbox.put, None).atexit = False
-        thread = threading.Thread(target=_serve, args=(inbox, self._detours), name="gust-worker", daemon=True)
-        thread.start()
+        finalizer = weakref.finalize(self, inbox.put, None)
+        finalizer.atexit = False
+        thread = threading.Thread(target=_serve, args=(inbox, self._last), name="gust-worker", daemon=True)
+        try:
+            thread.start()
+        except RuntimeError as error:
+            finalizer.detach()
+            raise NoThreadError(
+                f"the job was not submitted, because the thread that runs jobs could not start ({error}); "
+                "raise the process's limit on threads or memory, or use dispatch(), execute() or to_numpy(), "
+                "which need no thread"
+            ) from None
         self._thread, self._inbox = thread.ident, inbox
         return inbox
 
 
-def _serve(inbox: "SimpleQueue[Task | None]", detours: set[object]) -> None:
+def _serve(inbox: "SimpleQueue[Task | None]", earlier: Task | None) -> None:
+    if earlier:  # A thread that was closed may still have tasks.
+        earlier.wait()
     while task := inbox.get():
-        task._run(detours)
+        task._run()
 
 
 def if_free(lock: "threading.RLock", action: Callable[[], None]) -> None:

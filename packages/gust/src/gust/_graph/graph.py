@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, SupportsIndex, TypeAlias, TypeVar
 
 from gust._calls.batch import Work, calls_of
 from gust._calls.call import Call, Count
-from gust._calls.step import Step
+from gust._calls.step import Step, claims_of, settle
 from gust._data.refusal import describe
 from gust._data.resident import Resident
-from gust._data.vec import GpuVec
+from gust._data.vec import UNLOCKED, GpuVec
 from gust._devices.choice import resolve_device
 from gust._devices.device import Device
 from gust._devices.job import Job, Started
@@ -35,6 +36,7 @@ class StagedGraph:
         self._edges = Edges()
         self._device: Device | None = None
         self._names: dict[object, str] = {}
+        self._has_pools = False
 
     @property
     def nodes(self) -> tuple[Node, ...]:
@@ -75,11 +77,12 @@ class StagedGraph:
     def execute(self) -> GraphOutput:
         """Checks every node, and then runs them. With no read node it need not wait for the device."""
         try:
-            resolve_device(self._device)._settle()
-            nodes, steps = tuple(self._nodes), []
-            for node in nodes:
-                steps += node._steps()
-            started = _start(nodes, steps)
+            device, nodes, steps = resolve_device(self._device), tuple(self._nodes), []
+            with self._lock(device):
+                for node in nodes:
+                    steps += node._steps()
+                settle(device, steps)
+                started = _start(nodes, steps)
             for pending in started.pending:
                 pending.wait()
         except USER_ERRORS as error:
@@ -91,11 +94,13 @@ class StagedGraph:
         """Like `execute`, as a job. The data of write nodes is taken before this returns."""
         try:
             device, nodes, steps = resolve_device(self._device), tuple(self._nodes), []
-            for node in nodes:
-                steps += node._detached_steps() if isinstance(node, WriteNode) else node._steps()
+            with self._lock(device):
+                for node in nodes:
+                    steps += node._detached_steps() if isinstance(node, WriteNode) else node._steps()
+                blocks = any(step.blocks for step in steps)
+                return Job(device, partial(_start, nodes, steps), blocks=blocks, claims=claims_of(steps))
         except USER_ERRORS as error:
             raise without_our_frames(error) from None
-        return Job(device, partial(_start, nodes, steps), blocks=any(step.blocks for step in steps))
 
     def to_mermaid(self) -> str:
         """A flowchart, in which edges that were given by hand are dotted."""
@@ -112,6 +117,9 @@ class StagedGraph:
 
     def __repr__(self) -> str:
         return f"<gust.StagedGraph of {len(self._nodes)} node{'s' * (len(self._nodes) != 1)}>"
+
+    def _lock(self, device: Device) -> AbstractContextManager[object]:
+        return device._pools_lock if self._has_pools else UNLOCKED
 
     def _add(self, node: N, after: After) -> N:
         device = self._device
@@ -137,6 +145,7 @@ class StagedGraph:
         node.after = tuple(self._nodes[index] for index in self._edges.before[-1])
         for buffer_key, name in names.items():
             self._names.setdefault(buffer_key, name)
+        self._has_pools |= node._has_pools
         self._nodes.append(node)
         return node
 

@@ -8,10 +8,12 @@ import numpy as np
 from gust._calls.call import Call
 from gust._calls.step import Step, Tally
 from gust._data import spans
+from gust._data.gpu_pool import GpuPool
 from gust._data.refusal import describe
 from gust._data.resident import Resident
 from gust._data.uniform import GpuUniform
 from gust._data.vec import GpuVec
+from gust._devices.claims import await_writers
 from gust._devices.device import Device
 from gust._errors import ArgumentError, GraphError
 from gust._graph.edges import Access
@@ -30,6 +32,7 @@ class Node:
     def __init__(self, verb: str, devices: list[Device], accesses: list[Access]) -> None:
         self._verb, self._devices, self._accesses = verb, devices, accesses
         self._is_derived = True
+        self._has_pools = any(isinstance(access.buffer, GpuPool) for access in accesses)
 
     def _steps(self) -> list[Step]:
         """Checks the node as things stand, and does no work."""
@@ -50,26 +53,28 @@ class WriteNode(Node):
         """Gives later executions other data to upload."""
         self._vec._require_live()
         array = data if self._uniform is None else self._uniform._array_of(data)
-        self._array = self._vec._placed(array, self._start)[0]
+        with self._vec._lock:
+            self._array = self._vec._placed(array, self._start, waits=False)[0]
 
     def _steps(self) -> list[Step]:
-        vec = self._vec
-        vec._require_live()
-        array, shape, span = vec._placed(self._array, self._start)
-        tally = Tally(((id(vec), vec._nbytes),), uploaded=span.size)
-        if not span.size:
-            return [Step(_nothing, False, tally, vec)]
-        data = vec._format.pack(array, shape)
-        blocks = vec.device._uses_host_memory or span.size > _PROMPT_BYTES or not span.owns_its_words
-        return [Step(partial(spans.write, span, data), blocks, tally, vec)]
+        return self._steps_for(self._array)
 
     def _detached_steps(self) -> list[Step]:
         """For a job, whose caller may go on to change the array."""
-        held, self._array = self._array, np.array(self._array)
-        try:
-            return self._steps()
-        finally:
-            self._array = held
+        array = self._array
+        await_writers(array)
+        return self._steps_for(np.array(array))
+
+    def _steps_for(self, array: object) -> list[Step]:
+        vec = self._vec
+        vec._require_live()
+        array, shape, span = vec._placed(array, self._start)
+        tally = Tally(((id(vec), vec._nbytes),), uploaded=span.size)
+        if not span.size:
+            return [Step(_nothing, False, tally, vec, ())]
+        data = vec._format.pack(array, shape)
+        blocks = vec.device._uses_host_memory or span.size > _PROMPT_BYTES or not span.owns_its_words
+        return [Step(partial(spans.write, span, data), blocks, tally, vec, vec._claims(True))]
 
 
 class ReadNode(Node):
@@ -85,7 +90,8 @@ class ReadNode(Node):
         vec._require_live()
         shape, span = vec._rows(*self._rows)
         tally = Tally(((id(vec), vec._nbytes),), read_back=span.size)
-        return [Step(partial(vec._start_read, shape, span), vec.device._uses_host_memory, tally, vec)]
+        read = partial(vec._start_read, shape, span)
+        return [Step(read, vec.device._uses_host_memory, tally, vec, vec._claims(False))]
 
 
 class RunNode(Node):
@@ -111,6 +117,7 @@ class RunNode(Node):
         super().__init__(
             f"{verb} {titles}", [call.device for call in calls], list(map(Access._make, writes.items()))
         )
+        self._has_pools = any(call._pools for call in calls)
 
     def update(self, /, **values: Any) -> None:
         """Gives later executions other values for parameters that are passed by value."""

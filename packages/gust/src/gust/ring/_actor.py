@@ -13,6 +13,7 @@ from gust._data.formats import AnyArray, format_of
 from gust._data.refusal import RefusalError, describe
 from gust._data.values import flattener
 from gust._data.vec import GpuVec, checked_count
+from gust._devices.claims import await_writers
 from gust._devices.device import Device
 from gust._errors import ArgumentError, DeviceError
 from gust.ring._clock import LATEST, Clock
@@ -80,6 +81,7 @@ class Actor(Generic[M]):
 
     def send(self, message: M, *, after: int = 0, timeout: float | None = 0) -> None:
         """Queues a message, or raises `queue.Full`. With a clock, its time is later than `after`."""
+        await_writers(message)
         try:
             record = self._form.from_leaves([self._flatten(message)], (1,))
         except RefusalError as refusal:

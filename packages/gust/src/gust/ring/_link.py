@@ -31,4 +31,4 @@ class Link:
             target._make_room(count)
             records, times = source.receive_timed(count)
             target._accept(records, times)
-            return count
+            return len(records)
