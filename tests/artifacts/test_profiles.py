@@ -24,9 +24,9 @@ def test_the_gpu_has_the_capabilities_that_the_profile_names(monkeypatch, text, 
 
 
 @pytest.mark.gpu
-def test_web_takes_any_adapter_at_the_limits_of_webgpu(monkeypatch):
+def test_web_opens_an_adapter_at_the_limits_of_webgpu(monkeypatch):
     monkeypatch.setenv("GUST_PROFILE", "web")
-    with gust.open_device() as device:
+    with gust.open_device("gpu") as device:
         assert (device.kind, device.limits["max_buffers"]) == ("gpu", 8)
 
 

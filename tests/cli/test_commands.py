@@ -27,7 +27,7 @@ def test_a_new_project_gives_the_same_numbers_from_source_and_from_artifacts(use
     assert "gust build app.py" in user.strictly("app.py", status=1).stderr
     user.gust("build", "app.py")
     assert user.strictly("app.py").stdout == user.strictly("app.py", profile="web").stdout == NUMBERS
-    assert "1 passed" in user.gust("test", "--profile", "native", "-q").stdout
+    assert "1 passed" in user.gust("test", "--profile", "native", "-q", GUST_DEVICE="gpu").stdout
     assert "fresh" in user.gust("check", "app.py").stdout
 
 

@@ -61,9 +61,10 @@ class User:
         return self.python("-m", "gust_cli", *arguments, **options)
 
     def strictly(self, *arguments, profile="native", path=(), **options):
-        """Python with no Slang, no emitter and an empty cache."""
+        """Python with no Slang, no emitter and an empty cache, on the GPU even if that is software."""
+        options.setdefault("GUST_DEVICE", "gpu")
         site = self.write(".bare/sitecustomize.py", _NO_COMPILER).parent
-        search = os.pathsep.join(map(str, [site, *path]))
+        search = os.pathsep.join(map(str, [site, *path, *filter(None, [os.environ.get("PYTHONPATH")])]))
         return self.python(*arguments, GUST_PROFILE=profile, PYTHONPATH=search, GUST_CACHE_DIR=site, **options)
 
     def artifacts(self, folder="."):

@@ -23,7 +23,7 @@ def install(monkeypatch):
     """Replaces the installed devices by stand-ins. Each opens its outcome, or raises it."""
 
     def entry(kind, outcome):
-        def open_backend(capabilities=None):
+        def open_backend(capabilities=None, limits=None):
             if isinstance(outcome, Exception):
                 raise outcome
             outcome.kind = kind
@@ -52,12 +52,36 @@ def test_auto_takes_hardware_and_logs_it(install, caplog):
     assert "chose the gpu device" in caplog.text
 
 
-def test_auto_never_takes_a_software_adapter(install):
-    software = Remote()
-    software.is_hardware = False
+@pytest.fixture
+def software():
+    adapter = Remote()
+    adapter.is_hardware = False
+    return adapter
+
+
+@pytest.mark.parametrize("profile", ["dev", "native", "native+subgroups", "web"])
+def test_auto_takes_the_cpu_before_a_software_adapter(install, software, monkeypatch, profile):
+    monkeypatch.setenv("GUST_PROFILE", profile)
     install(gpu=software, cpu=Remote())
     assert gust.open_device().kind == "cpu"
     assert software.closed
+
+
+@pytest.mark.parametrize("profile, kind", [("dev", "twin"), ("native", "gpu")])
+def test_with_no_cpu_device_only_a_strict_profile_takes_a_software_adapter(
+    install, software, monkeypatch, profile, kind
+):
+    monkeypatch.setenv("GUST_PROFILE", profile)
+    install(gpu=software)
+    assert gust.open_device().kind == kind
+
+
+@pytest.mark.parametrize("profile", ["dev", "native"])
+def test_a_recording_takes_a_software_adapter(install, software, monkeypatch, tmp_path, profile):
+    monkeypatch.setenv("GUST_PROFILE", profile)
+    monkeypatch.setenv("GUST_RECORDING", str(tmp_path))
+    install(gpu=software, cpu=Remote())
+    assert gust.open_device().kind == "gpu"
 
 
 @pytest.mark.parametrize("file", ["other.so", "libslang-compiler.so.0.2025.24"])

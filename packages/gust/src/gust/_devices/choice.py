@@ -104,7 +104,7 @@ def _open(entry: _Entry, options: dict[str, object]) -> Backend:
 def _open_hardware(
     installed: dict[str, _Entry], profile: _profiles.Profile, strict: bool, options: dict[str, object]
 ) -> tuple[Backend | None, str]:
-    """A hardware GPU if there is one, and a reason for the log."""
+    """The GPU that "auto" takes, if there is one, and a reason for the log."""
     if profile.name == "cpu":
         return None, "GUST_PROFILE is cpu"
     if "gpu" not in installed:
@@ -122,8 +122,10 @@ def _open_hardware(
         return None, "the GPU set-up is broken"
     if backend.is_hardware:
         return backend, "it is a hardware adapter"
-    if profile.ships:  # Otherwise a test of the artifacts would pass on a build machine without reading any.
-        return backend, f"GUST_PROFILE is {profile}"
+    if _profiles.RECORDING in os.environ:  # A run on the CPU would record nothing.
+        return backend, "`gust build` is recording"
+    if profile.is_strict and "cpu" not in installed:
+        return backend, f"GUST_PROFILE is {profile}, and {_PACKAGES['cpu']} is not installed"
     backend.close()
     return None, f"{backend.name} is a software adapter"
 
