@@ -5,10 +5,12 @@ import subprocess
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from tests.gpu import loops
 
 import gust
 from gust import RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, f32, f64, i32, u32
 from gust._slang import spirv_repairs
+from gust_wgpu._loop_limit import spirv as probes
 
 
 @pytest.fixture(scope="module")
@@ -19,16 +21,15 @@ def software():
 
 @pytest.fixture(autouse=True)
 def every_module_passes_spirv_val(software, monkeypatch):
-    validated, repair = [], spirv_repairs.for_naga
+    validated, repair, with_probe = [], spirv_repairs.for_naga, probes.with_probe
 
-    def validate(spirv, name):
+    def validate(spirv):
         command = ["spirv-val", "--target-env", "vulkan1.1", "-"]
         validated.append(subprocess.run(command, input=spirv, capture_output=True, timeout=60))
-        repaired = repair(spirv, name)
-        validated.append(subprocess.run(command, input=repaired, capture_output=True, timeout=60))
-        return repaired
+        return spirv
 
-    monkeypatch.setattr(spirv_repairs, "for_naga", validate)
+    monkeypatch.setattr(spirv_repairs, "for_naga", lambda spirv, name: validate(repair(validate(spirv), name)))
+    monkeypatch.setattr(probes, "with_probe", lambda *arguments: validate(with_probe(*arguments)))
     with gust.use(software):
         yield
     assert {(run.returncode, run.stderr) for run in validated} == {(0, b"")}
@@ -134,3 +135,12 @@ def test_an_assert_works_and_an_exchange_is_refused_with_a_remedy():
         swap.dispatch(1, np.zeros(1, np.int32))
     with pytest.raises(gust.KernelError, match=f"x is {1 / 3}"):
         insist.dispatch(3, 1 / 3)
+
+
+@pytest.mark.parametrize("kernel", loops.EVERY, ids=lambda kernel: kernel.__name__)
+def test_a_loop_that_lavapipe_cuts_short_is_an_error(kernel):
+    out = np.zeros(19, np.uint32)
+    with pytest.raises(gust.KernelError, match="ended a loop early"):
+        kernel.dispatch(19, 66_000, out)
+    kernel.dispatch(19, 65_000, out)
+    assert_array_equal(out, loops.churned(65_000))

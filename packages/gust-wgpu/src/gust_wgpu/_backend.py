@@ -16,6 +16,7 @@ from gust_macros.tree import Kernel
 from gust_macros.types import I32
 from gust_wgpu._bindings import Storage
 from gust_wgpu._launches import Launches
+from gust_wgpu._loop_limit import places_of
 from gust_wgpu._modules import module_of
 from gust_wgpu._native import Handle
 from gust_wgpu._native.adapters import Adapter
@@ -146,7 +147,10 @@ class WgpuBackend(Backend):
         check_stack(kernel)
         module, spirv = module_of(kernel, features, spirv=self._spirv, debug=debug)
         loops = kernel.entry.effects.loops
-        return self.launches.load(kernel.name, module, loops=loops, spirv=spirv, signed_count=signed_count)
+        places = places_of(kernel) if self._connection.limits_loops else ()
+        return self.launches.load(
+            kernel.name, module, loops=loops, spirv=spirv, signed_count=signed_count, places=places
+        )
 
     def _free_released(self) -> None:
         while self._released:

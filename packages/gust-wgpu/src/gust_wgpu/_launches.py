@@ -2,7 +2,7 @@
 
 import struct
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import TypeAlias
 
@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 
 from gust import _reports
 from gust._backend import Launch
+from gust._errors import KernelError
 from gust_macros.convention import REPORT_CURSOR, REPORT_FAILED, REPORT_PRINTS, REPORT_WORDS
 from gust_macros.slang.module import PIXEL_ROW, SlangModule
-from gust_wgpu import _pipelines
+from gust_macros.tree import Location
+from gust_wgpu import _loop_limit, _pipelines
 from gust_wgpu._bindings import BindGroups, Storage
 from gust_wgpu._queue import Queue
 from gust_wgpu._transfers import Transfers
@@ -37,6 +39,7 @@ class Launches:
         self.reporting: weakref.WeakSet[Launch] = weakref.WeakSet()
         self._report = Storage(connection.buffer(_REPORT_BYTES, "storage"), _REPORT_BYTES)
         self._grid = Storage(connection.buffer(_GRID_BYTES, "grid"), _GRID_BYTES)
+        self._flag = Storage(connection.buffer(_loop_limit.FLAG_BYTES, "storage"), _loop_limit.FLAG_BYTES)
 
     def load(
         self,
@@ -46,17 +49,23 @@ class Launches:
         loops: bool = False,
         spirv: bool = False,
         signed_count: bool | None = None,
+        places: Sequence[Location] = (),
     ) -> Launch:
         """`loops` says that even a small extent may take long.
 
         Unless `signed_count` is None, the last buffer holds the number of invocations that do anything.
+        `places` are the lines to name if the adapter cuts a loop short.
         """
         _pipelines.check_limits(name, module, self._limits)
         pipeline = self.pipeline(name, module, spirv)
         launch = self._plain(module, pipeline, loops)
         if signed_count is not None:
             launch = self._indirect(module, pipeline, launch, signed_count)
-        return self._with_report(module, launch) if module.sites else launch
+        if module.sites:
+            launch = self._with_report(module, launch)
+        if pipeline.is_probed:
+            launch = self._with_probe(launch, partial(_loop_limit.failure, name, module, places))
+        return launch
 
     def _plain(self, module: SlangModule, built: _pipelines.Pipeline, loops: bool) -> Launch:
         pipeline, layout, block_group, block_size = (
@@ -120,6 +129,28 @@ class Launches:
                     words = self._report_words(min(REPORT_PRINTS + asked, REPORT_WORDS))
             if asked or words[REPORT_FAILED]:
                 _reports.decode(module.sites, words)
+
+        self.reporting.add(launch)
+        return launch
+
+    def _with_probe(self, inner: Launch, failure: Callable[[], KernelError]) -> Launch:
+        """It waits for the kernel, so that the error reaches the very call whose results are wrong."""
+        flag, size = self._flag, self._flag.size
+
+        def check() -> None:
+            self._transfers.download(flag.buffer, 0, cut_short := np.empty(size, np.uint8))
+            if cut_short.any():
+                raise failure()
+
+        def launch(extent: Extent, storages: tuple[Storage, ...], sizes: tuple[int, ...], block: bytes) -> None:
+            with self._queue.lock:
+                self._queue.clear(flag.buffer, 0, size)
+                try:
+                    inner(extent, (flag, *storages), (size, *sizes), block)
+                except KernelError:
+                    check()  # An assertion may have failed only because a loop was cut short.
+                    raise
+                check()
 
         self.reporting.add(launch)
         return launch

@@ -1,6 +1,7 @@
 """From an emitted module to a pipeline, once it is known to fit the device."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from gust._errors import ArtifactError, DeviceLimitError, DeviceLostError
 from gust._slang import compiler_fault, repairs, spirv_of, spirv_repairs, wgsl_of
 from gust_macros.slang.module import SlangModule
 from gust_macros.tree import Kernel
+from gust_wgpu import _loop_limit
 from gust_wgpu._bindings import GroupLayout, layout_for
 from gust_wgpu._native import Handle
 from gust_wgpu._native.answers import ValidationError
@@ -22,11 +24,15 @@ _MAX_STACK_BYTES = 8 * 1024
 
 @dataclass(frozen=True)
 class Pipeline:
-    """`block_group` binds the uniform buffer that holds the scalars, or is None if they are immediates."""
+    """`block_group` binds the uniform buffer that holds the scalars, or is None if they are immediates.
+
+    With `is_probed`, the first buffer of `layout` is the flag that says a loop was cut short.
+    """
 
     handle: Handle
     layout: GroupLayout
     block_group: Handle
+    is_probed: bool
 
 
 def check_stack(kernel: Kernel) -> None:
@@ -73,7 +79,11 @@ def build(
         code = repairs.for_naga(code, immediates=immediates)
         code = repairs.with_strong_swaps(code) if connection.swaps_are_weak else code
         _cache.dump(name, "wgsl", code)
-    layout = layout_for(connection, module.stage, module.bindings)
+    bindings, is_probed = module.bindings, _needs_probe(connection, name, module, code)
+    if is_probed:
+        bindings = _loop_limit.flag_for(module), *bindings
+        code = _loop_limit.with_probe(code, module.entry_point, bindings[0])
+    layout = layout_for(connection, module.stage, bindings)
     layouts, block_group = [layout.handle], None
     if not immediates:
         layouts.append(connection.group_layout(module.stage, [(0, "uniform", size)]))
@@ -82,7 +92,7 @@ def build(
     try:
         whole = connection.pipeline_layout(layouts, size if immediates else 0)
         shader = connection.shader(code, indices_checked=module.indices_checked)
-        return Pipeline(create(connection, shader, module.entry_point, whole), layout, block_group)
+        return Pipeline(create(connection, shader, module.entry_point, whole), layout, block_group, is_probed)
     except DeviceLostError as error:
         # wgpu reports a driver's refusal to compile as the loss of the device.
         error.add_note(f"The driver was compiling `{name}`, which may be too large for it.")
@@ -93,3 +103,17 @@ def build(
                 f"wgpu refused the artifact of `{name}`; run `gust build` again:\n{error}"
             ) from None
         raise compiler_fault(module, name, "wgpu", str(error)) from None
+
+
+def _needs_probe(connection: Connection, name: str, module: SlangModule, code: str | bytes) -> bool:
+    if not (connection.limits_loops and _loop_limit.has_loop(code)):
+        return False
+    if len(module.bindings) < connection.limits["max_buffers"]:
+        return True
+    warnings.warn(
+        f"`{name}` takes all of this software adapter's buffers, so GUST cannot tell if the adapter ends its "
+        f"loops early, as it does after {_loop_limit.ROUNDS:,} rounds in all; give it one buffer fewer",
+        RuntimeWarning,
+        stacklevel=1,
+    )
+    return False

@@ -80,6 +80,7 @@ class Connection:
         # Vulkan requires robustBufferAccess of every driver but those layered on Metal, and wgpu turns it on.
         self._driver_bounds_buffers = adapter.backend == "vulkan" and sys.platform != "darwin"
         self.swaps_are_weak = sys.platform == "darwin"
+        self.limits_loops = "llvmpipe" in adapter.name.lower()
 
         ticket = Ticket()
         self._number = ticket.number

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from gust._errors import DeviceError
 
-_HEADER_WORDS, _BOUND = 5, 3
+HEADER_WORDS, BOUND = 5, 3
 _CALL, _LOAD, _STORE, _ACCESS_CHAIN, _ATOMIC_STORE, _COMPARE_EXCHANGE, _LABEL = 57, 61, 62, 65, 228, 230, 248
 _ATOMICS = (*range(227, 243), 6035)
 # The words of each instruction that may hold a pointer.
@@ -22,7 +22,7 @@ def for_naga(spirv: bytes, name: str) -> bytes:
     naga carries a value out of a loop or a branch in a variable, and no variable can hold a pointer.
     """
     words = array("I", spirv)
-    repaired, chains = words[:_HEADER_WORDS], dict[int, list[int]]()
+    repaired, chains = words[:HEADER_WORDS], dict[int, list[int]]()
     in_block: dict[int, int] = {}
 
     def add(instruction: list[int]) -> None:
@@ -33,18 +33,19 @@ def for_naga(spirv: bytes, name: str) -> bytes:
     def local(pointer: int) -> int:
         if pointer in chains and pointer not in in_block:
             head, of, _, *operands = chains[pointer]
-            in_block[pointer] = repaired[_BOUND]
-            repaired[_BOUND] += 1
+            in_block[pointer] = repaired[BOUND]
+            repaired[BOUND] += 1
             add([head, of, in_block[pointer], *operands])
         return in_block.get(pointer, pointer)
 
-    for instruction in _instructions(words):
+    for instruction in instructions(words):
         opcode = instruction[0] & 0xFFFF
         if opcode == _COMPARE_EXCHANGE:
             # naga's reader drops the old value, and may abort the process when that is used.
             raise DeviceError(
                 f"`{name}` runs through SPIR-V, as f64 requires, where wgpu has no compare-and-swap. "
-                "Move `atomic_compare_exchange`, and atomics on f32, to a kernel with no f64"
+                "Move `atomic_compare_exchange`, and atomics on f32, to a kernel with no f64, "
+                "on a device that was not opened with `spirv=True`"
             )
         if opcode == _LABEL:
             in_block.clear()
@@ -54,7 +55,7 @@ def for_naga(spirv: bytes, name: str) -> bytes:
     return repaired.tobytes()
 
 
-def _instructions(words: "array[int]") -> Iterator[list[int]]:
-    at = _HEADER_WORDS
+def instructions(words: "array[int]") -> Iterator[list[int]]:
+    at = HEADER_WORDS
     while at < len(words):
         yield words[at : (at := at + (words[at] >> 16))].tolist()
