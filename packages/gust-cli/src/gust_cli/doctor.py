@@ -75,7 +75,11 @@ _PROBES: dict[str, tuple[Callable[[], str], bool, str]] = {
         False,
         "install gust-compute-wgpu and the GPU's driver; on Debian, libvulkan1 and mesa-vulkan-drivers",
     ),
-    "slang": (_slang, False, "pip install slangpy; or run from artifacts, with GUST_PROFILE=native"),
+    "slang": (
+        _slang,
+        False,
+        "pip install slangpy, and unset GUST_SLANG_HOME; or run from artifacts, with GUST_PROFILE=native",
+    ),
     "llvm": (_llvm, False, "install gust-compute-cpu, which brings llvmlite"),
     "cache": (_cache_state, False, "set GUST_CACHE_DIR to a folder that can be written"),
     "routes": (_routes, True, "correct the file"),

@@ -11,6 +11,7 @@ from gust_cli.targets import Target
 from gust_cli.web.bundle import module_text
 from gust_cli.web.calls import calls_of
 from gust_cli.web.declarations import declarations_text
+from gust_cli.web.omissions import omissions_of
 from gust_cli.web.records import program_record
 
 FOLDER = "gust-web"
@@ -18,11 +19,13 @@ FOLDER = "gust-web"
 
 def build(target: Target, out: Path | None) -> list[Path]:
     """Nothing is written until everything has compiled."""
-    calls, notes = calls_of(discovery.kernels(target), discovery.helpers(target))
-    for note in notes:
-        click.echo(f"note: {note}", err=True)
+    calls, omissions = calls_of(discovery.kernels(target), discovery.helpers(target))
+    omissions += omissions_of(target, calls)
+    for omission in omissions:
+        click.echo(f"note: {omission}", err=True)
     if not calls:
-        raise GustError(f"{target.given} has no kernels or maps to build; name the module that has them")
+        remedy = "follow the notes above" if omissions else "name the module that has them"
+        raise GustError(f"{target.given} has no kernels or maps to build; {remedy}")
     record = program_record(calls, target.folder)
     texts = {".js": module_text(record), ".d.ts": declarations_text(record, calls)}
     folder = out or target.folder / FOLDER

@@ -49,30 +49,63 @@ class Call:
         return () if result is None else (result,)
 
 
-def calls_of(kernels: Mapping[str, Any], helpers: Mapping[str, Any]) -> tuple[list[Call], list[str]]:
-    """Also gives a note on each thing that is left out. A plain kernel never is: it is built or refused."""
-    calls, notes = [], []
-    functions = {**kernels, **{k: v for k, v in helpers.items() if not k.rpartition(".")[2].startswith("_")}}
+@dataclass(frozen=True)
+class Omission:
+    what: str
+    cause: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"left out {self.what}: {self.cause}\n  = help: {self.remedy}"
+
+
+def is_private(name: str) -> bool:
+    return name.rpartition(".")[2].startswith("_")
+
+
+def calls_of(kernels: Mapping[str, Any], helpers: Mapping[str, Any]) -> tuple[list[Call], list[Omission]]:
+    """Also gives what could not be built. A plain kernel is never among that: it is built or refused."""
+    calls, omissions = [], []
+    functions = {**kernels, **{name: helper for name, helper in helpers.items() if not is_private(name)}}
     for name, function in functions.items():
         is_kernel = name in kernels
         bindings = list(bindings_of(translations_of(function)))
         if not bindings:
-            notes.append(f"{name} is left out, since its type variable has no constraints to build it for")
+            remedy = 'name the types to build it for, as in `TypeVar("T", f32, i32)`'
+            omissions.append(Omission(name, "its type variable has no constraints", remedy))
         for types in bindings:
             title = f"{name}[{', '.join(map(str, types.values()))}]" if types else name
             signature = translations_of(function).signature(types)
             if not is_kernel and signature.result is None:
                 continue
             try:
-                forms = _runnable((_kernel_forms if is_kernel else _map_forms)(function, types))
+                forms, dropped = _runnable(title, (_kernel_forms if is_kernel else _map_forms)(function, types))
             except gust.CompileError as error:
                 if is_kernel and not (types and error.code == str(Code.PORTABLE)):
                     raise
-                notes.append(f"{title} is left out: {str(error).splitlines()[0]}")
+                omissions.append(_refused(title, error, is_instance=bool(types)))
                 continue
+            omissions += dropped
             doc = inspect.cleandoc(function.__doc__ or "")
             calls.append(Call(title, doc, signature, forms, not is_kernel))
-    return calls, notes
+    return calls, omissions
+
+
+def _refused(title: str, error: gust.CompileError, *, is_instance: bool) -> Omission:
+    cause = str(error).splitlines()[0]
+    if error.code != str(Code.PORTABLE):
+        remedy = "call it from a `@gust.kernel`, and start its name with `_` so that it is not taken for a map"
+        if error.code not in (str(Code.WORKGROUP), str(Code.SUBGROUPS)):
+            remedy = _help_of(error)
+    elif is_instance and "needs f64" in cause:
+        remedy = "use its `f32` form, which is built if `f32` is among the constraints of its type variable"
+    else:
+        remedy = _help_of(error)
+    return Omission(title, f"{cause}\n --> {error.filename}:{error.lineno}", remedy)
+
+
+def _help_of(error: gust.CompileError) -> str:
+    return str(error).partition("= help: ")[2].partition("\n")[0] or "`gust check` shows the whole error"
 
 
 def _kernel_forms(kernel: gust.Kernel[Any], types: TypeArguments) -> list[Form]:
@@ -102,11 +135,17 @@ def _map_forms(helper: Any, types: TypeArguments) -> list[Form]:
     return [Form(program, program._for_rank(1), whole) for program in programs]
 
 
-def _runnable(forms: list[Form]) -> tuple[Form, ...]:
+def _runnable(title: str, forms: list[Form]) -> tuple[tuple[Form, ...], list[Omission]]:
     """A variant that no browser can run is dropped. With no body left, the last one is the kernel's own."""
     obstacles = [obstacle(form.kernel, form.program.requires) for form in forms]
     if kept := tuple(form for form, found in zip(forms, obstacles, strict=True) if found is None):
-        return kept
+        dropped = []
+        for form, found in zip(forms, obstacles, strict=True):
+            if found:
+                remedy = found[1] if obstacles[-1] else "none is needed: the page runs the kernel's own body"
+                what = f"the body of {title} at line {form.kernel.entry.location.lineno}"
+                dropped.append(Omission(what, found[0], remedy))
+        return kept, list(dict.fromkeys(dropped))
     assert obstacles[-1] is not None
     where = forms[-1].kernel.entry.location
     span = Span(where.filename, linecache.getlines(where.filename), where.lineno)

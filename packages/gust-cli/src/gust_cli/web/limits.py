@@ -10,7 +10,7 @@ from gust_macros.types import Array
 
 CAPABILITIES = ("f16", "subgroups")
 _REMEDIES = {
-    "f64": "use `f32`, or keep this kernel in a module that is not built for the web",
+    "f64": 'use `f32` with no `requires="f64"`, or move it to a module that the target neither has nor imports',
     "i64": 'remove `requires="i64"`: without it, 64-bit integers run as pairs of words',
 }
 
