@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from gust._types.vectors import Vec2, Vec3, Vec4, Vector, show, vector_of
+from gust._types.vectors import Part, Vec2, Vec3, Vec4, Vector, flattened, show, vector_of
 from gust_macros import types
 from gust_macros.types import F32
 
@@ -16,23 +16,22 @@ V = TypeVar("V")
 
 
 class Matrix(Generic[V]):
-    """Built from nothing (zero), from its rows as vectors, or from its scalars row by row."""
+    """Built from nothing (zero), or from its numbers row by row, alone or in vectors, sequences and arrays."""
 
     __slots__ = ("_rows",)
     __array_priority__ = 1.0
     __hash__: ClassVar[None] = None  # type: ignore[assignment]
     __gust__: ClassVar[types.Matrix]
 
-    def __init__(self, *parts: float | V) -> None:
+    def __init__(self, *parts: Part) -> None:
         size = self.__gust__.count
-        given: tuple[Any, ...] = parts or (0.0,) * size**2
-        if len(given) == size and all(isinstance(row, Vector) and len(row) == size for row in given):
-            rows = given
-        elif len(given) == size**2 and not any(isinstance(item, Vector) for item in given):
-            rows = tuple(given[start : start + size] for start in range(0, size**2, size))
-        else:
-            raise TypeError(f"Mat{size} takes {size**2} scalars, {size} rows of Vec{size}, or nothing")
-        self._rows: list[Any] = [vector_of(F32, row) for row in rows]
+        items = flattened(parts) if parts else [0.0] * size**2
+        if len(items) != size**2:
+            raise TypeError(
+                f"Mat{size} takes {size**2} scalars, {size} rows of {size}, or nothing, "
+                f"but was given {len(items)} numbers"
+            )
+        self._rows: list[Any] = [vector_of(F32, items[at : at + size]) for at in range(0, size**2, size)]
 
     @classmethod
     def identity(cls) -> Self:

@@ -1,9 +1,9 @@
 """Vectors on the host, with the arithmetic that they have in a kernel."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeAlias, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from gust_macros.types import F32, I32, U32, Scalar
 S = TypeVar("S")
 F = TypeVar("F")
 I = TypeVar("I")  # noqa: E741
+Part: TypeAlias = "float | Iterable[Any]"
 
 
 def swizzle(name: str, count: int) -> list[int] | None:
@@ -34,11 +35,33 @@ def vector_of(element: Scalar, components: Iterable[Any]) -> Any:
 
 def show(number: float) -> str:
     """An f32 by the shortest text that identifies it."""
-    return repr(float(str(np.float32(number)))) if isinstance(number, float) else repr(number)
+    if not isinstance(number, float):
+        return repr(number)
+    # Python reads text through an f64, and that second rounding takes 7.038531e-26 to the f32 beside it.
+    short = float(str(np.float32(number)))
+    return repr(short if convert(short, F32) == number else number)
+
+
+def flattened(parts: Iterable[Any]) -> list[Any]:
+    """Opens vectors, matrices, sequences and arrays to any depth, as a constructor in a kernel does."""
+    numbers = []
+    for part in parts:
+        if isinstance(part, float | int | str | bytes):
+            numbers.append(part)
+        elif isinstance(part, np.ndarray):
+            numbers += part.flat
+        elif isinstance(part, Vector | Sequence) or isinstance(getattr(part, "__gust__", None), types.Matrix):
+            numbers += flattened(part)
+        else:
+            numbers.append(part)
+    return numbers
 
 
 class Vector(Generic[S]):
-    """Built from nothing (zero), one scalar (a splat), or scalars and vectors that add up to its size."""
+    """Built from nothing (zero), one scalar (a splat), or scalars, vectors and sequences that fill it.
+
+    Components may also be given by name, as in `Vec3(1, y=2, z=3)`.
+    """
 
     __slots__ = ("_items",)
     # Makes `np.float32(2) * v` a vector and not an array.
@@ -53,14 +76,22 @@ class Vector(Generic[S]):
             cls._type = cls.__gust__ = types.Vector(element, count)  # type: ignore[attr-defined]
             _CLASSES[cls._type] = cls
 
-    def __init__(self, *parts: "float | Vector[Any]") -> None:
-        items = [item for part in parts for item in (part if isinstance(part, Vector) else (part,))]
-        count = self._type.count
-        if len(items) <= 1:
+    def __init__(self, *parts: Part, **named: float) -> None:
+        items, count, element = flattened(parts), self._type.count, self._type.element
+        if named:
+            missing = list("xyzw"[len(items) : count])
+            if set(named) != set(missing):
+                raise TypeError(
+                    f"{self._type} is missing the components {missing}, but was given {list(named)}"
+                )
+            items += [named[name] for name in missing]
+        elif not parts or (len(items) == 1 and items[0] is parts[0]):
             items = (items or [0]) * count
         if len(items) != count:
             raise TypeError(f"{self._type} takes {count} components, but was given {len(items)}")
-        object.__setattr__(self, "_items", [convert(item, self._type.element) for item in items])
+        if not element.is_integer:  # As in `Vec2("inf", 0)`.
+            items = [float(item) if isinstance(item, str) else item for item in items]
+        object.__setattr__(self, "_items", [convert(item, element) for item in items])
 
     def copy(self) -> Self:
         return type(self)(self)
