@@ -19,7 +19,7 @@ from gust_cpu.emit.frame import Sharing
 from gust_cpu.emit.program import ALIGNMENT, Program
 from gust_cpu.emit.subgroups import identity
 from gust_cpu.jit import Code
-from gust_cpu.pool import Cursor, Job, Pool
+from gust_cpu.pool import Cursor, Job, Pool, Progress
 from gust_macros.convention import REPORT_WORDS
 from gust_macros.layout import round_up
 from gust_macros.tree import Hole, Kernel, Site
@@ -114,7 +114,10 @@ class Launcher:
         if self._scratch:
             scratch = aligned(self._scratch, ALIGNMENT)
             start = _address(scratch)
-        if self._run(arrays, block, record, None, Sharing.ALL, start, 0, units):
+        undone = self._run(arrays, block, record, None, Sharing.ALL, start, 0, units)
+        while undone > 0:
+            undone = self._run(arrays, block, record, None, Sharing.ALL, start, units - undone, units)
+        if undone:
             self._raise_first(record.raw)
 
     def _in_chunks(self, units: int, arrays: Arrays, sizes: tuple[int, ...], block: bytes) -> None:
@@ -151,10 +154,12 @@ class Launcher:
 
         try:
             self._work(pool, job, threads, share)
-            pool.dismiss(job)  # Twice, since Ctrl-C may strike just as either call begins.
-        finally:
+            pool.dismiss(job)
+        except BaseException:
+            # Ctrl-C may also have struck just as the first `dismiss` began.
             job.stop = 0
             pool.dismiss(job)
+            raise
         for copy in copies:
             for index, of, operation in self._reductions:
                 with np.errstate(all="ignore"):
@@ -179,14 +184,15 @@ class Launcher:
             if wanted and alone:
                 alone = not share()
                 now = perf_counter()
-            more = pool.work(address, 0, rounds)
+            progress = pool.work(address, 0, rounds)
             before, now = now, perf_counter()
-            if not more:
+            if progress == Progress.DONE:
                 break
             wanted = threads > 1 and now - start > _WORTH_SHARING
-            if now - before < _CHUNK * rounds and chunk < longest:
+            took = math.inf if progress == Progress.PAUSED else now - before
+            if took < _CHUNK * rounds and chunk < longest:
                 chunk = job.chunk = min(4 * chunk, longest)
-            elif now - before < _SLICE:
+            elif took < _SLICE:
                 rounds = min(2 * rounds, _CHUNKS_A_THREAD)
             elif rounds > 1:
                 rounds = 1

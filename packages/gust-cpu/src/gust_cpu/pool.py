@@ -20,27 +20,53 @@ MAX_THREADS = 1024
 # About 200 µs of polling, before a thread goes to sleep.
 _POLLS = 8000
 _OFFERED, _CLOSED = 2, 4
-_JOB_FIELDS = (
-    "stop parts chunk run buffers block records record_bytes report sharing scratch scratch_bytes"
-    " part_size cursors"
-)
-# How much of a part has been claimed, padded to keep it off its neighbours' cache lines.
-Cursor = c_int64 * 16
+_PADDING = c_int64 * 13
+_LLVM_TYPES = {c_int64: "i64", c_void_p: "ptr", _PADDING: f"[{ctypes.sizeof(_PADDING)} x i8]"}
+
+
+class Progress:
+    """What `work` gives: nothing is left to claim, it has run its chunks, or one of them ran out of fuel."""
+
+    DONE, MORE, PAUSED = range(3)
 
 
 class Job(ctypes.Structure):
     """A dispatch. `buffers`, `records`, `scratch` and `cursors` point at arrays with an item for each thread.
 
-    No chunk is claimed past `stop`, which a failure or Ctrl-C lowers.
+    Nothing is begun at or past `stop`, which only a failure or Ctrl-C may lower.
     """
 
-    _fields_ = tuple((name, c_int64) for name in _JOB_FIELDS.split())
+    _fields_ = (
+        ("stop", c_int64),
+        ("parts", c_int64),
+        ("chunk", c_int64),
+        ("run", c_void_p),
+        ("buffers", c_void_p),
+        ("block", c_void_p),
+        ("records", c_void_p),
+        ("record_bytes", c_int64),
+        ("report", c_void_p),
+        ("sharing", c_int64),
+        ("scratch", c_void_p),
+        ("scratch_bytes", c_int64),
+        ("part_size", c_int64),
+        ("cursors", c_void_p),
+    )
 
 
-class _Seat(ctypes.Structure):
-    """A helper thread's mailbox, padded to keep it off its neighbours' cache lines."""
+class Cursor(ctypes.Structure):
+    """How much of a thread's part any thread has claimed, and the rest of a chunk that it has paused in.
 
-    _fields_ = (("state", c_int64), ("job", c_void_p), ("alarm", c_void_p), ("padding", c_int64 * 13))
+    It is padded to keep it off its neighbours' cache lines.
+    """
+
+    _fields_ = (("claimed", c_int64), ("held_begin", c_int64), ("held_end", c_int64), ("padding", _PADDING))
+
+
+class Seat(ctypes.Structure):
+    """A helper thread's mailbox, padded likewise."""
+
+    _fields_ = (("state", c_int64), ("job", c_void_p), ("alarm", c_void_p), ("padding", _PADDING))
 
 
 # The owner of a closed pool.
@@ -66,14 +92,31 @@ def thread_count(threads: object) -> int:
     return value
 
 
+def source(target: Target) -> str:
+    """pool.ll, with the structures as they are defined above."""
+    types, values = [], {}
+    for structure in (Job, Cursor, Seat):
+        name, pointers = structure.__name__, []
+        variable = name.lower()
+        types.append(f"%{name} = type {{ {', '.join(_LLVM_TYPES[field[1]] for field in structure._fields_)} }}")
+        for index, (field, *_) in enumerate(structure._fields_):
+            values[f"{variable}_{field}"] = str(index)
+            pointers.append(f"%{variable}.{field} = getelementptr %{name}, ptr %{variable}, i32 0, i32 {index}")
+        values[f"{variable}_fields"] = "\n  ".join(pointers)
+    template = Template(Path(__file__).with_name("pool.ll").read_text(encoding="utf-8"))
+    return template.substitute(values, types="\n".join(types), pause=target.pause, polls=_POLLS)
+
+
 class Pool:
-    """`threads` counts the calling thread, which is number 0. The helpers serve one dispatch at a time."""
+    """`threads` counts the calling thread, which is number 0. The helpers serve one dispatch at a time.
+
+    If the system refuses a thread, `threads` falls to the number that there are.
+    """
 
     def __init__(self, threads: int, target: Target) -> None:
         self.threads = threads
-        template = Template(Path(__file__).with_name("pool.ll").read_text(encoding="utf-8"))
         # Optimising this code would only delay the first dispatch.
-        self._code = code = Code("pool", template.substitute(pause=target.pause, polls=_POLLS), target, level=0)
+        self._code = code = Code("pool", source(target), target, level=0)
         self.work = code.function("work", c_void_p, c_int64, c_int64)
         self._offer = code.function("offer", c_void_p, c_int64, c_void_p, c_int64, c_void_p)
         self._gather = code.function("gather", c_void_p, c_int64)
@@ -81,7 +124,7 @@ class Pool:
         _POOLS.add(self)
 
     def _forget_threads(self) -> None:
-        self._seats = (_Seat * (self.threads - 1))()
+        self._seats = (Seat * (self.threads - 1))()
         self._helpers: list[threading.Thread] = []
         self._lock = threading.Lock()
         self._owner: Job | None = None
@@ -92,8 +135,10 @@ class Pool:
             if self._owner is not None:
                 return False
             self._owner = job
-        while len(self._helpers) < helpers:
+        while len(self._helpers) < min(helpers, self.threads - 1):
             self._start_helper()
+        # The parts of any helpers that are missing are taken by the other threads.
+        helpers = min(helpers, len(self._helpers))
         self._offer(self._seats, helpers, ctypes.addressof(job), _OFFERED, _release)
         return True
 
@@ -122,21 +167,29 @@ class Pool:
         helpers, self._helpers = self._helpers, []
         self._offer(self._seats, len(helpers), None, _CLOSED, _release)
         for helper, seat in zip(helpers, self._seats, strict=False):
-            helper.join()
+            # If Ctrl-C cut its start short, it may never run. If it does, it ends at once.
+            if helper.is_alive():
+                helper.join()
             _free_lock(seat.alarm)
 
     def _start_helper(self) -> None:
         number = len(self._helpers) + 1
         seat = self._seats[number - 1]
-        seat.alarm = _new_lock()
-        _acquire(seat.alarm, 1)
         helper = threading.Thread(
             target=self._serve, args=(seat, number), name=f"gust-cpu-{number}", daemon=True
         )
-        helper.start()
+        seat.alarm = _new_lock()
+        _acquire(seat.alarm, 1)
+        # It is listed first, so that Ctrl-C during `start` cannot lead to two threads on one seat.
         self._helpers.append(helper)
+        try:
+            helper.start()
+        except (RuntimeError, MemoryError):
+            self.threads = number
+            self._helpers.pop()
+            _free_lock(seat.alarm)
 
-    def _serve(self, seat: _Seat, number: int) -> None:
+    def _serve(self, seat: Seat, number: int) -> None:
         self._code.function("serve", c_void_p, c_int64, c_void_p)(ctypes.addressof(seat), number, _acquire)
 
 

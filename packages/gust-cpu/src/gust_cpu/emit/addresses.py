@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
 
 from gust_cpu.emit import reports
 from gust_cpu.emit.arithmetic import bitcast
@@ -21,7 +20,6 @@ MAX_BYTES = WORD * _MOST_UNITS
 _FIRST = constant(I32, 0)
 
 
-@cache
 def unit_of(element: Type) -> int:
     """A buffer is counted in its smallest scalars."""
     return min((leaf.bits // 8 for leaf in leaves(element)), default=WORD)
@@ -59,7 +57,8 @@ def of_private(frame: Frame, owner: object, of: Type) -> Address:
     """Memory for a variable or a temporary. Each word of it is a vector, with an item for each lane."""
     gang, module = frame.gang, frame.module
     size = word_count(of) * gang.width * WORD
-    if is_large(of):
+    # LLVM would turn a variable on the stack into values, which `barriers` could not fence.
+    if is_large(of) or frame.survey.has_many_barriers:
         offset = module.private.offset((owner, gang.width), size)
         base = gang.emit(f"getelementptr i8, ptr %private, i64 {offset}")
     else:

@@ -2,7 +2,7 @@
 
 from itertools import count
 
-from gust_cpu.emit import addresses, expressions, memory, reports, statements
+from gust_cpu.emit import addresses, expressions, fuel, memory, reports, statements
 from gust_cpu.emit.flow import Bindings
 from gust_cpu.emit.frame import CONTEXT, Address, Frame, Routine
 from gust_cpu.emit.gang import Gang
@@ -33,6 +33,7 @@ def call(frame: Frame, node: tree.Call | tree.Invoke) -> Leaves:
             values[parameter] = expressions.evaluate(frame, argument)
     for parameter, source in copies.items():
         memory.copy(frame, addresses.of_variable(frame, parameter), source)
+    fuel.spend(frame, function)
     if inlined:
         outer, frame.path = frame.path, (*frame.path, node)
         results = inline(frame, function, values, aliases)

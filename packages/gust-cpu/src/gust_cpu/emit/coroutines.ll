@@ -10,7 +10,7 @@ start:
   %n = phi i32 [0, %entry], [%following, %started]
   %own = getelementptr [$private x i8], ptr %private, i32 %n
   %handle = call ptr @gang(ptr %buffers, ptr %block, ptr %record, ptr %report, i64 %sharing, ptr %shared,
-                           ptr %own, i32 %x, i32 %y, i32 %z, i32 %n, ptr %frames)
+                           ptr %own, ptr %fuel, i32 %x, i32 %y, i32 %z, i32 %n, ptr %frames)
   %slot = getelementptr ptr, ptr %handles, i32 %n
   store ptr %handle, ptr %slot
   %site = load i32, ptr %record
@@ -48,7 +48,7 @@ failed:
 ; The gang reads its arguments before it looks at %frames, so it needs real ones.
 define i64 @frame_bytes(ptr %buffers, ptr %block) $attributes {
   %answer = call ptr @gang(ptr %buffers, ptr %block, ptr null, ptr null, i64 0, ptr null,
-                           ptr null, i32 0, i32 0, i32 0, i32 0, ptr null)
+                           ptr null, ptr null, i32 0, i32 0, i32 0, i32 0, ptr null)
   %size = ptrtoint ptr %answer to i64
   ret i64 %size
 }

@@ -24,7 +24,10 @@ from gust_macros.types import I32, Type, leaves
 # - report: the report that collects prints.
 # - sharing: a `Sharing`.
 # - shared, private: this workgroup's arrays, and this gang's large variables.
-CONTEXT = "ptr %buffers, ptr %block, ptr %record, ptr %report, i64 %sharing, ptr %shared, ptr %private"
+# - fuel: an i64 that says how much more work `run` may do before it pauses.
+CONTEXT = (
+    "ptr %buffers, ptr %block, ptr %record, ptr %report, i64 %sharing, ptr %shared, ptr %private, ptr %fuel"
+)
 CACHE_LINE = 64
 _TUPLE_ITEMS, _ARRAY_DATA = tuple.__basicsize__, object.__basicsize__
 _INVARIANT = ", !invariant.load !{}"
@@ -126,6 +129,8 @@ class Frame:
         self.retreat: Block | None = None
         # How many lanes the tests of a value with a stride cover, and how many of them precede this gang.
         self.covered, self.lag = constant(I32, gang.width), constant(I32, 0)
+        # The values that have come out of a fence: see `barriers`.
+        self.fenced: set[str] = set()
 
     @property
     def mask(self) -> Value:

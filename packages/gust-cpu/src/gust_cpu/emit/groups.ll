@@ -2,6 +2,8 @@
 define i64 @run(ptr %buffers, ptr %block, ptr %record, ptr %report, i64 %sharing, ptr %shared,
                 i64 %begin, i64 %end) $attributes {
 entry:
+  %fuel = alloca i64
+  store i64 $fuel, ptr %fuel
   %private = getelementptr i8, ptr %shared, i64 $shared
   %extent = load <2 x i32>, ptr %block, align 4
   %last = sub <2 x i32> %extent, splat (i32 1)
@@ -24,11 +26,15 @@ group:
 next:
   %following = add i64 %at, 1
   %more = icmp ult i64 %following, %end
-  br i1 %more, label %group, label %done
+  %fuel.left = load i64, ptr %fuel
+  %has.fuel = icmp sgt i64 %fuel.left, 0
+  %again = and i1 %more, %has.fuel
+  br i1 %again, label %group, label %done
 
 done:
-  ret i64 0
+  %undone = sub i64 %end, %following
+  ret i64 %undone
 
 failed:
-  ret i64 1
+  ret i64 -1
 }

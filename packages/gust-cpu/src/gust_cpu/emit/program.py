@@ -1,7 +1,8 @@
 """A whole kernel: the functions that run one gang, and `run`, which covers a range of the dispatch.
 
-`run(buffers, block, record, report, sharing, scratch, begin, end)` returns 1 after a failure. It counts in
-invocations, row after row, or in workgroups for a kernel that knows about them.
+`run(buffers, block, record, report, sharing, scratch, begin, end)` counts in invocations, row after row, or in
+workgroups for a kernel that knows about them. It gives -1 after a failure, and otherwise how many it has left
+undone at the end of the range: see `fuel`.
 """
 
 import math
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 
-from gust_cpu.emit import addresses, calls, memory, reports, spans
+from gust_cpu.emit import addresses, calls, fuel, memory, reports, spans
 from gust_cpu.emit.frame import CONTEXT, Frame, Module
 from gust_cpu.emit.gang import Gang
 from gust_cpu.emit.ir import ATTRIBUTES, LANE, TRUE, Block, Leaves, Value, constant
@@ -77,7 +78,7 @@ def emit(kernel: Kernel, target: Target) -> Program:
 
 def _driver(name: str, **fields: int) -> str:
     template = Template(Path(__file__).with_name(f"{name}.ll").read_text(encoding="utf-8"))
-    return template.substitute(fields, context=CONTEXT, attributes=ATTRIBUTES)
+    return template.substitute(fields, context=CONTEXT, attributes=ATTRIBUTES, fuel=fuel.FULL)
 
 
 def _by_rows(module: Module) -> int:

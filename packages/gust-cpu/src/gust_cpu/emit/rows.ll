@@ -3,6 +3,8 @@
 define i64 @run(ptr %buffers, ptr align 4 dereferenceable($block_bytes) %block, ptr noalias %record,
                 ptr %report, i64 %sharing, ptr %shared, i64 %begin, i64 %end) $attributes {
 entry:
+  %fuel = alloca i64
+  store i64 $fuel, ptr %fuel
   %private = getelementptr i8, ptr %shared, i64 $shared
   %columns.32 = load i32, ptr %block
   %rows.at = getelementptr i32, ptr %block, i32 1
@@ -31,6 +33,16 @@ choose:
   %from = phi i64 [%column, %row], [%until, %whole], [%limit, %partial.next]
   %fresh = phi i1 [true, %row], [true, %whole], [false, %partial.next]
   %ahead = sub i64 %stop, %from
+  %fuel.left = load i64, ptr %fuel
+  %has.fuel = icmp sgt i64 %fuel.left, 0
+  br i1 %has.fuel, label %go.on, label %pause
+
+pause:
+  %later.rows = sub i64 %left, %length
+  %undone = add i64 %later.rows, %ahead
+  ret i64 %undone
+
+go.on:
   %any.whole = icmp sge i64 %ahead, $width
   br i1 %any.whole, label %measure, label %rest
 
@@ -89,5 +101,5 @@ done:
   ret i64 0
 
 failed:
-  ret i64 1
+  ret i64 -1
 }

@@ -19,7 +19,7 @@ _HEAD = "%lag = phi i32 [0, %entry], [%lag.next, %latch]"
 _GIVE_UP = "ret i1 0"
 _NAME = re.compile(r"%[\w.#]+")
 # A vector, a call of a helper, or any memory but the block of scalars: these may differ from gang to gang.
-_UNSTEADY = re.compile(r"<|fastcc|alloca|%(buffers|record|report|shared|private)\b")
+_UNSTEADY = re.compile(r"<|fastcc|alloca|%(buffers|record|report|shared|private|fuel)\b")
 
 
 def begin(frame: Frame) -> Value:

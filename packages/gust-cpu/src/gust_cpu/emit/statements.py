@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from gust_cpu.emit import addresses, atomics, calls, expressions, memory, reports, subgroups
+from gust_cpu.emit import addresses, atomics, barriers, calls, expressions, fuel, memory, reports, subgroups
 from gust_cpu.emit.frame import Frame
 from gust_cpu.emit.ir import FALSE, NO_UNROLLING, Leaves, constant
 from gust_cpu.emit.survey import ACCESS, is_large
@@ -25,6 +25,7 @@ def run(frame: Frame, block: Block) -> None:
         # A few operations cost less than the branch that would skip them.
         if remaining.pop() >= ACCESS:
             frame.flow.require_lanes()
+        barriers.prepare(frame, statement)
         _HANDLERS[type(statement)](frame, statement)
         if frame.retreat and _has_effect(statement):
             frame.retreat = None
@@ -94,6 +95,7 @@ def _loop(
 
     def one_round() -> None:
         begin(key)
+        fuel.spend(frame, node)
         frame.flow.enclose((key, tree.Continue), outputs, lambda: run(frame, node.body))
         end()
 
@@ -142,16 +144,6 @@ def _return(frame: Frame, node: tree.Return) -> None:
     frame.flow.jump(function)
 
 
-def _barrier(frame: Frame, node: tree.Barrier) -> None:
-    """Suspends this gang's coroutine. The workgroup's other gangs get here before it is resumed."""
-    gang = frame.gang
-    frame.flow.require_lanes()
-    state = gang.intrinsic("coro.suspend", "i8", ("token", "none"), ("i1", "false"))
-    resumed = gang.new_block()
-    gang.close(f"switch i8 {state}, label %suspended [i8 0, label %{resumed.label}]")
-    gang.block = resumed
-
-
 def _print(frame: Frame, node: tree.Print) -> None:
     reports.print_values(frame, node.site, expressions.evaluate_all(frame, node.values))
 
@@ -174,7 +166,7 @@ _HANDLERS: dict[type, Callable[[Frame, Any], None]] = {
     tree.Break: lambda frame, node: frame.flow.jump(frame.loops[-1]),
     tree.Continue: lambda frame, node: frame.flow.jump((frame.loops[-1], tree.Continue)),
     tree.Return: _return,
-    tree.Barrier: _barrier,
+    tree.Barrier: lambda frame, node: barriers.suspend(frame),
     tree.Print: _print,
     tree.Fail: _fail,
     tree.Pass: lambda frame, node: None,

@@ -12,6 +12,8 @@ from gust_macros.types import Type, leaf_count
 _LARGE = 64
 # A helper is inlined everywhere if it is this small, or if all its copies together are.
 _TINY, _INLINE_BUDGET = 24, 3000
+# Up to this many barriers, what LLVM repeats after each does not matter: see `barriers`.
+_FEW_BARRIERS = 24
 # The weight of a memory access or an effect, where an arithmetic operation has 1.
 ACCESS = 16
 _ACCESSES = (tree.Element, tree.Item, tree.Atomic, tree.Subgroup, tree.Barrier, tree.Print, tree.Fail)
@@ -29,6 +31,7 @@ class Survey:
 
     - `weights`: about how many operations a node or a function runs, which is infinite if it is not known.
     - `size`: the number of operations that the kernel's code holds, once helpers are inlined.
+    - `barriers`: the number of barriers in the code of a node or a function, once helpers are inlined.
     - `resident`: the variables that live in memory, because they are large or have a computed index.
     - `outputs`: for each `if` and loop, the other variables that it assigns and that outlive it.
     - `assigned`, `read`: the variables that some statement changes, and those that some expression names.
@@ -37,6 +40,7 @@ class Survey:
 
     def __init__(self, kernel: Kernel) -> None:
         self.weights: dict[Expr | Stmt | Function, float] = {}
+        self.barriers: dict[Expr | Stmt | Function, int] = {}
         self.resident: set[Variable] = set()
         self.assigned: set[Variable] = set()
         self.outputs: dict[Stmt, tuple[Variable, ...]] = {}
@@ -47,11 +51,13 @@ class Survey:
         calls = Counter(node.function for node in everything if isinstance(node, tree.Call | tree.Invoke))
         for function, own in nodes.items():
             self._weigh(function, own)
+            self._count_barriers(function, own)
             self._find_outputs(function, own)
             size, count = self._sizes[function], calls[function]
             if count <= 1 or size <= _TINY or size * count <= _INLINE_BUDGET or function.effects.barrier:
                 self.inlined.add(function)
         self.size = sum(s for f, s in self._sizes.items() if f is kernel.entry or f not in self.inlined)
+        self.has_many_barriers = self.barriers[kernel.entry] > _FEW_BARRIERS
         self.read = {node.variable for node in everything if isinstance(node, tree.Local)}
         self.reductions = _reductions(everything, self.read)
 
@@ -74,6 +80,16 @@ class Survey:
             self.weights[node] = weight
         self.weights[function] = sum(self.weights[statement] for statement in function.body)
         self._sizes[function] = size
+
+    def _count_barriers(self, function: Function, nodes: list[Expr | Stmt]) -> None:
+        for node in reversed(nodes):
+            if isinstance(node, tree.Invoke):
+                self.barriers[node] = self.barriers[node.function]
+            elif isinstance(node, tree.If | tree.For | tree.While):
+                self.barriers[node] = sum(self.barriers[child] for child in tree.children(node))
+            else:
+                self.barriers[node] = int(isinstance(node, tree.Barrier))
+        self.barriers[function] = sum(self.barriers[statement] for statement in function.body)
 
     def _find_outputs(self, function: Function, nodes: list[Expr | Stmt]) -> None:
         self.resident.update(v for v in (*function.parameters, *function.locals) if is_large(v.type))
