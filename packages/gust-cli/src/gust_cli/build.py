@@ -14,6 +14,7 @@ from gust import GustError, _profiles
 from gust._artifacts.export import ENTRY_SUFFIX, FORMATS_FILE, export
 from gust._artifacts.lookup import shown
 from gust._artifacts.manifest import FOLDER, Json
+from gust._artifacts.record import schema1_key_of
 from gust._slang import bridge
 from gust_cli import routes
 from gust_cli.forms import forms_of
@@ -67,6 +68,11 @@ def _build(target: Target, formats: list[str], recording: list[str] | None, prof
     before = previous(folder).get(target.name)
     # A recording cannot be made again without running the program, so it is kept until the next one.
     recorded = before["recorded"] if before else None
+    if recorded:
+        # The older key of a kernel that is built now would stay valid after some changes to it.
+        replaced = set(map(schema1_key_of, forms.kernels.values()))
+        kept = {key: entry for key, entry in recorded["artifacts"].items() if key not in replaced}
+        recorded = recorded | {"artifacts": kept}
     with TemporaryDirectory(prefix="gust-build-") as name:
         stage = Path(name)
         kernels = compiling(forms.kernels.items(), lambda item: item[1].name)
@@ -88,6 +94,8 @@ def _build(target: Target, formats: list[str], recording: list[str] | None, prof
         }
         publish(folder, stage, target.name, part, routes.declarations(target.folder))
     click.echo(f"built {count} artifact{'s' * (count != 1)} in {shown(folder)}")
+    if not __debug__:
+        click.echo("warning: Python runs with -O, so these artifacts have no assertions", err=True)
     if recorded and recorded["source"] != source_hash(target):
         click.echo("warning: the source has changed since the recorded run; build with --record", err=True)
     elif forms.unseen and not recorded:

@@ -1,11 +1,12 @@
 """`gust check`."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import click
 
 from gust import ArtifactError, CompileError, _profiles
-from gust._artifacts.lookup import read_record, rebuild_command, shown
+from gust._artifacts.lookup import key_in, read_record, rebuild_command, shown
 from gust._artifacts.manifest import FOLDER, Manifest, read_manifest
 from gust_cli import routes
 from gust_cli.forms import Forms, forms_of
@@ -19,7 +20,7 @@ from gust_cli.targets import Target, load
     "--artifacts", is_flag=True, help="Fail if there is no gust-artifacts/, as a strict profile does."
 )
 def check(given: str, artifacts: bool) -> None:
-    """Reports each compile error in TARGET, each mistake in its routes, and any stale or missing artifact.
+    """Reports TARGET's compile errors and warnings, mistakes in its routes, and stale or missing artifacts.
 
     It needs no GPU and no Slang.
     """
@@ -32,6 +33,14 @@ def check(given: str, artifacts: bool) -> None:
         problems += _artifact_problems(target, forms)
     for problem in dict.fromkeys(problems):
         click.echo(problem + "\n", err=True)
+    for warning in forms.warnings:
+        click.echo(warning.text + "\n", err=True)
+    if has_artifacts and (command := _schema1_rebuild(target)):
+        click.echo(
+            "note: these artifacts have schema 1. They run, but some changes to what a kernel captures do not "
+            f"make them stale\n  run: {command}",
+            err=True,
+        )
     if forms.unseen:
         click.echo(f"note: only a run can check {'; '.join(sorted(forms.unseen))}", err=True)
     if count := len(set(problems)):
@@ -56,10 +65,21 @@ def _artifact_problems(target: Target, forms: Forms) -> list[str]:
     return [f"error: {each}\n  run: {command}" for each in found]
 
 
+def _schema1_rebuild(target: Target) -> str | None:
+    """Damage is reported elsewhere."""
+    with suppress(ArtifactError):
+        manifest = read_manifest(target.folder / FOLDER)
+        for key, entries in manifest.entries.items():
+            for name, entry in entries:
+                if name == target.name and read_record(manifest, key, entry)["schema"] == 1:
+                    return rebuild_command(manifest, name)
+    return None
+
+
 def _absences(manifest: Manifest, target: Target, forms: Forms) -> Iterator[str]:
     built = {entry.kernel for entries in manifest.entries.values() for _, entry in entries}
-    for key, kernel in forms.kernels.items():
-        if key not in manifest.entries:
+    for kernel in forms.kernels.values():
+        if key_in(manifest, kernel) not in manifest.entries:
             at, state = kernel.entry.location, "stale" if kernel.name in built else "missing"
             yield f"the artifact of `{kernel.name}` ({at.filename}:{at.lineno}) is {state}"
     part = manifest.document["targets"].get(target.name)

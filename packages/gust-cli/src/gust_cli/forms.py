@@ -18,7 +18,7 @@ from gust_cli import discovery
 from gust_cli.targets import Target
 from gust_macros import tree
 from gust_macros.annotations import Generic
-from gust_macros.diagnostics import Code
+from gust_macros.diagnostics import Code, Notice
 from gust_macros.types import FORMATS, BufferType, Texture, Tuple
 
 # A map of up to this many parameters is built for every choice of which are arrays.
@@ -33,6 +33,7 @@ class Forms:
 
     kernels: dict[str, tree.Kernel] = field(default_factory=dict)
     errors: dict[str, gust.GustError] = field(default_factory=dict)
+    warnings: dict[Notice, None] = field(default_factory=dict)
     unseen: set[str] = field(default_factory=set)
     functions: list[Any] = field(default_factory=list)
 
@@ -129,6 +130,7 @@ def _kernel_forms(kernel: gust.Kernel[Any], uses: list[_Use], forms: Forms) -> I
         bindings_of(kernel._translations, forms), sorted(wrappings, key=sorted), unorms
     ):
         for program in kernel._programs(independent, types, unorm).values():
+            forms.warnings |= dict.fromkeys(program.kernel.warnings)
             yield from map(program._for_rank, ranks)
 
 
@@ -163,7 +165,10 @@ def _map_forms(helper: Any, uses: list[_Use], forms: Forms) -> Iterator[tree.Ker
                 if has_out and parameters[index].type == of
             ]
             for places in ({}, *in_place):
-                yield map_program(helper, varying, types, places)._for_rank(1)
+                kernel = map_program(helper, varying, types, places)._for_rank(1)
+                if maps and all(pattern):  # The other forms are guesses, which the program may never call.
+                    forms.warnings |= dict.fromkeys(kernel.warnings)
+                yield kernel
 
 
 def _patterns(count: int) -> Iterator[tuple[bool, ...]]:

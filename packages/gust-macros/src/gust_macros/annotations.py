@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from types import NoneType, UnionType
-from typing import Annotated, Any, Final, ForwardRef, Literal, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Final, ForwardRef, Literal, Protocol, TypeVar, Union, get_args, get_origin
 
 from gust_macros import limits, types
 from gust_macros.declarations import Form, StructDeclaration, declaration_of
@@ -94,24 +94,38 @@ class UnboundVariable(Refusal):
         self.variable = variable
 
 
+class Reader(Protocol):
+    """Is told what a `Namespace` reads from Python."""
+
+    def read_annotation(self, names: "Namespace", text: str, value: object) -> None: ...
+    def read_class(self, cls: type) -> None: ...
+
+
 @dataclass(frozen=True)
 class Namespace:
-    """Where annotations are read. `enclosing` holds the annotations that are being read around this one."""
+    """Where annotations are read. `enclosing` holds the annotations that are being read around this one.
+
+    `owner` is the function whose names these are, if they are a function's.
+    """
 
     globals: dict[str, Any] = field(default_factory=dict)
     locals: Mapping[str, object] = field(default_factory=dict)
     type_arguments: Mapping[TypeVar, Type] = field(default_factory=dict)
     enclosing: tuple[object, ...] = ()
+    owner: Source | None = None
+    reader: Reader | None = None
 
     def resolve(self, annotation: object) -> object:
         """Evaluates a postponed annotation, which may itself be quoted, and drops `Annotated` and `Final`."""
         for _ in range(2):
             text = annotation.__forward_arg__ if isinstance(annotation, ForwardRef) else annotation
             if isinstance(text, str):
-                annotation = self._evaluate(text)
+                annotation = self.evaluate(text)
+                if self.reader:
+                    self.reader.read_annotation(self, text, annotation)
         return get_args(annotation)[0] if get_origin(annotation) in (Annotated, Final) else annotation
 
-    def _evaluate(self, text: str) -> object:
+    def evaluate(self, text: str) -> object:
         try:
             return eval(text, self.globals, self.locals)
         except NameError as error:
@@ -171,6 +185,8 @@ class Namespace:
         if isinstance(annotation, type) and annotation in _PLAIN:
             return _PLAIN[annotation]
         if isinstance(annotation, type) and issubclass(annotation, IntEnum):
+            if self.reader:
+                self.reader.read_class(annotation)
             return replace(I32, enum=annotation)
         if declared == _THREAD_ID:
             return IVEC3
@@ -188,7 +204,9 @@ class Namespace:
 
     def _struct(self, cls: Any, declared: StructDeclaration) -> Struct:
         module = vars(sys.modules[cls.__module__]) if cls.__module__ in sys.modules else {}
-        inside = Namespace(module, declared.scope, {}, self.enclosing)
+        inside = Namespace(module, declared.scope, {}, self.enclosing, reader=self.reader)
+        if self.reader:
+            self.reader.read_class(cls)
         fields = []
         for member in dataclasses.fields(cls):
             try:
@@ -243,7 +261,7 @@ def namespace_of(source: Source, type_arguments: Mapping[TypeVar, Type]) -> Name
         with suppress(ValueError):
             scope[name] = cell.cell_contents
     scope |= {variable.__name__: variable for variable in getattr(function, "__type_params__", ())}
-    return Namespace(function.__globals__, scope, type_arguments)
+    return Namespace(function.__globals__, scope, type_arguments, owner=source)
 
 
 @contextmanager
@@ -280,8 +298,8 @@ def result_type(source: Source, names: Namespace) -> Type | None:
         return None if _is_none(annotation) else names.value_type(annotation)
 
 
-def read_signature(source: Source, *, kernel: bool, type_arguments: Mapping[TypeVar, Type]) -> Signature:
-    names, nodes = namespace_of(source, type_arguments), parameters_of(source)
+def read_signature(source: Source, names: Namespace, *, kernel: bool) -> Signature:
+    nodes = parameters_of(source)
     if kernel:
         _check_kernel(source, names, nodes)
     defaults, parameters = inspect.signature(source.function).parameters, []
@@ -326,6 +344,6 @@ def signature_of(
 ) -> Signature:
     """A kernel's leading id is checked and left out. Raises CompileError."""
     try:
-        return read_signature(source, kernel=kernel, type_arguments=type_arguments or {})
+        return read_signature(source, namespace_of(source, type_arguments or {}), kernel=kernel)
     except Refusal as refusal:
         raise refusal.error() from None

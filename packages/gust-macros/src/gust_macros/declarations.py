@@ -110,5 +110,10 @@ class Library:
 
 def declaration_of(thing: object) -> object:
     declared = getattr(thing, "__gust__", None)
-    # `functools.wraps` copies a helper's attributes to a wrapper that does something else.
-    return declared if getattr(declared, "function", thing) is thing else None
+    function: Any = getattr(declared, "function", thing)
+    if function is thing:
+        return declared
+    # A reloader gives an old function the code and the attributes of the new one. `functools.wraps` copies
+    # only the attributes, to a wrapper that does something else.
+    is_reloaded = getattr(thing, "__code__", None) is function.__code__ and not hasattr(thing, "__wrapped__")
+    return declared if is_reloaded else None

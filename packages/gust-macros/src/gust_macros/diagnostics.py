@@ -1,9 +1,10 @@
-"""The reasons for which source is refused, and how a refusal is shown."""
+"""The reasons for which source is refused or warned of, and how either is shown."""
 
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from typing import NamedTuple
 
 from gust_macros.errors import CompileError
 
@@ -59,6 +60,25 @@ class Code(Enum):
         return f"GUST-E{self.value:04}"
 
 
+class WarningCode(Enum):
+    """A number never changes its meaning. Each has a fixture and an entry in docs/diagnostics.md."""
+
+    LOST_PARAMETER = 1
+    LOST_CONSTANT = 2
+
+    def __str__(self) -> str:
+        return f"GUST-W{self.value:04}"
+
+
+class Notice(NamedTuple):
+    """The arguments of a `GustWarning`, as plain data that stays with a kernel."""
+
+    text: str
+    code: str
+    filename: str
+    lineno: int
+
+
 @dataclass(frozen=True)
 class Span:
     """Part of one line. Columns count UTF-8 bytes, as `ast` does; with no `end` it is the rest of the line."""
@@ -91,6 +111,11 @@ class Refusal(Exception):
         for span in callers:
             text += ["note: called from here", *_excerpt(span)]
         return CompileError("\n".join(text), str(self.code), first.filename, first.lineno)
+
+
+def notice(code: WarningCode, cause: str, remedy: str, span: Span) -> Notice:
+    text = [f"warning[{code}]: {cause}", *_excerpt(span), f"  = help: {remedy}"]
+    return Notice("\n".join(text), str(code), span.filename, span.lineno)
 
 
 def _excerpt(span: Span) -> list[str]:

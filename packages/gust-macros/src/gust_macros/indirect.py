@@ -5,7 +5,6 @@ from dataclasses import replace
 from gust_macros import primitives as p
 from gust_macros.analysis.effects import summarise
 from gust_macros.check.build import apply, convert, part
-from gust_macros.check.inputs import digest
 from gust_macros.tree import Buffer, Element, If, Kernel, Position, Return, Site
 from gust_macros.types import IVEC3, Scalar
 
@@ -29,5 +28,5 @@ def counted(kernel: Kernel, count_type: Scalar) -> Kernel:
     body = (guard, *entry.body)
     effects, _, size = summarise(body)
     entry = replace(entry, body=body, effects=effects, size=size)
-    kernel = replace(kernel, fingerprint=digest([kernel.fingerprint, f"counted {count_type}"]))
+    kernel = replace(kernel, fingerprint=kernel.fingerprint.including(f"counted {count_type}"))
     return replace(kernel, parameters=(*kernel.parameters, count), functions=(*kernel.functions[:-1], entry))

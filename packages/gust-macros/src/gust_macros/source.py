@@ -4,22 +4,43 @@ import __future__
 
 import linecache
 import sys
+import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, TypeVar, get_origin
+from weakref import WeakValueDictionary
 
 from gust_macros.declarations import StructDeclaration
 from gust_macros.frozen import frozen
 
 
-@dataclass(frozen=True, eq=False)
-class Source:
-    """A function, with the lines of its file and the local names that its annotations may use."""
+class Text:
+    """The lines of the file that a code object came from. If it `was_edited`, they may not be that code's."""
 
-    function: FunctionType
-    lines: list[str]
-    scope: Mapping[str, object]
+    def __init__(self, code: CodeType, lines: list[str], was_edited: bool = False) -> None:
+        self.code, self.lines, self.was_edited = code, lines, was_edited
+
+
+_STARTED = time.time()
+# By the code's id. A factory or a loop keeps its first text, whatever happens to its file.
+_TEXTS: WeakValueDictionary[int, Text] = WeakValueDictionary()
+
+
+class Source:
+    """A function, with its text and the local names that its annotations may use."""
+
+    def __init__(self, function: FunctionType, text: Text, scope: Mapping[str, object]) -> None:
+        self.function, self._text, self.scope = function, text, scope
+
+    @property
+    def text(self) -> Text:
+        if self._text.code is not self.function.__code__:  # A reloader has replaced it.
+            self._text = _text_of(self.function)
+        return self._text
+
+    @property
+    def lines(self) -> list[str]:
+        return self.text.lines
 
     def __getstate__(self) -> dict[str, object]:
         from gust_macros.portable import source_state
@@ -29,8 +50,9 @@ class Source:
     def __setstate__(self, state: dict[str, Any]) -> None:
         from gust_macros.portable import restore_file
 
-        restore_file(state["function"], state.pop("filename"), state["lines"])
-        vars(self).update(state)
+        self.function, self.scope = state["function"], state["scope"]
+        restore_file(self.function, state["filename"], state["lines"])
+        self._text = Text(self.function.__code__, state["lines"])
 
 
 @frozen
@@ -69,14 +91,27 @@ def capture(function: Callable[..., Any]) -> Source:
     """Cheap, and never fails for a plain function: a missing source is reported when it is translated."""
     if not isinstance(function, FunctionType):
         raise TypeError(f"expected a function defined with `def`, not {type(function).__name__}")
+    return Source(function, _text_of(function), annotation_scope(function))
+
+
+def annotation_scope(function: FunctionType) -> dict[str, object]:
+    """The local names that only a postponed annotation uses, of a function that is being defined now."""
+    postponed = function.__code__.co_flags & __future__.annotations.compiler_flag or any(
+        isinstance(annotation, str) for annotation in function.__annotations__.values()
+    )
+    return defining_scope(function.__code__) if postponed else {}
+
+
+def _text_of(function: FunctionType) -> Text:
     code = function.__code__
+    if (text := _TEXTS.get(id(code))) and text.lines:
+        return text
     linecache.checkcache(code.co_filename)
     is_timed = code.co_filename in ("<timed exec>", "<magic-timeit>")
     lines = _timed_lines(code) if is_timed else linecache.getlines(code.co_filename, function.__globals__)
-    postponed = code.co_flags & __future__.annotations.compiler_flag or any(
-        isinstance(annotation, str) for annotation in function.__annotations__.values()
-    )
-    return Source(function, lines, defining_scope(code) if postponed else {})
+    entry: Any = linecache.cache.get(code.co_filename, ())
+    _TEXTS[id(code)] = text = Text(code, lines, len(entry) > 1 and (entry[1] or 0) > _STARTED)
+    return text
 
 
 def _timed_lines(code: CodeType) -> list[str]:
@@ -106,12 +141,16 @@ def declare_struct(cls: type) -> StructDeclaration:
 def _methods(classes: tuple[type, ...], scope: Mapping[str, object]) -> dict[FunctionType, Source]:
     members = [member for cls in classes for member in vars(cls).values()]
     functions = [getattr(member, "fget", getattr(member, "__func__", member)) for member in members]
-    return {f: Source(f, capture(f).lines, scope) for f in functions if isinstance(f, FunctionType)}
+    return {f: Source(f, _text_of(f), scope) for f in functions if isinstance(f, FunctionType)}
 
 
 def is_library(function: FunctionType) -> bool:
     """Whether a function is one of GUST's own builtins."""
     return _is_ours(function.__globals__)
+
+
+def is_library_class(cls: type) -> bool:
+    return _is_ours({"__name__": cls.__module__})
 
 
 def _is_ours(namespace: Mapping[str, object]) -> bool:

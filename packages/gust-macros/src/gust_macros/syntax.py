@@ -6,11 +6,13 @@ import tokenize
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
+from types import CodeType
 from weakref import WeakKeyDictionary
 
 from gust_macros import limits
 from gust_macros.diagnostics import Code, Refusal, Span
-from gust_macros.source import Source
+from gust_macros.source import Source, Text
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Syntax:
     nodes: tuple[ast.AST, ...]
 
 
-_PARSED: WeakKeyDictionary[Source, Syntax] = WeakKeyDictionary()
+_PARSED: WeakKeyDictionary[Text, Syntax] = WeakKeyDictionary()
 
 
 def span_of(source: Source, node: ast.AST | None = None) -> Span:
@@ -39,13 +41,13 @@ def span_of(source: Source, node: ast.AST | None = None) -> Span:
 
 
 def syntax_of(source: Source) -> Syntax:
-    if source not in _PARSED:
+    if source.text not in _PARSED:
         node = _parse(source)
         nodes = tuple(_walk_within_limits(source, node))
         lines = source.lines[node.lineno - 1 : node.end_lineno]
         text = "\n".join(line.rstrip().removeprefix(lines[0][: node.col_offset]) for line in lines)
-        _PARSED[source] = Syntax(node, _stores((*ast.walk(node.args), *nodes)), text, nodes)
-    return _PARSED[source]
+        _PARSED[source.text] = Syntax(node, _stores((*ast.walk(node.args), *nodes)), text, nodes)
+    return _PARSED[source.text]
 
 
 def stored_names(nodes: Iterable[ast.AST]) -> Counter[str]:
@@ -76,6 +78,9 @@ def _parse(source: Source) -> ast.FunctionDef:
     if hasattr(source.function, "__wrapped__"):
         cause = f"`{source.function.__name__}` is wrapped by another decorator"
         raise Refusal(Code.SIGNATURE, cause, "put GUST's decorator directly above the `def`", span)
+    if source.text.was_edited and not _still_compiles_to_code(source.text):
+        cause = f"the file of `{code.co_name}` has changed since Python loaded it"
+        raise Refusal(Code.NO_SOURCE, cause, "reload the module, or start the program again", span)
     first = code.co_firstlineno
     if max(line or 0 for _, _, line in code.co_lines()) - first > limits.MAX_LINES:
         cause = f"`{code.co_name}` is longer than {limits.MAX_LINES:,} lines"
@@ -98,6 +103,36 @@ def _parse(source: Source) -> ast.FunctionDef:
         remedy = "define it in a file or a notebook, or pass its text to `gust.from_source(text)`"
         raise Refusal(Code.NO_SOURCE, cause, remedy, span)
     return node
+
+
+def _still_compiles_to_code(text: Text) -> bool:
+    wanted = text.code
+    if any(name.startswith("@") for name in wanted.co_names):
+        return True  # pytest has rewritten its assertions, so no text would.
+    candidates = _compiled(wanted.co_filename, "".join(text.lines)).get((wanted.co_name, wanted.co_firstlineno))
+    return _behaviour(wanted) in map(_behaviour, candidates or ())
+
+
+@lru_cache(maxsize=4)
+def _compiled(filename: str, text: str) -> dict[tuple[str, int], list[CodeType]]:
+    found: dict[tuple[str, int], list[CodeType]] = {}
+    try:
+        pending = [compile(text, filename, "exec", dont_inherit=True)]
+    except (SyntaxError, ValueError, RecursionError):
+        return found
+    for code in pending:
+        found.setdefault((code.co_name, code.co_firstlineno), []).append(code)
+        pending += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
+    return found
+
+
+def _behaviour(code: CodeType) -> tuple[object, ...]:
+    # A repr tells 1 from 1.0, but has a set's items in no fixed order.
+    constants = [
+        _behaviour(each) if isinstance(each, CodeType) else each if isinstance(each, frozenset) else repr(each)
+        for each in code.co_consts
+    ]
+    return code.co_code, code.co_names, code.co_varnames, code.co_freevars, constants
 
 
 def is_elif(parent: ast.AST, child: ast.AST) -> bool:

@@ -8,7 +8,6 @@ from types import FunctionType
 from typing import Literal, TypeVar
 
 from gust_macros.check.frame import Program
-from gust_macros.check.inputs import digest
 from gust_macros.check.kernels import check_kernel, check_loop, check_map, with_rank
 from gust_macros.check.options import check_portable, check_same_signature, pin_to_pixel
 from gust_macros.declarations import Library
@@ -29,9 +28,7 @@ def _translating(source: Source, library: Library) -> Iterator[Program]:
         except Refusal as refusal:
             if not refusal.spans:
                 refusal.locate(span_of(source))
-            error = refusal.error()
-            error._is_current = program.guards.is_current
-            raise error from None
+            raise refusal.error() from None
 
 
 @dataclass(frozen=True)
@@ -87,7 +84,7 @@ def translate_kernel(
             unorm,
             stencil.locate if stencil else None,
         )
-        fingerprint = digest([kernel.fingerprint, shape, stencil.options if stencil else ""])
+        fingerprint = kernel.fingerprint.including(shape, stencil.options if stencil else "")
         kernel = replace(kernel, has_own_size=workgroup_size is not None, fingerprint=fingerprint)
         if shape == "pixel":
             kernel = pin_to_pixel(kernel, source)

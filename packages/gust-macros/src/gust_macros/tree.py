@@ -17,6 +17,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypeVar, dataclass_transform
 
 from gust_macros.declarations import SlangFile
+from gust_macros.diagnostics import Notice
+from gust_macros.fingerprint import Fingerprint
 from gust_macros.primitives import Primitive
 from gust_macros.types import Scalar, Texture, Type
 
@@ -437,8 +439,8 @@ class Function:
     memories: tuple[tuple[str, Memory], ...] = ()
     # The user's Slang file that `slang` calls into.
     slang_file: SlangFile | None = None
-    # A digest of the user's own inputs to this function and its callees: see `check/inputs.py`.
-    fingerprint: str = ""
+    # Of the user's own inputs to this function and its callees. It is empty if there are none.
+    fingerprint: Fingerprint = Fingerprint()
 
 
 @_node
@@ -460,7 +462,8 @@ class Kernel:
     shape: Literal["grid", "pixel"] = "grid"
     has_own_size: bool = False
     # Changes when what the user wrote or named changes, and not with GUST's version or with `rank`.
-    fingerprint: str = ""
+    fingerprint: Fingerprint = Fingerprint()
+    warnings: tuple[Notice, ...] = ()
 
     @property
     def entry(self) -> Function:

@@ -34,7 +34,7 @@ from gust._errors import (
 from gust._graph.graph import StagedGraph
 from gust._raw import RawKernel, slang_function
 from gust._stencils import GridPos, stencil
-from gust_macros.errors import CompileError, GustError
+from gust_macros.errors import CompileError, GustError, GustWarning
 
 __all__ = [
     "kernel",
@@ -66,6 +66,7 @@ __all__ = [
     "device_for",
     "GustError",
     "CompileError",
+    "GustWarning",
     "ArgumentError",
     "KernelError",
     "LayoutError",
@@ -81,5 +82,5 @@ __all__ = [
 
 # Tracebacks and pickles name the errors as users do.
 for _name in __all__:
-    if _name.endswith("Error"):
+    if _name.endswith(("Error", "Warning")):
         globals()[_name].__module__ = "gust"

@@ -17,13 +17,22 @@ from gust_macros.check.conversions import (
     unchecked,
 )
 from gust_macros.check.frame import Frame, expression
-from gust_macros.check.guards import MISSING
 from gust_macros.check.helpers import call_helper
 from gust_macros.check.operators import matrix_from, rows_of
 from gust_macros.check.structs import method_source
 from gust_macros.check.tables import as_memory
 from gust_macros.check.unsupported import ATTRIBUTE_REMEDIES
-from gust_macros.check.values import Items, Ref, Static, Value, describe, is_ndarray, is_number, texture_of
+from gust_macros.check.values import (
+    Items,
+    Ref,
+    Static,
+    Value,
+    class_of,
+    describe,
+    is_ndarray,
+    is_number,
+    texture_of,
+)
 from gust_macros.diagnostics import Code, Refusal, nearest
 from gust_macros.primitives import maximum, minimum
 from gust_macros.tree import Buffer, Construct, Element, Expr, Hole, Item, Length, Local, Position, Site, Table
@@ -85,10 +94,10 @@ def _member(frame: Frame, owner: Expr, cls: type, name: str, index: int) -> Valu
     assert isinstance(owner.type, Struct)
     if index < len(owner.type.fields):
         return part(owner, index)
-    member = frame.captures.guards.member(cls, name)
+    member = frame.captures.member(frame, cls, name)
     if isinstance(member, property):
         return call_helper(frame, method_source(cls, member.fget), [owner], {})
-    return frame.captures.lift(frame, member)
+    return frame.captures.class_constant(frame, cls, name)
 
 
 def shape_of(ref: Ref) -> tuple[Value, ...]:
@@ -115,8 +124,8 @@ def _is_short(node: ast.expr) -> bool:
 
 
 def subscript(frame: Frame, base: Value, index: Value, name: str = "") -> Value:
-    if isinstance(base, Static) and isinstance(base.value, Mapping):
-        return _entry(frame, base.value, index)
+    if isinstance(base, Static) and issubclass(class_of(base), Mapping):
+        return _entry(frame, base, index)
     if texture_of(base):
         raise Refusal(
             Code.TEXTURE, f"{describe(base)} cannot be indexed", "use `load(x, y)` or `store(x, y, texel)`"
@@ -133,14 +142,10 @@ def indices_of(frame: Frame, index: Value) -> Sequence[Value]:
     return parts_of(frame, index) if isinstance(index, Expr) and isinstance(index.type, Tuple) else [index]
 
 
-def _entry(frame: Frame, mapping: Mapping[Any, object], key: Value) -> Value:
+def _entry(frame: Frame, mapping: Static, key: Value) -> Value:
     if not isinstance(key, Static) or not isinstance(key.value, str | int):
         raise Refusal(Code.NOT_CONSTANT, "a dict's key must be a constant", "use a tuple, or `match`")
-    value = frame.captures.guards.entry(mapping, key.value)
-    if value is MISSING:
-        remedy = nearest(str(key.value), map(str, mapping), "add it before the first call")
-        raise Refusal(Code.INDEX, f"the dict has no key `{key.value}`", remedy)
-    return frame.captures.lift(frame, value)
+    return frame.captures.entry(frame, mapping, key.value)
 
 
 def _one_index(frame: Frame, base: Value, index: Value, name: str) -> Value:
@@ -150,7 +155,7 @@ def _one_index(frame: Frame, base: Value, index: Value, name: str) -> Value:
     if isinstance(base, Static) and number is not None:
         thing: Any = base.value
         if isinstance(thing, tuple | list | range) or is_ndarray(thing):
-            return frame.captures.lift(frame, thing[_in_range(number, len(thing))])
+            return frame.captures.item(frame, base, _in_range(number, len(thing)))
     base = as_memory(frame, base, name or "table")
     if isinstance(base, Items):
         if number is not None:
@@ -163,7 +168,7 @@ def _one_index(frame: Frame, base: Value, index: Value, name: str) -> Value:
         return as_row(frame, item) if isinstance(base.type, Matrix) else item
     if isinstance(base, Expr) and is_unchecked(base):
         raise unchecked(base)
-    if isinstance(base, Static) and hasattr(base.value, "shape"):
+    if isinstance(base, Static) and hasattr(class_of(base), "shape"):
         raise Refusal(Code.CAPTURE, f"{describe(base)} cannot be captured", "pass it as a buffer parameter")
     remedy = "give one index an axis; `a[y, x]` needs `Buffer2D[T]`"
     raise Refusal(Code.INDEX, f"{describe(base)} cannot be indexed", remedy)

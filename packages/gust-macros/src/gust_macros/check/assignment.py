@@ -84,12 +84,9 @@ def _assign(frame: Frame, node: ast.Assign) -> None:
 @statement(ast.AnnAssign)
 def _annotated(frame: Frame, node: ast.AnnAssign) -> None:
     if isinstance(node.target, ast.Name):
-        for name in ast.walk(node.annotation):
-            if isinstance(name, ast.Name):
-                frame.captures.watch(name.id)
         with frame.at(node.annotation):
             annotation = frame.names.resolve(ast.unparse(node.annotation))
-            of = None if annotation is Final else frame.names.parameter_type(annotation)
+            of = None if annotation is Final else frame.captures.named_type(frame, annotation)
         if of and not isinstance(of, BufferType):
             declare_variable(frame, node.target.id, of)
     if node.value is None:

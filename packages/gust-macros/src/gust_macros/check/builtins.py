@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from types import FunctionType
 from typing import Any, TypeVar
 
@@ -86,7 +87,9 @@ def _positional(
     if isinstance(body, Primitive):
         cause = f"`{builtin.name}` takes {arity} positional argument{'s' * (arity > 1)}"
         raise Refusal(Code.ARGUMENTS, cause, "docs/semantics.md lists what each builtin takes")
-    return list(bind(frame, builtin.name, inspect.signature(body), arguments, keywords).values())
+    assert isinstance(body, FunctionType)
+    default = partial(frame.captures.default, frame, body)
+    return list(bind(builtin.name, inspect.signature(body), arguments, keywords, default).values())
 
 
 def _takes(body: Body, of: Scalar) -> bool:

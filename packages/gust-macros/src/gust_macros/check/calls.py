@@ -17,6 +17,7 @@ from gust_macros.check.comprehensions import spread
 from gust_macros.check.constructors import construct_type, identity
 from gust_macros.check.conversions import coerce, parts_of
 from gust_macros.check.frame import Frame, expression, registrar
+from gust_macros.check.guards import MISSING
 from gust_macros.check.helpers import call_helper, library_source
 from gust_macros.check.operators import fold
 from gust_macros.check.structs import method_source
@@ -116,7 +117,7 @@ def _meaning(frame: Frame, function: Any) -> object:
         return library_source(function)
     is_enum = isinstance(function, type) and issubclass(function, int)
     if isinstance(declared, StructDeclaration) or isinstance(function, TypeVar) or function is float or is_enum:
-        return frame.names.value_type(function)
+        return frame.captures.value_type(frame, function)
     name = getattr(function, "__name__", type(function).__name__)
     package = str(getattr(function, "__module__", "")).partition(".")[0]
     remedy = "docs/semantics.md lists the builtins; write others as `@gust.gpu` helpers"
@@ -164,8 +165,7 @@ def _method(frame: Frame, owner: Value, name: str, node: ast.Call) -> Value | No
         cls = owner.value if is_struct and isinstance(owner.value, type) else None
     else:
         cls = owner.type.origin if isinstance(owner, Expr) and isinstance(owner.type, Struct) else None
-    if cls is not None and hasattr(cls, name):
-        member = frame.captures.guards.member(cls, name)
+    if cls is not None and (member := frame.captures.member(frame, cls, name)) is not MISSING:
         if isinstance(member, classmethod):
             raise Refusal(
                 Code.NOT_CALLABLE, "a class method cannot be called in a kernel", "use `@staticmethod`"
@@ -187,6 +187,12 @@ def _with_receiver(frame: Frame, owner: Value, node: ast.Call) -> Arguments:
     return Arguments([frame.as_of(mark, owner), *given.positional], given.keywords)
 
 
+def _copy(frame: Frame, self: Expr) -> Expr:
+    copy = frame.copy(self)
+    frame.constants.discard(copy)
+    return copy
+
+
 def _unwrap(frame: Frame, self: Expr) -> Expr:
     ok, value, error = parts_of(frame, self)
     if not (isinstance(self, Local) and frame.knows(self.variable.name, "ok")):
@@ -206,7 +212,7 @@ def _unwrap_or(frame: Frame, self: Expr, default: Value) -> Expr:
 
 
 _METHODS: dict[str, tuple[type | tuple[type, ...], Callable[..., Value]]] = {
-    "copy": ((Vector, Array), lambda frame, self: frame.copy(self)),
+    "copy": ((Vector, Array), _copy),
     "is_ok": (Result, lambda frame, self: part(self, 0)),
     "is_err": (Result, lambda frame, self: negation(part(self, 0))),
     "unwrap": (Result, _unwrap),

@@ -1,115 +1,327 @@
-"""Reads what a function takes from Python: globals, closures, and the attributes of either."""
+"""The one door through which the checker reads Python's state.
 
+Each read leaves a guard, which notices when the answer changes in this process, and a fact, which goes into the
+fingerprint that finds an artifact in another. What comes out is safe to use without the door: a number, a
+sequence whose contents are recorded, a function or a type. Any other object comes out sealed, as an `Opaque`.
+"""
+
+import dataclasses
+import inspect
+import operator
 import sys
-from collections.abc import Hashable
-from enum import IntEnum
-from types import FunctionType, ModuleType
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping
+from copy import deepcopy
+from enum import Enum, IntEnum
+from functools import partial
+from types import FunctionType, ModuleType, NoneType
+from typing import Any, TypeVar, get_origin
 
 from gust_macros import limits
-from gust_macros.annotations import Namespace
+from gust_macros.annotations import Namespace, namespace_of
+from gust_macros.check import schema1
+from gust_macros.check.annotation_names import dotted_names, is_part_of_a_type
 from gust_macros.check.build import constant
 from gust_macros.check.conversions import coerce, construct
+from gust_macros.check.facts import Facts, type_text, value_text
 from gust_macros.check.frame import Frame, Program
 from gust_macros.check.guards import MISSING, Guards
-from gust_macros.check.inputs import object_text
-from gust_macros.check.values import Ref, Static, Value, Wrapped, describe, is_ndarray
-from gust_macros.declarations import Form, StructDeclaration, declaration_of
+from gust_macros.check.values import Again, Opaque, Ref, Static, Value, Wrapped, describe, is_ndarray
+from gust_macros.declarations import Foreign, Form, SlangFile, StructDeclaration, declaration_of
 from gust_macros.diagnostics import Code, Refusal, nearest
-from gust_macros.source import Source, is_library
-from gust_macros.tree import Buffer, Element
-from gust_macros.types import Array, Matrix, Scalar, Struct, Vector
+from gust_macros.source import Source, is_library, is_library_class
+from gust_macros.tree import Buffer, Element, Function
+from gust_macros.types import Array, BufferType, Matrix, Scalar, Struct, Type, Vector
 
+T = TypeVar("T", bound=int | str | None)
 PASS_IT = "pass it as a `StructuredBuffer` parameter"
+# Nothing about an object of one of these classes changes while its guard holds, but for its identity.
+_INERT = (NoneType, bool, int, float, str, bytes, range, type, FunctionType)
 
 
 class Captures:
+    """What one function reads. `schema1` lists the facts of the older fingerprint."""
+
     def __init__(self, program: Program, source: Source) -> None:
-        self.aliases, self.function = program.library.aliases, source.function
-        # Nobody rebinds the names in GUST's own library, so its guards are dropped.
+        self._aliases, self._function = program.library.aliases, source.function
+        # Nobody rebinds the names in GUST's own library, and they must not tie an artifact to one release.
         self.is_library = is_library(source.function)
-        self.guards = Guards() if self.is_library else program.guards
+        self._program_guards = program.guards
+        self._guards = Guards() if self.is_library else program.guards
+        self.facts = Facts()
+        self.schema1: list[str] = []
+        self._guard_definition()
+
+    def _guard_definition(self) -> None:
+        self._guards.function(self._function)
+
+    def _expect(self, key: Hashable, again: Again, value: object) -> None:
+        self._guards.expect(self._function, key, partial(again, self._function), value)
+
+    def _note(self, frame: Frame, question: str, answer: str) -> None:
+        if not self.is_library:
+            self.facts.note(f"{frame.position} {question}", answer)
+
+    # Names, attributes and items
 
     def name(self, frame: Frame, name: str) -> Value:
-        return self.lift(frame, self._found(frame, name, self.watch(name)))
+        thing = self._found(frame, name, self._watch(self._function, name))
+        return self._lift(frame, f"name {name}", thing, lambda function: lookup(function, name))
 
-    def watch(self, name: str) -> object:
-        function = self.function
+    def _watch(self, function: FunctionType, name: str) -> object:
         if name in function.__code__.co_freevars and function.__closure__:
-            return self.guards.cell(function.__closure__[function.__code__.co_freevars.index(name)])
-        value = self.guards.entry(function.__globals__, name)
-        return builtins_of(function).get(name, MISSING) if value is MISSING else value
+            return self._guards.cell(function.__closure__[function.__code__.co_freevars.index(name)])
+        value = self._guards.entry(function.__globals__, name)
+        return self._guards.entry(builtins_of(function), name) if value is MISSING else value
 
     def _found(self, frame: Frame, name: str, value: object) -> object:
         if value is MISSING:
-            known = [*frame.stores, *self.function.__globals__, *builtins_of(self.function)]
+            known = [*frame.stores, *self._function.__globals__, *builtins_of(self._function)]
             remedy = nearest(name, known, "define it or import it before the first call")
-            if any(getattr(meaning, "name", None) == name for meaning in self.aliases.values()):
+            if any(getattr(meaning, "name", None) == name for meaning in self._aliases.values()):
                 remedy = f"write `gust.{name}`, or import it"
             raise Refusal(Code.UNKNOWN_NAME, f"`{name}` is not defined", remedy)
         return value
 
     def attribute(self, frame: Frame, owner: Static, name: str) -> Value:
-        thing = owner.value
+        thing = unsealed(owner)
         if isinstance(thing, ModuleType) and name in vars(thing):
-            return self.lift(frame, self.guards.entry(vars(thing), name))
-        # A bound method is a new object each time, and can only be refused.
-        if getattr(_or_missing(thing, name), "__self__", MISSING) is not thing:
-            self.guards.watch(thing, name, lambda: _or_missing(thing, name))
-        return self.lift(frame, read_attribute(owner, name))
+            value = self._guards.entry(vars(thing), name)
+        else:
+            value = read_attribute(owner, name)
+            self._guards.expect(thing, ("attribute", name), partial(getattr, thing, name), value)
+        return self._lift(frame, f"attribute {name}", value, _then(owner, operator.attrgetter(name)))
+
+    def entry(self, frame: Frame, owner: Static, key: str | int) -> Value:
+        mapping = unsealed(owner)
+        if (value := self._guards.entry(mapping, key)) is MISSING:
+            remedy = nearest(str(key), map(str, mapping), "add it before the first call")
+            raise Refusal(Code.INDEX, f"the dict has no key `{key}`", remedy)
+        return self._lift(frame, f"entry {key!a}", value, _then(owner, operator.itemgetter(key)))
+
+    def item(self, frame: Frame, sequence: Static, index: int) -> Value:
+        again = _then(sequence, operator.itemgetter(index))
+        return self._lift(frame, f"item {index}", unsealed(sequence)[index], again)
+
+    def items(self, frame: Frame, sequence: Static) -> tuple[Value, ...]:
+        """They need no facts, since that of the sequence covers them."""
+        return tuple(self._value(frame, item) for item in unsealed(sequence))
+
+    def ask(self, frame: Frame, question: str, operation: Callable[..., T], *operands: Static) -> T:
+        """Runs Python on captured objects, for an answer that a guard and a fact can hold."""
+        things = list(map(unsealed, operands))
+        answer = operation(*things)
+        if operation is operator.is_:
+            is_settled = any(thing is None for thing in things)
+            may_change = not is_settled and not all(isinstance(thing, type | FunctionType) for thing in things)
+        else:
+            is_settled = all(type(thing) in _INERT[:-2] for thing in things)
+            may_change = not all(type(thing) in _INERT or isinstance(thing, Enum) for thing in things)
+        if not is_settled:
+            self._note(frame, question, value_text(answer))
+        if may_change:
+            sources = [_then(operand, _itself) for operand in operands]
+            self._expect(object(), lambda function: operation(*[again(function) for again in sources]), answer)
+        return answer
+
+    # Functions
 
     def alias(self, thing: object) -> object:
         try:
-            return self.aliases.get(thing) if isinstance(thing, Hashable) else None
+            return self._aliases.get(thing) if isinstance(thing, Hashable) else None
         except TypeError:
             return None
 
-    def lift(self, frame: Frame, thing: Any) -> Value:
-        """A Python object as a value. One that can change in place gets a guard on its contents."""
+    def default(self, frame: Frame, function: FunctionType, name: str) -> Value:
+        """The default of a parameter that a call leaves out."""
+        value = default_of(function, name)
+        if not is_library(function):
+            self._guards.expect(function, ("default", name), partial(default_of, function, name), value)
+        return self._lift(frame, f"default {name}", value, None, is_ours=is_library(function))
+
+    def called(self, frame: Frame, function: Function, *, is_ours: bool) -> None:
+        """Even one of GUST's own functions may read something of the user's, such as a subclass's method."""
+        if function.fingerprint.current:
+            self.facts.note(f"{frame.position} call {function.name}", function.fingerprint.current)
+        if not is_ours:
+            self.schema1.append(f"{frame.schema1_position} {function.fingerprint.schema1}")
+
+    def slang_file(self, frame: Frame, foreign: Foreign) -> SlangFile:
+        file = foreign.file()
+        self._program_guards.expect(foreign, "file", foreign.file, file)
+        self.facts.note("slang", f"{foreign.name} {file.digest}")
+        self.schema1.append(f"() {foreign.name} {file.digest}")
+        return file
+
+    # Types and classes
+
+    def namespace(self, source: Source, type_arguments: Mapping[TypeVar, Type]) -> Namespace:
+        """Where a function's annotations are read, with guards on what they name."""
+        names = namespace_of(source, type_arguments)
+        return names if is_library(source.function) else dataclasses.replace(names, reader=self)
+
+    def named_type(self, frame: Frame, annotation: object) -> Type | BufferType:
+        """A type that the function's body names."""
+        of = frame.names.parameter_type(annotation)
+        self._note(frame, "type", "buffer" if isinstance(of, BufferType) else type_text(of))
+        return of
+
+    def value_type(self, frame: Frame, annotation: object) -> Type:
+        of = self.named_type(frame, annotation)
+        return frame.names.value_type(annotation) if isinstance(of, BufferType) else of
+
+    def read_annotation(self, names: Namespace, text: str, value: object) -> None:
+        """Guarding the names is enough, and quicker, unless the text does more than put a type together."""
+        chains = dotted_names(text)
+        found = [self._annotation_chain(names, chain) for chain in chains or ()]
+        if chains is None or not all(map(is_part_of_a_type, found)):
+            self._expect((id(names.globals), names.owner, text), self._evaluator(names, text), value)
+
+    def _annotation_chain(self, names: Namespace, chain: tuple[str, ...]) -> object:
+        value = self._annotation_name(names, chain[0])
+        for name in chain[1:]:
+            value = self._guards.entry(vars(value), name) if isinstance(value, ModuleType) else MISSING
+        return value
+
+    def _annotation_name(self, names: Namespace, name: str) -> object:
+        function = names.owner and names.owner.function
+        if function and (name in function.__code__.co_freevars or name not in names.locals):
+            return self._watch(function, name)
+        if name in names.locals:
+            return names.locals[name]
+        value = self._guards.entry(names.globals, name)
+        return vars(sys.modules["builtins"]).get(name, MISSING) if value is MISSING else value
+
+    def _evaluator(self, names: Namespace, text: str) -> Again:
+        owner, unguarded = names.owner, dataclasses.replace(names, reader=None)
+        return lambda _: (namespace_of(owner, {}) if owner else unguarded).evaluate(text)
+
+    def read_class(self, cls: type) -> None:
+        """A reloader edits a class in place."""
+        if not is_library_class(cls):
+            self._program_guards.member(
+                cls, "_member_map_" if issubclass(cls, Enum) else "__dataclass_fields__"
+            )
+
+    def member(self, frame: Frame, cls: type, name: str) -> object:
+        """What a struct's class defines, or MISSING."""
+        is_ours = self.is_library and is_library_class(cls)
+        member = (self._guards if is_ours else self._program_guards).member(cls, name)
+        if member is not MISSING and not is_ours:
+            function = getattr(member, "fget", getattr(member, "__func__", member))
+            self.facts.note(
+                f"{frame.position} member {name}", f"{type(member).__name__} {value_text(function)}"
+            )
+        return member
+
+    def class_constant(self, frame: Frame, cls: type, name: str) -> Value:
+        return self._lift(frame, f"constant {name}", self.member(frame, cls, name), None)
+
+    def has_own_equality(self, cls: type) -> bool:
+        # A dataclass makes its `__eq__` from a string.
+        code = getattr(self._program_guards.member(cls, "__eq__"), "__code__", None)
+        fields = dataclasses.fields(cls)
+        return code is None or code.co_filename != "<string>" or not all(field.compare for field in fields)
+
+    def constructor(self, cls: type) -> inspect.Signature | None:
+        """None if making one runs code of the user's."""
+        self._program_guards.member(cls, "__init__")
+        has_more = self._program_guards.member(cls, "__post_init__") is not MISSING
+        return None if has_more or not all(f.init for f in dataclasses.fields(cls)) else inspect.signature(cls)
+
+    def field_default(self, frame: Frame, cls: type, name: str) -> Value:
+        factory: Any = {field.name: field.default_factory for field in dataclasses.fields(cls)}[name]
+        if not callable(factory):
+            initialise = self._program_guards.member(cls, "__init__")
+            value = default_of(initialise, name)
+            if not is_library_class(cls):
+                self._guards.expect(cls, ("default", name), partial(default_of, initialise, name), value)
+        elif isinstance(factory, partial) and factory.func is deepcopy:  # As `@gust.struct` writes it
+            value = factory.args[0]
+        elif isinstance(factory, type) and is_library_class(factory):
+            value = factory()
+        else:
+            value = factory()
+            if (text := value_text(value)) != value_text(factory()):
+                cause = f"the `default_factory` of `{cls.__name__}.{name}` gives another value each time"
+                raise Refusal(Code.CAPTURE, cause, f"give `{name}` in this call")
+            self._guards.expect(cls, ("default", name), lambda: value_text(factory()), text)
+        return self._lift(frame, f"default {name}", value, None, is_ours=is_library_class(cls))
+
+    # Objects as values
+
+    def _lift(
+        self, frame: Frame, question: str, thing: Any, again: Again | None, *, is_ours: bool = False
+    ) -> Value:
         if not self.is_library:
             _check_depth(thing)
-            frame.note_input(object_text(thing))
-        return self.value_of(frame, thing)
+            self.schema1.append(f"{frame.schema1_position} {schema1.object_text(thing)}")
+            if not is_ours:
+                self._note(frame, question, value_text(thing))
+        value = self._value(frame, thing)
+        return Static(value.value, again) if isinstance(value, Static) else value
 
-    def value_of(self, frame: Frame, thing: Any) -> Value:
-        """The same for a part of something that has been lifted."""
+    def _value(self, frame: Frame, thing: Any) -> Value:
+        """An object that can change in place gets a guard on its contents."""
         cls = type(thing)
-        if cls in (bool, int, float):
+        if cls in _INERT and cls is not range:
             return Static(thing)
         declared = declaration_of(cls) or self.alias(cls)
         # NumPy's default scalars are what `np.sqrt(2)` gives. They ask for no 64-bit arithmetic.
         if isinstance(declared, Scalar) and declared.bits == 64 and is_ndarray(thing):
             return Static(thing.item())
         if isinstance(thing, IntEnum):
-            return coerce(frame, Static(int(thing)), Namespace().value_type(cls))
+            return coerce(frame, Static(int(thing)), self._type_of(frame, cls))
         if isinstance(declared, Scalar):
             return constant(declared, thing.item() if is_ndarray(thing) else thing)
         if declared in (Form("Ok"), Form("Err")):
             ok = declared == Form("Ok")
-            return Wrapped(ok, self.value_of(frame, thing.value if ok else thing.error))
+            return Wrapped(ok, self._value(frame, thing.value if ok else thing.error))
         if isinstance(declared, Vector | Matrix | Struct | StructDeclaration):
-            of = Namespace().value_type(cls)
+            of = self._type_of(frame, cls)
             assert not isinstance(of, Scalar)
-            self.guards.watch(thing, None, lambda: _contents(thing, of))
-            return construct(frame, of, [self.value_of(frame, item) for item in _contents(thing, of)])
+            contents = _contents(thing, of)
+            self._guards.expect(thing, "contents", partial(_contents, thing, of), contents)
+            return frame.as_constant(construct(frame, of, [self._value(frame, item) for item in contents]))
         if isinstance(thing, list) or is_ndarray(thing):
-            return self._container(thing)
+            return self._container(frame, thing)
         if isinstance(thing, range) and thing[sys.maxsize :]:
             raise Refusal(Code.TOO_LARGE, "this range is too long to have a length", "capture its bounds")
-        return Static(thing)
+        is_open = isinstance(thing, int | float | str | tuple | range | TypeVar) or callable(thing)
+        return Static(thing if is_open or get_origin(thing) else Opaque(thing))
 
-    def _container(self, thing: Any) -> Value:
+    def _type_of(self, frame: Frame, cls: type) -> Type:
+        of = Namespace(reader=self).value_type(cls)
+        if not is_library_class(cls):
+            self._note(frame, f"class {cls.__name__}", type_text(of))
+        return of
+
+    def _container(self, frame: Frame, thing: Any) -> Value:
         if (size := len(thing) if isinstance(thing, list) else thing.size) > limits.MAX_VALUE_SCALARS:
             cause = (
                 f"a captured array holds at most {limits.MAX_VALUE_SCALARS:,} numbers, and this has {size:,}"
             )
             raise Refusal(Code.CAPTURE, cause, PASS_IT)
-        if isinstance(thing, list):
-            self.guards.watch(thing, None, lambda: tuple(thing))
+        snapshot = partial(tuple if isinstance(thing, list) else _array_contents, thing)
+        self._guards.expect(thing, "contents", snapshot, snapshot())
+        if isinstance(thing, list) or thing.shape:
             return Static(thing)
-        if hasattr(thing, "__len__"):
-            self.guards.watch(thing, None, lambda: (thing.shape, thing.tobytes()))
-        return Static(thing if thing.shape else thing.item())
+        return self._value(frame, thing.item()) if not is_ndarray(thing.item()) else Static(Opaque(thing))
+
+
+def unsealed(value: Static) -> Any:
+    return value.value._thing if isinstance(value.value, Opaque) else value.value
+
+
+def _itself(thing: object) -> object:
+    return thing
+
+
+def _then(owner: Static, step: Callable[[Any], object]) -> Again:
+    """Reads an object again, and takes a step from it."""
+    if (again := owner.again) is not None:
+        return lambda function: step(again(function))
+    thing = unsealed(owner)
+    return lambda _: step(thing)
 
 
 def _check_depth(thing: object) -> None:
@@ -126,18 +338,28 @@ def builtins_of(function: FunctionType) -> dict[str, object]:
     return getattr(function, "__builtins__")  # type: ignore[no-any-return]  # noqa: B009
 
 
-def _or_missing(thing: object, name: str) -> object:
-    try:
-        return getattr(thing, name)
-    except Exception:  # A property may raise anything, and may stop doing so.
-        return MISSING
+def lookup(function: FunctionType, name: str) -> object:
+    """What a name that is not local means now. Raises if it means nothing."""
+    free = function.__code__.co_freevars
+    if name in free and function.__closure__:
+        return function.__closure__[free.index(name)].cell_contents
+    return function.__globals__[name] if name in function.__globals__ else builtins_of(function)[name]
+
+
+def default_of(function: Any, name: str) -> object:
+    code = function.__code__
+    positional = code.co_varnames[: code.co_argcount]
+    if name in positional:
+        return function.__defaults__[positional.index(name) - len(positional)]
+    return function.__kwdefaults__[name]
 
 
 def read_attribute(owner: Static, name: str) -> object:
+    thing = unsealed(owner)
     try:
-        return getattr(owner.value, name)
+        return getattr(thing, name)
     except AttributeError:
-        remedy = nearest(name, dir(owner.value), "check the spelling")
+        remedy = nearest(name, dir(thing), "check the spelling")
         raise Refusal(Code.UNKNOWN_ATTRIBUTE, f"{describe(owner)} has no `{name}`", remedy) from None
     except Exception as error:
         cause = f"reading `{name}` of {describe(owner)} raised {type(error).__name__}: {error}"
@@ -150,6 +372,10 @@ def _contents(thing: Any, of: Vector | Array | Struct) -> tuple[object, ...]:
     if isinstance(of, Matrix):
         return tuple(tuple(thing[row, column] for column in range(of.count)) for row in range(of.count))
     return tuple(thing)
+
+
+def _array_contents(array: Any) -> tuple[object, ...]:
+    return array.shape, array.dtype.str, tuple(array.flat) if array.dtype.kind == "O" else array.tobytes()
 
 
 def buffer_value(frame: Frame, buffer: Buffer) -> Value:

@@ -1,7 +1,8 @@
 """Truth and comparison of values, with Python's meaning."""
 
 import ast
-import dataclasses
+import operator
+from typing import Any
 
 from gust_macros import primitives as p
 from gust_macros.check.build import FALSE, apply, choose, constant, convert, logical, negation, part, plain
@@ -25,13 +26,8 @@ _ORDER: dict[type, tuple[str, Primitive]] = {
 
 
 def truth(frame: Frame, value: Value) -> Expr:
-    if (
-        isinstance(value, Static)
-        and not is_ndarray(value.value)
-        and not isinstance(value.value, dict | set | bytearray)
-        and type(value.value).__module__ in ("builtins", "enum")
-    ):
-        return constant(BOOL, bool(value.value))
+    if isinstance(value, Static) and (known := frame.captures.ask(frame, "truth", _truth, value)) is not None:
+        return constant(BOOL, known)
     if isinstance(value, Expr):
         if isinstance(value.type, Scalar):
             return value if value.type == BOOL else apply(p.not_equal, value, 0)
@@ -43,10 +39,15 @@ def truth(frame: Frame, value: Value) -> Expr:
     raise Refusal(Code.OPERAND, f"{describe(value)} is neither true nor false", remedy)
 
 
+def _truth(thing: object) -> bool | None:
+    is_plain = type(thing).__module__ in ("builtins", "enum") and not isinstance(thing, dict | set | bytearray)
+    return bool(thing) if is_plain else None
+
+
 def compare(frame: Frame, op: ast.cmpop, left: Value, right: Value) -> Expr:
     match op:
         case ast.Is() | ast.IsNot():
-            test = _identical(left, right)
+            test = _identical(frame, left, right)
         case ast.In() | ast.NotIn():
             test = _contains(frame, right, left)
         case _:
@@ -65,13 +66,19 @@ def _ordered(frame: Frame, op: type, left: Value, right: Value) -> Expr:
         and isinstance(right, Static)
         and not any(is_ndarray(v.value) for v in (left, right))
     ):
-        return constant(BOOL, fold(primitive.host, left.value, right.value).value)
+
+        def answer(a: Any, b: Any) -> bool:
+            return fold(lambda: bool(primitive.host(a, b))).value is True
+
+        return constant(BOOL, frame.captures.ask(frame, symbol, answer, left, right))
     if is_number(left) and is_number(right):
         return _numbers(frame, primitive, left, right)
     if symbol not in ("==", "!="):
         raise bad_operands(frame, symbol, left, right)
     test = (
-        _identical(left, right) if is_none(left) or is_none(right) else _equal_parts(frame, symbol, left, right)
+        _identical(frame, left, right)
+        if is_none(left) or is_none(right)
+        else _equal_parts(frame, symbol, left, right)
     )
     return test if symbol == "==" else negation(test)
 
@@ -107,7 +114,7 @@ def _equal_parts(frame: Frame, symbol: str, left: Value, right: Value) -> Expr:
         and isinstance(left.type, Struct)
         and left.type == right.type
     ):
-        if left.type.origin and _has_own_equality(left.type.origin):
+        if left.type.origin and frame.captures.has_own_equality(left.type.origin):
             cause = f"`{left.type}` has its own idea of equality, which `{symbol}` cannot use in a kernel"
             raise Refusal(Code.OPERAND, cause, "compare the fields, or call a method")
         pairs: list[tuple[Value, Value]] = list(zip(parts_of(frame, left), parts_of(frame, right), strict=True))
@@ -124,12 +131,6 @@ def _equal_parts(frame: Frame, symbol: str, left: Value, right: Value) -> Expr:
     return logical("and", *(equals(frame, *pair) for pair in pairs))
 
 
-def _has_own_equality(cls: type) -> bool:
-    # A dataclass makes its `__eq__` from a string.
-    code = getattr(cls.__eq__, "__code__", None)
-    return code is None or code.co_filename != "<string>" or not all(f.compare for f in dataclasses.fields(cls))
-
-
 def _kind(frame: Frame, value: Value) -> str:
     """Python finds a tuple equal to no list and no vector, whatever they hold."""
     value = expand(frame, value)
@@ -139,9 +140,9 @@ def _kind(frame: Frame, value: Value) -> str:
     return "tuple" if isinstance(of, Tuple) else "vector" if isinstance(of, Vector) else "list"
 
 
-def _identical(left: Value, right: Value) -> Expr:
+def _identical(frame: Frame, left: Value, right: Value) -> Expr:
     if isinstance(left, Static) and isinstance(right, Static):
-        return constant(BOOL, left.value is right.value)
+        return constant(BOOL, frame.captures.ask(frame, "is", operator.is_, left, right))
     if is_none(left) or is_none(right):
         other = right if is_none(left) else left
         return negation(part(other, 0)) if isinstance(other, Expr) and isinstance(other.type, Option) else FALSE

@@ -1,8 +1,8 @@
 """Calls of types: conversions, vectors, matrices and structs."""
 
-import dataclasses
 import inspect
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from gust_macros.check.build import constant, convert, zero
 from gust_macros.check.comparisons import truth
@@ -28,7 +28,7 @@ def construct_type(frame: Frame, of: Type, arguments: Sequence[Value], keywords:
     if isinstance(of, Vector) and keywords and all(map(is_number, arguments)):
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
         signature = inspect.Signature([inspect.Parameter(name, kind) for name in "xyzw"[: of.count]])
-        arguments, keywords = list(bind(frame, str(of), signature, arguments, keywords).values()), {}
+        arguments, keywords = list(bind(str(of), signature, arguments, keywords).values()), {}
     numbers = [number for argument in arguments for number in _flatten(frame, argument)]
     if isinstance(of, Vector) and len(numbers) == of.count and not keywords:
         return Construct(of, tuple(cast(frame, number, of.element) for number in numbers))
@@ -72,15 +72,10 @@ def identity(frame: Frame, of: Matrix) -> Expr:
 def _struct(
     frame: Frame, of: Struct, cls: type, arguments: Sequence[Value], keywords: Mapping[str, Value]
 ) -> Expr:
-    if hasattr(cls, "__post_init__") or not all(member.init for member in dataclasses.fields(cls)):
+    if (signature := frame.captures.constructor(cls)) is None:
         cause = f"`{of}` has its own initialisation, which a kernel cannot run"
         raise Refusal(Code.NOT_CALLABLE, cause, "move that code into a `@staticmethod` that builds the struct")
-    factories = {member.name: member.default_factory for member in dataclasses.fields(cls)}
-    parameters = [
-        parameter.replace(default=factory()) if callable(factory := factories.get(name)) else parameter
-        for name, parameter in inspect.signature(cls).parameters.items()
-    ]
-    given = bind(frame, of.name, inspect.Signature(parameters), arguments, keywords)
+    given = bind(of.name, signature, arguments, keywords, partial(frame.captures.field_default, frame, cls))
     operands = []
     for member in of.fields:
         try:

@@ -44,11 +44,9 @@ from gust_macros.types import (
 def expand(frame: Frame, value: Value) -> Value:
     """A captured tuple, list, range or array as its items."""
     thing: Any = value.value if isinstance(value, Static) else None
-    if isinstance(thing, tuple | list | range) or is_ndarray(thing):
+    if isinstance(value, Static) and (isinstance(thing, tuple | list | range) or is_ndarray(thing)):
         check_size(Array(I32, len(thing)))
-        return Items(
-            tuple(frame.captures.value_of(frame, item) for item in thing), not isinstance(thing, tuple)
-        )
+        return Items(frame.captures.items(frame, value), not isinstance(thing, tuple))
     return value
 
 

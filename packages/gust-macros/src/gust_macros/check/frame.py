@@ -1,10 +1,10 @@
 """The state of one function while it is checked, and the dispatch on kinds of syntax."""
 
 import ast
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from gust_macros.annotations import Namespace
 from gust_macros.check.build import is_place
@@ -12,7 +12,7 @@ from gust_macros.check.guards import Guards
 from gust_macros.check.unsupported import unsupported
 from gust_macros.check.values import Items, Ref, Value, Wrapped
 from gust_macros.declarations import Library
-from gust_macros.diagnostics import Refusal, Span
+from gust_macros.diagnostics import Notice, Refusal, Span, WarningCode, notice
 from gust_macros.source import Source
 from gust_macros.syntax import span_of, syntax_of
 from gust_macros.tree import (
@@ -66,6 +66,13 @@ def registrar(table: dict[Any, Any]) -> Callable[..., Callable[[H], H]]:
 expression, statement = registrar(_EXPRESSIONS), registrar(_STATEMENTS)
 
 
+class Changes(NamedTuple):
+    """Where a function first changes each of its parameters, and which of those it returns."""
+
+    spans: Mapping[Variable, Span]
+    returned: frozenset[Variable]
+
+
 @dataclass
 class Program:
     """The state of one translation. `needs_size` is the first use of something that depends on workgroups."""
@@ -76,7 +83,8 @@ class Program:
     tables: dict[int, tuple[object, Table]] = field(default_factory=dict)
     # A table of float literals, with all their digits, for where an f64 is wanted.
     exact_tables: dict[object, Table] = field(default_factory=dict)
-    returns_changed: dict[object, bool] = field(default_factory=dict)
+    changes: dict[object, Changes] = field(default_factory=dict)
+    warnings: list[Notice] = field(default_factory=list)
     active: list[Source] = field(default_factory=list)
     spans: dict[Stmt, Span] = field(default_factory=dict)
     needs_size: Span | None = None
@@ -105,6 +113,7 @@ class Mark:
 
 class Frame:
     def __init__(self, program: Program, source: Source, names: Namespace, captures: "Captures") -> None:
+        self.role: Literal["helper", "kernel", "map", "loop"] = "helper"
         self.program, self.source, self.names, self.captures = program, source, names, captures
         self.stores = syntax_of(source).stores
         self.node: ast.AST = syntax_of(source).node
@@ -117,10 +126,12 @@ class Frame:
         # In a comprehension: the variable that each target stands for now, and the items so far.
         self.renamed: dict[str, str] = {}
         self.rounds = 0
-        self.changed: set[Variable] = set()
+        self.changed: dict[Variable, Span] = {}
         self.returned: set[Variable] = set()
         # Results that in Python would be the very object that the call changed.
         self.aliases: set[Expr] = set()
+        # Aggregates that stand for a captured object, which in Python a call could change.
+        self.constants: set[Expr] = set()
         self.block: list[Stmt] = []
         self.loops: list[Loop] = []
         self.flow = 0
@@ -138,7 +149,6 @@ class Frame:
         self._changes = 0
         self._open: list[ast.expr] = []
         self._definition = syntax_of(source).node
-        self.inputs = [syntax_of(source).text]
 
     def evaluate(self, node: ast.expr) -> Value:
         self._open.append(node)
@@ -160,15 +170,21 @@ class Frame:
         """Whether the expression being evaluated is part of no other."""
         return len(self._open) == 1
 
-    def note_input(self, fact: str) -> None:
-        """Records something of the user's that the present expression depends on."""
-        node = self._open[-1] if self._open else None
-        where = (
-            (node.lineno - self._definition.lineno, node.end_col_offset - self._definition.col_offset)
-            if node and node.end_col_offset
-            else ()
+    @property
+    def position(self) -> tuple[int, ...]:
+        """Where the present expression or statement lies in the function, wherever that lies in its file."""
+        node: Any = self._open[-1] if self._open else self.node
+        line, column = self._definition.lineno, self._definition.col_offset
+        return (
+            node.lineno - line,
+            node.col_offset - column,
+            node.end_lineno - line,
+            node.end_col_offset - column,
         )
-        self.inputs.append(f"{where} {fact}")
+
+    @property
+    def schema1_position(self) -> tuple[int, ...]:
+        return self.position[::3] if self._open and self._open[-1].end_col_offset else ()
 
     def evaluate_all(self, nodes: Iterable[ast.expr]) -> list[Value]:
         return self.in_order(self.evaluate(node) for node in nodes)
@@ -197,6 +213,9 @@ class Frame:
 
     def span(self, node: ast.AST) -> Span:
         return span_of(self.source, node)
+
+    def warn(self, code: WarningCode, cause: str, remedy: str, span: Span) -> None:
+        self.program.warnings.append(notice(code, cause, remedy, span))
 
     def site(self, *parts: str | Hole) -> Site:
         return Site(self.program.blame or self.location, parts)
@@ -245,10 +264,17 @@ class Frame:
         """A temporary that holds the value that `expr` has now."""
         held = self.fresh(expr.type)
         self.block.append(Assign(self.location, held, expr))
-        for kind in (self.pliable, self.masks):
+        for kind in (self.pliable, self.masks, self.constants):
             if expr in kind:
                 kind.add(held)
         return held
+
+    def as_constant(self, expr: Expr) -> Expr:
+        if not isinstance(expr.type, Scalar):
+            self.constants.add(expr)
+            for operand in expr.operands if isinstance(expr, Construct) else ():
+                self.as_constant(operand)
+        return expr
 
     def share(self, expr: Expr) -> Expr:
         """The same value in a form that is cheap to use several times, until the next effect."""

@@ -1,11 +1,12 @@
 """Remembers what a translation read from Python, so that a stale value is never used."""
 
-import math
-from collections.abc import Callable, Mapping
-from types import CellType
-from typing import Any
+import struct
+from collections.abc import Callable, Hashable, Mapping
+from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType
+from typing import Any, get_origin
 
 MISSING = object()
+_bits = struct.Struct("d").pack
 
 
 def same(a: Any, b: Any) -> bool:
@@ -17,24 +18,32 @@ def same(a: Any, b: Any) -> bool:
     if isinstance(a, tuple):
         return len(a) == len(b) and all(map(same, a, b))
     if isinstance(a, float):
-        return (a == b and math.copysign(1, a) == math.copysign(1, b)) or (a != a and b != b)
+        return _bits(a) == _bits(b)
     if hasattr(a, "__array_interface__") and getattr(a, "shape", None) == ():
-        return bool(a.tobytes() == b.tobytes())
-    return isinstance(a, int | str | bytes | range) and a == b
+        return bool(a.dtype == b.dtype and a.tobytes() == b.tobytes())
+    # A bound method and an annotation such as `tuple[f32, f32]` are new objects each time.
+    by_value = isinstance(a, int | str | bytes | range | MethodType | BuiltinMethodType) or get_origin(a)
+    return bool(by_value and a == b)
 
 
 class Guards:
-    """`is_current` runs before every launch, so names in a dict and in a closure have lists of their own."""
+    """`is_current` runs before every launch, so each common kind of read has a list of its own."""
 
     def __init__(self) -> None:
+        self._functions: list[tuple[FunctionType, CodeType, dict[str, object]]] = []
         self._entries: list[tuple[Mapping[Any, object], object, object]] = []
         self._cells: list[tuple[CellType, object]] = []
         self._getters: list[tuple[Callable[[], object], object]] = []
-        self._seen: dict[tuple[int, object], object] = {}
+        self._seen: dict[tuple[int, Hashable], object] = {}
 
-    def entry(self, namespace: Mapping[Any, object], key: object) -> object:
+    def function(self, function: FunctionType) -> None:
+        """A reloader edits a function in place."""
+        if self._is_new(function, "definition"):
+            self._functions.append((function, function.__code__, function.__annotations__.copy()))
+
+    def entry(self, namespace: Mapping[Any, object], key: Hashable) -> object:
         value = namespace.get(key, MISSING)
-        if self._is_new(namespace, key):
+        if self._is_new(namespace, ("entry", key)):
             self._entries.append((namespace, key, value))
         return value
 
@@ -42,32 +51,34 @@ class Guards:
         """What a class or its nearest base defines, with no descriptor applied."""
         for base in cls.__mro__:
             value = vars(base).get(name, MISSING)
-            if self._is_new(base, (name,)):
+            if base is not object and self._is_new(base, ("member", name)):
                 self._entries.append((vars(base), name, value))
             if value is not MISSING:
                 break
         return value
 
     def cell(self, cell: CellType) -> object:
-        value = _read(lambda: cell.cell_contents)
+        value = or_missing(lambda: cell.cell_contents)
         if value is MISSING:
-            return self.watch(cell, None, lambda: cell.cell_contents)
-        if self._is_new(cell, None):
+            self.expect(cell, "contents", lambda: cell.cell_contents, value)
+        elif self._is_new(cell, "contents"):
             self._cells.append((cell, value))
         return value
 
-    def watch(self, owner: object, key: object, getter: Callable[[], object]) -> object:
-        value = _read(getter)
+    def expect(self, owner: object, key: Hashable, getter: Callable[[], object], value: object) -> None:
+        """`getter` must go on giving `value`. `owner` and `key` name the read, so that it is made once."""
         if self._is_new(owner, key):
             self._getters.append((getter, value))
-        return value
 
-    def _is_new(self, owner: object, key: object) -> bool:
+    def _is_new(self, owner: object, key: Hashable) -> bool:
         count = len(self._seen)
         self._seen[id(owner), key] = owner
         return len(self._seen) > count
 
     def is_current(self) -> bool:
+        for function, code, annotations in self._functions:
+            if function.__code__ is not code or function.__annotations__ != annotations:
+                return False
         for namespace, key, value in self._entries:
             if namespace.get(key, MISSING) is not value and not same(namespace.get(key, MISSING), value):
                 return False
@@ -78,13 +89,13 @@ class Guards:
         except ValueError:  # The name has been deleted.
             return False
         for getter, value in self._getters:  # noqa: SIM110 (a generator costs more than the checks)
-            if not same(_read(getter), value):
+            if not same(or_missing(getter), value):
                 return False
         return True
 
 
-def _read(getter: Callable[[], object]) -> object:
+def or_missing(getter: Callable[..., object], *arguments: object) -> object:
     try:
-        return getter()
-    except (AttributeError, ValueError):
+        return getter(*arguments)
+    except Exception:  # A property may raise anything, and may stop doing so.
         return MISSING

@@ -4,7 +4,7 @@ import ast
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from types import FunctionType
 
 from gust_macros import limits
@@ -13,21 +13,22 @@ from gust_macros.annotations import (
     Namespace,
     annotation_of,
     located,
-    namespace_of,
     parameters_of,
     result_type,
 )
+from gust_macros.check import schema1
 from gust_macros.check.arguments import infer_types, pass_argument
 from gust_macros.check.build import zero
 from gust_macros.check.captures import Captures
 from gust_macros.check.conversions import known_int
-from gust_macros.check.frame import UNREACHABLE, Frame, Program
-from gust_macros.check.inputs import digest, storage_text, type_text
+from gust_macros.check.facts import storage_text, type_text
+from gust_macros.check.frame import UNREACHABLE, Changes, Frame, Program
 from gust_macros.check.references import emit_call
-from gust_macros.check.values import Ref, Value
-from gust_macros.declarations import STENCIL_OFFSET, Builtin, Foreign, SlangFile
+from gust_macros.check.values import Ref, Static, Value, is_none
+from gust_macros.declarations import STENCIL_OFFSET, Builtin, Foreign
 from gust_macros.diagnostics import Code, Refusal, nearest
-from gust_macros.source import Source, capture, is_library
+from gust_macros.fingerprint import Fingerprint, digest
+from gust_macros.source import Source, capture, is_library, is_library_class
 from gust_macros.syntax import span_of, syntax_of
 from gust_macros.tree import (
     Buffer,
@@ -39,7 +40,7 @@ from gust_macros.tree import (
     Return,
     Variable,
 )
-from gust_macros.types import Option, Scalar, Type, Vector
+from gust_macros.types import Array, Option, Scalar, Struct, Type, Vector
 
 # A parameter's type, or the memory that it names.
 Given = Type | Memory
@@ -49,11 +50,11 @@ library_source: Callable[[FunctionType], Source] = cache(capture)
 
 
 def bind(
-    frame: Frame,
     name: str,
     signature: inspect.Signature,
     arguments: Sequence[Value],
     keywords: Mapping[str, Value],
+    default: Callable[[str], Value] | None = None,
 ) -> dict[str, Value]:
     """Matches arguments to parameters as Python does. The result is in the order of the parameters."""
     try:
@@ -65,10 +66,7 @@ def bind(
         raise Refusal(
             Code.ARGUMENTS, cause, nearest("".join(unknown[:1]), signature.parameters, remedy)
         ) from None
-    return {
-        key: bound[key] if key in bound else frame.captures.lift(frame, parameter.default)
-        for key, parameter in signature.parameters.items()
-    }
+    return {key: default(key) if default and key not in bound else bound[key] for key in signature.parameters}
 
 
 def call_helper(
@@ -80,10 +78,11 @@ def call_helper(
 ) -> Value:
     function = source.function
     with _Callee():
-        nodes, names = parameters_of(source), namespace_of(source, {})
+        nodes, names = parameters_of(source), frame.captures.namespace(source, {})
     if keywords or len(arguments) != len(nodes) or function.__code__.co_kwonlyargcount:
+        default = partial(frame.captures.default, frame, function)
         arguments = list(
-            bind(frame, function.__name__, inspect.signature(function), arguments, keywords).values()
+            bind(function.__name__, inspect.signature(function), arguments, keywords, default).values()
         )
     annotations: list[object] = []
     with _Callee():
@@ -102,17 +101,22 @@ def call_helper(
         except Refusal as refusal:
             refusal.cause = f"in the argument `{node.arg}` of `{function.__name__}`: {refusal.cause}"
             raise
+        if isinstance(argument, Static) and not is_none(argument) and isinstance(passed[-1], Expr):
+            frame.as_constant(passed[-1])
     given = tuple(value.memory if isinstance(value, Ref) else value.type for value in passed)
     with _Callee():
         checked = _specialise(frame.program, source, names, given, builtin)
     if _can_fail(checked) and is_library(function) and not is_library(frame.source.function):
         checked = _specialise(replace(frame.program, blame=frame.location), source, names, given, builtin)
-    if not is_library(function):
-        frame.note_input(checked.fingerprint)
+    frame.captures.called(frame, checked, is_ours=is_library(function))
     if frame.program.halo is not None:
         _check_offsets(frame.program.halo, function, dict(zip((n.arg for n in nodes), arguments, strict=True)))
     result = emit_call(frame, checked, [value for value in passed if isinstance(value, Expr)])
-    if frame.program.returns_changed.get(function) and isinstance(result, Expr):
+    if (
+        function in frame.program.changes
+        and frame.program.changes[function].returned
+        and isinstance(result, Expr)
+    ):
         frame.aliases.add(result)
     return result
 
@@ -148,7 +152,7 @@ def _specialise(
     builtin: Builtin | Foreign | None,
 ) -> Function:
     key = (source.function, builtin, given, tuple(names.type_arguments.items()), program.blame)
-    is_shared = not (program.blame or source.function.__closure__ or any(isinstance(g, Memory) for g in given))
+    is_shared = not (program.blame or source.function.__closure__ or any(map(_is_users, given)))
     known = _LIBRARY if is_library(source.function) and is_shared else program.functions
     if key in known:
         return known[key]
@@ -158,8 +162,9 @@ def _specialise(
     if len(program.active) > limits.MAX_CALL_DEPTH and not is_library(source.function):
         cause = f"calls are nested more than {limits.MAX_CALL_DEPTH} deep"
         raise Refusal(Code.TOO_LARGE, cause, "call the helpers one after another")
-    frame = Frame(program, source, names, Captures(program, source))
-    frame.result = result_type(source, names)
+    captures = Captures(program, source)
+    frame = Frame(program, source, captures.namespace(source, names.type_arguments), captures)
+    frame.result = result_type(source, frame.names)
     for node, of in zip(parameters_of(source), given, strict=True):
         declare(frame, node.arg, Ref(of) if isinstance(of, Memory) else Variable(node.arg, of))
     if isinstance(builtin, Foreign):
@@ -173,6 +178,15 @@ def _specialise(
     return function
 
 
+def _is_users(given: Given) -> bool:
+    if isinstance(given, Struct):
+        is_own = given.origin is not None and not is_library_class(given.origin)
+        return is_own or any(_is_users(field.type) for field in given.fields)
+    if isinstance(given, Array | Vector):
+        return _is_users(given.element)
+    return not isinstance(given, Scalar) or given.enum is not None
+
+
 def _foreign(frame: Frame, foreign: Foreign) -> Function:
     """A Slang function, with the Python body that other devices run if there is one."""
     node = syntax_of(frame.source).node
@@ -184,9 +198,7 @@ def _foreign(frame: Frame, foreign: Foreign) -> Function:
     if not has_body:
         frame.program.requires |= {"slang"}
         frame.flow = UNREACHABLE
-    file = frame.program.guards.watch(foreign, "file", foreign.file)
-    assert isinstance(file, SlangFile)
-    frame.note_input(f"{foreign.name} {file.digest}")
+    file = frame.captures.slang_file(frame, foreign)
     function = finish(frame, lambda: frame.execute(node.body))
     if has_effects(function):
         cause = "the Python body of a Slang function cannot have effects, since a GPU does not run it"
@@ -205,21 +217,23 @@ def declare(frame: Frame, name: str, meaning: Variable | Value) -> None:
     frame.flow |= frame.fact(name)
 
 
-def finish(frame: Frame, check_body: Callable[[], None], *, entry: bool = False) -> Function:
+def finish(frame: Frame, check_body: Callable[[], None]) -> Function:
     """Checks a body and makes a function of it."""
     source, node = frame.source, syntax_of(frame.source).node
-    frame.program.active += [] if entry else [source]
+    entry, depth = frame.role != "helper", len(frame.program.active)
+    if not entry:
+        frame.program.active.append(source)
     try:
         check_body()
     finally:
-        del frame.program.active[len(frame.program.active) - (not entry) :]
+        del frame.program.active[depth:]
     if frame.result is not None:
         if frame.flow != UNREACHABLE and not isinstance(frame.result, Option):
             cause = f"`{node.name}` can reach its end without returning a `{frame.result}`"
             raise Refusal(Code.NO_RETURN, cause, "end every path with `return`", span_of(source, node))
         if not (frame.block and isinstance(frame.block[-1], Return | Fail)):
             frame.emit(Return(frame.location, zero(frame.result)))
-    frame.program.returns_changed[source.function] = bool(frame.changed & frame.returned)
+    frame.program.changes[source.function] = Changes(frame.changed, frozenset(frame.changed) & frame.returned)
     body = tuple(frame.block)
     effects, callees, size = summarise(body)
     if size > limits.MAX_INLINED_NODES:
@@ -239,14 +253,28 @@ def finish(frame: Frame, check_body: Callable[[], None], *, entry: bool = False)
         callees=callees,
         size=size,
         memories=tuple(_memories(frame)),
-        fingerprint="" if frame.captures.is_library and not entry else _fingerprint(frame),
+        fingerprint=_fingerprint(frame),
     )
 
 
-def _fingerprint(frame: Frame) -> str:
+def _fingerprint(frame: Frame) -> Fingerprint:
+    facts, text = frame.captures.facts, syntax_of(frame.source).text
+    if frame.captures.is_library and frame.role == "helper":
+        return Fingerprint(facts.digest() if facts else "")
+    facts.note("text", text)
+    facts.note("result", type_text(frame.result) if frame.result else "")
+    for variable, of in frame.names.type_arguments.items():
+        facts.note(f"type variable {variable.__name__}", type_text(of))
+    memories = dict(_memories(frame))
+    given: dict[str, Variable | Memory] = {parameter.name: parameter for parameter in frame.parameters}
+    given |= {node.arg: memories[node.arg] for node in parameters_of(frame.source) if node.arg in memories}
+    for name, storage in given.items():
+        facts.note(f"parameter {name}", storage_text(storage))
+
     named = [(v.name, v) for v in frame.variables.values() if not v.temporary]
-    facts = [f"{name}: {storage_text(storage)}" for name, storage in (*named, *_memories(frame))]
-    return digest([*frame.inputs, *facts, f"-> {type_text(frame.result) if frame.result else None}"])
+    older = [f"{name}: {schema1.storage_text(storage)}" for name, storage in (*named, *memories.items())]
+    older.append(f"-> {schema1.type_text(frame.result) if frame.result else None}")
+    return Fingerprint(facts.digest(), digest([text, *frame.captures.schema1, *older]))
 
 
 def _memories(frame: Frame) -> Iterator[tuple[str, Memory]]:

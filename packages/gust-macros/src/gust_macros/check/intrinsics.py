@@ -15,7 +15,7 @@ from gust_macros.check.conversions import coerce, concrete, constant_int, known_
 from gust_macros.check.frame import Frame
 from gust_macros.check.operators import dot
 from gust_macros.check.places import note_write, store
-from gust_macros.check.values import NONE, Ref, Static, Value, Wrapped, describe, is_literal, is_number
+from gust_macros.check.values import NONE, Opaque, Ref, Static, Value, Wrapped, describe, is_literal, is_number
 from gust_macros.declarations import Form
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import greater_equal, negate
@@ -41,11 +41,10 @@ _INTEGER_ONLY = ("and", "or", "xor")
 
 
 def _type(frame: Frame, value: Value) -> Type:
-    if not isinstance(value, Static):
-        raise Refusal(
-            Code.ANNOTATION, f"expected a type, found a value of {describe(value)}", "name one, such as `f32`"
-        )
-    return frame.names.value_type(frame.captures.alias(value.value) or value.value)
+    if not isinstance(value, Static) or isinstance(value.value, Opaque):
+        found = describe(value) if isinstance(value, Static) else f"a value of {describe(value)}"
+        raise Refusal(Code.ANNOTATION, f"expected a type, found {found}", "name one, such as `f32`")
+    return frame.captures.value_type(frame, frame.captures.alias(value.value) or value.value)
 
 
 def _count(value: Value) -> int:

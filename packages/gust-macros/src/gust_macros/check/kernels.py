@@ -4,29 +4,32 @@ import ast
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from gust_macros import limits, tree
 from gust_macros.analysis.uniformity import find_divergence
 from gust_macros.annotations import (
     Generic,
     UnboundVariable,
+    annotation_of,
     located,
-    namespace_of,
     parameters_of,
     read_signature,
 )
+from gust_macros.check import schema1
 from gust_macros.check.access import subscript
 from gust_macros.check.build import part
 from gust_macros.check.captures import Captures, buffer_value
-from gust_macros.check.conversions import parts_of
-from gust_macros.check.frame import Frame, Program
+from gust_macros.check.conversions import coerce, parts_of
+from gust_macros.check.facts import storage_text
+from gust_macros.check.frame import Changes, Frame, Program
 from gust_macros.check.helpers import call_helper, declare, finish
-from gust_macros.check.inputs import digest, storage_text
 from gust_macros.check.loop_captures import LoopCaptures
+from gust_macros.check.lost_stores import changes_mapped
 from gust_macros.check.places import store, store_name
-from gust_macros.check.values import Ref, Value
+from gust_macros.check.values import Ref, Value, is_number
 from gust_macros.diagnostics import Code, Refusal, nearest
+from gust_macros.fingerprint import Fingerprint, digest
 from gust_macros.source import Source
 from gust_macros.syntax import syntax_of
 from gust_macros.tree import Buffer, Expr, Function, Kernel, Local, Position, Shared, Table, Variable
@@ -52,11 +55,21 @@ _SUBGROUP_MULTIPLE = 64
 _THREAD = Position(IVEC3, "thread")
 
 
-def _typed(
-    source: Source, kernel: bool, type_arguments: Mapping[TypeVar, Type]
-) -> dict[str, Type | BufferType]:
+def _entry_frame(
+    program: Program,
+    source: Source,
+    captures: Captures,
+    type_arguments: Mapping[TypeVar, Type],
+    role: Literal["kernel", "map", "loop"],
+) -> Frame:
+    frame = Frame(program, source, captures.namespace(source, type_arguments), captures)
+    frame.role = role
+    return frame
+
+
+def _typed(frame: Frame) -> dict[str, Type | BufferType]:
     found: dict[str, Type | BufferType] = {}
-    for parameter in read_signature(source, kernel=kernel, type_arguments=type_arguments).parameters:
+    for parameter in read_signature(frame.source, frame.names, kernel=frame.role == "kernel").parameters:
         if isinstance(parameter.type, Generic):
             raise UnboundVariable(parameter.type.variable)
         found[parameter.name] = parameter.type
@@ -72,13 +85,13 @@ def check_kernel(
     unorm: frozenset[str],
     locate: Source | None,
 ) -> Kernel:
-    typed = _typed(source, True, type_arguments)
+    frame = _entry_frame(program, source, Captures(program, source), type_arguments, "kernel")
+    typed = _typed(frame)
     typed |= dict.fromkeys(unorm, BufferType(RGBA8.stored, 2, False, Texture("sampled", RGBA8)))
     buffers = [name for name, of in typed.items() if isinstance(of, BufferType)]
     for name in sorted(independent - set(typed)):
         remedy = nearest(name, buffers, "name the kernel's buffer parameters")
         raise Refusal(Code.SIGNATURE, f"`independent` names `{name}`, which is no parameter", remedy)
-    frame = Frame(program, source, namespace_of(source, type_arguments), Captures(program, source))
     first = parameters_of(source)[0].arg
     position = frame.names.resolve(source.function.__annotations__[first])
     if hasattr(position, "__gust_position__") != (locate is not None):
@@ -96,7 +109,7 @@ def check_kernel(
             buffer_value(frame, parameter) if isinstance(parameter, Buffer) else parameter,
         )
     node = syntax_of(source).node
-    entry = finish(frame, lambda: frame.execute(node.body), entry=True)
+    entry = finish(frame, lambda: frame.execute(node.body))
     axes = {
         letter
         for inner in syntax_of(source).nodes
@@ -121,9 +134,9 @@ def check_map(
     in_place: Mapping[int, int],
     type_arguments: Mapping[TypeVar, Type],
 ) -> Kernel:
-    frame = Frame(program, source, namespace_of(source, type_arguments), Captures(program, source))
+    frame = _entry_frame(program, source, Captures(program, source), type_arguments, "map")
     parameters: list[Variable | Buffer] = []
-    for index, (name, of) in enumerate(_typed(source, False, type_arguments).items()):
+    for index, (name, of) in enumerate(_typed(frame).items()):
         if varying[index] and not isinstance(of, BufferType):
             parameters.append(Buffer(name, of, 1, index in in_place.values(), independent=False))
         else:
@@ -152,6 +165,11 @@ def check_map(
         if not isinstance(result, Expr):
             cause = f"`{source.function.__name__}` returns nothing, so it cannot be mapped"
             raise Refusal(Code.SIGNATURE, cause, "return a value and annotate it, as in `-> f32`")
+        changes = program.changes.get(source.function, Changes({}, frozenset()))
+        one_each = {p.name for p in parameters if isinstance(p, Buffer) and not p.independent}
+        for variable, span in changes.spans.items():
+            if variable not in changes.returned or variable.name not in one_each:
+                changes_mapped(frame, variable, span)
         results = parts_of(frame, result) if isinstance(result.type, Tuple) else [result]
         for number, value in enumerate(results):
             if number not in in_place:
@@ -161,16 +179,18 @@ def check_map(
             assert isinstance(output, Buffer)
             store(frame, subscript(frame, Ref(output), position), value)
 
-    frame.note_input(f"map {sorted(in_place.items())}")
-    entry = finish(frame, body, entry=True)
+    frame.captures.facts.note("map", str(sorted(in_place.items())))
+    frame.captures.schema1.append(f"() map {sorted(in_place.items())}")
+    entry = finish(frame, body)
     return _assemble(program, replace(entry, origin=None), parameters, None, 1)
 
 
 def check_loop(
     program: Program, source: Source, classify: Callable[[object], Type | BufferType | None]
 ) -> tuple[Kernel, LoopCaptures]:
-    captures, nodes = LoopCaptures(program, source, classify), parameters_of(source)
-    frame = Frame(program, source, namespace_of(source, {}), captures)
+    captures, keywords = LoopCaptures(program, source, classify), syntax_of(source).node.args.kwonlyargs
+    frame = _entry_frame(program, source, captures, {}, "loop")
+    nodes = [node for node in parameters_of(source) if node not in keywords]
     if not 1 <= len(nodes) <= 3:
         raise Refusal(
             Code.SIGNATURE, "a `par_for` body takes one to three indices", "give it one for each axis"
@@ -182,12 +202,29 @@ def check_loop(
                 if frame.names.value_type(source.function.__annotations__.get(node.arg, int)) != I32:
                     raise Refusal(Code.SIGNATURE, f"`{node.arg}` is an index", "annotate it as `int`")
             store_name(frame, node.arg, part(_THREAD, axis))
+        for node in keywords:
+            with frame.at(node):
+                _keyword(frame, node)
         frame.execute(syntax_of(source).node.body)
 
-    entry = finish(frame, body, entry=True)
-    captures.forget_function()
+    entry = finish(frame, body)
     parameters = [parameter for parameter, _ in captures.parameters.values()]
     return _assemble(program, entry, parameters, None, len(nodes)), captures
+
+
+def _keyword(frame: Frame, node: ast.arg) -> None:
+    """A keyword-only parameter of a `par_for` body keeps its default, which is captured as a name is."""
+    arguments = syntax_of(frame.source).node.args
+    if arguments.kw_defaults[arguments.kwonlyargs.index(node)] is None:
+        cause = f"`par_for` passes only indices, so `{node.arg}` gets no value"
+        raise Refusal(Code.SIGNATURE, cause, "give it a default, or remove it and capture the value")
+    value = frame.captures.name(frame, node.arg)
+    if node.annotation and is_number(value):
+        value = coerce(frame, value, frame.captures.value_type(frame, annotation_of(frame.source, node)))
+    if frame.stores[node.arg] > 1:
+        store_name(frame, node.arg, value)
+    else:
+        declare(frame, node.arg, value)
 
 
 def _assemble(
@@ -233,9 +270,15 @@ def _assemble(
     kernel = replace(
         kernel, requires=program.requires | {CAPABILITIES[s] for s in scalars if s in CAPABILITIES}
     )
-    interface = [f"{index} {storage_text(parameter)}" for index, parameter in enumerate(parameters)]
-    fingerprint = digest([entry.fingerprint, f"size {size}", *sorted(program.requires), *interface])
-    return with_rank(replace(kernel, fingerprint=fingerprint), size, rank)
+    options = [f"size {size}", *program.requires]
+    fingerprint = Fingerprint(
+        *(
+            digest([inner, *options, *(f"{index} {text(each)}" for index, each in enumerate(parameters))])
+            for inner, text in zip(entry.fingerprint, (storage_text, schema1.storage_text), strict=True)
+        )
+    )
+    warnings = tuple(dict.fromkeys(program.warnings))
+    return with_rank(replace(kernel, fingerprint=fingerprint, warnings=warnings), size, rank)
 
 
 def with_rank(kernel: Kernel, size: Size | None, rank: int) -> Kernel:

@@ -1,42 +1,55 @@
 """What a `par_for` body captures. Arrays and scalars become parameters, and the rest stays constant."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from enum import Enum
-from functools import reduce
+from functools import partial
 from types import FunctionType, ModuleType, SimpleNamespace
 
-from gust_macros.check.captures import Captures, buffer_value, builtins_of, read_attribute
+from gust_macros.annotations import Namespace, namespace_of
+from gust_macros.check.captures import Captures, buffer_value, lookup, read_attribute, unsealed
 from gust_macros.check.frame import Frame, Program
-from gust_macros.check.guards import MISSING, same
-from gust_macros.check.values import Static, Value
-from gust_macros.source import Source
+from gust_macros.check.guards import MISSING, or_missing, same
+from gust_macros.check.values import Again, Opaque, Static, Value
+from gust_macros.source import Source, annotation_scope
 from gust_macros.tree import Buffer, Local, Variable
 from gust_macros.types import BufferType, Type
 
+# A name, and the attributes that follow it.
+Path = tuple[str, ...]
+
 
 class LoopCaptures(Captures):
-    """The function is made anew on each call, so `arguments` checks each one against the translation."""
+    """The function is made anew on each call, so `arguments` repeats each of its reads on the new one."""
 
     def __init__(
         self, program: Program, source: Source, classify: Callable[[object], Type | BufferType | None]
     ) -> None:
         super().__init__(program, source)
-        self.classify = classify
-        self.parameters: dict[tuple[str, ...], tuple[Variable | Buffer, Type | BufferType]] = {}
-        self._fixed: dict[tuple[str, ...], object] = {}
-        self._owners: dict[tuple[str, ...], type] = {}
+        self._classify, self._source = classify, source
+        self.parameters: dict[Path, tuple[Variable | Buffer, Type | BufferType]] = {}
+        self._paths: dict[Again, Path] = {}
+        self._expected: dict[Hashable, tuple[Again, object]] = {}
+
+    def _guard_definition(self) -> None:
+        """The caller keeps a translation with its code object."""
+        self._annotations = self._function.__annotations__.copy()
+
+    def _expect(self, key: Hashable, again: Again, value: object) -> None:
+        self._expected[key] = again, value
 
     def name(self, frame: Frame, name: str) -> Value:
-        return self._visit(frame, (name,), self._found(frame, name, _reach(self.function, (name,))))
+        return self._visit(frame, (name,), self._found(frame, name, _reach((name,), self._function)))
 
     def attribute(self, frame: Frame, owner: Static, name: str) -> Value:
-        if not owner.path or getattr(owner.value, "__name__", None) in ("math", "numpy", "gust"):
+        thing = unsealed(owner)
+        is_constant = isinstance(thing, ModuleType) and thing.__name__ in ("math", "numpy", "gust")
+        if owner.again not in self._paths or is_constant:
             return super().attribute(frame, owner, name)
-        return self._visit(frame, (*owner.path, name), read_attribute(owner, name))
+        return self._visit(frame, (*self._paths[owner.again], name), read_attribute(owner, name))
 
-    def _visit(self, frame: Frame, path: tuple[str, ...], thing: object) -> Value:
-        if path not in self.parameters and (of := self.classify(thing)) is not None:
+    def _visit(self, frame: Frame, path: Path, thing: object) -> Value:
+        if path not in self.parameters and (of := self._classify(thing)) is not None:
             name = ".".join(path)
             if isinstance(of, BufferType):
                 self.parameters[path] = Buffer(name, of.element, of.rank, of.writable, True, of.texture), of
@@ -45,58 +58,68 @@ class LoopCaptures(Captures):
                 self.parameters[path] = frame.parameters[-1], of
         if path in self.parameters:
             parameter = self.parameters[path][0]
-            return (
-                buffer_value(frame, parameter)
-                if isinstance(parameter, Buffer)
-                else Local(parameter.type, parameter)
-            )
-        value = self.lift(frame, thing)
-        if not isinstance(value, Static):
-            self._fixed[path] = thing
-            return value
-        if _is_holder(thing):
-            self._owners[path] = type(thing)
+            if isinstance(parameter, Buffer):
+                return buffer_value(frame, parameter)
+            return Local(parameter.type, parameter)
+        again = partial(_reach, path)
+        self._paths[again] = path
+        value = self._lift(frame, f"{'attribute' if path[1:] else 'name'} {path[-1]}", thing, again)
+        if isinstance(value, Static) and isinstance(value.value, Opaque) and _is_holder(thing):
+            self._expect(path, partial(_class_at, path), type(thing))
         else:
-            self._fixed[path] = thing
-        return Static(value.value, path)
+            self._expect(path, again, thing)
+        return value
 
-    def forget_function(self) -> None:
-        """The translation outlives this call's closure, and must not keep its arrays."""
-        del self.function
+    def _annotation_name(self, names: Namespace, name: str) -> object:
+        if names.owner is not self._source:
+            return super()._annotation_name(names, name)
+        if name in names.locals and name not in self._function.__code__.co_freevars:
+            self._expect(("scope", name), lambda body: annotation_scope(body)[name], names.locals[name])
+            return names.locals[name]
+        value = _reach((name,), self._function)
+        self._expect(("annotation", name), partial(_reach, (name,)), value)
+        return value
+
+    def _evaluator(self, names: Namespace, text: str) -> Again:
+        if names.owner is not self._source:
+            return super()._evaluator(names, text)
+        code = self._source.text
+        return lambda body: namespace_of(Source(body, code, annotation_scope(body)), {}).evaluate(text)
 
     def arguments(self, function: FunctionType) -> list[object] | None:
-        for path, cls in self._owners.items():
-            if type(_reach(function, path)) is not cls:
-                return None
-        for path, thing in self._fixed.items():
-            if not same(_reach(function, path), thing):
+        for again, thing in self._expected.values():
+            if (found := or_missing(again, function)) is not thing and not same(found, thing):
                 return None
         values = []
         for path, (_, of) in self.parameters.items():
-            values.append(_reach(function, path))
-            found = self.classify(values[-1])
+            values.append(_reach(path, function))
+            kind = self._classify(values[-1])
             # Every enum's type equals i32.
-            if found != of or getattr(found, "enum", None) is not getattr(of, "enum", None):
+            if kind != of or getattr(kind, "enum", None) is not getattr(of, "enum", None):
                 return None
-        return values if self.guards.is_current() else None
+        return values if function.__annotations__ == self._annotations and self._guards.is_current() else None
 
 
 def _is_holder(thing: object) -> bool:
-    """An object such as `self`, of which a kernel can only read attributes."""
-    if callable(thing) or isinstance(thing, ModuleType | Enum) or not hasattr(thing, "__dict__"):
+    """An object such as `self`, which is another in each call and has the same class."""
+    if isinstance(thing, ModuleType | Enum | Mapping) or not hasattr(thing, "__dict__"):
         return False
     return (
         type(thing).__eq__ is object.__eq__ or dataclasses.is_dataclass(thing) or type(thing) is SimpleNamespace
     )
 
 
-def _reach(function: FunctionType, path: tuple[str, ...]) -> object:
-    name, free = path[0], function.__code__.co_freevars
+def _class_at(path: Path, function: FunctionType) -> type:
+    return type(_reach(path, function))
+
+
+def _reach(path: Path, function: FunctionType) -> object:
+    """The default of a keyword-only parameter is captured like a name."""
+    name, keywords = path[0], function.__kwdefaults__
     try:
-        if name in free and function.__closure__:
-            first = function.__closure__[free.index(name)].cell_contents
-        else:
-            first = function.__globals__[name] if name in function.__globals__ else builtins_of(function)[name]
-        return reduce(getattr, path[1:], first)
+        thing = keywords[name] if keywords and name in keywords else lookup(function, name)
+        for attribute in path[1:]:
+            thing = getattr(thing, attribute)
     except Exception:  # A property may raise anything.
         return MISSING
+    return thing

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from gust_macros import limits
 from gust_macros.check.build import FALSE, TRUE, negation
@@ -50,7 +51,8 @@ def _message(frame: Frame, pieces: Sequence[str | _Shown]) -> tuple[Site, tuple[
         if isinstance(piece, str):
             parts.append(piece)
         elif isinstance(value := next(values), Static):
-            parts.append(_format(value.value, piece))
+            question = f"format {piece.spec} {piece.as_repr}"
+            parts.append(frame.captures.ask(frame, question, partial(_format, piece=piece), value))
         else:
             exprs.append(concrete(frame, value))
             of = exprs[-1].type

@@ -118,7 +118,7 @@ def binary(frame: Frame, op: Operator, left: Value, right: Value) -> Value:
 def special_method(frame: Frame, value: Value, prefix: str, python: Callable[..., Any]) -> Source | None:
     """A struct's method for an operator, such as `__radd__` for the prefix "r", or None."""
     cls = value.type.origin if isinstance(value, Expr) and isinstance(value.type, Struct) else None
-    member = cls and frame.captures.guards.member(cls, f"__{prefix}{python.__name__.rstrip('_')}__")
+    member = cls and frame.captures.member(frame, cls, f"__{prefix}{python.__name__.rstrip('_')}__")
     return method_source(cls, member) if cls and member is not MISSING else None
 
 

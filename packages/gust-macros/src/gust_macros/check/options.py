@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from gust_macros.analysis.shapes import pixel_obstacle
-from gust_macros.annotations import read_signature
+from gust_macros.annotations import namespace_of, read_signature
 from gust_macros.diagnostics import Code, Refusal, Span
 from gust_macros.layout import layout_of, round_up
 from gust_macros.source import Source
@@ -40,7 +40,7 @@ def check_portable(kernel: Kernel) -> None:
 
 
 def check_same_signature(kernel: Source, variant: Source) -> None:
-    ours, theirs = (read_signature(s, kernel=True, type_arguments={}).parameters for s in (kernel, variant))
+    ours, theirs = (read_signature(s, namespace_of(s, {}), kernel=True).parameters for s in (kernel, variant))
     if [(p.name, p.type, repr(p.default)) for p in ours] != [(p.name, p.type, repr(p.default)) for p in theirs]:
         cause = f"this variant's parameters differ from those of `{kernel.function.__name__}`"
         raise Refusal(Code.VARIANT, cause, "give both the same names, types and defaults")

@@ -2,6 +2,7 @@
 
 from gust_macros.check.conversions import coerce, concrete, parts_of
 from gust_macros.check.frame import Frame
+from gust_macros.check.lost_stores import changes_parameter
 from gust_macros.check.values import Ref, Static, Value, describe, is_literal, is_none, is_number, is_writable
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import (
@@ -39,7 +40,7 @@ def note_write(frame: Frame, place: Expr) -> None:
         if frame.stores[name] > 1:
             cause = f"`{name}` may still be the caller's value here, and is assigned elsewhere"
             raise Refusal(Code.CHANGED_ARGUMENT, cause, f"copy `{name}` to a new variable, and change that")
-        frame.changed.add(base.variable)
+        changes_parameter(frame, base.variable)
 
 
 def store(frame: Frame, place: Value, value: Value) -> None:

@@ -12,7 +12,7 @@ from gust_macros.check.comprehensions import spread
 from gust_macros.check.conversions import concrete
 from gust_macros.check.frame import Frame
 from gust_macros.check.operators import OPERATORS, binary
-from gust_macros.check.values import NONE, Items, Ref, Static, Value, describe, is_none, is_number
+from gust_macros.check.values import NONE, Items, Ref, Static, Value, class_of, describe, is_none, is_number
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
 from gust_macros.tree import Expr, Pass
@@ -26,8 +26,8 @@ def _len(frame: Frame, items: Value, /) -> Value:
             return shape_of(items)[0]
         case Items():
             return Static(len(items.values))
-        case Static(value=thing) if hasattr(thing, "__len__") and not isinstance(thing, type | dict | set):
-            return Static(len(thing))
+        case Static() if hasattr(cls := class_of(items), "__len__") and not issubclass(cls, type | dict | set):
+            return Static(frame.captures.ask(frame, "len", len, items))
         case Expr(type=Vector() | Array() | Tuple() as of):
             return Static(len(parts(of)))
     raise Refusal(

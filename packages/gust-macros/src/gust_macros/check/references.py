@@ -3,11 +3,13 @@
 from gust_macros.analysis.effects import has_effects
 from gust_macros.check.build import is_place
 from gust_macros.check.frame import Frame
+from gust_macros.check.lost_stores import LostStore, changes_constant
 from gust_macros.check.places import note_write, referenced
 from gust_macros.check.values import NONE, Value
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import (
     Call,
+    Conditional,
     Element,
     Expr,
     Function,
@@ -43,6 +45,8 @@ def emit_call(frame: Frame, function: Function, arguments: list[Expr]) -> Value:
                 )
                 raise Refusal(Code.CHANGED_ARGUMENT, cause, "pass one variable, of the parameter's own type")
             else:
+                if _is_constant(frame, place):
+                    changes_constant(frame, function, parameter)
                 local = frame.copy(arguments[index])
             arguments[index] = local
     target = None if function.result is None else frame.fresh(function.result)
@@ -50,6 +54,13 @@ def emit_call(frame: Frame, function: Function, arguments: list[Expr]) -> Value:
     for place, local in copies:
         frame.assign(place, local)
     return target or NONE
+
+
+def _is_constant(frame: Frame, expr: Expr) -> bool:
+    base = root(expr)
+    if isinstance(base, Conditional):
+        return _is_constant(frame, base.then) or _is_constant(frame, base.otherwise)
+    return base in frame.constants
 
 
 def _is_variable_or_memory(place: Expr) -> bool:
@@ -82,6 +93,7 @@ def _check_reference(
     try:
         note_write(frame, place)
     except Refusal as refusal:
+        remedy = refusal.remedy if isinstance(refusal, LostStore) else remedy
         raise Refusal(Code.CHANGED_ARGUMENT, f"{cause}, and {refusal.cause}", remedy) from None
     overlaps = any(root(other) in frame.aliases for other in others) or any(
         _may_overlap(place, other) for argument in others for other in referenced(argument)

@@ -4,7 +4,7 @@ from types import FunctionType
 
 from gust_macros.declarations import StructDeclaration, declaration_of
 from gust_macros.diagnostics import Code, Refusal
-from gust_macros.source import Source
+from gust_macros.source import Source, capture
 
 
 def method_source(cls: type, function: object) -> Source:
@@ -14,6 +14,8 @@ def method_source(cls: type, function: object) -> Source:
     if isinstance(function, FunctionType) and function in struct.methods:
         return struct.methods[function]
     if isinstance(declared, Source):
-        return Source(declared.function, declared.lines, struct.scope)
-    cause = f"this member of `{cls.__name__}` is not a method that was defined in its class"
+        return Source(declared.function, declared.text, struct.scope)
+    if isinstance(function, FunctionType):  # A reloader has put it there.
+        return Source(function, capture(function).text, struct.scope)
+    cause = f"this member of `{cls.__name__}` is not a method"
     raise Refusal(Code.NOT_CALLABLE, cause, "define it with `def` in the class's body")

@@ -1,22 +1,38 @@
 """What an expression can evaluate to while it is checked. Only an `Expr` reaches the tree."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from types import ModuleType
-from typing import TypeAlias, TypeGuard
+from types import FunctionType, ModuleType
+from typing import NoReturn, TypeAlias, TypeGuard
 
 from gust_macros.tree import Buffer, Expr, Memory, Shared
 from gust_macros.types import Scalar, Texture
 
+# Reads a captured object from Python again, given the function that captures it.
+Again: TypeAlias = Callable[[FunctionType], object]
+
+
+class Opaque:
+    """A captured object that only `Captures` may look into, so that no read of it goes unrecorded."""
+
+    def __init__(self, thing: object) -> None:
+        self._thing, self.kind = thing, type(thing)
+        is_module = isinstance(thing, ModuleType)
+        self.description = f"`{vars(thing).get('__name__')}`" if is_module else _of_class(thing)
+
+    def _refuse(self, *arguments: object) -> NoReturn:
+        raise AssertionError("a captured object is read through `Captures`")
+
+    __bool__ = __eq__ = __format__ = _refuse
+    __hash__ = object.__hash__
+
 
 @dataclass(frozen=True, eq=False)
 class Static:
-    """A Python object that is known now: a literal with no type yet, None, a function, a module.
-
-    In a `par_for` body, `path` is the name and the attributes by which the function reaches it.
-    """
+    """A Python object that is known now: a literal with no type yet, None, a sequence, a function, a type."""
 
     value: object
-    path: tuple[str, ...] = ()
+    again: Again | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +84,10 @@ def is_ndarray(thing: object) -> bool:
     return hasattr(type(thing), "__array_interface__") and hasattr(thing, "tobytes")
 
 
+def class_of(value: Static) -> type:
+    return value.value.kind if isinstance(value.value, Opaque) else type(value.value)
+
+
 def is_none(value: Value) -> bool:
     return isinstance(value, Static) and value.value is None
 
@@ -96,6 +116,10 @@ def describe(value: Value) -> str:
     thing = value.value
     if thing is None or isinstance(thing, float) or (isinstance(thing, int) and thing.bit_length() < 200):
         return f"`{thing!r}`"
-    if isinstance(thing, ModuleType) or (callable(thing) and hasattr(thing, "__name__")):
-        return f"`{thing.__name__}`"
+    if isinstance(thing, Opaque):
+        return thing.description
+    return f"`{thing.__name__}`" if callable(thing) and hasattr(thing, "__name__") else _of_class(thing)
+
+
+def _of_class(thing: object) -> str:
     return f"a value of Python's type `{type(thing).__name__}`"

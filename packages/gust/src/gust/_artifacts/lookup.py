@@ -13,7 +13,7 @@ from pathlib import Path
 from gust import _profiles
 from gust._artifacts.manifest import FOLDER, MANIFEST, Entry, Json, Manifest, read_manifest
 from gust._artifacts.precompiled import Precompiled
-from gust._artifacts.record import CONVENTION, key_of, module_from, signature_of
+from gust._artifacts.record import CONVENTION, key_of, module_from, schema1_key_of, signature_of
 from gust._errors import ArtifactError
 from gust_macros.convention import block_of
 from gust_macros.tree import Kernel
@@ -23,7 +23,7 @@ _OUR_PACKAGES = ("gust", "gust_wgpu", "gust_algo", "gust_cli")
 
 def find(kernel: Kernel, features: frozenset[str], formats: Sequence[str]) -> Precompiled:
     """`features` are the device's, and `formats` lists those that it takes, best first."""
-    profile, key = _profiles.current(), key_of(kernel)
+    profile = _profiles.current()
     if os.environ.get("GUST_DEBUG") == "1":
         raise ArtifactError(
             f"GUST_DEBUG=1 adds checks to `{kernel.name}` as it is compiled, which GUST_PROFILE={profile} "
@@ -37,9 +37,10 @@ def find(kernel: Kernel, features: frozenset[str], formats: Sequence[str]) -> Pr
         except ArtifactError as error:
             problems.append((f"its artifacts cannot be used: {error}", _command(kernel)))
             continue
+        key = key_in(manifest, kernel)
         for target, entry in manifest.entries.get(key, ()):
             try:
-                if (module := _load(manifest, entry, kernel, features, formats)) is not None:
+                if (module := _load(manifest, key, entry, kernel, features, formats)) is not None:
                     return module
                 cause, option = f"it has no artifact in {' or '.join(formats)}", f" --format {formats[0]}"
             except ArtifactError as error:
@@ -51,6 +52,11 @@ def find(kernel: Kernel, features: frozenset[str], formats: Sequence[str]) -> Pr
         f"`{kernel.name}` ({at.filename}:{at.lineno}) cannot run under GUST_PROFILE={profile}, because "
         f"{cause}\n  run: {command}"
     )
+
+
+def key_in(manifest: Manifest, kernel: Kernel) -> str:
+    """A folder may still hold targets and recordings that were built with schema 1."""
+    return key_of(kernel) if key_of(kernel) in manifest.entries else schema1_key_of(kernel)
 
 
 def read_record(manifest: Manifest, key: str, entry: Entry) -> Json:
@@ -83,9 +89,9 @@ def shown(path: Path) -> str:
 
 
 def _load(
-    manifest: Manifest, entry: Entry, kernel: Kernel, features: frozenset[str], formats: Sequence[str]
+    manifest: Manifest, key: str, entry: Entry, kernel: Kernel, features: frozenset[str], formats: Sequence[str]
 ) -> Precompiled | None:
-    record = read_record(manifest, key_of(kernel), entry)
+    record = read_record(manifest, key, entry)
     if record["descriptor"]["block_format"] != block_of(kernel).format:
         raise ArtifactError(f"{manifest.folder / entry.record} takes its arguments in another layout")
     usable = [form for form in record["forms"] if form["format"] in formats and features >= set(form["needs"])]
@@ -123,7 +129,7 @@ def _absence(kernel: Kernel, manifests: list[Manifest]) -> tuple[str, str]:
 
 def _command(kernel: Kernel) -> str:
     """For a program with no manifest to say how it was built."""
-    origin = next((f.origin for f in reversed(kernel.functions) if f.origin and f.fingerprint), None)
+    origin = next((f.origin for f in reversed(kernel.functions) if f.origin and f.fingerprint.schema1), None)
     file, script = Path(kernel.entry.location.filename), getattr(sys.modules["__main__"], "__file__", None)
     is_ours = origin is None or origin.__module__.partition(".")[0] in _OUR_PACKAGES or not file.is_file()
     needs_run = is_ours or "<locals>" in getattr(origin, "__qualname__", "")

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from gust._errors import ArtifactError
 
 FOLDER, MANIFEST = "gust-artifacts", "manifest.json"
-SCHEMA = 1
+SCHEMA = 2
 # A file is named after its contents, so a new build never writes over what the old manifest lists.
 FILE_NAME = re.compile(r"\w+-[0-9a-f]{12}\.(json|wgsl|spv)", re.ASCII)
 

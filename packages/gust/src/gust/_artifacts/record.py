@@ -21,7 +21,11 @@ _RECORDS = {of.__name__: of for of in (types.Struct, types.Tuple, types.Option, 
 
 
 def key_of(kernel: Kernel) -> str:
-    return f"{kernel.fingerprint}-{kernel.rank}"
+    return f"{kernel.fingerprint.current}-{kernel.rank}"
+
+
+def schema1_key_of(kernel: Kernel) -> str:
+    return f"{kernel.fingerprint.schema1}-{kernel.rank}"
 
 
 def signature_of(kernel: Kernel) -> str:
@@ -112,12 +116,12 @@ def _site(site: Site, kernel: Kernel) -> Json:
     before = [
         function
         for function in kernel.functions
-        if function.fingerprint and function.location.filename == at.filename
+        if function.fingerprint.current and function.location.filename == at.filename
         if function.location.lineno <= at.lineno
     ]
     owner = max(before, key=lambda function: function.location.lineno, default=None)
     return {
-        "function": owner.fingerprint if owner else None,
+        "function": owner.fingerprint.current if owner else None,
         "line": at.lineno - owner.location.lineno if owner else 0,
         "parts": [
             part
@@ -130,7 +134,7 @@ def _site(site: Site, kernel: Kernel) -> Json:
 
 def _site_from(found: Json, kernel: Kernel) -> Site:
     """A site in one of GUST's builtins has no function of the user's, and points at the kernel."""
-    start = next((f for f in kernel.functions if f.fingerprint == found["function"]), kernel.entry).location
+    start = next((f for f in kernel.functions if found["function"] in f.fingerprint), kernel.entry).location
     parts = (
         part if isinstance(part, str) else Hole(_type_from(part["type"]), part["spec"], part["repr"])
         for part in found["parts"]

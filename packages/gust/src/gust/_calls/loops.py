@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum
 from functools import lru_cache, partial
-from types import CellType, CodeType, FunctionType, ModuleType
+from types import CellType, FunctionType, ModuleType
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -66,6 +66,7 @@ class _Loop:
 
         stand_in = _with_own_cells(body)
         translation = translate_loop(capture(stand_in), library(), classify=partial(_classify, requires))
+        stand_in.__kwdefaults__ = None
         # The translation keeps its function for good, and must not keep this call's arrays with it.
         for cell in stand_in.__closure__ or ():
             with suppress(ValueError):
@@ -107,8 +108,8 @@ def _with_own_cells(body: FunctionType) -> FunctionType:
 
 
 @lru_cache(maxsize=1024)
-def _loops_of(code: CodeType, filename: str, requires: frozenset[str]) -> list[_Loop]:
-    """Code objects of different files can be equal."""
+def _loops_of(code_id: int, requires: frozenset[str]) -> list[_Loop]:
+    """Code objects can be equal though their texts differ. Each loop keeps its code, and so its id."""
     return []
 
 
@@ -121,7 +122,7 @@ def _loop_for(body: object, rank: int, requires: frozenset[str]) -> tuple[_Loop,
             f"the extent of par_for has {rank} ax{'i' if rank == 1 else 'e'}s, but {body.__name__} takes "
             f"{code.co_argcount} parameter{'s' * (code.co_argcount != 1)}; give it one int parameter an axis"
         )
-    loops = _loops_of(code, code.co_filename, requires)
+    loops = _loops_of(id(code), requires)
     for loop in loops:
         if (args := loop.arguments(body)) is not None:
             return loop, args

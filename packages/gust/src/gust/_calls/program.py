@@ -1,6 +1,5 @@
 """Translations of a function, with what a call needs to know about each parameter."""
 
-import copy
 import inspect
 import operator
 import os
@@ -20,7 +19,7 @@ from gust._devices.device import Device
 from gust._errors import ArgumentError
 from gust._pickling import Parcel
 from gust._profiles import RECORDING
-from gust_macros.errors import CompileError
+from gust._warnings import warn
 from gust_macros.source import Source
 from gust_macros.types import Scalar, Texture, Type, leaves
 
@@ -123,6 +122,8 @@ class Program:
     def launch_on(self, device: Device, rank: int) -> Launch:
         launches = self._launches.setdefault(device, {})
         if rank not in launches:
+            for notice in () if launches else self.kernel.warnings:
+                warn(*notice)
             if folder := os.environ.get(RECORDING):
                 from gust._artifacts.export import record_use
 
@@ -153,16 +154,16 @@ class Program:
 
 
 class Translations:
-    """What is known about one decorated function: its parameters, its programs and its failures.
+    """What is known about one decorated function: its parameters and its programs.
 
     Translating is pure, so two threads that race to do it need no lock.
     """
 
     def __init__(self, source: Source, *, kernel: bool) -> None:
         self.source, self._is_kernel = source, kernel
-        self._defaults: dict[str, object] | None = None
+        self._definition: tuple[object, object, dict[str, object]] = (None, None, {})
         self._signatures: dict[Hashable, Signature] = {}
-        self._outcomes: dict[Hashable, Program | CompileError] = {}
+        self._programs: dict[Hashable, Program] = {}
         self._latest_is_current: Callable[[], bool] = bool
 
     @cached_property
@@ -191,35 +192,39 @@ class Translations:
         return signature
 
     def program(self, key: Hashable, translate: Callable[[], Program]) -> Program:
-        outcome = self._outcomes.get(key)
-        if outcome is None or not _currency(outcome)():
-            try:
-                outcome = translate()
-            except CompileError as error:
-                outcome = error.with_traceback(None)
-            self._outcomes[key] = outcome
-        self._latest_is_current = _currency(outcome)
-        if isinstance(outcome, CompileError):
-            raise copy.copy(outcome)
-        return outcome
+        program = self._programs.get(key)
+        if program is None or not program.is_current():
+            # A failure is not kept, so that mending its cause always works.
+            self._latest_is_current = bool
+            program = self._programs[key] = translate()
+        self._latest_is_current = program.is_current
+        return program
+
+    def _defaults(self) -> dict[str, object]:
+        """By parameter, as they are now: a reloader may have replaced them."""
+        function = self.source.function
+        code, positional, defaults = self._definition
+        if code is not function.__code__ or positional is not function.__defaults__:
+            self._signatures = {}
+            defaults = {parameter.name: parameter.default for parameter in self.signature().parameters}
+            self._definition = function.__code__, function.__defaults__, defaults
+        return defaults | function.__kwdefaults__ if function.__kwdefaults__ else defaults
 
     def bind(self, args: tuple[Any, ...], keywords: Mapping[str, Any]) -> tuple[Any, ...]:
         """One argument for each parameter, in order."""
-        if self._defaults is None:
-            self._defaults = {p.name: p.default for p in self.signature().parameters}
-        rest, used = [], 0
-        for name, value in list(self._defaults.items())[len(args) :]:
+        defaults, rest, used = self._defaults(), [], 0
+        for name, value in list(defaults.items())[len(args) :]:
             if name in keywords:
                 value, used = keywords[name], used + 1
             elif value is _REQUIRED:
                 break
             rest.append(value)
-        if used != len(keywords) or len(args) + len(rest) != len(self._defaults):
-            raise ArgumentError(f"{self.title}({', '.join(self._defaults)}) {self._misfit(args, keywords)}")
+        if used != len(keywords) or len(args) + len(rest) != len(defaults):
+            raise ArgumentError(f"{self.title}({', '.join(defaults)}) {self._misfit(args, keywords)}")
         return (*args, *rest)
 
     def _misfit(self, args: tuple[Any, ...], keywords: Mapping[str, Any]) -> str:
-        defaults = self._defaults or {}
+        defaults = self._defaults()
         names, after = list(defaults), " after the extent" * self._is_kernel
         if len(args) > len(names):
             return f"takes {len(names)} argument{'s' * (len(names) != 1)}{after}, but was given {len(args)}"
@@ -231,7 +236,3 @@ class Translations:
 
 
 _REQUIRED = inspect.Parameter.empty
-
-
-def _currency(outcome: Program | CompileError) -> Callable[[], bool]:
-    return outcome.is_current if isinstance(outcome, Program) else outcome._is_current

@@ -17,7 +17,7 @@ class Loader(Translations):
     """Stands where a Python kernel has its translations, so that arguments are bound by the same rules."""
 
     def __init__(self, sources: Watch, entry_point: str, declared: Callable[..., Any] | None) -> None:
-        self.title, self._is_kernel, self._defaults = entry_point, True, None
+        self.title, self._is_kernel = entry_point, True
         self._sources, self._declared = sources, declared
         self._latest: RawProgram | None = None
 
@@ -26,12 +26,15 @@ class Loader(Translations):
             sources = self._sources()
             program = RawProgram(self.title, sources, interface_of(sources, compiled(sources, self.title)))
             self._check_declared(program)
-            self._latest, self._defaults = program, None
+            self._latest = program
         return self._latest
 
     def signature(self, type_arguments: object = None) -> Signature:
         parameters = self.current().interface.parameters
         return Signature(tuple(Parameter(p.name, p.type, inspect.Parameter.empty) for p in parameters), None)
+
+    def _defaults(self) -> dict[str, object]:
+        return dict.fromkeys((p.name for p in self.current().interface.parameters), inspect.Parameter.empty)
 
     def _check_declared(self, program: RawProgram) -> None:
         """Each call checks the types, so only a change of names or of their order could go unseen."""

@@ -1,12 +1,6 @@
-"""A digest of what the user wrote and what it names, which does not depend on the code that GUST emits.
-
-Artifacts are keyed by it, and outlive a release. So the text that is hashed here must never change for
-inputs that have not: fixtures/ holds artifacts that prove it.
-"""
+"""The facts behind the keys of schema 1 artifacts. Every release must find those, so these never change."""
 
 import dataclasses
-import hashlib
-from collections.abc import Iterable
 from enum import Enum
 from typing import Any
 
@@ -14,10 +8,6 @@ from gust_macros.check.values import is_ndarray
 from gust_macros.declarations import declaration_of
 from gust_macros.tree import Buffer, Memory, Table, Variable
 from gust_macros.types import Array, Matrix, Scalar, Struct, Type, Vector
-
-
-def digest(facts: Iterable[str]) -> str:
-    return hashlib.sha256("\n".join(sorted(set(facts))).encode(errors="backslashreplace")).hexdigest()
 
 
 def type_text(of: Type) -> str:

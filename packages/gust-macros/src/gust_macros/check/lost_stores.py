@@ -1,0 +1,50 @@
+"""Stores that Python would show to the caller, and that a kernel makes to a copy."""
+
+from gust_macros.check.frame import Frame
+from gust_macros.diagnostics import Code, Refusal, Span, WarningCode
+from gust_macros.tree import Function, Variable
+from gust_macros.types import Scalar, Type
+
+
+class LostStore(Refusal):
+    """Its remedy holds also where a helper makes the store."""
+
+
+def changes_parameter(frame: Frame, variable: Variable) -> None:
+    """A helper's change reaches its caller. That of a kernel or a `par_for` has nowhere to go."""
+    name, span = variable.name, frame.span(frame.node)
+    frame.changed.setdefault(variable, span)
+    if frame.role == "loop":
+        cause = f"each round of a `par_for` has a copy of `{name}`, so a change to it would be lost"
+        remedy = "keep it in an array of one element, and update that with `gust.atomic_add` or a store"
+        if not isinstance(variable.type, Scalar):
+            remedy = "to keep the change, store to an element of an array; for scratch, copy it to a variable"
+        raise LostStore(Code.READ_ONLY, cause, _for_generators(variable.type, "i") or remedy)
+    if frame.role == "kernel":
+        cause = f"each invocation has a copy of `{name}`, so the caller will not see this change"
+        remedy = "to keep the change, store to a buffer; for scratch, copy it to a variable and change that"
+        frame.warn(WarningCode.LOST_PARAMETER, cause, _for_generators(variable.type, "id.x") or remedy, span)
+
+
+def changes_mapped(frame: Frame, variable: Variable, span: Span) -> None:
+    cause = f"a map gives each call a copy of `{variable.name}`, so the caller will not see this change"
+    remedy = "copy it to a variable and change that; to keep the change, return that variable"
+    frame.warn(WarningCode.LOST_PARAMETER, cause, _for_generators(variable.type, "index") or remedy, span)
+
+
+def changes_constant(frame: Frame, function: Function, parameter: Variable) -> None:
+    cause = (
+        f"`{function.name}` changes its parameter `{parameter.name}`, but gets a copy of a captured value, "
+        "which is the same in every call"
+    )
+    remedy = "to keep the change, hold the value in a buffer; for scratch, copy it to a variable and pass that"
+    remedy = _for_generators(parameter.type, "id.x") or remedy
+    frame.warn(WarningCode.LOST_CONSTANT, cause, remedy, frame.span(frame.node))
+
+
+def _for_generators(of: Type, index: str) -> str | None:
+    """Copies of one generator would all draw the same numbers."""
+    classes = getattr(getattr(of, "origin", None), "__mro__", ())
+    if any((cls.__module__, cls.__name__) == ("gust.random", "Generator") for cls in classes):
+        return f"make a generator with a stream of its own here, as in `gust.random.Generator(seed, {index})`"
+    return None
