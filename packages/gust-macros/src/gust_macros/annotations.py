@@ -50,13 +50,22 @@ _TEXTURES: dict[str, Literal["sampled", "storage", "write"]] = {
 _THREAD_ID = Form("SV_DispatchThreadID")
 _FIELD = re.compile(r"in the field `\w+(\.[\w.]+)`: (.*)", re.DOTALL)
 _KNOWN = "use f32, i32, u32, bool, a vector, a matrix, a tuple, an IntEnum or a `@gust.struct`"
+_EXAMPLES = {
+    **dict.fromkeys((*_BUFFERS, "Texture2D"), "f32"),
+    **dict.fromkeys(("StorageTexture2D", "WriteTexture2D"), "gust.formats.R32Float"),
+    "Array": "f32, 4",
+    "Result": "f32, i32",
+}
 _REMEDIES = {
+    **dict.fromkeys(("Ok", "Err"), "name both halves, as in `gust.Result[f32, i32]`"),
     "ndarray": "use `StructuredBuffer[f32]` to read an array, or `RWStructuredBuffer[f32]` to write it",
     "GpuVec": "use `StructuredBuffer[f32]` to read a GpuVec, or `RWStructuredBuffer[f32]` to write it",
     "list": "use `StructuredBuffer[T]` for a parameter, or `gust.Array[T, n]` for a fixed length",
     "float32": "use `gust.f32`",
-    "float64": "use `gust.f32`, or `gust.f64` on a device that has it",
-    "int64": "use `gust.i32`, or `gust.i64` on a device that has it",
+    "float64": "use `gust.f64`; on a device without it, use `gust.f32` and pass float32 data",
+    "float16": "use `gust.f16`",
+    "int64": "use `gust.i64`",
+    "uint64": "use `gust.u64`",
     "int32": "use `gust.i32`",
     "uint32": "use `gust.u32`",
 }
@@ -233,9 +242,9 @@ def _not_a_type(annotation: object, origin: object) -> Refusal:
     name = getattr(origin, "__name__", "")
     if (buffer_form(annotation) or name in _TEXTURES) and get_args(annotation):
         return Refusal(Code.ANNOTATION, f"a `{name}` is not a value", "pass it as a parameter of its own")
-    if isinstance(declaration_of(origin), Form):
-        example = {"Array": "f32, 4", "Result": "f32, i32"}.get(name, "f32")
-        return Refusal(Code.ANNOTATION, f"`{name}` needs its arguments", f"write, say, `{name}[{example}]`")
+    if isinstance(declaration_of(origin), Form) and name in _EXAMPLES:
+        remedy = f"write, say, `{name}[{_EXAMPLES[name]}]`"
+        return Refusal(Code.ANNOTATION, f"`{name}` needs its arguments", remedy)
     remedy = "decorate it with `@gust.struct`" if dataclasses.is_dataclass(origin) else _KNOWN
     shown = name if isinstance(annotation, type) else str(annotation)
     return Refusal(Code.ANNOTATION, f"`{shown}` is not a kernel type", _REMEDIES.get(name, remedy))

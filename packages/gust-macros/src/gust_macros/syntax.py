@@ -77,7 +77,8 @@ def _parse(source: Source) -> ast.FunctionDef:
         raise Refusal(Code.SYNTAX, "a lambda cannot be translated", "define the function with `def`", span)
     if hasattr(source.function, "__wrapped__"):
         cause = f"`{source.function.__name__}` is wrapped by another decorator"
-        raise Refusal(Code.SIGNATURE, cause, "put GUST's decorator directly above the `def`", span)
+        remedy = "remove that decorator, and do its work in the function itself"
+        raise Refusal(Code.SIGNATURE, cause, remedy, span)
     if source.text.was_edited and not _still_compiles_to_code(source.text):
         cause = f"the file of `{code.co_name}` has changed since Python loaded it"
         raise Refusal(Code.NO_SOURCE, cause, "reload the module, or start the program again", span)

@@ -79,6 +79,8 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
     public = [f"`{one}`" for one in known if not one.startswith("_")]
     listed = f"it has {', '.join(public)}" if public else "docs/language.md lists what each type has"
     remedy = nearest(name, known, ATTRIBUTE_REMEDIES.get(name, listed))
+    if name == "bit_length" and isinstance(owner, Expr) and isinstance(owner.type, Scalar):
+        remedy = f"use `{owner.type.bits} - gust.leading_zeros(abs(x))`"
     raise Refusal(Code.UNKNOWN_ATTRIBUTE, f"{describe(owner)} has no `{name}` in a kernel", remedy)
 
 
@@ -116,23 +118,49 @@ def _subscript(frame: Frame, node: ast.Subscript) -> Value:
         with frame.back_at(mark):
             # An array is indexed as it is after the index's effects, like a list.
             base = frame.pin(base) if isinstance(base, Expr) and is_place(base) else frame.hold(base)
-    return subscript(frame, base, index, ast.unparse(node.value) if _is_short(node.value) else "")
+    return subscript(frame, base, index, node.value)
 
 
 def _is_short(node: ast.expr) -> bool:
     return isinstance(node, ast.Name) or (isinstance(node, ast.Attribute) and _is_short(node.value))
 
 
-def subscript(frame: Frame, base: Value, index: Value, name: str = "") -> Value:
+def subscript(frame: Frame, base: Value, index: Value, node: ast.expr | None = None) -> Value:
+    """`node` is how the source spells `base`, for messages."""
     if isinstance(base, Static) and issubclass(class_of(base), Mapping):
         return _entry(frame, base, index)
     if texture_of(base):
         raise Refusal(
             Code.TEXTURE, f"{describe(base)} cannot be indexed", "use `load(x, y)` or `store(x, y, texel)`"
         )
-    for one in indices_of(frame, index):
+    name = ast.unparse(node) if node and _is_short(node) else ""
+    for axis, one in enumerate(indices_of(frame, index)):
+        if (number := known_int(one) or 0) < 0:
+            raise _negative(frame, base, node, axis, number)
         base = _one_index(frame, base, one, name)
     return base
+
+
+def _negative(frame: Frame, base: Value, node: ast.expr | None, axis: int, number: int) -> Refusal:
+    """`base` is what is left of the array after the indices before `axis`."""
+    whole = ast.unparse(node) if node else name_of(frame, base)
+    # Spelling a call a second time would repeat its effects.
+    has_call = node is not None and any(isinstance(inner, ast.Call) for inner in ast.walk(node))
+    whole = "t" if has_call else whole
+    length = f"{whole}.shape[{axis}]" if axis and isinstance(base, Ref) else f"len({whole}{'[0]' * axis})"
+    remedy = f"write `{length} - {-number}`"
+    if has_call:
+        remedy = f"assign what is indexed to a variable `t`, and write `{length} - {-number}`"
+    return Refusal(Code.NEGATIVE_INDEX, "an index cannot be negative", remedy)
+
+
+def name_of(frame: Frame, value: Value) -> str:
+    """What this function calls a buffer, which in a helper is not the buffer's own name."""
+    memory = value.memory if isinstance(value, Ref) else None
+    names = (
+        name for name, bound in frame.bindings.items() if isinstance(bound, Ref) and bound.memory is memory
+    )
+    return next(names, "a")
 
 
 def indices_of(frame: Frame, index: Value) -> Sequence[Value]:
@@ -150,8 +178,6 @@ def _entry(frame: Frame, mapping: Static, key: Value) -> Value:
 
 def _one_index(frame: Frame, base: Value, index: Value, name: str) -> Value:
     number = known_int(index)
-    if number is not None and number < 0:
-        raise Refusal(Code.NEGATIVE_INDEX, "an index cannot be negative", f"write `len(a) - {-number}`")
     if isinstance(base, Static) and number is not None:
         thing: Any = base.value
         if isinstance(thing, tuple | list | range) or is_ndarray(thing):

@@ -107,7 +107,8 @@ def _augmented(frame: Frame, node: ast.AugAssign) -> None:
     op = OPERATORS[type(node.op)]
     if source := special_method(frame, old, "i", op.python):
         cause = f"`{source.function.__name__}` cannot be used in a kernel"
-        raise Refusal(Code.OPERAND, cause, f"write `a = a {op.symbol} b`, or remove that method")
+        remedy = f"define `__{op.python.__name__.rstrip('_')}__` in its place, which returns a new value"
+        raise Refusal(Code.OPERAND, cause, remedy)
     value = binary(frame, op, old, operand)
     if isinstance(node.target, ast.Name):
         store_name(frame, node.target.id, value)

@@ -18,7 +18,7 @@ from gust_macros.check.constructors import construct_type, identity
 from gust_macros.check.conversions import coerce, parts_of
 from gust_macros.check.frame import Frame, expression, registrar
 from gust_macros.check.guards import MISSING
-from gust_macros.check.helpers import call_helper, library_source
+from gust_macros.check.helpers import call_helper, library_source, usage
 from gust_macros.check.operators import fold
 from gust_macros.check.structs import method_source
 from gust_macros.check.unsupported import CALL_REMEDIES
@@ -122,7 +122,7 @@ def _meaning(frame: Frame, function: Any) -> object:
     package = str(getattr(function, "__module__", "")).partition(".")[0]
     remedy = "docs/semantics.md lists the builtins; write others as `@gust.gpu` helpers"
     if hasattr(function, "__wrapped__") and hasattr(function, "__gust__"):
-        remedy = "it is wrapped by another decorator, which a kernel cannot run: remove that one"
+        remedy = "a kernel cannot run the decorator that wraps it: do that one's work in a `@gust.gpu` helper"
     elif isinstance(function, FunctionType) and package not in ("numpy", *sys.stdlib_module_names):
         remedy = "decorate it with `@gust.gpu`"
     elif isinstance(function, type) and package not in ("numpy", "gust", *sys.stdlib_module_names):
@@ -147,10 +147,8 @@ def _invoke(frame: Frame, name: str, meaning: Any, given: Arguments) -> Value:
     try:
         inspect.signature(meaning).bind(frame, *given.positional, **given.keywords)
     except TypeError as error:
-        usage = ", ".join(list(inspect.signature(meaning).parameters)[1:])
-        raise Refusal(
-            Code.ARGUMENTS, f"in this call of `{name}`: {error}", f"it is `{name}({usage})`"
-        ) from None
+        remedy = usage(name, list(inspect.signature(meaning).parameters.values())[1:])
+        raise Refusal(Code.ARGUMENTS, f"in this call of `{name}`: {error}", remedy) from None
     result: Value = meaning(frame, *given.positional, **given.keywords)
     return result
 

@@ -100,7 +100,7 @@ def _passes(frame: Frame, node: ast.expr) -> bool:
     test = condition(frame, node).as_value(frame)
     if not isinstance(test, Constant):
         cause = "the `if` of a comprehension must be known before the kernel runs, since it sets the length"
-        remedy = f"use `x if condition else 0` as the item, or {_LOOP}"
+        remedy = f"{_LOOP}, or where zeros do no harm, use `x if condition else 0` as the item"
         raise NotFixed(Code.NOT_CONSTANT, cause, remedy, frame.span(node))
     return bool(test.value)
 

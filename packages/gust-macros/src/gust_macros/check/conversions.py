@@ -93,9 +93,12 @@ def common_scalar(frame: Frame, values: Sequence[Value]) -> Scalar:
     for other in integers:
         if not holds(integers[-1], other):
             cause = f"`{plain(other)}` and `{integers[-1]}` cannot be mixed: neither holds the other's values"
-            raise Refusal(
-                Code.SIGNEDNESS, cause, f"convert one, with `{plain(other)}(x)` or `{integers[-1]}(x)`"
+            remedy = (
+                f"convert one with `{plain(other)}(x)` or `{integers[-1]}(x)`, which wraps what does not fit"
             )
+            if integers[-1].bits < 64:
+                remedy = f"to keep every value, convert one with `gust.i64(x)`; or else {remedy}"
+            raise Refusal(Code.SIGNEDNESS, cause, remedy)
     return integers[-1]
 
 
@@ -217,10 +220,13 @@ def _literal(literal: Static, to: Scalar) -> Constant:
         raise mismatch(literal, to)
     typed = constant(to, number)
     if typed.value != number and (to.is_integer or math.isinf(typed.value)):
-        remedy = "use `math.inf` for infinity"
+        remedy = "work in a wider type, such as `gust.f64`, or write `math.inf` for infinity"
         if to.is_integer:
-            remedy = "`{}` runs from {:,} to {:,}; convert the other operand, or wrap this one with `{}(...)`"
-            remedy = remedy.format(plain(to), *to.bounds, plain(to))
+            low, high = to.bounds
+            remedy = (
+                f"`{plain(to)}` runs from {low:,} to {high:,}; convert the other operand to a type that holds "
+                f"both, or keep this one's low bits with `{plain(to)}(...)`"
+            )
         raise Refusal(Code.LITERAL, f"{describe(literal)} does not fit in `{plain(to)}`", remedy)
     return typed
 

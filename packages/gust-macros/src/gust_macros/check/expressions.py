@@ -15,7 +15,8 @@ from gust_macros.tree import Local
 @expression(ast.Constant)
 def _constant(frame: Frame, node: ast.Constant) -> Value:
     if isinstance(node.value, complex):
-        raise Refusal(Code.SYNTAX, "a complex number cannot be used in a kernel", "hold its parts in a `Vec2`")
+        remedy = "hold its parts in a `Vec2`, and write out products and quotients: a vector's act on each part"
+        raise Refusal(Code.SYNTAX, "a complex number cannot be used in a kernel", remedy)
     return Static(node.value)
 
 

@@ -2,7 +2,7 @@
 
 import ast
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from types import FunctionType
@@ -49,6 +49,16 @@ _LIBRARY: dict[object, Function] = {}
 library_source: Callable[[FunctionType], Source] = cache(capture)
 
 
+def usage(name: str, parameters: Iterable[inspect.Parameter]) -> str:
+    """The remedy for a call whose arguments do not fit."""
+    forms: dict[object, str] = {
+        inspect.Parameter.KEYWORD_ONLY: "{}=...",
+        inspect.Parameter.VAR_POSITIONAL: "*{}",
+    }
+    shown = (forms.get(one.kind, "{}").format(one.name) for one in parameters if one.name != "self")
+    return f"it is `{name}({', '.join(shown)})`"
+
+
 def bind(
     name: str,
     signature: inspect.Signature,
@@ -60,7 +70,7 @@ def bind(
     try:
         bound = signature.bind(*arguments, **keywords).arguments
     except TypeError as error:
-        remedy = f"it is `{name}({', '.join(signature.parameters)})`"
+        remedy = usage(name, signature.parameters.values())
         unknown = [keyword for keyword in keywords if keyword not in signature.parameters]
         cause = f"`{name}` has no parameter `{unknown[0]}`" if unknown else f"in this call of `{name}`: {error}"
         raise Refusal(

@@ -8,7 +8,7 @@ from typing import get_args
 from gust_macros import limits
 from gust_macros.analysis.quads import quad_indices
 from gust_macros.annotations import check_size
-from gust_macros.check.access import subscript
+from gust_macros.check.access import name_of, subscript
 from gust_macros.check.build import TRUE, apply, convert, part, plain, scalar
 from gust_macros.check.calls import form
 from gust_macros.check.conversions import coerce, concrete, constant_int, known_int
@@ -122,6 +122,9 @@ def _uniform_load(frame: Frame, array: Value, index: Value, *, atomics: Value = 
 
 def _four(frame: Frame, buffer: Value, index: Value) -> Construct:
     """Four plain elements. The Slang emitter recognises their indices, and makes one access of them."""
+    if isinstance(buffer, Ref) and (back := -(known_int(index) or 0)) > 0:
+        remedy = f"write `len({name_of(frame, buffer)}) // 4 - {back}`"
+        raise Refusal(Code.NEGATIVE_INDEX, "an index cannot be negative", remedy)
     first = subscript(frame, buffer, index) if isinstance(buffer, Ref) else None
     if not isinstance(first, Element) or len(first.indices) != 1 or first.type not in (F32, I32, U32):
         cause = f"four elements at once need a flat buffer of f32, i32 or u32, not {describe(buffer)}"

@@ -248,8 +248,15 @@ def _assemble(
         what = "subgroup operation" if isinstance(divergence.path[0], tree.Subgroup) else "barrier"
         cause = f"some invocations may not reach this {what} with the rest: that depends on {divergence.reason}"
         remedy = (
-            "move it out of the `if` or the loop; in place of an early `return`, put the work under an `if`"
+            "move it out of the `if`, and give a loop around it the same bounds in every invocation; "
+            "in place of an early `return`, put the work under an `if`"
         )
+        if isinstance(divergence.path[0], tree.Subgroup):
+            remedy = (
+                "let every lane reach it, and pass a neutral value in those to leave out: `x if wanted else 0`"
+            )
+        elif isinstance(divergence.path[0], tree.Assign):
+            remedy = "give every invocation the same index, or call `workgroup_barrier()` and index as usual"
         refusal = Refusal(Code.DIVERGENT, cause, remedy, program.spans[divergence.path[0]])
         refusal.spans += [program.spans[call] for call in divergence.path[1:]]
         raise refusal

@@ -171,7 +171,8 @@ def _range(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
     first, last, step = [*([Static(0)] if len(values) == 1 else []), *values, Static(1)][:3]
     of = plain(common_scalar(frame, [first, last, Static(0)]))
     if of.bits > I32.bits:
-        raise Refusal(Code.LOOP, f"`range` takes `i32` or `u32`, not `{of}`", "convert it, or use `while`")
+        remedy = "use `while`, or convert it with `i32(...)` if it always fits"
+        raise Refusal(Code.LOOP, f"`range` takes `i32` or `u32`, not `{of}`", remedy)
     start, stop = coerce(frame, first, of), coerce(frame, last, of)
     if known_int(step) == 1 and frame.node is node:
         return Iteration(stop, lambda k: k, (start, stop))

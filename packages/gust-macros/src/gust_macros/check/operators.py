@@ -26,7 +26,6 @@ from gust_macros.check.conversions import (
 from gust_macros.check.frame import Frame
 from gust_macros.check.guards import MISSING
 from gust_macros.check.helpers import call_helper
-from gust_macros.check.places import aliased
 from gust_macros.check.structs import method_source
 from gust_macros.check.values import Items, Ref, Static, Value, describe, is_literal, is_none, is_number
 from gust_macros.diagnostics import Code, Refusal
@@ -109,7 +108,10 @@ def binary(frame: Frame, op: Operator, left: Value, right: Value) -> Value:
     for items, times in ((left, right), (right, left)) if op is MULTIPLY else ():
         if isinstance(items, Items) and items.is_list and (count := known_int(times)):
             if any(isinstance(item, Items) and item.is_list for item in items.values):
-                raise aliased("every row of this would be the same list")
+                cause = "in Python every row of this would be the same list"
+                raise Refusal(
+                    Code.ARRAY_ALIAS, cause, "make each row anew, as in `[[0.0] * n for _ in range(m)]`"
+                )
             check_size(Array(I32, len(items.values) * count))
             return Items(tuple(frame.hold(item) for item in items.values) * count, is_list=True)
     raise bad_operands(frame, op.symbol, left, right)
@@ -157,6 +159,10 @@ def bad_operands(frame: Frame, symbol: str, *operands: Value) -> Refusal:
             remedy = (
                 "a kernel works on one element at a time: index it, or use a vector such as `Vec3(x, y, z)`"
             )
+    if symbol in ("<", "<=", ">", ">=") and not any(isinstance(operand, Ref) for operand in operands):
+        remedy = f"compare one number at a time, as in `u[0] {symbol} v[0]`"
+    if symbol == "+" and len(operands) == 2 and all(isinstance(operand, Items) for operand in operands):
+        remedy = "write `[*u, *v]` to join them, or use vectors such as `Vec3(x, y, z)` to add their items"
     return Refusal(Code.OPERAND, f"`{symbol}` cannot take {' and '.join(map(describe, operands))}", remedy)
 
 
@@ -170,9 +176,10 @@ def _scalars(frame: Frame, op: Operator, left: Value, right: Value) -> Expr:
     of = plain(common_scalar(frame, [left, right, *[Static(0.0)] * (op.symbol == "/")]))
     if op.symbol in ("&", "|", "^"):
         if of.kind == "float":
-            raise Refusal(
-                Code.OPERAND, f"`{op.symbol}` cannot take floats", "use `**` for a power, or `gust.bitcast`"
-            )
+            remedy = "put each comparison in brackets, or take the bits with `gust.bitcast(x, u32)`"
+            if op.symbol == "^":
+                remedy = "use `**` for a power, or take the bits with `gust.bitcast(x, u32)`"
+            raise Refusal(Code.OPERAND, f"`{op.symbol}` cannot take floats", remedy)
         if op.symbol == "&" and of.kind == "uint":
             # Masking with `~3` keeps the same bits as in Python, though -4 is no u32.
             left, right = (_mask(value, of) for value in (left, right))
@@ -281,7 +288,8 @@ def _matrices(frame: Frame, op: Operator, left: Value, right: Value) -> Expr:
     matrix, factor = (left, right) if _is_matrix(left) else (right, left)
     if not is_number(factor) or not (op is MULTIPLY or (op.symbol == "/" and matrix is left)):
         cause = f"`{op.symbol}` cannot take {describe(left)} and {describe(right)}"
-        raise Refusal(Code.OPERAND, cause, "use `@` for a matrix product; `*` and `/` scale by a number")
+        remedy = "use `@` for a matrix product; for arithmetic item by item, work on each row, `m[i]`"
+        raise Refusal(Code.OPERAND, cause, remedy)
     assert isinstance(matrix, Expr) and isinstance(matrix.type, Matrix)
     scale = frame.share(coerce(frame, factor, F32))
     rows = [[_scalars(frame, op, item, scale) for item in row] for row in rows_of(frame, matrix)]

@@ -11,11 +11,18 @@ from gust_macros.source import Source
 from gust_macros.tree import Kernel
 from gust_macros.types import Array
 
+_PIXEL_REMEDIES = {
+    Code.PIXEL_FEATURE: "do without that",
+    Code.PIXEL_OUTPUT: "write to a buffer of the extent's length, of 32-bit scalars or vectors of two or four",
+    Code.PIXEL_ACCESS: "only write an output, as `out[id.x] = ...`, and read from other buffers",
+    Code.PIXEL_COVERAGE: "write `out[id.x] = ...` on every path, with `else` in place of `return`",
+}
+
 
 def pin_to_pixel(kernel: Kernel, source: Source) -> Kernel:
     if obstacle := pixel_obstacle(kernel):
         span = Span(obstacle.location.filename, source.lines, obstacle.location.lineno)
-        remedy = 'write each output once, as `out[id.x] = ...`, or remove `shape="pixel"`'
+        remedy = f'{_PIXEL_REMEDIES[obstacle.code]}, or remove `shape="pixel"`'
         raise Refusal(
             obstacle.code, f"`{kernel.name}` cannot be a pixel kernel: {obstacle.cause}", remedy, span
         )

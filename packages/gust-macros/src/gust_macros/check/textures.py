@@ -14,9 +14,9 @@ from gust_macros.tree import Assign, Buffer, Construct, Expr, If, Length, Splat
 from gust_macros.types import F32, I32, RGBA8, SAMPLER, U32, Texture, Vector, leaves
 
 _REMEDIES = {
-    "sampled": "declare it as `WriteTexture2D[F]` or `StorageTexture2D[F]` to write it",
-    "storage": "declare it as `Texture2D[T]` to sample it",
-    "write": "declare it as `Texture2D[T]` or `StorageTexture2D[F]` to read it",
+    "store": "declare it as `WriteTexture2D[F]` or `StorageTexture2D[F]` to write it",
+    "sample": "declare it as `Texture2D[T]` to sample it",
+    "load": "declare it as `Texture2D[T]` or `StorageTexture2D[F]` to read it",
 }
 
 
@@ -24,7 +24,7 @@ def _allowed(ref: Ref, method: str, *kinds: str) -> Texture:
     texture = texture_of(ref)
     assert texture
     if texture.kind not in kinds:
-        raise Refusal(Code.TEXTURE, f"a `{texture}` has no `{method}`", _REMEDIES[texture.kind])
+        raise Refusal(Code.TEXTURE, f"a `{texture}` has no `{method}`", _REMEDIES[method])
     return texture
 
 

@@ -31,27 +31,33 @@ _SYNTAX: dict[type, tuple[str, str]] = {
     ast.Global: ("`global`", "write to a buffer; `gust.atomic_add` can keep a shared total"),
     ast.Nonlocal: ("`nonlocal`", "write to a buffer; `gust.atomic_add` can keep a shared total"),
 }
-_ARRAY = "use `gust.local_array(T, n)`, or a vector such as `Vec3(x, y, z)`"
+_ARRAY = "use `gust.local_array(T, n)`, or a vector such as `Vec3(0)`"
 _ITERATOR = "use it directly in a `for` statement"
 _REDUCTIONS = {
-    name: f"use Python's own, as in `{name}(x for x in items)`" for name in ("sum", "min", "max", "any", "all")
+    name: f"use Python's own, as in `{name}(x for x in items)`, with a `for` for each axis"
+    for name in ("sum", "min", "max", "any", "all")
 }
 CALL_REMEDIES = {
-    **dict.fromkeys(("zeros", "empty", "ones", "full", "array", "asarray", "zeros_like"), _ARRAY),
+    **dict.fromkeys(("zeros", "empty", "zeros_like"), _ARRAY),
+    **dict.fromkeys(
+        ("ones", "full"), "repeat the item, as in `[1.0] * n`, or use a vector such as `Vec3(1.0)`"
+    ),
+    **dict.fromkeys(
+        ("array", "asarray"), "write a list, `[x, y, z]`, or for arithmetic a vector, `Vec3(x, y, z)`"
+    ),
     **dict.fromkeys(("enumerate", "zip", "reversed"), _ITERATOR),
     **dict.fromkeys(("mean", "prod", "cumsum", "argmax", "argmin"), "write a `for` loop"),
     **_REDUCTIONS,
     "range": f"{_ITERATOR}; for `x in range(a, b)`, write `a <= x < b`",
     **dict.fromkeys(("random", "rand", "uniform", "randint", "normal"), "draw from a `gust.random.Generator`"),
-    "replace": "assign the struct to a new variable, which copies it, and set the field there",
+    "replace": "build a new struct from the fields, as in `P(x=1.0, y=p.y)`",
     "isinstance": "types are fixed in a kernel; test `x is None`, or use `match`",
 }
 ATTRIBUTE_REMEDIES = {
-    "size": "use `len(a)`, or `a.shape`",
+    "size": "multiply the lengths, as in `a.shape[0] * a.shape[1]`; with one axis it is `len(a)`",
     **dict.fromkeys(("mean", "dot", "fill", "sort"), "write a `for` loop"),
     **_REDUCTIONS,
     "bit_count": "use `gust.count_ones(abs(x))`",
-    "bit_length": "use `32 - gust.leading_zeros(abs(x))`",
     **dict.fromkeys(("astype", "dtype"), "convert one number at a time, with `i32(x)` or `f32(x)`"),
     **dict.fromkeys(("append", "pop", "extend"), "an array has a fixed length: keep a count beside it"),
 }
