@@ -17,6 +17,7 @@ from gust_macros.check.conversions import (
     unchecked,
 )
 from gust_macros.check.frame import Frame, expression
+from gust_macros.check.generic_types import subscripted_type
 from gust_macros.check.helpers import call_helper
 from gust_macros.check.operators import matrix_from, rows_of
 from gust_macros.check.structs import method_source
@@ -114,6 +115,8 @@ def _subscript(frame: Frame, node: ast.Subscript) -> Value:
     base = frame.evaluate(node.value)
     mark = frame.mark()
     index = frame.evaluate(node.slice)
+    if (annotation := subscripted_type(frame, base, index)) is not None:
+        return annotation
     if frame.has_changed(mark):
         with frame.back_at(mark):
             # An array is indexed as it is after the index's effects, like a list.

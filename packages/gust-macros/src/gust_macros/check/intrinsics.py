@@ -13,9 +13,10 @@ from gust_macros.check.build import TRUE, apply, convert, part, plain, scalar
 from gust_macros.check.calls import form
 from gust_macros.check.conversions import coerce, concrete, constant_int, known_int
 from gust_macros.check.frame import Frame
+from gust_macros.check.generic_types import array_length, named_type
 from gust_macros.check.operators import dot
 from gust_macros.check.places import note_write, store
-from gust_macros.check.values import NONE, Opaque, Ref, Static, Value, Wrapped, describe, is_literal, is_number
+from gust_macros.check.values import NONE, Ref, Value, Wrapped, describe, is_literal, is_number
 from gust_macros.declarations import Form
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import greater_equal, negate
@@ -41,17 +42,7 @@ _INTEGER_ONLY = ("and", "or", "xor")
 
 
 def _type(frame: Frame, value: Value) -> Type:
-    if not isinstance(value, Static) or isinstance(value.value, Opaque):
-        found = describe(value) if isinstance(value, Static) else f"a value of {describe(value)}"
-        raise Refusal(Code.ANNOTATION, f"expected a type, found {found}", "name one, such as `f32`")
-    return frame.captures.value_type(frame, frame.captures.alias(value.value) or value.value)
-
-
-def _count(value: Value) -> int:
-    count = constant_int(value, "an array's length")
-    if count < 1:
-        raise Refusal(Code.ARGUMENTS, f"an array cannot have a length of {count}", "give a length of 1 or more")
-    return count
+    return frame.captures.value_type(frame, named_type(frame, value))
 
 
 @form(Form("Ok"))
@@ -84,7 +75,7 @@ def _bitcast(frame: Frame, value: Value, to: Value) -> Value:
 
 @form(Form("local_array"))
 def _local_array(frame: Frame, element: Value, count: Value) -> Value:
-    return Zero(check_size(Array(_type(frame, element), _count(count))))
+    return Zero(check_size(Array(_type(frame, element), array_length(count))))
 
 
 def needs_size(frame: Frame) -> None:
@@ -94,7 +85,7 @@ def needs_size(frame: Frame) -> None:
 @form(Form("workgroup_array"))
 def _workgroup_array(frame: Frame, element: Value, count: Value) -> Value:
     needs_size(frame)
-    shared = Shared("shared", _type(frame, element), _count(count))
+    shared = Shared("shared", _type(frame, element), array_length(count))
     if leaf_count(shared.element) * shared.count > limits.MAX_WORKGROUP_SCALARS:
         cause = f"a workgroup array holds at most {limits.MAX_WORKGROUP_SCALARS:,} scalars"
         raise Refusal(Code.TOO_LARGE, cause, "work on smaller tiles")

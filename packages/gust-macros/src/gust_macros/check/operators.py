@@ -24,6 +24,7 @@ from gust_macros.check.conversions import (
     unchecked,
 )
 from gust_macros.check.frame import Frame
+from gust_macros.check.generic_types import is_type, optional_type
 from gust_macros.check.guards import MISSING
 from gust_macros.check.helpers import call_helper
 from gust_macros.check.structs import method_source
@@ -90,8 +91,8 @@ def fold(function: Callable[..., Any], *literals: Any) -> Static:
 def binary(frame: Frame, op: Operator, left: Value, right: Value) -> Value:
     if is_literal(left) and is_literal(right) and op.symbol != "@":
         return fold(op.python, left.value, right.value)
-    if op.symbol == "|" and isinstance(left, Static) and isinstance(left.value, type) and is_none(right):
-        return Static(left.value | None)
+    if op.symbol == "|" and is_type(left) and is_none(right):
+        return optional_type(frame, left)
     if (result := _overloaded(frame, op.python, left, right)) is not None:
         return result
     if op.symbol == "@":
