@@ -11,7 +11,7 @@ from gust_macros.check.conditions import condition
 from gust_macros.check.conversions import as_row, items_of, known_int
 from gust_macros.check.frame import Frame, expression
 from gust_macros.check.iterators import iterator_name
-from gust_macros.check.places import aliased, store_name
+from gust_macros.check.places import store_name
 from gust_macros.check.values import Items, Static, Value, describe
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Constant, Expr
@@ -87,7 +87,8 @@ def bound(frame: Frame, target: ast.expr, value: Value) -> Iterator[None]:
     rows, calls = _bind(frame, target, value), frame.writing_calls
     yield
     if rows and frame.writing_calls > calls:
-        raise aliased(f"`{rows[0]}` would be another name for an array that a call here may change")
+        cause = f"in Python `{rows[0]}` would be another name for an array that a call here may change"
+        raise Refusal(Code.ARRAY_ALIAS, cause, "loop over the indices, and index the array itself")
 
 
 def _check_length(length: int) -> None:

@@ -11,18 +11,19 @@ from gust_macros.source import Source
 from gust_macros.tree import Kernel
 from gust_macros.types import Array
 
+_OR_GRID = 'or remove `shape="pixel"`'
 _PIXEL_REMEDIES = {
-    Code.PIXEL_FEATURE: "do without that",
-    Code.PIXEL_OUTPUT: "write to a buffer of the extent's length, of 32-bit scalars or vectors of two or four",
-    Code.PIXEL_ACCESS: "only write an output, as `out[id.x] = ...`, and read from other buffers",
-    Code.PIXEL_COVERAGE: "write `out[id.x] = ...` on every path, with `else` in place of `return`",
+    Code.PIXEL_FEATURE: f"do without that, {_OR_GRID}",
+    Code.PIXEL_OUTPUT: f"give each invocation an output of one, two or four 32-bit numbers, {_OR_GRID}",
+    Code.PIXEL_ACCESS: f"use an output only as `out[id.x] = ...`, {_OR_GRID}",
+    Code.PIXEL_COVERAGE: f"write `out[id.x] = ...` on every path, with no `return`, {_OR_GRID}",
 }
 
 
 def pin_to_pixel(kernel: Kernel, source: Source) -> Kernel:
     if obstacle := pixel_obstacle(kernel):
         span = Span(obstacle.location.filename, source.lines, obstacle.location.lineno)
-        remedy = f'{_PIXEL_REMEDIES[obstacle.code]}, or remove `shape="pixel"`'
+        remedy = _PIXEL_REMEDIES[obstacle.code]
         raise Refusal(
             obstacle.code, f"`{kernel.name}` cannot be a pixel kernel: {obstacle.cause}", remedy, span
         )
