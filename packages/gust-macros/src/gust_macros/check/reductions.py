@@ -117,7 +117,8 @@ def _start(frame: Frame, nodes: Sequence[ast.expr]) -> Value:
 
 def _refuse_others(name: str, others: Sequence[ast.expr], most: int) -> None:
     if len(others) > most:
-        raise Refusal(Code.ARGUMENTS, f"`{name}` has too many arguments", f"write `{name}(x for x in items)`")
+        remedy = f"write `{name}(x for x in items)`, and combine its result with the others"
+        raise Refusal(Code.ARGUMENTS, f"`{name}` has too many arguments", remedy)
 
 
 @of_generator(sum)
