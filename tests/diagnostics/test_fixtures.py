@@ -1,41 +1,74 @@
-"""Each case in fixtures/diagnostics is `### title`, a source, `---` and the whole error."""
+"""Each mistake in fixtures/diagnostics gets its message, and the message's remedy works."""
 
 import re
 import traceback
 from pathlib import Path
 
+import numpy as np
 import pytest
-from tests.diagnostics.sources import kernel_with, load
+from tests.diagnostics.cases import FIXTURES, cases_of, compiled, intended
+from tests.diagnostics.census import recording
+from tests.diagnostics.sources import kernel_with
 
 import gust
 import gust_macros
 from gust_macros.diagnostics import Code
 
 ROOT = Path(__file__).parents[2]
-FIXTURES = sorted((ROOT / "fixtures/diagnostics").glob("*.txt"))
+CASES = {f"{path.stem} {case.title}": case for path in FIXTURES for case in cases_of(path)}
 
 
-def refusal(title, source):
+@pytest.fixture(autouse=True)
+def on_the_twin(tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path_factory.getbasetemp())  # Some cases write a Slang file.
+    with gust.use(gust.open_device("twin")):
+        yield
+
+
+def refusal(case):
     try:
-        load(source).descriptor
+        compiled(case.refused)
     except gust.CompileError as error:
         return error
-    pytest.fail(f"{title} was accepted")
+    pytest.fail(f"{case.title} was accepted")
 
 
 @pytest.mark.parametrize("path", FIXTURES, ids=lambda path: path.stem)
 def test_a_mistake_gets_its_code_line_and_message(path, request):
-    expected, found = path.read_text(encoding="utf-8"), []
-    for case in expected.split("### ")[1:]:
-        title, source = case.partition("\n---\n")[0].rstrip().split("\n", 1)
-        error = refusal(title, source)
-        assert error.code == f"GUST-{path.stem}", f"{title}: {error}"
+    found = []
+    for case in cases_of(path):
+        error = refusal(case)
+        assert error.code == f"GUST-{path.stem}", f"{case.title}: {error}"
         assert str(error).splitlines()[1] == f" --> {error.filename}:{error.lineno}"
-        found.append(f"### {title}\n{source}\n---\n{str(error).replace(error.filename, 'case.py')}\n")
+        message = str(error).replace(error.filename, "case.py")
+        found.append("\n".join([f"### {case.title}", *case.lines, "---", message, ""]))
     if request.config.getoption("--bless"):
         path.write_text("\n".join(found), encoding="utf-8")
     else:
-        assert "\n".join(found) == expected
+        assert "\n".join(found) == path.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_following_the_remedy_gives_the_intended_answer(name):
+    expected = intended(CASES[name])
+    assert expected.printed or any(array.any() for array in expected.arrays.values()), "the case does nothing"
+    for source in CASES[name].followed:
+        found = compiled(source)
+        assert found.printed == expected.printed, source
+        np.testing.assert_allclose(found.arrays["out"], expected.arrays["out"], 2e-6, 1e-5, err_msg=source)
+        for integers in ("counts", "wide"):
+            assert found.arrays[integers].tolist() == expected.arrays[integers].tolist(), source
+
+
+def test_no_two_cases_share_a_title():
+    assert len(CASES) == sum(len(list(cases_of(path))) for path in FIXTURES)
+
+
+def test_every_refusal_and_every_remedy_has_a_case():
+    with recording() as seen:
+        for case in CASES.values():
+            refusal(case)
+    assert not seen.missing(), "these have no case in fixtures/diagnostics:\n" + "\n".join(seen.missing())
 
 
 def test_the_codes_the_fixtures_and_the_docs_are_in_step():
