@@ -8,7 +8,7 @@ from gust_macros import limits, types
 from gust_macros.check.assignment import unpacked
 from gust_macros.check.build import is_place, part
 from gust_macros.check.conditions import condition
-from gust_macros.check.conversions import as_row, items_of, known_int
+from gust_macros.check.conversions import CONSTANTS, as_row, items_of, known_int
 from gust_macros.check.frame import Frame, expression
 from gust_macros.check.iterators import iterator_name
 from gust_macros.check.places import store_name
@@ -157,7 +157,7 @@ def _iterated(frame: Frame, name: str, node: ast.Call) -> Sequence[Value]:
     known = [number for n in numbers if (number := known_int(frame.evaluate(n))) is not None]
     if len(known) < len(numbers):
         cause = f"this `{name}` sets a length, so it needs integers that are known before the kernel runs"
-        raise NotFixed(Code.NOT_CONSTANT, cause, f"use a literal, a global or a factory's argument, or {_LOOP}")
+        raise NotFixed(Code.NOT_CONSTANT, cause, f"{_LOOP}, or use {CONSTANTS}")
     if name == "range":
         try:
             steps = range(*known)

@@ -275,10 +275,14 @@ def known_int(value: Value) -> int | None:
     return int(number) if isinstance(number, int) else None
 
 
+# A `par_for` passes the numbers that it captures as arguments.
+CONSTANTS = "a literal, or outside a `par_for` a global or a factory's argument"
+
+
 def constant_int(value: Value, what: str) -> int:
     number = known_int(value)
     if number is None:
-        remedy = "use a literal, a global or a factory's argument"
+        remedy = f"use {CONSTANTS}"
         raise Refusal(
             Code.NOT_CONSTANT, f"{what} must be an integer that is known before the kernel runs", remedy
         )

@@ -9,7 +9,7 @@ from gust_macros import limits
 from gust_macros.check.build import FALSE, TRUE, negation
 from gust_macros.check.calls import special
 from gust_macros.check.conditions import condition
-from gust_macros.check.conversions import concrete
+from gust_macros.check.conversions import CONSTANTS, concrete
 from gust_macros.check.frame import UNREACHABLE, Frame, statement
 from gust_macros.check.values import NONE, Static, Value
 from gust_macros.diagnostics import Code, Refusal
@@ -39,7 +39,7 @@ def _pieces(frame: Frame, node: ast.expr) -> Iterator[str | _Shown]:
 def _text(frame: Frame, node: ast.expr, what: str) -> str:
     site, values = _message(frame, list(_pieces(frame, node)))
     if values:
-        raise Refusal(Code.MESSAGE, f"{what} must be known before the kernel runs", "use a literal or a global")
+        raise Refusal(Code.MESSAGE, f"{what} must be known before the kernel runs", f"use {CONSTANTS}")
     return "".join(map(str, site.parts))
 
 
