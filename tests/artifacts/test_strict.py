@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
-from tests.cli.user import User
+from tests.cli.user import HEADER, User
 
 pytestmark = pytest.mark.gpu
 
@@ -33,6 +33,39 @@ def test_there_is_a_set_of_each_schema():
 @pytest.mark.parametrize("folder", SETS, ids=lambda path: path.name)
 def test_artifacts_of_every_schema_still_run(folder, tmp_path):
     assert User(folder).copy(tmp_path).strictly("program.py").stdout == printed(26)
+
+
+@pytest.mark.slow
+def test_a_set_of_schema_1_is_fresh_with_advice_that_works(tmp_path):
+    user = User(SETS[0]).copy(tmp_path)
+    done = user.gust("check", "program.py")
+    assert "fresh" in done.stdout
+    assert re.search("schema 1.*\n  run: gust build program.py --record", done.stderr)
+    user.gust("build", "program.py")  # The recording of the loop is kept, beside the new artifacts.
+    assert user.strictly("program.py").stdout == printed(26)
+    assert "schema 1" in user.gust("check", "program.py").stderr
+    user.gust("build", "program.py", "--record")
+    assert "schema 1" not in user.gust("check", "program.py").stderr
+
+
+@pytest.mark.slow
+def test_a_warning_is_listed_by_check_and_comes_once_from_an_artifact(tmp_path):
+    user = User(tmp_path)
+    text = """
+        @gust.kernel
+        def k(id: Id, out: Out, v: Vec2):
+            v.x += 1
+            out[id.x] = v.x
+        if __name__ == "__main__":
+            for _ in range(2):
+                k.dispatch(1, out := np.zeros(1, np.float32), Vec2(1, 2))
+            print(out)
+    """
+    user.write("app.py", text, HEADER)
+    user.gust("build", "app.py")
+    assert user.gust("check", "app.py").stderr.count("warning[GUST-W0001]") == 1
+    done = user.strictly("app.py")
+    assert (done.stdout, done.stderr.count("warning[GUST-W0001]")) == ("[2.]\n", 1)
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from tests.cli.user import HEADER
 
 from gust_cli.main import COMMANDS, main
-from gust_macros.diagnostics import Code
+from gust_macros.diagnostics import Code, WarningCode
 
 NUMBERS = "[ 1.  3.  5.  7.  9. 11. 13. 15.]\n"
 
@@ -46,12 +46,12 @@ def test_each_command_has_help(command):
 def test_explain_has_the_manuals_text_for_every_code(request):
     pages = (Path(__file__).parents[2] / "docs" / name for name in ("diagnostics.md", "slang.md"))
     manual = "".join(page.read_text(encoding="utf-8") for page in pages)
-    rows = "".join(re.findall(r"^\| `GUST-E.*\n", manual, re.MULTILINE))
+    rows = "".join(re.findall(r"^\| `GUST-[EW].*\n", manual, re.MULTILINE))
     copy = files("gust_cli") / "diagnostics.md"
     if request.config.getoption("--bless"):
         copy.write_text(rows, encoding="utf-8")
     assert copy.read_text(encoding="utf-8") == rows, "the copy is out of date: run this test with --bless"
-    for code in [*map(str, Code), "GUST-E0901"]:
+    for code in [*map(str, (*Code, *WarningCode)), "GUST-E0901"]:
         assert re.fullmatch(rf"{code}\n\ncause:  .+\nremedy: .+\n", invoke("explain", code))
 
 

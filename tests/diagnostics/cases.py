@@ -1,6 +1,6 @@
 """Reads the cases of fixtures/diagnostics, and runs their sources.
 
-A case is `### title`, its lines, `---` and the whole error. The first column says where a line belongs:
+A case is `### title`, its lines, `---` and the whole error or warning. The first column says where a line belongs:
 
     (blank)    in the refused source, and in the source that follows the remedy
     -          in the refused source alone
@@ -26,7 +26,7 @@ from tests.diagnostics.sources import PRELUDE
 import gust
 
 FOLDER = Path(__file__).parents[2] / "fixtures/diagnostics"
-FIXTURES = sorted(FOLDER.glob("E*.txt"))
+FIXTURES = sorted(FOLDER.glob("*.txt"))
 EXTENT = 64
 
 

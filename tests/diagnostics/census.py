@@ -10,6 +10,7 @@ from unittest import mock
 
 import gust
 import gust_macros
+from gust_macros.check.frame import Frame
 from gust_macros.diagnostics import Refusal
 
 PACKAGES = [Path(package.__file__).parent for package in (gust_macros, gust)]
@@ -87,7 +88,7 @@ class Seen:
 @contextmanager
 def recording():
     """Notes each line that makes a refusal, and each remedy that reaches the user."""
-    seen, make, show = Seen(), Refusal.__init__, Refusal.error
+    seen, make, show, warn = Seen(), Refusal.__init__, Refusal.error, Frame.warn
 
     def made(self, *args, **keywords):
         caller = sys._getframe(1)
@@ -100,5 +101,9 @@ def recording():
         seen.remedies.add(self.remedy)
         return show(self)
 
-    with mock.patch.object(Refusal, "__init__", made), mock.patch.object(Refusal, "error", shown):
+    def warned(self, code, cause, remedy, span):
+        seen.remedies.add(remedy)
+        warn(self, code, cause, remedy, span)
+
+    with mock.patch.multiple(Refusal, __init__=made, error=shown), mock.patch.object(Frame, "warn", warned):
         yield seen

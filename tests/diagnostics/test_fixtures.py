@@ -2,6 +2,7 @@
 
 import re
 import traceback
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from tests.diagnostics.sources import kernel_with
 
 import gust
 import gust_macros
-from gust_macros.diagnostics import Code
+from gust_macros.diagnostics import Code, WarningCode
 
 ROOT = Path(__file__).parents[2]
 CASES = {f"{path.stem} {case.title}": case for path in FIXTURES for case in cases_of(path)}
@@ -21,14 +22,15 @@ CASES = {f"{path.stem} {case.title}": case for path in FIXTURES for case in case
 @pytest.fixture(autouse=True)
 def on_the_twin(tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path_factory.getbasetemp())  # Some cases write a Slang file.
-    with gust.use(gust.open_device("twin")):
+    with gust.use(gust.open_device("twin")), warnings.catch_warnings():
+        warnings.simplefilter("error", gust.GustWarning)
         yield
 
 
 def refusal(case):
     try:
         compiled(case.refused)
-    except gust.CompileError as error:
+    except (gust.CompileError, gust.GustWarning) as error:
         return error
     pytest.fail(f"{case.title} was accepted")
 
@@ -72,10 +74,10 @@ def test_every_refusal_and_every_remedy_has_a_case():
 
 
 def test_the_codes_the_fixtures_and_the_docs_are_in_step():
-    codes = [str(code) for code in Code]
+    codes = [str(code) for code in (*Code, *WarningCode)]
     assert [f"GUST-{path.stem}" for path in FIXTURES] == codes
     docs = (ROOT / "docs/diagnostics.md").read_text(encoding="utf-8")
-    assert re.findall(r"^\| `(GUST-E\d+)`", docs, re.MULTILINE) == codes
+    assert re.findall(r"^\| `(GUST-[EW]\d+)`", docs, re.MULTILINE) == codes
 
 
 def test_the_traceback_holds_no_frame_of_the_translator():

@@ -148,6 +148,21 @@ def test_a_map_warns_of_a_change_that_it_does_not_return():
     assert moved.map(np.int32([[1, 2], [3, 4]]), 1).tolist() == [[2, 2], [4, 4]]
 
 
+def test_a_helper_changes_an_optional_that_is_known_to_hold_a_value():
+    @gust.gpu
+    def bump(v: IVec2 | None) -> None:
+        if v is not None:
+            v.x += 1
+
+    @gust.gpu
+    def outer(x: i32) -> i32:
+        v: IVec2 | None = IVec2(x, 0)
+        bump(v)
+        return v.x
+
+    assert outer.map([4])[0] == outer(4) == 5
+
+
 def test_a_shared_generator_is_told_to_take_a_stream():
     with pytest.raises(CompileError, match=r"help: .*Generator\(seed, i\)"):
         loop("rng.uniform()")

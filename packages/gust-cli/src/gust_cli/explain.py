@@ -5,18 +5,20 @@ from importlib.resources import files
 
 import click
 
-_ROW = re.compile(r"^\| `GUST-E(\d{4})` \| (.+?) \| (.+?) \|$", re.MULTILINE)
+_ROW = re.compile(r"^\| `GUST-([EW]\d{4})` \| (.+?) \| (.+?) \|$", re.MULTILINE)
 
 
-@click.command(short_help="Give the cause and the remedy of an error code.")
+@click.command(short_help="Give the cause and the remedy of a diagnostic code.")
 @click.argument("code")
 def explain(code: str) -> None:
     """Gives the cause and the remedy of CODE, such as GUST-E0305 or E0305."""
     table = (files("gust_cli") / "diagnostics.md").read_text(encoding="utf-8")
-    number = code.upper().removeprefix("GUST-").removeprefix("E").zfill(4)
+    short = code.upper().removeprefix("GUST-")
+    letter = "W" if short.startswith("W") else "E"
+    number = letter + short.removeprefix(letter).zfill(4)
     for found, cause, remedy in _ROW.findall(table):
         if found == number:
-            click.echo(f"GUST-E{number}\n\ncause:  {_plain(cause)}\nremedy: {_plain(remedy)}")
+            click.echo(f"GUST-{number}\n\ncause:  {_plain(cause)}\nremedy: {_plain(remedy)}")
             return
     raise click.UsageError(f"{code} is not one of GUST's codes, which look like GUST-E0305")
 

@@ -2,7 +2,7 @@
 
 from gust_macros.check.conversions import coerce, concrete, parts_of
 from gust_macros.check.frame import Frame
-from gust_macros.check.lost_stores import changes_parameter
+from gust_macros.check.lost_stores import changes_parameter, copying
 from gust_macros.check.values import Ref, Static, Value, describe, is_literal, is_none, is_number, is_writable
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import (
@@ -28,7 +28,7 @@ def note_write(frame: Frame, place: Expr) -> None:
     if isinstance(base, Element):
         memory = base.memory
         if not is_writable(memory):
-            remedy = "copy it to a variable, and change that"
+            remedy = f"to keep the change, make it a `RWStructuredBuffer`; for scratch, {copying(base.type)}"
             if isinstance(memory, Table):
                 remedy = "captured values are constants: pass it as a `RWStructuredBuffer` parameter"
             elif isinstance(memory, Buffer) and memory.rank:
@@ -39,7 +39,8 @@ def note_write(frame: Frame, place: Expr) -> None:
     elif base.variable in frame.parameters and not frame.knows(name := base.variable.name, "own"):
         if frame.stores[name] > 1:
             cause = f"`{name}` may still be the caller's value here, and is assigned elsewhere"
-            raise Refusal(Code.CHANGED_ARGUMENT, cause, f"copy `{name}` to a new variable, and change that")
+            remedy = f"{copying(base.type, f'`{name}`')} and change that, which the caller will not see"
+            raise Refusal(Code.CHANGED_ARGUMENT, cause, remedy)
         changes_parameter(frame, base.variable)
 
 

@@ -3,13 +3,14 @@
 from gust_macros.analysis.effects import has_effects
 from gust_macros.check.build import is_place
 from gust_macros.check.frame import Frame
-from gust_macros.check.lost_stores import LostStore, changes_constant
+from gust_macros.check.lost_stores import LostStore, changes_constant, copying
 from gust_macros.check.places import note_write, referenced
 from gust_macros.check.values import NONE, Value
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import (
     Call,
     Conditional,
+    Construct,
     Element,
     Expr,
     Function,
@@ -21,6 +22,7 @@ from gust_macros.tree import (
     Variable,
     root,
 )
+from gust_macros.types import Option
 
 
 def emit_call(frame: Frame, function: Function, arguments: list[Expr]) -> Value:
@@ -31,7 +33,7 @@ def emit_call(frame: Frame, function: Function, arguments: list[Expr]) -> Value:
     copies = []
     for index, parameter in enumerate(function.parameters):
         if parameter in function.by_reference:
-            place = places[index]
+            place = _whole_optional(places[index])
             if _is_variable_or_memory(place) and place.type == parameter.type:
                 _check_reference(frame, function, parameter, place, places[:index] + places[index + 1 :])
                 if isinstance(place, Local):
@@ -54,6 +56,14 @@ def emit_call(frame: Frame, function: Function, arguments: list[Expr]) -> Value:
     for place, local in copies:
         frame.assign(place, local)
     return target or NONE
+
+
+def _whole_optional(argument: Expr) -> Expr:
+    """An optional that is known to hold a value reads as that value, and is then wrapped again for the call."""
+    match argument:
+        case Construct(type=Option(), operands=(_, Part(base=Local() as whole, index=1))):
+            return whole if whole.type == argument.type else argument
+    return argument
 
 
 def _is_constant(frame: Frame, expr: Expr) -> bool:
@@ -89,7 +99,7 @@ def _check_reference(
 ) -> None:
     """A changed argument is copied in and out, which equals Python only if nothing else sees it meanwhile."""
     cause = f"`{function.name}` changes its parameter `{parameter.name}`"
-    remedy = "assign the argument to a variable first, and pass that"
+    remedy = f"{copying(place.type, 'the argument')} and pass that; store it back if the change must last"
     try:
         note_write(frame, place)
     except Refusal as refusal:
