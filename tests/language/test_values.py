@@ -166,6 +166,7 @@ def test_a_buffer_of_vec3_is_written_whole_or_in_part(device):
     np.testing.assert_array_equal(out, np.where(np.eye(3), -1, a[:, [1, 2, 0]]))
 
 
+@pytest.mark.filterwarnings("ignore::gust.GustWarning")  # The kernel uses a parameter as scratch.
 def test_structs_arrive_by_value_and_as_uniforms(device):
     @gust.kernel
     def weigh(
