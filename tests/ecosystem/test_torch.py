@@ -1,5 +1,10 @@
 """PyTorch's tensors, in and out."""
 
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -7,7 +12,8 @@ import pytest
 import torch
 
 import gust
-from gust import Buffer2D, GpuVec, RWBuffer2D, SV_DispatchThreadID, Vec3, f32
+import gust_algo
+from gust import Buffer2D, GpuVec, RWBuffer2D, RWStructuredBuffer, SV_DispatchThreadID, Vec3, f32
 
 T = TypeVar("T")
 
@@ -130,3 +136,141 @@ def test_a_buffer_becomes_a_tensor_which_shares_it_where_the_host_can(device):
     vec.free()
     others = [GpuVec.zeros(2, Vec3) for _ in range(4)]
     assert torch.equal(tensor, numbers(2, 3) + 1)
+
+
+@gust.kernel
+def double(id: SV_DispatchThreadID, data: RWStructuredBuffer[f32]) -> None:
+    data[id.x] *= 2
+
+
+@gust.stencil(halo=1, boundary="wrap")
+def doubled_cell(pos: gust.GridPos, grid: Buffer2D[f32], out: RWBuffer2D[f32]) -> None:
+    out[pos.idx] = 2 * pos.at(grid, 0, 0)
+
+
+@gust.struct
+class Number:
+    value: f32
+
+
+@gust.ring.kernel
+def doubler(ctx: gust.ring.Context, message: Number) -> Number:
+    return Number(2 * message.value)
+
+
+def by_dispatch(x):
+    double.dispatch(len(x), x)
+    return x
+
+
+def by_submit(x):
+    double.submit(len(x), x).wait()
+    return x
+
+
+def by_batch(x):
+    gust.Batch([double.call(len(x), x)]).dispatch()
+    return x
+
+
+def by_map(x):
+    return torch.from_numpy(saxpy.map(2.0, x, 0.0))
+
+
+def by_map_of_an_array(x):
+    return torch.from_numpy(saxpy.map(1.0, x.numpy() * 2, 0.0))
+
+
+def by_map_in_a_loop(x):
+    for _ in range(2):
+        saxpy.map(0.5, x, x, out=x)
+    return x / 1.125
+
+
+def by_par_for(x):
+    out, gain = torch.zeros_like(x), 2.0
+
+    @gust.par_for(len(x))
+    def _(i: int) -> None:
+        out[i] = gain * x[i]
+
+    return out
+
+
+def by_algorithms(x):
+    return torch.from_numpy(gust_algo.sort(x)) + x + float(gust_algo.sum(x)) - x.sum()
+
+
+def by_buffers(x):
+    vec = GpuVec.zeros(len(x), f32)
+    vec.write(x)
+    result = saxpy.map_gpu(1.0, vec.copy(), GpuVec.from_numpy(x))
+    return torch.from_numpy(result.to_numpy()).reshape(vec.shape)
+
+
+def by_pool(x):
+    pool = gust.GpuPool(f32)
+    pool.extend(x[:-1])
+    pool.append(float(x[-1]))
+    double.dispatch(pool, pool)
+    return torch.from_numpy(pool.to_numpy())
+
+
+def by_graph(x):
+    vec, graph = GpuVec.empty(len(x), f32), gust.StagedGraph()
+    graph.write(vec, x)
+    graph.run(double.call(len(x), vec))
+    read = graph.read(vec)
+    return torch.from_numpy(graph.execute()[read])
+
+
+def by_stencil(x):
+    out = torch.zeros(2, 3)
+    doubled_cell.dispatch((3, 2), x.reshape(2, 3), out)
+    return out.reshape(6)
+
+
+def by_ring(x):
+    with doubler.start() as actor:
+        actor.send_many([(value,) for value in x.tolist()])
+        return torch.tensor(actor.receive_many()["value"].tolist())
+
+
+def by_another_default_device(x):
+    with gust.use(gust.open_device("twin")):
+        return torch.from_numpy(saxpy.map(2.0, x, 0.0))
+
+
+@pytest.mark.parametrize(
+    "twice", [value for name, value in globals().items() if name.startswith("by_")], ids=lambda f: f.__name__
+)
+def test_a_call_under_torch_compile_is_a_graph_break(device, twice):
+    sources = []
+
+    def backend(graph, inputs):
+        sources.extend(node.stack_trace or "" for node in graph.graph.nodes)
+        return graph
+
+    @torch.compile(backend=backend)
+    def step(x):
+        return twice(x + 1) - 3
+
+    torch.compiler.reset()
+    for shift in 0, 10, 20:
+        x = numbers(6) + shift
+        assert torch.equal(step(x), 2 * (x + 1) - 3)
+    traced = "".join(sources)
+    assert "twice(x + 1) - 3" in traced
+    assert {Path(name) for name in re.findall(r'File "(.*?)"', traced)} == {Path(__file__)}
+
+
+@pytest.mark.parametrize("imports", ["gust, gust_algo, torch", "torch._dynamo, gust, gust_algo"])
+def test_torch_may_be_imported_before_or_after(imports):
+    script = f"""if True:
+        import {imports}
+        step = torch.compile(lambda x: torch.from_numpy(gust_algo.sort(-x)) + 1, backend="eager")
+        print(step(torch.arange(3.0)).tolist(), type(torch._dynamo.__loader__).__name__)
+    """
+    variables = os.environ | {"GUST_DEVICE": "cpu"}
+    done = subprocess.run([sys.executable, "-c", script], env=variables, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("[-1.0, 0.0, 1.0] SourceFileLoader\n", "")

@@ -4,3 +4,7 @@
 by `arguments`, and runs the resulting `plan`. A `shortcut` then repeats calls of that kind cheaply. A `call`
 keeps a plan, and gives batches, graphs and jobs the `step` that runs it.
 """
+
+from gust._calls import dynamo
+
+dynamo.keep_out()
