@@ -10,11 +10,11 @@ import numpy as np
 from gust import _profiles
 from gust._calls.plan import Operand, Plan
 from gust._calls.program import BufferSlot, Program, ValueSlot
-from gust._data.arrays import Shape, as_buffer, check_writable, overlap
+from gust._data.arrays import COPY_IT, Shape, as_buffer, check_writable, overlap
 from gust._data.foreign import is_foreign, readable, writable
 from gust._data.formats import AnyArray, Format
 from gust._data.gpu_pool import GpuPool
-from gust._data.refusal import RefusalError, describe
+from gust._data.refusal import DtypeError, RefusalError, describe
 from gust._data.resident import Resident
 from gust._data.textures import GpuTexture, texels_of
 from gust._data.uniform import GpuUniform
@@ -102,16 +102,29 @@ def device_of(title: str, labelled: Iterable[tuple[str, Any]], otherwise: Device
         elif vec._device is not device:
             raise ArgumentError(
                 f"arguments {first} and {label} of {title} are on different devices, {device!r} and "
-                f"{vec._device!r}; move one with GpuVec.from_numpy(x.to_numpy(), device=...)"
+                f"{vec._device!r}; {_move(label, unwrapped(value))}"
             )
     return resolve_device(device or otherwise)
+
+
+def _move(label: str, value: Any) -> str:
+    if isinstance(value, GpuTexture):
+        return f"move {label} with GpuTexture.from_numpy(x.to_numpy(), device=...)"
+    if isinstance(value, GpuUniform | GpuPool):
+        return f"make {label} with device=... to put it on the first"
+    return f"move {label} with GpuVec.from_numpy(x.to_numpy(), {value._format.element}, device=...)"
 
 
 def make_plan(program: Program, extent: Shape, args: Sequence[Any], device: Device | None = None) -> Plan:
     """`device` is the one to run on if no argument is resident."""
     title = program.title
     operands, leaves = check_arguments(program, extent, args)
-    device = device_of(title, ((operand.slot.label, operand.data) for operand in operands), device)
+    buffers = (
+        (slot.label, value)
+        for slot, value in zip(program.slots, args, strict=True)
+        if type(slot) is not ValueSlot
+    )
+    device = device_of(title, buffers, device)
     _check_capabilities(program, device)
     check_overlaps(title, operands)
     _check_sizes(title, operands, device)
@@ -204,7 +217,12 @@ def _operand(slot: BufferSlot, value: Any, invocations: int) -> Operand:
         raise RefusalError("is a GpuTexture, but the parameter is a buffer; declare it as a texture")
     if slot.rank == 0:
         return _uniform(slot, value)
-    data, shape = elements(value, form)
+    try:
+        data, shape = elements(value, form)
+    except DtypeError as refusal:
+        if not slot.writes:
+            raise
+        raise RefusalError(f"{refusal}; the kernel writes it, so take the result from the new one") from None
     count = math.prod(shape)
     if slot.rank > 1 and len(shape) != slot.rank:
         raise RefusalError(f"must have {slot.rank} axes of {form.element}, but its shape is {shape}")
@@ -216,7 +234,7 @@ def _operand(slot: BufferSlot, value: Any, invocations: int) -> Operand:
     if slot.writes and isinstance(data, np.ndarray):
         _check_writable(value, data)
     elif slot.writes and value._read_only:
-        raise RefusalError("is written, but the buffer is read-only; pass x.copy()")
+        raise RefusalError(f"is written, but the buffer is read-only; {COPY_IT}")
     return Operand(slot, data, shape, count * form.stride)
 
 

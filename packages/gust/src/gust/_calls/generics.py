@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from gust._calls.arguments import resident, unwrapped
+from gust._data import remedies
 from gust._data.arrays import array_view, inferred_element
 from gust._data.foreign import is_foreign, readable
 from gust._data.formats import IMPLIED_SCALARS, SCALARS, element_of, format_of, named_type
@@ -31,8 +32,8 @@ def bind_types(title: str, signature: "Signature", args: Sequence[Any]) -> dict[
     for variable, named in uses.items():
         name, value = min(named, key=lambda use: _vagueness(use[1]))
         try:
-            value = readable(value) if is_foreign(value) else value
-            of = _element_or_type(value, SCALARS if variable.__constraints__ else IMPLIED_SCALARS)
+            x, value = remedies.spelling(value), readable(value) if is_foreign(value) else value
+            of = _element_or_type(value, SCALARS if variable.__constraints__ else IMPLIED_SCALARS, x)
             bound[variable] = _within_constraints(variable, of, value)
         except RefusalError as refusal:
             raise refusal.about(f"argument '{name}' of {title}") from None
@@ -60,15 +61,21 @@ def binds_by_class(signature: "Signature", args: Sequence[Any]) -> bool:
     )
 
 
-def _element_or_type(value: Any, scalars: dict[str, Scalar] = IMPLIED_SCALARS) -> Type:
+def _element_or_type(value: Any, scalars: dict[str, Scalar] = IMPLIED_SCALARS, x: str = "x") -> Type:
     if (vec := resident(value)) is not None:
         return vec._format.element
     if type(value) is np.ndarray and not value.ndim:
         value = value[()]
-    if isinstance(value, np.ndarray | list | range):
+    if isinstance(value, np.ndarray):
+        given = array_view(value).dtype
         try:
-            is_array = isinstance(value, np.ndarray)
-            return element_of(array_view(value).dtype, scalars) if is_array else inferred_element(value)
+            return element_of(given, scalars)
+        except RefusalError as refusal:
+            remedy = "make it with a struct's gust.dtype(T)" if given.names else remedies.conversion(x, given)
+            raise RefusalError(f"{refusal}; {remedy}") from None
+    if isinstance(value, list | range):
+        try:
+            return inferred_element(value)
         except RefusalError as refusal:
             raise RefusalError(f"{refusal}; pass an array of float32, int32 or uint32, or a GpuVec") from None
     of = type_of(value)

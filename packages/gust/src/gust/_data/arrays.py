@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gust._data import foreign
+from gust._data import foreign, remedies
 from gust._data.foreign import ForeignArray, is_foreign, readable
 from gust._data.formats import AnyArray, DType, Format, element_of, host_scalar
-from gust._data.refusal import RefusalError, describe
+from gust._data.refusal import DtypeError, RefusalError, describe
 from gust._data.resident import OnDevice
 from gust._data.values import flattener, type_of
 from gust._devices.claims import await_jobs, await_writers, claimed
@@ -17,6 +17,7 @@ from gust_macros.types import F32, I32, Scalar, Type
 
 Shape = tuple[int, ...]
 MAX_AXES = 32
+COPY_IT = "pass a = x.copy(), and take the result from a"
 
 
 def plain_array(value: Any, form: Format | None = None) -> AnyArray:
@@ -64,9 +65,9 @@ def asarray(array: AnyArray | ForeignArray, /, *, writable: bool = False) -> Any
 
 def check_writable(array: AnyArray) -> None:
     if not array.flags.writeable:
-        raise RefusalError("is written, but the array is read-only; pass x.copy()")
+        raise RefusalError(f"is written, but the array is read-only; {COPY_IT}")
     if overlaps_itself(array):
-        raise RefusalError("is written, but the array's elements share memory; pass x.copy()")
+        raise RefusalError(f"is written, but the array's elements share memory; {COPY_IT}")
 
 
 def as_buffer(value: Any, form: Format, *, waits: bool = True) -> tuple[AnyArray, Shape]:
@@ -98,13 +99,11 @@ def check_dtype(value: object, given: DType, form: Format) -> None:
     if given == form.base or (difference := _difference(given, form.base, "", exact=True)) is None:
         return
     if form.base.names:
-        remedy = f"make the array with dtype=gust.dtype({form.element})"
-        raise RefusalError(f"must hold {form.element}, but {difference}; {remedy}")
-    array = "np.asarray(x)" if is_foreign(value) else "x"
-    raise RefusalError(
-        f"must hold {form.element} ({form.base}), but it holds {given.name}; convert it with "
-        f"{array}.astype(np.{form.base.name}) or GpuVec.from_numpy(x, {form.element})"
-    )
+        # A cast would match the fields by position, or copy each plain number into all of them.
+        remedy = f"make np.zeros(shape, dtype=gust.dtype({form.element})), and assign each field by name"
+        raise DtypeError(f"must hold {form.element}, but {difference}; {remedy}")
+    remedy = remedies.conversion(remedies.spelling(value), given, form.base, pairs=form.item_shape == (2,))
+    raise DtypeError(f"must hold {form.element} ({form.base}), but it holds {given.name}; {remedy}")
 
 
 def _difference(given: DType, wanted: DType, path: str, *, exact: bool) -> str | None:
@@ -131,6 +130,9 @@ def converted(value: Any, form: Format) -> tuple[AnyArray, Shape]:
     if _difference(array.dtype, form.base, "", exact=True) is None:
         return array, outer_shape(array.shape, form)
     if difference := _difference(array.dtype, form.base, "", exact=False):
+        if not form.base.names:
+            pairs = form.item_shape == (2,)
+            difference += f"; {remedies.into_numbers(remedies.spelling(value), array.dtype, pairs=pairs)}"
         raise RefusalError(f"cannot be converted to {form.element}: {difference}")
     shape = outer_shape(array.shape, form)
     result = np.zeros(shape, form.dtype)

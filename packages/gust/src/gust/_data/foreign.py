@@ -143,7 +143,10 @@ def _check_exportable(value: Any) -> None:
     if _is(value, "PIL.Image", "Image") and value.mode in ("P", "PA"):
         raise RefusalError('is an image that holds indices into a palette; pass x.convert("RGBA")')
     if "bfloat16" in (dtype := str(getattr(value, "dtype", ""))):
-        raise RefusalError(f"holds {dtype}, which is not a type of the kernel language; convert it to float32")
+        how = "x.float()" if _is(value, "torch", "Tensor") else "x.astype(np.float32)"
+        raise RefusalError(
+            f"holds {dtype}, which is not a type of the kernel language; convert it to float32 with {how}"
+        )
     # NaN in a column of plain floats is a number.
     is_nullable = hasattr(value, "isna") and hasattr(getattr(value, "dtype", None), "na_value")
     if is_nullable and value.isna().any():

@@ -15,6 +15,10 @@ class RefusalError(Exception):
         return RefusalError, self.args
 
 
+class DtypeError(RefusalError):
+    """Its remedy makes a new array."""
+
+
 def describe(value: object) -> str:
     """What kind of thing a value is, for a message."""
     if isinstance(value, np.ndarray):

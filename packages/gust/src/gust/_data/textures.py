@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 import numpy as np
 
 from gust import formats
+from gust._data import remedies
 from gust._data.arrays import array_view, converted
 from gust._data.foreign import ForeignArray, is_foreign
 from gust._data.formats import AnyArray, DType, Format, Plane, element_of, format_of
@@ -88,10 +89,14 @@ def _implied_format(image: object) -> TextureFormat:
         return of
     if count not in (1, 2, 4):
         raise RefusalError(f"has the shape {array.shape}, but the last axis must hold 1, 2 or 4 channels")
-    scale = " / 255" * (array.dtype == np.uint8)
+    x = remedies.spelling(image)
+    if array.dtype == np.uint8:
+        remedy = f"scale it to between 0 and 1 with {x}.astype(np.float32) / 255"
+    else:
+        remedy = remedies.conversion(x, array.dtype, pairs=array.ndim == 2)
     raise RefusalError(
         f"is {describe(array)}, but a texture holds float32, uint32 or int32, or four channels of uint8; "
-        f"convert it, as with x.astype(np.float32){scale}"
+        f"{remedy}"
     )
 
 

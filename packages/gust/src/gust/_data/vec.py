@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, SupportsIndex, TypeAli
 
 import numpy as np
 
-from gust._data import spans
+from gust._data import remedies, spans
 from gust._data.arrays import MAX_AXES, Shape, as_buffer, converted, inferred_element, outer_shape, plain_array
 from gust._data.exports import Loan
 from gust._data.foreign import ForeignArray, is_foreign
 from gust._data.formats import AnyArray, DType, Format, bytes_of, format_of, named_type
-from gust._data.refusal import RefusalError, describe
+from gust._data.refusal import DtypeError, RefusalError, describe
 from gust._data.resident import OnDevice
 from gust._data.values import flattener
 from gust._devices.choice import resolve_device
@@ -88,15 +88,15 @@ class GpuVec(OnDevice, Generic[T]):
 
         No kernel may write a buffer that is `read_only`. The host still can.
         """
+        given = array
         try:
             if element is None and is_foreign(array):
                 array = plain_array(array)
             form = format_of(inferred_element(array) if element is None else named_type(element))
             array, shape = converted(array, form)
         except RefusalError as refusal:
-            is_data = isinstance(array, list) or type(array) is np.ndarray
-            remedy = "; name the type to convert it to, as in GpuVec.from_numpy(x, gust.f32)"
-            raise ArgumentError(f"the array {refusal}{remedy * (is_data and element is None)}") from None
+            remedy = remedies.naming(given, array) if element is None else None
+            raise ArgumentError(f"the array {refusal}" + (f"; {remedy}" if remedy else "")) from None
         vec = allocate(resolve_device(device), form, shape, read_only=bool(read_only))
         if vec._nbytes:
             spans.write(vec._rows(None, None)[1], form.pack(array, shape))
@@ -379,9 +379,12 @@ class GpuVec(OnDevice, Generic[T]):
             return self._shape
         if own.direct and form.direct and own.base == form.base:
             return outer_shape(self._array_shape, form)
-        raise RefusalError(
-            f"must hold {form.element}, but it is a GpuVec[{own.element}]; "
-            f"make it with GpuVec.from_numpy(x, {form.element})"
+        cause = f"must hold {form.element}, but it is a GpuVec[{own.element}]"
+        if own.base.names or form.base.names:
+            raise RefusalError(f"{cause}; make the buffer with {form.element} as its element type")
+        drops = ", which drops fractions" if own.base.kind == "f" and form.base.kind in "iu" else ""
+        raise DtypeError(
+            f"{cause}; convert it with GpuVec.from_numpy(x.to_numpy(), {form.element}, device=x.device){drops}"
         )
 
 
