@@ -127,6 +127,22 @@ def test_a_tensor_that_cannot_be_written_is_refused_and_unchanged(device, out, m
     assert out.tolist() == before
 
 
+@pytest.mark.only_on("cpu")
+def test_the_remedies_for_a_tensor_keep_its_numbers(device):
+    x = torch.tensor([1 + 2j, -3j])
+    for tensor, pattern, expected in [
+        (numbers(2).bfloat16(), r"with (.*)", [0, 1]),
+        (numbers(2).requires_grad_(), r"pass (.*)", [0, 1]),
+        (numbers(2).long(), r"with (.*?), which", [0, 1]),
+        (x, r"as (\S*) and", [1, 0]),
+        (x, r"and (\S*)$", [2, -3]),
+    ]:
+        with pytest.raises(gust.ArgumentError) as caught:
+            saxpy.map(1, tensor, 0)
+        mended = eval(re.search(pattern, str(caught.value))[1], {"x": tensor, "np": np})
+        assert saxpy.map(1, mended, 0).tolist() == expected
+
+
 def test_a_buffer_becomes_a_tensor_which_shares_it_where_the_host_can(device):
     vec = GpuVec.from_numpy(numbers(2, 3), Vec3)
     tensor = torch.from_dlpack(vec)

@@ -196,6 +196,21 @@ def test_a_link_to_a_closed_actor_leaves_the_responses_at_their_source(device):
     assert drain(source) == [3]
 
 
+@pytest.mark.only_on("twin")
+def test_a_link_counts_what_it_moved_from_a_closed_actor(device):
+    @ring.kernel(capacity=2)
+    def same(ctx: ring.Context, message: Number) -> Number:
+        return message
+
+    source, target = same.start(), add.start()
+    for value in range(4):
+        source.send(Number(value))
+    source.close()
+    link = ring.Link(source, target)
+    assert [link.pump() for _ in range(3)] == [2, 2, 0]
+    assert drain(target) == [0, 1, 3, 6]
+
+
 def test_handlers_of_the_same_types_are_different_kernels():
     def scaled(gain):
         @ring.kernel
