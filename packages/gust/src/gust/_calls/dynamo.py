@@ -83,7 +83,8 @@ def _hide(module: ModuleType) -> None:
 def _code_in(values: Any, module: str, seen: set[int]) -> Iterator[CodeType]:
     """The code that a module defines, in its functions and classes and at any depth inside them."""
     for value in values:
-        kind, inner = type(value), ()
+        kind = type(value)
+        inner: tuple[Any, ...] = ()
         if kind is CodeType:
             yield value
             inner = value.co_consts

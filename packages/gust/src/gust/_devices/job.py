@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from gust._backend import Pending
 from gust._devices.claims import Claims, claimed, conflicts
 from gust._devices.device import Device
-from gust._devices.worker import Task
+from gust._devices.worker import NoThreadError, Task, Worker
 from gust._errors import USER_ERRORS, without_our_frames
 
 T_co = TypeVar("T_co", covariant=True)
@@ -117,15 +117,7 @@ class Job(Generic[T_co]):
         import asyncio
 
         if self._task is not None:
-            loop, ran = asyncio.get_running_loop(), asyncio.Event()
-
-            def wake() -> None:
-                with suppress(RuntimeError):  # The await was cancelled, and its loop has been closed.
-                    loop.call_soon_threadsafe(ran.set)
-
-            self._task.watchers.append(wake)
-            if not self._task.is_done:
-                await ran.wait()
+            await _finished(self._task)
         polls, pause = 0, _SHORTEST_SLEEP
         while not self.done():
             polls += 1
@@ -133,9 +125,28 @@ class Job(Generic[T_co]):
                 pause = min(2 * pause, _LONGEST_SLEEP)
             await asyncio.sleep(pause if polls > _BUSY_POLLS else 0)
         if (started := self._started) is not None and started.copies:
-            with suppress(RuntimeError):  # No thread could start, so `wait` copies on this one.
-                await asyncio.to_thread(self._complete)
+            # With no thread, `wait` copies on this one. The loop's own executor would fail again as it closed.
+            with suppress(NoThreadError):
+                await _finished(Worker(set()).put(self._try_to_complete))
         return self.wait()
+
+    def _try_to_complete(self) -> None:
+        with suppress(Exception):  # `wait` tries again, and raises.
+            self._complete()
+
+
+async def _finished(task: Task) -> None:
+    import asyncio
+
+    loop, ran = asyncio.get_running_loop(), asyncio.Event()
+
+    def wake() -> None:
+        with suppress(RuntimeError):  # The await was cancelled, and its loop has been closed.
+            loop.call_soon_threadsafe(ran.set)
+
+    task.watchers.append(wake)
+    if not task.is_done:
+        await ran.wait()
 
 
 def _is_far_ahead(device: Device) -> bool:
