@@ -64,6 +64,8 @@ class Call:
     def submit(self) -> Job[None]:
         """Starts the kernel, without waiting on any device. Leave its arrays alone until the job is done."""
         try:
+            if not self._pools:
+                return submit(self.device, [self._step()])
             with self._lock:
                 return submit(self.device, [self._step()])
         except USER_ERRORS as error:

@@ -32,6 +32,8 @@ class Step(NamedTuple):
 
 
 def claims_of(steps: Sequence[Step]) -> Claims:
+    if len(steps) == 1:
+        return steps[0].claims
     return [claim for step in steps for claim in step.claims]
 
 

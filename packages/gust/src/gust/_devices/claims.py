@@ -5,7 +5,8 @@ writes it must follow all the jobs that use it, on any device. Hot paths test `i
 """
 
 import os
-from collections.abc import Iterator, Sequence, Set
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,15 +18,29 @@ Claims: TypeAlias = Sequence[tuple[Any, bool]]
 
 # The unfinished tasks that use host memory.
 claimed: set[Task] = set()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=claimed.clear)
+# The same by device, so that a submission need not look through its own queue, which is in order anyway.
+_by_device: dict[int, set[Task]] = {}
 
 
-def conflicts(claims: Claims, ordered: Set[object] = frozenset()) -> list[Task]:
-    """The tasks that must finish before this memory is used, other than those in `ordered`."""
+def register_of(device: object) -> set[Task]:
+    """A new device's part of `claimed`."""
+    weakref.finalize(device, _by_device.pop, id(device)).atexit = False
+    return _by_device.setdefault(id(device), set())
+
+
+def conflicts_elsewhere(claims: Claims, own: set[Task]) -> list[Task]:
+    found: list[Task] = []
+    for register in _by_device.copy().values():
+        if register and register is not own:
+            found += _conflicts(claims, register.copy())
+    return found
+
+
+def _conflicts(claims: Claims, tasks: Iterable[Task]) -> list[Task]:
+    """Those that must finish before this memory is used."""
     return [
         task
-        for task in claimed - ordered
+        for task in tasks
         if any(
             (writes or written) and np.may_share_memory(ours, theirs)
             for theirs, written in task.claims
@@ -35,7 +50,7 @@ def conflicts(claims: Claims, ordered: Set[object] = frozenset()) -> list[Task]:
 
 
 def await_jobs(claims: Claims) -> None:
-    for task in conflicts(claims) if claims else ():
+    for task in _conflicts(claims, claimed.copy()) if claims else ():
         task.wait()
 
 
@@ -47,7 +62,7 @@ def await_writers(value: object) -> None:
     """Comes before a value is read. It may be an array, or have arrays anywhere inside it."""
     if claimed:
         for part in _parts(value, set()):
-            for task in writers() if part is None else conflicts([(part, False)]):
+            for task in writers() if part is None else _conflicts([(part, False)], claimed.copy()):
                 task.wait()
 
 
@@ -69,3 +84,13 @@ def _parts(value: Any, seen: set[int]) -> Iterator[Any]:
         for item in items:
             if type(item) not in (int, float, bool):
                 yield from _parts(item, seen)
+
+
+def _after_fork() -> None:
+    """The child has no worker to finish them."""
+    for register in claimed, *_by_device.values():
+        register.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

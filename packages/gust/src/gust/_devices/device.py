@@ -13,6 +13,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from gust._backend import Backend, Pending
+from gust._devices.claims import register_of
 from gust._devices.pool import Pool
 from gust._devices.worker import Worker
 from gust._errors import DeviceError
@@ -32,6 +33,7 @@ class Device:
         # Whatever keeps a call from simply launching: the end of the device, a queued job or a profile.
         self._detours: set[object] = set()
         self._worker = Worker(self._detours)
+        self._claimed = register_of(self)
         # Those of the latest jobs. A device may hold up a caller that is further ahead of it than this.
         self._fences: deque[Pending] = deque(maxlen=8)
         # Jobs and profiles, whose `_complete` fetches what they still need from the device.

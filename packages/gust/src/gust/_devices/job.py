@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from gust._backend import Pending
-from gust._devices.claims import Claims, claimed, conflicts
+from gust._devices.claims import Claims, claimed, conflicts_elsewhere
 from gust._devices.device import Device
 from gust._devices.worker import NoThreadError, Task, Worker
 from gust._errors import USER_ERRORS, without_our_frames
@@ -48,8 +48,10 @@ class Job(Generic[T_co]):
         self._task = None
         if claims:
             # Only tasks that are already queued are waited for, so two workers never wait for each other.
-            earlier = conflicts(claims, ordered=device._detours) if claimed else []
-            self._task = device._worker.put(lambda: self._start_on_worker(start, earlier), claims, claimed)
+            earlier = conflicts_elsewhere(claims, device._claimed)
+            self._task = device._worker.put(
+                lambda: self._start_on_worker(start, earlier), claims, claimed, device._claimed
+            )
         elif blocks or device._worker.is_busy or _is_far_ahead(device):
             self._task = device._worker.put(lambda: self._start_on_worker(start, ()))
         else:
