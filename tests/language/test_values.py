@@ -1,6 +1,7 @@
 """Vectors, matrices, structs, tuples and arrays."""
 
 import numpy as np
+import pytest
 from tests.language.as_python import agrees
 
 import gust

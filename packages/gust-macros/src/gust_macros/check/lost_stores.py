@@ -24,7 +24,7 @@ def changes_parameter(frame: Frame, variable: Variable) -> None:
         remedy = "keep it in an array of one element; if several rounds update it, use `gust.atomic_add`"
         if not isinstance(variable.type, Scalar):
             remedy = (
-                f"to keep the change, store to an element of an array; for scratch, {copying(variable.type)}"
+                f"to keep the change, store to an array; for scratch, {copying(variable.type)}"
             )
         raise LostStore(Code.READ_ONLY, cause, _for_generators(variable.type, "i") or remedy)
     if frame.role == "kernel":
