@@ -4,10 +4,10 @@ from gust_algo._compact import compact, indices
 from gust_algo._histogram import histogram
 from gust_algo._indexing import gather, scatter
 from gust_algo._maps import fuse, map_indexed
+from gust_algo._plans import Plan, plan
 from gust_algo._reduce import all, any, argmax, argmin, count, dot, max, min, reduce, sum, sum_wrapping
 from gust_algo._scan import exclusive_scan, inclusive_scan
 from gust_algo._sort import argsort, sort, sort_by_key
-from gust_algo._work import Plan, plan
 
 __all__ = [
     "sum",

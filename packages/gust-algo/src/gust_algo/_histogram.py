@@ -1,6 +1,7 @@
 """Histograms. NumPy makes the edges, and elements are compared with them exactly, by their ranks."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,10 @@ def _edges(work: Work, data: Array, bins: Any, span: tuple[float, float] | None)
         raise ArgumentError(f"{work.label('bins')} must be a number of bins or their edges, not {bins!r}")
     if isinstance(bins, int | np.integer) and bins > MAX_BINS:
         raise ArgumentError(f"{work.label('bins')} is past the limit of {MAX_BINS:,}")
+    if not isinstance(bins, int | np.integer | list | tuple):
+        # A job may still be writing an array of edges. NumPy judges whatever else this is.
+        with suppress(ArgumentError):
+            bins = gust.asarray(bins)
     ends = []
     if span is None and isinstance(bins, int | np.integer) and size(data):
         work.require_now("give it 'range'")

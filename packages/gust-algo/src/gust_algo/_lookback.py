@@ -17,6 +17,8 @@ from gust_algo._work import Array, Work, fill, size
 # Here an item is four elements, which stay in registers. Only their total goes through workgroup memory.
 # Each tile waits about 2 µs for the totals before it, so tiles are as large as registers allow.
 TILINGS = {"gpu": Tiling(512, 19), "twin": Tiling(4, 1)}
+# The package carries its sums precompiled, so they keep to a few tilings, whatever a GPU's limits are.
+_SMALLER = Tiling(512, 13), Tiling(256, 13), Tiling(64, 13)
 _QUADS = {f32: gust.Vec4, i32: gust.IVec4, u32: gust.UVec4}
 # Atomics order nothing between two words, so each half of a total carries its own flag. Then no barrier has
 # to order the board either, which would cost a fence across the device.
@@ -24,12 +26,18 @@ _HALF, _READY = 0xFFFF, 0x10000
 _POLLS = 32
 
 
-def tiling_for(device: gust.Device) -> Tiling:
+def tiling_for(device: gust.Device, combine: Function = add) -> Tiling:
     tiling, limits = TILINGS[device.kind], device.limits
     if device.kind != "gpu":
         return tiling
     widest = min(limits["max_workgroup_invocations"], limits["max_workgroup_size_x"])
-    return _fitted(tiling, widest, limits["max_workgroup_bytes"] // 4)
+    return (_first_that_fits if combine is add else _fitted)(tiling, widest, limits["max_workgroup_bytes"] // 4)
+
+
+@specialised
+def _first_that_fits(tiling: Tiling, widest: int, words: int) -> Tiling:
+    fitting = (each for each in (tiling, *_SMALLER) if _fitted(each, widest, words) == each)
+    return next(fitting, _fitted(tiling, widest, words))
 
 
 @specialised
@@ -41,7 +49,7 @@ def _fitted(tiling: Tiling, widest: int, words: int) -> Tiling:
 
 def scan_into(work: Work, fold: Fold, identity: object, data: Array, out: Array, *, inclusive: bool) -> None:
     """`out` cannot be `data`, which a fallback may read at any time."""
-    tiling = tiling_for(work.device)
+    tiling = tiling_for(work.device, fold.combine)
     tiles = tiling.tiles(-(-size(data) // 4))
     # Two words for each tile's total, two for the total up to the end of each band, and the next tile's number.
     board = work.scratch(2 * (tiles + tiles // tiling.threads) + 1, u32)

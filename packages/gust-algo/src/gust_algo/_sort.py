@@ -52,7 +52,9 @@ def sort_by_key(
         raise ArgumentError(f"{work.label('values')} must have the shape {source.shape}, not {values.shape}")
     element = type_of(values.dtype)
     is_word = any(element is number for number in WORDS)
-    sorted_keys = work.output(keys_out, source.shape, type_of(source.dtype), in_place=True)
+    # Values that are not words are only read once the keys have been written.
+    may_overwrite = is_word or keys_out is not values
+    sorted_keys = work.output(keys_out, source.shape, type_of(source.dtype), in_place=may_overwrite)
     sorted_values = work.output(values_out, source.shape, element, in_place=is_word)
     if is_word:
         _sort(work, source, sorted_keys, values, sorted_values)

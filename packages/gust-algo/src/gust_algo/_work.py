@@ -1,11 +1,11 @@
 """One call of an algorithm: its arrays on the way in and out, and its dispatches, run now or kept in a plan."""
 
-import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any, ParamSpec, TypeAlias, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,39 +13,35 @@ from numpy.typing import NDArray
 import gust
 from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID
 from gust_algo._elements import NUMBERS, T, dtype_of, specialised, type_of
+from gust_algo._remedies import conversion
 
-P = ParamSpec("P")
 Array: TypeAlias = GpuVec[Any] | NDArray[Any]
 SameKind = TypeVar("SameKind", GpuVec[Any], NDArray[Any])
 
-_recording: ContextVar[list[gust.Call] | None] = ContextVar("recording", default=None)
+
+@dataclass
+class Draft:
+    """What an algorithm leaves behind when it is planned. `results` are the outputs that it made itself."""
+
+    calls: list[gust.Call] = field(default_factory=list)
+    inputs: list[GpuVec[Any]] = field(default_factory=list)
+    outputs: list[GpuVec[Any]] = field(default_factory=list)
+    results: list[GpuVec[Any]] = field(default_factory=list)
+    # A plan that is made again writes the results that its user already holds.
+    earlier_results: Iterator[GpuVec[Any]] | None = None
 
 
-@dataclass(frozen=True)
-class Plan:
-    """An algorithm as checked calls, which keep their scratch memory. `result` is where they put the answer."""
-
-    calls: tuple[gust.Call, ...]
-    result: Any
-
-    def dispatch(self) -> None:
-        """Runs the algorithm on its buffers' present contents."""
-        for call in self.calls:
-            call.dispatch()
+_draft: ContextVar[Draft | None] = ContextVar("draft", default=None)
 
 
-def plan(algorithm: Callable[P, object], /, *args: P.args, **keywords: P.kwargs) -> Plan:
-    """Checks and compiles `algorithm(*args, **keywords)`, to be run later or as a node of a graph."""
-    is_ours = inspect.isfunction(algorithm) and algorithm.__module__.startswith("gust_algo.")
-    if not is_ours or "out" not in inspect.signature(algorithm).parameters:
-        raise ArgumentError(f"plan takes an algorithm of gust_algo, such as gust_algo.sort, not {algorithm!r}")
-    calls: list[gust.Call] = []
-    token = _recording.set(calls)
+@contextmanager
+def drafting(draft: Draft) -> Iterator[Draft]:
+    """Within this, algorithms run nothing."""
+    token = _draft.set(draft)
     try:
-        result = algorithm(*args, **keywords)
+        yield draft
     finally:
-        _recording.reset(token)
-    return Plan(tuple(calls), result)
+        _draft.reset(token)
 
 
 @gust.kernel
@@ -69,7 +65,7 @@ class Work:
     """
 
     def __init__(self, name: str, data: object, *others: object) -> None:
-        self.name, self._calls = name, _recording.get()
+        self.name, self._draft = name, _draft.get()
         self._resident = isinstance(data, GpuVec)
         first = data if self._resident else next((vec for vec in others if isinstance(vec, GpuVec)), None)
         self.device = first.device if isinstance(first, GpuVec) else gust.default_device()
@@ -81,17 +77,17 @@ class Work:
 
     @property
     def is_planned(self) -> bool:
-        return self._calls is not None
+        return self._draft is not None
 
     def label(self, parameter: str) -> str:
         return f"argument '{parameter}' of {self.name}"
 
     def run(self, kernel: gust.Kernel[...], extent: int, *args: object) -> None:
         try:
-            if self._calls is None:
+            if self._draft is None:
                 kernel.dispatch(extent, *args)
             else:
-                self._calls.append(kernel.call(extent, *args))
+                self._draft.calls.append(kernel.call(extent, *args))
         except ArgumentError as error:
             raise ArgumentError(f"in {self.name}: {error}") from None
 
@@ -100,20 +96,22 @@ class Work:
 
     def input(self, parameter: str, array: object, allowed: Sequence[Any] = (), element: Any = None) -> Array:
         """`allowed` limits the types. `element` is the one that a user's function declares, if any."""
-        array = self._checked(parameter, array)
+        given, array = array, self.checked(parameter, array)
         found = type_of(array.dtype)
         if allowed and (isinstance(found, np.dtype) or found not in allowed):
             names = " or ".join(option.__name__ for option in allowed)
-            alike = (dtype for dtype in map(gust.dtype, allowed) if dtype.kind == array.dtype.kind)
-            raise self._wrong_type(parameter, array, names, next(alike, gust.dtype(allowed[0])))
+            remedy = conversion(given, array.dtype, list(map(dtype_of, allowed)))
+            if found is bool and parameter == "indices":
+                remedy = "; for the places that a mask chooses, pass gust_algo.indices(x)"
+            raise ArgumentError(f"{self.label(parameter)} must hold {names}, not {array.dtype}{remedy}")
         if element is not None:
             wanted = dtype_of(element)
             if not _holds(array, wanted if isinstance(array, GpuVec) else wanted.base):
-                raise self._wrong_type(parameter, array, getattr(element, "__name__", element), wanted)
+                name, remedy = getattr(element, "__name__", element), conversion(given, array.dtype, [wanted])
+                raise ArgumentError(f"{self.label(parameter)} must hold {name}, not {array.dtype}{remedy}")
         elif isinstance(found, np.dtype) and isinstance(array, np.ndarray) and not found.names:
-            raise ArgumentError(
-                f"{self.label(parameter)} holds {found}; convert it to float32, int32, int64 or bool"
-            )
+            remedy = conversion(given, found, list(map(dtype_of, NUMBERS)))
+            raise ArgumentError(f"{self.label(parameter)} holds {found}, which no algorithm takes{remedy}")
         self._inputs.append(array)
         if isinstance(array, GpuVec) or (self._lends(array) and (element is None or element is found)):
             return array
@@ -139,7 +137,7 @@ class Work:
             assert shape is not None
             if not self._resident and self.device.kind == "cpu" and _is_number(dtype):
                 return np.empty(shape, dtype)
-            target = self.scratch(shape, element)
+            target = self._result(shape, element, may_be_longer=keep)
             if not (self._resident or self.is_planned):
                 self._destinations[id(target)] = None
             return target
@@ -161,7 +159,7 @@ class Work:
     def single(self, out: object, element: Any, parameter: str = "out") -> Array:
         """Where to write a result of one element."""
         if out is None:
-            return self.scratch(1, element)
+            return self._result((1,), element)
         target = self.output(out, None, element, parameter=parameter)
         if size(target) != 1:
             raise ArgumentError(f"{self.label(parameter)} must hold one element, not {size(target):,}")
@@ -190,14 +188,13 @@ class Work:
         if self.is_planned:
             raise ArgumentError(f"a plan of {self.name} cannot wait for the device, so {remedy}")
 
-    def _lends(self, array: NDArray[Any]) -> bool:
-        flags = array.flags
-        return self.device.kind == "cpu" and _is_number(array.dtype) and flags.c_contiguous and flags.aligned
-
-    def _checked(self, parameter: str, array: Any, *, writable: bool = False) -> Array:
+    def checked(self, parameter: str, array: Any, *, writable: bool = False) -> Array:
+        """Every array passes through this before it is touched, since a job may still be writing it."""
         if isinstance(array, GpuVec):
             if array.device is not self.device:
                 raise ArgumentError(f"{self.label(parameter)} is on another device than the other buffers")
+            if self._draft is not None:
+                (self._draft.outputs if writable else self._draft.inputs).append(array)
             return array
         if self.is_planned:
             raise ArgumentError(f"{self.label(parameter)} must be a GpuVec in a plan; use GpuVec.from_numpy")
@@ -206,10 +203,28 @@ class Work:
         except ArgumentError as error:
             raise ArgumentError(str(error).replace("the array", self.label(parameter), 1)) from None
 
+    def _result(self, shape: tuple[int, ...], element: Any, *, may_be_longer: bool = False) -> GpuVec[Any]:
+        if self._draft is None:
+            return self.scratch(shape, element)
+        if self._draft.earlier_results is None:
+            self._draft.results.append(result := self.scratch(shape, element))
+            return result
+        result = next(self._draft.earlier_results)
+        if result.shape != shape and not (may_be_longer and result.shape > shape):
+            raise ArgumentError(
+                f"the result of {self.name} takes the shape {shape}, but was made with {result.shape}; "
+                "make the plan again, or give it a GpuPool as 'out', and resize that with the data"
+            )
+        return result
+
+    def _lends(self, array: NDArray[Any]) -> bool:
+        flags = array.flags
+        return self.device.kind == "cpu" and _is_number(array.dtype) and flags.c_contiguous and flags.aligned
+
     def _checked_output(
         self, parameter: str, out: object, shape: tuple[int, ...] | None, element: Any
     ) -> Array:
-        given, out, dtype = out, self._checked(parameter, out, writable=True), dtype_of(element)
+        given, out, dtype = out, self.checked(parameter, out, writable=True), dtype_of(element)
         found = out.shape
         if not _holds(out, dtype if isinstance(out, GpuVec) else dtype.base):
             wanted = getattr(element, "__name__", element)
@@ -223,10 +238,6 @@ class Work:
             raise ArgumentError(f"{self.label(parameter)} shares memory with another output")
         self._outputs.append(out)
         return out
-
-    def _wrong_type(self, parameter: str, array: Array, names: str, dtype: np.dtype[Any]) -> ArgumentError:
-        remedy = "" if dtype.names or dtype.shape else f"; convert it, as with x.astype(np.{dtype})"
-        return ArgumentError(f"{self.label(parameter)} must hold {names}, not {array.dtype}{remedy}")
 
 
 def read(single: Array) -> Any:
