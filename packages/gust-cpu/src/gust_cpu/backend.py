@@ -26,8 +26,10 @@ class CpuBackend(Backend):
     kind = "cpu"
 
     def __init__(self, target: Target, threads: int) -> None:
-        self.name = f"{target.cpu} ({target.name}, {threads} thread{'s' * (threads > 1)})"
-        self.capabilities = frozenset(["f64", "i64", "subgroups", *["f16"] * target.has_f16])
+        self.name = f"{target.cpu} ({target.name}, {threads} {'threads' if threads > 1 else 'thread'})"
+        self.capabilities = frozenset(["f64", "i64", "subgroups"])
+        if target.has_f16:
+            self.capabilities |= {"f16"}
         self.limits = {"max_buffer_bytes": MAX_BYTES, "threads": threads, "lanes": target.lanes}
         self._target, self._threads = target, threads
         self._counts = {"cache_hits": 0, "cache_misses": 0}
@@ -56,13 +58,13 @@ class CpuBackend(Backend):
         _copy(source[source_offset : source_offset + size], target[target_offset : target_offset + size])
 
     def compile(self, kernel: Kernel) -> Launch:
-        # A fork waits for this too, so no child finds llvmlite's own lock held.
+        # This takes a lock that `fork` waits for, so no child is made in the middle of a call into LLVM.
         with room_to_recurse():
-            program = emit(kernel, self._target)
-            _cache.dump(kernel.name, "ll", program.text)
-            code = Code(kernel.name, program.text, self._target)
+            emitted = emit(kernel, self._target)
+            _cache.dump(kernel.name, "ll", emitted.text)
+            code = Code(kernel.name, emitted.text, self._target)
         self._counts["cache_hits" if code.was_cached else "cache_misses"] += 1
-        return Launcher(kernel, program, code, self._pool)
+        return Launcher(kernel, emitted, code, self._pool)
 
     def synchronize(self) -> None:
         """Nothing is ever left running."""

@@ -16,24 +16,28 @@ from gust._errors import DeviceLimitError, OutOfMemoryError
 from gust_cpu import ordering
 from gust_cpu.emit.addresses import MAX_BYTES, largest
 from gust_cpu.emit.frame import Sharing
-from gust_cpu.emit.program import ALIGNMENT, Program
+from gust_cpu.emit.program import ALIGNMENT, EmittedKernel
+from gust_cpu.emit.storage import packed_format
 from gust_cpu.emit.subgroups import identity
 from gust_cpu.jit import Code
 from gust_cpu.pool import Cursor, Job, Pool, Progress
 from gust_macros.convention import REPORT_WORDS
 from gust_macros.layout import round_up
 from gust_macros.tree import Hole, Kernel, Site
-from gust_macros.types import Scalar, leaves
+from gust_macros.types import Scalar
 
 Arrays: TypeAlias = tuple[NDArray[Any], ...]
 
-# A dispatch of up to this many operations takes some microseconds, and is one native call. If the kernel
-# proves quick, the limit rises towards the second figure.
+# A dispatch of up to `_SMALL` operations takes some microseconds, and is one native call. If the kernel
+# proves quick, that limit rises, up to `_LONGEST_CALL`.
 _SMALL, _LONGEST_CALL = 1 << 21, 1 << 25
-# In seconds: the work that is worth waking helpers for, the least that a chunk should take, and the time
-# after which the calling thread comes back to Python, where it sees Ctrl-C.
-_WORTH_SHARING, _CHUNK, _SLICE = 40e-6, 15e-6, 2e-3
-# Work may be very uneven, so chunks stay this short, and a thread gets at least this many of them.
+# The seconds of work that are worth waking helpers for.
+_WORTH_SHARING = 40e-6
+# The least seconds that a chunk should take, so that claiming it costs little.
+_CHUNK = 15e-6
+# The seconds after which the calling thread should come back to Python, where it sees Ctrl-C.
+_SLICE = 2e-3
+# Work may be very uneven, so this caps the invocations in a chunk, and gives each thread several chunks.
 _LONGEST_CHUNK, _CHUNKS_A_THREAD = 1 << 14, 16
 _MERGES: dict[str, Callable[..., object]] = {
     "add": lambda total, part: np.add(total, part, out=total),
@@ -60,34 +64,32 @@ def _address(array: NDArray[Any]) -> int:
 
 def _record_format(site: Site) -> struct.Struct:
     holes = (part for part in site.parts if isinstance(part, Hole))
-    return struct.Struct(
-        "<I3i" + "".join(leaf.code + "2x" * (leaf.bits == 16) for hole in holes for leaf in leaves(hole.type))
-    )
+    return struct.Struct("<I3i" + "".join(packed_format(hole.type) for hole in holes))
 
 
 class Launcher:
-    def __init__(self, kernel: Kernel, program: Program, code: Code, pool: Callable[[], Pool]) -> None:
-        self._program, self._code, self._pool = program, code, pool
+    def __init__(self, kernel: Kernel, emitted: EmittedKernel, code: Code, pool: Callable[[], Pool]) -> None:
+        self._emitted, self._code, self._pool = emitted, code, pool
         self._run = code.function(
             "run", py_object, c_char_p, c_void_p, c_void_p, c_int64, c_void_p, c_int64, c_int64
         )
         self._run_address = code.address("run")
         self._writes = tuple(buffer in kernel.entry.effects.writes for buffer in kernel.buffers)
-        self._prints, self._grouped = kernel.entry.effects.prints, program.group != (1, 1, 1)
-        self._formats = [_record_format(site) for site in program.sites]
+        self._prints, self._grouped = kernel.entry.effects.prints, emitted.group != (1, 1, 1)
+        self._formats = [_record_format(site) for site in emitted.sites]
         self._record_bytes = round_up(max((layout.size for layout in self._formats), default=4), 64)
         self._record = ctypes.c_char * self._record_bytes
-        self._small = max(1, int(_SMALL / program.weight))
+        self._small = max(1, int(_SMALL / emitted.weight))
         self._reductions = [
             (kernel.buffers.index(buffer), buffer.element, operation)
-            for buffer, operation in program.reductions.items()
+            for buffer, operation in emitted.reductions.items()
             if isinstance(buffer.element, Scalar)
         ]
-        self._scratch = program.scratch
-        if program.coroutines:
+        self._scratch = emitted.scratch
+        if emitted.coroutines:
             frame_bytes = code.function("frame_bytes", py_object, c_char_p)
-            frame = frame_bytes((np.empty(0),) * len(kernel.buffers), bytes(program.block_bytes))
-            self._scratch = round_up(self._scratch + program.coroutines * frame, ALIGNMENT)
+            frame = frame_bytes((np.empty(0),) * len(kernel.buffers), bytes(emitted.block_bytes))
+            self._scratch = round_up(self._scratch + emitted.coroutines * frame, ALIGNMENT)
         self._limits = [
             (index, buffer.name, largest(buffer.element))
             for index, buffer in enumerate(kernel.buffers)
@@ -102,7 +104,7 @@ class Launcher:
     ) -> None:
         x, y, z = extent
         if self._grouped:
-            x, y, z = (-(-n // size) for n, size in zip(extent, self._program.group, strict=True))
+            x, y, z = (-(-n // size) for n, size in zip(extent, self._emitted.group, strict=True))
         units = x * y * z
         if units <= self._small and self._plain:
             ordering.run(arrays, self._writes, self._at_once, units, arrays, block)
@@ -146,7 +148,7 @@ class Launcher:
         def share() -> bool:
             # A private copy of a reduction's buffer spares the bus locks, if merging it costs less.
             private = sum(sizes[index] for index, _, _ in self._reductions) * threads
-            if not copies and 0 < private <= 16 * units * math.prod(self._program.group):
+            if not copies and 0 < private <= 16 * units * math.prod(self._emitted.group):
                 copies.extend(self._with_private_copies(arrays, sizes) for _ in range(threads - 1))
                 buffers[1:] = list(map(id, copies))
             job.sharing = Sharing.REDUCTIONS if copies else Sharing.NONE
@@ -165,19 +167,19 @@ class Launcher:
                 with np.errstate(all="ignore"):
                     _MERGES[operation](np.ndarray(copy[index].shape, of.code, arrays[index]), copy[index])
         if self._prints:
-            _reports.decode(self._program.sites, report)
+            _reports.decode(self._emitted.sites, report)
         self._raise_first(records.raw)
 
     def _work(self, pool: Pool, job: Job, threads: int, share: Callable[[], bool]) -> None:
         """The calling thread's part. It times its own chunks, to size them and to see if help is worth it."""
-        granule, total, address = self._program.granule, job.stop, addressof(job)
+        granule, total, address = self._emitted.granule, job.stop, addressof(job)
         if total < granule * threads and total * self._pace > _WORTH_SHARING:
             granule = -(-total // threads)
         job.part_size = round_up(-(-total // threads), granule)
-        longest = max(self._small, _LONGEST_CHUNK // math.prod(self._program.group))
+        longest = max(self._small, _LONGEST_CHUNK // math.prod(self._emitted.group))
         longest = round_up(min(longest, -(-total // (threads * _CHUNKS_A_THREAD))), granule)
         chunk = job.chunk = min(round_up(self._small, granule), longest) if total > self._small else total
-        bounded, wanted = self._program.weight < math.inf, threads > 1 and total * self._pace > _WORTH_SHARING
+        bounded, wanted = self._emitted.weight < math.inf, threads > 1 and total * self._pace > _WORTH_SHARING
         alone, rounds = True, _CHUNKS_A_THREAD if bounded and wanted and self._small > granule else 1
         start = now = perf_counter()
         while True:
@@ -202,7 +204,7 @@ class Launcher:
         if bounded and total > self._small:
             limit = _WORTH_SHARING if pool.threads > 1 else _SLICE
             self._small = max(
-                self._small, int(min(limit / (self._pace or 1), _LONGEST_CALL / self._program.weight))
+                self._small, int(min(limit / (self._pace or 1), _LONGEST_CALL / self._emitted.weight))
             )
 
     def _with_private_copies(self, arrays: Arrays, sizes: tuple[int, ...]) -> Arrays:
@@ -220,4 +222,4 @@ class Launcher:
                 failures.append(self._formats[number - 1].unpack_from(records, start))
         if failures:
             number, x, y, z, *values = min(failures, key=lambda record: record[3:0:-1])
-            raise _reports.failure(self._program.sites[number - 1], values, (x, y, z))
+            raise _reports.failure(self._emitted.sites[number - 1], values, (x, y, z))

@@ -21,7 +21,7 @@ class Target:
     cheap_masks: bool
     pause: str
     has_f16: bool = True
-    # A gang of narrower registers covers few cache lines. With AVX2, prefetches slow a Zen 3's streams.
+    # Only AVX-512 gangs cover enough cache lines to gain from prefetches. With AVX2, they slow a Zen 3.
     prefetches: bool = False
     features: str = ""
 
@@ -49,7 +49,7 @@ def available() -> dict[str, Target]:
     if not usable:
         raise DeviceError(f"the CPU device needs x86-64 with SSE4.2, or ARM64, and this is {machine}")
     if features:
-        flags = ",".join(f"{'-+'[present]}{name}" for name, present in sorted(features.items()))
+        flags = ",".join(f"{'+' if present else '-'}{name}" for name, present in sorted(features.items()))
         usable[0] = replace(usable[0], cpu=llvm.get_host_cpu_name(), features=flags)
     return {target.name: target for target in usable}
 

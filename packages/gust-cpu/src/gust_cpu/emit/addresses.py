@@ -7,11 +7,12 @@ from gust_cpu.emit import reports
 from gust_cpu.emit.arithmetic import bitcast
 from gust_cpu.emit.frame import CACHE_LINE, Address, Frame
 from gust_cpu.emit.ir import LANE, Value, constant
+from gust_cpu.emit.refusals import unknown
 from gust_cpu.emit.storage import WORD, pieces, word_count
 from gust_cpu.emit.survey import is_large
 from gust_macros import primitives as p
 from gust_macros.layout import element_stride, layout_of
-from gust_macros.tree import Buffer, Element, Shared, Site, Variable
+from gust_macros.tree import Buffer, Element, Function, Shared, Site, Table, Variable
 from gust_macros.types import I32, Array, Scalar, Struct, Type, Vector, leaves, parts
 
 # An index counts units in an i32, which is what the processors' gather instructions take.
@@ -36,13 +37,15 @@ def of_element(frame: Frame, element: Element, indices: list[Value]) -> Address:
         lengths = [frame.length(memory, axis) for axis in range(memory.rank)]
         base, spread, unit = frame.data(memory), 0, unit_of(memory.element)
         pitch = element_stride(memory.element) // unit
-    else:
+    elif isinstance(memory, Shared | Table):
         lengths, spread, unit, pitch = [constant(I32, memory.count)], 1, WORD, word_count(memory.element)
         if isinstance(memory, Shared):
             offset = module.shared.offset(memory, memory.count * pitch * WORD)
             base = gang.emit(f"getelementptr i8, ptr %shared, i64 {offset}")
         else:
             base = module.table(memory)
+    else:
+        raise unknown("memory", type(memory).__name__)
     frame.flow.require_lanes()
     flat = _FIRST
     for index, length in zip(indices, lengths, strict=True):
@@ -50,7 +53,16 @@ def of_element(frame: Frame, element: Element, indices: list[Value]) -> Address:
         earlier = flat if flat == _FIRST else frame.apply(p.multiply, flat, length)
         flat = frame.apply(p.add, earlier, bitcast(gang, index, I32))
     index = frame.apply(p.multiply, flat, constant(I32, pitch))
-    return Address(memory.element, base, index, spread, module.tag(memory), pitch, unit)
+    return Address(
+        memory.element,
+        base,
+        index,
+        spread,
+        module.tag(memory),
+        pitch,
+        unit,
+        is_constant=isinstance(memory, Table),
+    )
 
 
 def of_private(frame: Frame, owner: object, of: Type) -> Address:
@@ -70,11 +82,17 @@ def of_variable(frame: Frame, variable: Variable) -> Address:
     return frame.homes.get(variable) or of_private(frame, variable, variable.type)
 
 
+def of_result(frame: Frame, function: Function) -> Address:
+    """Where a function leaves a result that is too large for registers."""
+    assert function.result is not None
+    return of_private(frame, function, function.result)
+
+
 def of_argument(frame: Frame, parameter: Variable) -> Address:
     """A kernel's argument, in the block of scalars."""
     block = frame.module.block
     offset = block.offset(block.starts[parameter]) // WORD
-    return Address(parameter.type, "%block", _FIRST, 1, frame.module.tag(None), offset=offset)
+    return Address(parameter.type, "%block", _FIRST, 1, frame.module.tag(None), offset=offset, is_constant=True)
 
 
 def part(address: Address, index: int) -> Address:

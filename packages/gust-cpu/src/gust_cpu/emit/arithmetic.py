@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from gust_cpu.emit.gang import Gang
 from gust_cpu.emit.ir import Value, constant, wrap
+from gust_cpu.emit.refusals import unknown
 from gust_macros import primitives as p
 from gust_macros.primitives import Primitive
 from gust_macros.types import BOOL, F16, F32, F64, U32, Scalar
@@ -55,7 +56,7 @@ def _quotient(gang: Gang, a: Value, b: Value) -> Value:
     b = apply(gang, p.maximum, b, constant(b.type, 1))
     if b.known is not None or a.stride == b.stride == 0 or a.type.bits > 32:
         return gang.lift("udiv {t} {0}, {1}", a.type, a, b)
-    # No processor divides vectors of integers. A double is off by far less than the half that is added.
+    # No processor divides vectors of integers. In f64, (a + 0.5) * (1 / b) truncates to the exact quotient.
     top = apply(gang, p.add, convert(gang, a, F64), constant(F64, 0.5))
     inverse = apply(gang, p.divide, constant(F64, 1), convert(gang, b, F64))
     return gang.lift("fptoui {t} {0} to {r}", a.type, apply(gang, p.multiply, top, inverse))
@@ -120,6 +121,8 @@ _NEUTRAL = {p.add: 0, p.subtract: 0, p.multiply: 1, p.shift_left: 0}
 
 
 def apply(gang: Gang, primitive: Primitive, *operands: Value) -> Value:
+    if primitive not in _LOWERINGS:
+        raise unknown("primitive", primitive.name)
     of = operands[0].type
     if of.kind != "float":
         known = [value.known for value in operands]

@@ -8,15 +8,21 @@ from gust_cpu.emit.arithmetic import bitcast
 from gust_cpu.emit.frame import Address, Frame, Sharing
 from gust_cpu.emit.gang import Gang
 from gust_cpu.emit.ir import EACH, Leaves, Value, constant, stored_type
+from gust_cpu.emit.refusals import unknown
 from gust_cpu.emit.storage import as_bits
 from gust_cpu.emit.subgroups import COMBINATIONS, combine, contributions, identity, scan
 from gust_macros import primitives as p
 from gust_macros.tree import Atomic, Buffer
 from gust_macros.types import Scalar
 
+_REPLACEMENTS = ("exchange", "store")
+_OPERATIONS = ("add", "sub", "min", "max", "and", "or", "xor", "load", "compare_exchange", *_REPLACEMENTS)
+
 
 def perform(frame: Frame, node: Atomic, address: Address, operands: Leaves) -> Leaves:
     """Gives the old value, if anything reads it."""
+    if node.operation not in _OPERATIONS:
+        raise unknown("atomic operation", node.operation)
     gang, owner = frame.gang, node.element.memory
     frame.flow.require_lanes()
     together = address.index.stride == 0 and node.operation in COMBINATIONS
@@ -35,7 +41,7 @@ def perform(frame: Frame, node: Atomic, address: Address, operands: Leaves) -> L
     if not isinstance(owner, Buffer):
         return alone()
     needed = Sharing.REDUCTIONS if owner in frame.survey.reductions else Sharing.ALL
-    return gang.either(gang.emit(f"icmp uge i64 %sharing, {needed}"), alone, contended)
+    return gang.either(gang.emit(f"icmp uge i64 %sharing, {needed}", ("%sharing",)), alone, contended)
 
 
 def _together(
@@ -131,7 +137,12 @@ def _locked(frame: Frame, operation: str, address: Address, place: str, operands
         return _swap(gang, place, *operands)[0]
     if operation in ("min", "max"):
         return _improve(frame, operation, address, place, operands[0])
-    name = "f" * (of.kind == "float") + operation if operation in COMBINATIONS else "xchg"
+    if operation in _REPLACEMENTS:
+        name = "xchg"
+    elif of.kind == "float":
+        name = f"f{operation}"
+    else:
+        name = operation
     return Value(of, gang.emit(f"atomicrmw {name} ptr {place}, {kind} {operands[0].text} {order}"))
 
 
@@ -151,7 +162,8 @@ def _improve(frame: Frame, operation: str, address: Address, place: str, operand
     gang.block = retry
     old = _locked(frame, "load", address, place, ())
     _, unchanged = gang.fork(frame.apply(p.less if operation == "min" else p.greater, operand, old).text)
-    gang.close(f"br i1 {_swap(gang, place, old, operand)[1]}, label %{done.label}, label %{retry.label}")
+    _, swapped = _swap(gang, place, old, operand)
+    gang.go_either(swapped, done, retry)
     gang.block = unchanged
     gang.go(done)
     gang.block = done

@@ -1,58 +1,17 @@
-"""Calls of helpers. Most are inlined. The others become functions, one for each pattern of strides."""
+"""The bodies of helpers. Most are inlined. Others become functions, one for each pattern of strides."""
 
 from itertools import count
 
-from gust_cpu.emit import addresses, expressions, fuel, memory, reports, statements
+from gust_cpu.emit import reports, variables
 from gust_cpu.emit.flow import Bindings
 from gust_cpu.emit.frame import CONTEXT, Address, Frame, Routine
 from gust_cpu.emit.gang import Gang
 from gust_cpu.emit.ir import TRUE, Leaves, Operand, Value, listed
 from gust_cpu.emit.survey import is_large
-from gust_macros import tree
-from gust_macros.tree import Expr, Function, Variable
+from gust_macros.tree import Function, Variable
 
 # After this many versions of a helper, a call that fits none of them passes varying values only.
 _VERSIONS = 3
-
-
-def call(frame: Frame, node: tree.Call | tree.Invoke) -> Leaves:
-    """Gives the result, unless it is large: that is left at `large_result`."""
-    function = node.function
-    inlined = function in frame.survey.inlined
-    arguments = dict(zip(function.parameters, node.arguments, strict=True))
-    returned = [p for p in arguments if p in function.by_reference and isinstance(node, tree.Invoke)]
-    values: dict[Variable, Leaves] = {}
-    aliases: dict[Variable, Address] = {}
-    copies: dict[Variable, Address] = {}
-    for parameter, argument in arguments.items():
-        if inlined and _can_alias(frame, function, parameter, argument, parameter in returned):
-            aliases[parameter] = expressions.locate(frame, argument)
-        elif is_large(parameter.type):
-            copies[parameter] = expressions.locate(frame, argument)
-        else:
-            values[parameter] = expressions.evaluate(frame, argument)
-    for parameter, source in copies.items():
-        memory.copy(frame, addresses.of_variable(frame, parameter), source)
-    fuel.spend(frame, function)
-    if inlined:
-        outer, frame.path = frame.path, (*frame.path, node)
-        results = inline(frame, function, values, aliases)
-        frame.path = outer
-    else:
-        results = _call_routine(frame, function, values)
-    for parameter in returned:
-        argument = arguments[parameter]
-        assert isinstance(argument, tree.Local)
-        if parameter in copies:
-            memory.copy(frame, copies[parameter], addresses.of_variable(frame, parameter))
-        elif parameter in values:
-            expressions.write(frame, argument.variable, results[parameter])
-    return results.get(function, ())
-
-
-def large_result(frame: Frame, function: Function) -> Address:
-    assert function.result is not None
-    return addresses.of_private(frame, function, function.result)
 
 
 def inline(
@@ -61,35 +20,30 @@ def inline(
     """Gives the result, under the function, and the final values of the parameters passed by reference."""
     frame.homes.update(aliases)
     for parameter, value in values.items():
-        expressions.write(frame, parameter, value)
+        variables.write(frame, parameter, value)
     returned = [parameter for parameter in values if parameter in function.by_reference]
     frame.calls.append(function)
-    frame.flow.enclose(function, (function, *returned), lambda: statements.run(frame, function.body))
+    frame.flow.enclose(
+        function, (function, *returned), lambda: frame.module.write_statements(frame, function.body)
+    )
     frame.calls.pop()
-    results: Bindings = {parameter: expressions.read(frame, parameter) for parameter in returned}
-    variables = frame.flow.state.variables
+    results: Bindings = {parameter: variables.read(frame, parameter) for parameter in returned}
+    bindings = frame.flow.state.variables
     if function.result and not is_large(function.result):
-        results[function] = variables.pop(function, expressions.zeros(function.result))
+        results[function] = bindings.pop(function, variables.zeros(function.result))
     for parameter in function.parameters:
-        variables.pop(parameter, ())
+        bindings.pop(parameter, ())
         frame.homes.pop(parameter, None)
     return results
 
 
-def _can_alias(frame: Frame, function: Function, parameter: Variable, argument: Expr, returned: bool) -> bool:
-    """Whether a parameter that lives in memory can use its argument's memory, with no copy."""
-    if parameter not in frame.survey.resident or not expressions.is_in_memory(frame, argument):
-        return False
-    base, effects = tree.root(argument), function.effects
-    if isinstance(base, tree.Element) and (base.memory in effects.writes or effects.barrier):
-        return False
-    return returned or parameter not in frame.survey.assigned
-
-
-def _call_routine(frame: Frame, function: Function, values: dict[Variable, Leaves]) -> Bindings:
+def call_routine(frame: Frame, function: Function, values: dict[Variable, Leaves]) -> Bindings:
+    """Like `inline`, but through a call of a function, which is defined at first need."""
     gang = frame.gang
     frame.flow.require_lanes()
-    wanted = {*function.effects.positions, *["thread"] * function.effects.prints}
+    wanted = set(function.effects.positions)
+    if function.effects.prints:
+        wanted.add("thread")
     positions = {which: value for which, value in frame.positions.items() if which in wanted}
     inputs: Bindings = {**values, **positions, None: (frame.mask,)}  # type: ignore[dict-item]
     versions = frame.module.routines.setdefault((function, gang.width), {})

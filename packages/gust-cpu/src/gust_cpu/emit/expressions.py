@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from gust_cpu.emit import addresses, arithmetic, calls, memory, speculation, subgroups
+from gust_cpu.emit import addresses, arithmetic, calls, fuel, memory, speculation, subgroups, variables
 from gust_cpu.emit.frame import Address, Frame
 from gust_cpu.emit.ir import FALSE, TRUE, Leaves, Value, constant
+from gust_cpu.emit.refusals import unknown
 from gust_cpu.emit.survey import ACCESS, is_large
 from gust_macros import primitives as p
 from gust_macros import tree
-from gust_macros.tree import Expr, Variable
-from gust_macros.types import Scalar, Struct, Type, leaf_count, leaves, parts
+from gust_macros.tree import Expr, Function, Variable
+from gust_macros.types import Scalar, Struct, leaf_count, leaves, parts
 
 # The outcome of comparing an index with a length that it is known to be below.
 _IN_RANGE = {p.less: TRUE, p.greater_equal: FALSE}
@@ -59,10 +60,12 @@ def locate(frame: Frame, node: Expr) -> Address:
             sides = (lambda: put(frame, temporary, then)), (lambda: put(frame, temporary, otherwise))
             frame.flow.branch(scalar(frame, node.condition), (), *sides)
         case tree.Call():
-            calls.call(frame, node)
-            memory.copy(frame, temporary, calls.large_result(frame, node.function))
-        case _:
+            call(frame, node)
+            memory.copy(frame, temporary, addresses.of_result(frame, node.function))
+        case _ if isinstance(node, tree.Zero) or not is_large(node.type):
             put(frame, temporary, node)
+        case _:
+            raise unknown("large value", type(node).__name__)
     return temporary
 
 
@@ -71,24 +74,6 @@ def put(frame: Frame, target: Address, node: Expr) -> None:
         memory.copy(frame, target, None if isinstance(node, tree.Zero) else locate(frame, node))
     else:
         memory.store(frame, target, evaluate(frame, node))
-
-
-def zeros(of: Type) -> Leaves:
-    return tuple(constant(leaf, 0) for leaf in leaves(of))
-
-
-def read(frame: Frame, variable: Variable) -> Leaves:
-    if variable in frame.survey.resident:
-        return memory.load(frame, addresses.of_variable(frame, variable))
-    # A variable has no value in code that no lane reaches.
-    return frame.flow.state.variables.get(variable) or zeros(variable.type)
-
-
-def write(frame: Frame, variable: Variable, value: Leaves) -> None:
-    if variable in frame.survey.resident:
-        memory.store(frame, addresses.of_variable(frame, variable), value)
-    else:
-        frame.flow.state.variables[variable] = value
 
 
 def span(node: tree.Part) -> slice:
@@ -100,7 +85,7 @@ def span(node: tree.Part) -> slice:
 
 def _apply(frame: Frame, node: tree.Apply) -> Leaves:
     match node.operands:
-        # Floor division asks whether two signs differ in this way, which would lose a stride.
+        # Floor division tests `(a ^ b) < 0`. The xor would lose a stride, so compare each sign by itself.
         case tree.Apply(primitive=p.bit_xor, operands=pair), tree.Constant(value=0) if node.primitive is p.less:
             values = evaluate_all(frame, pair)
             signs = (speculation.apply(frame, p.less, (value, constant(value.type, 0))) for value in values)
@@ -132,10 +117,12 @@ def _choose(frame: Frame, node: Expr, condition: Value, *sides: Expr | Value) ->
         frame.flow.state.variables[node] = value
 
     frame.flow.branch(condition, (node,), lambda: side(sides[0]), lambda: side(sides[1]))
-    return frame.flow.state.variables.pop(node, None) or zeros(node.type)
+    return frame.flow.state.variables.pop(node, None) or variables.zeros(node.type)
 
 
 def _logical(frame: Frame, node: tree.Logical) -> Leaves:
+    if node.operator not in ("and", "or"):
+        raise unknown("logical operator", node.operator)
     left, is_and = scalar(frame, node.left), node.operator == "and"
     if _is_cheap(frame, node.right):
         return ((frame.gang.both if is_and else frame.gang.union)(left, scalar(frame, node.right)),)
@@ -150,8 +137,55 @@ def _conditional(frame: Frame, node: tree.Conditional) -> Leaves:
     return _choose(frame, node, condition, node.then, node.otherwise)
 
 
-def _call(frame: Frame, node: tree.Call) -> Leaves:
-    return calls.call(frame, node)
+def call(frame: Frame, node: tree.Call | tree.Invoke) -> Leaves:
+    """Calls a helper. Gives its result, but leaves a large one at `addresses.of_result`."""
+    function = node.function
+    inlined = function in frame.survey.inlined
+    arguments = dict(zip(function.parameters, node.arguments, strict=True))
+    returned = [p for p in arguments if p in function.by_reference and isinstance(node, tree.Invoke)]
+    values: dict[Variable, Leaves] = {}
+    aliases: dict[Variable, Address] = {}
+    copies: dict[Variable, Address] = {}
+    for parameter, argument in arguments.items():
+        if inlined and _can_alias(frame, function, parameter, argument, parameter in returned):
+            aliases[parameter] = locate(frame, argument)
+        elif is_large(parameter.type):
+            copies[parameter] = locate(frame, argument)
+        else:
+            values[parameter] = evaluate(frame, argument)
+    for parameter, source in copies.items():
+        memory.copy(frame, addresses.of_variable(frame, parameter), source)
+    fuel.spend(frame, function)
+    if inlined:
+        outer, frame.path = frame.path, (*frame.path, node)
+        results = calls.inline(frame, function, values, aliases)
+        frame.path = outer
+    else:
+        results = calls.call_routine(frame, function, values)
+    for parameter in returned:
+        argument = arguments[parameter]
+        assert isinstance(argument, tree.Local)
+        if parameter in copies:
+            memory.copy(frame, copies[parameter], addresses.of_variable(frame, parameter))
+        elif parameter in values:
+            variables.write(frame, argument.variable, results[parameter])
+    return results.get(function, ())
+
+
+def _can_alias(frame: Frame, function: Function, parameter: Variable, argument: Expr, returned: bool) -> bool:
+    """Whether a parameter that lives in memory can use its argument's memory, with no copy."""
+    if parameter not in frame.survey.resident or not is_in_memory(frame, argument):
+        return False
+    base, effects = tree.root(argument), function.effects
+    if isinstance(base, tree.Element) and (base.memory in effects.writes or effects.barrier):
+        return False
+    return returned or parameter not in frame.survey.assigned
+
+
+def _position(frame: Frame, node: tree.Position) -> Leaves:
+    if node.which not in frame.positions:
+        raise unknown("position", node.which)
+    return frame.positions[node.which]
 
 
 def _constant(frame: Frame, node: tree.Constant) -> Leaves:
@@ -161,9 +195,9 @@ def _constant(frame: Frame, node: tree.Constant) -> Leaves:
 
 _HANDLERS: dict[type, Callable[[Frame, Any], Leaves]] = {
     tree.Constant: _constant,
-    tree.Zero: lambda frame, node: zeros(node.type),
-    tree.Local: lambda frame, node: read(frame, node.variable),
-    tree.Position: lambda frame, node: frame.positions[node.which],
+    tree.Zero: lambda frame, node: variables.zeros(node.type),
+    tree.Local: lambda frame, node: variables.read(frame, node.variable),
+    tree.Position: _position,
     tree.Lane: lambda frame, node: (subgroups.place(frame, node.which),),
     tree.Length: lambda frame, node: (frame.length(node.buffer, node.axis),),
     tree.Part: lambda frame, node: evaluate(frame, node.base)[span(node)],
@@ -174,5 +208,7 @@ _HANDLERS: dict[type, Callable[[Frame, Any], Leaves]] = {
     tree.Bitcast: _cast(arithmetic.bitcast),
     tree.Logical: _logical,
     tree.Conditional: _conditional,
-    tree.Call: _call,
+    tree.Call: call,
 }
+# `locate` deals with the other two, which are always in memory.
+KNOWN = frozenset([*_HANDLERS, tree.Element, tree.Item])

@@ -13,9 +13,9 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
 from gust_cpu.emit.gang import Gang, common_stride
-from gust_cpu.emit.ir import FALSE, Block, Leaves, Value
+from gust_cpu.emit.ir import FALSE, BasicBlock, Leaves, Value
 
-Code: TypeAlias = Callable[[], None]
+Body: TypeAlias = Callable[[], None]
 Bindings: TypeAlias = dict[object, Leaves]
 # For each loop, the values that it carries from round to round. Only their types and strides matter.
 LoopShapes: TypeAlias = dict[object, Bindings]
@@ -34,7 +34,7 @@ class _Waiting(NamedTuple):
 
 @dataclass
 class State:
-    """`occupied` says that some lane is known to be active. Without it, uniform values may be nonsense."""
+    """`occupied` says that some lane is known to be active. Otherwise, a uniform index may be out of range."""
 
     mask: Value
     variables: Bindings = field(default_factory=dict)
@@ -55,7 +55,7 @@ class _Scope:
     entry: State
     is_side: bool = False
     leaky: bool = False
-    edges: list[tuple[Block, Bindings]] = field(default_factory=list)
+    edges: list[tuple[BasicBlock, Bindings]] = field(default_factory=list)
 
 
 class Flow:
@@ -63,7 +63,7 @@ class Flow:
         self.gang, self.state, self._shapes = gang, State(mask), shapes
         self._scopes: list[_Scope] = []
 
-    def enclose(self, key: object, outputs: Collection[object], body: Code, *, is_side: bool = False) -> bool:
+    def enclose(self, key: object, outputs: Collection[object], body: Body, *, is_side: bool = False) -> bool:
         """Writes a scope, and says whether lanes may have left it for an outer one."""
         scope = _Scope(key, outputs, self.state.copy(), is_side)
         self._scopes.append(scope)
@@ -106,11 +106,11 @@ class Flow:
         self.state.occupied = True
 
     def stop(self) -> None:
-        """Marks what follows as unreachable. Code may still be written there."""
+        """Marks what follows as unreachable. Body may still be written there."""
         self.gang.block = self.gang.new_block()
         self.state = State(FALSE, reachable=False)
 
-    def branch(self, condition: Value, outputs: Collection[object], then: Code, otherwise: Code) -> None:
+    def branch(self, condition: Value, outputs: Collection[object], then: Body, otherwise: Body) -> None:
         if condition.known is not None:
             (then if condition.known else otherwise)()
         elif condition.stride == 0:
@@ -118,7 +118,7 @@ class Flow:
         else:
             self._take_both_sides(condition, outputs, then, otherwise)
 
-    def loop(self, key: object, outputs: Collection[object], body: Code, counter: object, notes: str) -> None:
+    def loop(self, key: object, outputs: Collection[object], body: Body, counter: object, notes: str) -> None:
         """Repeats `body` until every lane has jumped out.
 
         `counter` is a variable that dies with the loop, and `notes` is metadata for its last branch.
@@ -128,7 +128,7 @@ class Flow:
         if self.state.reachable:
             self.enclose(key, outputs, lambda: self._repeat(key, names, body, notes))
 
-    def _take_one_side(self, condition: Value, then: Code, otherwise: Code) -> None:
+    def _take_one_side(self, condition: Value, then: Body, otherwise: Body) -> None:
         gang, scope = self.gang, self._scopes[-1]
         for block, side in zip(gang.fork(condition.text), (then, otherwise), strict=True):
             gang.block, self.state = block, scope.entry.copy()
@@ -136,7 +136,7 @@ class Flow:
             self._leave(scope)
 
     def _take_both_sides(
-        self, condition: Value, outputs: Collection[object], then: Code, otherwise: Code
+        self, condition: Value, outputs: Collection[object], then: Body, otherwise: Body
     ) -> None:
         gang, before, ends, leaky = self.gang, self.state, [], False
         for chosen, side in ((condition, then), (gang.opposite(condition), otherwise)):
@@ -152,7 +152,7 @@ class Flow:
         state.mask = gang.union(first.mask, state.mask)
         self._settle(before, leaky)
 
-    def _repeat(self, key: object, names: list[object], body: Code, notes: str) -> None:
+    def _repeat(self, key: object, names: list[object], body: Body, notes: str) -> None:
         """Writes the loop with the strides known so far, and again with wider ones until they hold."""
         gang, start, before = self.gang, self.state, self.gang.block
         marks = len(gang.blocks), [len(scope.edges) for scope in self._scopes]
@@ -181,8 +181,9 @@ class Flow:
         edges = [(before, initial), *([(gang.block, final)] if final else [])]
         for name, results in phis.items():
             self._merge(head, edges, name, results)
-        for gang.block, _ in edges:
-            gang.go(head, notes * (gang.block is not before))
+        for block, _ in edges:
+            gang.block = block
+            gang.go(head, "" if block is before else notes)
         self.stop()
 
     def _innermost_with_other_lanes(self, scopes: list[_Scope]) -> _Scope | None:
@@ -227,7 +228,7 @@ class Flow:
         self._settle(scope.entry, scope.leaky)
 
     def _settle(self, entry: State, leaky: bool) -> None:
-        """If no lane escaped, the mask is the very one from before, which may be known to be full."""
+        """If no lane escaped, restores the mask from the scope's entry, which may be the constant `TRUE`."""
         restored = not leaky and self.state.mask != FALSE
         self.state.occupied = restored and entry.occupied
         if restored:
@@ -245,13 +246,14 @@ class Flow:
                 joined[name] = next(filter(None, values))
             else:
                 joined[name] = self._merge(join, edges, name)
-        for gang.block, _ in edges:
+        for block, _ in edges:
+            gang.block = block
             gang.go(join)
         gang.block = join
         return joined
 
     def _merge(
-        self, join: Block, edges: list[tuple[Block, Bindings]], name: object, results: Leaves = ()
+        self, join: BasicBlock, edges: list[tuple[BasicBlock, Bindings]], name: object, results: Leaves = ()
     ) -> Leaves:
         sources = [(block, bindings.get(name)) for block, bindings in edges]
         merged = []
@@ -275,7 +277,7 @@ def _varying(leaves: Leaves) -> Leaves:
 
 
 def _widen(shapes: Bindings, values: Bindings) -> bool:
-    """Makes room in `shapes` for these values, and says whether any was needed."""
+    """Widens the strides in `shapes` to cover these values, and says whether any of them changed."""
     widened = False
     for name, value in values.items():
         old = shapes.get(name)

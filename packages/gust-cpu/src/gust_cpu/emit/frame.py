@@ -1,21 +1,23 @@
 """The state of one module, and of one function in it, while they are written."""
 
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from gust_cpu.emit import arithmetic
 from gust_cpu.emit.flow import Flow, LoopShapes
 from gust_cpu.emit.gang import Gang
-from gust_cpu.emit.ir import LOOP_METADATA, Block, Leaves, Value, constant
+from gust_cpu.emit.ir import LOOP_METADATA, BasicBlock, Leaves, Value, constant
+from gust_cpu.emit.storage import packed_format
 from gust_cpu.emit.survey import Survey
 from gust_cpu.target import Target
 from gust_macros import primitives as p
 from gust_macros.convention import block_of, has_shape
 from gust_macros.layout import round_up
 from gust_macros.primitives import Primitive
-from gust_macros.tree import Buffer, Function, Kernel, Site, Table, Variable
-from gust_macros.types import I32, Type, leaves
+from gust_macros.tree import Buffer, Function, Kernel, Site, Stmt, Table, Variable
+from gust_macros.types import I32, Type
 
 # Every function takes these first:
 # - buffers: a Python tuple of NumPy arrays. Reading their pointers here is far cheaper than through ctypes.
@@ -44,7 +46,8 @@ class Address:
     """Where each lane's value lies: `index + offset` units past `base`. A unit is `unit` bytes.
 
     A buffer has the device's layout, and `spread` 0. Other memory is packed, with its words `spread` apart.
-    `pitch` is the stride that `index` has if neighbouring lanes use neighbouring elements.
+    `pitch` is the stride that `index` has if neighbouring lanes use neighbouring elements. Memory `is_constant`
+    if nothing writes it during a dispatch, under any name.
     """
 
     type: Type
@@ -55,6 +58,7 @@ class Address:
     pitch: int = 0
     unit: int = 4
     offset: int = 0
+    is_constant: bool = False
 
 
 class Routine(NamedTuple):
@@ -66,7 +70,7 @@ class Routine(NamedTuple):
 
 
 class Arena:
-    """Hands out places in a run of memory, each once."""
+    """Assigns each key its own offset in a block of memory."""
 
     def __init__(self) -> None:
         self.size = 0
@@ -79,8 +83,12 @@ class Arena:
 
 
 class Module:
-    def __init__(self, kernel: Kernel, target: Target) -> None:
-        self.kernel, self.target = kernel, target
+    """`write_statements` is handed in, since statements hold expressions, whose calls hold statements again."""
+
+    def __init__(
+        self, kernel: Kernel, target: Target, write_statements: Callable[["Frame", tuple[Stmt, ...]], None]
+    ) -> None:
+        self.kernel, self.target, self.write_statements = kernel, target, write_statements
         self.survey, self.block = Survey(kernel), block_of(kernel)
         self.declarations: dict[str, str] = {}
         self.definitions: list[str] = []
@@ -101,10 +109,7 @@ class Module:
     def table(self, table: Table) -> str:
         if table not in self._tables:
             name = self._tables[table] = f"@table{len(self._tables)}"
-            codes = (
-                "".join(leaf.code + "2x" * (leaf.bits == 16) for leaf in leaves(table.element)) * table.count
-            )
-            data = struct.pack("<" + codes, *table.values)
+            data = struct.pack("<" + packed_format(table.element) * table.count, *table.values)
             text = "\\" + data.hex("\\")
             self.definitions.append(f'{name} = private constant [{len(data)} x i8] c"{text}", align 64\n')
         return self._tables[table]
@@ -124,9 +129,9 @@ class Frame:
         self.loops: list[object] = []
         self.calls: list[Function] = []
         self.path: tuple[object, ...] = ()
-        self.failed, self.can_fail = Block("failed"), False
+        self.failed, self.can_fail = BasicBlock("failed"), False
         # Where the gang goes when it loses a bet, for as long as it may make one: see `speculation`.
-        self.retreat: Block | None = None
+        self.retreat: BasicBlock | None = None
         # How many lanes the tests of a value with a stride cover, and how many of them precede this gang.
         self.covered, self.lag = constant(I32, gang.width), constant(I32, 0)
         # The values that have come out of a fence: see `barriers`.
@@ -163,8 +168,8 @@ class Frame:
         block, gang = self.module.block, self.gang
 
         def load() -> str:
-            pointer = gang.emit(f"getelementptr i8, ptr %block, i64 {block.offset(index)}")
-            return gang.emit(f"load i32, ptr {pointer}, align 4{_INVARIANT}")
+            pointer = gang.emit(f"getelementptr i8, ptr %block, i64 {block.offset(index)}", ("%block",))
+            return gang.emit(f"load i32, ptr {pointer}, align 4{_INVARIANT}", (pointer,))
 
         return Value(I32, gang.once(("size", index), load))
 

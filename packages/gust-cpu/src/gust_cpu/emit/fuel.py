@@ -10,7 +10,7 @@ from gust_macros.tree import For, Function, While
 
 # What each call of `run` starts with, in operations of a whole gang: a few milliseconds.
 FULL = 1 << 22
-# The longest chunk of work of this weight takes no longer than that.
+# Work up to this weight spends no fuel: even the longest chunk of it is soon over.
 _LIGHT = 4000
 # A weight counts every branch, taken or not. Without a cap, a rare heavy one would cause needless pauses.
 _MOST_A_ROUND = 128

@@ -6,7 +6,9 @@ from gust_cpu.emit.ir import (
     EACH,
     FALSE,
     TRUE,
-    Block,
+    BasicBlock,
+    Inputs,
+    Instruction,
     Leaves,
     Operand,
     Value,
@@ -50,24 +52,28 @@ class Gang(Writer):
         merged = tuple(
             self.phi(join, list(zip(ends, pair, strict=True))) for pair in zip(*results, strict=True)
         )
-        for self.block in ends:
+        for end in ends:
+            self.block = end
             self.go(join)
         self.block = join
         return merged
 
     def phi(
-        self, join: Block, incoming: list[tuple[Block, Value | None]], result: Value | None = None
+        self, join: BasicBlock, incoming: list[tuple[BasicBlock, Value | None]], result: Value | None = None
     ) -> Value:
         """Merges values from blocks that are still open. None stands for a value that does not matter."""
         if result is None:
             values = [value for _, value in incoming if value]
             result = self.fresh(Value(values[0].type, "", common_stride(values)))
-        current, arms = self.block, []
-        for self.block, value in incoming:
-            text = "zeroinitializer" if value is None else self.with_stride(value, result.stride)
-            arms.append(f"[{text}, %{self.block.label}]")
+        current, texts, arms = self.block, [], []
+        for block, value in incoming:
+            # A scalar that must become a vector does so in the block that it comes from.
+            self.block = block
+            texts.append("zeroinitializer" if value is None else self.with_stride(value, result.stride))
+            arms.append(f"[{texts[-1]}, %{block.label}]")
         self.block = current
-        join.lines.insert(0, f"{result.text} = phi {self.type_of(result)} {', '.join(arms)}")
+        phi = f"phi {self.type_of(result)} {', '.join(arms)}"
+        join.instructions.insert(0, Instruction(phi, result.text, scalar_inputs(result, *texts)))
         return result
 
     # Lanes
@@ -127,8 +133,8 @@ class Gang(Writer):
     def assemble(self, shape: Value, instruction: Callable[[int], str]) -> Value:
         """A value of this type and stride, from an instruction for each register that it takes."""
         result = self.fresh(shape)
-        for k, name in enumerate(self.registers(result)):
-            self.do(f"{name[1]} = {instruction(k)}")
+        for k, (_, name) in enumerate(self.registers(result)):
+            self.append(Instruction(instruction(k), name))
         return result
 
     def registers(self, value: Value) -> list[Operand]:
@@ -140,7 +146,7 @@ class Gang(Writer):
         kinds = register_type(operands[0].type), register_type(result)
         if all(value.stride == 0 for value in operands):
             texts = [value.text for value in operands]
-            return Value(result, self.emit(template.format(*texts, t=kinds[0], r=kinds[1])))
+            return Value(result, self.emit(template.format(*texts, t=kinds[0], r=kinds[1]), tuple(texts)))
         texts = [self.vector(value) for value in operands]
         return Value(
             result, self.emit(template.format(*texts, t=self.wide(kinds[0]), r=self.wide(kinds[1]))), None
@@ -152,7 +158,8 @@ class Gang(Writer):
         kind = self.type_of(result)
         name = f"{name}.{suffix(result.type, self.lanes if stride is None else None)}"
         arguments = [(kind, self.with_stride(value, stride)) for value in operands]
-        return result._replace(text=self.intrinsic(name, kind, *arguments, *flags))
+        inputs = scalar_inputs(result, *(text for _, text in arguments))
+        return result._replace(text=self.intrinsic(name, kind, *arguments, *flags, inputs=inputs))
 
     def select(self, condition: Value, then: Value, otherwise: Value) -> Value:
         if then == otherwise or condition == TRUE:
@@ -162,7 +169,8 @@ class Gang(Writer):
         stride = common_stride([then, otherwise]) if condition.stride == 0 else None
         result = Value(then.type, "", stride)
         sides = [(self.type_of(result), self.with_stride(side, stride)) for side in (then, otherwise)]
-        return result._replace(text=self.emit(f"select {listed([self.operand(condition), *sides])}"))
+        inputs = scalar_inputs(result, condition.text, then.text, otherwise.text)
+        return result._replace(text=self.emit(f"select {listed([self.operand(condition), *sides])}", inputs))
 
     # Masks
 
@@ -218,8 +226,14 @@ class Gang(Writer):
         rest = self.emit(f"and {kind} {bits}, {self.emit(f'sub {kind} {bits}, 1')}")
         again, after = self.fork(self.emit(f"icmp ne {kind} {rest}, 0"))
         self.go(head)
-        head.lines.insert(0, f"{bits} = phi {kind} [{start}, %{before.label}], [{rest}, %{again.label}]")
+        phi = f"phi {kind} [{start}, %{before.label}], [{rest}, %{again.label}]"
+        head.instructions.insert(0, Instruction(phi, bits))
         self.block = after
+
+
+def scalar_inputs(result: Value, *operands: str) -> Inputs:
+    """The `Instruction.inputs` of an instruction that gives `result`. One on vectors has none."""
+    return None if result.stride is None else operands
 
 
 def common_stride(values: list[Value]) -> int | None:

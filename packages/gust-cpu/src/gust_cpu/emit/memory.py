@@ -7,15 +7,16 @@ from functools import partial, reduce
 from gust_cpu.emit import addresses, storage
 from gust_cpu.emit.arithmetic import bitcast
 from gust_cpu.emit.frame import CACHE_LINE, Address, Frame
-from gust_cpu.emit.gang import Gang
+from gust_cpu.emit.gang import Gang, scalar_inputs
 from gust_cpu.emit.ir import EACH, TRUE, Leaves, Value, constant, stored_type, suffix
 from gust_cpu.emit.survey import is_large
 from gust_macros import primitives as p
 from gust_macros.types import Array, Struct, leaves
 
-# Whole vectors are moved if elements are at most this many units apart, and this many times what is wanted.
+# An access uses whole vectors, and no gather, if its stride is at most `_WIDEST` units, and if it needs
+# at least one in `_SPARSEST` of the units that it spans.
 _WIDEST, _SPARSEST = 16, 8
-# In a kernel past this size, compile time matters more than a prefetch, or a gather that proves regular.
+# In a kernel past this size, compile time matters more than prefetches, or a test that may avoid a gather.
 _TUNED_SIZE = 2000
 # Prefetches go to the second-level cache. Into the first, they slow a Zen 4's streams by a fifth.
 _BYTES_AHEAD, _SECOND_LEVEL = 4096, "2"
@@ -54,12 +55,10 @@ def copy(frame: Frame, target: Address, source: Address | None) -> None:
 
 
 def pointer(gang: Gang, address: Address, index: str, offset: int) -> str:
-    start = (
-        gang.emit(f"getelementptr {_unit(address)}, ptr {address.base}, i64 {offset}")
-        if offset
-        else address.base
-    )
-    return gang.emit(f"getelementptr {_unit(address)}, ptr {start}, i32 {index}")
+    unit, start = _unit(address), address.base
+    if offset:
+        start = gang.emit(f"getelementptr {unit}, ptr {start}, i64 {offset}", (start,))
+    return gang.emit(f"getelementptr {unit}, ptr {start}, i32 {index}", (start, index))
 
 
 def _start(frame: Frame, address: Address, offset: int) -> str:
@@ -127,12 +126,13 @@ def _load(frame: Frame, address: Address) -> Leaves:
     gang, index = frame.gang, address.index
     slots = list(addresses.slots(address))
     if index.stride == 0 or _is_own(address):
-        shapes = [Value(of, "", 0 if index.stride == 0 else None) for of, _ in slots]
-        places = [_start(frame, address, offset) for _, offset in slots]
-        return tuple(
-            shape._replace(text=gang.emit(f"load {gang.type_of(shape)}, ptr {place}, {_notes(address)}"))
-            for shape, place in zip(shapes, places, strict=True)
-        )
+        places, loaded = [_start(frame, address, offset) for _, offset in slots], []
+        for (of, _), place in zip(slots, places, strict=True):
+            shape = Value(of, "", 0 if index.stride == 0 else None)
+            inputs = scalar_inputs(shape, place) if address.is_constant else None
+            text = gang.emit(f"load {gang.type_of(shape)}, ptr {place}, {_notes(address)}", inputs)
+            loaded.append(shape._replace(text=text))
+        return tuple(loaded)
     if _is_dense(address):
         _prefetch(frame, address)
         return _when_full(frame, lambda mask: _load_dense(frame, address, mask))
@@ -228,7 +228,8 @@ class _Run:
         self.type = f"<{count} x {stored_type(self.scalar)}>"
         self.pointer = _start(frame, address, slots[0][1])
         self.mask = None
-        frame.module.shuffles += stride > 1
+        if stride > 1:
+            frame.module.shuffles += 1
         if mask != TRUE and stride == 1:
             self.mask = gang.wide("i1"), gang.vector(mask)
         elif mask != TRUE or len(slots) < stride:

@@ -11,10 +11,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 
-from gust_cpu.emit import addresses, calls, fuel, memory, reports, spans
+from gust_cpu.emit import addresses, calls, expressions, fuel, memory, reports, spans, statements
 from gust_cpu.emit.frame import CONTEXT, Frame, Module
 from gust_cpu.emit.gang import Gang
-from gust_cpu.emit.ir import ATTRIBUTES, LANE, TRUE, Block, Leaves, Value, constant
+from gust_cpu.emit.ir import (
+    ATTRIBUTES,
+    LANE,
+    RETURN_FALSE,
+    RETURN_TRUE,
+    TRUE,
+    BasicBlock,
+    Instruction,
+    Leaves,
+    Value,
+    constant,
+)
+from gust_cpu.emit.refusals import unknown
 from gust_cpu.emit.survey import is_large
 from gust_cpu.target import Target
 from gust_macros import primitives as p
@@ -24,9 +36,10 @@ from gust_macros.types import I32, U32
 
 # The alignment of a thread's scratch memory and its parts. A coroutine's frame holds the widest vectors.
 ALIGNMENT = 1024
-# Lines of general code up to which the unmasked version has four vectors, has two, and exists at all.
+# Limits on the lines of IR in the masked, general code. Up to the first, the unmasked fast path is four
+# registers wide, and up to the second two. Past the third, there is no fast path.
 _SMALL, _MEDIUM, _HUGE = 1000, 2500, 6000
-# The size, in operations, up to which general code is inlined, and a workgroup's gangs have two vectors.
+# Up to this many operations, the general code is inlined, and a workgroup's gangs are two registers wide.
 _SHORT = 1200
 # A gang that retreats starts again on narrower code, so only kernels of at most this weight make bets.
 _LIGHT = 4000
@@ -34,7 +47,7 @@ _GANG = f"{CONTEXT}, i32 %x, i32 %y, i32 %z, i32 %n"
 
 
 @dataclass(frozen=True)
-class Program:
+class EmittedKernel:
     """`run` counts in units of `group`, and does best with multiples of `granule` of them.
 
     A thread's scratch memory holds `scratch` bytes, and then one frame for each of `coroutines` gangs.
@@ -51,8 +64,9 @@ class Program:
     reductions: dict[Buffer, str]
 
 
-def emit(kernel: Kernel, target: Target) -> Program:
-    module, effects = Module(kernel, target), kernel.entry.effects
+def emit(kernel: Kernel, target: Target) -> EmittedKernel:
+    module, effects = Module(kernel, target, statements.run), kernel.entry.effects
+    _refuse_unknown_nodes(module)
     grouped = bool(effects.whole_groups or kernel.shared or effects.positions - {"thread"})
     group = kernel.workgroup_size if grouped else (1, 1, 1)
     width = _by_workgroups(module) if grouped else _by_rows(module)
@@ -71,9 +85,16 @@ def emit(kernel: Kernel, target: Target) -> Program:
     weight = max(module.survey.weights[kernel.entry], 1) * math.prod(group)
     granule = 1 if grouped else width
     sites, reductions = tuple(module.sites), module.survey.reductions
-    return Program(
+    return EmittedKernel(
         module.render(), sites, group, granule, weight, scratch, coroutines, module.block.size, reductions
     )
+
+
+def _refuse_unknown_nodes(module: Module) -> None:
+    """Checks the whole tree at once, so that no `isinstance` mistakes a new kind of node for an old one."""
+    for node in module.survey.nodes:
+        if type(node) not in expressions.KNOWN and type(node) not in statements.KNOWN:
+            raise unknown("node", type(node).__name__)
 
 
 def _driver(name: str, **fields: int) -> str:
@@ -114,7 +135,7 @@ def _define_whole(module: Module, gang: Gang) -> int:
 
 
 def _vectors(module: Module, size: int) -> int:
-    """How many registers a varying value takes. More hide more latency, for as long as they all fit."""
+    """How many registers a varying value takes. More of them hide more latency, until they spill."""
     registers = module.target.registers
     loops = module.shapes.values()
     carried = max(
@@ -128,7 +149,7 @@ def _vectors(module: Module, size: int) -> int:
 
 
 def _row(module: Module, vectors: int, *, masked: bool) -> Gang:
-    gang, retreat = Gang(module.target.lanes, vectors, module.declarations), Block("retreat")
+    gang, retreat = Gang(module.target.lanes, vectors, module.declarations), BasicBlock("retreat")
     frame = Frame(module, gang, TRUE, {})
     x, has_spans = Value(I32, "%x", 1), not masked and module.survey.weights[module.kernel.entry] <= _LIGHT
     if masked:
@@ -141,11 +162,11 @@ def _row(module: Module, vectors: int, *, masked: bool) -> Gang:
     def finish(succeeded: bool) -> None:
         if succeeded and has_spans:
             spans.repeat(gang)
-        gang.close(f"ret i1 {int(succeeded)}")
+        gang.close(RETURN_TRUE if succeeded else RETURN_FALSE)
 
     _write_body(frame, finish)
     gang.resume(retreat)
-    gang.close("ret i1 0")
+    gang.close(RETURN_FALSE)
     return gang
 
 
@@ -154,7 +175,7 @@ def _by_workgroups(module: Module) -> int:
     size, lanes = module.kernel.workgroup_size, module.target.lanes
     # A gang that stays within one row of the workgroup has an x with a stride, and a uniform y and z.
     row = size[0] if size[0] > 1 else math.prod(size)
-    widths = (2 * lanes, lanes, lanes // 2)[module.survey.size > _SHORT :]
+    widths = (lanes, lanes // 2) if module.survey.size > _SHORT else (2 * lanes, lanes, lanes // 2)
     least = lanes if module.kernel.entry.effects.subgroups else 4
     width = next((width for width in widths if width >= least and row % width == 0), lanes)
     gang = Gang(min(width, lanes), -(-width // lanes), module.declarations)
@@ -165,7 +186,7 @@ def _by_workgroups(module: Module) -> int:
         module.definitions.append(gang.render(f"void @gang({_GANG})", inline=True))
         return width
     _begin_coroutine(gang)
-    end = Block("end")
+    end = BasicBlock("end")
     _write_body(frame, lambda _: gang.go(end))
     gang.resume(end)
     _end_coroutine(gang)
@@ -174,14 +195,14 @@ def _by_workgroups(module: Module) -> int:
 
 
 def _unrolled_workgroup(module: Module, gangs: int) -> str:
-    """Like gangs.ll. A copy of each gang lets LLVM settle the tests by which a kernel picks out a subgroup."""
+    """gangs.ll, unrolled. With a constant number for each gang, LLVM folds tests of `local_id()`."""
     gang, position = Gang(module.target.lanes, 1, module.declarations), f"{CONTEXT}, i32 %x, i32 %y, i32 %z"
     for number in range(gangs):
         gang.do(f"call void @gang({position}, i32 {number})")
         fine, gang.block = gang.fork(reports.is_unharmed(gang), likely=True)
-        gang.close("ret i1 0")
+        gang.close(RETURN_FALSE)
         gang.block = fine
-    gang.close("ret i1 1")
+    gang.close(RETURN_TRUE)
     return gang.render(f"i1 @workgroup({position})", inline=True)
 
 
@@ -233,7 +254,7 @@ def _write_body(frame: Frame, finish: Callable[[bool], None]) -> None:
 
 
 def _begin_coroutine(gang: Gang) -> None:
-    """Only LLVM knows the size of a frame, so with no frames the function just gives that size back."""
+    """Only LLVM knows the size of a coroutine's frame. If `%frames` is null, the function returns that size."""
     nothing = ("ptr", "null")
     token = gang.once(
         "token", lambda: gang.intrinsic("coro.id", "token", ("i32", "0"), nothing, nothing, nothing)
@@ -246,12 +267,12 @@ def _begin_coroutine(gang: Gang) -> None:
     gang.block = start
     offset = gang.emit(f"mul i64 {size}, {gang.emit('zext i32 %n to i64')}")
     place = gang.emit(f"getelementptr i8, ptr %frames, i64 {offset}")
-    gang.do(f"%handle = call ptr @llvm.coro.begin(token {token}, ptr {place})")
+    gang.append(Instruction(f"call ptr @llvm.coro.begin(token {token}, ptr {place})", "%handle"))
 
 
 def _end_coroutine(gang: Gang) -> None:
     gang.intrinsic("coro.suspend", "i8", ("token", "none"), ("i1", "true"))
-    suspended = Block("suspended")
+    suspended = BasicBlock("suspended")
     gang.go(suspended)
     gang.resume(suspended)
     gang.do("call void @llvm.coro.end(ptr %handle, i1 false, token none)")

@@ -56,7 +56,8 @@ def check_index(frame: Frame, index: Value, length: Value, site: Site) -> None:
 
     def check_each_lane() -> Leaves:
         bad = outside() if index.stride == 0 else gang.both(frame.mask, outside())
-        good, gang.block = gang.fork(gang.emit(f"xor i1 {gang.any(bad)}, true"), likely=True)
+        any_bad = gang.any(bad)
+        good, gang.block = gang.fork(gang.emit(f"xor i1 {any_bad}, true", (any_bad,)), likely=True)
         fail(frame, site, frame.mask if index.stride == 0 else bad, (index, length))
         gang.block = good
         return ()
@@ -65,8 +66,8 @@ def check_index(frame: Frame, index: Value, length: Value, site: Site) -> None:
         check_each_lane()
         return
     # One scalar comparison covers the whole gang.
-    limit = gang.intrinsic("usub.sat.i32", "i32", ("i32", length.text), ("i32", frame.reach(index).text))
-    fits = gang.emit(f"icmp ult i32 {frame.rewind(index)[0].text}, {limit}")
+    limit = gang.lift_intrinsic("usub.sat", length, frame.reach(index))
+    fits = gang.lift("icmp ult {t} {0}, {1}", BOOL, frame.rewind(index)[0], limit).text
     if frame.retreat:
         speculation.retreat_unless(frame, fits)
     elif frame.mask == TRUE:

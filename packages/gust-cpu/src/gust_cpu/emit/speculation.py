@@ -1,8 +1,8 @@
-"""Bets that a whole gang lies on one side of an edge, as all but a few in each row do.
+"""Speculation: a *bet* assumes that a whole gang lies on one side of an edge, as all but a few in each row do.
 
 Then `x > 0` is uniform and needs no mask, and `min(x + 1, w - 1)` or `i % w` keeps its stride and needs no
-gather. A gang that loses a bet *retreats*, and is run again by the general code. So bets are only made
-while the gang has had no effect.
+gather. A guard tests each bet. If it fails, the gang *retreats*: it deoptimises, and is run again by the
+general code. So bets are only made while the gang has had no effect.
 """
 
 from collections.abc import Callable

@@ -3,15 +3,31 @@
 from collections.abc import Callable
 from typing import Any
 
-from gust_cpu.emit import addresses, atomics, barriers, calls, expressions, fuel, memory, reports, subgroups
+from gust_cpu.emit import addresses, atomics, barriers, expressions, fuel, memory, reports, subgroups, variables
 from gust_cpu.emit.frame import Frame
 from gust_cpu.emit.ir import FALSE, NO_UNROLLING, Leaves, constant
+from gust_cpu.emit.refusals import unknown
 from gust_cpu.emit.survey import ACCESS, is_large
 from gust_macros import primitives as p
 from gust_macros import tree
 from gust_macros.tree import Block, Expr
 
+# The weight up to which a loop may be unrolled.
 _UNROLLED = 1000
+# Nodes that have no effect of their own. One that is not listed counts as an effect, which is the safe side.
+_REPEATABLE = (
+    tree.Expr,
+    tree.Subgroup,
+    tree.If,
+    tree.While,
+    tree.For,
+    tree.Break,
+    tree.Continue,
+    tree.Return,
+    tree.Barrier,
+    tree.Fail,
+    tree.Pass,
+)
 
 
 def run(frame: Frame, block: Block) -> None:
@@ -37,7 +53,7 @@ def _has_effect(node: tree.Expr | tree.Stmt) -> bool:
         return bool(node.function.effects.writes) or node.function.effects.prints
     if isinstance(node, tree.Assign):
         return isinstance(tree.root(node.place), tree.Element)
-    return isinstance(node, tree.Atomic | tree.Print)
+    return not isinstance(node, _REPEATABLE)
 
 
 def _assign(frame: Frame, node: tree.Assign) -> None:
@@ -54,29 +70,30 @@ def _write(frame: Frame, place: Expr, value: Leaves) -> None:
         whole = list(expressions.evaluate(frame, place.base))
         whole[expressions.span(place)] = value
         _write(frame, place.base, tuple(whole))
+    elif isinstance(place, tree.Local):
+        variables.write(frame, place.variable, value)
     else:
-        assert isinstance(place, tree.Local)
-        expressions.write(frame, place.variable, value)
+        raise unknown("target of an assignment", type(place).__name__)
 
 
 def _invoke(frame: Frame, node: tree.Invoke) -> None:
-    result = calls.call(frame, node)
+    result = expressions.call(frame, node)
     if node.target and is_large(node.target.type):
-        memory.copy(frame, addresses.of_variable(frame, node.target), calls.large_result(frame, node.function))
+        memory.copy(frame, addresses.of_variable(frame, node.target), addresses.of_result(frame, node.function))
     elif node.target:
-        expressions.write(frame, node.target, result)
+        variables.write(frame, node.target, result)
 
 
 def _atomic(frame: Frame, node: tree.Atomic) -> None:
     address = expressions.locate(frame, node.element)
     old = atomics.perform(frame, node, address, expressions.evaluate_all(frame, node.operands))
     if node.target and old:
-        expressions.write(frame, node.target, old)
+        variables.write(frame, node.target, old)
 
 
 def _subgroup(frame: Frame, node: tree.Subgroup) -> None:
     operands = expressions.evaluate_all(frame, node.operands)
-    expressions.write(frame, node.target, subgroups.perform(frame, node.operation, operands))
+    variables.write(frame, node.target, subgroups.perform(frame, node.operation, operands))
 
 
 def _if(frame: Frame, node: tree.If) -> None:
@@ -125,7 +142,7 @@ def _for(frame: Frame, node: tree.For) -> None:
     def begin(key: object) -> None:
         (counter,) = flow.state.variables[node]
         flow.jump_unless(frame.apply(p.less, counter, stop), key)
-        expressions.write(frame, node.variable, (counter,))
+        variables.write(frame, node.variable, (counter,))
 
     def end() -> None:
         (counter,) = flow.state.variables.get(node, (start,))
@@ -137,7 +154,7 @@ def _for(frame: Frame, node: tree.For) -> None:
 def _return(frame: Frame, node: tree.Return) -> None:
     function = frame.calls[-1]
     if node.value and is_large(node.value.type):
-        expressions.put(frame, calls.large_result(frame, function), node.value)
+        expressions.put(frame, addresses.of_result(frame, function), node.value)
     elif node.value:
         value = expressions.evaluate(frame, node.value)
         frame.flow.state.variables[function] = value
@@ -171,3 +188,4 @@ _HANDLERS: dict[type, Callable[[Frame, Any], None]] = {
     tree.Fail: _fail,
     tree.Pass: lambda frame, node: None,
 }
+KNOWN = frozenset(_HANDLERS)

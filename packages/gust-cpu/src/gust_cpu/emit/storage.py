@@ -11,7 +11,7 @@ from gust_cpu.emit.gang import Gang
 from gust_cpu.emit.ir import Leaves, Value, constant
 from gust_macros import primitives as p
 from gust_macros.convention import words_in
-from gust_macros.types import U32, Scalar, Struct, Type
+from gust_macros.types import U32, Scalar, Struct, Type, leaves
 
 WORD = 4
 
@@ -23,6 +23,11 @@ def word_count(of: Type) -> int:
     if isinstance(of, Struct):
         return sum(word_count(field.type) for field in of.fields)
     return of.count * word_count(of.element)
+
+
+def packed_format(of: Type) -> str:
+    """The `struct` module's format of a packed value."""
+    return "".join(f"{leaf.code}2x" if leaf.bits == 16 else leaf.code for leaf in leaves(of))
 
 
 def pieces(of: Scalar, *, packed: bool) -> tuple[Scalar, ...]:

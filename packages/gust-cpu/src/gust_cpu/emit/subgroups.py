@@ -1,4 +1,4 @@
-"""Operations across the lanes of a register. One register is a subgroup, and its atomics use these too."""
+"""Operations across the lanes of a register, which is one subgroup. Atomics use them to combine operands."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from gust_cpu.emit.arithmetic import convert
 from gust_cpu.emit.frame import Frame
 from gust_cpu.emit.ir import Leaves, Value, constant, register_type, vector_of
+from gust_cpu.emit.refusals import unknown
 from gust_macros import primitives as p
 from gust_macros.types import I32, U32, Scalar
 
@@ -59,11 +60,17 @@ def _shift(frame: Frame, value: Value, distance: int, fill: float) -> Value:
 
 def place(frame: Frame, which: str) -> Value:
     lanes = frame.gang.lanes
-    return constant(I32, lanes) if which == "size" else Value(I32, vector_of("i32", range(lanes)), None)
+    if which == "size":
+        return constant(I32, lanes)
+    if which == "lane":
+        return Value(I32, vector_of("i32", range(lanes)), None)
+    raise unknown("property of a subgroup", which)
 
 
 def perform(frame: Frame, operation: str, operands: Leaves) -> Leaves:
-    return _OPERATIONS.get(operation, _reduce)(frame, operation, *operands)
+    if operation not in _OPERATIONS:
+        raise unknown("subgroup operation", operation)
+    return _OPERATIONS[operation](frame, operation, *operands)
 
 
 def _reduce(frame: Frame, operation: str, operand: Value) -> Leaves:
@@ -100,6 +107,7 @@ def _shuffle(frame: Frame, operation: str, value: Value, lane: Value) -> Leaves:
 
 
 _OPERATIONS: dict[str, Callable[..., Leaves]] = {
+    **dict.fromkeys(("add", "mul", "min", "max", "and", "or", "xor"), _reduce),
     "exclusive_add": _exclusive,
     "exclusive_mul": _exclusive,
     "ballot": _ballot,

@@ -12,7 +12,7 @@ from gust_macros.types import Type, leaf_count
 _LARGE = 64
 # A helper is inlined everywhere if it is this small, or if all its copies together are.
 _TINY, _INLINE_BUDGET = 24, 3000
-# Up to this many barriers, what LLVM repeats after each does not matter: see `barriers`.
+# Up to this many barriers, the code that LLVM duplicates after each one stays small: see `barriers`.
 _FEW_BARRIERS = 24
 # The weight of a memory access or an effect, where an arithmetic operation has 1.
 ACCESS = 16
@@ -29,6 +29,7 @@ def is_large(of: Type) -> bool:
 class Survey:
     """Facts about a kernel.
 
+    - `nodes`: the expressions and statements of all its functions.
     - `weights`: about how many operations a node or a function runs, which is infinite if it is not known.
     - `size`: the number of operations that the kernel's code holds, once helpers are inlined.
     - `barriers`: the number of barriers in the code of a node or a function, once helpers are inlined.
@@ -47,8 +48,8 @@ class Survey:
         self.inlined: set[Function] = set()
         self._sizes: dict[Function, int] = {}
         nodes = {function: list(tree.walk(*function.body)) for function in kernel.functions}
-        everything = [node for own in nodes.values() for node in own]
-        calls = Counter(node.function for node in everything if isinstance(node, tree.Call | tree.Invoke))
+        self.nodes = [node for own in nodes.values() for node in own]
+        calls = Counter(node.function for node in self.nodes if isinstance(node, tree.Call | tree.Invoke))
         for function, own in nodes.items():
             self._weigh(function, own)
             self._count_barriers(function, own)
@@ -58,8 +59,8 @@ class Survey:
                 self.inlined.add(function)
         self.size = sum(s for f, s in self._sizes.items() if f is kernel.entry or f not in self.inlined)
         self.has_many_barriers = self.barriers[kernel.entry] > _FEW_BARRIERS
-        self.read = {node.variable for node in everything if isinstance(node, tree.Local)}
-        self.reductions = _reductions(everything, self.read)
+        self.read = {node.variable for node in self.nodes if isinstance(node, tree.Local)}
+        self.reductions = _reductions(self.nodes, self.read)
 
     def _weigh(self, function: Function, nodes: list[Expr | Stmt]) -> None:
         size = 0
@@ -70,7 +71,8 @@ class Survey:
             match node:
                 case tree.Call() | tree.Invoke():
                     weight += self.weights[node.function]
-                    size += self._sizes[node.function] * (node.function in self.inlined)
+                    if node.function in self.inlined:
+                        size += self._sizes[node.function]
                 case tree.For(start=tree.Constant(value=start), stop=tree.Constant(value=stop)):
                     weight *= max(stop - start, 1)
                 case tree.For() | tree.While():
