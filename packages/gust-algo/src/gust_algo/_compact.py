@@ -78,8 +78,8 @@ def _mark_mask(work: Work, parameter: str, mask: object) -> _Marks:
     if type(mask) is not np.ndarray or mask.dtype != bool or work.is_planned:
         return _mark(work, *tested_input(work, parameter, mask, None))
     # A device gives a bool four bytes, so a host mask is better sent as the bits that it would become anyway.
-    tiling = TILINGS[work.device.kind]
-    packed = np.packbits(work.checked(parameter, mask), axis=None, bitorder="little")
+    # `asarray` waits for any job that is still writing the mask.
+    tiling, packed = TILINGS[work.device.kind], np.packbits(gust.asarray(mask), axis=None, bitorder="little")
     tiles = tiling.tiles(mask.size)
     padded = np.zeros(tiles * tiling.threads, "<u4")
     padded.view(np.uint8)[: len(packed)] = packed

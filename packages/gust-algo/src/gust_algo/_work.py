@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 import gust
 from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID
+from gust._data import remedies
 from gust_algo._elements import NUMBERS, T, dtype_of, specialised, type_of
-from gust_algo._remedies import conversion
 
 Array: TypeAlias = GpuVec[Any] | NDArray[Any]
 SameKind = TypeVar("SameKind", GpuVec[Any], NDArray[Any])
@@ -96,21 +96,21 @@ class Work:
 
     def input(self, parameter: str, array: object, allowed: Sequence[Any] = (), element: Any = None) -> Array:
         """`allowed` limits the types. `element` is the one that a user's function declares, if any."""
-        given, array = array, self.checked(parameter, array)
+        given, array = array, self._checked(parameter, array)
         found = type_of(array.dtype)
         if allowed and (isinstance(found, np.dtype) or found not in allowed):
             names = " or ".join(option.__name__ for option in allowed)
-            remedy = conversion(given, array.dtype, list(map(dtype_of, allowed)))
+            remedy = _conversion(given, array.dtype, list(map(dtype_of, allowed)))
             if found is bool and parameter == "indices":
                 remedy = "; for the places that a mask chooses, pass gust_algo.indices(x)"
             raise ArgumentError(f"{self.label(parameter)} must hold {names}, not {array.dtype}{remedy}")
         if element is not None:
             wanted = dtype_of(element)
             if not _holds(array, wanted if isinstance(array, GpuVec) else wanted.base):
-                name, remedy = getattr(element, "__name__", element), conversion(given, array.dtype, [wanted])
+                name, remedy = getattr(element, "__name__", element), _conversion(given, array.dtype, [wanted])
                 raise ArgumentError(f"{self.label(parameter)} must hold {name}, not {array.dtype}{remedy}")
         elif isinstance(found, np.dtype) and isinstance(array, np.ndarray) and not found.names:
-            remedy = conversion(given, found, list(map(dtype_of, NUMBERS)))
+            remedy = _conversion(given, found, list(map(dtype_of, NUMBERS)))
             raise ArgumentError(f"{self.label(parameter)} holds {found}, which no algorithm takes{remedy}")
         self._inputs.append(array)
         if isinstance(array, GpuVec) or (self._lends(array) and (element is None or element is found)):
@@ -188,7 +188,7 @@ class Work:
         if self.is_planned:
             raise ArgumentError(f"a plan of {self.name} cannot wait for the device, so {remedy}")
 
-    def checked(self, parameter: str, array: Any, *, writable: bool = False) -> Array:
+    def _checked(self, parameter: str, array: Any, *, writable: bool = False) -> Array:
         """Every array passes through this before it is touched, since a job may still be writing it."""
         if isinstance(array, GpuVec):
             if array.device is not self.device:
@@ -224,7 +224,7 @@ class Work:
     def _checked_output(
         self, parameter: str, out: object, shape: tuple[int, ...] | None, element: Any
     ) -> Array:
-        given, out, dtype = out, self.checked(parameter, out, writable=True), dtype_of(element)
+        given, out, dtype = out, self._checked(parameter, out, writable=True), dtype_of(element)
         found = out.shape
         if not _holds(out, dtype if isinstance(out, GpuVec) else dtype.base):
             wanted = getattr(element, "__name__", element)
@@ -248,6 +248,16 @@ def read(single: Array) -> Any:
 @specialised
 def _is_number(dtype: np.dtype[Any]) -> bool:
     return dtype.isnative and any(type_of(dtype) is number for number in NUMBERS)
+
+
+def _conversion(given: object, found: np.dtype[Any], options: list[np.dtype[Any]]) -> str:
+    """The end of a message about a wrong type. No cast makes a struct or a vector."""
+    if any(option.names or option.shape for option in options):
+        return ""
+    kind = "i" if found.kind == "b" else found.kind
+    nearest = min(options, key=lambda option: (option.kind != kind, not np.can_cast(found, option)))
+    spelling = "x.to_numpy()" if isinstance(given, GpuVec) else remedies.spelling(given)
+    return f"; {remedies.conversion(spelling, found, nearest)}"
 
 
 def _holds(array: Array, wanted: np.dtype[Any]) -> bool:
