@@ -133,6 +133,12 @@ def bless(session: nox.Session) -> None:
 
 
 @nox.session
+def precompile(session: nox.Session) -> None:
+    """Rewrites the kernels that gust_algo carries for strict profiles. Needs no adapter."""
+    workspace.python(session, "-m", "xtask.precompile", *session.posargs)
+
+
+@nox.session
 def lock(session: nox.Session) -> None:
     """Rewrites requirements-dev.lock. Pass -- --upgrade for newer versions."""
     workspace.lock(session)
