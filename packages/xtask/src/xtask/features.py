@@ -34,7 +34,7 @@ FEATURES = {
     "twin": Feature(f"{_GUST}/_twin/*", "twin language difftest"),
     "gpu": Feature("packages/gust-wgpu/src/*", "gpu runtime capabilities reliability"),
     "cpu": Feature("packages/gust-cpu/src/*", "cpu language capabilities difftest"),
-    "algo": Feature("packages/gust-algo/src/*", "algo artifacts"),
+    "algo": Feature("packages/gust-algo/src/*", "algo"),
     "stencils": Feature(f"{_GUST}/_stencils/*", "stencils"),
     "ring": Feature(f"{_GUST}/ring/*", "ring"),
     "random": Feature(f"{_GUST}/random.py {_GUST}/space.py", "random"),
