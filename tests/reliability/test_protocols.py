@@ -374,7 +374,7 @@ FAULTS = {
         (turns_on_the_cpu, "gust_cpu.ordering:_wait_for_earlier", "theirs or mine", "theirs and mine"),
         (tasks_of_a_worker, "gust._devices.worker:Worker.put", "with self._lock:", NO_LOCK),
         (blocks_of_memory, "gust._devices.pool:Pool.acquire", "with self.lock:", NO_LOCK),
-        (blocks_of_memory, "gust._data.vec:GpuVec.free", "with self._device._pool.lock:", NO_LOCK),
+        (blocks_of_memory, "gust._data.allocation:Allocation.free", "with self.device._pool.lock:", NO_LOCK),
         (halves_of_words, "gust._data.spans:write", "with span.device._pool.lock:", NO_LOCK),
         (arrays_between_devices, "gust._devices.job:Job._start_on_worker", "task.wait()", "pass"),
         (growth_of_a_pool, "gust._data.gpu_pool:GpuPool._lock", "self._device._pools_lock", "memoryview(b'')"),

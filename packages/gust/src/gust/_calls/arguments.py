@@ -10,16 +10,18 @@ import numpy as np
 from gust import _profiles
 from gust._calls.plan import Operand, Plan
 from gust._calls.program import BufferSlot, Program, ValueSlot
-from gust._data.arrays import COPY_IT, Shape, as_buffer, check_writable, overlap
+from gust._data.arrays import COPY_IT, as_buffer, check_writable
 from gust._data.foreign import is_foreign, readable, writable
 from gust._data.formats import AnyArray, Format
 from gust._data.gpu_pool import GpuPool
+from gust._data.overlap import overlap
 from gust._data.refusal import DtypeError, RefusalError, describe
 from gust._data.resident import Resident
+from gust._data.shapes import Shape, check_count, whole_numbers
 from gust._data.textures import GpuTexture, texels_of
 from gust._data.uniform import GpuUniform
 from gust._data.values import Leaves, flattener
-from gust._data.vec import UNLOCKED, GpuVec, check_count, whole_numbers
+from gust._data.vec import UNLOCKED, GpuVec
 from gust._devices.choice import resolve_device
 from gust._devices.claims import await_writers, claimed
 from gust._devices.device import Device
@@ -257,19 +259,11 @@ def _check_writable(value: object, array: AnyArray) -> None:
 def check_overlaps(title: str, operands: list[Operand]) -> None:
     for written in operands:
         for other in operands if written.slot.writes else ():
-            if other is not written and share_memory(written.data, other.data):
+            if other is not written and overlap(written.data, other.data):
                 raise ArgumentError(
                     f"argument {written.slot.label} of {title} is written, and shares memory with "
                     f"{other.slot.label}; pass a copy of one of them"
                 )
-
-
-def share_memory(first: object, second: object) -> bool:
-    if isinstance(first, GpuVec) and isinstance(second, GpuVec):
-        return first is second
-    # An array may be a view of a buffer, from `np.asarray(vec)`.
-    first, second = (getattr(each, "_storage", each) for each in (first, second))
-    return isinstance(first, np.ndarray) and isinstance(second, np.ndarray) and overlap(first, second)
 
 
 def _check_sizes(title: str, operands: list[Operand], device: Device) -> None:

@@ -208,7 +208,7 @@ class Call:
         plan = self._plan
         is_stale = self._has_arrays or plan.device._ended or not plan.program.is_current()
         for vec in self._vecs:
-            if vec._home is None:
+            if vec._allocation.home is None:
                 is_stale = True
         for pool, version in self._pools:
             if pool._version != version:

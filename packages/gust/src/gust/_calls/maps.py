@@ -23,11 +23,13 @@ from gust._calls.generics import bind_types, binds_by_class
 from gust._calls.program import BufferSlot, Program, Translations, TypeArguments
 from gust._calls.routes import checked_route, route_of
 from gust._calls.shortcut import Shortcuts, with_map
-from gust._data.arrays import Shape, check_dtype, outer_shape, overlap, plain_array
+from gust._data.arrays import check_dtype, outer_shape, plain_array
 from gust._data.foreign import is_foreign, is_lazy, writable
 from gust._data.formats import format_of
+from gust._data.overlap import same_elements
 from gust._data.refusal import RefusalError, describe
-from gust._data.vec import MAX_ELEMENTS, GpuVec, allocate, check_count
+from gust._data.shapes import MAX_ELEMENTS, Shape, check_count
+from gust._data.vec import GpuVec, allocate
 from gust._devices.claims import await_writers
 from gust._devices.device import Device
 from gust._errors import USER_ERRORS, ArgumentError, KernelError, without_our_frames
@@ -291,7 +293,7 @@ class _Map:
         in_place: dict[int, int] = {}
         for number, output in enumerate(request.outputs):
             for index in compress(range(len(inputs)), request.varying):
-                if index in in_place.values() or not _same_elements(inputs[index], output):
+                if index in in_place.values() or not same_elements(inputs[index], output):
                     continue
                 fits = request.signature.parameters[index].type == request.result_types[number]
                 if fits and number not in in_place:
@@ -342,12 +344,3 @@ def _may_vary(value: Any, of: Type) -> bool:
     if isinstance(value, np.ndarray):
         return value.ndim > len(format_of(of).item_shape)
     return isinstance(value, GpuVec | list | range) or (isinstance(value, tuple) and isinstance(of, Scalar))
-
-
-def _same_elements(first: Any, second: Any) -> bool:
-    if first is second:
-        return True
-    if not (isinstance(first, np.ndarray) and isinstance(second, np.ndarray) and overlap(first, second)):
-        return False
-    places = [(array.ctypes.data, array.shape, array.strides, array.dtype) for array in (first, second)]
-    return places[0] == places[1]

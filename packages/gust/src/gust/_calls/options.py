@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
-from gust._data.vec import whole_numbers
+from gust._data.shapes import whole_numbers
 from gust._errors import ArgumentError
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ import numpy as np
 from gust._backend import Launch, Storage
 from gust._calls.program import BufferSlot, Program
 from gust._data import spans
-from gust._data.arrays import Shape
 from gust._data.formats import AnyArray
 from gust._data.gpu_pool import GpuPool
+from gust._data.shapes import Shape
 from gust._data.vec import GpuVec, download
 from gust._devices.claims import Claims, await_jobs, claimed
 from gust._devices.device import Device, profiles

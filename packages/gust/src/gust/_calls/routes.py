@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any
 from gust._devices.choice import default_device
 from gust._devices.device import Device
 from gust._errors import ArgumentError
+from gust._routing import TAG
 from gust_macros.source import Source
 
 if TYPE_CHECKING:
     from gust._routing.route import Route
-
-TAG = r"[\w-]+(\.[\w-]+)*"
 
 
 def checked_route(route: object) -> str | None:

@@ -19,9 +19,10 @@ from gust._calls.program import BufferSlot, ValueSlot
 from gust._data.foreign import is_foreign
 from gust._data.gpu_pool import GpuPool
 from gust._data.refusal import RefusalError
+from gust._data.shapes import MAX_ELEMENTS
 from gust._data.textures import GpuTexture
 from gust._data.uniform import GpuUniform
-from gust._data.vec import MAX_ELEMENTS, GpuVec, allocate
+from gust._data.vec import GpuVec, allocate
 from gust._devices.choice import default_device
 from gust._devices.claims import await_jobs, await_writers, claimed
 
@@ -169,7 +170,7 @@ class _Writer:
         self._has_pools |= isinstance(value, GpuPool)
         if self._plan.device._uses_host_memory:
             self._claims.append(
-                f"({name}._storage, {slot.writes})" if is_resident else f"({name}, {slot.writes})"
+                f"({name}._allocation.storage, {slot.writes})" if is_resident else f"({name}, {slot.writes})"
             )
         self._shape(slot, f"{name}_size", shape, varying)
 
@@ -185,13 +186,15 @@ class _Writer:
 
     def _resident(self, slot: BufferSlot, name: str, vec: GpuVec[Any]) -> str:
         cls, form = self.constant(type(vec)), self.constant(vec._format)
-        self.require(f"type({name}) is {cls} and {name}._home is device and {name}._format is {form}")
+        self.require(
+            f"type({name}) is {cls} and {name}._allocation.home is device and {name}._is_whole and {name}._format is {form}"
+        )
         if slot.writes:
             self.add(f"if {name}._read_only: return None")
         self.add(f"{name}_size = {name}._nbytes")
         if vec._format.stride != slot.format.stride:
             self._limit(slot, f"{name}_size")
-        self._storages.append(f"{name}._storage")
+        self._storages.append(f"{name}._allocation.storage")
         self._sizes.append(f"{name}_size")
         return f"{name}._array_shape"
 
@@ -241,7 +244,7 @@ class _Writer:
         size = f"count * {slot.format.stride}"
         self._sizes.append(size)
         if isinstance(example, GpuVec):
-            self._storages.append(f"{name}._storage")
+            self._storages.append(f"{name}._allocation.storage")
             return f"{name} = allocate(device, {self.constant(slot.format)}, shape)"
         if not (self._plan.device._uses_host_memory and slot.format.direct):
             raise _NoShortcutError
@@ -255,7 +258,7 @@ class _Writer:
                 if not (is_written or also_written):
                     continue
                 if is_resident and also_resident:
-                    self.add(f"if {first} is {second}: return None")
+                    self.add(f"if {first}._allocation.space is {second}._allocation.space: return None")
                 else:  # An array may be a view of a buffer.
                     pair = f"{first}{'._storage' * is_resident}, {second}{'._storage' * also_resident}"
                     self.add(f"if may_share_memory({pair}): return None")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gust._data.arrays import Shape
+from gust._data.shapes import Shape
 from gust._devices.device import Device
 from gust._errors import KernelError
 

@@ -7,16 +7,14 @@ from typing import Any
 import numpy as np
 
 from gust._data import foreign, remedies
-from gust._data.foreign import ForeignArray, is_foreign, readable
+from gust._data.foreign import ForeignArray, OnDevice, is_foreign, readable
 from gust._data.formats import AnyArray, DType, Format, element_of, host_scalar
 from gust._data.refusal import DtypeError, RefusalError, describe
-from gust._data.resident import OnDevice
+from gust._data.shapes import MAX_AXES, Shape
 from gust._data.values import flattener, type_of
 from gust._devices.claims import await_jobs, await_writers, claimed
 from gust_macros.types import F32, I32, Scalar, Type
 
-Shape = tuple[int, ...]
-MAX_AXES = 32
 COPY_IT = "pass a = x.copy(), and take the result from a"
 
 
@@ -246,11 +244,3 @@ def overlaps_itself(array: AnyArray) -> bool:
             return True
         span += stride * (size - 1)
     return False
-
-
-def overlap(first: AnyArray, second: AnyArray) -> bool:
-    """Interleaved views such as `a[::2]` and `a[1::2]` do not overlap."""
-    try:
-        return bool(np.shares_memory(first, second, max_work=100_000))  # type: ignore[arg-type]
-    except np.exceptions.TooHardError:
-        return True

@@ -7,7 +7,6 @@ import numpy as np
 
 from gust._data.formats import AnyArray
 from gust._data.refusal import RefusalError, describe
-from gust._data.resident import OnDevice
 from gust._devices.claims import claimed, writers
 
 if TYPE_CHECKING:
@@ -25,6 +24,13 @@ if TYPE_CHECKING:
     ForeignArray: TypeAlias = _HasArray | _HasInterface | _HasBuffer
 else:
     ForeignArray = object
+
+
+class OnDevice:
+    """The base of GUST's own buffers, which are never taken for host arrays, whatever they export."""
+
+    __slots__ = ()
+
 
 _PROTOCOLS = ("__dlpack__", "__array__", "__array_interface__", "__cuda_array_interface__")
 _NATIVE = (float, int, np.ndarray, np.generic, list, tuple, range, OnDevice, type)

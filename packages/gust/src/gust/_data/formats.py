@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from gust._backend import Bytes
 from gust._data.refusal import RefusalError
+from gust._data.shapes import row_major_strides
 from gust._errors import ArgumentError
 from gust_macros.frozen import frozen_value
 from gust_macros.layout import element_stride, layout_of
@@ -104,7 +105,7 @@ class Format:
             plane.of_host(array)[...] = self._on_device(plane, data, shape)
 
     def _on_device(self, plane: Plane, data: Bytes, shape: tuple[int, ...]) -> AnyArray:
-        strides = tuple(self.stride * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+        strides = row_major_strides(shape, self.stride)
         return np.ndarray(shape + plane.shape, plane.scalar.code, data, plane.offset, strides + plane.strides)
 
     def from_leaves(self, rows: Sequence[Sequence[object]], shape: tuple[int, ...]) -> AnyArray:

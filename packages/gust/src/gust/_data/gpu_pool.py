@@ -3,18 +3,19 @@
 import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, TypeVar, cast, overload
 
 import numpy as np
 
 from gust._data import spans
+from gust._data.allocation import Allocation
 from gust._data.arrays import as_buffer
 from gust._data.formats import format_of, named_type
 from gust._data.refusal import RefusalError
-from gust._data.vec import MAX_ELEMENTS, GpuVec, HostData, allocate, check_count, checked_count
+from gust._data.shapes import MAX_ELEMENTS, Shape, check_count, checked_count
+from gust._data.vec import GpuVec, HostData, allocate
 from gust._devices.choice import resolve_device
 from gust._devices.device import Device
-from gust._devices.pool import Block
 from gust._errors import ArgumentError
 from gust_macros.types import I32
 
@@ -134,14 +135,12 @@ class GpuPool(GpuVec[T]):
         if capacity <= self._capacity:
             return
         check_count(capacity, (capacity,))
-        pool, held = self._device._pool, self._span(0, len(self))
-        block = pool.acquire(capacity * self._format.stride)
+        held, larger = self._span(0, len(self)), Allocation(self._device, capacity * self._format.stride)
         if held.size:
-            spans.copy(held, held._replace(storage=block.storage))
-        retired, self._block, self._storage, self._capacity = self._block, block, block.storage, capacity
+            spans.copy(held, held._replace(storage=larger.storage))
+        self._capacity = capacity
         self._version += 1
-        assert isinstance(retired, Block)
-        pool.release([retired])
+        self._allocation.move_to(larger)
 
     @_locked
     def free(self) -> None:
@@ -152,6 +151,9 @@ class GpuPool(GpuVec[T]):
     def _can_lend(self) -> bool:
         """A view would silently stop following a pool that had moved."""
         return False
+
+    def _view(self, offset: int, shape: Shape, strides: Shape | None = None) -> NoReturn:
+        raise ArgumentError("a GpuPool has no views, since its length can change; use x.copy()")
 
     @property
     def _lock(self) -> AbstractContextManager[object]:

@@ -1,15 +1,9 @@
-"""What buffers, uniforms and textures have in common."""
+"""What uniforms and textures have in common."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from gust._data.vec import GpuVec
-
-
-class OnDevice:
-    """Never taken for a host array, whatever it exports."""
-
-    __slots__ = ()
+from gust._data.foreign import OnDevice
+from gust._data.vec import GpuVec
 
 
 class Resident(OnDevice):
@@ -17,4 +11,4 @@ class Resident(OnDevice):
 
     __slots__ = ()
 
-    _vec: "GpuVec[Any]"
+    _vec: GpuVec[Any]

@@ -11,7 +11,8 @@ from gust._data.foreign import ForeignArray, is_foreign
 from gust._data.formats import AnyArray, DType, Format, Plane, element_of, format_of
 from gust._data.refusal import RefusalError, describe
 from gust._data.resident import Resident
-from gust._data.vec import GpuVec, allocate, whole_numbers
+from gust._data.shapes import whole_numbers
+from gust._data.vec import GpuVec, allocate
 from gust._devices.choice import resolve_device
 from gust._devices.device import Device
 from gust._errors import ArgumentError
@@ -73,11 +74,10 @@ def _as_image(value: object) -> tuple[AnyArray, int]:
     count = array.shape[2] if array.ndim == 3 else 1
     if count == 3:
         opaque = 255 if array.dtype == np.uint8 else 1
+        in_pillow = ', or x.convert("RGBA")' if hasattr(value, "convert") else ""
         raise RefusalError(
             "has three channels, which no texture format has; add a fourth with "
-            f"np.pad(x, ((0, 0), (0, 0), (0, 1)), constant_values={opaque})"
-            + ', or x.convert("RGBA")'
-            * hasattr(value, "convert")
+            f"np.pad(x, ((0, 0), (0, 0), (0, 1)), constant_values={opaque}){in_pillow}"
         )
     return array, count
 
@@ -104,7 +104,7 @@ def _texels(image: object, of: TextureFormat) -> AnyArray:
     """A view of an image as an array of `host_format(of)`."""
     (array, count), (dtype, wanted) = _as_image(image), _channels(of)
     if (array.dtype.name, count) != (dtype.name, wanted):
-        shape = f"(height, width{f', {wanted}' * (wanted > 1)})"
+        shape = f"(height, width, {wanted})" if wanted > 1 else "(height, width)"
         raise RefusalError(f"is {describe(array)}, but {of.name} needs one of {dtype} with shape {shape}")
     return array[..., 0] if array.shape[2:] == (1,) else array
 
@@ -179,7 +179,7 @@ class GpuTexture(Resident, _Anything):  # type: ignore[misc]
         if sizes is None or len(sizes) != 2 or min(sizes) < 1:
             raise ArgumentError(f"a texture's shape is (height, width), each at least 1, not {shape!r}")
         vec = allocate(resolve_device(device), host_format(of), sizes)
-        vec._device._backend.clear(vec._storage, 0, vec._nbytes)
+        vec._device._backend.clear(vec._allocation.storage, 0, vec._nbytes)
         return GpuTexture._over(vec, of)
 
     @property

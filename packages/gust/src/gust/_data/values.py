@@ -58,7 +58,8 @@ def flattener(of: Type) -> Flatten:
 
 
 def _wrong(of: Type, value: object, remedy: str = "") -> RefusalError:
-    return RefusalError(f"must be {of}, not {describe(value)}{remedy and '; '}{remedy}")
+    cause = f"must be {of}, not {describe(value)}"
+    return RefusalError(f"{cause}; {remedy}" if remedy else cause)
 
 
 def _scalar(of: Scalar) -> Flatten:
@@ -76,7 +77,7 @@ def _scalar(of: Scalar) -> Flatten:
 
 def _bool(of: Scalar, value: Any) -> bool:
     if not isinstance(value, _BOOLS):
-        raise _wrong(of, value, "write bool(x) to convert it" * isinstance(value, _INTEGERS))
+        raise _wrong(of, value, "write bool(x) to convert it" if isinstance(value, _INTEGERS) else "")
     return bool(value)
 
 
@@ -93,7 +94,7 @@ def _float(of: Scalar, value: Any) -> float:
 
 def _integer(of: Scalar, value: Any) -> int:
     if not isinstance(value, _INTEGERS) or isinstance(value, np.timedelta64):
-        raise _wrong(of, value, "write int(x) or round(x) to convert it" * isinstance(value, _FLOATS))
+        raise _wrong(of, value, "write int(x) or round(x) to convert it" if isinstance(value, _FLOATS) else "")
     low, high = of.bounds
     if not low <= int(value) <= high:
         raise RefusalError(

@@ -1,7 +1,6 @@
 """Buffers that stay on a device."""
 
 import math
-import operator
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -9,20 +8,28 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, SupportsIndex, TypeAli
 
 import numpy as np
 
-from gust._data import remedies, spans
-from gust._data.arrays import MAX_AXES, Shape, as_buffer, converted, inferred_element, outer_shape, plain_array
-from gust._data.exports import Loan
-from gust._data.foreign import ForeignArray, is_foreign
+from gust._backend import Storage
+from gust._data import preview, remedies, spans
+from gust._data.allocation import HOST, Allocation
+from gust._data.arrays import as_buffer, converted, inferred_element, outer_shape, plain_array
+from gust._data.foreign import ForeignArray, OnDevice, is_foreign
 from gust._data.formats import AnyArray, DType, Format, bytes_of, format_of, named_type
 from gust._data.refusal import DtypeError, RefusalError, describe
-from gust._data.resident import OnDevice
+from gust._data.shapes import (
+    Shape,
+    byte_bounds,
+    check_count,
+    checked_count,
+    checked_shape,
+    is_row_major,
+    row_major_strides,
+)
 from gust._data.values import flattener
 from gust._devices.choice import resolve_device
 from gust._devices.claims import Claims, await_jobs, await_writers, claimed
 from gust._devices.device import Device
 from gust._devices.job import Job, Started
-from gust._devices.pool import Block
-from gust._errors import ArgumentError, DeviceLimitError
+from gust._errors import ArgumentError
 from gust_macros.types import Type
 
 T = TypeVar("T")
@@ -30,8 +37,6 @@ E = TypeVar("E")
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 HostData: TypeAlias = AnyArray | ForeignArray | Sequence[Any]
 
-# A kernel sees lengths and indices as i32.
-MAX_ELEMENTS = 2**31 - 1
 # Copying this much takes less time than handing the copy to another thread.
 _QUICK_BYTES = 1 << 18
 UNLOCKED: AbstractContextManager[object] = nullcontext()
@@ -40,22 +45,23 @@ UNLOCKED: AbstractContextManager[object] = nullcontext()
 class GpuVec(OnDevice, Generic[T]):
     """An array of any shape on a device. Its memory goes back to the device's pool when it is dropped."""
 
+    # It is a view of `_allocation`. `_offset` and `_strides` are in bytes, and `_strides` is None for
+    # row-major order with no gaps. `_nbytes` is the size of its elements, and `_is_whole` says that
+    # nothing but padding lies before or after them.
     __slots__ = (
-        "_home",
-        "_device",
-        "_format",
+        "_allocation",
+        "_offset",
         "_shape",
+        "_strides",
+        "_format",
         "_array_shape",
         "_nbytes",
+        "_is_whole",
         "_read_only",
-        "_block",
-        "_storage",
         "__weakref__",
     )
 
-    # The device, or None once the buffer is freed, so that a launch checks both at once.
-    _home: Device | None
-    _block: Block | Loan
+    _strides: Shape | None
 
     def __init__(self) -> None:
         raise TypeError("make a GpuVec with GpuVec.from_numpy, GpuVec.zeros or GpuVec.empty")
@@ -64,11 +70,10 @@ class GpuVec(OnDevice, Generic[T]):
         count = math.prod(shape)
         check_count(count, shape)
         self._nbytes = count * form.stride
-        self._block = block = device._pool.acquire(self._nbytes)
-        self._storage = block.storage
+        self._allocation = Allocation(device, self._nbytes)
+        self._offset, self._strides, self._is_whole = 0, None, True
         self._format, self._shape, self._array_shape = form, shape, shape + form.item_shape
         self._read_only = read_only
-        self._home = self._device = device
 
     @overload
     @staticmethod
@@ -111,7 +116,7 @@ class GpuVec(OnDevice, Generic[T]):
     @staticmethod
     def empty(shape: ShapeLike, element: object, *, device: Device | None = None) -> "GpuVec[Any]":
         """A buffer whose contents are unspecified."""
-        return allocate(resolve_device(device), format_of(named_type(element)), _checked_shape(shape))
+        return allocate(resolve_device(device), format_of(named_type(element)), checked_shape(shape))
 
     @overload
     @staticmethod
@@ -123,7 +128,7 @@ class GpuVec(OnDevice, Generic[T]):
     def zeros(shape: ShapeLike, element: object, *, device: Device | None = None) -> "GpuVec[Any]":
         vec = GpuVec.empty(shape, element, device=device)
         if vec._nbytes:
-            vec._device._backend.clear(vec._storage, *vec._rows(None, None)[1].words)
+            vec._device._backend.clear(vec._allocation.storage, *vec._rows(None, None)[1].words)
         return vec
 
     @property
@@ -137,7 +142,7 @@ class GpuVec(OnDevice, Generic[T]):
 
     @property
     def device(self) -> Device:
-        return self._device
+        return self._allocation.device
 
     @property
     def read_only(self) -> bool:
@@ -151,6 +156,8 @@ class GpuVec(OnDevice, Generic[T]):
     def to_numpy(self, start: SupportsIndex | None = None, stop: SupportsIndex | None = None) -> AnyArray:
         """A new array of the contents, or of `[start:stop]` on the first axis, after all earlier work."""
         self._require_ready()
+        if self._strides is not None:
+            return self._gathered(start, stop)
         shape, span = self._rows(start, stop)
         array = np.empty(shape, self.dtype) if self._format.direct else np.zeros(shape, self.dtype)
         download(span, self._format, array, shape)
@@ -182,7 +189,10 @@ class GpuVec(OnDevice, Generic[T]):
         """A new, writable buffer on the same device."""
         self._require_ready()
         result = allocate(self._device, self._format, self._shape)
-        result.copy_from(self)
+        if self._strides is None:
+            result.copy_from(self)
+        else:
+            result.write(self._gathered(None, None))
         return result
 
     def copy_from(
@@ -210,20 +220,7 @@ class GpuVec(OnDevice, Generic[T]):
 
     def free(self) -> None:
         """Gives the memory back now. Work that was already launched or submitted still finishes."""
-        self._device._worker.drain()
-        with self._device._pool.lock:
-            self.__del__()
-            if not self._device._ended:
-                self._device._pool.collect()
-
-    def __del__(self) -> None:
-        device = getattr(self, "_home", None)
-        if device is not None:
-            block, self._home = self._block, None
-            # A launch that races with this then raises, where None would crash a device.
-            del self._block, self._storage
-            if not isinstance(block, Loan):
-                device._pool.drop(block)
+        self._allocation.free()
 
     def __repr__(self) -> str:
         state = "freed" if self._home is None else f"on {self._device.kind}"
@@ -231,11 +228,14 @@ class GpuVec(OnDevice, Generic[T]):
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         """IPython's display. Unlike `repr` it waits for the device, to read a few elements."""
-        from gust._data.preview import preview
-
         printer.text(repr(self))
-        if self._home is not None and not self._device._ended:
-            printer.text("\n" + preview(self))
+        if self._home is None or self._device._ended:
+            return
+        if self._strides is not None or preview.is_shown_whole(self._nbytes, self._format):
+            printer.text("\n" + np.array2string(self.to_numpy()))
+        else:
+            self._require_ready()
+            printer.text("\n" + preview.ends(self._rows(None, None)[1], self._format))
 
     # Hidden, or a type checker would take a GpuVec of any element type for a host array.
     if not TYPE_CHECKING:
@@ -263,9 +263,9 @@ class GpuVec(OnDevice, Generic[T]):
         if self._can_lend and not copy:
             with self._device._pool.lock:
                 self._require_live()
-                if not isinstance(self._block, Loan):
-                    self._block = Loan(self._device._pool, self._block)
-                return self._block.view(self._format, self._shape)
+                memory, form = self._allocation.exported(), self._format
+            strides = self._strides and self._strides + row_major_strides(form.item_shape, form.base.itemsize)
+            return np.ndarray(self._array_shape, form.base, memory, self._offset, strides)
         if copy is False:
             raise error(f"{self!r} can only be read as a copy")
         return self.to_numpy()
@@ -286,16 +286,29 @@ class GpuVec(OnDevice, Generic[T]):
     def __contains__(self, value: T, /) -> bool:
         raise TypeError(_NOT_ON_THE_HOST)
 
-    def _require_live(self) -> None:
-        if self._home is None:
+    @property
+    def _device(self) -> Device:
+        return self._allocation.device
+
+    @property
+    def _home(self) -> Device | None:
+        return self._allocation.home
+
+    @property
+    def _storage(self) -> Storage:
+        """What a launch is given for this buffer."""
+        return self._allocation.storage
+
+    def _require_live(self) -> Device:
+        if (device := self._allocation.home) is None:
             raise ArgumentError(f"this {type(self).__name__}[{self._format.element}] has been freed")
-        self._device._require_open()
+        device._require_open()
+        return device
 
     def _require_ready(self) -> None:
-        self._require_live()
-        self._device._settle()
-        if claimed and isinstance(self._block, Loan):
-            await_jobs(self._claims(True))  # Another device's job may have been given a view.
+        self._require_live()._settle()
+        if claimed and self._allocation.space is HOST:
+            await_jobs(self._claims(True))  # Another device's job may have been given this memory as an array.
 
     @property
     def _lock(self) -> AbstractContextManager[object]:
@@ -303,23 +316,62 @@ class GpuVec(OnDevice, Generic[T]):
         return UNLOCKED
 
     def _claims(self, writes: bool) -> Claims:
-        return ((self._storage, writes),) if self._device._uses_host_memory else ()
+        allocation = self._allocation
+        return ((allocation.storage, writes),) if allocation.device._uses_host_memory else ()
+
+    def _view(self, offset: int, shape: Shape, strides: Shape | None = None) -> "GpuVec[T]":
+        """Other elements of the same allocation, `offset` bytes from this view's first one."""
+        self._require_live()
+        stride = self._format.stride
+        first, end = byte_bounds(shape, strides or row_major_strides(shape, stride), stride)
+        low, high = (
+            (0, self._nbytes) if self._strides is None else byte_bounds(self._shape, self._strides, stride)
+        )
+        if not low <= offset + first <= offset + end <= high:
+            raise ArgumentError(f"a view of shape {shape} at byte {offset} reaches outside {self!r}")
+        return view_of(self._allocation, self._format, self._offset + offset, shape, strides, self._read_only)
 
     def _span(self, start: int, stop: int) -> spans.Span:
-        row = math.prod(self._shape[1:]) * self._format.stride
-        return spans.Span(self._device, self._storage, start * row, (stop - start) * row, stop == len(self))
+        row, allocation = math.prod(self._shape[1:]) * self._format.stride, self._allocation
+        is_last = self._is_whole and stop == len(self)
+        offset = self._offset + start * row
+        return spans.Span(allocation.device, allocation.storage, offset, (stop - start) * row, is_last)
 
     def _rows(self, start: object, stop: object) -> tuple[Shape, spans.Span]:
-        """Unlike a slice, a range that reaches outside the buffer is refused."""
+        if self._strides is not None:
+            raise ArgumentError(f"{self!r} is a strided view, and not one run of bytes; use x.copy()")
         if start is None and stop is None:
-            return self._shape, spans.Span(self._device, self._storage, 0, self._nbytes, True)
+            allocation = self._allocation
+            whole = spans.Span(
+                allocation.device, allocation.storage, self._offset, self._nbytes, self._is_whole
+            )
+            return self._shape, whole
+        first, last = self._row_range(start, stop)
+        return (last - first, *self._shape[1:]), self._span(first, last)
+
+    def _row_range(self, start: object, stop: object) -> tuple[int, int]:
+        """Unlike a slice, a range that reaches outside the buffer is refused."""
         if not self._shape:
             raise ArgumentError("a buffer with no axes has no rows to choose from")
         first = 0 if start is None else checked_count(start, "start")
         last = len(self) if stop is None else checked_count(stop, "stop")
         if not first <= last <= len(self):
             raise ArgumentError(f"[{first}:{last}] is not within a buffer of length {len(self)}")
-        return (last - first, *self._shape[1:]), self._span(first, last)
+        return first, last
+
+    def _gathered(self, start: object, stop: object) -> AnyArray:
+        """The rows of a strided view. All the bytes that it spans are read, and NumPy picks among them."""
+        assert self._strides is not None
+        form, rows = self._format, slice(*self._row_range(start, stop))
+        low, high = byte_bounds(self._shape, self._strides, form.stride)
+        data = np.empty(high - low, np.uint8)
+        spans.read(
+            spans.Span(self._device, self._allocation.storage, self._offset + low, high - low, False), data
+        )
+        packed = np.ndarray(self._shape, f"V{form.stride}", data, -low, self._strides)[rows].copy()
+        array = np.zeros(packed.shape, form.dtype)
+        form.unpack(bytes_of(packed), array, packed.shape)
+        return array
 
     def _place(self, shape: Shape, start: object, subject: str) -> spans.Span:
         """Where data of this shape goes: over the whole buffer, or over the rows from `start`."""
@@ -397,12 +449,18 @@ def allocate(device: Device, form: Format, shape: Shape, read_only: bool = False
     return vec
 
 
-def check_count(count: int, shape: Shape) -> None:
-    if count > MAX_ELEMENTS or (not count and max(shape) > MAX_ELEMENTS):
-        raise DeviceLimitError(
-            f"a buffer of shape {shape} is past the limit of {MAX_ELEMENTS:,} elements; "
-            "split the data into smaller buffers"
-        )
+def view_of(
+    allocation: Allocation, form: Format, offset: int, shape: Shape, strides: Shape | None, read_only: bool
+) -> GpuVec[Any]:
+    """The caller has checked that the view lies within the allocation."""
+    count = math.prod(shape)
+    check_count(count, shape)
+    vec: GpuVec[Any] = object.__new__(GpuVec)
+    vec._allocation, vec._offset, vec._is_whole = allocation, offset, False
+    vec._strides = None if strides is None or is_row_major(shape, strides, form.stride) else strides
+    vec._format, vec._shape, vec._array_shape = form, shape, shape + form.item_shape
+    vec._nbytes, vec._read_only = count * form.stride, read_only
+    return vec
 
 
 def download(span: spans.Span, form: Format, array: AnyArray, shape: Shape) -> None:
@@ -414,32 +472,3 @@ def download(span: spans.Span, form: Format, array: AnyArray, shape: Shape) -> N
         data = np.empty(span.size, np.uint8)
         spans.read(span, data)
         form.unpack(data, array, shape)
-
-
-def whole_numbers(value: Any) -> Shape | None:
-    """An integer, or a tuple or a list of integers, as a tuple. A bool is not an integer here."""
-    items = value if isinstance(value, tuple | list) else (value,)
-    if claimed:
-        await_writers(items)
-    try:
-        return None if any(isinstance(item, bool) for item in items) else tuple(map(operator.index, items))
-    except TypeError:
-        return None
-
-
-def checked_count(value: object, what: str) -> int:
-    numbers = None if isinstance(value, tuple | list) else whole_numbers(value)
-    if numbers is None or numbers[0] < 0:
-        raise ArgumentError(f"{what} must be an integer that is not negative, not {value!r}")
-    return numbers[0]
-
-
-def _checked_shape(shape: object) -> Shape:
-    if type(shape) is int and shape >= 0:
-        return (shape,)
-    sizes = whole_numbers(shape)
-    if sizes is None or any(size < 0 for size in sizes):
-        raise ArgumentError(f"a shape is an integer or a tuple of integers, none negative, not {shape!r}")
-    if len(sizes) > MAX_AXES:
-        raise ArgumentError(f"a shape has at most {MAX_AXES} axes, not {len(sizes)}")
-    return sizes

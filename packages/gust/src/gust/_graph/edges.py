@@ -1,16 +1,18 @@
 """The hazards between the nodes of a graph, and the edges that cover them. Nodes are known by their numbers."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from gust._data.vec import GpuVec
 
 
 class Access(NamedTuple):
-    buffer: object
+    buffer: GpuVec[Any]
     writes: bool
 
 
 class Hazard(NamedTuple):
-    """A node must follow `earlier`, because both touch `buffer` and one of them writes it."""
+    """A node must follow `earlier`, because both touch the allocation of `buffer` and one of them writes it."""
 
     earlier: int
     buffer: object
@@ -26,9 +28,11 @@ class Edges:
     def hazards(self, accesses: Iterable[Access]) -> Iterator[Hazard]:
         """With each buffer's latest writer and, for one that is written, with every reader since."""
         for buffer, writes in accesses:
-            if buffer in self._writer:
-                yield Hazard(self._writer[buffer], buffer, f"{'write' if writes else 'read'} after write")
-            for reader in self._readers.get(buffer, ()) if writes else ():
+            if buffer._allocation in self._writer:
+                yield Hazard(
+                    self._writer[buffer._allocation], buffer, f"{'write' if writes else 'read'} after write"
+                )
+            for reader in self._readers.get(buffer._allocation, ()) if writes else ():
                 yield Hazard(reader, buffer, "write after read")
 
     def missed(self, hazards: Sequence[Hazard], after: Iterable[int]) -> Hazard | None:
@@ -47,6 +51,6 @@ class Edges:
         self.before.append(tuple(sorted(set(after))))
         for buffer, writes in accesses:
             if writes:
-                self._writer[buffer], self._readers[buffer] = node, []
+                self._writer[buffer._allocation], self._readers[buffer._allocation] = node, []
             else:
-                self._readers.setdefault(buffer, []).append(node)
+                self._readers.setdefault(buffer._allocation, []).append(node)

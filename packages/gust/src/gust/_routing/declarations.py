@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gust._artifacts.manifest import FOLDER, MANIFEST, read_manifest
-from gust._calls.routes import TAG
+from gust._routing import TAG
 from gust._routing.files import File, flattened, read, upwards
 
 KINDS = ("gpu", "cpu")

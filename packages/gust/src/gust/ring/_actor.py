@@ -11,8 +11,9 @@ from gust._data.arrays import as_buffer
 from gust._data.foreign import ForeignArray
 from gust._data.formats import AnyArray, format_of
 from gust._data.refusal import RefusalError, describe
+from gust._data.shapes import checked_count
 from gust._data.values import flattener
-from gust._data.vec import GpuVec, checked_count
+from gust._data.vec import GpuVec
 from gust._devices.claims import await_writers
 from gust._devices.device import Device
 from gust._errors import ArgumentError, DeviceError

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar, cast, overload
 
 from gust._calls.maps import gpu
-from gust._data.vec import GpuVec, checked_count
+from gust._data.shapes import checked_count
+from gust._data.vec import GpuVec
 from gust._devices.device import Device
 from gust._errors import USER_ERRORS, ArgumentError, without_our_frames
 from gust.ring._actor import Actor

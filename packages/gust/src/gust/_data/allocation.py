@@ -1,0 +1,90 @@
+"""Memory on a device, apart from the views that give it a shape."""
+
+import numpy as np
+
+from gust._backend import Bytes, Storage
+from gust._data.formats import bytes_of
+from gust._devices.device import Device
+from gust._devices.pool import Block, Pool
+
+# The address space of NumPy's arrays.
+HOST = "host"
+
+
+class Allocation:
+    """A block of the device's pool, or another library's memory. It lasts until `free`, or its last view.
+
+    Two views can overlap only if their allocations have the same `space`. A block that was never exported
+    is a space of its own. Any other allocation lies at `address` in the space of the host or of its device.
+    """
+
+    __slots__ = ("device", "home", "storage", "space", "address", "_owner")
+
+    # The device, or None once the memory is freed, so that a launch checks both at once.
+    home: Device | None
+    space: object
+    _owner: object
+
+    def __init__(self, device: Device, size: int) -> None:
+        self._owner = self.space = block = device._pool.acquire(size)
+        self.storage, self.address = block.storage, 0
+        self.home = self.device = device
+
+    @staticmethod
+    def foreign(device: Device, storage: Storage, address: int, owner: object) -> "Allocation":
+        """Memory that `owner` keeps alive, and that the device reaches as `storage`."""
+        made = object.__new__(Allocation)
+        made._owner, made.storage, made.address = owner, storage, address
+        made.space = HOST if device._uses_host_memory else device
+        made.home = made.device = device
+        return made
+
+    def exported(self) -> Bytes:
+        """The bytes as an array that outlives `free`. For a device on host memory, under the pool's lock."""
+        if not isinstance(self._owner, _Export):
+            self._owner = _Export(self.device._pool, self._owner, self.storage)
+            self.address, self.space = self.storage.ctypes.data, HOST
+        return np.asarray(self._owner)
+
+    def move_to(self, other: "Allocation") -> None:
+        """Takes the other's memory and frees its own. Views and graphs go on referring to this object."""
+        self.storage, self._owner, other._owner = other.storage, other._owner, self._owner
+        self.space, self.address = other.space, other.address
+        other._release()
+        self.device._pool.collect()
+
+    def free(self) -> None:
+        """Ends every view. Work that was already launched or submitted still finishes."""
+        self.device._worker.drain()
+        with self.device._pool.lock:
+            self._release()
+            if not self.device._ended:
+                self.device._pool.collect()
+
+    def _release(self) -> None:
+        device = getattr(self, "home", None)
+        if device is not None:
+            owner, self.home, self.space = self._owner, None, None
+            # A launch that races with this then raises, where None would crash a device.
+            del self._owner, self.storage
+            if type(owner) is Block:
+                device._pool.drop(owner)
+
+    __del__ = _release
+
+
+class _Export:
+    """Takes over an allocation's memory. Exported arrays hold it too, so it is released after the last one."""
+
+    __slots__ = ("_pool", "_owner", "_storage")
+
+    def __init__(self, pool: Pool, owner: object, storage: Storage) -> None:
+        self._pool, self._owner, self._storage = pool, owner, storage
+
+    @property
+    def __array_interface__(self) -> dict[str, object]:
+        return dict(bytes_of(self._storage).__array_interface__)
+
+    def __del__(self) -> None:
+        if type(self._owner) is Block:
+            self._pool.drop(self._owner)

@@ -1,0 +1,72 @@
+"""Checks of the counts and shapes that users give, and the arithmetic of strides."""
+
+import math
+import operator
+from typing import Any, TypeAlias
+
+from gust._devices.claims import await_writers, claimed
+from gust._errors import ArgumentError, DeviceLimitError
+
+Shape: TypeAlias = tuple[int, ...]
+
+MAX_AXES = 32
+# A kernel sees lengths and indices as i32.
+MAX_ELEMENTS = 2**31 - 1
+
+
+def check_count(count: int, shape: Shape) -> None:
+    if count > MAX_ELEMENTS or (not count and max(shape) > MAX_ELEMENTS):
+        raise too_many_elements(shape)
+
+
+def too_many_elements(shape: Shape) -> DeviceLimitError:
+    return DeviceLimitError(
+        f"a buffer of shape {shape} is past the limit of {MAX_ELEMENTS:,} elements; "
+        "split the data into smaller buffers"
+    )
+
+
+def whole_numbers(value: Any) -> Shape | None:
+    """An integer, or a tuple or a list of integers, as a tuple. A bool is not an integer here."""
+    items = value if isinstance(value, tuple | list) else (value,)
+    if claimed:
+        await_writers(items)
+    try:
+        return None if any(isinstance(item, bool) for item in items) else tuple(map(operator.index, items))
+    except TypeError:
+        return None
+
+
+def checked_count(value: object, what: str) -> int:
+    numbers = None if isinstance(value, tuple | list) else whole_numbers(value)
+    if numbers is None or numbers[0] < 0:
+        raise ArgumentError(f"{what} must be an integer that is not negative, not {value!r}")
+    return numbers[0]
+
+
+def checked_shape(shape: object) -> Shape:
+    if type(shape) is int and shape >= 0:
+        return (shape,)
+    sizes = whole_numbers(shape)
+    if sizes is None or any(size < 0 for size in sizes):
+        raise ArgumentError(f"a shape is an integer or a tuple of integers, none negative, not {shape!r}")
+    if len(sizes) > MAX_AXES:
+        raise ArgumentError(f"a shape has at most {MAX_AXES} axes, not {len(sizes)}")
+    return sizes
+
+
+def row_major_strides(shape: Shape, stride: int) -> Shape:
+    return tuple(stride * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def is_row_major(shape: Shape, strides: Shape, stride: int) -> bool:
+    axes = zip(shape, strides, row_major_strides(shape, stride), strict=True)
+    return 0 in shape or all(size == 1 or given == packed for size, given, packed in axes)
+
+
+def byte_bounds(shape: Shape, strides: Shape, stride: int) -> tuple[int, int]:
+    """Where a view's bytes begin and end, counted from its first element."""
+    if 0 in shape:
+        return 0, 0
+    reaches = [(size - 1) * step for size, step in zip(shape, strides, strict=True)]
+    return sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches) + stride
