@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import gust
+from gust_macros import passes
 from xtask.tiers import TIERS
 
 TESTS = Path(__file__).parent
@@ -37,6 +38,7 @@ def pytest_configure(config):
     for tier, subject in TIERS.items():
         config.addinivalue_line("markers", f"{tier}: the tier of {subject}")
 
+    passes.verifying = True
     # A shell starts a background job with Ctrl-C ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     folder, patch = tempfile.TemporaryDirectory(prefix="gust-tests-"), pytest.MonkeyPatch()

@@ -40,6 +40,10 @@ def test_shader_code_is_in_the_language_that_was_asked_for(user):
     assert (user.folder / "add.spv").read_bytes()[:4] == (0x07230203).to_bytes(4, "little")
 
 
+def test_the_tree_shows_the_kernels_buffers(user):
+    assert "RWStructuredBuffer[f32]" in user.gust("show", "app.py:add", "--target", "tree").stdout
+
+
 @pytest.mark.cpu
 def test_llvm_takes_the_text(user):
     llvm.parse_assembly(user.gust("show", "app.py:add", "--target", "llvm").stdout).verify()

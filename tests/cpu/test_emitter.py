@@ -4,12 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-import gust
 from gust_cpu.emit import expressions, statements
 from gust_cpu.emit.program import emit
 from gust_cpu.target import choose
+from gust_macros import passes, tree
 from gust_macros import primitives as p
-from gust_macros import tree
 from gust_macros.types import BOOL, I32, IVEC3, Array
 
 HERE = tree.Location("made.py", 1)
@@ -36,6 +35,11 @@ class NewElement(tree.Element):
 
 class NewMemory:
     element, count = I32, 4
+
+
+@pytest.fixture(autouse=True)
+def unverified(monkeypatch):
+    monkeypatch.setattr(passes, "verifying", False)
 
 
 def text_of(*body, parameters=()):
@@ -68,15 +72,14 @@ UNKNOWN = {
 @pytest.mark.parametrize("case", UNKNOWN)
 def test_what_the_emitter_does_not_know_is_refused_by_name(case):
     statement, name = UNKNOWN[case]
-    with pytest.raises(gust.DeviceError, match=f"cannot compile .* `{name}`"):
+    with pytest.raises(tree.UnknownNodeError, match=f"cannot compile .* `{name}`"):
         text_of(statement)
 
 
-def test_the_emitter_knows_every_node_of_the_tree():
-    nodes = {*tree.Expr.__subclasses__(), *tree.Stmt.__subclasses__()}
-    assert {
-        node for node in nodes if node.__module__.startswith("gust")
-    } == expressions.KNOWN | statements.KNOWN
+def test_the_emitter_knows_every_node_that_its_passes_leave():
+    nodes = {node for base in (tree.Expr, tree.Access, tree.Stmt) for node in base.__subclasses__()}
+    ours = {node for node in nodes if node.__module__.startswith("gust")} - {tree.Access, tree.Quad}
+    assert ours == expressions.KNOWN | statements.KNOWN
 
 
 def has_spans(condition, parameters=()):

@@ -5,12 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from queue import SimpleQueue
 
+from gust_macros import passes
+
 
 class Died(Exception):
     pass
 
 
 def _serve(connection):
+    passes.verifying = True
     while True:
         function, arguments = connection.recv()
         connection.send(function(*arguments))

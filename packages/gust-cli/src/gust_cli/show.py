@@ -15,7 +15,7 @@ from gust_cli.host import host_script
 from gust_cli.targets import variables
 from gust_macros.slang.emitter import emit
 from gust_macros.slang.module import Options
-from gust_macros.tree import Kernel
+from gust_macros.tree import Kernel, printer
 
 
 def _wgsl(kernel: Kernel) -> str:
@@ -45,6 +45,7 @@ _TARGETS: dict[str, Callable[[Kernel], str | bytes]] = {
     "spirv": lambda kernel: spirv_of(emit(kernel, Options()), kernel.name),
     "llvm": _llvm,
     "host": _host,
+    "tree": printer.show,
 }
 
 
@@ -55,7 +56,8 @@ _TARGETS: dict[str, Callable[[Kernel], str | bytes]] = {
 def show(given: str, target: str, output: Path | None) -> None:
     """Prints the code that a kernel becomes, or a helper when it is mapped over arrays.
 
-    `host` is a stand-alone wgpu-py script that runs the kernel without GUST. `spirv` is binary.
+    `host` is a stand-alone wgpu-py script that runs the kernel without GUST. `spirv` is binary. `tree` is the
+    checked tree that every device starts from.
     """
     if target == "spirv" and output is None and sys.stdout.isatty():
         raise click.UsageError("SPIR-V is binary; add -o FILE, or pipe it to spirv-dis")

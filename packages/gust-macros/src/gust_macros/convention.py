@@ -7,8 +7,9 @@ leaves of a value. Scalars alone lie the same way in immediates, a uniform buffe
 
 from dataclasses import dataclass
 
+from gust_macros.layout import layout_of, round_up
 from gust_macros.tree import Buffer, Kernel, Variable
-from gust_macros.types import I32, Scalar, leaves
+from gust_macros.types import I32, WORD, Array, Scalar, leaves, word_format
 
 # A report is an array of u32 words in which a kernel records its failure and what it prints. A record is
 # a site's number, the three parts of the invocation's id, and the bits of each leaf of the site's values.
@@ -21,7 +22,7 @@ RECORD_HEADER = 4  # Site numbers start at 1, so a zero word marks the end of th
 
 
 @dataclass(frozen=True)
-class Block:
+class ArgumentBlock:
     """`starts` gives the index in `scalars` of a value's first leaf, or of a buffer's first size."""
 
     scalars: tuple[Scalar, ...]
@@ -30,19 +31,14 @@ class Block:
     @property
     def format(self) -> str:
         """The block's format for the `struct` module."""
-        return "<" + "".join(scalar.code + "2x" * (scalar.bits == 16) for scalar in self.scalars)
+        return "<" + word_format(self.scalars)
 
     @property
     def size(self) -> int:
         return self.offset(len(self.scalars))
 
     def offset(self, index: int) -> int:
-        return 4 * sum(map(words_in, self.scalars[:index]))
-
-
-def words_in(scalar: Scalar) -> int:
-    """In a block or a report an f16 takes a whole word, and a 64-bit scalar two, the low one first."""
-    return 2 if scalar.bits == 64 else 1
+        return WORD * sum(scalar.words for scalar in self.scalars[:index])
 
 
 def has_shape(buffer: Buffer) -> bool:
@@ -50,7 +46,12 @@ def has_shape(buffer: Buffer) -> bool:
     return buffer.rank > 1 or (buffer.rank == 1 and buffer.independent)
 
 
-def block_of(kernel: Kernel) -> Block:
+def workgroup_bytes(kernel: Kernel) -> int:
+    """As WebGPU counts them: each array is padded to 16 bytes."""
+    return sum(round_up(layout_of(Array(each.element, each.count)).size, 16) for each in kernel.shared)
+
+
+def block_of(kernel: Kernel) -> ArgumentBlock:
     scalars = [I32] * 3
     starts: dict[Variable | Buffer, int] = {}
     for parameter in kernel.parameters:
@@ -60,4 +61,4 @@ def block_of(kernel: Kernel) -> Block:
         elif has_shape(parameter):
             starts[parameter] = len(scalars)
             scalars.extend([I32] * parameter.rank)
-    return Block(tuple(scalars), starts)
+    return ArgumentBlock(tuple(scalars), starts)

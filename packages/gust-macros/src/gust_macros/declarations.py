@@ -16,18 +16,15 @@ The checker reads a captured vector with `tuple(v)`, and a matrix with `m[row, c
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
-from gust_macros.frozen import frozen, frozen_value
 from gust_macros.primitives import Primitive
-
-if TYPE_CHECKING:
-    from gust_macros.source import Source
+from gust_macros.source import Source
 
 
-@frozen_value
-class Form:
+class Form(NamedTuple):
     """Named as in the public API.
 
     Annotations: `SV_DispatchThreadID`, `StructuredBuffer`, `RWStructuredBuffer`, `Buffer2D`, `RWBuffer2D`,
@@ -41,15 +38,15 @@ class Form:
     name: str
 
 
-@frozen
+@dataclass(eq=False, repr=False)
 class StructDeclaration:
-    """Made by `source.declare_struct`. `scope` holds the local names that annotations may use."""
+    """Made by `declare_struct`. `scope` holds the local names that annotations may use."""
 
     scope: Mapping[str, object]
-    methods: Mapping[FunctionType, "Source"]
+    methods: Mapping[FunctionType, Source]
 
 
-@frozen
+@dataclass(frozen=True, eq=False, repr=False)
 class Builtin:
     """A library function, with one body for each set of argument types.
 
@@ -62,18 +59,18 @@ class Builtin:
     whose annotations accept the arguments is used, as if it were a helper.
 
     `host`, on an elementwise builtin, gives the same result from Python scalars; its caller wraps or
-    rounds it. `slang` is a template such as `"exp({0})"` that replaces the f32 body on a GPU.
+    rounds it. `instruction` names a GPU's approximate instruction, such as "exp2", that may replace the
+    f32 body. Each target has its own table of those.
     """
 
     name: str
     bodies: tuple[Primitive | Callable[..., Any], ...]
     elementwise: bool = True
     host: Callable[..., Any] | None = None
-    slang: str | None = None
+    instruction: str | None = None
 
 
-@frozen_value
-class SlangFile:
+class SlangFile(NamedTuple):
     """A user's Slang file. `digest` covers its text and that of everything it imports, and no path."""
 
     path: str
@@ -81,13 +78,12 @@ class SlangFile:
     digest: str
 
 
-@frozen
-class Foreign:
+class Foreign(NamedTuple):
     """The Slang function `name` of `file`, declared by a Python function. `name` and the file's stem are
     Slang identifiers. `file()` gives the same object until a file is edited.
     """
 
-    source: "Source"
+    source: Source
     file: Callable[[], SlangFile]
     name: str
 
@@ -96,8 +92,7 @@ class Foreign:
 STENCIL_OFFSET = Form("offset")
 
 
-@frozen
-class Library:
+class Library(NamedTuple):
     """The builtins that a kernel reaches by other spellings.
 
     `aliases` maps a foreign callable, such as `math.sqrt`, `np.sqrt` or `abs`, to what it means, and a
@@ -106,6 +101,8 @@ class Library:
     """
 
     aliases: Mapping[object, object]
+    # Returns once no job still writes a captured array.
+    await_writers: Callable[[Any], None] = lambda array: None
 
 
 def declaration_of(thing: object) -> object:

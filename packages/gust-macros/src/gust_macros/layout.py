@@ -5,13 +5,12 @@ packed at 12 bytes an element, so that an `(n, 3)` array needs no repacking.
 """
 
 from functools import lru_cache
+from typing import NamedTuple
 
-from gust_macros.frozen import frozen_value
 from gust_macros.types import Array, Scalar, Struct, Type, Vector
 
 
-@frozen_value
-class Layout:
+class Layout(NamedTuple):
     """Sizes in bytes. `offsets` is for a struct's fields, and `step` for a vector's or an array's items."""
 
     size: int
@@ -33,9 +32,9 @@ def layout_of(of: Type) -> Layout:
     """The layout of a value inside a struct or an array."""
     match of:
         case Scalar():
-            return Layout(of.bits // 8, of.bits // 8)
+            return Layout(of.size, of.size)
         case Vector():
-            size = of.element.bits // 8
+            size = of.element.size
             return Layout(size * of.count, size * round_up(of.count, 2), step=size)
         case Array():
             item = layout_of(of.element)

@@ -4,24 +4,20 @@ That is its text, and the globals that only its annotations name, which its code
 """
 
 import ast
+import copyreg
 import dataclasses
 import inspect
-import linecache
 import re
 import sys
 import tokenize
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from itertools import zip_longest
-from types import FunctionType
 from typing import Any
 
-from gust_macros.diagnostics import Refusal
-from gust_macros.source import DeclaredStruct, Source
-from gust_macros.syntax import syntax_of
+from gust_macros.source import Source
 
 
-def source_state(source: Source) -> dict[str, object]:
+def _source_state(source: Source) -> dict[str, object]:
     """The rest of the file stays behind."""
     code = source.function.__code__
     first, lines = code.co_firstlineno - 1, []
@@ -32,13 +28,12 @@ def source_state(source: Source) -> dict[str, object]:
     return {"function": source.function, "lines": lines, "scope": scope, "filename": code.co_filename}
 
 
-def struct_state(struct: DeclaredStruct) -> dict[str, object]:
-    cls: Any = struct.cls
+def struct_scope(cls: Any, methods: Iterable[Source]) -> dict[str, object]:
     module = vars(sys.modules[cls.__module__]) if cls.__module__ in sys.modules else {}
     scope = _named((_text(field.type) for field in dataclasses.fields(cls)), module)
-    for method in struct.methods.values():
+    for method in methods:
         scope |= _annotated(method)
-    return vars(struct) | {"scope": {**scope, **struct.scope}}
+    return scope
 
 
 def _text(annotation: object) -> str:
@@ -49,6 +44,10 @@ def _text(annotation: object) -> str:
 
 
 def _annotated(source: Source) -> dict[str, object]:
+    # `import gust` loads this module, and need not wait for these.
+    from gust_macros.diagnostics import Refusal
+    from gust_macros.syntax import syntax_of
+
     try:
         nodes = list(ast.walk(syntax_of(source).node))
     except Refusal:
@@ -62,13 +61,9 @@ def _named(texts: Iterable[str], namespace: Mapping[str, object]) -> dict[str, o
     return {name: namespace[name] for name in names if name in namespace}
 
 
-def restore_file(function: FunctionType, filename: str, lines: list[str]) -> None:
-    """Lets an error name and quote a file that this process may not have. cloudpickle drops the name."""
-    if function.__code__.co_filename != filename and function.__code__.co_filename.startswith("<"):
-        function.__code__ = function.__code__.replace(co_filename=filename)
-    known = linecache.getlines(filename)
-    entry = linecache.cache.get(filename, ())
-    if lines and (not known or entry[1:2] == (None,)):
-        merged = [new if new.strip() else old for new, old in zip_longest(lines, known, fillvalue="\n")]
-        # With no time stamp, linecache never drops the entry as out of date.
-        linecache.cache[filename] = (0, None, merged, filename)
+def _reduce_source(source: Source) -> tuple[Any, ...]:
+    """The state comes last, since a function's attributes lead back to its source."""
+    return object.__new__, (Source,), _source_state(source)
+
+
+copyreg.pickle(Source, _reduce_source)

@@ -7,26 +7,20 @@ The operands of a primitive have one type. That is a scalar type, or a vector ty
 import math
 import operator
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeVar
-
-from gust_macros.frozen import frozen
 
 T = TypeVar("T")
 
 
-@frozen
+@dataclass(frozen=True, eq=False, repr=False)
 class Primitive:
-    """`host` works on Python numbers. Its caller wraps or rounds what it returns.
-
-    `slang` is an infix or prefix operator, or the name of a function. Names that start with `gust_` are
-    defined in `slang/support.py`.
-    """
+    """`host` works on Python numbers. Its caller wraps or rounds what it returns."""
 
     name: str
     arity: int
     kinds: tuple[str, ...]
     host: Callable[..., Any]
-    slang: str
     gives_bool: bool = False
     on_vectors: bool = False
 
@@ -52,53 +46,53 @@ _FLOAT, _UNSIGNED, _INTEGER = ("float",), ("uint",), ("int", "uint")
 _NUMBER, _BITS = (*_INTEGER, "float"), (*_INTEGER, "bool")
 _ANY = (*_NUMBER, "bool")
 
-add = Primitive("add", 2, _NUMBER, operator.add, "+", on_vectors=True)
-subtract = Primitive("subtract", 2, _NUMBER, operator.sub, "-", on_vectors=True)
-multiply = Primitive("multiply", 2, _NUMBER, operator.mul, "*", on_vectors=True)
-negate = Primitive("negate", 1, _NUMBER, operator.neg, "-", on_vectors=True)
-divide = Primitive("divide", 2, _FLOAT, _divide, "gust_divide")
+add = Primitive("add", 2, _NUMBER, operator.add, on_vectors=True)
+subtract = Primitive("subtract", 2, _NUMBER, operator.sub, on_vectors=True)
+multiply = Primitive("multiply", 2, _NUMBER, operator.mul, on_vectors=True)
+negate = Primitive("negate", 1, _NUMBER, operator.neg, on_vectors=True)
+divide = Primitive("divide", 2, _FLOAT, _divide)
 # A zero divisor gives any value, and must not trap. The host raises ZeroDivisionError.
-quotient = Primitive("quotient", 2, _UNSIGNED, operator.floordiv, "/")
-remainder = Primitive("remainder", 2, _UNSIGNED, operator.mod, "%")
+quotient = Primitive("quotient", 2, _UNSIGNED, operator.floordiv)
+remainder = Primitive("remainder", 2, _UNSIGNED, operator.mod)
 
-bit_and = Primitive("bit_and", 2, _BITS, operator.and_, "&")
-bit_or = Primitive("bit_or", 2, _BITS, operator.or_, "|")
-bit_xor = Primitive("bit_xor", 2, _BITS, operator.xor, "^")
-invert = Primitive("invert", 1, _INTEGER, operator.invert, "~")
-logical_not = Primitive("logical_not", 1, ("bool",), operator.not_, "!")
+bit_and = Primitive("bit_and", 2, _BITS, operator.and_)
+bit_or = Primitive("bit_or", 2, _BITS, operator.or_)
+bit_xor = Primitive("bit_xor", 2, _BITS, operator.xor)
+invert = Primitive("invert", 1, _INTEGER, operator.invert)
+logical_not = Primitive("logical_not", 1, ("bool",), operator.not_)
 # The checker has already reduced the count modulo the width. A signed right shift keeps the sign.
-shift_left = Primitive("shift_left", 2, _INTEGER, operator.lshift, "<<")
-shift_right = Primitive("shift_right", 2, _INTEGER, operator.rshift, ">>")
+shift_left = Primitive("shift_left", 2, _INTEGER, operator.lshift)
+shift_right = Primitive("shift_right", 2, _INTEGER, operator.rshift)
 
 # With a NaN operand, `not_equal` is true and the others are false.
-less = Primitive("less", 2, _NUMBER, operator.lt, "<", gives_bool=True)
-less_equal = Primitive("less_equal", 2, _NUMBER, operator.le, "<=", gives_bool=True)
-greater = Primitive("greater", 2, _NUMBER, operator.gt, ">", gives_bool=True)
-greater_equal = Primitive("greater_equal", 2, _NUMBER, operator.ge, ">=", gives_bool=True)
-equal = Primitive("equal", 2, _ANY, operator.eq, "==", gives_bool=True)
-not_equal = Primitive("not_equal", 2, _ANY, operator.ne, "!=", gives_bool=True)
+less = Primitive("less", 2, _NUMBER, operator.lt, gives_bool=True)
+less_equal = Primitive("less_equal", 2, _NUMBER, operator.le, gives_bool=True)
+greater = Primitive("greater", 2, _NUMBER, operator.gt, gives_bool=True)
+greater_equal = Primitive("greater_equal", 2, _NUMBER, operator.ge, gives_bool=True)
+equal = Primitive("equal", 2, _ANY, operator.eq, gives_bool=True)
+not_equal = Primitive("not_equal", 2, _ANY, operator.ne, gives_bool=True)
 
 # With a NaN operand, either operand may come back.
-minimum = Primitive("minimum", 2, _NUMBER, min, "min")
-maximum = Primitive("maximum", 2, _NUMBER, max, "max")
-absolute = Primitive("absolute", 1, ("int", "float"), abs, "abs")
-sqrt = Primitive("sqrt", 1, _FLOAT, _sqrt, "sqrt")
-rsqrt = Primitive("rsqrt", 1, _FLOAT, lambda x: _divide(1.0, _sqrt(x)), "rsqrt")
-floor = Primitive("floor", 1, _FLOAT, _whole(math.floor), "floor")
-ceil = Primitive("ceil", 1, _FLOAT, _whole(math.ceil), "ceil")
-trunc = Primitive("trunc", 1, _FLOAT, _whole(math.trunc), "trunc")
-round_even = Primitive("round_even", 1, _FLOAT, _whole(round), "round")
+minimum = Primitive("minimum", 2, _NUMBER, min)
+maximum = Primitive("maximum", 2, _NUMBER, max)
+absolute = Primitive("absolute", 1, ("int", "float"), abs)
+sqrt = Primitive("sqrt", 1, _FLOAT, _sqrt)
+rsqrt = Primitive("rsqrt", 1, _FLOAT, lambda x: _divide(1.0, _sqrt(x)))
+floor = Primitive("floor", 1, _FLOAT, _whole(math.floor))
+ceil = Primitive("ceil", 1, _FLOAT, _whole(math.ceil))
+trunc = Primitive("trunc", 1, _FLOAT, _whole(math.trunc))
+round_even = Primitive("round_even", 1, _FLOAT, _whole(round))
 # Hardware GPUs round this once. lavapipe and CPUs with no FMA unit round the product too.
-fma = Primitive("fma", 3, _FLOAT, lambda a, b, c: a * b + c, "gust_fma")
+fma = Primitive("fma", 3, _FLOAT, lambda a, b, c: a * b + c)
 # Gives its operand back, and hides it from the optimiser: nothing is reassociated or folded across it.
-keep = Primitive("keep", 1, _FLOAT, lambda x: x, "gust_keep")
-# The test of a short way to a result that the long way gives too. A GPU always takes the long way, since
-# loads wait for each other across a branch.
-shortcut = Primitive("shortcut", 1, ("bool",), lambda x: x, "gust_shortcut")
+keep = Primitive("keep", 1, _FLOAT, lambda x: x)
+# Marks the condition for a fast path, whose result the general path gives too. A device may take it to be
+# false: on a GPU, loads wait for each other across a branch.
+fast_path = Primitive("fast_path", 1, ("bool",), lambda x: x)
 
 # These take u32 alone.
-count_ones = Primitive("count_ones", 1, _UNSIGNED, int.bit_count, "countbits")
-leading_zeros = Primitive("leading_zeros", 1, _UNSIGNED, lambda x: 32 - x.bit_length(), "gust_leading_zeros")
-reverse_bits = Primitive("reverse_bits", 1, _UNSIGNED, lambda x: int(f"{x:032b}"[::-1], 2), "reversebits")
+count_ones = Primitive("count_ones", 1, _UNSIGNED, int.bit_count)
+leading_zeros = Primitive("leading_zeros", 1, _UNSIGNED, lambda x: 32 - x.bit_length())
+reverse_bits = Primitive("reverse_bits", 1, _UNSIGNED, lambda x: int(f"{x:032b}"[::-1], 2))
 
 ALL = tuple(value for value in list(globals().values()) if isinstance(value, Primitive))

@@ -6,12 +6,10 @@ import linecache
 import sys
 import time
 from collections.abc import Callable, Mapping
+from itertools import zip_longest
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, TypeVar, get_origin
 from weakref import WeakValueDictionary
-
-from gust_macros.declarations import StructDeclaration
-from gust_macros.frozen import frozen
 
 
 class Text:
@@ -42,49 +40,23 @@ class Source:
     def lines(self) -> list[str]:
         return self.text.lines
 
-    def __getstate__(self) -> dict[str, object]:
-        from gust_macros.portable import source_state
-
-        return source_state(self)
-
     def __setstate__(self, state: dict[str, Any]) -> None:
-        from gust_macros.portable import restore_file
-
+        """`portable.py` makes the state."""
         self.function, self.scope = state["function"], state["scope"]
-        restore_file(self.function, state["filename"], state["lines"])
+        _restore_file(self.function, state["filename"], state["lines"])
         self._text = Text(self.function.__code__, state["lines"])
 
 
-@frozen
-class DeclaredStruct(StructDeclaration):
-    """A declaration that can be pickled with its class."""
-
-    cls: type = object
-    # False for one that was unpickled.
-    is_original: bool = True
-
-    def __getstate__(self) -> dict[str, object]:
-        from gust_macros.portable import struct_state
-
-        return struct_state(self)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        own = vars(state["cls"]).get("__gust__")
-        if isinstance(own, DeclaredStruct) and own.is_original:
-            # Dask unpickles a class in the process that sent it. cloudpickle then replaces its methods with
-            # copies whose globals are frozen, but kernels must go on reading the live ones.
-            live = {_place(function): source for function, source in own.methods.items()}
-            methods = {function: live[_place(function)] for function in state["methods"]}
-            inherited = _methods(own.cls.__mro__[1:], own.scope)
-            vars(self).update(vars(own), methods=inherited | methods)
-        else:
-            # A base that was imported has this process's own functions, and not the ones that were sent.
-            inherited = _methods(state["cls"].__mro__[1:], state["scope"])
-            vars(self).update(state, methods=inherited | state["methods"], is_original=False)
-
-
-def _place(function: FunctionType) -> tuple[str, int]:
-    return function.__qualname__, function.__code__.co_firstlineno
+def _restore_file(function: FunctionType, filename: str, lines: list[str]) -> None:
+    """Lets an error name and quote a file that this process may not have. cloudpickle drops the name."""
+    if function.__code__.co_filename != filename and function.__code__.co_filename.startswith("<"):
+        function.__code__ = function.__code__.replace(co_filename=filename)
+    known = linecache.getlines(filename)
+    entry = linecache.cache.get(filename, ())
+    if lines and (not known or entry[1:2] == (None,)):
+        merged = [new if new.strip() else old for new, old in zip_longest(lines, known, fillvalue="\n")]
+        # With no time stamp, linecache never drops the entry as out of date.
+        linecache.cache[filename] = (0, None, merged, filename)
 
 
 def capture(function: Callable[..., Any]) -> Source:
@@ -130,18 +102,6 @@ def _holds(outer: object, code: CodeType) -> bool:
     return outer is code or (
         isinstance(outer, CodeType) and any(_holds(each, code) for each in outer.co_consts)
     )
-
-
-def declare_struct(cls: type) -> StructDeclaration:
-    """Captures a struct's methods and properties with the class, since its file may change later."""
-    scope = {**defining_scope(None), cls.__name__: cls}
-    return DeclaredStruct(scope, _methods(cls.__mro__, scope), cls)
-
-
-def _methods(classes: tuple[type, ...], scope: Mapping[str, object]) -> dict[FunctionType, Source]:
-    members = [member for cls in classes for member in vars(cls).values()]
-    functions = [getattr(member, "fget", getattr(member, "__func__", member)) for member in members]
-    return {f: Source(f, _text_of(f), scope) for f in functions if isinstance(f, FunctionType)}
 
 
 def is_library(function: FunctionType) -> bool:

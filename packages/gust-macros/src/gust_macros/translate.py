@@ -7,8 +7,8 @@ from functools import partial
 from types import FunctionType
 from typing import Literal, TypeVar
 
-from gust_macros.check.frame import Program
-from gust_macros.check.kernels import check_kernel, check_loop, check_map, with_rank
+from gust_macros.check.frame import KernelState
+from gust_macros.check.kernels import check_kernel, check_loop, check_map
 from gust_macros.check.options import check_portable, check_same_signature, pin_to_pixel
 from gust_macros.declarations import Library
 from gust_macros.diagnostics import Refusal
@@ -16,12 +16,13 @@ from gust_macros.recursion import room_to_recurse
 from gust_macros.source import Source
 from gust_macros.syntax import span_of
 from gust_macros.tree import Kernel
+from gust_macros.tree.builder import with_rank
 from gust_macros.types import BufferType, Type
 
 
 @contextmanager
-def _translating(source: Source, library: Library) -> Iterator[Program]:
-    program = Program(library)
+def _translating(source: Source, library: Library) -> Iterator[KernelState]:
+    program = KernelState(library)
     with room_to_recurse():
         try:
             yield program

@@ -4,15 +4,13 @@ Emitters see four shapes: scalars, vectors, arrays and structs. A matrix is an a
 optional and a result are structs, so only the checker and the printing of values tell them apart.
 """
 
-from collections.abc import Iterator
-from dataclasses import field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Literal, TypeAlias
-
-from gust_macros.frozen import frozen_value
+from typing import Literal, NamedTuple, TypeAlias
 
 
-@frozen_value
+@dataclass(frozen=True)
 class Scalar:
     """A number or a bool. An `IntEnum` equals `I32` and remembers its class."""
 
@@ -35,12 +33,46 @@ class Scalar:
         return low, low + (1 << self.bits) - 1
 
     @property
+    def size(self) -> int:
+        """Its bytes in a buffer."""
+        return _STORAGE[self.name].size
+
+    @property
     def code(self) -> str:
-        """The `struct` module's format character for a stored value."""
-        return _CODES[self.name]
+        """The `struct` module's format for it in a buffer."""
+        return _STORAGE[self.name].code
+
+    @property
+    def words(self) -> int:
+        """The 32-bit words that it takes in a block of arguments or a report, the low one first."""
+        return _STORAGE[self.name].words
+
+    @property
+    def is_word(self) -> bool:
+        """Whether it is stored as exactly one word. Every device has these, and vectors hold no others."""
+        return _STORAGE[self.name].size == WORD
 
 
-# A stored bool is a 32-bit word that holds 0 or 1, because WGSL has no 8-bit type.
+class _Storage(NamedTuple):
+    size: int
+    code: str
+    words: int
+    # What a device must offer. 64-bit integers can be made from pairs of words.
+    capability: str | None = None
+
+
+WORD = 4
+_STORAGE = {
+    # A word that holds 0 or 1, because WGSL has no 8-bit type.
+    "bool": _Storage(4, "I", 1),
+    "i32": _Storage(4, "i", 1),
+    "u32": _Storage(4, "I", 1),
+    "f32": _Storage(4, "f", 1),
+    "f16": _Storage(2, "e", 1, "f16"),
+    "f64": _Storage(8, "d", 2, "f64"),
+    "i64": _Storage(8, "q", 2),
+    "u64": _Storage(8, "Q", 2),
+}
 BOOL = Scalar("bool", "bool", 32)
 I32 = Scalar("i32", "int", 32)
 U32 = Scalar("u32", "uint", 32)
@@ -49,12 +81,16 @@ F16 = Scalar("f16", "float", 16)
 F64 = Scalar("f64", "float", 64)
 I64 = Scalar("i64", "int", 64)
 U64 = Scalar("u64", "uint", 64)
-_CODES = {"bool": "I", "i32": "i", "u32": "I", "f32": "f", "f16": "e", "f64": "d", "i64": "q", "u64": "Q"}
-# What a device must offer for the scalars that not all have. 64-bit integers can be made from pairs of words.
-CAPABILITIES = {F16: "f16", F64: "f64"}
+SCALARS = (BOOL, I32, U32, F32, F16, F64, I64, U64)
+CAPABILITIES = {of: needed for of in SCALARS if (needed := _STORAGE[of.name].capability)}
 
 
-@frozen_value
+def word_format(scalars: Iterable[Scalar]) -> str:
+    """The `struct` module's format for scalars that each fill their `words`, with no byte order."""
+    return "".join(f"{of.code}{spare}x" if (spare := of.words * WORD - of.size) else of.code for of in scalars)
+
+
+@dataclass(frozen=True)
 class Vector:
     """Its element is f32, i32 or u32."""
 
@@ -66,10 +102,14 @@ class Vector:
 
 
 IVEC3 = Vector(I32, 3)
+# The words of a 64-bit scalar, the low one first.
+PAIR = Vector(U32, 2)
 
 
-@frozen_value
+@dataclass(frozen=True)
 class Array:
+    """A fixed number of values of one type."""
+
     element: "Type"
     count: int
 
@@ -77,7 +117,6 @@ class Array:
         return f"Array[{self.element}, {self.count}]"
 
 
-@frozen_value
 class Matrix(Array):
     """A square array of rows, each an array of f32: row-major and unpadded, as in NumPy."""
 
@@ -85,13 +124,12 @@ class Matrix(Array):
         return f"Mat{self.count}"
 
 
-@frozen_value
-class Field:
+class Field(NamedTuple):
     name: str
     type: "Type"
 
 
-@frozen_value
+@dataclass(frozen=True)
 class Struct:
     """A record. `origin` is the user's class, for a `@gust.struct`."""
 
@@ -121,8 +159,7 @@ Type: TypeAlias = Scalar | Vector | Array | Struct
 SAMPLER = Struct("Sampler", (Field("linear", BOOL), Field("repeat", BOOL)))
 
 
-@frozen_value
-class TextureFormat:
+class TextureFormat(NamedTuple):
     """A kernel sees a `texel`, and memory holds a `stored`."""
 
     name: str
@@ -142,8 +179,7 @@ RGBA8 = TextureFormat("rgba8unorm", Vector(F32, 4), U32)
 FORMATS = {one.name: one for one in (*_exact_formats(), RGBA8)}
 
 
-@frozen_value
-class Texture:
+class Texture(NamedTuple):
     """A texture is a 2D buffer that emitted code samples, so that every device filters it alike."""
 
     kind: Literal["sampled", "storage", "write"]
@@ -155,8 +191,7 @@ class Texture:
         return f"{self.kind.title()}Texture2D[{self.format.name}]"
 
 
-@frozen_value
-class BufferType:
+class BufferType(NamedTuple):
     """A buffer parameter. Rank 0 is `Uniform[T]`: one read-only element, used with no index."""
 
     element: Type
@@ -168,7 +203,7 @@ class BufferType:
         if self.texture:
             return str(self.texture)
         stem = ("Uniform", "StructuredBuffer", "Buffer2D", "Buffer3D")[self.rank]
-        return f"{'RW' * self.writable}{stem}[{self.element}]"
+        return f"{'RW' if self.writable else ''}{stem}[{self.element}]"
 
 
 def matrix(size: int) -> Matrix:

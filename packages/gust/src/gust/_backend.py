@@ -125,7 +125,7 @@ class Backend(ABC):
         return lambda: (start, end)
 
     def compile_indirect(self, kernel: "Kernel") -> Launch:
-        """For a kernel from `gust_macros.indirect.counted`, whose flat buffers are all independent.
+        """For a kernel from `gust_macros.passes.counted.counted`, whose flat buffers are all independent.
 
         Workgroups that lie wholly past the count in its last buffer do nothing, and need not start.
         """

@@ -63,7 +63,7 @@ def decode(sites: Sequence[Site], words: NDArray[np.uint32]) -> None:
 def _formats(site: Site) -> Iterator[str]:
     for part in site.parts:
         if isinstance(part, Hole):
-            yield from (leaf.code + "2x" * (leaf.bits == 16) for leaf in types.leaves(part.type))
+            yield types.word_format(types.leaves(part.type))
 
 
 class _Single(float):

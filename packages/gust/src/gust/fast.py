@@ -17,25 +17,25 @@ from gust_macros import primitives
 __all__ = ["sin", "cos", "tan", "tanh", "exp", "exp2", "log", "log2", "pow", "divide", "sqrt", "rsqrt"]
 
 
-def _raw(name: str, accurate: Any, slang: str) -> Any:
+def _raw(name: str, accurate: Any) -> Any:
     builtin = accurate.__gust__
-    return elementwise(f"fast_{name}", *builtin.bodies, host=builtin.host, slang=slang)
+    return elementwise(f"fast_{name}", *builtin.bodies, host=builtin.host, instruction=name)
 
 
 def _divide(a: Float, b: Float) -> Float:
     return a / b
 
 
-sin: Float1 = _raw("sin", _library.sin, "sin({0})")
-cos: Float1 = _raw("cos", _library.cos, "cos({0})")
-tan: Float1 = _raw("tan", _library.tan, "tan({0})")
-tanh: Float1 = _raw("tanh", _library.tanh, "tanh({0})")
-exp: Float1 = _raw("exp", _library.exp, "exp({0})")
-exp2: Float1 = _raw("exp2", _library.exp2, "exp2({0})")
-log: Float1 = _raw("log", _library.log, "log({0})")
-log2: Float1 = _raw("log2", _library.log2, "log2({0})")
-pow: Float2 = _raw("pow", float_pow, "pow({0}, {1})")
-divide: Float2 = elementwise("fast_divide", _divide, host=primitives.divide.host, slang="({0} / {1})")
+sin: Float1 = _raw("sin", _library.sin)
+cos: Float1 = _raw("cos", _library.cos)
+tan: Float1 = _raw("tan", _library.tan)
+tanh: Float1 = _raw("tanh", _library.tanh)
+exp: Float1 = _raw("exp", _library.exp)
+exp2: Float1 = _raw("exp2", _library.exp2)
+log: Float1 = _raw("log", _library.log)
+log2: Float1 = _raw("log2", _library.log2)
+pow: Float2 = _raw("pow", float_pow)
+divide: Float2 = elementwise("fast_divide", _divide, host=primitives.divide.host, instruction="divide")
 # The default roots are already the raw instructions.
 sqrt: Float1 = _library.sqrt
 rsqrt: Float1 = _library.rsqrt

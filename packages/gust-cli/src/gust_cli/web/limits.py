@@ -4,9 +4,8 @@ import math
 from typing import NamedTuple
 
 from gust_macros.analysis.uniformity import find_divergence
-from gust_macros.layout import layout_of, round_up
+from gust_macros.convention import workgroup_bytes
 from gust_macros.tree import Kernel
-from gust_macros.types import Array
 
 CAPABILITIES = ("f16", "subgroups")
 _REMEDIES = {
@@ -28,7 +27,7 @@ class Need(NamedTuple):
 def needs_of(kernel: Kernel) -> list[Need]:
     """Those past the defaults, which the module must ask the adapter for."""
     effects, (x, y, z) = kernel.entry.effects, kernel.workgroup_size
-    shared = sum(round_up(layout_of(Array(s.element, s.count)).size, 16) for s in kernel.shared)
+    shared = workgroup_bytes(kernel)
     # What a kernel prints or asserts goes to a buffer of its own.
     buffers = len(kernel.buffers) + (effects.prints or effects.asserts)
     invocations = math.prod(kernel.workgroup_size)

@@ -71,6 +71,6 @@ def _typed_array(of: Type) -> str | None:
     item = of
     while isinstance(item, Vector | Array):
         item = item.element
-    if isinstance(item, Scalar) and element_stride(of) == types.leaf_count(of) * item.bits // 8:
+    if isinstance(item, Scalar) and element_stride(of) == types.leaf_count(of) * item.size:
         return _TYPED_ARRAYS[item.name]
     return None

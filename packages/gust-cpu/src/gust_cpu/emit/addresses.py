@@ -23,7 +23,7 @@ _FIRST = constant(I32, 0)
 
 def unit_of(element: Type) -> int:
     """A buffer is counted in its smallest scalars."""
-    return min((leaf.bits // 8 for leaf in leaves(element)), default=WORD)
+    return min((leaf.size for leaf in leaves(element)), default=WORD)
 
 
 def largest(element: Type) -> int:
@@ -31,14 +31,13 @@ def largest(element: Type) -> int:
     return unit_of(element) * _MOST_UNITS
 
 
-def of_element(frame: Frame, element: Element, indices: list[Value]) -> Address:
+def of_element(frame: Frame, element: Element, flat: Value) -> Address:
     memory, module, gang = element.memory, frame.module, frame.gang
     if isinstance(memory, Buffer):
-        lengths = [frame.length(memory, axis) for axis in range(memory.rank)]
         base, spread, unit = frame.data(memory), 0, unit_of(memory.element)
         pitch = element_stride(memory.element) // unit
     elif isinstance(memory, Shared | Table):
-        lengths, spread, unit, pitch = [constant(I32, memory.count)], 1, WORD, word_count(memory.element)
+        spread, unit, pitch = 1, WORD, word_count(memory.element)
         if isinstance(memory, Shared):
             offset = module.shared.offset(memory, memory.count * pitch * WORD)
             base = gang.emit(f"getelementptr i8, ptr %shared, i64 {offset}")
@@ -47,12 +46,7 @@ def of_element(frame: Frame, element: Element, indices: list[Value]) -> Address:
     else:
         raise unknown("memory", type(memory).__name__)
     frame.flow.require_lanes()
-    flat = _FIRST
-    for index, length in zip(indices, lengths, strict=True):
-        reports.check_index(frame, index, length, element.site)
-        earlier = flat if flat == _FIRST else frame.apply(p.multiply, flat, length)
-        flat = frame.apply(p.add, earlier, bitcast(gang, index, I32))
-    index = frame.apply(p.multiply, flat, constant(I32, pitch))
+    index = frame.apply(p.multiply, bitcast(gang, flat, I32), constant(I32, pitch))
     return Address(
         memory.element,
         base,

@@ -54,7 +54,7 @@ def _negate(gang: Gang, a: Value) -> Value:
 
 def _quotient(gang: Gang, a: Value, b: Value) -> Value:
     b = apply(gang, p.maximum, b, constant(b.type, 1))
-    if b.known is not None or a.stride == b.stride == 0 or a.type.bits > 32:
+    if b.known is not None or a.stride == b.stride == 0 or a.type.words > 1:
         return gang.lift("udiv {t} {0}, {1}", a.type, a, b)
     # No processor divides vectors of integers. In f64, (a + 0.5) * (1 / b) truncates to the exact quotient.
     top = apply(gang, p.add, convert(gang, a, F64), constant(F64, 0.5))
@@ -111,7 +111,7 @@ _LOWERINGS: dict[Primitive, Lowering] = {
     p.round_even: _intrinsic("roundeven"),
     p.fma: _intrinsic("fmuladd"),
     p.keep: _intrinsic("arithmetic.fence"),
-    p.shortcut: lambda _, applies: applies,
+    p.fast_path: lambda _, applies: applies,
     p.count_ones: _intrinsic("ctpop"),
     p.leading_zeros: _intrinsic("ctlz", ("i1", "false")),
     p.reverse_bits: _intrinsic("bitreverse"),

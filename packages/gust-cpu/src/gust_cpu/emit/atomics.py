@@ -130,7 +130,7 @@ def _plain(frame: Frame, operation: str, address: Address, place: str, operands:
 
 def _locked(frame: Frame, operation: str, address: Address, place: str, operands: Leaves) -> Value:
     gang, of = frame.gang, _scalar(address)
-    kind, order = stored_type(of), f"monotonic, align {of.bits // 8}"
+    kind, order = stored_type(of), f"monotonic, align {of.size}"
     if operation == "load":
         return Value(of, gang.emit(f"load atomic {kind}, ptr {place} {order}"))
     if operation == "compare_exchange":

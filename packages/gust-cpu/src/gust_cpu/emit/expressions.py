@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from gust_cpu.emit import addresses, arithmetic, calls, fuel, memory, speculation, subgroups, variables
+from gust_cpu.emit import addresses, arithmetic, calls, fuel, memory, reports, speculation, subgroups, variables
 from gust_cpu.emit.frame import Address, Frame
 from gust_cpu.emit.ir import FALSE, TRUE, Leaves, Value, constant
 from gust_cpu.emit.refusals import unknown
@@ -11,7 +11,7 @@ from gust_cpu.emit.survey import ACCESS, is_large
 from gust_macros import primitives as p
 from gust_macros import tree
 from gust_macros.tree import Expr, Function, Variable
-from gust_macros.types import Scalar, Struct, leaf_count, leaves, parts
+from gust_macros.types import I32, U32, Scalar, Struct, leaf_count, leaves, parts
 
 # The outcome of comparing an index with a length that it is known to be below.
 _IN_RANGE = {p.less: TRUE, p.greater_equal: FALSE}
@@ -45,7 +45,9 @@ def locate(frame: Frame, node: Expr) -> Address:
         case tree.Local() if node.variable in frame.survey.resident:
             return addresses.of_variable(frame, node.variable)
         case tree.Element():
-            return addresses.of_element(frame, node, [scalar(frame, index) for index in node.indices])
+            return addresses.of_element(
+                frame, node, scalar(frame, node.indices[0]) if node.indices else constant(I32, 0)
+            )
         case tree.Part():
             return addresses.part(locate(frame, node.base), node.index)
         case tree.Item():
@@ -188,6 +190,12 @@ def _position(frame: Frame, node: tree.Position) -> Leaves:
     return frame.positions[node.which]
 
 
+def _checked(frame: Frame, node: tree.Checked) -> Leaves:
+    index = scalar(frame, node.index)
+    reports.check_index(frame, index, scalar(frame, node.length), node.site)
+    return (arithmetic.bitcast(frame.gang, index, U32),)
+
+
 def _constant(frame: Frame, node: tree.Constant) -> Leaves:
     assert isinstance(node.type, Scalar)
     return (constant(node.type, node.value),)
@@ -199,6 +207,8 @@ _HANDLERS: dict[type, Callable[[Frame, Any], Leaves]] = {
     tree.Local: lambda frame, node: variables.read(frame, node.variable),
     tree.Position: _position,
     tree.Lane: lambda frame, node: (subgroups.place(frame, node.which),),
+    tree.Extent: lambda frame, node: (frame.size(node.axis),),
+    tree.Checked: _checked,
     tree.Length: lambda frame, node: (frame.length(node.buffer, node.axis),),
     tree.Part: lambda frame, node: evaluate(frame, node.base)[span(node)],
     tree.Construct: lambda frame, node: evaluate_all(frame, node.operands),

@@ -29,8 +29,11 @@ from gust_cpu.emit.ir import (
 from gust_cpu.emit.refusals import unknown
 from gust_cpu.emit.survey import is_large
 from gust_cpu.target import Target
+from gust_macros import passes
 from gust_macros import primitives as p
 from gust_macros.layout import round_up
+from gust_macros.passes.flatten import flatten
+from gust_macros.passes.quads import split_quads
 from gust_macros.tree import Buffer, Kernel, Site, Variable
 from gust_macros.types import I32, U32
 
@@ -65,6 +68,7 @@ class EmittedKernel:
 
 
 def emit(kernel: Kernel, target: Target) -> EmittedKernel:
+    kernel = passes.run(kernel, split_quads, flatten)
     module, effects = Module(kernel, target, statements.run), kernel.entry.effects
     _refuse_unknown_nodes(module)
     grouped = bool(effects.whole_groups or kernel.shared or effects.positions - {"thread"})
@@ -141,7 +145,7 @@ def _vectors(module: Module, size: int) -> int:
     carried = max(
         (sum(v.stride is None for value in loop.values() for v in value) for loop in loops), default=0
     )
-    if any(of.bits == 64 for of in module.kernel.entry.effects.scalars):
+    if any(of.words > 1 for of in module.kernel.entry.effects.scalars):
         size, carried = 2 * size, 2 * carried
     if module.private.size or size > _MEDIUM or carried > registers:
         return 1

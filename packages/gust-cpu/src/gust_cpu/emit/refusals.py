@@ -1,7 +1,7 @@
 """The error for a part of the tree that the emitter has no code for."""
 
-from gust._errors import DeviceError
+from gust_macros.tree import UnknownNodeError
 
 
-def unknown(kind: str, name: str) -> DeviceError:
-    return DeviceError(f"the CPU device cannot compile the {kind} `{name}`, which is a bug in GUST")
+def unknown(kind: str, name: str) -> UnknownNodeError:
+    return UnknownNodeError("the CPU device", f"the {kind} `{name}`")

@@ -4,7 +4,7 @@ from gust_cpu.emit import speculation, storage
 from gust_cpu.emit.frame import Frame
 from gust_cpu.emit.gang import Gang
 from gust_cpu.emit.ir import TRUE, Leaves, Value, constant, stored_type
-from gust_macros.convention import REPORT_CURSOR, REPORT_PRINTS, REPORT_WORDS, words_in
+from gust_macros.convention import REPORT_CURSOR, REPORT_PRINTS, REPORT_WORDS
 from gust_macros.tree import Site
 from gust_macros.types import BOOL, I32
 
@@ -80,7 +80,7 @@ def check_index(frame: Frame, index: Value, length: Value, site: Site) -> None:
 
 def print_values(frame: Frame, site: Site, values: Leaves) -> None:
     gang, fields = frame.gang, (_number(frame, site), *frame.positions["thread"], *values)
-    words = sum(words_in(value.type) for value in fields)
+    words = sum(value.type.words for value in fields)
     room = REPORT_WORDS - REPORT_PRINTS
 
     def append(lane: str) -> None:

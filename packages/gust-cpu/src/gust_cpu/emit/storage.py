@@ -10,8 +10,7 @@ from gust_cpu.emit.arithmetic import apply, bitcast, convert
 from gust_cpu.emit.gang import Gang
 from gust_cpu.emit.ir import Leaves, Value, constant
 from gust_macros import primitives as p
-from gust_macros.convention import words_in
-from gust_macros.types import U32, Scalar, Struct, Type, leaves
+from gust_macros.types import U32, Scalar, Struct, Type, leaves, word_format
 
 WORD = 4
 
@@ -19,7 +18,7 @@ WORD = 4
 def word_count(of: Type) -> int:
     """The size of a packed value."""
     if isinstance(of, Scalar):
-        return words_in(of)
+        return of.words
     if isinstance(of, Struct):
         return sum(word_count(field.type) for field in of.fields)
     return of.count * word_count(of.element)
@@ -27,11 +26,11 @@ def word_count(of: Type) -> int:
 
 def packed_format(of: Type) -> str:
     """The `struct` module's format of a packed value."""
-    return "".join(f"{leaf.code}2x" if leaf.bits == 16 else leaf.code for leaf in leaves(of))
+    return word_format(leaves(of))
 
 
 def pieces(of: Scalar, *, packed: bool) -> tuple[Scalar, ...]:
-    return (U32,) * words_in(of) if of.kind == "bool" or (packed and of.bits != 32) else (of,)
+    return (U32,) * of.words if of.kind == "bool" or (packed and not of.is_word) else (of,)
 
 
 def as_bits(gang: Gang, value: Value) -> Value:
@@ -46,7 +45,7 @@ def encode(gang: Gang, values: Leaves, *, packed: bool) -> Leaves:
             continue
         bits = value if value.type.kind == "bool" else as_bits(gang, value)
         stored.append(convert(gang, bits, U32))
-        if words_in(value.type) > 1:
+        if value.type.words > 1:
             stored.append(convert(gang, apply(gang, p.shift_right, bits, constant(bits.type, 32)), U32))
     return tuple(stored)
 
@@ -59,7 +58,7 @@ def decode(gang: Gang, stored: Leaves, scalars: Iterable[Scalar], *, packed: boo
             value = apply(gang, p.not_equal, value, constant(U32, 0))
         elif pieces(of, packed=packed) != (of,):
             value = convert(gang, value, _unsigned(of))
-            if words_in(of) > 1:
+            if of.words > 1:
                 high = convert(gang, next(remaining), value.type)
                 value = apply(gang, p.bit_or, value, apply(gang, p.shift_left, high, constant(value.type, 32)))
         values.append(bitcast(gang, value, of))

@@ -17,7 +17,18 @@ _FEW_BARRIERS = 24
 # The weight of a memory access or an effect, where an arithmetic operation has 1.
 ACCESS = 16
 _ACCESSES = (tree.Element, tree.Item, tree.Atomic, tree.Subgroup, tree.Barrier, tree.Print, tree.Fail)
-_FREE = (tree.Constant, tree.Local, tree.Part, tree.Position, tree.Length, tree.Assign, tree.Return, tree.Pass)
+_FREE = (
+    tree.Constant,
+    tree.Local,
+    tree.Part,
+    tree.Position,
+    tree.Length,
+    tree.Extent,
+    tree.Checked,
+    tree.Assign,
+    tree.Return,
+    tree.Pass,
+)
 # Updates whose order does not matter. Those in one class can share a private copy of their buffer.
 _COMMUTING = {"add": "add", "sub": "add", "min": "min", "max": "max", "and": "and", "or": "or", "xor": "xor"}
 

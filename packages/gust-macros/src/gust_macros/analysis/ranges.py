@@ -10,8 +10,8 @@ from typing import TypeAlias
 
 from gust_macros import primitives as p
 from gust_macros import tree
-from gust_macros.check.build import part
 from gust_macros.tree import Expr, Kernel, Variable
+from gust_macros.tree.build import part
 from gust_macros.types import Scalar
 
 Bounds: TypeAlias = tuple[int, int]
@@ -102,7 +102,7 @@ class Ranges:
             if variable not in self._unknown and self._sources[variable]:
                 self._found[key] = _union(
                     [self._source(source, index) for source in self._sources[variable]]
-                    + [(0, 0)] * (variable in self._zeroed)
+                    + ([(0, 0)] if variable in self._zeroed else [])
                 )
         return self._found[key]
 

@@ -52,28 +52,25 @@ def pixel_obstacle(kernel: Kernel) -> Obstacle | None:
 def _access_obstacle(kernel: Kernel, outputs: tuple[Buffer, ...]) -> Obstacle | None:
     entry = kernel.entry
     flow, location = OwnElements(entry.body, outputs), entry.location
-    written: tree.Expr | None = None
+    # An assignment's place is the very next node.
+    is_place = False
     for node in tree.walk(*entry.body):
         location = node.location if isinstance(node, tree.Stmt) else location
         match node:
             case tree.Return():
                 return Obstacle(Code.PIXEL_COVERAGE, "it has a `return`", location)
-            case tree.Assign():
-                written = node.place
             case tree.Call() | tree.Invoke() if set(outputs) & (
                 node.function.effects.reads | node.function.effects.writes
             ):
                 return Obstacle(Code.PIXEL_ACCESS, f"`{node.function.name}` uses an output", location)
-            case tree.Element(memory=Buffer() as buffer) if buffer in outputs:
-                if node is not written:
-                    return Obstacle(
-                        Code.PIXEL_ACCESS, f"it reads `{buffer.name}`, or writes part of an element", location
-                    )
-                if not flow.is_position(node.indices[0]):
-                    return Obstacle(
-                        Code.PIXEL_ACCESS, f"it writes `{buffer.name}` elsewhere than at `id.x`", location
-                    )
-                written = None
+            case tree.Access(memory=Buffer() as buffer) if buffer in outputs:
+                if not is_place:
+                    cause = f"it reads `{buffer.name}`, or writes part of an element"
+                    return Obstacle(Code.PIXEL_ACCESS, cause, location)
+                if isinstance(node, tree.Quad) or not flow.is_position(node.indices[0]):
+                    cause = f"it writes `{buffer.name}` elsewhere than at `id.x`"
+                    return Obstacle(Code.PIXEL_ACCESS, cause, location)
+        is_place = isinstance(node, tree.Assign)
     covered = flow.block(entry.body, frozenset())
     for buffer in outputs:
         if buffer not in covered:

@@ -55,9 +55,11 @@ def find_streams(kernel: Kernel) -> Streams | None:
     # Neighbouring threads would use any other large buffer four elements apart.
     if not streams or any(buffer.independent and buffer.rank for buffer in used):
         return None
-    if any(not isinstance(buffer.element, Scalar) or buffer.element.bits != 32 for buffer in streams):
+    if any(not isinstance(buffer.element, Scalar) or not buffer.element.is_word for buffer in streams):
         return None
-    if any(set(streams) & (callee.effects.reads | callee.effects.writes) for callee in entry.callees):
+    if effects.quads or any(
+        set(streams) & (callee.effects.reads | callee.effects.writes) for callee in entry.callees
+    ):
         return None
     flow = OwnElements(entry.body, streams)
     for node in flow.nodes:
@@ -76,21 +78,19 @@ class OwnElements:
         self.aliases: set[Variable] = set()
         self.nodes = nodes = list(tree.walk(*body))
         stores = Counter(getattr(node, "target", None) for node in nodes)
-        assigned = [
-            (n.place.variable, n.value)
-            for n in nodes
-            if isinstance(n, tree.Assign) and isinstance(n.place, tree.Local)
-        ]
-        stores.update(variable for variable, _ in assigned)
-        # A parameter has another value before its assignment, and it is read as a Local too.
-        first: dict[Variable, Expr] = {}
+        places = (node.place for node in nodes if isinstance(node, tree.Assign))
+        stores.update(place.variable for place in places if isinstance(place, tree.Local))
+        stores.update(node.variable for node in nodes if isinstance(node, tree.For))
+        # A parameter has another value before its assignment, so that must be its first mention.
+        mentioned: set[Variable] = set()
+        top = {id(stmt) for stmt in body}
         for node in nodes:
             if isinstance(node, tree.Local):
-                first.setdefault(node.variable, node)
-        top = {stmt.place for stmt in body if isinstance(stmt, tree.Assign)}
-        for variable, value in assigned:
-            if stores[variable] == 1 and first[variable] in top and self.is_position(value):
-                self.aliases.add(variable)
+                mentioned.add(node.variable)
+            elif isinstance(node, tree.Assign) and isinstance(node.place, tree.Local) and id(node) in top:
+                variable = node.place.variable
+                if stores[variable] == 1 and variable not in mentioned and self.is_position(node.value):
+                    self.aliases.add(variable)
 
     def is_position(self, expr: Expr) -> bool:
         match expr:
@@ -111,7 +111,7 @@ class OwnElements:
 
     def read(self, written: frozenset[Buffer], *nodes: Expr | tree.Stmt) -> None:
         if unknown := self.streams - written - self.loaded:
-            self.loaded |= unknown & {n.memory for n in tree.walk(*nodes) if isinstance(n, tree.Element)}
+            self.loaded |= unknown & {n.memory for n in tree.walk(*nodes) if isinstance(n, tree.Access)}
 
     def block(self, block: Block, written: frozenset[Buffer]) -> frozenset[Buffer]:
         for stmt in block:

@@ -133,7 +133,7 @@ class _Analysis:
                     node.reason = "the invocation's lane"
                 case tree.Lane() if self.browser:
                     node.reason = "the size of a subgroup"
-                case tree.Element() if expr.memory in self.written or isinstance(expr.memory, tree.Shared):
+                case tree.Access() if expr.memory in self.written or isinstance(expr.memory, tree.Shared):
                     node.reason = f"a value read from `{expr.memory.name}`, which the kernel writes"
                 case tree.Call():
                     arguments = [self.value(argument) for argument in expr.arguments]

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gust_macros import types
-from gust_macros.check.build import apply, convert, is_place, part, scalar
 from gust_macros.check.conversions import (
     as_row,
     concrete,
@@ -13,6 +12,7 @@ from gust_macros.check.conversions import (
     expand,
     is_unchecked,
     known_int,
+    lifted,
     parts_of,
     unchecked,
 )
@@ -36,7 +36,8 @@ from gust_macros.check.values import (
 )
 from gust_macros.diagnostics import Code, Refusal, nearest
 from gust_macros.primitives import maximum, minimum
-from gust_macros.tree import Buffer, Construct, Element, Expr, Hole, Item, Length, Local, Position, Site, Table
+from gust_macros.tree import Buffer, Construct, Element, Expr, Item, Length, Local, Position, Site, Table
+from gust_macros.tree.build import apply, bad_index, convert, is_place, part, scalar
 from gust_macros.types import BOOL, I32, Array, Matrix, Option, Result, Scalar, Struct, Tuple, Vector
 
 _SWIZZLES = ("xyzw", "rgba")
@@ -49,7 +50,7 @@ def _attribute(frame: Frame, node: ast.Attribute) -> Value:
 
 def attribute(frame: Frame, owner: Value, name: str) -> Value:
     if isinstance(owner, Static):
-        return frame.captures.attribute(frame, owner, name)
+        return lifted(frame, frame.captures.attribute(frame, owner, name))
     if isinstance(owner, Ref) and texture_of(owner) and name in ("height", "width"):
         return shape_of(owner)[name == "width"]
     if isinstance(owner, Ref) and name in ("shape", "ndim"):
@@ -100,7 +101,7 @@ def _member(frame: Frame, owner: Expr, cls: type, name: str, index: int) -> Valu
     member = frame.captures.member(frame, cls, name)
     if isinstance(member, property):
         return call_helper(frame, method_source(cls, member.fget), [owner], {})
-    return frame.captures.class_constant(frame, cls, name)
+    return lifted(frame, frame.captures.class_constant(frame, cls, name))
 
 
 def shape_of(ref: Ref) -> tuple[Value, ...]:
@@ -176,7 +177,7 @@ def indices_of(frame: Frame, index: Value) -> Sequence[Value]:
 def _entry(frame: Frame, mapping: Static, key: Value) -> Value:
     if not isinstance(key, Static) or not isinstance(key.value, str | int):
         raise Refusal(Code.NOT_CONSTANT, "a dict's key must be a constant", "use a tuple, or `match`")
-    return frame.captures.entry(frame, mapping, key.value)
+    return lifted(frame, frame.captures.entry(frame, mapping, key.value))
 
 
 def _one_index(frame: Frame, base: Value, index: Value, name: str) -> Value:
@@ -184,7 +185,7 @@ def _one_index(frame: Frame, base: Value, index: Value, name: str) -> Value:
     if isinstance(base, Static) and number is not None:
         thing: Any = base.value
         if isinstance(thing, tuple | list | range) or is_ndarray(thing):
-            return frame.captures.item(frame, base, _in_range(number, len(thing)))
+            return lifted(frame, frame.captures.item(frame, base, _in_range(number, len(thing))))
     base = as_memory(frame, base, name or "table")
     if isinstance(base, Items):
         if number is not None:
@@ -223,7 +224,7 @@ def _index(frame: Frame, index: Value) -> Expr:
         raise Refusal(Code.INDEX, f"an index must be an integer, not {describe(index)}", remedy)
     if expr.type == BOOL:
         return convert(expr, I32)
-    if scalar(expr).bits > I32.bits:
+    if not scalar(expr).is_word:
         # It saturates, so that one that is out of range stays so.
         capped = apply(minimum, expr, I32.bounds[1])
         return convert(apply(maximum, capped, I32.bounds[0]) if scalar(expr).kind == "int" else capped, I32)
@@ -231,8 +232,7 @@ def _index(frame: Frame, index: Value) -> Expr:
 
 
 def _site(frame: Frame, index: Expr, name: str) -> Site:
-    subject = f"`{name}`" if name else "an array"
-    return frame.site("index ", Hole(index.type), f" is out of range for {subject}, of length ", Hole(I32))
+    return frame.site(*bad_index(index.type, name))
 
 
 def index_memory(frame: Frame, ref: Ref, index: Value) -> Value:

@@ -6,7 +6,6 @@ from typing import TypeVar, get_args, get_origin
 from gust_macros.annotations import (
     Namespace,
 )
-from gust_macros.check.build import zero
 from gust_macros.check.conversions import coerce, common_type, concrete, items_of
 from gust_macros.check.frame import Frame
 from gust_macros.check.tables import as_memory
@@ -16,6 +15,7 @@ from gust_macros.tree import (
     Expr,
     Shared,
 )
+from gust_macros.tree.build import zero
 from gust_macros.types import Array, BufferType, Option, Type
 
 

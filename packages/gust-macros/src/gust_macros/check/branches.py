@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from gust_macros.check.build import FALSE, TRUE
 from gust_macros.check.conditions import Test, condition
 from gust_macros.check.frame import UNREACHABLE, Frame, statement
 from gust_macros.syntax import is_elif
 from gust_macros.tree import Assign, Constant, Expr, If, Location, Pass, Stmt
+from gust_macros.tree.build import FALSE, TRUE
 
 # Each arm nests inside the one before, so a longer chain is cut into runs that a flag joins.
 _RUN = 12

@@ -7,7 +7,6 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 from gust_macros.annotations import namespace_of
-from gust_macros.check.build import apply, constant, convert, plain, scalar
 from gust_macros.check.conversions import coerce, common_scalar, concrete, is_unchecked, parts_of, unchecked
 from gust_macros.check.frame import Frame
 from gust_macros.check.helpers import bind, call_helper, library_source
@@ -16,6 +15,7 @@ from gust_macros.declarations import Builtin, declaration_of
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
 from gust_macros.tree import Constant, Construct, Expr
+from gust_macros.tree.build import apply, constant, convert, plain, scalar
 from gust_macros.types import BOOL, F16, F32, F64, I32, Scalar, Vector
 
 Body = Primitive | Callable[..., Any]
@@ -39,7 +39,7 @@ def componentwise(frame: Frame, count: int, values: Sequence[Value], function: C
             parts_of(frame, shared) if isinstance(shared, Expr) and not is_number(shared) else [shared] * count
         )
     results = tuple(function(*row) for row in zip(*columns, strict=True))
-    if not isinstance(results[0].type, Scalar) or results[0].type == BOOL or results[0].type.bits != 32:
+    if not isinstance(results[0].type, Scalar) or results[0].type == BOOL or not results[0].type.is_word:
         raise Refusal(Code.OPERAND, f"there is no vector of `{results[0].type}`", "work on each component")
     return Construct(Vector(scalar(results[0]), count), results)
 
@@ -89,7 +89,7 @@ def _positional(
         raise Refusal(Code.ARGUMENTS, cause, "docs/semantics.md lists what each builtin takes")
     assert isinstance(body, FunctionType)
     default = partial(frame.captures.default, frame, body)
-    return list(bind(builtin.name, inspect.signature(body), arguments, keywords, default).values())
+    return list(bind(frame, builtin.name, inspect.signature(body), arguments, keywords, default).values())
 
 
 def _takes(body: Body, of: Scalar) -> bool:
@@ -109,13 +109,13 @@ def _on_scalars(frame: Frame, builtin: Builtin, arguments: Sequence[Value]) -> E
         if any(_takes(body, I32) for body in builtin.bodies):
             raise
         common = F32
-    candidates = [common, *[I32] * (common == BOOL), *[F32] * (common != F64)]
+    candidates = [common, *([I32] if common == BOOL else []), *([] if common == F64 else [F32])]
     for of, body in ((of, body) for of in candidates for body in builtin.bodies if _takes(body, of)):
         if common == F16 and of == F32:
             wide = _on_scalars(frame, builtin, [convert(coerce(frame, a, F16), F32) for a in arguments])
             return convert(wide, F16) if wide.type == F32 else wide
         # An integer builtin with no 64-bit body must not pass for its f32 form.
-        if common.bits == 64 and of != common and any(_takes(other, I32) for other in builtin.bodies):
+        if common.words > 1 and of != common and any(_takes(other, I32) for other in builtin.bodies):
             break
         operands = [coerce(frame, argument, of) for argument in arguments]
         if isinstance(body, Primitive):

@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 from gust_macros import primitives
 from gust_macros.check import textures
 from gust_macros.check.access import attribute
-from gust_macros.check.build import choose, negation, part
 from gust_macros.check.builtins import call_builtin
 from gust_macros.check.comprehensions import spread
 from gust_macros.check.constructors import construct_type, identity
@@ -28,6 +27,7 @@ from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
 from gust_macros.source import Source, is_library
 from gust_macros.tree import Expr, Fail, Hole, If, Local
+from gust_macros.tree.build import choose, negation, part
 from gust_macros.types import Array, Matrix, Result, Scalar, Struct, Vector
 
 

@@ -9,27 +9,33 @@ import dataclasses
 import inspect
 import operator
 import sys
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from copy import deepcopy
 from enum import Enum, IntEnum
 from functools import partial
 from types import FunctionType, ModuleType, NoneType
-from typing import Any, TypeVar, get_origin
+from typing import Any, Protocol, TypeVar, get_origin
 
 from gust_macros import limits
 from gust_macros.annotations import Namespace, namespace_of
 from gust_macros.check import schema1
 from gust_macros.check.annotation_names import dotted_names, is_part_of_a_type
-from gust_macros.check.build import constant
-from gust_macros.check.conversions import coerce, construct
 from gust_macros.check.facts import Facts, type_text, value_text
-from gust_macros.check.frame import Frame, Program
 from gust_macros.check.guards import MISSING, Guards
-from gust_macros.check.values import Again, Opaque, Ref, Static, Value, Wrapped, describe, is_ndarray
-from gust_macros.declarations import Foreign, Form, SlangFile, StructDeclaration, declaration_of
+from gust_macros.check.values import (
+    Again,
+    Captured,
+    Opaque,
+    Static,
+    Typed,
+    describe,
+    is_ndarray,
+)
+from gust_macros.declarations import Foreign, Form, Library, SlangFile, StructDeclaration, declaration_of
 from gust_macros.diagnostics import Code, Refusal, nearest
 from gust_macros.source import Source, is_library, is_library_class
-from gust_macros.tree import Buffer, Element, Function
+from gust_macros.tree import Function, Variable
+from gust_macros.tree.build import constant
 from gust_macros.types import Array, BufferType, Matrix, Scalar, Struct, Type, Vector
 
 T = TypeVar("T", bound=int | str | None)
@@ -38,15 +44,29 @@ PASS_IT = "pass it as a `StructuredBuffer` parameter"
 _INERT = (NoneType, bool, int, float, str, bytes, range, type, FunctionType)
 
 
+class Reading(Protocol):
+    """The function that is being checked, and the place in it."""
+
+    names: Namespace
+    parameters: list[Variable]
+
+    @property
+    def stores(self) -> Collection[str]: ...
+    @property
+    def position(self) -> tuple[int, ...]: ...
+    @property
+    def schema1_position(self) -> tuple[int, ...]: ...
+
+
 class Captures:
     """What one function reads. `schema1` lists the facts of the older fingerprint."""
 
-    def __init__(self, program: Program, source: Source) -> None:
-        self._aliases, self._function = program.library.aliases, source.function
+    def __init__(self, guards: Guards, library: Library, source: Source) -> None:
+        self._library, self._function = library, source.function
         # Nobody rebinds the names in GUST's own library, and they must not tie an artifact to one release.
         self.is_library = is_library(source.function)
-        self._program_guards = program.guards
-        self._guards = Guards() if self.is_library else program.guards
+        self._program_guards = guards
+        self._guards = Guards() if self.is_library else guards
         self.facts = Facts()
         self.schema1: list[str] = []
         self._guard_definition()
@@ -57,15 +77,15 @@ class Captures:
     def _expect(self, key: Hashable, again: Again, value: object) -> None:
         self._guards.expect(self._function, key, partial(again, self._function), value)
 
-    def _note(self, frame: Frame, question: str, answer: str) -> None:
+    def _note(self, at: Reading, question: str, answer: str) -> None:
         if not self.is_library:
-            self.facts.note(f"{frame.position} {question}", answer)
+            self.facts.note(f"{at.position} {question}", answer)
 
     # Names, attributes and items
 
-    def name(self, frame: Frame, name: str) -> Value:
-        thing = self._found(frame, name, self._watch(self._function, name))
-        return self._lift(frame, f"name {name}", thing, lambda function: lookup(function, name))
+    def name(self, at: Reading, name: str) -> Captured:
+        thing = self._found(at, name, self._watch(self._function, name))
+        return self._lift(at, f"name {name}", thing, lambda function: lookup(function, name))
 
     def _watch(self, function: FunctionType, name: str) -> object:
         if name in function.__code__.co_freevars and function.__closure__:
@@ -73,40 +93,40 @@ class Captures:
         value = self._guards.entry(function.__globals__, name)
         return self._guards.entry(builtins_of(function), name) if value is MISSING else value
 
-    def _found(self, frame: Frame, name: str, value: object) -> object:
+    def _found(self, at: Reading, name: str, value: object) -> object:
         if value is MISSING:
-            known = [*frame.stores, *self._function.__globals__, *builtins_of(self._function)]
+            known = [*at.stores, *self._function.__globals__, *builtins_of(self._function)]
             remedy = nearest(name, known, "define it or import it before the first call")
-            if any(getattr(meaning, "name", None) == name for meaning in self._aliases.values()):
+            if any(getattr(meaning, "name", None) == name for meaning in self._library.aliases.values()):
                 remedy = f"write `gust.{name}`, or import it"
             raise Refusal(Code.UNKNOWN_NAME, f"`{name}` is not defined", remedy)
         return value
 
-    def attribute(self, frame: Frame, owner: Static, name: str) -> Value:
+    def attribute(self, at: Reading, owner: Static, name: str) -> Captured:
         thing = unsealed(owner)
         if isinstance(thing, ModuleType) and name in vars(thing):
             value = self._guards.entry(vars(thing), name)
         else:
             value = read_attribute(owner, name)
             self._guards.expect(thing, ("attribute", name), partial(getattr, thing, name), value)
-        return self._lift(frame, f"attribute {name}", value, _then(owner, operator.attrgetter(name)))
+        return self._lift(at, f"attribute {name}", value, _then(owner, operator.attrgetter(name)))
 
-    def entry(self, frame: Frame, owner: Static, key: str | int) -> Value:
+    def entry(self, at: Reading, owner: Static, key: str | int) -> Captured:
         mapping = unsealed(owner)
         if (value := self._guards.entry(mapping, key)) is MISSING:
             remedy = nearest(str(key), map(str, mapping), "add it before the first call")
             raise Refusal(Code.INDEX, f"the dict has no key `{key}`", remedy)
-        return self._lift(frame, f"entry {key!a}", value, _then(owner, operator.itemgetter(key)))
+        return self._lift(at, f"entry {key!a}", value, _then(owner, operator.itemgetter(key)))
 
-    def item(self, frame: Frame, sequence: Static, index: int) -> Value:
+    def item(self, at: Reading, sequence: Static, index: int) -> Captured:
         again = _then(sequence, operator.itemgetter(index))
-        return self._lift(frame, f"item {index}", unsealed(sequence)[index], again)
+        return self._lift(at, f"item {index}", unsealed(sequence)[index], again)
 
-    def items(self, frame: Frame, sequence: Static) -> tuple[Value, ...]:
+    def items(self, at: Reading, sequence: Static) -> tuple[Captured, ...]:
         """They need no facts, since that of the sequence covers them."""
-        return tuple(self._value(frame, item) for item in unsealed(sequence))
+        return tuple(self._value(at, item) for item in unsealed(sequence))
 
-    def ask(self, frame: Frame, question: str, operation: Callable[..., T], *operands: Static) -> T:
+    def ask(self, at: Reading, question: str, operation: Callable[..., T], *operands: Static) -> T:
         """Runs Python on captured objects, for an answer that a guard and a fact can hold."""
         things = list(map(unsealed, operands))
         answer = operation(*things)
@@ -117,7 +137,7 @@ class Captures:
             is_settled = all(type(thing) in _INERT[:-2] for thing in things)
             may_change = not all(type(thing) in _INERT or isinstance(thing, Enum) for thing in things)
         if not is_settled:
-            self._note(frame, question, value_text(answer))
+            self._note(at, question, value_text(answer))
         if may_change:
             sources = [_then(operand, _itself) for operand in operands]
             self._expect(object(), lambda function: operation(*[again(function) for again in sources]), answer)
@@ -127,25 +147,25 @@ class Captures:
 
     def alias(self, thing: object) -> object:
         try:
-            return self._aliases.get(thing) if isinstance(thing, Hashable) else None
+            return self._library.aliases.get(thing) if isinstance(thing, Hashable) else None
         except TypeError:
             return None
 
-    def default(self, frame: Frame, function: FunctionType, name: str) -> Value:
+    def default(self, at: Reading, function: FunctionType, name: str) -> Captured:
         """The default of a parameter that a call leaves out."""
         value = default_of(function, name)
         if not is_library(function):
             self._guards.expect(function, ("default", name), partial(default_of, function, name), value)
-        return self._lift(frame, f"default {name}", value, None, is_ours=is_library(function))
+        return self._lift(at, f"default {name}", value, None, is_ours=is_library(function))
 
-    def called(self, frame: Frame, function: Function, *, is_ours: bool) -> None:
+    def called(self, at: Reading, function: Function, *, is_ours: bool) -> None:
         """Even one of GUST's own functions may read something of the user's, such as a subclass's method."""
         if function.fingerprint.current:
-            self.facts.note(f"{frame.position} call {function.name}", function.fingerprint.current)
+            self.facts.note(f"{at.position} call {function.name}", function.fingerprint.current)
         if not is_ours:
-            self.schema1.append(f"{frame.schema1_position} {function.fingerprint.schema1}")
+            self.schema1.append(f"{at.schema1_position} {function.fingerprint.schema1}")
 
-    def slang_file(self, frame: Frame, foreign: Foreign) -> SlangFile:
+    def slang_file(self, at: Reading, foreign: Foreign) -> SlangFile:
         file = foreign.file()
         self._program_guards.expect(foreign, "file", foreign.file, file)
         self.facts.note("slang", f"{foreign.name} {file.digest}")
@@ -159,15 +179,15 @@ class Captures:
         names = namespace_of(source, type_arguments)
         return names if is_library(source.function) else dataclasses.replace(names, reader=self)
 
-    def named_type(self, frame: Frame, annotation: object) -> Type | BufferType:
+    def named_type(self, at: Reading, annotation: object) -> Type | BufferType:
         """A type that the function's body names."""
-        of = frame.names.parameter_type(annotation)
-        self._note(frame, "type", "buffer" if isinstance(of, BufferType) else type_text(of))
+        of = at.names.parameter_type(annotation)
+        self._note(at, "type", "buffer" if isinstance(of, BufferType) else type_text(of))
         return of
 
-    def value_type(self, frame: Frame, annotation: object) -> Type:
-        of = self.named_type(frame, annotation)
-        return frame.names.value_type(annotation) if isinstance(of, BufferType) else of
+    def value_type(self, at: Reading, annotation: object) -> Type:
+        of = self.named_type(at, annotation)
+        return at.names.value_type(annotation) if isinstance(of, BufferType) else of
 
     def read_annotation(self, names: Namespace, text: str, value: object) -> None:
         """Guarding the names is enough, and quicker, unless the text does more than put a type together."""
@@ -202,19 +222,17 @@ class Captures:
                 cls, "_member_map_" if issubclass(cls, Enum) else "__dataclass_fields__"
             )
 
-    def member(self, frame: Frame, cls: type, name: str) -> object:
+    def member(self, at: Reading, cls: type, name: str) -> object:
         """What a struct's class defines, or MISSING."""
         is_ours = self.is_library and is_library_class(cls)
         member = (self._guards if is_ours else self._program_guards).member(cls, name)
         if member is not MISSING and not is_ours:
             function = getattr(member, "fget", getattr(member, "__func__", member))
-            self.facts.note(
-                f"{frame.position} member {name}", f"{type(member).__name__} {value_text(function)}"
-            )
+            self.facts.note(f"{at.position} member {name}", f"{type(member).__name__} {value_text(function)}")
         return member
 
-    def class_constant(self, frame: Frame, cls: type, name: str) -> Value:
-        return self._lift(frame, f"constant {name}", self.member(frame, cls, name), None)
+    def class_constant(self, at: Reading, cls: type, name: str) -> Captured:
+        return self._lift(at, f"constant {name}", self.member(at, cls, name), None)
 
     def has_own_equality(self, cls: type) -> bool:
         # A dataclass makes its `__eq__` from a string.
@@ -228,7 +246,7 @@ class Captures:
         has_more = self._program_guards.member(cls, "__post_init__") is not MISSING
         return None if has_more or not all(f.init for f in dataclasses.fields(cls)) else inspect.signature(cls)
 
-    def field_default(self, frame: Frame, cls: type, name: str) -> Value:
+    def field_default(self, at: Reading, cls: type, name: str) -> Captured:
         factory: Any = {field.name: field.default_factory for field in dataclasses.fields(cls)}[name]
         if not callable(factory):
             initialise = self._program_guards.member(cls, "__init__")
@@ -245,67 +263,69 @@ class Captures:
                 cause = f"the `default_factory` of `{cls.__name__}.{name}` gives another value each time"
                 raise Refusal(Code.CAPTURE, cause, f"give `{name}` in this call")
             self._guards.expect(cls, ("default", name), lambda: value_text(factory()), text)
-        return self._lift(frame, f"default {name}", value, None, is_ours=is_library_class(cls))
+        return self._lift(at, f"default {name}", value, None, is_ours=is_library_class(cls))
 
     # Objects as values
 
     def _lift(
-        self, frame: Frame, question: str, thing: Any, again: Again | None, *, is_ours: bool = False
-    ) -> Value:
+        self, at: Reading, question: str, thing: Any, again: Again | None, *, is_ours: bool = False
+    ) -> Captured:
         if not self.is_library:
             _check_depth(thing)
-            self.schema1.append(f"{frame.schema1_position} {schema1.object_text(thing)}")
+            if is_ndarray(thing):
+                self._library.await_writers(thing)
+            self.schema1.append(f"{at.schema1_position} {schema1.object_text(thing)}")
             if not is_ours:
-                self._note(frame, question, value_text(thing))
-        value = self._value(frame, thing)
+                self._note(at, question, value_text(thing))
+        value = self._value(at, thing)
         return Static(value.value, again) if isinstance(value, Static) else value
 
-    def _value(self, frame: Frame, thing: Any) -> Value:
+    def _value(self, at: Reading, thing: Any) -> Captured:
         """An object that can change in place gets a guard on its contents."""
         cls = type(thing)
         if cls in _INERT and cls is not range:
             return Static(thing)
         declared = declaration_of(cls) or self.alias(cls)
         # NumPy's default scalars are what `np.sqrt(2)` gives. They ask for no 64-bit arithmetic.
-        if isinstance(declared, Scalar) and declared.bits == 64 and is_ndarray(thing):
+        if isinstance(declared, Scalar) and declared.words > 1 and is_ndarray(thing):
             return Static(thing.item())
         if isinstance(thing, IntEnum):
-            return coerce(frame, Static(int(thing)), self._type_of(frame, cls))
+            return Typed(self._type_of(at, cls), (Static(int(thing)),))
         if isinstance(declared, Scalar):
             return constant(declared, thing.item() if is_ndarray(thing) else thing)
         if declared in (Form("Ok"), Form("Err")):
             ok = declared == Form("Ok")
-            return Wrapped(ok, self._value(frame, thing.value if ok else thing.error))
+            return Typed("Ok" if ok else "Err", (self._value(at, thing.value if ok else thing.error),))
         if isinstance(declared, Vector | Matrix | Struct | StructDeclaration):
-            of = self._type_of(frame, cls)
+            of = self._type_of(at, cls)
             assert not isinstance(of, Scalar)
             contents = _contents(thing, of)
             self._guards.expect(thing, "contents", partial(_contents, thing, of), contents)
-            return frame.as_constant(construct(frame, of, [self._value(frame, item) for item in contents]))
+            return Typed(of, tuple(self._value(at, item) for item in contents))
         if isinstance(thing, list) or is_ndarray(thing):
-            return self._container(frame, thing)
+            return self._container(at, thing)
         if isinstance(thing, range) and thing[sys.maxsize :]:
             raise Refusal(Code.TOO_LARGE, "this range is too long to have a length", "capture its bounds")
         is_open = isinstance(thing, int | float | str | tuple | range | TypeVar) or callable(thing)
         return Static(thing if is_open or get_origin(thing) else Opaque(thing))
 
-    def _type_of(self, frame: Frame, cls: type) -> Type:
+    def _type_of(self, at: Reading, cls: type) -> Type:
         of = Namespace(reader=self).value_type(cls)
         if not is_library_class(cls):
-            self._note(frame, f"class {cls.__name__}", type_text(of))
+            self._note(at, f"class {cls.__name__}", type_text(of))
         return of
 
-    def _container(self, frame: Frame, thing: Any) -> Value:
+    def _container(self, at: Reading, thing: Any) -> Captured:
         if (size := len(thing) if isinstance(thing, list) else thing.size) > limits.MAX_VALUE_SCALARS:
             cause = (
                 f"a captured array holds at most {limits.MAX_VALUE_SCALARS:,} numbers, and this has {size:,}"
             )
             raise Refusal(Code.CAPTURE, cause, PASS_IT)
-        snapshot = partial(tuple if isinstance(thing, list) else _array_contents, thing)
+        snapshot = partial(tuple if isinstance(thing, list) else partial(_array_contents, self._library), thing)
         self._guards.expect(thing, "contents", snapshot, snapshot())
         if isinstance(thing, list) or thing.shape:
             return Static(thing)
-        return self._value(frame, thing.item()) if not is_ndarray(thing.item()) else Static(Opaque(thing))
+        return self._value(at, thing.item()) if not is_ndarray(thing.item()) else Static(Opaque(thing))
 
 
 def unsealed(value: Static) -> Any:
@@ -374,10 +394,6 @@ def _contents(thing: Any, of: Vector | Array | Struct) -> tuple[object, ...]:
     return tuple(thing)
 
 
-def _array_contents(array: Any) -> tuple[object, ...]:
+def _array_contents(library: Library, array: Any) -> tuple[object, ...]:
+    library.await_writers(array)
     return array.shape, array.dtype.str, tuple(array.flat) if array.dtype.kind == "O" else array.tobytes()
-
-
-def buffer_value(frame: Frame, buffer: Buffer) -> Value:
-    """What a buffer's name means: a `Uniform[T]` reads as its one element."""
-    return Ref(buffer) if buffer.rank else Element(buffer.element, buffer, (), frame.site())

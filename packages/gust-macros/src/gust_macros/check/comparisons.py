@@ -5,7 +5,6 @@ import operator
 from typing import Any
 
 from gust_macros import primitives as p
-from gust_macros.check.build import FALSE, apply, choose, constant, convert, logical, negation, part, plain
 from gust_macros.check.conversions import coerce, common_scalar, expand, holds, items_of, parts_of
 from gust_macros.check.frame import Frame
 from gust_macros.check.operators import bad_operands, fold
@@ -13,6 +12,7 @@ from gust_macros.check.values import Items, Ref, Static, Value, describe, is_nda
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
 from gust_macros.tree import Expr
+from gust_macros.tree.build import FALSE, apply, choose, constant, convert, logical, negation, part, plain
 from gust_macros.types import BOOL, I32, Option, Result, Scalar, Struct, Tuple, Vector
 
 _ORDER: dict[type, tuple[str, Primitive]] = {

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 from gust_macros import limits, types
 from gust_macros.check.assignment import unpacked
-from gust_macros.check.build import is_place, part
 from gust_macros.check.conditions import condition
 from gust_macros.check.conversions import CONSTANTS, as_row, items_of, known_int
 from gust_macros.check.frame import Frame, expression
@@ -15,6 +14,7 @@ from gust_macros.check.places import store_name
 from gust_macros.check.values import Items, Static, Value, describe
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Constant, Expr
+from gust_macros.tree.build import is_place, part
 from gust_macros.types import Array, Matrix, Vector
 
 _LOOP = "write a `for` loop"

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from gust_macros.check.build import choose, constant, logical, negation, part
 from gust_macros.check.comparisons import compare, truth
 from gust_macros.check.conversions import coerce, common_type, known_int
 from gust_macros.check.frame import UNREACHABLE, Frame, expression
@@ -19,6 +18,7 @@ from gust_macros.check.values import Items, Ref, Value, is_literal
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.syntax import is_test
 from gust_macros.tree import Apply, Assign, Constant, Expr, If, Local, Part
+from gust_macros.tree.build import choose, constant, logical, negation, part
 from gust_macros.types import BOOL, I32, Option, Result, Type
 
 

@@ -4,7 +4,6 @@ import inspect
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from gust_macros.check.build import constant, convert, zero
 from gust_macros.check.comparisons import truth
 from gust_macros.check.conversions import coerce, construct, is_unchecked, items_of, unchecked
 from gust_macros.check.frame import Frame
@@ -13,6 +12,7 @@ from gust_macros.check.operators import fold, matrix_from
 from gust_macros.check.values import Static, Value, describe, is_literal, is_number
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Constant, Construct, Convert, Expr, Splat
+from gust_macros.tree.build import constant, convert, zero
 from gust_macros.types import BOOL, F64, Matrix, Scalar, Struct, Type, Vector
 
 
@@ -28,7 +28,7 @@ def construct_type(frame: Frame, of: Type, arguments: Sequence[Value], keywords:
     if isinstance(of, Vector) and keywords and all(map(is_number, arguments)):
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
         signature = inspect.Signature([inspect.Parameter(name, kind) for name in "xyzw"[: of.count]])
-        arguments, keywords = list(bind(str(of), signature, arguments, keywords).values()), {}
+        arguments, keywords = list(bind(frame, str(of), signature, arguments, keywords).values()), {}
     numbers = [number for argument in arguments for number in _flatten(frame, argument)]
     if isinstance(of, Vector) and len(numbers) == of.count and not keywords:
         return Construct(of, tuple(cast(frame, number, of.element) for number in numbers))
@@ -75,7 +75,9 @@ def _struct(
     if (signature := frame.captures.constructor(cls)) is None:
         cause = f"`{of}` has its own initialisation, which a kernel cannot run"
         raise Refusal(Code.NOT_CALLABLE, cause, "move that code into a `@staticmethod` that builds the struct")
-    given = bind(of.name, signature, arguments, keywords, partial(frame.captures.field_default, frame, cls))
+    given = bind(
+        frame, of.name, signature, arguments, keywords, partial(frame.captures.field_default, frame, cls)
+    )
     operands = []
     for member in of.fields:
         try:

@@ -7,12 +7,13 @@ from typing import Any
 
 from gust_macros import types
 from gust_macros.annotations import check_size
-from gust_macros.check.build import FALSE, TRUE, choose, constant, convert, part, plain, zero
 from gust_macros.check.frame import Frame
 from gust_macros.check.values import (
+    Captured,
     Items,
     Ref,
     Static,
+    Typed,
     Value,
     Wrapped,
     describe,
@@ -22,13 +23,16 @@ from gust_macros.check.values import (
     is_number,
 )
 from gust_macros.diagnostics import Code, Refusal
-from gust_macros.tree import Conditional, Constant, Construct, Element, Expr, Local, Zero
+from gust_macros.tree import Buffer, Conditional, Constant, Construct, Element, Expr, Local, Zero
+from gust_macros.tree.build import FALSE, TRUE, choose, constant, convert, part, plain, zero
 from gust_macros.types import (
     BOOL,
     F32,
     F64,
     I32,
+    I64,
     U32,
+    U64,
     Array,
     Matrix,
     Option,
@@ -41,12 +45,36 @@ from gust_macros.types import (
 )
 
 
+def lifted(frame: Frame, captured: Captured) -> Value:
+    """What came through the door, as a value."""
+    if isinstance(captured, Ref) and isinstance(captured.memory, Buffer):
+        return buffer_value(frame, captured.memory)
+    if not isinstance(captured, Typed):
+        return captured
+    of, parts = captured.type, [lifted(frame, each) for each in captured.parts]
+    if isinstance(of, str):
+        return Wrapped(of == "Ok", parts[0])
+    return (
+        coerce(frame, parts[0], of)
+        if isinstance(of, Scalar)
+        else frame.as_constant(construct(frame, of, parts))
+    )
+
+
+def buffer_value(frame: Frame, buffer: Buffer) -> Value:
+    """What a buffer's name means: a `Uniform[T]` reads as its one element."""
+    return Ref(buffer) if buffer.rank else Element(buffer.element, buffer, (), frame.site())
+
+
 def expand(frame: Frame, value: Value) -> Value:
     """A captured tuple, list, range or array as its items."""
     thing: Any = value.value if isinstance(value, Static) else None
     if isinstance(value, Static) and (isinstance(thing, tuple | list | range) or is_ndarray(thing)):
         check_size(Array(I32, len(thing)))
-        return Items(frame.captures.items(frame, value), not isinstance(thing, tuple))
+        return Items(
+            tuple(lifted(frame, item) for item in frame.captures.items(frame, value)),
+            not isinstance(thing, tuple),
+        )
     return value
 
 
@@ -178,9 +206,9 @@ def coerce(frame: Frame, value: Value, to: Type) -> Expr:
             return _literal(value, to)
         if isinstance(value, Element) and to == F64 and value.memory in frame.program.exact_tables:
             return replace(value, type=F64, memory=frame.program.exact_tables[value.memory])
-        if isinstance(value, Conditional) and value in frame.choices and to.bits != 32:
+        if isinstance(value, Conditional) and value in frame.choices and not to.is_word:
             return choose(value.condition, *(coerce(frame, side, to) for side in frame.choices[value]))
-        if to.is_integer and to.bits == 64 and (value in frame.pliable or value in frame.masks):
+        if to in (I64, U64) and (value in frame.pliable or value in frame.masks):
             cause = f"this is worked out in 32 bits, and then used as `{to}`"
             raise Refusal(Code.MISMATCH, cause, f"give its first literal a type, as in `{to}(1) << n`")
         if isinstance(value, Expr) and isinstance(value.type, Scalar) and holds(to, value.type):

@@ -2,14 +2,15 @@
 
 import ast
 
-from gust_macros.check.build import negation, part
 from gust_macros.check.comprehensions import spread
 from gust_macros.check.conditions import condition
+from gust_macros.check.conversions import lifted
 from gust_macros.check.frame import Frame, expression
 from gust_macros.check.operators import OPERATORS, binary, unary
 from gust_macros.check.values import Items, Static, Value
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Local
+from gust_macros.tree.build import negation, part
 
 
 @expression(ast.Constant)
@@ -23,7 +24,7 @@ def _constant(frame: Frame, node: ast.Constant) -> Value:
 @expression(ast.Name)
 def _name(frame: Frame, node: ast.Name) -> Value:
     if node.id not in frame.stores and node.id not in frame.renamed:
-        return frame.captures.name(frame, node.id)
+        return lifted(frame, frame.captures.name(frame, node.id))
     name = frame.renamed.get(node.id, node.id)
     if not frame.knows(name):
         remedy = f"give `{node.id}` a value before the `if` or the loop that sets it"

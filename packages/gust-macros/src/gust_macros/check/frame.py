@@ -4,10 +4,10 @@ import ast
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from gust_macros.annotations import Namespace
-from gust_macros.check.build import is_place
+from gust_macros.check.captures import Captures
 from gust_macros.check.guards import Guards
 from gust_macros.check.unsupported import unsupported
 from gust_macros.check.values import Items, Ref, Value, Wrapped
@@ -37,10 +37,8 @@ from gust_macros.tree import (
     Variable,
     Zero,
 )
+from gust_macros.tree.build import is_place
 from gust_macros.types import Scalar, Type
-
-if TYPE_CHECKING:
-    from gust_macros.check.captures import Captures
 
 H = TypeVar("H", bound=Callable[..., Any])
 _EXPRESSIONS: dict[type, Callable[["Frame", Any], Value]] = {}
@@ -74,7 +72,7 @@ class Changes(NamedTuple):
 
 
 @dataclass
-class Program:
+class KernelState:
     """The state of one translation. `needs_size` is the first use of something that depends on workgroups."""
 
     library: Library
@@ -112,7 +110,7 @@ class Mark:
 
 
 class Frame:
-    def __init__(self, program: Program, source: Source, names: Namespace, captures: "Captures") -> None:
+    def __init__(self, program: KernelState, source: Source, names: Namespace, captures: Captures) -> None:
         self.role: Literal["helper", "kernel", "map", "loop"] = "helper"
         self.program, self.source, self.names, self.captures = program, source, names, captures
         self.stores = syntax_of(source).stores

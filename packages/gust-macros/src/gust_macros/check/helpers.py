@@ -8,7 +8,6 @@ from functools import cache, partial
 from types import FunctionType
 
 from gust_macros import limits
-from gust_macros.analysis.effects import has_effects, summarise
 from gust_macros.annotations import (
     Namespace,
     annotation_of,
@@ -18,13 +17,12 @@ from gust_macros.annotations import (
 )
 from gust_macros.check import schema1
 from gust_macros.check.arguments import infer_types, pass_argument
-from gust_macros.check.build import zero
 from gust_macros.check.captures import Captures
-from gust_macros.check.conversions import known_int
+from gust_macros.check.conversions import known_int, lifted
 from gust_macros.check.facts import storage_text, type_text
-from gust_macros.check.frame import UNREACHABLE, Changes, Frame, Program
+from gust_macros.check.frame import UNREACHABLE, Changes, Frame, KernelState
 from gust_macros.check.references import emit_call
-from gust_macros.check.values import Ref, Static, Value, is_none
+from gust_macros.check.values import Captured, Ref, Static, Value, is_none
 from gust_macros.declarations import STENCIL_OFFSET, Builtin, Foreign
 from gust_macros.diagnostics import Code, Refusal, nearest
 from gust_macros.fingerprint import Fingerprint, digest
@@ -36,10 +34,13 @@ from gust_macros.tree import (
     Expr,
     Fail,
     Function,
+    Import,
     Memory,
     Return,
     Variable,
 )
+from gust_macros.tree.build import zero
+from gust_macros.tree.effects import has_effects, summarise
 from gust_macros.types import Array, Option, Scalar, Struct, Type, Vector
 
 # A parameter's type, or the memory that it names.
@@ -60,11 +61,12 @@ def usage(name: str, parameters: Iterable[inspect.Parameter]) -> str:
 
 
 def bind(
+    frame: Frame,
     name: str,
     signature: inspect.Signature,
     arguments: Sequence[Value],
     keywords: Mapping[str, Value],
-    default: Callable[[str], Value] | None = None,
+    default: Callable[[str], Captured] | None = None,
 ) -> dict[str, Value]:
     """Matches arguments to parameters as Python does. The result is in the order of the parameters."""
     try:
@@ -76,7 +78,10 @@ def bind(
         raise Refusal(
             Code.ARGUMENTS, cause, nearest("".join(unknown[:1]), signature.parameters, remedy)
         ) from None
-    return {key: default(key) if default and key not in bound else bound[key] for key in signature.parameters}
+    return {
+        key: lifted(frame, default(key)) if default and key not in bound else bound[key]
+        for key in signature.parameters
+    }
 
 
 def call_helper(
@@ -92,7 +97,7 @@ def call_helper(
     if keywords or len(arguments) != len(nodes) or function.__code__.co_kwonlyargcount:
         default = partial(frame.captures.default, frame, function)
         arguments = list(
-            bind(function.__name__, inspect.signature(function), arguments, keywords, default).values()
+            bind(frame, function.__name__, inspect.signature(function), arguments, keywords, default).values()
         )
     annotations: list[object] = []
     with _Callee():
@@ -155,7 +160,7 @@ class _Callee:
 
 
 def _specialise(
-    program: Program,
+    program: KernelState,
     source: Source,
     names: Namespace,
     given: tuple[Given, ...],
@@ -172,7 +177,7 @@ def _specialise(
     if len(program.active) > limits.MAX_CALL_DEPTH and not is_library(source.function):
         cause = f"calls are nested more than {limits.MAX_CALL_DEPTH} deep"
         raise Refusal(Code.TOO_LARGE, cause, "call the helpers one after another")
-    captures = Captures(program, source)
+    captures = Captures(program.guards, program.library, source)
     frame = Frame(program, source, captures.namespace(source, names.type_arguments), captures)
     frame.result = result_type(source, frame.names)
     for node, of in zip(parameters_of(source), given, strict=True):
@@ -182,8 +187,7 @@ def _specialise(
         return known[key]
     function = finish(frame, lambda: frame.execute(syntax_of(source).node.body))
     if builtin:
-        slang = None if function.effects.scalars else builtin.slang
-        function = replace(function, name=builtin.name, host=builtin.host, slang=slang)
+        function = replace(function, name=builtin.name, builtin=builtin)
     known[key] = function
     return function
 
@@ -213,8 +217,8 @@ def _foreign(frame: Frame, foreign: Foreign) -> Function:
     if has_effects(function):
         cause = "the Python body of a Slang function cannot have effects, since a GPU does not run it"
         raise Refusal(Code.SIGNATURE, cause, "only compute a result", span_of(frame.source, node))
-    template = f"{foreign.name}({', '.join(f'{{{index}}}' for index in range(len(frame.parameters)))})"
-    return replace(function, slang=template, slang_file=file)
+    taken = tuple(parameter.type for parameter in frame.parameters)
+    return replace(function, foreign=Import(file, foreign.name, taken, frame.result, function.location))
 
 
 def declare(frame: Frame, name: str, meaning: Variable | Value) -> None:

@@ -1,15 +1,12 @@
 """GUST's functions that the checker implements itself: atomics, workgroups, arrays and bit casts."""
 
 import ast
-from dataclasses import replace
 from functools import partial
 from typing import get_args
 
 from gust_macros import limits
-from gust_macros.analysis.quads import quad_indices
 from gust_macros.annotations import check_size
 from gust_macros.check.access import name_of, subscript
-from gust_macros.check.build import TRUE, apply, convert, part, plain, scalar
 from gust_macros.check.calls import form
 from gust_macros.check.conversions import coerce, concrete, constant_int, known_int
 from gust_macros.check.frame import Frame
@@ -27,15 +24,16 @@ from gust_macros.tree import (
     Barrier,
     Bitcast,
     Buffer,
-    Construct,
     Element,
     Fail,
     Hole,
     If,
     Position,
+    Quad,
     Shared,
     Zero,
 )
+from gust_macros.tree.build import TRUE, apply, convert, plain, scalar
 from gust_macros.types import BOOL, F32, I32, I64, IVEC3, U32, U64, Array, Scalar, Type, Vector, leaf_count
 
 _INTEGER_ONLY = ("and", "or", "xor")
@@ -66,7 +64,7 @@ def _bitcast(frame: Frame, value: Value, to: Value) -> Value:
     if is_number(value) and isinstance(of, Scalar):
         is_large = is_literal(value) and (known_int(value) or 0) > I32.bounds[1]
         expr = coerce(frame, value, U32) if is_large else concrete(frame, value)
-        if BOOL not in (of, expr.type) and scalar(expr).bits == of.bits:
+        if BOOL not in (of, expr.type) and scalar(expr).size == of.size:
             return expr if expr.type == of else Bitcast(of, expr)
     raise Refusal(
         Code.ARGUMENTS, f"{describe(value)} has not the bits of `{of}`", "use two number types of one width"
@@ -111,8 +109,7 @@ def _uniform_load(frame: Frame, array: Value, index: Value, *, atomics: Value = 
     return value
 
 
-def _four(frame: Frame, buffer: Value, index: Value) -> Construct:
-    """Four plain elements. The Slang emitter recognises their indices, and makes one access of them."""
+def _four(frame: Frame, buffer: Value, index: Value) -> Quad:
     if isinstance(buffer, Ref) and (back := -(known_int(index) or 0)) > 0:
         remedy = f"write `len({name_of(frame, buffer)}) // 4 - {back}`"
         raise Refusal(Code.NEGATIVE_INDEX, "an index cannot be negative", remedy)
@@ -125,8 +122,7 @@ def _four(frame: Frame, buffer: Value, index: Value) -> Construct:
     site = frame.site("the run of four numbered ", Hole(number.type), " is out of range")
     fail = Fail(frame.location, site, (number,), always=False)
     frame.block.append(If(frame.location, apply(greater_equal, convert(number, U32), 1 << 29), (fail,), ()))
-    indices = quad_indices(number)
-    return Construct(Vector(plain(scalar(first)), 4), tuple(replace(first, indices=(i,)) for i in indices))
+    return Quad(Vector(plain(scalar(first)), 4), first.memory, (number,), first.site)
 
 
 @form(Form("load4"))
@@ -136,10 +132,7 @@ def _load4(frame: Frame, buffer: Value, i: Value) -> Value:
 
 @form(Form("store4"))
 def _store4(frame: Frame, buffer: Value, i: Value, value: Value) -> Value:
-    four = _four(frame, buffer, i)
-    held = frame.copy(coerce(frame, value, four.type))
-    for number, element in enumerate(four.operands):
-        store(frame, element, part(held, number))
+    store(frame, _four(frame, buffer, i), value)
     return NONE
 
 

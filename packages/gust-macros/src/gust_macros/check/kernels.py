@@ -2,7 +2,7 @@
 
 import ast
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, TypeVar
 
@@ -18,11 +18,10 @@ from gust_macros.annotations import (
 )
 from gust_macros.check import schema1
 from gust_macros.check.access import subscript
-from gust_macros.check.build import part
-from gust_macros.check.captures import Captures, buffer_value
-from gust_macros.check.conversions import coerce, parts_of
+from gust_macros.check.captures import Captures
+from gust_macros.check.conversions import buffer_value, coerce, lifted, parts_of
 from gust_macros.check.facts import storage_text
-from gust_macros.check.frame import Changes, Frame, Program
+from gust_macros.check.frame import Changes, Frame, KernelState
 from gust_macros.check.helpers import call_helper, declare, finish
 from gust_macros.check.loop_captures import LoopCaptures
 from gust_macros.check.lost_stores import changes_mapped
@@ -32,31 +31,27 @@ from gust_macros.diagnostics import Code, Refusal, nearest
 from gust_macros.fingerprint import Fingerprint, digest
 from gust_macros.source import Source
 from gust_macros.syntax import syntax_of
-from gust_macros.tree import Buffer, Expr, Function, Kernel, Local, Position, Shared, Table, Variable
+from gust_macros.tree import Buffer, Expr, Function, Kernel, Local, Position, Variable
+from gust_macros.tree.build import part
+from gust_macros.tree.builder import Size, kernel_of
 from gust_macros.types import (
-    CAPABILITIES,
     I32,
     IVEC3,
     RGBA8,
     BufferType,
-    Scalar,
     Texture,
     Tuple,
     Type,
     leaf_count,
-    leaves,
 )
 
-Size = tuple[int, int, int]
-# By rank. A row of 32 keeps a subgroup's loads together.
-DEFAULT_SIZES: dict[int, Size] = {1: (256, 1, 1), 2: (32, 8, 1), 3: (32, 4, 2)}
 # The largest subgroup of common hardware.
 _SUBGROUP_MULTIPLE = 64
 _THREAD = Position(IVEC3, "thread")
 
 
 def _entry_frame(
-    program: Program,
+    program: KernelState,
     source: Source,
     captures: Captures,
     type_arguments: Mapping[TypeVar, Type],
@@ -77,7 +72,7 @@ def _typed(frame: Frame) -> dict[str, Type | BufferType]:
 
 
 def check_kernel(
-    program: Program,
+    program: KernelState,
     source: Source,
     size: Size | None,
     independent: frozenset[str],
@@ -85,7 +80,9 @@ def check_kernel(
     unorm: frozenset[str],
     locate: Source | None,
 ) -> Kernel:
-    frame = _entry_frame(program, source, Captures(program, source), type_arguments, "kernel")
+    frame = _entry_frame(
+        program, source, Captures(program.guards, program.library, source), type_arguments, "kernel"
+    )
     typed = _typed(frame)
     typed |= dict.fromkeys(unorm, BufferType(RGBA8.stored, 2, False, Texture("sampled", RGBA8)))
     buffers = [name for name, of in typed.items() if isinstance(of, BufferType)]
@@ -128,13 +125,15 @@ def _parameter(name: str, of: Type | BufferType, independent: bool) -> Variable 
 
 
 def check_map(
-    program: Program,
+    program: KernelState,
     source: Source,
     varying: Sequence[bool],
     in_place: Mapping[int, int],
     type_arguments: Mapping[TypeVar, Type],
 ) -> Kernel:
-    frame = _entry_frame(program, source, Captures(program, source), type_arguments, "map")
+    frame = _entry_frame(
+        program, source, Captures(program.guards, program.library, source), type_arguments, "map"
+    )
     parameters: list[Variable | Buffer] = []
     for index, (name, of) in enumerate(_typed(frame).items()):
         if varying[index] and not isinstance(of, BufferType):
@@ -186,9 +185,12 @@ def check_map(
 
 
 def check_loop(
-    program: Program, source: Source, classify: Callable[[object], Type | BufferType | None]
+    program: KernelState, source: Source, classify: Callable[[object], Type | BufferType | None]
 ) -> tuple[Kernel, LoopCaptures]:
-    captures, keywords = LoopCaptures(program, source, classify), syntax_of(source).node.args.kwonlyargs
+    captures, keywords = (
+        LoopCaptures(program.guards, program.library, source, classify),
+        syntax_of(source).node.args.kwonlyargs,
+    )
     frame = _entry_frame(program, source, captures, {}, "loop")
     nodes = [node for node in parameters_of(source) if node not in keywords]
     if not 1 <= len(nodes) <= 3:
@@ -218,7 +220,7 @@ def _keyword(frame: Frame, node: ast.arg) -> None:
     if arguments.kw_defaults[arguments.kwonlyargs.index(node)] is None:
         cause = f"`par_for` passes only indices, so `{node.arg}` gets no value"
         raise Refusal(Code.SIGNATURE, cause, "give it a default, or remove it and capture the value")
-    value = frame.captures.name(frame, node.arg)
+    value = lifted(frame, frame.captures.name(frame, node.arg))
     if node.annotation and is_number(value):
         value = coerce(frame, value, frame.captures.value_type(frame, annotation_of(frame.source, node)))
     if frame.stores[node.arg] > 1:
@@ -228,7 +230,7 @@ def _keyword(frame: Frame, node: ast.arg) -> None:
 
 
 def _assemble(
-    program: Program, entry: Function, parameters: Sequence[Variable | Buffer], size: Size | None, rank: int
+    program: KernelState, entry: Function, parameters: Sequence[Variable | Buffer], size: Size | None, rank: int
 ) -> Kernel:
     if program.needs_size and size is None:
         cause = "this depends on the size of a workgroup, and the kernel does not give one"
@@ -242,9 +244,8 @@ def _assemble(
     if sum(leaf_count(parameter.type) for parameter in entry.parameters) > limits.MAX_ARGUMENT_SCALARS:
         cause = f"the parameters passed by value hold more than {limits.MAX_ARGUMENT_SCALARS} scalars"
         raise Refusal(Code.TOO_LARGE, cause, "pass the large ones as `Uniform[T]`")
-    functions: dict[Function, None] = {}
-    _collect(entry, functions)
-    if entry.effects.whole_groups and (divergence := find_divergence(functions, entry.effects.writes)):
+    kernel = kernel_of(entry, parameters, size, rank)
+    if entry.effects.whole_groups and (divergence := find_divergence(kernel.functions, entry.effects.writes)):
         what = "subgroup operation" if isinstance(divergence.path[0], tree.Subgroup) else "barrier"
         cause = f"some invocations may not reach this {what} with the rest: that depends on {divergence.reason}"
         remedy = (
@@ -260,23 +261,6 @@ def _assemble(
         refusal = Refusal(Code.DIVERGENT, cause, remedy, program.spans[divergence.path[0]])
         refusal.spans += [program.spans[call] for call in divergence.path[1:]]
         raise refusal
-    # Sets have no fixed order, and the emitted text must.
-    used = entry.effects.reads | entry.effects.writes
-    memories = dict.fromkeys(_memories(functions) if any(not isinstance(m, Buffer) for m in used) else ())
-    shared = tuple(memory for memory in memories if isinstance(memory, Shared))
-    tables = tuple(memory for memory in memories if isinstance(memory, Table))
-    kernel = Kernel(entry.name, tuple(parameters), tuple(functions), shared, tables, (1, 1, 1), 1)
-    held = [p.type if isinstance(p, Variable) else p.element for p in (*parameters, *memories)]
-    held += [
-        variable.type
-        for function in functions
-        for variable in function.locals
-        if not isinstance(variable.type, Scalar)
-    ]
-    scalars = entry.effects.scalars.union(*map(leaves, set(held)))
-    kernel = replace(
-        kernel, requires=program.requires | {CAPABILITIES[s] for s in scalars if s in CAPABILITIES}
-    )
     options = [f"size {size}", *program.requires]
     fingerprint = Fingerprint(
         *(
@@ -285,23 +269,6 @@ def _assemble(
         )
     )
     warnings = tuple(dict.fromkeys(program.warnings))
-    return with_rank(replace(kernel, fingerprint=fingerprint, warnings=warnings), size, rank)
-
-
-def with_rank(kernel: Kernel, size: Size | None, rank: int) -> Kernel:
-    size = size or DEFAULT_SIZES[rank]
-    rank = max(rank, *(axis + 1 for axis in range(3) if size[axis] > 1), 1)
-    return replace(kernel, workgroup_size=size, rank=rank)
-
-
-def _collect(function: Function, found: dict[Function, None]) -> None:
-    if function not in found:
-        for callee in function.callees:
-            _collect(callee, found)
-        found[function] = None
-
-
-def _memories(functions: Iterable[Function]) -> Iterator[tree.Memory]:
-    for function in functions:
-        if function.effects.reads or function.effects.writes:
-            yield from (node.memory for node in tree.walk(*function.body) if isinstance(node, tree.Element))
+    return replace(
+        kernel, requires=kernel.requires | program.requires, fingerprint=fingerprint, warnings=warnings
+    )

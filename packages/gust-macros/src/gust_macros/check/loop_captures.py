@@ -7,10 +7,10 @@ from functools import partial
 from types import FunctionType, ModuleType, SimpleNamespace
 
 from gust_macros.annotations import Namespace, namespace_of
-from gust_macros.check.captures import Captures, buffer_value, lookup, read_attribute, unsealed
-from gust_macros.check.frame import Frame, Program
-from gust_macros.check.guards import MISSING, or_missing, same
-from gust_macros.check.values import Again, Opaque, Static, Value
+from gust_macros.check.captures import Captures, Reading, lookup, read_attribute, unsealed
+from gust_macros.check.guards import MISSING, Guards, or_missing, same
+from gust_macros.check.values import Again, Captured, Opaque, Ref, Static
+from gust_macros.declarations import Library
 from gust_macros.source import Source, annotation_scope
 from gust_macros.tree import Buffer, Local, Variable
 from gust_macros.types import BufferType, Type
@@ -23,9 +23,13 @@ class LoopCaptures(Captures):
     """The function is made anew on each call, so `arguments` repeats each of its reads on the new one."""
 
     def __init__(
-        self, program: Program, source: Source, classify: Callable[[object], Type | BufferType | None]
+        self,
+        guards: Guards,
+        library: Library,
+        source: Source,
+        classify: Callable[[object], Type | BufferType | None],
     ) -> None:
-        super().__init__(program, source)
+        super().__init__(guards, library, source)
         self._classify, self._source = classify, source
         self.parameters: dict[Path, tuple[Variable | Buffer, Type | BufferType]] = {}
         self._paths: dict[Again, Path] = {}
@@ -38,32 +42,33 @@ class LoopCaptures(Captures):
     def _expect(self, key: Hashable, again: Again, value: object) -> None:
         self._expected[key] = again, value
 
-    def name(self, frame: Frame, name: str) -> Value:
-        return self._visit(frame, (name,), self._found(frame, name, _reach((name,), self._function)))
+    def name(self, at: Reading, name: str) -> Captured:
+        return self._visit(at, (name,), self._found(at, name, _reach((name,), self._function)))
 
-    def attribute(self, frame: Frame, owner: Static, name: str) -> Value:
+    def attribute(self, at: Reading, owner: Static, name: str) -> Captured:
         thing = unsealed(owner)
         is_constant = isinstance(thing, ModuleType) and thing.__name__ in ("math", "numpy", "gust")
         if owner.again not in self._paths or is_constant:
-            return super().attribute(frame, owner, name)
-        return self._visit(frame, (*self._paths[owner.again], name), read_attribute(owner, name))
+            return super().attribute(at, owner, name)
+        return self._visit(at, (*self._paths[owner.again], name), read_attribute(owner, name))
 
-    def _visit(self, frame: Frame, path: Path, thing: object) -> Value:
+    def _visit(self, at: Reading, path: Path, thing: object) -> Captured:
         if path not in self.parameters and (of := self._classify(thing)) is not None:
             name = ".".join(path)
             if isinstance(of, BufferType):
                 self.parameters[path] = Buffer(name, of.element, of.rank, of.writable, True, of.texture), of
             else:
-                frame.parameters.append(Variable(name, of))
-                self.parameters[path] = frame.parameters[-1], of
+                # A keyword-only parameter's own name belongs to a variable.
+                at.parameters.append(Variable(f"{name}.default" if name in at.stores else name, of))
+                self.parameters[path] = at.parameters[-1], of
         if path in self.parameters:
             parameter = self.parameters[path][0]
             if isinstance(parameter, Buffer):
-                return buffer_value(frame, parameter)
+                return Ref(parameter)
             return Local(parameter.type, parameter)
         again = partial(_reach, path)
         self._paths[again] = path
-        value = self._lift(frame, f"{'attribute' if path[1:] else 'name'} {path[-1]}", thing, again)
+        value = self._lift(at, f"{'attribute' if path[1:] else 'name'} {path[-1]}", thing, again)
         if isinstance(value, Static) and isinstance(value.value, Opaque) and _is_holder(thing):
             self._expect(path, partial(_class_at, path), type(thing))
         else:

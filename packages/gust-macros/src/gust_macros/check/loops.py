@@ -8,19 +8,6 @@ from dataclasses import dataclass
 from gust_macros import primitives as p
 from gust_macros.check.access import shape_of, subscript
 from gust_macros.check.assignment import assign
-from gust_macros.check.build import (
-    FALSE,
-    TRUE,
-    apply,
-    choose,
-    constant,
-    convert,
-    is_place,
-    logical,
-    negation,
-    plain,
-    scalar,
-)
 from gust_macros.check.conditions import condition
 from gust_macros.check.conversions import coerce, common_scalar, concrete, items_of, known_int
 from gust_macros.check.frame import UNREACHABLE, Frame, Loop, statement
@@ -45,6 +32,19 @@ from gust_macros.tree import (
     Table,
     While,
     root,
+)
+from gust_macros.tree.build import (
+    FALSE,
+    TRUE,
+    apply,
+    choose,
+    constant,
+    convert,
+    is_place,
+    logical,
+    negation,
+    plain,
+    scalar,
 )
 from gust_macros.types import I32, U32, Array, Tuple, Vector
 
@@ -170,7 +170,7 @@ def _range(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
             raise Refusal(Code.LOOP, f"`range` takes integers, not {describe(value)}", remedy)
     first, last, step = [*([Static(0)] if len(values) == 1 else []), *values, Static(1)][:3]
     of = plain(common_scalar(frame, [first, last, Static(0)]))
-    if of.bits > I32.bits:
+    if not of.is_word:
         remedy = "use `while`, or convert it with `i32(...)` if it always fits"
         raise Refusal(Code.LOOP, f"`range` takes `i32` or `u32`, not `{of}`", remedy)
     start, stop = coerce(frame, first, of), coerce(frame, last, of)

@@ -23,9 +23,7 @@ def changes_parameter(frame: Frame, variable: Variable) -> None:
         cause = f"each round of a `par_for` has a copy of `{name}`, so a change to it would be lost"
         remedy = "keep it in an array of one element; if several rounds update it, use `gust.atomic_add`"
         if not isinstance(variable.type, Scalar):
-            remedy = (
-                f"to keep the change, store to an array; for scratch, {copying(variable.type)}"
-            )
+            remedy = f"to keep the change, store to an array; for scratch, {copying(variable.type)}"
         raise LostStore(Code.READ_ONLY, cause, _for_generators(variable.type, "i") or remedy)
     if frame.role == "kernel":
         cause = f"each invocation has a copy of `{name}`, so the caller will not see this change"

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 
 from gust_macros import limits
-from gust_macros.check.build import FALSE, TRUE, negation
 from gust_macros.check.calls import special
 from gust_macros.check.conditions import condition
 from gust_macros.check.conversions import CONSTANTS, concrete
@@ -14,6 +13,7 @@ from gust_macros.check.frame import UNREACHABLE, Frame, statement
 from gust_macros.check.values import NONE, Static, Value
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Expr, Fail, Hole, If, Pass, Print, Site
+from gust_macros.tree.build import FALSE, TRUE, negation
 from gust_macros.types import Scalar, leaf_count
 
 

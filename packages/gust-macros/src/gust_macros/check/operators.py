@@ -10,7 +10,6 @@ from typing import Any
 
 from gust_macros import primitives as p
 from gust_macros.annotations import check_size
-from gust_macros.check.build import apply, constant, convert, plain, scalar
 from gust_macros.check.builtins import call_alias, componentwise, vector_size
 from gust_macros.check.conversions import (
     coerce,
@@ -33,6 +32,7 @@ from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
 from gust_macros.source import Source
 from gust_macros.tree import Constant, Construct, Expr, Splat
+from gust_macros.tree.build import apply, constant, convert, plain, scalar
 from gust_macros.types import BOOL, F32, I32, I64, U32, U64, Array, Matrix, Scalar, Struct, Vector
 
 # Whole powers up to this one are multiplied out. Each product adds half an ulp of error.
@@ -252,7 +252,7 @@ def _multiplied(frame: Frame, x: Expr, power: int) -> Expr:
 
 def _vectors(frame: Frame, op: Operator, count: int, left: Value, right: Value) -> Expr:
     elements = [v.type.element for v in (left, right) if isinstance(v, Expr) and isinstance(v.type, Vector)]
-    narrow = all(v.type.bits <= 32 for v in (left, right) if isinstance(v, Expr) and isinstance(v.type, Scalar))
+    narrow = all(v.type.words == 1 for v in (left, right) if isinstance(v, Expr) and isinstance(v.type, Scalar))
     if op.primitive is None or not op.primitive.on_vectors or not narrow:
         return componentwise(frame, count, [left, right], lambda a, b: _scalars(frame, op, a, b))
     numbers = [value for value in (left, right) if is_number(value)]

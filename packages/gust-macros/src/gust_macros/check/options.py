@@ -5,11 +5,10 @@ from dataclasses import replace
 
 from gust_macros.analysis.shapes import pixel_obstacle
 from gust_macros.annotations import namespace_of, read_signature
+from gust_macros.convention import workgroup_bytes
 from gust_macros.diagnostics import Code, Refusal, Span
-from gust_macros.layout import layout_of, round_up
 from gust_macros.source import Source
 from gust_macros.tree import Kernel
-from gust_macros.types import Array
 
 _OR_GRID = 'or remove `shape="pixel"`'
 _PIXEL_REMEDIES = {
@@ -33,7 +32,7 @@ def pin_to_pixel(kernel: Kernel, source: Source) -> Kernel:
 def check_portable(kernel: Kernel) -> None:
     """The limits are WebGPU's defaults, which every browser and adapter offers."""
     effects, size = kernel.entry.effects, kernel.workgroup_size
-    shared = sum(round_up(layout_of(Array(s.element, s.count)).size, 16) for s in kernel.shared)
+    shared = workgroup_bytes(kernel)
     needs = {
         "invocations in a workgroup": (math.prod(size), 256),
         "invocations along a workgroup's z axis": (size[2], 64),

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from gust_macros.check.branches import Arm, chain
-from gust_macros.check.build import TRUE, logical, negation, part
 from gust_macros.check.comparisons import compare, equals
 from gust_macros.check.conditions import Test, condition, make_test, short_circuit
 from gust_macros.check.conversions import items_of, known_int
@@ -16,6 +15,7 @@ from gust_macros.declarations import Form, declaration_of
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.syntax import stored_names
 from gust_macros.tree import Expr, Fail, Hole
+from gust_macros.tree.build import TRUE, logical, negation, part
 from gust_macros.types import BOOL, Option, Result, Scalar, Struct, Tuple
 
 _FORMS = "match literals, enum members, None, `Ok(x)`, `Err(e)`, structs, tuples, names or `_`"

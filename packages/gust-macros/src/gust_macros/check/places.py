@@ -6,6 +6,7 @@ from gust_macros.check.lost_stores import changes_parameter, copying
 from gust_macros.check.values import Ref, Static, Value, describe, is_literal, is_none, is_number, is_writable
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import (
+    Access,
     Buffer,
     Conditional,
     Constant,
@@ -25,7 +26,7 @@ from gust_macros.types import Array, BufferType, Option, Result, Scalar, Struct,
 def note_write(frame: Frame, place: Expr) -> None:
     """Checks that a place may be changed in part, and notes a change to a parameter."""
     base = root(place)
-    if isinstance(base, Element):
+    if isinstance(base, Access):
         memory = base.memory
         if not is_writable(memory):
             remedy = f"to keep the change, make it a `RWStructuredBuffer`; for scratch, {copying(base.type)}"

@@ -6,7 +6,6 @@ from functools import partial
 
 from gust_macros import primitives as p
 from gust_macros.check.access import shape_of
-from gust_macros.check.build import apply, convert, scalar
 from gust_macros.check.calls import form, special
 from gust_macros.check.comprehensions import spread
 from gust_macros.check.conversions import concrete, known_int
@@ -16,6 +15,7 @@ from gust_macros.check.values import NONE, Items, Ref, Static, Value, class_of, 
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
 from gust_macros.tree import Expr, Pass
+from gust_macros.tree.build import apply, convert, scalar
 from gust_macros.types import BOOL, F64, I32, I64, Array, Tuple, Vector, parts
 
 

@@ -6,7 +6,6 @@ from functools import partial, reduce
 from itertools import chain
 from typing import Any, Literal
 
-from gust_macros.check.build import FALSE, TRUE, choose, constant, logical, negation, zero
 from gust_macros.check.builtins import call_alias
 from gust_macros.check.calls import form, of_generator
 from gust_macros.check.comparisons import truth
@@ -19,6 +18,7 @@ from gust_macros.check.operators import ADD, binary
 from gust_macros.check.values import Items, Static, Value, describe
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Break, Continue, Expr, Fail, For, If, Local
+from gust_macros.tree.build import FALSE, TRUE, choose, constant, logical, negation, zero
 from gust_macros.types import BOOL, Struct
 
 # More items are better served by a loop.

@@ -1,7 +1,5 @@
 """Emits a call. An argument that the callee changes is copied in and out, where that equals Python."""
 
-from gust_macros.analysis.effects import has_effects
-from gust_macros.check.build import is_place
 from gust_macros.check.frame import Frame
 from gust_macros.check.lost_stores import LostStore, changes_constant, copying
 from gust_macros.check.places import note_write, referenced
@@ -22,6 +20,8 @@ from gust_macros.tree import (
     Variable,
     root,
 )
+from gust_macros.tree.build import is_place
+from gust_macros.tree.effects import has_effects
 from gust_macros.types import Option
 
 

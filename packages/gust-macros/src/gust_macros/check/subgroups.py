@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 
 from gust_macros import primitives as p
-from gust_macros.check.build import apply, choose, constant, convert, plain, scalar
 from gust_macros.check.builtins import componentwise
 from gust_macros.check.calls import form
 from gust_macros.check.comparisons import truth
@@ -16,6 +15,7 @@ from gust_macros.declarations import Form
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
 from gust_macros.tree import Expr, Lane, Subgroup, SubgroupOperation
+from gust_macros.tree.build import apply, choose, constant, convert, plain, scalar
 from gust_macros.types import BOOL, F32, I32, U32, Vector
 
 _BITWISE = ("and", "or", "xor")

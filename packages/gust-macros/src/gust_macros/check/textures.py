@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from gust_macros import primitives as p
 from gust_macros.check.access import index_memory
-from gust_macros.check.build import apply, choose, constant, convert, part
 from gust_macros.check.conversions import coerce, parts_of
 from gust_macros.check.frame import Frame
 from gust_macros.check.places import store
 from gust_macros.check.values import NONE, Ref, Value, describe, texture_of
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Assign, Buffer, Construct, Expr, If, Length, Splat
+from gust_macros.tree.build import apply, choose, constant, convert, part
 from gust_macros.types import F32, I32, RGBA8, SAMPLER, U32, Texture, Vector, leaves
 
 _REMEDIES = {

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import FunctionType, ModuleType
-from typing import NoReturn, TypeAlias, TypeGuard
+from typing import Literal, NoReturn, TypeAlias, TypeGuard
 
 from gust_macros.tree import Buffer, Expr, Memory, Shared
-from gust_macros.types import Scalar, Texture
+from gust_macros.types import Scalar, Texture, Type
 
 # Reads a captured object from Python again, given the function that captures it.
 Again: TypeAlias = Callable[[FunctionType], object]
@@ -69,6 +69,17 @@ class Ref:
 
 Value: TypeAlias = Expr | Static | Items | Wrapped | Ref
 NONE = Static(None)
+
+
+@dataclass(frozen=True, eq=False)
+class Typed:
+    """A captured enum member, aggregate or result, as its parts. `conversions.lifted` makes a value of it."""
+
+    type: Type | Literal["Ok", "Err"]
+    parts: tuple["Captured", ...]
+
+
+Captured: TypeAlias = Value | Typed
 
 
 def is_writable(memory: Memory) -> bool:

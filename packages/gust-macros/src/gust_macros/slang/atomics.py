@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gust_macros.slang.context import Context
 from gust_macros.tree import AtomicOperation, Memory
-from gust_macros.types import Scalar
+from gust_macros.types import I64, PAIR, U64, Type
 
 # The condition under which the element changes, and its new value.
 _UPDATES = {
@@ -21,7 +21,7 @@ def atomic(
     name, method = context.name(memory), operation.replace("compare_exchange", "compareExchange")
     if context.atomic_type(memory) == memory.element:
         return f"{name}[{index}].{method}({', '.join(operands)})"
-    if isinstance(memory.element, Scalar) and memory.element.bits == 64:
+    if memory.element in (I64, U64, PAIR):
         return f"{_counter(context, name, memory.element, operation)}({', '.join([index, *operands])})"
     if operation in _UPDATES:
         return f"{_update(context, name, operation)}({index}, {operands[0]})"
@@ -29,7 +29,7 @@ def atomic(
     return call if operation == "store" else f"asfloat({call})"
 
 
-def _counter(context: Context, memory: str, of: Scalar, operation: str) -> str:
+def _counter(context: Context, memory: str, of: Type, operation: str) -> str:
     """A 64-bit counter is two atomic words. Each add carries for itself, so the total comes out right."""
     declare, name = context.declare, f"gust_{memory}{operation}"
     low, high = f"{memory}[index * 2u]", f"{memory}[index * 2u + 1u]"

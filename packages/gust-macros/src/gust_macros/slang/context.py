@@ -1,15 +1,14 @@
 """What the functions of one shader share: its memory, its block of scalars and its report."""
 
+from collections import Counter
 from functools import cached_property
 
 from gust_macros import convention
-from gust_macros.analysis.effects import summarise
-from gust_macros.analysis.quads import find_quads
 from gust_macros.analysis.ranges import Ranges
-from gust_macros.analysis.streams import find_streams, rows_of
 from gust_macros.slang.declarations import Declarations
 from gust_macros.slang.module import Options
-from gust_macros.tree import Atomic, Barrier, Buffer, Element, Kernel, Memory, Site, walk
+from gust_macros.tree import Access, Atomic, Barrier, Buffer, Kernel, Memory, Site, walk
+from gust_macros.tree.effects import summarise
 from gust_macros.types import U32, Scalar, Type
 
 BLOCK, REPORT = "gust_block", "gust_report"
@@ -19,13 +18,9 @@ _NATIVE_FLOAT = {"add", "sub", "load", "store", "exchange"}
 class Context:
     def __init__(self, kernel: Kernel, options: Options) -> None:
         self.kernel, self.options, self.effects = kernel, options, kernel.entry.effects
-        self.declare = Declarations(options.int64)
-        self.streams = None if options.debug else find_streams(kernel)
-        # Chromium's software adapter takes minutes over some kernels with several rows a thread.
-        self.rows = 1 if options.debug or options.browser else rows_of(kernel)
+        self.declare = Declarations()
         self.block = convention.block_of(kernel)
         self.fields = self._field_names()
-        self.quads = find_quads(kernel) if not options.debug and not self.streams else frozenset()
         self.sites: dict[Site, int] = {}
         # Functions that use the shader's memory, and so follow its declarations.
         self.functions: dict[str, str] = {}
@@ -66,8 +61,8 @@ class Context:
     @cached_property
     def _plainly_used(self) -> set[Memory]:
         nodes = [node for function in self.kernel.functions for node in walk(*function.body)]
-        atomic = {node.element for node in nodes if isinstance(node, Atomic)}
-        return {node.memory for node in nodes if isinstance(node, Element) and node not in atomic}
+        accesses = Counter(node.memory for node in nodes if isinstance(node, Access))
+        return set(accesses - Counter(node.element.memory for node in nodes if isinstance(node, Atomic)))
 
     def orders_buffers(self, barrier: Barrier) -> bool:
         """A barrier that orders buffers too costs more, so it does so only where that can matter."""
@@ -78,37 +73,31 @@ class Context:
 
     def field(self, index: int) -> str:
         scalar, words = self.block.scalars[index], [f"{BLOCK}.{name}" for name, _ in self.words(index)]
-        return words[0] if scalar.bits == 32 else self.declare.from_words(scalar, words)
+        return words[0] if scalar.is_word else self.declare.from_words(scalar, words)
 
     def words(self, index: int) -> list[tuple[str, Scalar]]:
         """The block's members for one scalar. All are 32 bits wide, so that none needs padding."""
         name, scalar = self.fields[index], self.block.scalars[index]
-        if scalar.bits == 32:
+        if scalar.is_word:
             return [(name, scalar)]
-        return [(f"{name}_word{word}", U32) for word in range(convention.words_in(scalar))]
+        return [(f"{name}_word{word}", U32) for word in range(scalar.words)]
 
     def is_volatile(self, memory: Memory) -> bool:
         """Slang moves a load `a[i]` past a barrier, or a call that writes `a`. It leaves `a.Load(i)` be."""
         return isinstance(memory, Buffer) and memory in self.effects.writes
 
-    def length(self, memory: Memory, axis: int) -> str:
-        if not isinstance(memory, Buffer):
-            return str(memory.count)
+    def length(self, memory: Buffer, axis: int) -> str:
         if convention.has_shape(memory):
             return self.field(self.block.starts[memory] + axis)
         sizes = [self.field(index) for index in range(self.kernel.rank)]
         return sizes[0] if len(sizes) == 1 else f"({' * '.join(sizes)})"
-
-    def is_stream(self, memory: Memory) -> bool:
-        return self.streams is not None and memory in self.streams.buffers
 
     def atomic_type(self, memory: Memory) -> Type | None:
         """What the memory's atomics hold. Floats are held as bits unless the device can do every operation."""
         operations = {operation for target, operation in self.effects.atomics if target is memory}
         if not operations:
             return None
-        assert isinstance(memory.element, Scalar)
-        if memory.element.bits == 64:
+        if not isinstance(memory.element, Scalar) or memory.element.words > 1:
             return U32
         native = self.options.float_atomics and isinstance(memory, Buffer) and operations <= _NATIVE_FLOAT
         return U32 if memory.element.kind == "float" and not native else memory.element

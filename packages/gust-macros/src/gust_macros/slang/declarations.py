@@ -8,9 +8,8 @@ from collections.abc import Iterator, Sequence
 from gust_macros.layout import is_packed, layout_of
 from gust_macros.slang.module import Shape
 from gust_macros.slang.names import Names
-from gust_macros.slang.pairs import PAIRS
 from gust_macros.slang.support import SUPPORT
-from gust_macros.types import BOOL, F16, F32, F64, I64, U64, Array, Scalar, Struct, Type, Vector, parts
+from gust_macros.types import BOOL, F16, F32, F64, PAIR, Array, Scalar, Struct, Type, Vector, parts
 
 _SCALARS = {
     "bool": "bool",
@@ -28,19 +27,13 @@ _SMALLEST_NORMAL = 2.0**-126
 class Declarations:
     """A bool inside an aggregate or in memory is a uint, since WGSL cannot store a bool."""
 
-    def __init__(self, int64: bool) -> None:
-        self._int64 = int64
+    def __init__(self) -> None:
         self.names = Names()
         self.types: dict[object, str] = {}
         self.functions: dict[object, str] = {}
         self._fields: dict[Struct, list[str]] = {}
 
-    def is_pair(self, of: Type) -> bool:
-        return not self._int64 and of in (I64, U64)
-
     def type(self, of: Type) -> str:
-        if self.is_pair(of):
-            return "uint2"
         match of:
             case Scalar():
                 return _SCALARS[of.name]
@@ -77,11 +70,7 @@ class Declarations:
 
     def support(self, name: str, of: Scalar | None = None) -> str:
         """Declares a function of `support.py` and those that it calls."""
-        text = (
-            SUPPORT.get(f"{name}/{of}", SUPPORT.get(name) or PAIRS[name])
-            .strip()
-            .replace("$T", self.type(of) if of else "")
-        )
+        text = SUPPORT.get(f"{name}/{of}", SUPPORT[name]).strip().replace("$T", self.type(of) if of else "")
         if text not in self.functions:
             for other in re.findall(r"\b(gust_\w+)\(", text):
                 if other != name:
@@ -92,7 +81,7 @@ class Declarations:
     def constant(self, of: Scalar, value: bool | int | float) -> str:
         if of.kind == "bool":
             return "true" if value else "false"
-        if of.bits != 32:
+        if not of.is_word:
             return self._wide_constant(of, value)
         if of.kind == "uint":
             return f"{value}u"
@@ -109,27 +98,27 @@ class Declarations:
             return f"half({self.constant(F32, value)})"
         if of == F64 and is_plain(value) and (value == 0 or 1e-30 < abs(value) < 1e30):
             return f"({float(value)!r}l)"
-        if of.is_integer and self._int64:
+        if of.is_integer:
             return f"{self.type(of)}(0x{value % (1 << 64):x}ull)"
         low, high = struct.unpack("<II", struct.pack("<" + of.code, value))
         return self.from_words(of, [f"0x{low:08x}u", f"0x{high:08x}u"])
 
-    def from_words(self, of: Scalar, words: Sequence[str]) -> str:
-        """A scalar that is not 32 bits wide, from its words in the block."""
-        return f"{'uint2' if self.is_pair(of) else self.support(f'gust_{of.name}')}({', '.join(words)})"
+    def from_words(self, of: Type, words: Sequence[str]) -> str:
+        """A pair, or a scalar that is not one word."""
+        return f"{'uint2' if of == PAIR else self.support(f'gust_{of}')}({', '.join(words)})"
 
     def to_words(self, of: Scalar, text: str) -> list[str]:
         """A scalar's words in a report."""
-        if of.bits == 32:
+        if of.is_word:
             return [f"uint({text})" if of == BOOL else f"asuint({text})"]
         if of == F16:
             return [f"{self.support('gust_f16_word')}(float({text}))"]
         return [f"{self.as_pair(of, text)}.{word}" for word in "xy"]
 
-    def as_pair(self, of: Scalar, text: str) -> str:
+    def as_pair(self, of: Type, text: str) -> str:
         if of == F64:
             return f"{self.support('gust_f64_words')}({text})"
-        return f"({text})" if self.is_pair(of) else f"{self.support('gust_u64_words')}(uint64_t({text}))"
+        return f"({text})" if of == PAIR else f"{self.support('gust_u64_words')}(uint64_t({text}))"
 
     def construct(self, of: Vector | Array | Struct, operands: Sequence[str]) -> str:
         """Slang reads `T(x)` as a cast in places, so each aggregate has a function that makes it."""
@@ -154,7 +143,7 @@ class Declarations:
     def _label(self, of: Type) -> str:
         if isinstance(of, Array):
             return f"{self._label(of.element)}_x{of.count}"
-        return self.stored(of).rstrip("_") + "_s" * isinstance(of, Struct)
+        return self.stored(of).rstrip("_") + ("_s" if isinstance(of, Struct) else "")
 
     def from_leaves(self, of: Type, leaves: Iterator[str]) -> str:
         """A value in its stored form, from the stored form of its scalars."""

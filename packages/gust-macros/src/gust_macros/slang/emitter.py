@@ -3,18 +3,21 @@
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from gust_macros.analysis.streams import LANES
-from gust_macros.layout import layout_of, round_up
+from gust_macros.convention import workgroup_bytes
+from gust_macros.layout import round_up
 from gust_macros.slang import reports
 from gust_macros.slang.context import BLOCK, REPORT, Context
 from gust_macros.slang.entry import ENTRY_POINT, entry_text
 from gust_macros.slang.functions import function_text
-from gust_macros.slang.module import Binding, Import, Options, Shape, SlangModule
+from gust_macros.slang.lowering import lower
+from gust_macros.slang.module import Binding, Options, Shape, SlangModule
+from gust_macros.slang.spellings import template_of
 from gust_macros.tree import Buffer, Function, Kernel, Memory, Table
 from gust_macros.types import BOOL, U32, Array, Scalar, Type, Vector, parts
 
 
 def emit(kernel: Kernel, options: Options) -> SlangModule:
+    kernel = lower(kernel, options)
     context = Context(kernel, options)
     declare, functions = context.declare, list(_needed(kernel.entry, set()))
     # Global names are given out first, so that no local hides one.
@@ -34,13 +37,7 @@ def emit(kernel: Kernel, options: Options) -> SlangModule:
         bindings.append(Binding(REPORT, len(bindings), True, declare.shape(U32)))
     words = [word for index in range(len(context.fields)) for word in context.words(index)]
     members = "".join(f"    {declare.stored(of)} {name};\n" for name, of in words)
-    imports = tuple(
-        Import(
-            f.slang_file, f.slang.partition("(")[0], tuple(p.type for p in f.parameters), f.result, f.location
-        )
-        for f in functions
-        if f.slang and f.slang_file
-    )
+    imports = tuple(function.foreign for function in functions if function.foreign)
     sections = [
         *dict.fromkeys(f"import {PurePath(each.file.path).stem};" for each in imports),
         *declare.types.values(),
@@ -56,12 +53,12 @@ def emit(kernel: Kernel, options: Options) -> SlangModule:
         source="\n\n".join(sections) + "\n",
         entry_point=ENTRY_POINT,
         workgroup_size=kernel.workgroup_size,
-        lanes=LANES if context.streams else 1,
-        rows=context.rows,
+        lanes=kernel.per_thread[0],
+        rows=kernel.per_thread[1],
         bindings=tuple(bindings),
         block_name=BLOCK,
         block=_block_shape(context, words),
-        workgroup_bytes=sum(round_up(layout_of(Array(s.element, s.count)).size, 16) for s in kernel.shared),
+        workgroup_bytes=workgroup_bytes(kernel),
         sites=tuple(context.sites),
         indices_checked=bool(kernel.shared) or any(_has_array(f) for f in functions),
         imports=imports,
@@ -73,7 +70,7 @@ def _needed(function: Function, seen: set[Function]) -> Iterator[Function]:
     """Callees first. A function with a Slang template needs none of its own."""
     if function not in seen:
         seen.add(function)
-        for callee in () if function.slang else function.callees:
+        for callee in () if template_of(function) else function.callees:
             yield from _needed(callee, seen)
         yield function
 
@@ -85,8 +82,8 @@ def _has_array(function: Function) -> bool:
 def _bound_type(context: Context, buffer: Buffer) -> Type:
     if held := context.atomic_type(buffer):
         return held
-    if (context.is_stream(buffer) or buffer in context.quads) and isinstance(buffer.element, Scalar):
-        return Vector(U32 if buffer.element == BOOL else buffer.element, LANES)
+    if buffer in context.effects.quads and isinstance(buffer.element, Scalar):
+        return Vector(U32 if buffer.element == BOOL else buffer.element, 4)
     return buffer.element
 
 
@@ -99,7 +96,7 @@ def _element(context: Context, memory: Memory) -> str:
 
 
 def _buffer(context: Context, buffer: Buffer, slot: int) -> str:
-    kind = "RW" * (buffer in context.effects.writes) + "StructuredBuffer"
+    kind = "RWStructuredBuffer" if buffer in context.effects.writes else "StructuredBuffer"
     return f"[[vk::binding({slot}, 0)]] {kind}<{_element(context, buffer)}> {context.name(buffer)};"
 
 

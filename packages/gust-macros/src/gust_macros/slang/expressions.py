@@ -4,13 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 
 from gust_macros import primitives, tree
-from gust_macros.analysis.quads import loaded_quad, quad_of
 from gust_macros.layout import is_packed
 from gust_macros.slang.atomics import atomic
 from gust_macros.slang.context import Context
 from gust_macros.slang.conversions import bitcast, convert
-from gust_macros.slang.pairs import pair_function
 from gust_macros.slang.reports import index_check
+from gust_macros.slang.spellings import PRIMITIVES
 from gust_macros.slang.support import SUPPORT
 from gust_macros.tree import Buffer, Expr, Function, Variable
 from gust_macros.types import BOOL, F16, F32, F64, U32, Array, Scalar, Vector
@@ -57,7 +56,7 @@ class Expressions:
                     f"{self.text(expr.condition)} ? {self.text(expr.then)} : {self.text(expr.otherwise)}",
                     True,
                 )
-            case tree.Element() | tree.Part() | tree.Item():
+            case tree.Element() | tree.Quad() | tree.Part() | tree.Item():
                 return (f"{self._load(expr)} != 0u", True) if expr.type == BOOL else (self._load(expr), False)
         return self._primary(expr), False
 
@@ -73,8 +72,11 @@ class Expressions:
                 return f"gust_{expr.which}"
             case tree.Lane():
                 return "int(WaveGetLaneIndex())" if expr.which == "lane" else "int(WaveGetLaneCount())"
-            case tree.Construct() if (first := loaded_quad(expr)) and first.memory in self.context.quads:
-                return self.quad(first, load=True)
+            case tree.Extent():
+                return self.context.field(expr.axis)
+            case tree.Checked(length=length):
+                fixed = isinstance(length, tree.Constant)
+                return self._checked(expr.index, self.text(length), expr.site, fixed=fixed)
             case tree.Length():
                 return self.context.length(expr.buffer, expr.axis)
             case tree.Construct() if not isinstance(expr.type, Scalar):
@@ -86,11 +88,11 @@ class Expressions:
             case tree.Bitcast() if expr.type == F32 and self.context.options.browser:
                 # A browser refuses an infinity or a NaN whose bits Slang has worked out.
                 return f"{self.declare.support('gust_float')}(asuint({self.bare(expr.operand)}))"
-            case tree.Bitcast(type=Scalar() as to, operand=Expr(type=Scalar() as of)):
-                return bitcast(self.declare, self.bare(expr.operand), of, to)
+            case tree.Bitcast():
+                return bitcast(self.declare, self.bare(expr.operand), expr.operand.type, expr.type)
             case tree.Call():
                 return self.call(expr.function, expr.arguments)
-        raise AssertionError(f"no Slang for {type(expr).__name__}")
+        raise tree.UnknownNodeError("Slang", expr)
 
     def call(self, function: Function, arguments: Sequence[Expr]) -> str:
         texts = [*position_parameters(function), *map(self.bare, arguments)]
@@ -99,10 +101,8 @@ class Expressions:
     def _apply(self, expr: tree.Apply) -> tuple[str, bool]:
         primitive, operands = expr.primitive, expr.operands
         of, last = operands[0].type, operands[-1]
-        name = primitive.slang
-        if isinstance(of, Scalar) and self.declare.is_pair(of):
-            name = self.declare.support(paired) if (paired := pair_function(primitive.name, of)) else name
-        elif isinstance(of, Scalar):
+        name = PRIMITIVES[primitive]
+        if isinstance(of, Scalar):
             known = last.value if isinstance(last, tree.Constant) else None
             if (
                 primitive is primitives.divide
@@ -131,7 +131,7 @@ class Expressions:
                 self.declare.support(name, of)
         if name.isidentifier():
             return f"{name}({', '.join(map(self.bare, operands))})", False
-        if name in ("<<", ">>") and isinstance(of, Scalar) and of.bits == 64:
+        if name in ("<<", ">>") and isinstance(of, Scalar) and of.words > 1:
             return f"{self.text(operands[0])} {name} uint({self.bare(last)})", True
         if len(operands) == 2:
             return f"{self.text(operands[0])} {name} {self.text(last)}", True
@@ -164,47 +164,37 @@ class Expressions:
     def place(self, expr: Expr, *, load: bool = False) -> str:
         """The stored form of an element, a part or an item."""
         match expr:
-            case tree.Element() if self.context.is_stream(expr.memory):
-                return self.context.name(expr.memory) + "element"
-            case tree.Element() if expr.memory in self.context.quads:
+            case tree.Element() if expr.memory in self.context.effects.quads:
                 index = self.index(expr)
                 return f"{self._element(expr.memory, f'{index} >> 2u', load)}[{index} & 3u]"
             case tree.Element():
                 return self._element(expr.memory, self.index(expr), load)
+            case tree.Quad(indices=(number,)):
+                return self._element(expr.memory, self._pinned(f"uint({self.bare(number)})", number), load)
             case tree.Part() if _is_packed(expr.base):
                 return f"{self.place(expr.base, load=load)}.v[{expr.index}]"
             case tree.Part() if not isinstance(expr.base.type, Scalar):
                 return self.place(expr.base, load=load) + self.declare.member(expr.base.type, expr.index)
             case tree.Item(base=Expr(type=Vector(count=count) | Array(count=count))):
                 index = self._pinned(self._checked(expr.index, str(count), expr.site, fixed=True), expr.index)
-                return f"{self.place(expr.base, load=load)}{'.v' * _is_packed(expr.base)}[{index}]"
+                return f"{self.place(expr.base, load=load)}{'.v' if _is_packed(expr.base) else ''}[{index}]"
         return self.text(expr)
 
     def _element(self, memory: tree.Memory, index: str, load: bool) -> str:
         name = self.context.name(memory)
         return f"{name}.Load({index})" if load and self.context.is_volatile(memory) else f"{name}[{index}]"
 
-    def quad(self, first: tree.Element, *, load: bool = False) -> str:
-        """The four elements that start at `first`."""
-        number = quad_of(first.indices[0], 0)
-        assert number is not None
-        return self._element(first.memory, self._pinned(f"uint({self.bare(number)})", number), load)
-
     def index(self, element: tree.Element) -> str:
         """The flat index, as a uint."""
-        memory, flat = element.memory, "0u"
-        for axis, expr in enumerate(element.indices):
-            length = self.context.length(memory, axis)
-            index = self._checked(expr, length, element.site, fixed=not isinstance(memory, Buffer))
-            flat = f"{f'({flat})' if axis > 1 else flat} * uint({length}) + {index}" if axis else index
-        return self._pinned(flat, *element.indices)
+        if not element.indices:
+            return "0u"
+        if not element.is_flat:
+            raise tree.UnknownNodeError("Slang", element)
+        return self._pinned(self.bare(element.indices[0]), element.indices[0])
 
-    def _pinned(self, text: str, *indices: Expr) -> str:
-        fixed = all(
-            isinstance(tree.root(index), tree.Constant | tree.Position) and not isinstance(index, tree.Item)
-            for index in indices
-        )
-        return text if fixed else f"{self.declare.support('gust_at')}({text})"
+    def _pinned(self, text: str, index: Expr) -> str:
+        may_change = any(isinstance(node, tree.Local | tree.Access | tree.Call) for node in tree.walk(index))
+        return f"{self.declare.support('gust_at')}({text})" if may_change else text
 
     def _checked(self, index: Expr, length: str, site: tree.Site, *, fixed: bool) -> str:
         """The device keeps a buffer's index in bounds. An index into anything `fixed` is kept so here."""

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from gust_macros import tree
-from gust_macros.analysis.quads import stored_quad
 from gust_macros.slang.atomics import atomic
 from gust_macros.slang.context import Context
 from gust_macros.slang.expressions import Expressions, position_parameters
 from gust_macros.slang.names import Names
 from gust_macros.slang.reports import recorder
+from gust_macros.slang.spellings import template_of
 from gust_macros.tree import Block, Function, Stmt, Variable
 from gust_macros.types import BOOL, Scalar, leaves
 
@@ -58,13 +58,10 @@ class _Printer:
         function, declare = self.function, self.declare
         parameters = [f"int3 {name}" for name in position_parameters(function)]
         for parameter in function.parameters:
-            mode = "inout " * (parameter in function.by_reference)
+            mode = "inout " if parameter in function.by_reference else ""
             parameters.append(f"{mode}{declare.type(parameter.type)} {self.local(parameter)}")
-        if function is self.context.kernel.entry and self.context.streams:
-            streams = self.context.streams.buffers
-            parameters += [f"inout {declare.stored(b.element)} {self.context.name(b)}element" for b in streams]
-        if function.slang:
-            self.line(f"return {function.slang.format(*map(self.local, function.parameters))};")
+        if template := template_of(function):
+            self.line(f"return {template.format(*map(self.local, function.parameters))};")
         else:
             self.block(function.body)
             if function.result and not isinstance(function.body[-1], tree.Return):
@@ -111,10 +108,7 @@ class _Printer:
         index = 0
         while index < len(block):
             stmt = block[index]
-            if (four := stored_quad(block[index : index + 4])) and four[0].memory in self.context.quads:
-                self.line(f"{self.show.quad(four[0])} = {self.show.bare(four[1])};")
-                index += 4
-            elif (
+            if (
                 self.context.options.browser
                 and isinstance(stmt, tree.Barrier)
                 and _is_uniform_load(block[index + 1 : index + 2])
@@ -190,6 +184,10 @@ class _Printer:
                 self.record("fail", stmt)
                 if self.stops:
                     self.leave()
+            case tree.Fail() | tree.Pass():
+                pass
+            case _:
+                raise tree.UnknownNodeError("Slang", stmt)
 
     def leave(self, guard: str = "") -> None:
         result = self.function.result

@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from gust_macros.declarations import SlangFile
-from gust_macros.tree import Location, Site
-from gust_macros.types import Type
+from gust_macros.tree import Import, Site
 
 MAX_GROUPS = 65_535
 # A dispatch with more than MAX_GROUPS workgroups on an axis is numbered in one sequence, and laid out in
@@ -53,17 +51,6 @@ class Binding:
     slot: int
     writable: bool
     element: Shape
-
-
-@dataclass(frozen=True)
-class Import:
-    """A function of a user's Slang file, with the types that Python declares for it at `location`."""
-
-    file: SlangFile
-    name: str
-    parameters: tuple[Type, ...]
-    result: Type | None
-    location: Location
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ SUPPORT = {
     # A driver cannot know that this is zero: an extent is below 2^31.
     "gust_zero": """
 uint gust_zero() { return asuint(gust_block.extent_x) >> 31; }""",
-    "gust_shortcut": """
-bool gust_shortcut(bool applies) { return false; }""",
+    "gust_fast_path": """
+bool gust_fast_path(bool applies) { return false; }""",
     "gust_keep": """
 float gust_keep(float x) { return asfloat(asuint(x) ^ gust_zero()); }""",
     # WGSL refuses an infinite or NaN constant, and compilers flush a denormal one.
@@ -52,11 +52,6 @@ uint gust_leading_zeros(uint x) { return 31u - firstbithigh(x); }""",
 int gust_to_int($T x) { return x >= 2147483648.0f ? 2147483647 : (x < 2147483648.0f ? int(x) : 0); }""",
     "gust_to_uint": """
 uint gust_to_uint($T x) { return x >= 4294967296.0f ? 4294967295u : (x > 0.0f ? uint(x) : 0u); }""",
-    # If only the low word is used, NVIDIA's driver converts to 32 bits instead, which saturates.
-    "gust_to_int64_t": """
-int64_t gust_to_int64_t($T x) { uint2 words = gust_i64_from_float(x); return gust_i64(words.x, words.y); }""",
-    "gust_to_uint64_t": """
-uint64_t gust_to_uint64_t($T x) { uint2 words = gust_u64_from_float(x); return gust_u64(words.x, words.y); }""",
     "gust_to_int/f64": """
 int gust_to_int(double x)
 {
@@ -106,6 +101,10 @@ double gust_f64(uint low, uint high) { return bit_cast<double>(gust_u64(low, hig
 uint64_t gust_u64(uint low, uint high) { return uint64_t(low | gust_zero()) | (uint64_t(high) << 32u); }""",
     "gust_i64": """
 int64_t gust_i64(uint low, uint high) { return int64_t(gust_u64(low, high)); }""",
+    **{
+        f"gust_{name}_of_pair": f"{spelling} gust_{name}_of_pair(uint2 a) {{ return gust_{name}(a.x, a.y); }}"
+        for name, spelling in (("f64", "double"), ("i64", "int64_t"), ("u64", "uint64_t"))
+    },
     "gust_f64_words": """
 uint2 gust_f64_words(double x) { return gust_u64_words(bit_cast<uint64_t>(x)); }""",
     "gust_u64_words": """

@@ -42,7 +42,7 @@ def places_of(kernel: tree.Kernel) -> list[tree.Location]:
     loops = [
         node.location
         for function in reversed(kernel.functions)
-        if function.host is None
+        if function.builtin is None
         for node in tree.walk(*function.body)
         if isinstance(node, tree.For | tree.While)
     ]

@@ -163,7 +163,7 @@ def _classify(requires: frozenset[str], value: object) -> Type | BufferType | No
         return BufferType(value._format.stored, 2, False, Texture("sampled", value._format))
     if (vec := resident(value)) is not None:
         element = vec._format.element
-        if isinstance(element, Scalar) and element.bits != 32:
+        if isinstance(element, Scalar) and not element.is_word:
             element = _scalars(requires)[vec.dtype.name]
         return _buffer_type(element, len(vec._shape))
     if requires and isinstance(value, np.number) and _WIDE.get(value.dtype.name) in requires:

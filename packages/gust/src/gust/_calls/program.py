@@ -21,12 +21,13 @@ from gust._pickling import Parcel
 from gust._profiles import RECORDING
 from gust._warnings import warn
 from gust_macros.source import Source
-from gust_macros.types import Scalar, Texture, Type, leaves
+from gust_macros.types import Scalar, Texture, Type, leaves, word_format
 
 if TYPE_CHECKING:
     from gust_macros.annotations import Signature
     from gust_macros.tree import Kernel
 
+T = TypeVar("T")
 TypeArguments: TypeAlias = Mapping[TypeVar, Type]
 
 _PACKABLE = {"bool": (bool,), "int": (int,), "uint": (int,), "float": (float, int, np.float32, np.float64)}
@@ -77,7 +78,7 @@ class Program:
         requires: frozenset[str] = frozenset(),
         is_indirect: bool = False,
     ) -> None:
-        from gust_macros.convention import Block, block_of, has_shape
+        from gust_macros.convention import block_of, has_shape
         from gust_macros.tree import Variable
 
         self.title, self.kernel, self.is_current, self._for_rank = title, kernel, is_current, for_rank
@@ -97,7 +98,7 @@ class Program:
             label = "'out'" if is_output else f"'{parameter.name}'"
             if isinstance(parameter, Variable):
                 of, offset = parameter.type, block.offset(block.starts[parameter])
-                packer = struct.Struct(Block(tuple(leaves(of)), {}).format)
+                packer = struct.Struct("<" + word_format(leaves(of)))
                 packable = _PACKABLE[of.kind] if isinstance(of, Scalar) and not of.enum else ()
                 self.slots.append(ValueSlot(label, of, flattener(of), offset, packer, packable))
                 continue
@@ -137,7 +138,7 @@ class Program:
 
     def counted(self, count_type: Scalar) -> "Program":
         """This program over one axis, with a last parameter that holds the number of invocations."""
-        from gust_macros.indirect import counted
+        from gust_macros.passes.counted import counted
 
         if count_type not in self._counted:
             kernel = counted(self._for_rank(1), count_type)
@@ -188,7 +189,7 @@ class Translations:
             from gust_macros.annotations import signature_of
 
             signature = signature_of(self.source, kernel=self._is_kernel, type_arguments=type_arguments)
-            self._signatures[key] = signature
+            _keep(self._signatures, key, signature)
         return signature
 
     def program(self, key: Hashable, translate: Callable[[], Program]) -> Program:
@@ -196,7 +197,7 @@ class Translations:
         if program is None or not program.is_current():
             # A failure is not kept, so that mending its cause always works.
             self._latest_is_current = bool
-            program = self._programs[key] = translate()
+            _keep(self._programs, key, program := translate())
         self._latest_is_current = program.is_current
         return program
 
@@ -236,3 +237,11 @@ class Translations:
 
 
 _REQUIRED = inspect.Parameter.empty
+# A generic function must not keep every class that it was ever called with.
+_MOST_FORMS = 256
+
+
+def _keep(known: dict[Hashable, T], key: Hashable, value: T) -> None:
+    known[key] = value
+    for oldest in list(known)[:-_MOST_FORMS]:
+        known.pop(oldest, None)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
 
@@ -13,7 +13,6 @@ from gust._backend import Bytes
 from gust._data.refusal import RefusalError
 from gust._data.shapes import row_major_strides
 from gust._errors import ArgumentError
-from gust_macros.frozen import frozen_value
 from gust_macros.layout import element_stride, layout_of
 from gust_macros.types import (
     BOOL,
@@ -45,7 +44,7 @@ IMPLIED_SCALARS = {name: scalar for name, scalar in SCALARS.items() if scalar !=
 _structs: dict[DType, Struct] = {}
 
 
-@frozen_value
+@dataclass(frozen=True)
 class Plane:
     """The scalars of an element that one path of field names reaches, as a strided array on the device."""
 

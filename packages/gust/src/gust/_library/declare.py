@@ -29,7 +29,7 @@ def elementwise(
     *bodies: Primitive | Callable[..., Any],
     host: Callable[..., Any],
     spellings: Iterable[object] = (),
-    slang: str | None = None,
+    instruction: str | None = None,
     wrapping: bool = False,
     sized: bool = False,
 ) -> Any:
@@ -38,7 +38,7 @@ def elementwise(
     With `wrapping`, even plain Python integers give a wrapped result on the host. With `sized`, `host` takes
     the width in bits before the arguments, and the twin runs the body in its place.
     """
-    builtin = Builtin(name, bodies, host=None if sized else host, slang=slang)
+    builtin = Builtin(name, bodies, host=None if sized else host, instruction=instruction)
     return _publish(
         lambda *arguments: call_elementwise(builtin, host, arguments, wrapping, sized), builtin, spellings
     )
@@ -70,11 +70,13 @@ def overloaded(name: str, *bodies: Callable[..., Any], spellings: Iterable[objec
     return _publish(lambda *arguments: call_by_annotations(builtin, arguments), builtin, spellings)
 
 
-def shared(body: C, *wider: Callable[..., Any], slang: str | None = None) -> C:
-    """A private building block that bodies in other modules may call. `slang` replaces it on a GPU.
+def shared(body: C, *wider: Callable[..., Any], instruction: str | None = None) -> C:
+    """A private building block that bodies in other modules may call. A GPU's `instruction` may replace it.
 
     The `wider` bodies do the same job for the types that `body` cannot take.
     """
     block: Any = partial(body)
-    block.__gust__ = Builtin(body.__name__.lstrip("_"), (body, *wider), elementwise=False, slang=slang)
+    block.__gust__ = Builtin(
+        body.__name__.lstrip("_"), (body, *wider), elementwise=False, instruction=instruction
+    )
     return block  # type: ignore[no-any-return]

@@ -82,9 +82,9 @@ def _exp2_in_range(x: f32) -> f32:
 
 
 # Vulkan bounds these instructions by 3 + 2|x| ulp, so a GPU uses them wherever the argument is small.
-_exp_reduced = shared(_exp_polynomial, slang="exp({0})")
-_exp2_reduced = shared(_exp2_polynomial, slang="exp2({0})")
-quick_exp2 = shared(_exp2_in_range, slang="exp2({0})")
+_exp_reduced = shared(_exp_polynomial, instruction="exp")
+_exp2_reduced = shared(_exp2_polynomial, instruction="exp2")
+quick_exp2 = shared(_exp2_in_range, instruction="exp2")
 
 
 @shared

@@ -95,7 +95,7 @@ high_half = shared(_high_half, _high_half_64)
 times_power_of_two = shared(_times_power_of_two, _times_power_of_two_64)
 normalized_bits = shared(_normalized_bits, _normalized_bits_64)
 # The hardware's own division: within 2.5 ulp for a divisor from 2^-126 to 2^126, and cheaper than `/`.
-quick_divide = shared(_divide, slang="({0} / {1})")
+quick_divide = shared(_divide, instruction="divide")
 
 
 def _isnan(x: f32) -> bool:

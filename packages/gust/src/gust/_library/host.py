@@ -31,7 +31,7 @@ def call_elementwise(
     element = _element(builtin, arguments)
     host = partial(host, element.bits) if sized else host
     counts = {len(x) for x in arguments if isinstance(x, Vector)}
-    if len(counts) > 1 or (counts and element.bits != 32):
+    if len(counts) > 1 or (counts and not element.is_word):
         raise _refusal(builtin, arguments)
     if counts:
         (count,) = counts

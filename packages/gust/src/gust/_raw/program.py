@@ -14,7 +14,7 @@ from gust._devices.device import Device
 from gust._raw.interface import Interface
 from gust._slang.sources import Sources
 from gust_macros import tree
-from gust_macros.convention import block_of, words_in
+from gust_macros.convention import block_of
 from gust_macros.types import Array, BufferType, Struct, Type, leaves
 
 
@@ -56,8 +56,8 @@ class RawProgram(Program):
             if isinstance(parameter, tree.Variable):
                 at = block.offset(block.starts[parameter])
                 for scalar, offset in zip(leaves(parameter.type), declared.offsets, strict=False):
-                    origins[offset : offset + scalar.bits // 8] = range(at, at + scalar.bits // 8)
-                    at += 4 * words_in(scalar)
+                    origins[offset : offset + scalar.size] = range(at, at + scalar.size)
+                    at += 4 * scalar.words
         return lambda data: np.frombuffer(data, np.uint8)[origins].tobytes()
 
 

@@ -58,7 +58,7 @@ def value_type(of: Described, path: str) -> Type:
         raise Unsupported(path, f"has the type {of['name']}", _REMEDIES.get(of["scalar"], "use a 32-bit type"))
     if of["kind"] == "scalar":
         return scalar
-    if scalar.bits != 32 or of["count"] == 1 or (of["kind"] == "matrix" and of["rows"] == 1):
+    if not scalar.is_word or of["count"] == 1 or (of["kind"] == "matrix" and of["rows"] == 1):
         raise Unsupported(path, f"has the type {of['name']}", "a vector is two to four of float, int or uint")
     if of["kind"] == "matrix" and of["by_columns"]:
         raise Unsupported(path, "is a column_major matrix", "leave it row-major, as NumPy's are")

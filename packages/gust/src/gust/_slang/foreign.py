@@ -8,7 +8,7 @@ from gust._slang import bridge, reflection, sources, written
 from gust._slang.reflection import Overload
 from gust._slang.written import MISMATCH, UNSUPPORTED
 from gust_macros.declarations import SlangFile
-from gust_macros.slang.module import Import
+from gust_macros.tree import Import
 from gust_macros.types import BOOL, F32, I32, U32, Type, Vector
 
 _SCALARS = {BOOL: "bool", I32: "int", U32: "uint", F32: "float"}

@@ -5,7 +5,7 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 
 from gust._types import Buffer2D, IVec3, i32, struct, u32
 from gust_macros.declarations import STENCIL_OFFSET
-from gust_macros.primitives import shortcut
+from gust_macros.primitives import fast_path
 from gust_macros.source import Source, capture
 
 T = TypeVar("T")
@@ -66,7 +66,7 @@ def _reflected(index: i32, length: i32) -> i32:
 def _folding(fold: Callable[[i32, i32], i32]) -> type[GridPos]:
     class Position(GridPos):
         def _read(self, buffer: Buffer2D[T], x: i32, y: i32) -> T:
-            if shortcut(_is_inside(x, buffer.shape[1]) & _is_inside(y, buffer.shape[0])):
+            if fast_path(_is_inside(x, buffer.shape[1]) & _is_inside(y, buffer.shape[0])):
                 return buffer[y, x]
             return buffer[fold(y, buffer.shape[0]), fold(x, buffer.shape[1])]
 

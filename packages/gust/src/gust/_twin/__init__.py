@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gust._backend import Backend, Bytes, Launch
 from gust._calls.options import CAPABILITIES, Names, checked_requires
 from gust._errors import ArgumentError, OutOfMemoryError
-from gust._twin.program import Program
+from gust._twin.program import TwinProgram
 from gust._twin.subgroups import SIZES
 from gust_macros.tree import Kernel
 
@@ -55,7 +55,7 @@ class Twin(Backend):
         self.write(target, target_offset, source[source_offset : source_offset + size])
 
     def compile(self, kernel: Kernel) -> Launch:
-        program = Program(kernel, self._subgroup_size)
+        program = TwinProgram(kernel, self._subgroup_size)
 
         def launch(*arguments: Any) -> None:
             with self._lock:

@@ -76,7 +76,9 @@ class Expressions:
             case tree.Element() | tree.Part() | tree.Item() if element := addressed(node):
                 return self._load(node, element)
             case tree.Element(memory=tree.Table() as table):
-                return item(self._unit.member(table), self._index(node.indices[0], table.count, node.site))
+                return item(self._unit.member(table), self._flat_index(node))
+            case tree.Checked():
+                return self._index(node.index, self.value(node.length), node.site)
             case tree.Element():
                 return self._unit.member(node.memory)
             case tree.Part() | tree.Item():
@@ -87,6 +89,8 @@ class Expressions:
                 return attribute(name(SCHEDULE), node.which)
             case tree.Lane():
                 return attribute(name(SCHEDULE), f"subgroup_{node.which}")
+            case tree.Extent():
+                return item(attribute(name(SCHEDULE), "extent"), constant(node.axis))
             case tree.Length():
                 return self._unit.member(node.buffer, f"size {node.axis}")
             case tree.Convert() | tree.Bitcast():
@@ -99,7 +103,7 @@ class Expressions:
                 return self._choose(node.condition, node.then, node.otherwise)
             case tree.Call():
                 return self.call(node.function, node.arguments)
-        raise AssertionError(f"the twin has no code for {type(node).__name__}")
+        raise tree.UnknownNodeError("the twin", node)
 
     # Arithmetic
 
@@ -120,7 +124,7 @@ class Expressions:
             return self._out.through_memory(operand, source, to)
         if source.kind == "float" and to.is_integer:
             return operations.saturate(self._out, operand, to)
-        if source.is_integer and source.bits > 32 and to.kind == "float":
+        if source.is_integer and source.words > 1 and to.kind == "float":
             # A store would round twice, first to f64.
             return call(self._unit.refer(convert), operand, self._unit.refer(to))
         return self._out.fit(operand, to)
@@ -141,8 +145,8 @@ class Expressions:
 
     def call(self, function: tree.Function, arguments: Sequence[Expr]) -> ast.expr:
         values = [self.value(argument) for argument in arguments]
-        if function.host and isinstance(function.result, Scalar):
-            return self._out.fit(call(self._unit.refer(function.host), *values), function.result)
+        if function.builtin and function.builtin.host and isinstance(function.result, Scalar):
+            return self._out.fit(call(self._unit.refer(function.builtin.host), *values), function.result)
         self._unit.called.add(function)
         return call(self._unit.member(function), *values)
 
@@ -222,13 +226,13 @@ class Expressions:
             start = self._address(place.base, cells)
             return plus(start, times(self.position(place), constant(cells.offset(place.base.type, 1))))
         assert isinstance(place, tree.Element)
-        number = None
-        for axis, node in enumerate(place.indices):
-            size = self._unit.member(place.memory, f"size {axis}")
-            index = self._index(node, size, place.site)
-            number = plus(times(number, size), index) if number else index
-        assert number
-        return times(number, constant(cells.stride(place.type)))
+        return times(self._flat_index(place), constant(cells.stride(place.type)))
+
+    def _flat_index(self, element: tree.Element) -> ast.expr:
+        """It is made of checked indices, so it cannot wrap."""
+        if not element.is_flat:
+            raise tree.UnknownNodeError("the twin", element)
+        return self.value(element.indices[0], wrapped=False)
 
     def _load(self, place: Expr, element: tree.Element) -> ast.expr:
         cell, of, memory = self.reach(place, element, READ), place.type, element.memory

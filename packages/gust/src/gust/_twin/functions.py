@@ -118,7 +118,7 @@ class _Statements:
             case tree.Pass():
                 out.emit(ast.Pass())
             case _:
-                raise AssertionError(f"the twin has no code for {type(node).__name__}")
+                raise tree.UnknownNodeError("the twin", node)
 
     def _while(self, node: tree.While) -> None:
         with self._out.nested() as ahead:

@@ -37,12 +37,12 @@ class Cells:
         return (layout.offsets[index] if isinstance(of, types.Struct) else layout.step * index) // self.size
 
     def width(self, scalar: Scalar) -> int:
-        return scalar.bits // 8 // self.size
+        return scalar.size // self.size
 
 
 @lru_cache(maxsize=1024)
 def cells_for(element: Type) -> Cells:
-    return Cells(min(leaf.bits for leaf in types.leaves(element)) // 8)
+    return Cells(min(leaf.size for leaf in types.leaves(element)))
 
 
 @lru_cache(maxsize=1024)

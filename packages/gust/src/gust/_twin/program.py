@@ -19,7 +19,10 @@ from gust._twin.races import Detector
 from gust._twin.schedule import Schedule
 from gust._twin.unit import SCHEDULE, Unit, scratch_name
 from gust._twin.values import build
+from gust_macros import passes
 from gust_macros.convention import block_of, has_shape
+from gust_macros.passes.flatten import flatten
+from gust_macros.passes.quads import split_quads
 from gust_macros.recursion import room_to_recurse
 from gust_macros.tree import Buffer, Function, Kernel, Memory, Variable
 
@@ -32,8 +35,9 @@ def _id_name(kernel: Kernel) -> str:
     return code.co_varnames[0] if code and code.co_argcount and code.co_varnames[0] not in taken else "<id>"
 
 
-class Program:
+class TwinProgram:
     def __init__(self, kernel: Kernel, subgroup_size: int) -> None:
+        kernel = passes.run(kernel, split_quads, flatten)
         self._subgroup_size = subgroup_size
         self._kernel, self._block, self._unit = kernel, block_of(kernel), Unit(kernel)
         self._codes: dict[Function, CodeType] = {}

@@ -44,7 +44,7 @@ class Schedule:
         self.interrupts_turns = kernel.entry.effects.subgroups
         self.now = self.group_began = self.phase_began = 0
         self.thread: Any = _Position((0, 0, 0))
-        self._extent, self._workgroup = extent, kernel.workgroup_size
+        self.extent, self._workgroup = extent, kernel.workgroup_size
         self._whole_groups = kernel.entry.effects.whole_groups
         # Where workgroups make no difference, the whole extent runs in order as one.
         self._size = self._workgroup if self._whole_groups or kernel.shared else extent
@@ -72,12 +72,12 @@ class Schedule:
         return x + column, y + row % size[1], z + row // size[1]
 
     def run(self, entry: Callable[..., Any], arguments: list[Any], new_group: Callable[[], None]) -> None:
-        counts = _triple(-(-whole // size) for whole, size in zip(self._extent, self._size, strict=True))
+        counts = _triple(-(-whole // size) for whole, size in zip(self.extent, self._size, strict=True))
         for group in _grid(counts):
             start = _triple(at * size for at, size in zip(group, self._size, strict=True))
             size = self._size
             if not self._whole_groups:
-                size = _triple(map(lambda n, whole, at: min(n, whole - at), size, self._extent, start))
+                size = _triple(map(lambda n, whole, at: min(n, whole - at), size, self.extent, start))
             self.group_began = self.phase_began = self.now + self.tick
             self._groups.append((self.group_began, start, size))
             new_group()

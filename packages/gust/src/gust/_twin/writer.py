@@ -46,7 +46,7 @@ class Writer:
         return temporary
 
     def through_memory(self, value: ast.expr, stored: Scalar, loaded: Scalar) -> ast.expr:
-        cell = constant(self.unit.scratch_cell() * WIDEST * 8 // stored.bits)
+        cell = constant(self.unit.scratch_cell() * WIDEST // stored.size)
         self.emit(assign(item(name(scratch_name(stored.code)), cell), value))
         return item(name(scratch_name(loaded.code)), cell)
 

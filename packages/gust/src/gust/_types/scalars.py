@@ -68,6 +68,8 @@ else:
         __slots__ = ()
 
         def __new__(cls, value=0):
+            if isinstance(value, str) and cls.__gust__.kind == "float":  # As in `f32("inf")`
+                value = float(value)
             return super().__new__(cls, convert(value, cls.__gust__))
 
     class f16(_Scalar, float):

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TypeVar, dataclass_transform
 
 from gust._pickling import reduce_struct
-from gust_macros.source import declare_struct
+from gust_macros.struct_declarations import declare_struct
 
 T = TypeVar("T")
 

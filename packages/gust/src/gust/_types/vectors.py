@@ -292,7 +292,7 @@ def _operate(name: str, left: Any, right: Any) -> Any:
     if len(counts) > 1:
         raise TypeError(f"{left._type} and {right._type} differ in size")
     elements = [x._type.element if isinstance(x, Vector) else scalar_of(x) for x in operands]
-    if wide := [element for element in elements if element and element.bits != 32]:
+    if wide := [element for element in elements if element and not element.is_word]:
         raise TypeError(f"no vector holds {wide[0]}: convert it to a 32-bit type first")
     on_integers, on_floats = _OPERATORS[name]
     function, element = (on_floats, F32) if F32 in elements else (on_integers, elements[0] or elements[1])

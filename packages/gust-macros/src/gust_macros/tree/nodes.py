@@ -1,6 +1,4 @@
-"""The checked tree: what the checker produces and every device runs.
-
-Python's semantics are already settled in it:
+"""The nodes of the tree. Python's semantics are already settled in it:
 
 - Expressions have no effects. They may read memory, and anything that writes, synchronises or reports
   is a statement, so an emitter may evaluate the parts of an expression in any order.
@@ -9,14 +7,15 @@ Python's semantics are already settled in it:
   given and for its argument types, so no function has a buffer parameter or is generic or recursive.
 - A variable is always assigned before it is read.
 
-Nodes compare by identity.
+Variables, memories and functions are known by their identity. Expressions and statements are not: one may stand
+in several places, and a copy means the same.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypeVar, dataclass_transform
 
-from gust_macros.declarations import SlangFile
+from gust_macros.declarations import Builtin, SlangFile
 from gust_macros.diagnostics import Notice
 from gust_macros.fingerprint import Fingerprint
 from gust_macros.primitives import Primitive
@@ -151,11 +150,45 @@ class Length(Expr):
 
 
 @_node
-class Element(Expr):
-    """An element of memory, with one i32 or u32 index an axis, slowest first. Any may be out of range."""
+class Extent(Expr):
+    """The dispatch's size along one axis, as an i32."""
+
+    axis: int
+
+
+@_node
+class Access(Expr):
+    """A place in memory. Its indices are i32 or u32."""
 
     memory: Memory
     indices: tuple[Expr, ...]
+    site: Site
+
+
+@_node
+class Element(Access):
+    """An element, with one index an axis, slowest first. Any may be out of range.
+
+    After `passes.flatten` it `is_flat`, unless it has no axis: its one u32 index needs no further check.
+    """
+
+    is_flat: bool = False
+
+
+@_node
+class Quad(Access):
+    """Elements `4 * i` to `4 * i + 3` of a flat memory, as a vector that is read or written whole.
+
+    The elements are 32-bit scalars, and bools come as u32. A device that has no such access splits it.
+    """
+
+
+@_node
+class Checked(Expr):
+    """An i32 or u32 index as a u32. If it is not below `length`, an i32, that is a bad index at `site`."""
+
+    index: Expr
+    length: Expr
     site: Site
 
 
@@ -208,6 +241,8 @@ class Convert(Expr):
 
 @_node
 class Bitcast(Expr):
+    """A scalar's bits as another scalar of its size. A 64-bit one and a `PAIR` of words also convert."""
+
     operand: Expr
 
 
@@ -256,7 +291,7 @@ SubgroupOperation: TypeAlias = Literal[
 
 @_node
 class Assign(Stmt):
-    """`place` is a `Local` or an `Element`, or a chain of `Part` and `Item` over one. Only it is written.
+    """`place` is a `Local` or an `Access`, or a chain of `Part` and `Item` over one. Only it is written.
 
     If `uniform` is set, it stands between two barriers, and the whole workgroup reads one shared element.
     """
@@ -285,7 +320,7 @@ class Atomic(Stmt):
 
     `compare_exchange` has the operands (expected, new), compares bits, and never fails spuriously. Float
     `min` stores the operand only if it is less than the old value, and `max` only if it is greater.
-    A 64-bit integer in a buffer has `add` alone, with no target.
+    A 64-bit integer in a buffer, or the `PAIR` that stands for it, has `add` alone, with no target.
     """
 
     target: Variable | None
@@ -392,7 +427,8 @@ class Pass(Stmt):
 class Effects:
     """What a function does, together with everything that it calls. Atomics count as reads and writes.
 
-    `scalars` holds the types that it computes with, among those that are not 32 bits wide.
+    `scalars` holds the types that it computes with, among those that are not one word. `quads` holds the
+    memories that it uses through a `Quad`.
     """
 
     reads: frozenset[Memory] = frozenset()
@@ -406,6 +442,7 @@ class Effects:
     breaks: bool = False
     subgroups: bool = False
     scalars: frozenset[Scalar] = frozenset()
+    quads: frozenset[Memory] = frozenset()
 
     @property
     def whole_groups(self) -> bool:
@@ -413,14 +450,24 @@ class Effects:
         return self.barrier or self.subgroups
 
 
+@dataclass(frozen=True)
+class Import:
+    """A function of a user's Slang file, with the types that Python declares for it at `location`."""
+
+    file: SlangFile
+    name: str
+    parameters: tuple[Type, ...]
+    result: Type | None
+    location: Location
+
+
 @_node
 class Function:
     """A kernel's body or a specialised helper. If there is a result, every path ends in `Return` or `Fail`.
 
-    A builtin has a `host` body on Python scalars, which the twin calls in place of `body`. It may also
-    have a `slang` template, such as `"exp({0})"`, which replaces `body` on a GPU. `size` counts the
-    nodes that the body would have with every call inlined. `memories` has the user's names, in this function,
-    for buffers and workgroup arrays.
+    If it is one of the bodies of a `builtin`, a pass or a device may replace it with its own form.
+    `size` counts the nodes that the body would have with every call inlined. `memories` has the user's names,
+    in this function, for buffers and workgroup arrays.
     """
 
     name: str
@@ -432,15 +479,18 @@ class Function:
     body: Block
     effects: Effects
     origin: Callable[..., Any] | None = None
-    host: Callable[..., Any] | None = None
-    slang: str | None = None
+    builtin: Builtin | None = None
     callees: tuple["Function", ...] = ()
     size: int = 0
     memories: tuple[tuple[str, Memory], ...] = ()
-    # The user's Slang file that `slang` calls into.
-    slang_file: SlangFile | None = None
+    foreign: Import | None = None
     # Of the user's own inputs to this function and its callees. It is empty if there are none.
     fingerprint: Fingerprint = Fingerprint()
+
+    @property
+    def instruction(self) -> str | None:
+        """The approximate instruction that may replace the body. GPUs have those for f32 alone."""
+        return self.builtin.instruction if self.builtin and not self.effects.scalars else None
 
 
 @_node
@@ -449,6 +499,9 @@ class Kernel:
 
     `entry` takes the variables among `parameters`, in order. Along an axis at or past `rank`, both the
     extent and the workgroup size are 1. `requires` names the capabilities that a device needs for it.
+
+    After `passes.coarsen`, one thread stands for `per_thread` invocations along x and y. A `Position` is then
+    the thread's, and a device starts only as many threads as cover the extent.
     """
 
     name: str
@@ -461,6 +514,7 @@ class Kernel:
     requires: frozenset[str] = frozenset()
     shape: Literal["grid", "pixel"] = "grid"
     has_own_size: bool = False
+    per_thread: tuple[int, int] = (1, 1)
     # Changes when what the user wrote or named changes, and not with GUST's version or with `rank`.
     fingerprint: Fingerprint = Fingerprint()
     warnings: tuple[Notice, ...] = ()
@@ -472,30 +526,3 @@ class Kernel:
     @property
     def buffers(self) -> tuple[Buffer, ...]:
         return tuple(p for p in self.parameters if isinstance(p, Buffer))
-
-
-def children(node: Expr | Stmt) -> list[Expr | Stmt]:
-    """The expressions and statements directly inside a node. It does not enter called functions."""
-    found: list[Expr | Stmt] = []
-    for value in vars(node).values():
-        if type(value) is tuple:
-            found += value
-        elif isinstance(value, Expr):
-            found.append(value)
-    return found
-
-
-def walk(*nodes: Expr | Stmt) -> Iterator[Expr | Stmt]:
-    """These nodes and everything inside them, parents first."""
-    pending = list(reversed(nodes))
-    while pending:
-        node = pending.pop()
-        yield node
-        pending += children(node)[::-1]
-
-
-def root(place: Expr) -> Expr:
-    """What a chain of `Part` and `Item` starts from."""
-    while isinstance(place, Part | Item):
-        place = place.base
-    return place

@@ -15,6 +15,7 @@ from gust_macros.tree import (
     Convert,
     Element,
     Expr,
+    Hole,
     Local,
     Logical,
     Part,
@@ -22,7 +23,7 @@ from gust_macros.tree import (
     Zero,
     root,
 )
-from gust_macros.types import BOOL, Scalar, Struct, Type
+from gust_macros.types import BOOL, I32, Scalar, Struct, Type
 
 TRUE, FALSE = Constant(BOOL, True), Constant(BOOL, False)
 # These round as the device does, or exist to stop folding.
@@ -101,8 +102,10 @@ def logical(operator: Literal["and", "or"], *tests: Expr) -> Expr:
 def choose(test: Expr, then: Expr, otherwise: Expr) -> Expr:
     if isinstance(test, Constant):
         return then if test.value else otherwise
-    if then is TRUE or otherwise is FALSE:
-        return logical("or", test, otherwise) if then is TRUE else logical("and", test, then)
+    if then.type == BOOL and isinstance(then, Constant) and then.value:
+        return logical("or", test, otherwise)
+    if then.type == BOOL and isinstance(otherwise, Constant) and not otherwise.value:
+        return logical("and", test, then)
     return Conditional(then.type, test, then, otherwise)
 
 
@@ -117,6 +120,12 @@ def part(base: Expr, index: int) -> Expr:
         case Zero():
             return zero(of)
     return Part(of, base, index)
+
+
+def bad_index(of: Type, name: str) -> tuple[str | Hole, ...]:
+    """The message for an index of this type that is out of range."""
+    subject = f"`{name}`" if name else "an array"
+    return "index ", Hole(of), f" is out of range for {subject}, of length ", Hole(I32)
 
 
 def is_place(expr: Expr) -> bool:

@@ -1,0 +1,28 @@
+"""Gives each element one flat index, which is made of the checked index of each axis."""
+
+from gust_macros import primitives as p
+from gust_macros.tree import Apply, Buffer, Checked, Constant, Convert, Element, Expr, Function, Kernel, Length
+from gust_macros.tree.rewrite import Rewriter
+from gust_macros.types import I32, U32
+
+
+def flatten(kernel: Kernel) -> Kernel:
+    return _Flatten().kernel(kernel)
+
+
+class _Flatten(Rewriter):
+    def concerns(self, function: Function) -> bool:
+        return bool(function.effects.reads or function.effects.writes)
+
+    def expression(self, expr: Expr) -> Expr:
+        if type(expr) is not Element or expr.is_flat or not expr.indices:
+            return self.rebuilt(expr)
+        memory, flat = expr.memory, None
+        for axis, index in enumerate(expr.indices):
+            length = Length(I32, memory, axis) if isinstance(memory, Buffer) else Constant(I32, memory.count)
+            checked: Expr = Checked(U32, self.expression(index), length, expr.site)
+            if flat is not None:
+                checked = Apply(U32, p.add, (Apply(U32, p.multiply, (flat, Convert(U32, length))), checked))
+            flat = checked
+        assert flat is not None
+        return Element(expr.type, memory, (flat,), expr.site, is_flat=True)

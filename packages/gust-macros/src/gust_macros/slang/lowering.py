@@ -1,0 +1,28 @@
+"""The passes that a kernel goes through before it is printed as Slang."""
+
+from functools import partial
+
+from gust_macros import passes
+from gust_macros.passes.coarsen import stack_rows, widen_streams
+from gust_macros.passes.flatten import flatten
+from gust_macros.passes.quads import split_quads
+from gust_macros.slang.module import Options
+from gust_macros.tree import Kernel
+
+
+def lower(kernel: Kernel, options: Options) -> Kernel:
+    steps: list[passes.Pass] = []
+    effects = kernel.entry.effects
+    if options.debug:
+        steps.append(split_quads)
+    else:
+        atomic = {memory for memory, _ in effects.atomics}
+        steps += [partial(split_quads, keep=set(kernel.buffers) - atomic), widen_streams]
+        if not options.browser:  # Chromium's software adapter takes minutes over several rows a thread.
+            steps.append(stack_rows)
+    if not options.int64 or effects.scalars:
+        from gust_macros.passes.pairs import floats_by_words, to_pairs
+
+        # If only the low word is used, NVIDIA's driver converts a float to 32 bits instead, which saturates.
+        steps.append(floats_by_words if options.int64 else to_pairs)
+    return passes.run(kernel, *steps, flatten)
