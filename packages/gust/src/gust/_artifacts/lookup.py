@@ -12,6 +12,7 @@ from pathlib import Path
 
 from gust import _profiles
 from gust._artifacts.manifest import FOLDER, MANIFEST, Entry, Json, Manifest, read_manifest
+from gust._artifacts.packs import packed
 from gust._artifacts.precompiled import Precompiled
 from gust._artifacts.record import CONVENTION, key_of, module_from, schema1_key_of, signature_of
 from gust._errors import ArtifactError
@@ -46,6 +47,9 @@ def find(kernel: Kernel, features: frozenset[str], formats: Sequence[str]) -> Pr
             except ArtifactError as error:
                 cause, option = f"its artifact cannot be used: {error}", ""
             problems.insert(0, (cause, rebuild_command(manifest, target, option)))
+    for pack, entry in packed(kernel, key := key_of(kernel)):
+        if (module := _load(pack, key, entry, kernel, features, formats)) is not None:
+            return module
     cause, command = problems[0] if problems else _absence(kernel, manifests)
     at = kernel.entry.location
     raise ArtifactError(
