@@ -136,7 +136,7 @@ print(out)
 
 
 def test_a_shader_that_wgpu_refuses_is_our_bug(fresh, monkeypatch):
-    monkeypatch.setattr(_pipelines, "wgsl_of", lambda module, name: "fn run( {")
+    monkeypatch.setattr(_pipelines, "code_of", lambda module, name, spirv: "fn run( {")
     with pytest.raises(DeviceError, match=r"(?s)wgpu refused.*bug in GUST"):
         fresh.kernel(FILL)
     assert fresh.read(fresh.buffer([3]), 1) == 3

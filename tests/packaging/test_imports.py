@@ -40,6 +40,25 @@ def test_a_package_imports_only_what_it_declares(source):
     assert [(p.name, name) for p in source.rglob("*.py") for name in imported(p) if name not in allowed] == []
 
 
+def private_imports(path, package):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            for name in (prefix + alias.name for alias in node.names):
+                if (
+                    name.startswith("gust")
+                    and name.partition(".")[0] != package
+                    and re.search(r"\._(?!_)", name)
+                ):
+                    yield name
+
+
+@pytest.mark.parametrize("package", ["gust_cpu", "gust_wgpu"])
+def test_a_device_package_imports_nothing_private(package):
+    (source,) = (source for source in sources() if source.name == package)
+    assert [name for path in source.rglob("*.py") for name in private_imports(path, package)] == []
+
+
 def test_the_translator_depends_on_nothing():
     assert importable(ROOT / "packages/gust-macros/src/gust_macros") == {"gust_macros"}
 

@@ -16,7 +16,7 @@ from xtask.workspace import ROOT, sources
 GOLDEN = ROOT / "fixtures" / "public_api.txt"
 # Users are given instances of these, but have no name for the class.
 RETURNED = """
-gust._backend:Adapter gust._calls.descriptor:Descriptor gust._calls.descriptor:ParameterDescriptor
+gust.devices:Adapter gust._calls.descriptor:Descriptor gust._calls.descriptor:ParameterDescriptor
 gust._devices.profile:Profile gust._devices.profile:Timing gust._graph.nodes:Node gust._graph.nodes:WriteNode
 gust._graph.nodes:RunNode gust._graph.report:GraphOutput gust._graph.report:GraphReport
 """.split()

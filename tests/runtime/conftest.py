@@ -3,6 +3,7 @@ import pytest
 
 import gust
 from gust._twin import Twin
+from gust.devices import Properties
 
 
 class Remote(Twin):
@@ -10,6 +11,7 @@ class Remote(Twin):
 
     def __init__(self, room=1 << 20):
         super().__init__(frozenset(), subgroup_size=32)
+        self.properties = Properties(is_interpreted=True)
         self.room, self.calls, self.closed = room, [], False
 
     def allocate(self, size):

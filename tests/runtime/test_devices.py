@@ -15,25 +15,27 @@ from tests.runtime.kernels import add, ramp, saxpy
 
 import gust
 from gust import GpuVec, f32
-from gust._devices import choice
+from gust._devices import choice, providers
+from gust.devices import Properties
 
 
 @pytest.fixture
 def install(monkeypatch):
     """Replaces the installed devices by stand-ins. Each opens its outcome, or raises it."""
 
-    def entry(kind, outcome):
+    def provider(kind, outcome):
         def open_backend(capabilities=None, limits=None):
             if isinstance(outcome, Exception):
                 raise outcome
-            outcome.kind = kind
+            outcome.kind, outcome.properties = kind, Properties(needs_slang=kind == "gpu")
             return outcome
 
-        return SimpleNamespace(name=kind, load=lambda: open_backend)
+        monkeypatch.setitem(sys.modules, f"stand_in_{kind}", SimpleNamespace(open_backend=open_backend))
+        return providers.Provider(kind, (), kind, f"stand_in_{kind}")
 
     def install(**outcomes):
-        entries = {kind: entry(kind, outcome) for kind, outcome in ({"twin": Remote()} | outcomes).items()}
-        monkeypatch.setattr(choice, "_installed", lambda wanted: entries)
+        found = [provider(kind, outcome) for kind, outcome in ({"twin": Remote()} | outcomes).items()]
+        monkeypatch.setattr(providers, "installed", lambda scan: found)
         monkeypatch.setattr(choice, "_default", None)
 
     return install
@@ -124,8 +126,8 @@ def test_broken_cpu_does_not_fall_to_the_twin(install):
 
 def test_bad_kind_or_option(install):
     install()
-    with pytest.raises(gust.DeviceError, match="'auto', 'gpu', 'cpu', 'twin', not 'cuda'"):
-        gust.open_device("cuda")
+    with pytest.raises(gust.DeviceError, match="'auto', 'gpu', 'cpu', 'twin', not 'tpu'"):
+        gust.open_device("tpu")
     with pytest.raises(gust.DeviceError, match="install gust-compute-wgpu"):
         gust.open_device("gpu")
     with pytest.raises(gust.ArgumentError, match="'turbo'"):

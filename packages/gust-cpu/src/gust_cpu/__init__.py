@@ -1,6 +1,6 @@
 """GUST's native CPU device: kernels as vector code, compiled by LLVM and run on a pool of threads."""
 
-from gust._backend import Backend
+from gust.devices import Backend
 from gust_cpu.backend import CpuBackend
 from gust_cpu.pool import thread_count
 from gust_cpu.target import choose

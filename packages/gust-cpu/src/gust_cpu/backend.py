@@ -1,13 +1,14 @@
 """The CPU device. A storage is a NumPy array, and every call has finished by the time it returns."""
 
 import weakref
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gust import _cache
-from gust._backend import Backend, Bytes, Launch
+from gust.devices import Bytes, HostBackend, Launch
+from gust.devices.support import dump
 from gust_cpu import ordering
 from gust_cpu.emit.addresses import MAX_BYTES
 from gust_cpu.emit.frame import CACHE_LINE
@@ -16,13 +17,14 @@ from gust_cpu.jit import Code
 from gust_cpu.launch import Launcher, aligned
 from gust_cpu.pool import Pool
 from gust_cpu.target import Target
+from gust_macros.limits import MAX_WORKGROUP_SCALARS
 from gust_macros.recursion import room_to_recurse
 from gust_macros.tree import Kernel
 
 _READ_WRITE = (False, True)
 
 
-class CpuBackend(Backend):
+class CpuBackend(HostBackend):
     kind = "cpu"
 
     def __init__(self, target: Target, threads: int) -> None:
@@ -31,15 +33,18 @@ class CpuBackend(Backend):
         if target.has_f16:
             self.capabilities |= {"f16"}
         self.limits = {"max_buffer_bytes": MAX_BYTES, "threads": threads, "lanes": target.lanes}
+        self.properties = replace(
+            self.properties,
+            lanes=target.lanes,
+            subgroup_sizes=(target.lanes,),
+            workgroup_bytes=4 * MAX_WORKGROUP_SCALARS,
+        )
         self._target, self._threads = target, threads
         self._counts = {"cache_hits": 0, "cache_misses": 0}
         self._pools: list[Pool] = []
 
     def allocate(self, size: int) -> Bytes:
         return aligned(size, CACHE_LINE)
-
-    def release(self, storage: Bytes) -> None:
-        """The array is freed with its last reference."""
 
     def borrow(self, array: NDArray[Any]) -> NDArray[Any]:
         return array
@@ -61,7 +66,7 @@ class CpuBackend(Backend):
         # This takes a lock that `fork` waits for, so no child is made in the middle of a call into LLVM.
         with room_to_recurse():
             emitted = emit(kernel, self._target)
-            _cache.dump(kernel.name, "ll", emitted.text)
+            dump(kernel.name, "ll", emitted.text)
             code = Code(kernel.name, emitted.text, self._target)
         self._counts["cache_hits" if code.was_cached else "cache_misses"] += 1
         return Launcher(kernel, emitted, code, self._pool)

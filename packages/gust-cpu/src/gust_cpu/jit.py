@@ -7,8 +7,8 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from gust import _cache
-from gust._errors import DeviceError
+from gust import DeviceError
+from gust.devices.support import cache_key, keep_for_report, load_cached, store_cached
 from gust_cpu.target import Target
 
 llvm.initialize_native_target()
@@ -24,15 +24,15 @@ class Code:
 
     def __init__(self, name: str, text: str, target: Target, *, level: int = 2) -> None:
         triple, version = llvm.get_process_triple(), str(llvm.llvm_version_info)
-        key = _cache.key(text, triple, version, target.cpu, target.features, str(level))
+        key = cache_key(text, triple, version, target.cpu, target.features, str(level))
         machine = llvm.Target.from_triple(triple).create_target_machine(
             cpu=target.cpu, features=target.features, opt=level, jit=True
         )
-        cached = _cache.load("cpu", key)
+        cached = load_cached("cpu", key)
         self.was_cached = cached is not None
         data = cached or _compile(name, text, machine, level)
         if not cached:
-            _cache.store("cpu", key, data)
+            store_cached("cpu", key, data)
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(data))
         self._engine.finalize_object()
@@ -51,7 +51,7 @@ def _compile(name: str, text: str, machine: Any, level: int) -> bytes:
             module = llvm.parse_assembly(text, context)
             module.verify()
         except RuntimeError as error:
-            path = _cache.keep_for_report(name, "ll", text)
+            path = keep_for_report(name, "ll", text)
             raise DeviceError(f"LLVM refused {name}, which is a bug in GUST (see {path}):\n{error}") from None
         with module:
             module.triple, module.data_layout = machine.triple, str(machine.target_data)

@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gust import _reports
-from gust._errors import DeviceLimitError, OutOfMemoryError
+from gust import DeviceLimitError, OutOfMemoryError
+from gust.devices.support import decode_report, kernel_error
 from gust_cpu import ordering
 from gust_cpu.emit.addresses import MAX_BYTES, largest
 from gust_cpu.emit.frame import Sharing
@@ -167,7 +167,7 @@ class Launcher:
                 with np.errstate(all="ignore"):
                     _MERGES[operation](np.ndarray(copy[index].shape, of.code, arrays[index]), copy[index])
         if self._prints:
-            _reports.decode(self._emitted.sites, report)
+            decode_report(self._emitted.sites, report)
         self._raise_first(records.raw)
 
     def _work(self, pool: Pool, job: Job, threads: int, share: Callable[[], bool]) -> None:
@@ -222,4 +222,4 @@ class Launcher:
                 failures.append(self._formats[number - 1].unpack_from(records, start))
         if failures:
             number, x, y, z, *values = min(failures, key=lambda record: record[3:0:-1])
-            raise _reports.failure(self._emitted.sites[number - 1], values, (x, y, z))
+            raise kernel_error(self._emitted.sites[number - 1], values, (x, y, z))

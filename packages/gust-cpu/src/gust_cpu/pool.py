@@ -12,7 +12,7 @@ from ctypes import c_int64, c_void_p
 from pathlib import Path
 from string import Template
 
-from gust._errors import DeviceError
+from gust import DeviceError
 from gust_cpu.jit import Code
 from gust_cpu.target import Target
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import llvmlite.binding as llvm
 
-from gust._errors import DeviceError
+from gust import DeviceError
 
 
 @dataclass(frozen=True)

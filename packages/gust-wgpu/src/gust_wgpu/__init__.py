@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from gust._backend import Adapter, Backend
+from gust.devices import Adapter, Backend
 
 __all__ = ["list_adapters", "open_backend"]
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from gust._errors import ArgumentError, DeviceError, NoAdapterError
+from gust import ArgumentError, DeviceError, NoAdapterError
 from gust_wgpu._native.adapters import BACKENDS, Adapter, find_adapters
 
 _KINDS = {

@@ -8,16 +8,17 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from gust._backend import Backend, Bytes, Launch, Pending, Stopwatch
-from gust._devices.worker import if_free
-from gust._errors import DeviceError, DeviceLimitError
+from gust import DeviceError, DeviceLimitError
+from gust.devices import Backend, Bytes, Launch, Pending, Properties, Stopwatch
+from gust.devices.shaders import module_of
+from gust.devices.support import if_free
+from gust_macros.layout import round_up
 from gust_macros.slang.module import SlangModule
 from gust_macros.tree import Kernel
 from gust_macros.types import I32
-from gust_wgpu._bindings import Storage
+from gust_wgpu._bindings import Storage, View, located
 from gust_wgpu._launches import Launches
 from gust_wgpu._loop_limit import places_of
-from gust_wgpu._modules import module_of
 from gust_wgpu._native import Handle
 from gust_wgpu._native.adapters import Adapter
 from gust_wgpu._native.connection import Connection
@@ -26,6 +27,9 @@ from gust_wgpu._queue import Queue
 from gust_wgpu._timers import Timers
 from gust_wgpu._transfers import Transfers
 
+_WORD = 4
+# Those that WebGPU allows.
+_SUBGROUP_SIZES = (4, 8, 16, 32, 64, 128)
 _open: "weakref.WeakSet[WgpuBackend]" = weakref.WeakSet()
 
 
@@ -42,6 +46,7 @@ class WgpuBackend(Backend):
     ) -> None:
         self.name, self.capabilities, self.limits = str(adapter), capabilities, limits
         self.is_hardware = adapter.kind != "software"
+        self.backend, self.properties = adapter.backend, _properties(adapter, connection, limits)
         self._connection, self._spirv = connection, spirv
         # Polling would take a core from a software adapter's own threads.
         self._queue = Queue(connection, spins=self.is_hardware)
@@ -67,29 +72,45 @@ class WgpuBackend(Backend):
         self._released.append(storage)
         if_free(self._lock, self._free_released)
 
-    def write(self, storage: Storage, offset: int, data: Bytes) -> None:
+    def view(self, storage: Storage | View, offset: int, size: int) -> View:
+        alignment = self.properties.binding_alignment
+        if offset % alignment:
+            raise DeviceError(
+                f"a view on {self.name} starts at a multiple of {alignment} bytes, not at {offset:,}"
+            )
+        if not 0 <= offset <= offset + size <= storage.size:
+            raise DeviceError(
+                f"{size:,} bytes at offset {offset:,} do not lie in a storage of {storage.size:,}"
+            )
+        allocation, start = located(storage)
+        return allocation.view(start + offset, round_up(size, _WORD))
+
+    def write(self, storage: Storage | View, offset: int, data: Bytes) -> None:
         if len(data):
             with self._lock:
-                self._transfers.upload(_buffer(storage, offset, len(data)), offset, data)
+                self._transfers.upload(*_place(storage, offset, len(data)), data)
 
-    def read(self, storage: Storage, offset: int, out: Bytes) -> None:
+    def read(self, storage: Storage | View, offset: int, out: Bytes) -> None:
         with self._lock:
-            self._transfers.download(_buffer(storage, offset, len(out)), offset, out)
+            self._transfers.download(*_place(storage, offset, len(out)), out)
 
-    def clear(self, storage: Storage, offset: int, size: int) -> None:
+    def clear(self, storage: Storage | View, offset: int, size: int) -> None:
         if size:
             with self._lock:
-                self._queue.clear(_buffer(storage, offset, size), offset, size)
+                self._queue.clear(*_place(storage, offset, size), size)
 
-    def copy(self, source: Storage, source_offset: int, target: Storage, target_offset: int, size: int) -> None:
+    def copy(
+        self, source: Storage | View, source_offset: int, target: Storage | View, target_offset: int, size: int
+    ) -> None:
         if size:
             with self._lock:
-                buffers = _buffer(source, source_offset, size), _buffer(target, target_offset, size)
-                self._queue.copy(buffers[0], source_offset, buffers[1], target_offset, size)
+                self._queue.copy(
+                    *_place(source, source_offset, size), *_place(target, target_offset, size), size
+                )
 
-    def read_later(self, storage: Storage, offset: int, out: Bytes) -> Pending:
+    def read_later(self, storage: Storage | View, offset: int, out: Bytes) -> Pending:
         with self._lock:
-            return self._transfers.download_later(_buffer(storage, offset, len(out)), offset, out)
+            return self._transfers.download_later(*_place(storage, offset, len(out)), out)
 
     def compile(self, kernel: Kernel) -> Launch:
         return self._compile(kernel, None)
@@ -159,11 +180,32 @@ class WgpuBackend(Backend):
             storage.buffer = None
 
 
-def _buffer(storage: Storage, offset: int, size: int) -> Handle:
+def _properties(adapter: Adapter, connection: Connection, limits: Mapping[str, int]) -> Properties:
+    least, most = adapter.subgroup_sizes
+    sizes = tuple(size for size in _SUBGROUP_SIZES if least <= size <= most) or _SUBGROUP_SIZES
+    return Properties(
+        lanes=sizes[-1],
+        subgroup_sizes=sizes,
+        has_thread_per_invocation=True,
+        workgroup_bytes=limits["max_workgroup_bytes"],
+        is_asynchronous=True,
+        binding_alignment=connection.storage_alignment,
+        binding_padding=_WORD,
+        mixes_views=False,
+        runs_slang=True,
+        needs_slang=True,
+        rasterizes=True,
+    )
+
+
+def _place(storage: Storage | View, offset: int, size: int) -> tuple[Handle, int]:
     """Checked here, because wgpu would refuse the whole batch, with the work of other calls in it."""
-    if storage.buffer is None or not 0 <= offset <= offset + size <= storage.size or (offset | size) % 4:
+    buffer, start = (
+        (storage.buffer, 0) if isinstance(storage, Storage) else (storage.allocation.buffer, storage.offset)
+    )
+    if buffer is None or not 0 <= offset <= offset + size <= storage.size or (offset | size) % _WORD:
         raise DeviceError(f"{size:,} bytes at offset {offset:,} are not whole words of live storage")
-    return storage.buffer
+    return buffer, start + offset
 
 
 @atexit.register

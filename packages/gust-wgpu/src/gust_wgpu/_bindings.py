@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
+from weakref import WeakValueDictionary
 
-from gust._errors import DeviceError, DeviceLimitError
+from gust import DeviceError, DeviceLimitError
 from gust_macros.layout import round_up
 from gust_macros.slang.module import Binding
 from gust_wgpu._native import Handle
@@ -15,11 +16,30 @@ MAX_GROUPS = 4096
 
 @dataclass(eq=False, slots=True)
 class Storage:
-    """`keys` lists the cached bind groups that hold the buffer. `buffer` is None once it is released."""
+    """An allocation. `keys` lists the cached bind groups that hold it. `buffer` is None once it is released."""
 
     buffer: Handle
     size: int
     keys: "set[Key]" = field(default_factory=set)
+    views: "WeakValueDictionary[tuple[int, int], View] | None" = None
+
+    def view(self, offset: int, size: int) -> "View":
+        """Equal views are one object, so that they find the same bind groups."""
+        if self.views is None:
+            self.views = WeakValueDictionary()
+        return self.views.setdefault((offset, size), View(self, offset, size))
+
+
+@dataclass(eq=False, slots=True, weakref_slot=True)
+class View:
+    allocation: Storage
+    offset: int
+    size: int
+
+
+def located(storage: Storage | View) -> tuple[Storage, int]:
+    """The allocation, and the offset in it."""
+    return (storage.allocation, storage.offset) if isinstance(storage, View) else (storage, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +48,7 @@ class GroupLayout:
     bindings: Sequence[Binding]
 
 
-Key: TypeAlias = tuple[GroupLayout, tuple[Storage, ...], tuple[int, ...]]
+Key: TypeAlias = tuple[GroupLayout, tuple[Storage | View, ...], tuple[int, ...]]
 
 
 def _least_bytes(binding: Binding) -> int:
@@ -52,12 +72,13 @@ class BindGroups(dict[Key, Handle]):
 
     def __missing__(self, key: Key) -> Handle:
         layout, storages, sizes = key
+        _check_usages(layout.bindings, storages, sizes)
         slots = [self._slot(*each) for each in zip(layout.bindings, storages, sizes, strict=True)]
         group = self._connection.group(layout.handle, slots)
         if len(self) >= MAX_GROUPS:
             self._drop(next(iter(self)))
         for storage in storages:
-            storage.keys.add(key)
+            located(storage)[0].keys.add(key)
         self[key] = group
         self.misses += 1
         return group
@@ -69,9 +90,9 @@ class BindGroups(dict[Key, Handle]):
     def _drop(self, key: Key) -> None:
         self.pop(key, None)
         for storage in key[1]:
-            storage.keys.discard(key)
+            located(storage)[0].keys.discard(key)
 
-    def _slot(self, binding: Binding, storage: Storage, size: int) -> tuple[int, Handle, int]:
+    def _slot(self, binding: Binding, storage: Storage | View, size: int) -> tuple[int, Handle, int, int]:
         # Binding no more than the buffer's own elements keeps a clamped index off stale pooled bytes.
         bound = round_up(round_up(size, binding.element.stride), 4)
         least = _least_bytes(binding)
@@ -82,7 +103,21 @@ class BindGroups(dict[Key, Handle]):
             )
         if not bound:
             # wgpu cannot bind nothing, so an empty buffer becomes one element that nothing else uses.
-            return binding.slot, self._connection.buffer(least, "storage"), least
-        if storage.buffer is None or bound > storage.size:
+            return binding.slot, self._connection.buffer(least, "storage"), 0, least
+        allocation, offset = located(storage)
+        if allocation.buffer is None or bound > storage.size:
             raise DeviceError(f"the storage of `{binding.name}` was released, or is too short")
-        return binding.slot, storage.buffer, bound
+        return binding.slot, allocation.buffer, offset, bound
+
+
+def _check_usages(
+    bindings: Sequence[Binding], storages: Sequence[Storage | View], sizes: Sequence[int]
+) -> None:
+    """wgpu tracks usage by whole buffers, and would refuse the batch, with the work of other calls in it."""
+    first: dict[Storage, Binding] = {}
+    for binding, storage, size in zip(bindings, storages, sizes, strict=True):
+        if size and (other := first.setdefault(located(storage)[0], binding)).writable != binding.writable:
+            raise DeviceError(
+                f"`{other.name}` and `{binding.name}` lie in one allocation, and this device cannot bind it as "
+                "both read-only and writable in one launch; copy one of them"
+            )

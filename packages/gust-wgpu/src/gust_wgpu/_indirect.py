@@ -6,8 +6,8 @@ Its artifacts are beside it, for the strict profiles. After a change, run `gust 
 from functools import cache
 
 from gust import RWStructuredBuffer, SV_DispatchThreadID, Uniform, i32, kernel, u32
+from gust.devices.shaders import module_of
 from gust_macros.slang.module import FOLD_PLANE, FOLD_ROW, MAX_GROUPS, SlangModule
-from gust_wgpu._modules import module_of
 
 
 @kernel(workgroup_size=1, independent="grid")

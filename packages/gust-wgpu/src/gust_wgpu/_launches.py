@@ -9,9 +9,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gust import _reports
-from gust._backend import Launch
-from gust._errors import KernelError
+from gust import KernelError
+from gust.devices import Launch
+from gust.devices.support import decode_report
 from gust_macros.convention import REPORT_CURSOR, REPORT_FAILED, REPORT_PRINTS, REPORT_WORDS
 from gust_macros.slang.module import PIXEL_ROW, SlangModule
 from gust_macros.tree import Location
@@ -128,7 +128,7 @@ class Launches:
                 if asked := int(words[REPORT_CURSOR]):
                     words = self._report_words(min(REPORT_PRINTS + asked, REPORT_WORDS))
             if asked or words[REPORT_FAILED]:
-                _reports.decode(module.sites, words)
+                decode_report(module.sites, words)
 
         self.reporting.add(launch)
         return launch

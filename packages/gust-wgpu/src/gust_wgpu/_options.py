@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from gust._errors import ArgumentError, DeviceLimitError, MissingCapabilityError
+from gust import ArgumentError, DeviceLimitError, MissingCapabilityError
 from gust_wgpu._native.adapters import Adapter
 from gust_wgpu._native.connection import Connection
 from gust_wgpu._queue import UNIFORM_BYTES

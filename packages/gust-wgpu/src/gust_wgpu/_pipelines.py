@@ -5,10 +5,8 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gust import _cache
-from gust._artifacts.precompiled import Precompiled
-from gust._errors import ArtifactError, DeviceLimitError, DeviceLostError
-from gust._slang import compiler_fault, repairs, spirv_of, spirv_repairs, wgsl_of
+from gust import DeviceLimitError, DeviceLostError
+from gust.devices.shaders import code_of, for_naga, refusal
 from gust_macros.slang.module import SlangModule
 from gust_macros.tree import Kernel
 from gust_wgpu import _loop_limit
@@ -72,13 +70,8 @@ def build(
     # Vulkan lets no invocation choose its own index into immediates.
     has_array = any(shape.item for _, _, shape in module.block.fields)
     immediates = size <= immediate_bytes and not spirv and not has_array
-    code = module.code if isinstance(module, Precompiled) else (spirv_of if spirv else wgsl_of)(module, name)
-    if isinstance(code, bytes):
-        code = spirv_repairs.for_naga(code, name)
-    else:
-        code = repairs.for_naga(code, immediates=immediates)
-        code = repairs.with_strong_swaps(code) if connection.swaps_are_weak else code
-        _cache.dump(name, "wgsl", code)
+    code = code_of(module, name, spirv=spirv)
+    code = for_naga(code, name, immediates=immediates, swaps_are_weak=connection.swaps_are_weak)
     bindings, is_probed = module.bindings, _needs_probe(connection, name, module, code)
     if is_probed:
         bindings = _loop_limit.flag_for(module), *bindings
@@ -87,7 +80,7 @@ def build(
     layouts, block_group = [layout.handle], None
     if not immediates:
         layouts.append(connection.group_layout(module.stage, [(0, "uniform", size)]))
-        block_group = connection.group(layouts[1], [(0, uniforms, size)])
+        block_group = connection.group(layouts[1], [(0, uniforms, 0, size)])
     create = pixel_pipeline if module.stage == "fragment" else Connection.compute_pipeline
     try:
         whole = connection.pipeline_layout(layouts, size if immediates else 0)
@@ -98,11 +91,7 @@ def build(
         error.add_note(f"The driver was compiling `{name}`, which may be too large for it.")
         raise
     except ValidationError as error:
-        if isinstance(module, Precompiled):
-            raise ArtifactError(
-                f"wgpu refused the artifact of `{name}`; run `gust build` again:\n{error}"
-            ) from None
-        raise compiler_fault(module, name, "wgpu", str(error)) from None
+        raise refusal(module, name, "wgpu", str(error)) from None
 
 
 def _needs_probe(connection: Connection, name: str, module: SlangModule, code: str | bytes) -> bool:

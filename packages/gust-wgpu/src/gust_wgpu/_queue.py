@@ -12,9 +12,9 @@ from contextlib import suppress
 from queue import SimpleQueue
 from time import perf_counter, sleep
 
-from gust._backend import Bytes, Pending
-from gust._devices.worker import if_free
-from gust._errors import DeviceError
+from gust import DeviceError
+from gust.devices import Bytes, Pending
+from gust.devices.support import if_free
 from gust_wgpu import _native as native
 from gust_wgpu._native import NULL, Handle, dispatch, drawing, set_bind_group, set_immediates, set_pipeline
 from gust_wgpu._native.answers import Ticket

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gust._backend import Stopwatch
+from gust.devices import Stopwatch
 from gust_wgpu._queue import Queue
 from gust_wgpu._transfers import Transfers
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from gust._backend import Bytes, Pending
-from gust._devices.worker import NoThreadError, Worker
-from gust._errors import OutOfMemoryError
+from gust import OutOfMemoryError
+from gust.devices import Bytes, Pending
+from gust.devices.support import NoThreadError, Worker
 from gust_wgpu._native import Handle
 from gust_wgpu._native.answers import Ticket
 from gust_wgpu._native.connection import Usage

@@ -4,6 +4,7 @@ import typing as _typing
 from importlib import import_module as _import_module
 
 # Each of these modules lists its public names. Type checkers could not follow an `__all__` that joined them.
+from gust import devices as devices
 from gust import fast as fast
 from gust import formats as formats
 from gust._host import *  # noqa: F403

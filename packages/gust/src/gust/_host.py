@@ -14,8 +14,9 @@ from gust._data.gpu_pool import GpuPool
 from gust._data.textures import GpuTexture
 from gust._data.uniform import GpuUniform
 from gust._data.vec import GpuVec
-from gust._devices.choice import default_device, list_adapters, open_device, use
+from gust._devices.choice import default_device, open_device, use
 from gust._devices.device import Device
+from gust._devices.gpus import list_adapters
 from gust._devices.job import Job
 from gust._devices.profile import profile
 from gust._errors import (

@@ -14,7 +14,7 @@ import gust
 import gust_algo as algo
 from gust import GpuVec, f32, i32, i64, u32, u64
 from gust._artifacts.record import key_of
-from gust._backend import Backend, Bytes, Launch, Storage
+from gust.devices import Backend, Bytes, Launch, Storage
 from gust_macros.tree import Kernel
 
 NUMBERS: tuple[Any, ...] = (f32, i32, u32, i64, u64)

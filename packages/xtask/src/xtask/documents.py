@@ -9,7 +9,18 @@ from pathlib import Path
 
 from xtask.workspace import ROOT
 
-PUBLIC_MODULES = ("gust", "gust.fast", "gust.formats", "gust.random", "gust.ring", "gust.space", "gust_algo")
+PUBLIC_MODULES = (
+    "gust",
+    "gust.devices",
+    "gust.devices.shaders",
+    "gust.devices.support",
+    "gust.fast",
+    "gust.formats",
+    "gust.random",
+    "gust.ring",
+    "gust.space",
+    "gust_algo",
+)
 
 
 def pages() -> list[Path]:

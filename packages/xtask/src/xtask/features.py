@@ -27,7 +27,7 @@ FEATURES = {
     "types": Feature(f"{_GUST}/_types/*", "types typing language"),
     "builtins": Feature(f"{_GUST}/_library/* {_GUST}/fast.py docs/semantics.md", "builtins typing"),
     "runtime": Feature(
-        f"{_GUST}/_calls/* {_GUST}/_data/* {_GUST}/_devices/* {_GUST}/_graph/*",
+        f"{_GUST}/_calls/* {_GUST}/_data/* {_GUST}/_devices/* {_GUST}/devices/* {_GUST}/_graph/*",
         "runtime typing examples reliability",
     ),
     "textures": Feature(f"{_GUST}/*/textures.py", "textures"),

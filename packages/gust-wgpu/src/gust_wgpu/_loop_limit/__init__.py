@@ -9,8 +9,8 @@ final WGSL or SPIR-V, which covers artifacts and hand-written Slang too.
 import linecache
 from collections.abc import Sequence
 
-from gust._errors import KernelError
-from gust._slang.written import WrittenModule
+from gust import KernelError
+from gust.devices.shaders import written_in
 from gust_macros import tree
 from gust_macros.slang.module import Binding, Shape, SlangModule
 from gust_wgpu._loop_limit import spirv, wgsl
@@ -52,9 +52,9 @@ def places_of(kernel: tree.Kernel) -> list[tree.Location]:
 def failure(name: str, module: SlangModule, places: Sequence[tree.Location]) -> KernelError:
     """The counter is shared, so no one loop is to blame, and the message lists them all."""
     remedy = "use a hardware GPU, or give each invocation fewer rounds, over more invocations or dispatches"
-    if isinstance(module, WrittenModule):
-        places = [tree.Location(module.path, 1)]
-        where = [f"  in {module.path}"]
+    if path := written_in(module):
+        places = [tree.Location(path, 1)]
+        where = [f"  in {path}"]
     else:
         where = [
             f"  at {each.filename}:{each.lineno}: {linecache.getline(each.filename, each.lineno).strip()}"

@@ -4,7 +4,10 @@ from array import array
 from enum import IntEnum
 from itertools import count
 
-from gust._slang.spirv_repairs import BOUND, HEADER_WORDS, instructions
+from gust.devices.shaders import spirv_instructions
+
+# The words of a module's header, and the one among them that bounds its ids.
+HEADER_WORDS, BOUND = 5, 3
 
 # Storage classes, then decorations.
 _FUNCTION, _STORAGE_BUFFER = 7, 12
@@ -41,13 +44,13 @@ class Op(IntEnum):
 
 
 def has_loop(spirv: bytes) -> bool:
-    return any(head & 0xFFFF == Op.LOOP_MERGE for head, *_ in instructions(array("I", spirv)))
+    return any(head & 0xFFFF == Op.LOOP_MERGE for head, *_ in spirv_instructions(spirv))
 
 
 def with_probe(spirv: bytes, slot: int, rounds: int) -> bytes:
     """A new entry point calls the module's only one, and then probes."""
     words = array("I", spirv)
-    module = [[head & 0xFFFF, *operands] for head, *operands in instructions(words)]
+    module = [[head & 0xFFFF, *operands] for head, *operands in spirv_instructions(spirv)]
     ids = count(words[BOUND])
     first_type = next(at for at, each in enumerate(module) if each[0] in _TYPES)
     first_function = next(at for at, each in enumerate(module) if each[0] == Op.FUNCTION)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import wgpu
 
-from gust._errors import DeviceError
+from gust import DeviceError
 from gust_wgpu._native import NULL, Handle, ffi, lib, owned, text_of
 
 # Each backend's flag for an instance, which cffi cannot read from the header, and its number in a description.
@@ -31,6 +31,8 @@ class Adapter:
     name: str
     backend: str
     kind: str
+    # The least and the most, or zeros if the driver does not say.
+    subgroup_sizes: tuple[int, int] = (0, 0)
 
     def __str__(self) -> str:
         return f"{self.name} ({self.backend})"
@@ -57,7 +59,8 @@ def find_adapters(backends: Sequence[str]) -> list[Adapter]:
         info = ffi.new("WGPUAdapterInfo *")
         lib.wgpuAdapterGetInfo(handle, info)
         backend, kind = names.get(info.backendType, "opengl"), _KINDS.get(info.adapterType, "unknown")
-        adapters.append(Adapter(owned(handle, lib.wgpuAdapterRelease), text_of(info.device), backend, kind))
+        name, sizes = text_of(info.device), (info.subgroupMinSize, info.subgroupMaxSize)
+        adapters.append(Adapter(owned(handle, lib.wgpuAdapterRelease), name, backend, kind, sizes))
         lib.wgpuAdapterInfoFreeMembers(info[0])
     if any(adapter.kind != "software" for adapter in adapters):
         _started_in = os.getpid()

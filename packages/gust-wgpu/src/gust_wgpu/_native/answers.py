@@ -9,7 +9,7 @@ import threading
 from types import TracebackType
 from typing import Any
 
-from gust._errors import DeviceError, OutOfMemoryError
+from gust import DeviceError, OutOfMemoryError
 from gust_wgpu._native import NULL, Handle, ffi, lib, text_of
 
 _SUCCESS = lib.WGPUMapAsyncStatus_Success  # Every kind of status gives success this number.

@@ -9,8 +9,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import wgpu
 
-from gust._backend import Bytes
-from gust._errors import DeviceError, DeviceLostError
+from gust import DeviceError, DeviceLostError
+from gust.devices import Bytes
 from gust_wgpu._native import NULL, Handle, answers, ffi, lib, owned, view_of
 from gust_wgpu._native.adapters import Adapter
 from gust_wgpu._native.answers import Ticket, errors, losses
@@ -77,6 +77,7 @@ class Connection:
         lib.wgpuAdapterGetLimits(adapter.handle, limits)
         self.limits: dict[str, int] = {name: getattr(limits, field) for name, field in _LIMITS.items()}
         self.uniform_alignment: int = limits.minUniformBufferOffsetAlignment
+        self.storage_alignment: int = limits.minStorageBufferOffsetAlignment
         # Vulkan requires robustBufferAccess of every driver but those layered on Metal, and wgpu turns it on.
         self._driver_bounds_buffers = adapter.backend == "vulkan" and sys.platform != "darwin"
         self.swaps_are_weak = sys.platform == "darwin"
@@ -135,11 +136,9 @@ class Connection:
         layout = lib.wgpuDeviceCreateBindGroupLayout(self.device, descriptor)
         return self.own(layout, lib.wgpuBindGroupLayoutRelease)
 
-    def group(self, layout: Handle, slots: Sequence[tuple[int, Handle, int]]) -> Handle:
-        """Each slot has a number, a buffer, and the number of bytes to bind from its start."""
-        entries = ffi.new(
-            "WGPUBindGroupEntry[]", [[NULL, slot, buffer, 0, size] for slot, buffer, size in slots]
-        )
+    def group(self, layout: Handle, slots: Sequence[tuple[int, Handle, int, int]]) -> Handle:
+        """Each slot has a number, a buffer, and the offset and size of the bytes to bind."""
+        entries = ffi.new("WGPUBindGroupEntry[]", [[NULL, *slot] for slot in slots])
         descriptor = ffi.new("WGPUBindGroupDescriptor *", [NULL, [NULL, 0], layout, len(slots), entries])
         return self.own(lib.wgpuDeviceCreateBindGroup(self.device, descriptor), lib.wgpuBindGroupRelease)
 

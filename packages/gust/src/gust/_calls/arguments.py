@@ -156,8 +156,8 @@ def check_arguments(program: Program, extent: Shape, args: Sequence[Any]) -> tup
 
 
 def offered_by(device: Device) -> frozenset[str]:
-    """Every GPU runs Slang, so no option or profile has to name that."""
-    return device.capabilities | {"slang"} if device.kind == "gpu" else device.capabilities
+    """No option or profile has to name Slang."""
+    return device.capabilities | {"slang"} if device.properties.runs_slang else device.capabilities
 
 
 def _check_capabilities(program: Program, device: Device) -> None:

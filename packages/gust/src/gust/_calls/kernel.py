@@ -29,7 +29,7 @@ from gust._calls.arguments import (
 )
 from gust._calls.call import Call
 from gust._calls.generics import bind_types, binds_by_class
-from gust._calls.options import Names, Options, checked_options, checked_requires
+from gust._calls.options import Options, checked_options
 from gust._calls.plan import Plan
 from gust._calls.program import Program, Translations, TypeArguments
 from gust._calls.routes import checked_route, route_of
@@ -37,6 +37,7 @@ from gust._calls.shortcut import Shortcuts, with_dispatch
 from gust._data.gpu_pool import GpuPool
 from gust._data.refusal import describe
 from gust._data.textures import is_unorm
+from gust._devices.capabilities import Names, checked_requires
 from gust._devices.device import Device
 from gust._devices.job import Job
 from gust._errors import USER_ERRORS, ArgumentError, without_our_frames

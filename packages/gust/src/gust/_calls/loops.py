@@ -10,7 +10,6 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from gust._calls.arguments import checked_extent, make_plan, resident
-from gust._calls.options import Names, checked_requires
 from gust._calls.program import Program, ValueSlot
 from gust._calls.shortcut import Shortcuts, with_dispatch
 from gust._data.foreign import is_foreign, readable
@@ -18,6 +17,7 @@ from gust._data.formats import SCALARS, element_of, host_scalar
 from gust._data.refusal import RefusalError
 from gust._data.textures import GpuTexture
 from gust._data.values import type_of
+from gust._devices.capabilities import Names, checked_requires
 from gust._errors import USER_ERRORS, ArgumentError, without_our_frames
 from gust_macros.source import capture
 from gust_macros.types import F32, F64, I32, I64, U32, U64, BufferType, Scalar, Texture, Type

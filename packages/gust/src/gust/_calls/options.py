@@ -4,15 +4,13 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from gust._data.shapes import whole_numbers
+from gust._devices.capabilities import checked_requires
 from gust._errors import ArgumentError
 
 if TYPE_CHECKING:
     from gust_macros.translate import Stencil
 
 Size: TypeAlias = tuple[int, int, int]
-Names: TypeAlias = str | Iterable[str]
-
-CAPABILITIES = ("f16", "f64", "i64", "subgroups")
 
 
 class Options(NamedTuple):
@@ -36,10 +34,6 @@ def checked_options(
         "pixel" if _one_of("shape", shape, ("grid", "pixel")) == "pixel" else "grid",
         _one_of("limits", limits, ("device", "portable")) == "portable",
     )
-
-
-def checked_requires(requires: object) -> frozenset[str]:
-    return frozenset(_one_of("a capability", name, CAPABILITIES) for name in _items(requires))
 
 
 def _one_of(what: str, value: object, choices: tuple[str, ...]) -> str:

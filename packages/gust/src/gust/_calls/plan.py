@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gust._backend import Launch, Storage
 from gust._calls.program import BufferSlot, Program
 from gust._data import spans
 from gust._data.formats import AnyArray
@@ -14,8 +13,9 @@ from gust._data.shapes import Shape
 from gust._data.vec import GpuVec, download
 from gust._devices.claims import Claims, await_jobs, claimed
 from gust._devices.device import Device, profiles
-from gust._devices.pool import Block
+from gust._devices.pool import PooledStorage
 from gust._devices.profile import record
+from gust.devices import Launch, Storage
 
 
 class Operand(NamedTuple):
@@ -109,7 +109,7 @@ class _Staging:
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._blocks: list[Block] = []
+        self._blocks: list[PooledStorage] = []
         self._uploaded: dict[tuple[int, object], Storage] = {}
         self._written: list[tuple[Operand, AnyArray, spans.Span]] = []
 

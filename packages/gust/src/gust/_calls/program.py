@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from gust._backend import Launch
 from gust._data.formats import Format, format_of
 from gust._data.textures import host_format
 from gust._data.values import Flatten, flattener
@@ -20,6 +19,7 @@ from gust._errors import ArgumentError
 from gust._pickling import Parcel
 from gust._profiles import RECORDING
 from gust._warnings import warn
+from gust.devices import Launch
 from gust_macros.source import Source
 from gust_macros.types import Scalar, Texture, Type, leaves, word_format
 

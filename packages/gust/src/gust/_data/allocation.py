@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gust._backend import Bytes, Storage
 from gust._data.formats import bytes_of
 from gust._devices.device import Device
-from gust._devices.pool import Block, Pool
+from gust._devices.pool import Pool, PooledStorage
+from gust.devices import Bytes, Storage
 
 # The address space of NumPy's arrays.
 HOST = "host"
@@ -67,7 +67,7 @@ class Allocation:
             owner, self.home, self.space = self._owner, None, None
             # A launch that races with this then raises, where None would crash a device.
             del self._owner, self.storage
-            if type(owner) is Block:
+            if type(owner) is PooledStorage:
                 device._pool.drop(owner)
 
     __del__ = _release
@@ -86,5 +86,5 @@ class _Export:
         return dict(bytes_of(self._storage).__array_interface__)
 
     def __del__(self) -> None:
-        if type(self._owner) is Block:
+        if type(self._owner) is PooledStorage:
             self._pool.drop(self._owner)

@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gust._backend import Bytes
 from gust._data.refusal import RefusalError
 from gust._data.shapes import row_major_strides
 from gust._errors import ArgumentError
+from gust.devices import Bytes
 from gust_macros.layout import element_stride, layout_of
 from gust_macros.types import (
     BOOL,

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gust._backend import Bytes, Pending, Storage
 from gust._devices.device import Device
+from gust.devices import Bytes, Pending, Storage
 
 _WORD = 4
 # A fill uploads this much of its pattern, and then copies it on the device in runs of up to the second size.

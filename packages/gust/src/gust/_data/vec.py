@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, SupportsIndex, TypeAli
 
 import numpy as np
 
-from gust._backend import Storage
 from gust._data import preview, remedies, spans
 from gust._data.allocation import HOST, Allocation
 from gust._data.arrays import as_buffer, converted, inferred_element, outer_shape, plain_array
@@ -30,6 +29,7 @@ from gust._devices.claims import Claims, await_jobs, await_writers, claimed
 from gust._devices.device import Device
 from gust._devices.job import Job, Started
 from gust._errors import ArgumentError
+from gust.devices import Storage
 from gust_macros.types import Type
 
 T = TypeVar("T")

@@ -1,23 +1,19 @@
 """Opens devices, and knows which one a call runs on by default."""
 
-import inspect
 import os
 import re
 import threading
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from importlib import import_module
-from typing import Any, NamedTuple
 
 from gust import _profiles
-from gust._backend import Adapter, Backend
+from gust._devices import providers
 from gust._devices.device import Device
+from gust._devices.gpus import open_gpu
 from gust._errors import ArgumentError, DeviceError, NoAdapterError
-
-_PACKAGES = {"gpu": "gust-compute-wgpu", "cpu": "gust-compute-cpu", "twin": "gust-compute"}
-_MODULES = {"gpu": "gust_wgpu", "cpu": "gust_cpu", "twin": "gust._twin"}
+from gust.devices import Backend
 
 chosen: ContextVar[Device | None] = ContextVar("gust.device", default=None)
 _default: Device | None = None
@@ -25,93 +21,44 @@ _routed: dict[str, Device] = {}
 _opening = threading.RLock()
 
 
-class _Entry(NamedTuple):
-    """Where a kind of device has its `open_backend`."""
-
-    name: str
-    module: str
-    attribute: str
-
-    def load(self) -> Any:
-        return getattr(import_module(self.module), self.attribute)
-
-
 def open_device(kind: str = "auto", *, strict: bool = False, **options: object) -> Device:
     """Opens a new device: `"gpu"` (any adapter, software ones too), `"cpu"`, `"twin"` or `"auto"`.
 
+    The name of a backend, such as `"vulkan"`, is short for `"gpu"` with that as the option `backend`.
     `"auto"` takes a hardware adapter, to which any options apply, and else the CPU target. If the GPU set-up
     is broken it warns, or with `strict=True` raises.
     """
     import logging
 
-    installed, profile = _installed(kind), _profiles.current()
-    _check_kind(kind, installed, "the kind of device")
-    if kind == "auto":
+    profile = _profiles.current()
+    if isinstance(kind, str) and kind == "auto":
+        installed = providers.installed(scan=False)
         backend, why = _open_hardware(installed, profile, strict, options)
-        backend = backend or _open(installed["cpu" if "cpu" in installed else "twin"], {})
+        if backend is None:
+            by_kind = {provider.kind: provider for provider in installed}
+            backend = (by_kind.get("cpu") or by_kind["twin"]).open({})
         logging.getLogger("gust").info("chose the %s device (%s): %s", backend.kind, backend.name, why)
-    else:
-        backend = _open(installed[kind], profile.gpu_options(options) if kind == "gpu" else options)
-    return Device(backend)
-
-
-def list_adapters() -> list[Adapter]:
-    """The adapters that `open_device("gpu", ...)` can choose from, the one that it prefers first."""
-    installed = _installed("gpu")
-    if "gpu" not in installed:
-        return []
-    try:
-        adapters: list[Adapter] = import_module(installed["gpu"].module).list_adapters()
-    except (ImportError, OSError) as error:
-        raise DeviceError(f"the gpu device could not be loaded: {error}") from error
-    return adapters
-
-
-def _installed(wanted: object) -> dict[str, _Entry]:
-    """Scanning the entry points takes about 40 ms, so it is left for a kind that does not come with GUST."""
-    from importlib.util import find_spec
-
-    entries = {
-        kind: _Entry(kind, module, "open_backend") for kind, module in _MODULES.items() if find_spec(module)
-    }
-    if isinstance(wanted, str) and (wanted == "auto" or wanted in entries):
-        return entries
-    from importlib.metadata import entry_points
-
-    return {e.name: _Entry(e.name, e.module, e.attr) for e in entry_points(group="gust.devices")} | entries
-
-
-def _check_kind(kind: object, installed: dict[str, _Entry], what: str) -> None:
-    kinds = ["auto", *(_PACKAGES | dict.fromkeys(installed))]
-    if not isinstance(kind, str) or kind not in kinds:
-        raise DeviceError(f"{what} must be one of {', '.join(map(repr, kinds))}, not {kind!r}")
-    if kind != "auto" and kind not in installed:
-        raise DeviceError(f"{what} is {kind!r}, whose package is not installed; install {_PACKAGES[kind]}")
-
-
-def _open(entry: _Entry, options: dict[str, object]) -> Backend:
-    try:
-        open_backend: Callable[..., Backend] = entry.load()
-    except (ImportError, OSError) as error:
-        raise DeviceError(f"the {entry.name} device could not be loaded: {error}") from error
-    try:
-        inspect.signature(open_backend).bind(**options)
-    except TypeError as error:
-        raise ArgumentError(f"open_device({entry.name!r}) {error}") from None
-    return open_backend(**options)
+        return Device(backend)
+    name = kind
+    kind, offering = providers.find(name, "the kind of device")
+    if kind != "gpu":
+        return Device(offering[0].open(options))
+    if name != kind and options.setdefault("backend", name) != name:
+        raise ArgumentError(f"open_device({name!r}) was also given backend={options['backend']!r}")
+    return Device(open_gpu(offering, profile, options, strict=strict))
 
 
 def _open_hardware(
-    installed: dict[str, _Entry], profile: _profiles.Profile, strict: bool, options: dict[str, object]
+    installed: list[providers.Provider], profile: _profiles.Profile, strict: bool, options: dict[str, object]
 ) -> tuple[Backend | None, str]:
     """The GPU that "auto" takes, if there is one, and a reason for the log."""
     if profile.name == "cpu":
         return None, "GUST_PROFILE is cpu"
-    if "gpu" not in installed:
-        return None, f"{_PACKAGES['gpu']} is not installed"
+    if not (offering := [provider for provider in installed if provider.kind == "gpu"]):
+        return None, f"{providers.package_of('gpu')} is not installed"
     try:
-        backend = _open(installed["gpu"], profile.gpu_options(options))
-        if backend.is_hardware and not profile.is_strict:
+        backend = open_gpu(offering, profile, options, strict=strict)
+        if backend.is_hardware and backend.properties.needs_slang and not profile.is_strict:
             _require_slang(backend)
     except DeviceError as error:
         if isinstance(error, NoAdapterError) and not options:
@@ -124,8 +71,8 @@ def _open_hardware(
         return backend, "it is a hardware adapter"
     if _profiles.RECORDING in os.environ:  # A run on the CPU would record nothing.
         return backend, "`gust build` is recording"
-    if profile.is_strict and "cpu" not in installed:
-        return backend, f"GUST_PROFILE is {profile}, and {_PACKAGES['cpu']} is not installed"
+    if profile.is_strict and not any(provider.kind == "cpu" for provider in installed):
+        return backend, f"GUST_PROFILE is {profile}, and {providers.package_of('cpu')} is not installed"
     backend.close()
     return None, f"{backend.name} is a software adapter"
 
@@ -156,9 +103,9 @@ def _open_default() -> Device:
     global _default
     with _opening:
         if _default is None or _default._was_closed:
-            kind = os.environ.get("GUST_DEVICE") or "auto"
-            _check_kind(kind, _installed(kind), "GUST_DEVICE")
-            _default = _live(_routed.get(kind)) or open_device(kind)
+            name = os.environ.get("GUST_DEVICE") or "auto"
+            kind = name if name == "auto" else providers.find(name, "GUST_DEVICE")[0]
+            _default = _live(_routed.get(kind)) or open_device(name)
             if (same := _live(_routed.get(_default.kind))) and same is not _default:
                 _default.close()
                 _default = same
@@ -170,8 +117,18 @@ def routed_device(kind: str) -> Device:
     with _opening:
         if _live(_routed.get(kind)) is None:
             default = _live(_default)
-            _routed[kind] = default if default and default.kind == kind else open_device(kind)
+            _routed[kind] = default if default and default.kind == kind else open_device(_name_for(kind))
         return _routed[kind]
+
+
+def _name_for(kind: str) -> str:
+    """If GUST_DEVICE names a backend of this kind, routes take that backend too."""
+    name = os.environ.get("GUST_DEVICE")
+    if name and name not in ("auto", *(provider.kind for provider in providers.OURS)):
+        with suppress(DeviceError):  # Only the default device needs the variable to be right.
+            if providers.find(name, "GUST_DEVICE")[0] == kind:
+                return name
+    return kind
 
 
 def _live(device: Device | None) -> Device | None:

@@ -6,15 +6,13 @@ writes it must follow all the jobs that use it, on any device. Hot paths test `i
 
 import os
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
+from gust._devices.worker import Claims as Claims
 from gust._devices.worker import Task
-
-# Each array, and whether it is written.
-Claims: TypeAlias = Sequence[tuple[Any, bool]]
 
 # The unfinished tasks that use host memory.
 claimed: set[Task] = set()

@@ -10,13 +10,11 @@ from contextlib import suppress
 from types import MappingProxyType
 from typing import Any, Self, TypeVar
 
-import numpy as np
-
-from gust._backend import Backend, Pending
 from gust._devices.claims import register_of
 from gust._devices.pool import Pool
 from gust._devices.worker import Worker
 from gust._errors import DeviceError
+from gust.devices import Backend, Pending, Properties
 
 T = TypeVar("T")
 
@@ -27,7 +25,7 @@ class Device:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._pool = Pool(backend)
-        self._uses_host_memory = backend.borrow(np.zeros(1, np.uint32)) is not None
+        self._uses_host_memory = backend.properties.shares_host_memory
         # Why the device can no longer be used, or None while it can.
         self._ended: str | None = None
         # Whatever keeps a call from simply launching: the end of the device, a queued job or a profile.
@@ -52,6 +50,16 @@ class Device:
     def kind(self) -> str:
         """`"gpu"`, `"cpu"` or `"twin"`."""
         return self._backend.kind
+
+    @property
+    def backend(self) -> str:
+        """What drives a GPU, such as `"vulkan"` or `"metal"`. For any other device it is the kind."""
+        return self._backend.backend or self._backend.kind
+
+    @property
+    def properties(self) -> Properties:
+        """What the device is like, for code that suits its work to the device."""
+        return self._backend.properties
 
     @property
     def name(self) -> str:

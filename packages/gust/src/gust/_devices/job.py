@@ -6,11 +6,11 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from gust._backend import Pending
 from gust._devices.claims import Claims, claimed, conflicts_elsewhere
 from gust._devices.device import Device
 from gust._devices.worker import NoThreadError, Task, Worker
 from gust._errors import USER_ERRORS, without_our_frames
+from gust.devices import Pending
 
 T_co = TypeVar("T_co", covariant=True)
 

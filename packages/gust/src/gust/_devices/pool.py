@@ -7,9 +7,9 @@ from collections import deque
 from collections.abc import Iterable
 from functools import lru_cache, partial
 
-from gust._backend import Backend, Storage
 from gust._devices.worker import if_free
 from gust._errors import DeviceLimitError, OutOfMemoryError
+from gust.devices import Backend, Storage
 
 # Idle blocks may hold this much, or twice what live ones do, which covers the scratch of a large sort.
 IDLE_BYTES = 1 << 30
@@ -24,7 +24,7 @@ def size_class(size: int) -> int:
     return max(1, -(-size // step)) * step
 
 
-class Block:
+class PooledStorage:
     """Storage of `size` bytes. Unlike a storage, it can be hashed whatever the device."""
 
     __slots__ = ("size", "storage")
@@ -40,17 +40,17 @@ class Pool:
         self._backend = backend
         self._largest = backend.limits["max_buffer_bytes"]
         self.lock = threading.RLock()
-        self._live: set[Block] = set()
-        self._idle: dict[Block, None] = {}  # Oldest first.
-        self._idle_by_size: dict[int, dict[Block, None]] = {}
+        self._live: set[PooledStorage] = set()
+        self._idle: dict[PooledStorage, None] = {}  # Oldest first.
+        self._idle_by_size: dict[int, dict[PooledStorage, None]] = {}
         self._live_bytes = self._idle_bytes = self._hits = self._misses = self._evictions = 0
         # The garbage collector may run on any thread and inside any call, so a finaliser only queues its
         # block. `collect` deals with the queue.
-        self._dropped: deque[Block] = deque()
+        self._dropped: deque[PooledStorage] = deque()
         self.drop = self._dropped.append
         backend.when_full(partial(Pool._reclaim, weakref.proxy(self)))
 
-    def acquire(self, size: int) -> Block:
+    def acquire(self, size: int) -> PooledStorage:
         if size > self._largest:
             raise DeviceLimitError(
                 f"a buffer of {size:,} bytes is past the limit of {self._largest:,} bytes on "
@@ -66,7 +66,7 @@ class Pool:
                 self._idle_bytes -= size
                 self._hits += 1
             else:
-                block = Block(self._allocate(size), size)
+                block = PooledStorage(self._allocate(size), size)
                 self._misses += 1
             self._live.add(block)
             self._live_bytes += size
@@ -95,7 +95,7 @@ class Pool:
         self.collect()
         self._evict(0, 0)
 
-    def release(self, blocks: Iterable[Block]) -> None:
+    def release(self, blocks: Iterable[PooledStorage]) -> None:
         self._dropped.extend(blocks)
         self.collect()
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
 
-from gust._backend import Stopwatch
 from gust._devices.device import Device, open_devices, profiles
+from gust.devices import Stopwatch
 
 # A device holds a query for each launch that has not been read, so they are read once there are this many.
 _UNREAD = 4096

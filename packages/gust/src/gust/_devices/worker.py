@@ -8,14 +8,15 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from gust._errors import DeviceError
 
 if TYPE_CHECKING:
     from queue import SimpleQueue
 
-    from gust._devices.claims import Claims
+# Each host array that a task uses, and whether it writes it.
+Claims: TypeAlias = Sequence[tuple[Any, bool]]
 
 # A caller that is this many tasks ahead waits, so that a loop of submissions does not fill the memory.
 MAX_QUEUED = 1024
@@ -28,7 +29,7 @@ class NoThreadError(DeviceError):
 class Task:
     """It is in each of its `registers` until it `is_done`. Then the worker's thread calls `watchers`."""
 
-    def __init__(self, action: Callable[[], None], registers: Sequence[set[Any]], claims: "Claims") -> None:
+    def __init__(self, action: Callable[[], None], registers: Sequence[set[Any]], claims: Claims) -> None:
         self.is_done = False
         self.registers, self.claims = registers, claims
         self.thread: int | None = None
@@ -69,7 +70,7 @@ class Worker:
     def is_busy(self) -> bool:
         return self._last is not None and not self._last.is_done
 
-    def put(self, action: Callable[[], None], claims: "Claims" = (), *registers: set[Task]) -> Task:
+    def put(self, action: Callable[[], None], claims: Claims = (), *registers: set[Task]) -> Task:
         task, queued = Task(action, (self._detours, *registers), claims), self._queued
         with self._lock:
             while queued and queued[0].is_done:

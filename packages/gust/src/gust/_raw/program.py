@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from gust._backend import Launch, Storage
 from gust._calls.program import Program, ValueSlot
 from gust._data.refusal import RefusalError
 from gust._data.values import Flatten
 from gust._devices.device import Device
 from gust._raw.interface import Interface
 from gust._slang.sources import Sources
+from gust.devices import Launch, Storage
 from gust_macros import tree
 from gust_macros.convention import block_of
 from gust_macros.types import Array, BufferType, Struct, Type, leaves

@@ -8,11 +8,12 @@ import numpy as np
 
 from gust._calls.arguments import checked_extent
 from gust._calls.kernel import Kernel
-from gust._calls.options import Names, Options, checked_options
+from gust._calls.options import Options, checked_options
 from gust._calls.plan import Plan
 from gust._data.refusal import RefusalError
 from gust._data.shapes import whole_numbers
 from gust._data.values import flattener, type_of
+from gust._devices.capabilities import Names
 from gust._devices.device import Device
 from gust._errors import ArgumentError
 from gust._stencils.position import BOUNDARIES, GridPos, locator, padding

@@ -1,21 +1,22 @@
 """The twin: runs a kernel as Python on the user's own lines, and checks what a GPU lets pass."""
 
 import threading
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gust._backend import Backend, Bytes, Launch
-from gust._calls.options import CAPABILITIES, Names, checked_requires
+from gust._devices.capabilities import CAPABILITIES, Names, checked_requires
 from gust._errors import ArgumentError, OutOfMemoryError
 from gust._twin.program import TwinProgram
 from gust._twin.subgroups import SIZES
+from gust.devices import Backend, Bytes, HostBackend, Launch
+from gust_macros.limits import MAX_WORKGROUP_SCALARS
 from gust_macros.tree import Kernel
 
 
-class Twin(Backend):
+class Twin(HostBackend):
     """Its storage is a NumPy array of bytes, and a launch has finished when it returns."""
 
     kind = "twin"
@@ -24,6 +25,12 @@ class Twin(Backend):
 
     def __init__(self, capabilities: frozenset[str], subgroup_size: int) -> None:
         self.capabilities, self._subgroup_size = capabilities, subgroup_size
+        self.properties = replace(
+            self.properties,
+            subgroup_sizes=(subgroup_size,),
+            is_interpreted=True,
+            workgroup_bytes=4 * MAX_WORKGROUP_SCALARS,
+        )
         # Launches from several threads take turns. A debugger may launch from within one.
         self._lock = threading.RLock()
 
@@ -32,12 +39,6 @@ class Twin(Backend):
             return np.empty(size, np.uint8)
         except MemoryError:
             raise OutOfMemoryError(f"the host has no room for a buffer of {size} bytes") from None
-
-    def release(self, storage: Bytes) -> None:
-        """The array is freed with its last reference."""
-
-    def borrow(self, array: NDArray[Any]) -> Bytes:
-        return array.reshape(-1).view(np.uint8)
 
     def write(self, storage: Bytes, offset: int, data: Bytes) -> None:
         with self._lock:

@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gust._backend import Bytes
 from gust._twin.values import build, flatten, on_host
 from gust._types.scalars import convert
+from gust.devices import Bytes
 from gust_macros import types
 from gust_macros.layout import element_stride, layout_of
 from gust_macros.tree import Buffer, Shared

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from gust._backend import Bytes
 from gust._reports import Invocation
 from gust._twin.debugger import hide_runtime, visible_names
 from gust._twin.faults import KernelFault, explain, is_library
@@ -19,6 +18,7 @@ from gust._twin.races import Detector
 from gust._twin.schedule import Schedule
 from gust._twin.unit import SCHEDULE, Unit, scratch_name
 from gust._twin.values import build
+from gust.devices import Bytes
 from gust_macros import passes
 from gust_macros.convention import block_of, has_shape
 from gust_macros.passes.flatten import flatten

@@ -1,24 +1,21 @@
 """The protocol that a device implements. Everything above it is written once, for all devices."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gust._errors import DeviceError
+from gust.devices._properties import Properties
+from gust.devices._sequences import Bytes, Command, CommandSequence, Launch, SingleCalls, Storage
+
 if TYPE_CHECKING:
     from gust_macros.slang.module import SlangModule
     from gust_macros.tree import Kernel
 
-Bytes: TypeAlias = NDArray[np.uint8]
-# A device's handle for a run of bytes. Only that device looks inside it.
-Storage: TypeAlias = Any
-# launch(extent, storages, sizes, block): one storage and one size in bytes for each of the kernel's
-# buffers, and the block of scalars that gust_macros.convention describes. The extent is never empty,
-# though a buffer may be. It prints what the kernel prints, and raises KernelError if the kernel fails.
-Launch: TypeAlias = Callable[[tuple[int, int, int], tuple[Storage, ...], tuple[int, ...], bytes], None]
 # Waits for a timed launch, and gives its start and its end in nanoseconds on a clock of the device's own.
 Stopwatch: TypeAlias = Callable[[], tuple[int, int]]
 
@@ -55,6 +52,9 @@ class Backend(ABC):
 
     kind: str
     name: str
+    # What drives it, such as "vulkan" or "cuda". A kind with one backend leaves this empty.
+    backend: str = ""
+    properties: Properties = Properties()
     capabilities: frozenset[str]
     limits: Mapping[str, int]
     # False for a software adapter, which "auto" never picks.
@@ -75,9 +75,42 @@ class Backend(ABC):
         """Storage that is this contiguous array's own memory, or None if kernels cannot reach host memory.
 
         The array already has the device's layout. The storage is used for one launch and never released.
-        A device that can borrow also allocates flat arrays of bytes, which a `GpuVec` lends to NumPy.
         """
         return None
+
+    @abstractmethod
+    def view(self, storage: Storage, offset: int, size: int) -> Storage:
+        """Storage that is `size` bytes of another, from `offset`. Every method takes it in that one's place.
+
+        The offset is a multiple of `binding_alignment`, and the size may be any. A view is never released, and
+        is valid until its allocation is.
+        """
+
+    def import_memory(self, address: int, size: int, owner: object) -> Storage:
+        """Storage for another library's memory on `dlpack_device`. It is released like any other.
+
+        The device keeps `owner` alive until the storage is released and dropped, and work on it has finished.
+        """
+        raise DeviceError(f"{self.name} cannot use another library's memory")
+
+    def export_memory(self, storage: Storage, stream: int | None = None) -> int:
+        """The address of a storage. All work so far comes before what the consumer then puts on `stream`.
+
+        With no stream, that work has finished. The caller keeps the storage for as long as it is used.
+        """
+        raise DeviceError(f"{self.name} cannot lend its memory to another library")
+
+    def stream(self) -> int | None:
+        """The handle of the stream that takes this thread's calls, or None if there are no streams."""
+        return None
+
+    def use_stream(self, stream: int | None) -> None:
+        """Puts this thread's later calls on another library's stream, or with None on the device's own.
+
+        Calls still take effect in order, whichever streams they are on.
+        """
+        if stream is not None:
+            raise DeviceError(f"{self.name} has no streams")
 
     @abstractmethod
     def write(self, storage: Storage, offset: int, data: Bytes) -> None:
@@ -91,7 +124,7 @@ class Backend(ABC):
 
     @abstractmethod
     def copy(self, source: Storage, source_offset: int, target: Storage, target_offset: int, size: int) -> None:
-        """The two storages differ."""
+        """The two storages lie in different allocations."""
 
     @abstractmethod
     def compile(self, kernel: "Kernel") -> Launch:
@@ -99,6 +132,10 @@ class Backend(ABC):
 
     @abstractmethod
     def synchronize(self) -> None: ...
+
+    def record(self, commands: Sequence[Command]) -> CommandSequence:
+        """Prepares commands that will be replayed. A device may do better than this, as with a CUDA graph."""
+        return SingleCalls(self, commands)
 
     # The next five suit a device whose calls have finished when they return. Any other replaces them.
 

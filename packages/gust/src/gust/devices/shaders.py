@@ -1,0 +1,69 @@
+"""For a device that runs shaders: a kernel's code, from Slang or under a strict profile from its artifact."""
+
+from array import array
+
+from gust import _cache, _profiles
+from gust._artifacts.precompiled import Precompiled, check_spirv
+from gust._errors import ArtifactError, GustError
+from gust._slang import compiler_fault, repairs, spirv_of, spirv_repairs, wgsl_of
+from gust._slang.written import WrittenModule
+from gust_macros.slang.module import Options, SlangModule
+from gust_macros.tree import Kernel
+
+__all__ = ["module_of", "code_of", "for_naga", "refusal", "written_in", "spirv_instructions"]
+
+
+def module_of(
+    kernel: Kernel, features: frozenset[str], *, spirv: bool, debug: bool
+) -> tuple[SlangModule, bool]:
+    """The module, and whether it goes through SPIR-V. `spirv` asks for that."""
+    # Slang cannot write f64 in WGSL.
+    spirv, profile = spirv or "f64" in kernel.requires, _profiles.current()
+    if profile.is_strict:
+        from gust._artifacts.lookup import find
+
+        formats = ["spirv"] if spirv else ["wgsl", "spirv"]
+        if profile.name == "web":
+            formats, features = ["wgsl"], features - {"float_atomics"}
+        artifact = find(kernel, features, formats)
+        return artifact, isinstance(artifact.code, bytes)
+    from gust_macros.slang.emitter import emit
+
+    if spirv:
+        check_spirv(kernel)
+    return emit(kernel, Options(debug, "float_atomics" in features, "i64" in features)), spirv
+
+
+def code_of(module: SlangModule, name: str, *, spirv: bool) -> str | bytes:
+    """Standard WGSL, or SPIR-V. An artifact gives whichever it holds."""
+    if isinstance(module, Precompiled):
+        return module.code
+    return spirv_of(module, name) if spirv else wgsl_of(module, name)
+
+
+def for_naga(code: str | bytes, name: str, *, immediates: bool, swaps_are_weak: bool) -> str | bytes:
+    """The code with the repairs that wgpu's compiler needs, and if asked with its scalars as immediates."""
+    if isinstance(code, bytes):
+        return spirv_repairs.for_naga(code, name)
+    code = repairs.for_naga(code, immediates=immediates)
+    if swaps_are_weak:
+        code = repairs.with_strong_swaps(code)
+    _cache.dump(name, "wgsl", code)
+    return code
+
+
+def refusal(module: SlangModule, name: str, compiler: str, message: str) -> GustError:
+    """The error to raise when a device's own compiler refuses the module's code."""
+    if isinstance(module, Precompiled):
+        return ArtifactError(f"{compiler} refused the artifact of `{name}`; run `gust build` again:\n{message}")
+    return compiler_fault(module, name, compiler, message)
+
+
+def written_in(module: SlangModule) -> str | None:
+    """The file of a hand-written module, or None for one that GUST emitted."""
+    return module.path if isinstance(module, WrittenModule) else None
+
+
+def spirv_instructions(code: bytes) -> list[list[int]]:
+    """The words of each instruction after the header."""
+    return list(spirv_repairs.instructions(array("I", code)))

@@ -1,0 +1,22 @@
+"""What GUST lends to a device: the disk cache, the decoding of reports, and threads that survive Ctrl-C."""
+
+from gust._cache import dump, keep_for_report
+from gust._cache import key as cache_key
+from gust._cache import load as load_cached
+from gust._cache import store as store_cached
+from gust._devices.worker import NoThreadError, Worker, if_free
+from gust._reports import decode as decode_report
+from gust._reports import failure as kernel_error
+
+__all__ = [
+    "cache_key",
+    "load_cached",
+    "store_cached",
+    "dump",
+    "keep_for_report",
+    "decode_report",
+    "kernel_error",
+    "Worker",
+    "NoThreadError",
+    "if_free",
+]
