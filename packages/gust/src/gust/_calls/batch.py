@@ -1,13 +1,16 @@
 """Calls that run one after another."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
+from gust._calls.arguments import unwrapped
 from gust._calls.call import Call
+from gust._calls.replay import Replayer
 from gust._calls.step import settle, submit
+from gust._data.gpu_pool import GpuPool
 from gust._data.refusal import describe
-from gust._data.vec import UNLOCKED
+from gust._data.vec import UNLOCKED, GpuVec
 from gust._devices.choice import resolve_device
 from gust._devices.device import Device
 from gust._devices.job import Job
@@ -48,6 +51,7 @@ class Batch:
             )
         self._device = resolve_device(devices[0] if devices else None)
         self._has_pools = any(call._pools for call in self._calls)
+        self._replayer = Replayer()
 
     @property
     def calls(self) -> tuple[Call, ...]:
@@ -60,11 +64,11 @@ class Batch:
     def dispatch(self) -> None:
         """Runs the calls. It may return before the device has finished."""
         try:
-            with self._lock:
-                steps = [call._step() for call in self._calls]
-                settle(self._device, steps)
-                for step in steps:
-                    step.run()
+            if self._has_pools:
+                with self._lock:
+                    self._run()
+            else:
+                self._run()
         except USER_ERRORS as error:
             raise without_our_frames(error) from None
 
@@ -72,9 +76,54 @@ class Batch:
         """Starts the calls, as one job."""
         try:
             with self._lock:
-                return submit(resolve_device(self._device), [call._step() for call in self._calls])
+                device, steps = resolve_device(self._device), [call._step() for call in self._calls]
+                return submit(device, steps, self._replayer.runs(device, steps))
         except USER_ERRORS as error:
             raise without_our_frames(error) from None
+
+    def rebind(self, buffers: Mapping[GpuVec[Any], GpuVec[Any]], /) -> "Batch":
+        """A batch like this one, in which each key is replaced by its value, of the same shape and dtype.
+
+        The two batches share what the device has recorded.
+        """
+        try:
+            replacements = self._checked_replacements(buffers)
+            with self._lock:
+                batch = Batch([call._rebound(replacements) for call in self._calls])
+        except USER_ERRORS as error:
+            raise without_our_frames(error) from None
+        batch._device, batch._replayer = self._device, Replayer(self._replayer)
+        return batch
+
+    def _checked_replacements(self, buffers: object) -> dict[int, GpuVec[Any]]:
+        if not isinstance(buffers, Mapping):
+            raise ArgumentError(f"rebind takes a dict from old GpuVecs to new ones, not {describe(buffers)}")
+        held = [unwrapped(value) for call in self._calls for value in (*call._values, call._count)]
+        used = {id(vec): vec for vec in held if isinstance(vec, GpuVec)}
+        for old, new in buffers.items():
+            for vec in old, new:
+                if not isinstance(vec, GpuVec) or isinstance(vec, GpuPool):
+                    raise ArgumentError(f"rebind takes GpuVecs of a fixed length, not {describe(vec)}")
+            if id(old) not in used:
+                raise ArgumentError(f"rebind was given {old!r}, which no call of this batch takes")
+            if (old.shape, old.dtype, old.device) != (new.shape, new.dtype, new.device):
+                raise ArgumentError(f"{new!r} cannot replace {old!r}: its shape, dtype or device differs")
+        replacements = {id(old): new for old, new in buffers.items()}
+        # What one call wrote through a view would no longer reach the call that reads it through another.
+        moved = {used[key]._allocation: key for key in replacements}
+        for key, vec in used.items():
+            if (other := moved.get(vec._allocation, key)) != key:
+                raise ArgumentError(
+                    f"{used[other]!r} cannot be replaced, since the batch also takes another view of its "
+                    "memory; make the calls again"
+                )
+        return replacements
+
+    def _run(self) -> None:
+        steps = [call._step() for call in self._calls]
+        settle(self._device, steps)
+        for run in self._replayer.runs(self._device, steps):
+            run()
 
     @property
     def _lock(self) -> AbstractContextManager[object]:

@@ -2,17 +2,17 @@
 
 import copy
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from gust._calls.arguments import checked_extent, pools_lock, resident, unwrapped, value_leaves
+from gust._calls.arguments import Independent, checked_extent, pools_lock, resident, unwrapped, value_leaves
 from gust._calls.plan import Plan
-from gust._calls.program import BufferSlot, ValueSlot
-from gust._calls.step import Step, Tally, submit
+from gust._calls.program import BufferSlot, Translations, ValueSlot
+from gust._calls.step import BoundLaunch, Step, Tally, submit
 from gust._data.foreign import is_foreign, readable
 from gust._data.gpu_pool import GpuPool
 from gust._data.refusal import RefusalError
@@ -23,11 +23,21 @@ from gust._devices.device import Device, profiles
 from gust._devices.job import Job
 from gust._errors import USER_ERRORS, ArgumentError, without_our_frames
 
-if TYPE_CHECKING:
-    from gust._calls.kernel import Kernel
-
 Count: TypeAlias = GpuVec[int] | GpuUniform[int]
 _IMMUTABLE = {bool, int, float}
+
+
+class Planner(Protocol):
+    """What a call needs of its kernel."""
+
+    __name__: str
+    _translations: Translations
+
+    def _plan(
+        self, extent: object, args: Sequence[Any], device: Device | None, count: object = None
+    ) -> Plan: ...
+
+    def _count_type(self, count: object, extent: tuple[int, ...]) -> object: ...
 
 
 class Call:
@@ -35,7 +45,7 @@ class Call:
 
     def __init__(
         self,
-        kernel: "Kernel[Any]",
+        kernel: Planner,
         extent: object,
         values: Sequence[Any],
         count: object = None,
@@ -65,9 +75,9 @@ class Call:
         """Starts the kernel, without waiting on any device. Leave its arrays alone until the job is done."""
         try:
             if not self._pools:
-                return submit(self.device, [self._step()])
+                return self._submit()
             with self._lock:
-                return submit(self.device, [self._step()])
+                return self._submit()
         except USER_ERRORS as error:
             raise without_our_frames(error) from None
 
@@ -103,6 +113,26 @@ class Call:
         if claimed:
             await_jobs(step.claims)
         step.run()
+
+    def _submit(self) -> Job[None]:
+        step = self._step()
+        return submit(self._plan.device, [step], [step.run])
+
+    def _rebound(self, buffers: Mapping[int, GpuVec[Any]]) -> "Call":
+        """This call on other buffers, which are given by the ids of those that they replace."""
+        parameters, arguments = self._kernel._translations.signature().parameters, {}
+        for parameter, value in zip(parameters, self._values, strict=True):
+            if (new := buffers.get(id(unwrapped(value)))) is not None:
+                arguments[parameter.name] = new if unwrapped(value) is value else Independent(new)
+        if not arguments and id(self._count) not in buffers:
+            return self
+        call = self._copy()
+        call._count = buffers.get(id(self._count), self._count)
+        if arguments:
+            call._update(arguments)
+        else:
+            call._check(call._values, self.device)
+        return call
 
     def _place(self, name: str) -> int:
         names = [parameter.name for parameter in self._kernel._translations.signature().parameters]
@@ -178,9 +208,10 @@ class Call:
         self._vecs = [*vecs, self._extent] if isinstance(self._extent, GpuPool) else vecs
         self._claims = plan.claims
         self._has_arrays = any(operand.slot.rank for operand in hosted)
-        self._is_direct = not hosted and plan.launch is not None
-        self._storages = tuple(vec._storage for vec in vecs)
-        self._sizes = tuple(operand.nbytes for operand in plan.operands)
+        self._launch = None
+        if not hosted and plan.launch is not None:
+            storages, sizes = [vec._storage for vec in vecs], [operand.nbytes for operand in plan.operands]
+            self._launch = BoundLaunch(plan.launch, plan.extent, tuple(storages), tuple(sizes))
         self._blocks = plan.launch is not None and (bool(hosted) or plan.device._backend.blocks(plan.launch))
         self._tally = Tally(
             tuple((id(vec), vec._nbytes) for vec in vecs),
@@ -194,9 +225,12 @@ class Call:
 
     def _prepare(self, plan: Plan) -> None:
         run: Any = plan.perform
-        if self._is_direct and plan.launch is not None:
-            run = partial(plan.launch, plan.extent, self._storages, self._sizes, plan.block)
-        self._plan, self._ready = plan, Step(run, self._blocks, self._tally, plan, self._claims)
+        if (bound := self._launch) is not None:
+            run = partial(bound.launch, bound.extent, bound.storages, bound.sizes, plan.block)
+        self._plan, self._ready = (
+            plan,
+            Step(run, self._blocks, self._tally, plan, self._claims, bound, plan.block),
+        )
 
     def _current_plan(self) -> Plan:
         with self._lock:
@@ -215,7 +249,8 @@ class Call:
                 is_stale = True
         if is_stale:
             self._adopt(self._kernel._plan(self._extent, self._values, plan.device, self._count))
-        return self._ready._replace(run=self._plan.perform) if profiles else self._ready
+        # A profile times each launch by itself.
+        return self._ready._replace(run=self._plan.perform, launch=None) if profiles else self._ready
 
 
 def _snapshot(slot: ValueSlot | BufferSlot, value: Any) -> Any:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from gust._calls.call import Call
+from gust._calls.replay import Replayer, Runs, run_all
 from gust._calls.step import Step, Tally, claims_of
 from gust._data.gpu_pool import GpuPool
 from gust._errors import ArgumentError
@@ -34,6 +35,7 @@ class _Schedule:
         self._pools, self._remake = pools, remake
         self._planned = self._lengths()
         self._latest: tuple[list[int], Sequence[Call]] = self._planned, ()
+        self.replayer = Replayer()
 
     def is_as_planned(self) -> bool:
         return self._lengths() == self._planned
@@ -74,16 +76,14 @@ class _Replanned(Call):
                     "changed its length, and the plan now takes other calls; make a plan with that argument"
                 )
             calls = [calls[0].replace(**self._updates)]
-        return _joined([call._step() for call in calls]) if self._is_first else _NOTHING
+        if not self._is_first:
+            return _NOTHING
+        steps = [call._step() for call in calls]
+        return _joined(steps, self._schedule.replayer.runs(self.device, steps))
 
 
-def _joined(steps: list[Step]) -> Step:
+def _joined(steps: list[Step], runs: Runs) -> Step:
     buffers = tuple(buffer for step in steps for buffer in step.tally.buffers)
     counts = map(sum, zip(*(step.tally[1:] for step in steps), strict=True))
     blocks = any(step.blocks for step in steps)
-    return Step(partial(_run, steps), blocks, Tally(buffers, *counts), steps, claims_of(steps))
-
-
-def _run(steps: list[Step]) -> None:
-    for step in steps:
-        step.run()
+    return Step(partial(run_all, runs), blocks, Tally(buffers, *counts), steps, claims_of(steps))

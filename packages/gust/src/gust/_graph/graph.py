@@ -8,6 +8,7 @@ from typing import Any, SupportsIndex, TypeAlias, TypeVar
 
 from gust._calls.batch import Work, calls_of
 from gust._calls.call import Call, Count
+from gust._calls.replay import Replayer, Runs
 from gust._calls.step import Step, claims_of, settle
 from gust._data.refusal import describe
 from gust._data.resident import Resident
@@ -37,6 +38,7 @@ class StagedGraph:
         self._device: Device | None = None
         self._names: dict[object, str] = {}
         self._has_pools = False
+        self._replayer = Replayer()
 
     @property
     def nodes(self) -> tuple[Node, ...]:
@@ -82,7 +84,7 @@ class StagedGraph:
                 for node in nodes:
                     steps += node._steps()
                 settle(device, steps)
-                started = _start(nodes, steps)
+                started = _start(nodes, steps, self._replayer.runs(device, steps))
             for pending in started.pending:
                 pending.wait()
         except USER_ERRORS as error:
@@ -98,7 +100,8 @@ class StagedGraph:
                 for node in nodes:
                     steps += node._detached_steps() if isinstance(node, WriteNode) else node._steps()
                 blocks = any(step.blocks for step in steps)
-                return Job(device, partial(_start, nodes, steps), blocks=blocks, claims=claims_of(steps))
+                start = partial(_start, nodes, steps, self._replayer.runs(device, steps))
+                return Job(device, start, blocks=blocks, claims=claims_of(steps))
         except USER_ERRORS as error:
             raise without_our_frames(error) from None
 
@@ -116,7 +119,7 @@ class StagedGraph:
         return "\n".join(lines) + "\n"
 
     def __repr__(self) -> str:
-        return f"<gust.StagedGraph of {len(self._nodes)} node{'s' * (len(self._nodes) != 1)}>"
+        return f"<gust.StagedGraph of {len(self._nodes)} {'node' if len(self._nodes) == 1 else 'nodes'}>"
 
     def _lock(self, device: Device) -> AbstractContextManager[object]:
         return device._pools_lock if self._has_pools else UNLOCKED
@@ -164,9 +167,9 @@ class StagedGraph:
         return f"{node._verb} {self._names.get(node._accesses[0].buffer, 'a buffer')}"
 
 
-def _start(nodes: tuple[Node, ...], steps: list[Step]) -> Started:
-    """Only the step of a read node gives anything."""
-    reads: list[Started] = [read for step in steps if (read := step.run()) is not None]
+def _start(nodes: tuple[Node, ...], steps: list[Step], runs: Runs) -> Started:
+    """Only a read node's run returns a value."""
+    reads: list[Started] = [read for run in runs if (read := run()) is not None]
     tallies = [step.tally for step in steps]
 
     def result() -> GraphOutput:
