@@ -67,6 +67,10 @@ def _device() -> str:
     return f"{device.kind}, {device.name}, with {', '.join(sorted(device.capabilities)) or 'no capabilities'}"
 
 
+def _needs_slang() -> bool:
+    return gust.default_device().properties.needs_slang
+
+
 # Each probe, whether its failure is always an error, and the remedy.
 _PROBES: dict[str, tuple[Callable[[], str], bool, str]] = {
     "profile": (_profile, True, "unset GUST_PROFILE, or correct it"),
@@ -97,7 +101,7 @@ def doctor(with_smoke: bool, as_json: bool) -> None:
     """
     found = {name: _probe(name, *row) for name, row in _PROBES.items()}
     profile = os.environ.get("GUST_PROFILE", "dev").partition("+")[0]
-    if profile == "dev" and found["slang"].remedy and found["device"].detail.startswith("gpu"):
+    if profile == "dev" and found["slang"].remedy and not found["device"].remedy and _needs_slang():
         found["slang"] = _probe("slang", _slang, True, found["slang"].remedy)
     kinds = {
         "gpu": profile != "cpu" and not found["adapters"].remedy,

@@ -28,6 +28,8 @@ from gust_wgpu._timers import Timers
 from gust_wgpu._transfers import Transfers
 
 _WORD = 4
+# A kernel may move four words at once, and so write the rest of its buffer's last four.
+_QUAD = 16
 # Those that WebGPU allows.
 _SUBGROUP_SIZES = (4, 8, 16, 32, 64, 128)
 _open: "weakref.WeakSet[WgpuBackend]" = weakref.WeakSet()
@@ -190,7 +192,7 @@ def _properties(adapter: Adapter, connection: Connection, limits: Mapping[str, i
         workgroup_bytes=limits["max_workgroup_bytes"],
         is_asynchronous=True,
         binding_alignment=connection.storage_alignment,
-        binding_padding=_WORD,
+        binding_padding=_QUAD,
         mixes_views=False,
         runs_slang=True,
         needs_slang=True,

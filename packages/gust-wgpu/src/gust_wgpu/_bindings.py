@@ -105,8 +105,13 @@ class BindGroups(dict[Key, Handle]):
             # wgpu cannot bind nothing, so an empty buffer becomes one element that nothing else uses.
             return binding.slot, self._connection.buffer(least, "storage"), 0, least
         allocation, offset = located(storage)
-        if allocation.buffer is None or bound > storage.size:
+        if allocation.buffer is None or size > storage.size or offset + bound > allocation.size:
             raise DeviceError(f"the storage of `{binding.name}` was released, or is too short")
+        if binding.writable and bound > storage.size:
+            raise DeviceError(
+                f"`{binding.name}` is a view of {size:,} bytes, and this kernel writes "
+                f"{binding.element.stride} at a time, so it would change what follows the view; use a copy of it"
+            )
         return binding.slot, allocation.buffer, offset, bound
 
 

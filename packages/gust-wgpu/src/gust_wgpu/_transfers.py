@@ -51,7 +51,7 @@ class Transfers:
         # Asks for the storage that lies idle above the backend to be released.
         self.reclaim: Callable[[], None] = lambda: None
         self._pools: dict[Usage, deque[_Staging]] = {"upload": deque(), "download": deque()}
-        self._copiers = [Worker(set()) for _ in range(_THREADS - 1)]
+        self._copiers = [Worker() for _ in range(_THREADS - 1)]
 
     @property
     def staging_bytes(self) -> int:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-# Of each kind, the entries whose keys start with one digit hold at most this much, so 64 MiB in all. A store
-# then has only a sixteenth of the files to weigh.
+# Each kind is split into 16 shards by its keys' first digit, and a shard holds at most this much, so 64 MiB in
+# all. A store then checks the sizes of one shard's files only.
 SHARE_BYTES = 4 << 20
 # GUST_CACHE_DIR may name a folder that holds other things, so only files with these names are ever removed.
 ENTRY = re.compile(r"[0-9a-f]{64}(\.[0-9a-f]{16}\.tmp)?|\w+-[0-9a-f]{8}\.(slang|ll)")
@@ -68,7 +68,7 @@ def keep_for_report(name: str, suffix: str, text: str) -> Path | None:
 
 
 def _trim(into: Path, prefix: str) -> None:
-    """Removes the entries that were used longest ago. So, in time, go the drafts of killed writers."""
+    """Removes the entries that were used longest ago. Temporary files of killed writers age out the same way."""
     entries = []
     with suppress(OSError):
         for entry in list(os.scandir(into)):

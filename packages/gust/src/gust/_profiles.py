@@ -33,7 +33,7 @@ class Profile(NamedTuple):
         return self.ships and RECORDING not in os.environ
 
     def gpu_options(self, given: dict[str, object]) -> dict[str, object]:
-        """Which variants a shipped program runs should not depend on the machine, so it names its needs."""
+        """A shipping profile fixes the capabilities, so that every machine runs the same variants."""
         if self.name == "cpu":
             raise DeviceError("GUST_PROFILE is cpu, which has no GPU device; unset it, or open the cpu device")
         if self.name == "web" and given.get("spirv"):

@@ -12,6 +12,7 @@ from xtask.workspace import ROOT
 PUBLIC_MODULES = (
     "gust",
     "gust.devices",
+    "gust.devices.conformance",
     "gust.devices.shaders",
     "gust.devices.support",
     "gust.fast",

@@ -1,4 +1,4 @@
-"""Work that is checked and ready, which is what calls, batches and graphs are run as."""
+"""Steps: checked work that is ready to run. Calls, batches and graphs all run as steps."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -57,7 +57,7 @@ def claims_of(steps: Sequence[Step]) -> Claims:
 
 
 def settle(device: Device, steps: Sequence[Step]) -> None:
-    """Comes before steps that are not a job's, so that they follow the jobs of any device."""
+    """Waits for this device's jobs, and for those of any device that use the steps' host memory."""
     device._settle()
     if claimed:
         await_jobs(claims_of(steps))

@@ -16,7 +16,7 @@ from gust._devices.worker import Task
 
 # The unfinished tasks that use host memory.
 claimed: set[Task] = set()
-# The same by device, so that a submission need not look through its own queue, which is in order anyway.
+# The same tasks by device. A submission skips its own device's, which already run in order.
 _by_device: dict[int, set[Task]] = {}
 
 
@@ -35,7 +35,7 @@ def conflicts_elsewhere(claims: Claims, own: set[Task]) -> list[Task]:
 
 
 def _conflicts(claims: Claims, tasks: Iterable[Task]) -> list[Task]:
-    """Those that must finish before this memory is used."""
+    """The tasks that must finish before this memory is used."""
     return [
         task
         for task in tasks
@@ -57,7 +57,7 @@ def writers() -> list[Task]:
 
 
 def await_writers(value: object) -> None:
-    """Comes before a value is read. It may be an array, or have arrays anywhere inside it."""
+    """Waits for the jobs that write a value, which may be an array or have arrays anywhere inside it."""
     if claimed:
         for part in _parts(value, set()):
             for task in writers() if part is None else _conflicts([(part, False)], claimed.copy()):
@@ -85,7 +85,7 @@ def _parts(value: Any, seen: set[int]) -> Iterator[Any]:
 
 
 def _after_fork() -> None:
-    """The child has no worker to finish them."""
+    """A forked child has no worker, so the parent's tasks would never finish."""
     for register in claimed, *_by_device.values():
         register.clear()
 

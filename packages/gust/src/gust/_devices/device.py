@@ -28,15 +28,15 @@ class Device:
         self._uses_host_memory = backend.properties.shares_host_memory
         # Why the device can no longer be used, or None while it can.
         self._ended: str | None = None
-        # Whatever keeps a call from simply launching: the end of the device, a queued job or a profile.
+        # Empty when a call may take the fast path. Else it holds queued jobs, open profiles or `_ended`.
         self._detours: set[object] = set()
         self._worker = Worker(self._detours)
         self._claimed = register_of(self)
-        # Those of the latest jobs. A device may hold up a caller that is further ahead of it than this.
+        # The fences of the latest jobs. A driver may block a caller that queues more, so those use the worker.
         self._fences: deque[Pending] = deque(maxlen=8)
         # Jobs and profiles, whose `_complete` fetches what they still need from the device.
         self._unfinished: weakref.WeakKeyDictionary[Any, None] = weakref.WeakKeyDictionary()
-        # Held while a `GpuPool` changes or is used. With one for all of them, no order of locks can be wrong.
+        # Held while a `GpuPool` changes or is used. One lock serves all pools, so they cannot deadlock.
         self._pools_lock = threading.RLock()
         _open_devices[self] = None
         # Other threads' profiles may begin or end meanwhile, and from here on they find this device.
@@ -48,7 +48,7 @@ class Device:
 
     @property
     def kind(self) -> str:
-        """`"gpu"`, `"cpu"` or `"twin"`."""
+        """`"gpu"`, `"cpu"`, `"twin"` or another package's kind. Routes and profiles choose by it."""
         return self._backend.kind
 
     @property
@@ -136,7 +136,7 @@ class Device:
             raise DeviceError(f"the {self.kind} device ({self.name}) {self._ended}")
 
     def _settle(self) -> None:
-        """Comes before any work that is not a job's, so that it follows the jobs that were queued."""
+        """Waits for queued jobs. Work outside a job calls this first, to keep the order."""
         if self._detours:
             self._worker.drain()
             self._require_open()
@@ -152,7 +152,7 @@ _FORKED = (
     'processes with multiprocessing.get_context("spawn"), or use gust.open_device("cpu") in them'
 )
 _open_devices: weakref.WeakKeyDictionary[Device, None] = weakref.WeakKeyDictionary()
-# The collector finalises a cycle in any order. Held here, a driver outlasts the device that closes it.
+# The collector finalises a cycle in any order. This keeps a backend alive until its device has closed it.
 _backends: set[Backend] = set()
 # The profiles that are recording.
 profiles: list[Any] = []
@@ -171,7 +171,7 @@ def open_devices() -> list[Device]:
 
 @atexit.register
 def _close_all() -> None:
-    """Drivers want to be shut down while the interpreter is whole."""
+    """Drivers must be shut down before the interpreter starts to unload modules."""
     for device in open_devices():
         device.close()
 

@@ -25,7 +25,7 @@ def open_gpu(
     """
     options = profile.gpu_options(options)
     candidates, options = _narrowed(offering, profile, options)
-    opened: Backend | None = None
+    found: list[Backend] = []
     errors: list[DeviceError] = []
     for provider in sorted(candidates, key=lambda provider: provider.rank):
         try:
@@ -35,12 +35,13 @@ def open_gpu(
         except DeviceError as error:
             errors.append(error)
             continue
-        if opened is None or backend.is_hardware:
-            opened, backend = backend, opened  # type: ignore[assignment]
-        if backend is not None:
-            backend.close()
-        if opened.is_hardware:
+        found.append(backend)
+        if backend.is_hardware:
             break
+    opened = max(found, key=lambda backend: backend.is_hardware, default=None)
+    for backend in found:
+        if backend is not opened:
+            backend.close()
     broken = [error for error in errors if not isinstance(error, NoAdapterError)]
     if opened is None:
         if errors:
@@ -65,9 +66,9 @@ def _narrowed(
 ) -> tuple[list[Provider], dict[str, object]]:
     """The providers that the options and the profile leave, and the options in those providers' terms."""
     backend, adapter = options.get("backend"), options.get("adapter")
-    wanted = os.environ.get("GUST_ADAPTER") or None if adapter is None else adapter
-    if adapter is None and isinstance(wanted, str) and wanted.isdecimal():
-        wanted = int(wanted)
+    wanted = adapter
+    if adapter is None and (variable := os.environ.get("GUST_ADAPTER")):
+        wanted = int(variable) if variable.isdecimal() else variable
     if wanted is not None or (backend and not any(backend in each.backends for each in offering)):
         offering = _gpu_providers(scan=True)
     candidates = _with_backend(offering, backend) if backend else offering

@@ -37,7 +37,7 @@ class Job(Generic[T_co]):
     def __init__(
         self, device: Device, start: Callable[[], Started], *, blocks: bool, claims: Claims = ()
     ) -> None:
-        """`start` runs on the worker if it `blocks`, follows something that does, or would wait in line.
+        """`start` runs on the worker if it blocks, if the worker is busy, or if the device's queue is long.
 
         `claims` is the host memory that it uses.
         """
@@ -101,7 +101,7 @@ class Job(Generic[T_co]):
                 task.wait()
             self._start(start)
         except BaseException as error:
-            # Our frames would make a cycle through this job, and so put off the warning above.
+            # GUST's frames refer to this job, and that cycle would delay the warning in `__del__`.
             self._error = without_our_frames(error) if isinstance(error, USER_ERRORS) else error
 
     def _complete(self) -> None:
@@ -129,7 +129,7 @@ class Job(Generic[T_co]):
         if (started := self._started) is not None and started.copies:
             # With no thread, `wait` copies on this one. The loop's own executor would fail again as it closed.
             with suppress(NoThreadError):
-                await _finished(Worker(set()).put(self._try_to_complete))
+                await _finished(Worker().put(self._try_to_complete))
         return self.wait()
 
     def _try_to_complete(self) -> None:

@@ -27,7 +27,7 @@ class NoThreadError(DeviceError):
 
 
 class Task:
-    """It is in each of its `registers` until it `is_done`. Then the worker's thread calls `watchers`."""
+    """One action. It stays in each set of `registers` until it is done, and then its `watchers` are called."""
 
     def __init__(self, action: Callable[[], None], registers: Sequence[set[Any]], claims: Claims) -> None:
         self.is_done = False
@@ -56,10 +56,10 @@ class Task:
 
 
 class Worker:
-    """Runs tasks, which must not raise, one at a time. Each is in `detours` until it has finished."""
+    """Runs tasks, which must not raise, one at a time. Each is in the set `detours` until it has finished."""
 
-    def __init__(self, detours: set[object]) -> None:
-        self._detours = detours
+    def __init__(self, detours: set[object] | None = None) -> None:
+        self._detours = set() if detours is None else detours
         self._lock = threading.Lock()
         self._inbox: SimpleQueue[Task | None] | None = None
         self._last: Task | None = None

@@ -27,7 +27,7 @@ class Properties:
     dlpack_device: tuple[int, int] | None = None
     # The offset of a view is a multiple of this, as well as of its element's own alignment.
     binding_alignment: int = 1
-    # A buffer's size is rounded up to a multiple of this when it is bound, so the storage must reach that far.
+    # A launch may overwrite a buffer up to the next multiple of this, so a view must own those bytes too.
     binding_padding: int = 1
     # Whether one launch may read one view of an allocation and write another.
     mixes_views: bool = True
