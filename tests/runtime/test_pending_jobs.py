@@ -40,6 +40,18 @@ def submit(device, kernel, *args):
         return kernel.submit(4, *args)
 
 
+def test_a_captured_table_is_read_after_the_job_that_writes_it(held, device):
+    table = np.float32(OLD)
+
+    @gust.gpu
+    def look_up(i: gust.i32) -> f32:
+        return table[i]
+
+    for factor in (10, 100):  # It is translated, and then its guard is read.
+        submit(held, scale, table, 10.0)
+        assert_array_equal(look_up.map(range(4)), np.float32(OLD) * factor)
+
+
 @gust.struct
 class Box:
     values: Vec4

@@ -83,16 +83,16 @@ def _parse(source: Source) -> ast.FunctionDef:
         cause = f"the file of `{code.co_name}` has changed since Python loaded it"
         raise Refusal(Code.NO_SOURCE, cause, "reload the module, or start the program again", span)
     first = code.co_firstlineno
-    if max(line or 0 for _, _, line in code.co_lines()) - first > limits.MAX_LINES:
+    last = max(line or 0 for _, _, line in code.co_lines())
+    if last - first > limits.MAX_LINES:
         cause = f"`{code.co_name}` is longer than {limits.MAX_LINES:,} lines"
         raise Refusal(Code.TOO_LARGE, cause, "move repeated code into loops, helpers or tables", span)
     node = None
     try:
-        text = "".join(inspect.getblock(source.lines[first - 1 :]))
-        # An indented function is parsed inside a block, so that its lines and columns stay as they are.
-        indented = text[:1].isspace()
-        body = ast.parse("\n" * (first - 1 - indented) + "if 1:\n" * indented + text).body
-        node = body[0].body[0] if isinstance(body[0], ast.If) else body[0]
+        try:
+            node = _statement(_indented_block(source.lines, first, last), first)
+        except SyntaxError:  # The block ended inside a string or brackets. Tokenising is exact, but slow.
+            node = _statement(inspect.getblock(source.lines[first - 1 :]), first)
     except (SyntaxError, tokenize.TokenError, IndexError):
         pass
     except RecursionError:
@@ -104,6 +104,21 @@ def _parse(source: Source) -> ast.FunctionDef:
         remedy = "define it in a file or a notebook, or pass its text to `gust.from_source(text)`"
         raise Refusal(Code.NO_SOURCE, cause, remedy, span)
     return node
+
+
+def _indented_block(lines: list[str], first: int, last: int) -> list[str]:
+    """From line `first`, past line `last`, up to the next code that is indented no further than the first."""
+    depth, end = len(lines[first - 1]) - len(lines[first - 1].lstrip()), max(first, last)
+    while end < len(lines) and (not lines[end][: depth + 1].strip() or lines[end].lstrip().startswith("#")):
+        end += 1
+    return lines[first - 1 : end]
+
+
+def _statement(lines: list[str], first: int) -> ast.stmt:
+    # An indented function is parsed inside a block, so that its lines and columns stay as they are.
+    opening = "if 1:\n" if lines[0][:1].isspace() else ""
+    body = ast.parse("\n" * (first - 1 - bool(opening)) + opening + "".join(lines)).body
+    return body[0].body[0] if isinstance(body[0], ast.If) else body[0]
 
 
 def _still_compiles_to_code(text: Text) -> bool:
@@ -156,11 +171,13 @@ def _walk_within_limits(source: Source, function: ast.FunctionDef) -> Iterator[a
         if isinstance(node, (ast.Name, ast.Constant)):
             continue
         below = blocks + _branches(node)
-        for child in ast.iter_child_nodes(node):
-            if isinstance(child, ast.stmt):
-                pending.append((child, 0, blocks + (not is_elif(node, child)), loops))
-            elif child._fields:
-                pending.append((child, depth + 1, below, loops))
+        for name in node._fields:
+            value = getattr(node, name, None)
+            for child in value if type(value) is list else (value,):
+                if isinstance(child, ast.stmt):
+                    pending.append((child, 0, blocks + (not is_elif(node, child)), loops))
+                elif isinstance(child, ast.AST) and child._fields:
+                    pending.append((child, depth + 1, below, loops))
 
 
 def _branches(node: ast.AST) -> int:

@@ -271,8 +271,9 @@ class Captures:
         self, at: Reading, question: str, thing: Any, again: Again | None, *, is_ours: bool = False
     ) -> Captured:
         if not self.is_library:
-            _check_depth(thing)
-            if is_ndarray(thing):
+            if isinstance(thing, list | tuple):
+                _check_depth(thing)
+            elif is_ndarray(thing):
                 self._library.await_writers(thing)
             self.schema1.append(f"{at.schema1_position} {schema1.object_text(thing)}")
             if not is_ours:
