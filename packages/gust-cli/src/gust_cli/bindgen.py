@@ -87,7 +87,7 @@ def _signature(name: str, parameters: Sequence[Parameter]) -> str:
 def _annotation(of: Type | BufferType) -> str:
     match of:
         case BufferType():
-            return f"_gust.{'RW' * of.writable}StructuredBuffer[{_annotation(of.element)}]"
+            return f"_gust.{'RW' if of.writable else ''}StructuredBuffer[{_annotation(of.element)}]"
         case Scalar() | Vector():
             return f"_gust.{of}"
         case Array():

@@ -93,7 +93,7 @@ def _build(target: Target, formats: list[str], recording: list[str] | None, prof
             "recorded": recorded,
         }
         publish(folder, stage, target.name, part, routes.declarations(target.folder))
-    click.echo(f"built {count} artifact{'s' * (count != 1)} in {shown(folder)}")
+    click.echo(f"built {count} artifact{'' if count == 1 else 's'} in {shown(folder)}")
     if not __debug__:
         click.echo("warning: Python runs with -O, so these artifacts have no assertions", err=True)
     if recorded and recorded["source"] != source_hash(target):

@@ -44,11 +44,11 @@ def check(given: str, artifacts: bool) -> None:
     if forms.unseen:
         click.echo(f"note: only a run can check {'; '.join(sorted(forms.unseen))}", err=True)
     if count := len(set(problems)):
-        click.echo(f"{given}: {count} problem{'s' * (count != 1)}", err=True)
+        click.echo(f"{given}: {count} problem{'' if count == 1 else 's'}", err=True)
         raise SystemExit(1)
     count = len(forms.functions)
     state = "its artifacts are fresh" if has_artifacts else f"it has no {FOLDER}/"
-    click.echo(f"{given}: no errors in {count} function{'s' * (count != 1)}, and {state}")
+    click.echo(f"{given}: no errors in {count} function{'' if count == 1 else 's'}, and {state}")
 
 
 def _artifact_problems(target: Target, forms: Forms) -> list[str]:

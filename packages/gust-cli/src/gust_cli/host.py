@@ -58,7 +58,9 @@ def _example(buffer: Buffer, rank: int) -> str:
     dtype = _device_dtype(buffer.element)
     if dtype.shape or dtype.names or buffer.writable:
         return f"np.zeros({shape}, {_dtype_text(dtype)})"
-    return f"np.arange({np.prod(shape)}).astype({dtype.name!r})" + f".reshape({shape})" * (len(shape) > 1)
+    return f"np.arange({np.prod(shape)}).astype({dtype.name!r})" + (
+        f".reshape({shape})" if len(shape) > 1 else ""
+    )
 
 
 def _device_dtype(element: Type) -> np.dtype[np.generic]:

@@ -27,6 +27,6 @@ def init(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for path, text in texts.items():
         path.write_text(text, encoding="utf-8")
-    steps = [f"cd {shlex.quote(str(folder))}"] * (folder.resolve() != Path.cwd())
+    steps = [] if folder.resolve() == Path.cwd() else [f"cd {shlex.quote(str(folder))}"]
     steps += ["python app.py", "gust test", "gust build app.py", "gust run --profile native app.py"]
     click.echo(f"wrote {', '.join(sorted(path.name for path in texts))}. Next:\n\n  " + "\n  ".join(steps))

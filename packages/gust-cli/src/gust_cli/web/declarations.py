@@ -83,7 +83,9 @@ def _argument(call: Json, index: int) -> str:
 
 def _arguments(call: Json, argument: Callable[[int], str]) -> str:
     parameters = enumerate(call["parameters"])
-    return _object(f"{literal(p['name'])}{'?' * ('otherwise' in p)}: {argument(i)}" for i, p in parameters)
+    return _object(
+        f"{literal(p['name'])}{'?' if 'otherwise' in p else ''}: {argument(i)}" for i, p in parameters
+    )
 
 
 def _kernel(call: Json) -> str:

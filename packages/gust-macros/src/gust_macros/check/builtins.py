@@ -85,7 +85,7 @@ def _positional(
     if len(arguments) == arity and not keywords:
         return arguments
     if isinstance(body, Primitive):
-        cause = f"`{builtin.name}` takes {arity} positional argument{'s' * (arity > 1)}"
+        cause = f"`{builtin.name}` takes {arity} positional argument{'' if arity == 1 else 's'}"
         raise Refusal(Code.ARGUMENTS, cause, "docs/semantics.md lists what each builtin takes")
     assert isinstance(body, FunctionType)
     default = partial(frame.captures.default, frame, body)

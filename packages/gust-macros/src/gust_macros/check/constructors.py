@@ -35,7 +35,7 @@ def construct_type(frame: Frame, of: Type, arguments: Sequence[Value], keywords:
     if isinstance(of, Matrix) and len(numbers) == of.count**2 and not keywords:
         return matrix_from(frame, of, [numbers[row * of.count :][: of.count] for row in range(of.count)])
     needed = of.count if isinstance(of, Vector) else of.count**2 if isinstance(of, Matrix) else 1
-    cause = f"`{of}` takes {needed} number{'s' * (needed > 1)}, and this gives {len(numbers)}"
+    cause = f"`{of}` takes {needed} number{'' if needed == 1 else 's'}, and this gives {len(numbers)}"
     raise Refusal(Code.ARGUMENTS, cause, "give each number in order; a vector counts as its components")
 
 

@@ -174,7 +174,7 @@ def _scalars(frame: Frame, op: Operator, left: Value, right: Value) -> Expr:
         return _power(frame, left, right)
     if op.symbol in ("&", "|", "^") and any(isinstance(v, Expr) and v.type == U32 for v in (left, right)):
         left, right = (coerce(frame, value, U32) if value in frame.masks else value for value in (left, right))
-    of = plain(common_scalar(frame, [left, right, *[Static(0.0)] * (op.symbol == "/")]))
+    of = plain(common_scalar(frame, [left, right, Static(0.0)] if op.symbol == "/" else [left, right]))
     if op.symbol in ("&", "|", "^"):
         if of.kind == "float":
             remedy = "put each comparison in brackets, or take the bits with `gust.bitcast(x, u32)`"
@@ -218,7 +218,7 @@ def _shift(frame: Frame, op: Operator, left: Value, right: Value) -> Expr:
     assert op.primitive
     count = concrete(frame, right)
     # A literal follows an unsigned count, so that `1 << 31` is positive.
-    of = plain(common_scalar(frame, [left, Static(0), *[count] * is_literal(left)]))
+    of = plain(common_scalar(frame, [left, Static(0), count] if is_literal(left) else [left, Static(0)]))
     if "float" in (of.kind, scalar(count).kind):
         raise Refusal(
             Code.OPERAND, f"`{op.symbol}` cannot take floats", "convert with `i32(...)` or `u32(...)`"

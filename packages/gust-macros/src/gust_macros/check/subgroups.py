@@ -61,7 +61,9 @@ def _emit(frame: Frame, operation: SubgroupOperation, value: Expr, *rest: Expr) 
 def _each(frame: Frame, operation: SubgroupOperation, value: Value, function: Callable[[Expr], Expr]) -> Expr:
     expr = concrete(frame, value)
     element = expr.type.element if isinstance(expr.type, Vector) else expr.type
-    allowed = [I32, U32, *[F32] * (operation not in _BITWISE), *[BOOL] * (operation == "shuffle")]
+    allowed = [I32, U32] if operation in _BITWISE else [I32, U32, F32]
+    if operation == "shuffle":
+        allowed.append(BOOL)
     if element not in allowed:
         remedy = f"use {' or '.join(map(str, allowed))}, or a vector"
         raise Refusal(Code.ARGUMENTS, f"this subgroup operation cannot take {describe(expr)}", remedy)

@@ -138,7 +138,7 @@ def _command(kernel: Kernel) -> str:
     is_ours = origin is None or origin.__module__.partition(".")[0] in _OUR_PACKAGES or not file.is_file()
     needs_run = is_ours or "<locals>" in getattr(origin, "__qualname__", "")
     target = Path(script) if needs_run and script else file
-    return shlex.join(["gust", "build", shown(target.resolve()), *["--record"] * needs_run])
+    return shlex.join(["gust", "build", shown(target.resolve()), *(["--record"] if needs_run else [])])
 
 
 def _folders(kernel: Kernel) -> Iterator[Path]:

@@ -166,7 +166,9 @@ def compilation(
         slang, session = _session()
         request = slang.spCreateCompileRequest(session)
         try:
-            options = [option.encode() for option in (*OPTIONS[target], *["-no-codegen"] * (not entry_point))]
+            options = [
+                option.encode() for option in (*OPTIONS[target], *([] if entry_point else ["-no-codegen"]))
+            ]
             status = slang.spProcessCommandLineArguments(
                 request, (c_char_p * len(options))(*options), len(options)
             )

@@ -49,7 +49,8 @@ def _retry_swap(swap: re.Match[str]) -> str:
     depth, commas = 0, []
     for mark in _NESTING.finditer(arguments):
         depth += (mark[0] in "([") - (mark[0] in ")]")
-        commas += [mark.start()] * (mark[0] == "," and depth == 0)
+        if mark[0] == "," and depth == 0:
+            commas.append(mark.start())
     if len(commas) != 2:  # Hand-written WGSL, whose author chose the weak kind.
         return swap[0]
     first, second = commas

@@ -135,5 +135,5 @@ class Region:
 
     def __repr__(self) -> str:
         count = prod(self.shape)
-        shown = [repr(self.element(number)) for number in range(min(count, 8))] + ["..."] * (count > 8)
+        shown = [repr(self.element(number)) for number in range(min(count, 8))] + (["..."] if count > 8 else [])
         return f"<{self.memory.element} buffer of shape {self.shape}: {', '.join(shown)}>"
