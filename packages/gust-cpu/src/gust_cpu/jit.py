@@ -1,22 +1,18 @@
 """Turns LLVM IR into functions that Python can call, through the disk cache."""
 
 import ctypes
-import os
 from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding as llvm
 
-from gust import DeviceError
-from gust.devices.support import cache_key, keep_for_report, load_cached, store_cached
+from gust.devices.support import cache_key, load_cached, store_cached
 from gust_cpu.target import Target
+from gust_llvm.pipeline import optimised
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
 llvm.initialize_native_asmparser()
-# A thread may hold llvmlite's lock just to look up or unload code, and a forked child has no such thread.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=llvm.ffi.lib._lock._lock._at_fork_reinit)
 
 
 class Code:
@@ -46,22 +42,5 @@ class Code:
 
 
 def _compile(name: str, text: str, machine: Any, level: int) -> bytes:
-    with llvm.create_context() as context:
-        try:
-            module = llvm.parse_assembly(text, context)
-            module.verify()
-        except RuntimeError as error:
-            path = keep_for_report(name, "ll", text)
-            raise DeviceError(f"LLVM refused {name}, which is a bug in GUST (see {path}):\n{error}") from None
-        with module:
-            module.triple, module.data_layout = machine.triple, str(machine.target_data)
-            # The code is already made of vectors.
-            options = llvm.create_pipeline_tuning_options(speed_level=level)
-            options.loop_vectorization = options.loop_interleaving = options.slp_vectorization = False
-            passes = llvm.create_pass_builder(machine, options)
-            manager = passes.getModulePassManager()
-            manager.run(module, passes)
-            # llvmlite 0.50 never frees a manager, which holds half a megabyte once it has run.
-            llvm.NewPassManager._dispose(manager)
-            manager.detach()
-            return bytes(machine.emit_object(module))
+    with optimised(name, text, machine, level) as module:
+        return bytes(machine.emit_object(module))

@@ -18,7 +18,7 @@ noted in the fault record: `FAULT_WORDS` words that start as zeros, laid out as 
 index, so it can lie in mapped host memory, where reading it costs no wait. The word `REPORT_FAILURE` is written
 last: once that is not zero, the record is whole. It stays until the host zeroes it.
 
-Prints and failures go to a report of `gust_macros.convention`, in device memory that is zeroed before the launch.
+Prints and failures go to a report of `gust_macros.convention`, in device memory that is zeroed first.
 """
 
 import struct
@@ -35,7 +35,7 @@ FAULT_WORDS = REPORT_FAILURE + RECORD_HEADER + 2
 ALIGNMENT = 16
 # Along y and z. A grid with more is laid out along x, and the kernel unfolds it.
 MAX_GROUPS = 65535
-# What a kernel can declare. A device checks `Compiled.shared_bytes` and `Compiled.block` against its own limits.
+# What a kernel can declare. A device checks `shared_bytes` and `block` against its own limits.
 MAX_SHARED_BYTES = {"nvptx": 48 << 10, "amdgcn": 64 << 10}
 
 
@@ -53,7 +53,7 @@ def nvidia_target(major: int, minor: int) -> Target:
 
 
 def amd_target(processor: str) -> Target:
-    """For a name such as "gfx942". Features after a colon are ignored: the code suits either setting of each."""
+    """For a name such as "gfx942". Features after a colon are ignored: the code suits any setting."""
     name = processor.partition(":")[0]
     return Target("amdgcn", name, 64 if name.startswith("gfx9") else 32)
 
@@ -94,7 +94,7 @@ class Compiled:
 
 
 def compile_kernel(kernel: Kernel, target: Target, options: Options) -> Compiled:
-    """Any kernel, pixel and counted ones included. It goes through the disk cache, and any thread may call it."""
+    """Any kernel, pixel and counted ones included. It uses the disk cache, and any thread may call it."""
     from gust_llvm.compiler import build
 
     return build(kernel, target, options)

@@ -1,10 +1,14 @@
 """Values, and the instructions and blocks of one LLVM function."""
 
-import struct
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
+from gust_llvm.spelling import literal
+from gust_llvm.spelling import register_type as register_type
+from gust_llvm.spelling import stored_type as stored_type
+from gust_llvm.spelling import suffix as suffix
+from gust_llvm.spelling import wrap as wrap
 from gust_macros.types import BOOL, I32, Scalar
 
 EACH = "#"
@@ -16,7 +20,6 @@ ATTRIBUTES = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512
 # LLVM's optimiser takes more than linear time, so a function with more lines than this goes without it.
 _MOST_OPTIMISED = 40_000
 _LIKELY = ', !prof !{!"branch_weights", i32 2000, i32 1}'
-_FLOATS = {16: "half", 32: "float", 64: "double"}
 
 
 class Value(NamedTuple):
@@ -44,32 +47,12 @@ Operand: TypeAlias = tuple[str, str]
 Inputs: TypeAlias = tuple[str, ...] | None
 
 
-def wrap(of: Scalar, number: int) -> int:
-    low, _ = of.bounds
-    return (number - low) % (1 << of.bits) + low
-
-
 def constant(of: Scalar, number: float) -> Value:
-    if of.kind == "float":
-        return Value(of, "0x" + struct.pack(">d", number).hex().upper())
-    return Value(of, str(wrap(of, int(number)) if of.is_integer else int(number)))
+    return Value(of, literal(of, number))
 
 
 TRUE, FALSE = constant(BOOL, True), constant(BOOL, False)
 LANE = Value(I32, "0", 1)
-
-
-def register_type(of: Scalar) -> str:
-    return "i1" if of.kind == "bool" else stored_type(of)
-
-
-def stored_type(of: Scalar) -> str:
-    return _FLOATS[of.bits] if of.kind == "float" else f"i{of.bits}"
-
-
-def suffix(of: Scalar, count: int | None) -> str:
-    """How an intrinsic's name spells a scalar, or a vector of `count` of them."""
-    return (f"v{count}" if count else "") + ("f" if of.kind == "float" else "i") + str(of.bits)
 
 
 def listed(operands: Iterable[Operand]) -> str:

@@ -31,10 +31,11 @@ from gust_macros.types import BOOL, I32, IVEC3, U32, Scalar, Type, Vector
 _THREAD = Term(Position(IVEC3, "thread"))
 
 
-def widen_streams(kernel: Kernel) -> Kernel:
+def widen_streams(kernel: Kernel, padded: bool = True) -> Kernel:
     """A thread takes four neighbours of a flat kernel, and moves each stream 16 bytes at a time.
 
-    Each stream must start at a multiple of 16 bytes, and be padded to one: the last thread touches the padding.
+    Each stream must start at a multiple of 16 bytes. If it is `padded` to one, the last thread touches the
+    padding. If not, that thread takes its elements one by one.
     """
     if (streams := find_streams(kernel)) is None:
         return kernel
@@ -42,7 +43,9 @@ def widen_streams(kernel: Kernel) -> Kernel:
     code, values = _new_entry(kernel.entry)
     first = code.let("first", _THREAD.x.to(U32) * LANES)
     extent = Term(Extent(I32, 0)).to(U32)
-    with code.when(first >= extent):
+    with code.when(first >= extent if padded else _THREAD.x.to(U32) >= extent >> 2):
+        if not padded:
+            _one_by_one(code, one, values, streams, first, extent)
         code.leave()
     quads = [
         Term(Quad(_stored(each), each, (_THREAD.x.expr,), Site(code.location, ()))) for each in streams.buffers
@@ -50,7 +53,7 @@ def widen_streams(kernel: Kernel) -> Kernel:
     lanes = [_lanes(code, streams, *pair) for pair in zip(streams.buffers, quads, strict=True)]
     for lane in range(LANES):
         arguments = make(IVEC3, (first + lane).to(I32), 0, 0), *values, *(own[lane] for own in lanes)
-        if lane == 0:
+        if lane == 0 or not padded:
             code.invoke(one, *arguments)
             continue
         with code.when(first + lane < extent):
@@ -59,6 +62,22 @@ def widen_streams(kernel: Kernel) -> Kernel:
         if buffer in kernel.entry.effects.writes:
             code.assign(quad, make(quad.type, *(each.to(_stored(buffer).element) for each in own)))
     return _with_entry(kernel, code.finish(), (LANES, 1))
+
+
+def _one_by_one(
+    code: FunctionBuilder, one: Function, values: list[Term], streams: Streams, first: Term, extent: Term
+) -> None:
+    with code.count("index", first, extent) as index:
+        elements = [code.element(each, index) for each in streams.buffers]
+        own = [
+            code.let(f"{each.name}_last", element if each in streams.loaded else make(each.element, 0))
+            for each, element in zip(streams.buffers, elements, strict=True)
+        ]
+        code.invoke(one, make(IVEC3, index.to(I32), 0, 0), *values, *own)
+        parameters = one.parameters[-len(own) :]
+        for element, value, parameter in zip(elements, own, parameters, strict=True):
+            if parameter in one.by_reference:
+                code.assign(element, value)
 
 
 def stack_rows(kernel: Kernel) -> Kernel:
