@@ -68,7 +68,7 @@ def keep_for_report(name: str, suffix: str, text: str) -> Path | None:
 
 
 def _trim(into: Path, prefix: str) -> None:
-    """Removes the entries that were used longest ago. Temporary files of killed writers age out the same way."""
+    """Removes the entries that were used longest ago. Killed writers' temporary files age out too."""
     entries = []
     with suppress(OSError):
         for entry in list(os.scandir(into)):

@@ -16,4 +16,4 @@ def checked_requires(requires: object) -> frozenset[str]:
     for name in names:
         if not isinstance(name, str) or name not in CAPABILITIES:
             raise ArgumentError(f"a capability is one of {', '.join(map(repr, CAPABILITIES))}, not {name!r}")
-    return frozenset(names)
+    return frozenset(map(str, names))

@@ -4,9 +4,10 @@ from array import array
 
 from gust import _cache, _profiles
 from gust._artifacts.precompiled import Precompiled, check_spirv
-from gust._errors import ArtifactError, GustError
+from gust._errors import ArtifactError
 from gust._slang import compiler_fault, repairs, spirv_of, spirv_repairs, wgsl_of
 from gust._slang.written import WrittenModule
+from gust_macros.errors import GustError
 from gust_macros.slang.module import Options, SlangModule
 from gust_macros.tree import Kernel
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -35,7 +36,8 @@ def under(id: SV_DispatchThreadID, x: StructuredBuffer[i32], limit: i32) -> None
     assert x[id.x] < limit, f"{x[id.x]} is too large"
 
 
-class Compiled(NamedTuple):
+@dataclass(frozen=True)
+class Compiled:
     """A launch with its scalars, to be run on any storages of the right sizes."""
 
     launch: Launch
