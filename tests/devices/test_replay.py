@@ -100,6 +100,34 @@ def test_rebinding_checks_the_new_buffers(backend):
             batch.rebind(buffers)
 
 
+STEP = 1
+
+
+@gust.kernel
+def advance(id: SV_DispatchThreadID, total: RWStructuredBuffer[i32]) -> None:
+    total[id.x] += STEP
+
+
+def test_a_repeated_batch_sees_a_rebound_constant_a_job_a_profile_and_a_free(device, monkeypatch):
+    total = vec(0)
+    batch = gust.Batch([advance.call(1, total)] * 2)
+    for step in 1, 10:
+        monkeypatch.setitem(globals(), "STEP", step)
+        for _ in range(3):
+            batch.dispatch()
+    job = add.submit(1, np.ones(1, np.int32), total, 1000)
+    batch.dispatch()
+    assert job.wait() is None and total.to_numpy().tolist() == [6 + 60 + 1000 + 20]
+    with gust.profile() as profile:
+        batch.dispatch()
+    assert len(profile.timings) == 2
+    for _ in range(3):
+        batch.dispatch()
+    total.free()
+    with pytest.raises(gust.ArgumentError, match="freed"):
+        batch.dispatch()
+
+
 def test_a_recorded_batch_sees_a_pool_move_a_profile_and_a_free(device):
     x, total = GpuPool(i32), GpuPool(i32)
     batch, wanted = gust.Batch([add.call(x, x, total, 1)] * 2), np.zeros(0, int)

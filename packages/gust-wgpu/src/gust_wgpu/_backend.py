@@ -90,7 +90,8 @@ class WgpuBackend(Backend):
     def write(self, storage: Storage | View, offset: int, data: Bytes) -> None:
         if len(data):
             with self._lock:
-                self._transfers.upload(*_place(storage, offset, len(data)), data)
+                buffer, start = _place(storage, offset, len(data))
+                self._transfers.upload(buffer, start, data)
 
     def read(self, storage: Storage | View, offset: int, out: Bytes) -> None:
         with self._lock:

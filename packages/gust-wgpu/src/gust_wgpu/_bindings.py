@@ -110,7 +110,7 @@ class BindGroups(dict[Key, Handle]):
         if binding.writable and bound > storage.size:
             raise DeviceError(
                 f"`{binding.name}` is a view of {size:,} bytes, and this kernel writes "
-                f"{binding.element.stride} at a time, so it would change what follows the view; use a copy of it"
+                f"{binding.element.stride} at a time, so it would change what follows the view; use a copy"
             )
         return binding.slot, allocation.buffer, offset, bound
 

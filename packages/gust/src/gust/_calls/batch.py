@@ -6,12 +6,13 @@ from typing import Any, Protocol, TypeAlias
 
 from gust._calls.arguments import unwrapped
 from gust._calls.call import Call
-from gust._calls.replay import Replayer
-from gust._calls.step import settle, submit
+from gust._calls.replay import Replayer, Runs
+from gust._calls.step import Step, settle, submit
 from gust._data.gpu_pool import GpuPool
 from gust._data.refusal import describe
 from gust._data.vec import UNLOCKED, GpuVec
 from gust._devices.choice import resolve_device
+from gust._devices.claims import claimed
 from gust._devices.device import Device
 from gust._devices.job import Job
 from gust._errors import USER_ERRORS, ArgumentError, without_our_frames
@@ -37,6 +38,29 @@ def calls_of(work: object) -> list[Call]:
     return calls
 
 
+class _Shortcut:
+    """The fast path of a batch of fixed calls. It guards each program and allocation once, and not per call."""
+
+    __slots__ = ("runs", "_detours", "_programs", "_allocations", "_steps")
+
+    def __init__(self, device: Device, steps: list[Step], runs: Runs) -> None:
+        plans: list[Any] = [step.keeps for step in steps]
+        self.runs, self._detours, self._steps = runs, device._detours, steps
+        self._programs = list({plan.program: None for plan in plans})
+        self._allocations = list({each.data._allocation: None for plan in plans for each in plan.operands})
+
+    def holds(self) -> bool:
+        if self._detours or claimed:
+            return False
+        for program in self._programs:
+            if not program.is_current():
+                return False
+        for allocation in self._allocations:  # noqa: SIM110 (a generator costs more than the checks)
+            if allocation.home is None:
+                return False
+        return True
+
+
 class Batch:
     """Calls on one device, in order. All of them are checked before the first one runs."""
 
@@ -52,6 +76,7 @@ class Batch:
         self._device = resolve_device(devices[0] if devices else None)
         self._has_pools = any(call._pools for call in self._calls)
         self._replayer = Replayer()
+        self._shortcut: _Shortcut | None = None
 
     @property
     def calls(self) -> tuple[Call, ...]:
@@ -64,7 +89,10 @@ class Batch:
     def dispatch(self) -> None:
         """Runs the calls. It may return before the device has finished."""
         try:
-            if self._has_pools:
+            if (shortcut := self._shortcut) is not None and shortcut.holds():
+                for run in shortcut.runs:
+                    run()
+            elif self._has_pools:
                 with self._lock:
                     self._run()
             else:
@@ -122,7 +150,10 @@ class Batch:
     def _run(self) -> None:
         steps = [call._step() for call in self._calls]
         settle(self._device, steps)
-        for run in self._replayer.runs(self._device, steps):
+        runs, self._shortcut = self._replayer.runs(self._device, steps), None
+        if self._calls and self._replayer.is_recorded(runs) and all(call._is_fixed for call in self._calls):
+            self._shortcut = _Shortcut(self._device, steps, runs)
+        for run in runs:
             run()
 
     @property

@@ -109,7 +109,8 @@ class Call:
 
     def _run(self) -> None:
         step = self._step()
-        self._plan.device._settle()
+        if self._plan.device._detours:
+            self._plan.device._settle()
         if claimed:
             await_jobs(step.claims)
         step.run()
@@ -236,6 +237,11 @@ class Call:
         with self._lock:
             self._step()
             return self._plan
+
+    @property
+    def _is_fixed(self) -> bool:
+        """Whether only a free, a stale program or one of the device's detours can change its step."""
+        return type(self) is Call and not self._has_arrays and not self._pools
 
     def _step(self) -> Step:
         """Checks again if anything may have changed. A host array can be reshaped or locked at any time."""

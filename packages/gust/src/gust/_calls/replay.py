@@ -38,6 +38,7 @@ class Replayer:
         )
         self._is_eager = earlier is not None
         self._bound: tuple[list[BoundLaunch | None], list[_Stretch] | None] = [], []
+        # Only launches are kept. Any other step is made anew each time, and may hold a copy of host data.
         self._ready: tuple[list[Step], Runs] = [], ()
 
     def runs(self, device: Device, steps: list[Step]) -> Runs:
@@ -55,12 +56,21 @@ class Replayer:
         if stretches is None:
             stretches = self._stretches(device, launches)
             self._bound, self._is_eager = (launches, stretches), False
+        runs: list[Callable[[], Any]]
+        if stretches and stretches[0].stop - stretches[0].start == len(steps):
+            runs = [partial(stretches[0].replay, [step.block for step in steps])]
+            self._ready = steps, runs
+            return runs
         runs = [step.run for step in steps]
         for start, stop, replay in reversed(stretches):
             runs[start:stop] = [partial(replay, [step.block for step in steps[start:stop]])]
-        if None not in launches:  # Any other step is made anew each time, and may hold a copy of host data.
+        if len(steps) == 1 and launches[0] is not None:
             self._ready = steps, runs
         return runs
+
+    def is_recorded(self, runs: Runs) -> bool:
+        """Whether these runs are of launches alone, and will be given again for the same steps."""
+        return runs is self._ready[1]
 
     def _stretches(self, device: Device, launches: list[BoundLaunch | None]) -> list[_Stretch]:
         stretches, stop = [], 0

@@ -128,7 +128,8 @@ class RunNode(Node):
         self._calls[0]._update(values, keep_buffers=True)
 
     def _steps(self) -> list[Step]:
-        return [call._step() for call in self._calls]
+        calls = self._calls
+        return [calls[0]._step()] if len(calls) == 1 else [call._step() for call in calls]
 
 
 def _vec_of(value: object, verb: str) -> GpuVec[Any]:
