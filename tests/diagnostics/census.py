@@ -10,8 +10,7 @@ from unittest import mock
 
 import gust
 import gust_macros
-from gust_macros.check.frame import Frame
-from gust_macros.diagnostics import Refusal
+from gust_macros.diagnostics import Notice, Refusal
 
 PACKAGES = [Path(package.__file__).parent for package in (gust_macros, gust)]
 # Parts of the refusals and remedies that no program can meet.
@@ -19,7 +18,7 @@ NEVER_SHOWN = (
     # A reduction catches this, and makes the loop itself.
     "'write one'",
     # For these the host raises ArgumentError before it translates.
-    "UnboundVariable(parameter.type.variable)",
+    "UnboundVariable(declared.variable)",
     "`independent` names",
     "name the kernel's buffer parameters",
     "give it one for each axis",
@@ -88,7 +87,7 @@ class Seen:
 @contextmanager
 def recording():
     """Notes each line that makes a refusal, and each remedy that reaches the user."""
-    seen, make, show, warn = Seen(), Refusal.__init__, Refusal.error, Frame.warn
+    seen, make, show, warn = Seen(), Refusal.__init__, Refusal.error, Notice.__new__
 
     def made(self, *args, **keywords):
         caller = sys._getframe(1)
@@ -101,9 +100,9 @@ def recording():
         seen.remedies.add(self.remedy)
         return show(self)
 
-    def warned(self, code, cause, remedy, span):
-        seen.remedies.add(remedy)
-        warn(self, code, cause, remedy, span)
+    def warned(cls, text, *rest):
+        seen.remedies.add(text.rpartition("= help: ")[2])
+        return warn(cls, text, *rest)
 
-    with mock.patch.multiple(Refusal, __init__=made, error=shown), mock.patch.object(Frame, "warn", warned):
+    with mock.patch.multiple(Refusal, __init__=made, error=shown), mock.patch.object(Notice, "__new__", warned):
         yield seen

@@ -163,6 +163,11 @@ def test_a_helper_changes_an_optional_that_is_known_to_hold_a_value():
     assert outer.map([4])[0] == outer(4) == 5
 
 
+def test_a_change_to_an_argument_that_had_to_be_converted_is_refused():
+    with pytest.raises(CompileError, match="E0504"):
+        kernel("t = IVec2(1, 2); fill(t)").k.descriptor
+
+
 def test_a_shared_generator_is_told_to_take_a_stream():
     with pytest.raises(CompileError, match=r"help: .*Generator\(seed, i\)"):
         loop("rng.uniform()")

@@ -19,7 +19,6 @@ from gust_macros.source import Source
 from gust_macros.syntax import span_of, syntax_of
 from gust_macros.types import (
     BOOL,
-    F32,
     I32,
     IVEC3,
     Array,
@@ -32,7 +31,7 @@ from gust_macros.types import (
     Vector,
 )
 
-_PLAIN: dict[object, Scalar] = {float: F32, int: I32, bool: BOOL}
+_PLAIN: dict[object, Scalar] = {float: types.FLOAT, int: types.INT, bool: BOOL}
 _BUFFERS = {
     "Uniform": (0, False),
     "StructuredBuffer": (1, False),
@@ -81,10 +80,10 @@ class Generic:
 
 @dataclass(frozen=True)
 class Parameter:
-    """`default` is `inspect.Parameter.empty` if there is none."""
+    """`type` is None if there is no annotation, and `default` is `inspect.Parameter.empty` if there is none."""
 
     name: str
-    type: Type | BufferType | Generic
+    type: Type | BufferType | Generic | None
     default: object
 
 
@@ -219,7 +218,7 @@ class Namespace:
         fields = []
         for member in dataclasses.fields(cls):
             try:
-                fields.append(types.Field(member.name, inside.value_type(member.type)))
+                fields.append(types.Field(member.name, types.stated(inside.value_type(member.type))))
             except Refusal as refusal:
                 if refusal.code is not Code.TOO_LARGE:
                     inner = _FIELD.match(refusal.cause)
@@ -259,7 +258,7 @@ def buffer_form(annotation: object) -> tuple[int, bool] | None:
 def value_type(annotation: object) -> Type:
     """The type that `f32`, `float`, `Vec3`, a struct class and so on name. Raises TypeError for others."""
     try:
-        return Namespace().value_type(annotation)
+        return types.stated(Namespace().value_type(annotation))
     except Refusal as refusal:
         raise TypeError(f"{refusal.cause}: {refusal.remedy}") from None
 
@@ -290,13 +289,6 @@ def parameters_of(source: Source) -> list[ast.arg]:
     return [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs]
 
 
-def annotation_of(source: Source, parameter: ast.arg) -> object:
-    if parameter.arg not in source.function.__annotations__:
-        cause, remedy = f"`{parameter.arg}` has no type", f"annotate it, as in `{parameter.arg}: f32`"
-        raise Refusal(Code.NO_ANNOTATION, cause, remedy, span_of(source, parameter))
-    return source.function.__annotations__[parameter.arg]
-
-
 def _is_none(annotation: object) -> bool:
     return annotation is None or annotation is NoneType
 
@@ -314,7 +306,8 @@ def read_signature(source: Source, names: Namespace, *, kernel: bool) -> Signatu
     defaults, parameters = inspect.signature(source.function).parameters, []
     for node in nodes[kernel:]:
         with located(source, node.annotation):
-            found = _parameter_type(names, names.resolve(annotation_of(source, node)))
+            annotation = source.function.__annotations__.get(node.arg)
+            found = _parameter_type(names, names.resolve(annotation)) if node.annotation else None
         parameters.append(Parameter(node.arg, found, defaults[node.arg].default))
     try:
         return Signature(tuple(parameters), result_type(source, names))

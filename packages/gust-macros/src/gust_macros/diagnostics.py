@@ -65,6 +65,8 @@ class WarningCode(Enum):
 
     LOST_PARAMETER = 1
     LOST_CONSTANT = 2
+    NARROW_RULES = 101
+    NARROW_VECTOR = 102
 
     def __str__(self) -> str:
         return f"GUST-W{self.value:04}"

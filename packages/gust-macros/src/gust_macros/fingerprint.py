@@ -20,4 +20,4 @@ class Fingerprint(NamedTuple):
     schema1: str = ""
 
     def including(self, *facts: str) -> "Fingerprint":
-        return Fingerprint(digest([self.current, *facts]), digest([self.schema1, *facts]))
+        return Fingerprint(digest([self.current, *facts]), self.schema1 and digest([self.schema1, *facts]))

@@ -4,20 +4,25 @@ Emitters see four shapes: scalars, vectors, arrays and structs. A matrix is an a
 optional and a result are structs, so only the checker and the printing of values tell them apart.
 """
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, overload
 
 
 @dataclass(frozen=True)
 class Scalar:
-    """A number or a bool. An `IntEnum` equals `I32` and remembers its class."""
+    """A number or a bool. An `IntEnum` equals `I32` and remembers its class.
+
+    One whose width `is_unstated` equals the stated one too, and only the checker tells them apart. With 32
+    bits it is the annotation `float` or `int`. With 64 it is a value that narrows wherever 32 bits are wanted.
+    """
 
     name: str
     kind: Literal["bool", "int", "uint", "float"]
     bits: int
     enum: type[IntEnum] | None = field(default=None, compare=False)
+    is_unstated: bool = field(default=False, compare=False)
 
     def __str__(self) -> str:
         return self.enum.__name__ if self.enum else self.name
@@ -81,6 +86,7 @@ F16 = Scalar("f16", "float", 16)
 F64 = Scalar("f64", "float", 64)
 I64 = Scalar("i64", "int", 64)
 U64 = Scalar("u64", "uint", 64)
+FLOAT, INT, WEAK_F64, WEAK_I64 = (replace(of, is_unstated=True) for of in (F32, I32, F64, I64))
 SCALARS = (BOOL, I32, U32, F32, F16, F64, I64, U64)
 CAPABILITIES = {of: needed for of in SCALARS if (needed := _STORAGE[of.name].capability)}
 
@@ -227,6 +233,48 @@ def result_of(value: Type, error: Type) -> Result:
 def parts(of: Vector | Array | Struct) -> tuple[Type, ...]:
     """The types of an aggregate's direct parts, in order."""
     return tuple(f.type for f in of.fields) if isinstance(of, Struct) else (of.element,) * of.count
+
+
+def with_parts(of: Vector | Array | Struct, new: Sequence[Type]) -> Type:
+    """A tuple, an optional or a result of other parts, or a vector or an array of another element."""
+    if isinstance(of, Vector | Array):
+        return of if new[0] is of.element else replace(of, element=new[0])  # type: ignore[arg-type]
+    if all(a is b for a, b in zip(new, parts(of), strict=True)):
+        return of
+    return (
+        option_of(new[1])
+        if isinstance(of, Option)
+        else result_of(*new[1:])
+        if isinstance(of, Result)
+        else tuple_of(*new)
+    )
+
+
+def unstated_parts(of: Type) -> tuple[object, ...]:
+    """Which parts of a type have no stated width, as a key. It is empty if there are none."""
+    if isinstance(of, Scalar):
+        return (True,) if of.is_unstated else ()
+    if isinstance(of, Vector | Array):
+        return unstated_parts(of.element)
+    found = () if of.origin else tuple(map(unstated_parts, parts(of)))
+    return found if any(found) else ()
+
+
+def is_same(a: Type, b: Type) -> bool:
+    return a is b or (a == b and unstated_parts(a) == unstated_parts(b))
+
+
+@overload
+def stated(of: Scalar) -> Scalar: ...
+@overload
+def stated(of: Type) -> Type: ...
+def stated(of: Type) -> Type:
+    """The same type, with every width taken as it stands."""
+    if not unstated_parts(of):
+        return of
+    if isinstance(of, Scalar):
+        return next(each for each in SCALARS if each == of)
+    return with_parts(of, [stated(part) for part in (parts(of) if isinstance(of, Struct) else [of.element])])
 
 
 def leaves(of: Type) -> Iterator[Scalar]:

@@ -17,5 +17,6 @@ from gust_macros.check import (  # noqa: F401
     patterns,
     python_builtins,
     reductions,
+    results,
     subgroups,
 )

@@ -13,6 +13,7 @@ from gust_macros.check.conversions import (
     is_unchecked,
     known_int,
     lifted,
+    narrow,
     parts_of,
     unchecked,
 )
@@ -36,7 +37,19 @@ from gust_macros.check.values import (
 )
 from gust_macros.diagnostics import Code, Refusal, nearest
 from gust_macros.primitives import maximum, minimum
-from gust_macros.tree import Buffer, Construct, Element, Expr, Item, Length, Local, Position, Site, Table
+from gust_macros.tree import (
+    Buffer,
+    Construct,
+    Convert,
+    Element,
+    Expr,
+    Item,
+    Length,
+    Local,
+    Position,
+    Site,
+    Table,
+)
 from gust_macros.tree.build import apply, bad_index, convert, is_place, part, scalar
 from gust_macros.types import BOOL, I32, Array, Matrix, Option, Result, Scalar, Struct, Tuple, Vector
 
@@ -224,6 +237,8 @@ def _index(frame: Frame, index: Value) -> Expr:
         raise Refusal(Code.INDEX, f"an index must be an integer, not {describe(index)}", remedy)
     if expr.type == BOOL:
         return convert(expr, I32)
+    if isinstance(expr, Convert) and not scalar(expr).is_word and scalar(expr.operand).kind == "float":
+        return narrow(expr, I32)
     if not scalar(expr).is_word:
         # It saturates, so that one that is out of range stays so.
         capped = apply(minimum, expr, I32.bounds[1])

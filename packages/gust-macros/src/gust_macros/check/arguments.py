@@ -9,14 +9,16 @@ from gust_macros.annotations import (
 from gust_macros.check.conversions import coerce, common_type, concrete, items_of
 from gust_macros.check.frame import Frame
 from gust_macros.check.tables import as_memory
-from gust_macros.check.values import Ref, Value, describe, is_none, texture_of
+from gust_macros.check.values import Ref, Static, Value, describe, is_none, texture_of
+from gust_macros.check.widening import fitted, fitted_buffer
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import (
     Expr,
     Shared,
+    Zero,
 )
 from gust_macros.tree.build import zero
-from gust_macros.types import Array, BufferType, Option, Type
+from gust_macros.types import Array, BufferType, Option, Type, stated
 
 
 def infer_types(
@@ -56,6 +58,7 @@ def _constrain(frame: Frame, names: Namespace, variable: TypeVar, of: Type) -> T
     options = [names.value_type(option) for option in variable.__constraints__]
     if not options or of in options:
         return of
+    options = list(map(stated, options))
     for option in options:
         try:
             return coerce(frame, zero(of), option).type
@@ -70,19 +73,31 @@ def _is_position(of: Type | BufferType) -> bool:
 
 
 def pass_argument(frame: Frame, value: Value, wanted: Type | BufferType | None) -> Expr | Ref:
+    if wanted is None:
+        # A captured tuple stays a value, and a captured list or array is a table.
+        is_table = isinstance(value, Static) and not isinstance(value.value, tuple)
+        value = as_memory(frame, value) if is_table else value
+        return value if isinstance(value, Ref) and not value.indices else concrete(frame, value)
     # Each kind of stencil boundary has its own subclass of `GridPos`.
-    if wanted is None or (_is_position(wanted) and isinstance(value, Expr) and _is_position(value.type)):
+    if _is_position(wanted) and isinstance(value, Expr) and _is_position(value.type):
         return concrete(frame, value)
     if not isinstance(wanted, BufferType):
         shared = value.memory if isinstance(value, Ref) else None
+        wanted = fitted(
+            frame, wanted, Zero(Array(shared.element, shared.count)) if isinstance(shared, Shared) else value
+        )
         if isinstance(shared, Shared) and Array(shared.element, shared.count) == wanted:
             return Ref(shared)
         return coerce(frame, value, wanted)
     if wanted.texture or texture_of(value):
         return _pass_texture(value, wanted)
     if wanted.rank == 0:
-        return coerce(frame, value, wanted.element)
-    value = as_memory(frame, value)
+        return coerce(frame, value, fitted(frame, wanted.element, value))
+    value = as_memory(frame, value, wanted=wanted.element)
+    if isinstance(value, Expr) and type(value.type) is Array:
+        wanted = wanted._replace(element=fitted(frame, wanted.element, Zero(value.type.element)))
+    else:
+        wanted = fitted_buffer(wanted, value)
     if (
         isinstance(value, Expr)
         and type(value.type) is Array

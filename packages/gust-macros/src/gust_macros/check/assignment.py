@@ -6,15 +6,16 @@ from dataclasses import replace
 from typing import Final
 
 from gust_macros.check.conditions import evaluate_for
-from gust_macros.check.conversions import coerce, items_of
-from gust_macros.check.frame import UNREACHABLE, Frame, expression, statement
+from gust_macros.check.conversions import items_of
+from gust_macros.check.frame import Frame, expression, statement
 from gust_macros.check.operators import OPERATORS, binary, special_method
-from gust_macros.check.places import aliased, declare_variable, referenced, store, store_name
+from gust_macros.check.places import aliased, store, store_name
 from gust_macros.check.unsupported import unsupported
-from gust_macros.check.values import NONE, Items, Ref, Value, describe, is_none
+from gust_macros.check.values import Items, Ref, Value, describe
+from gust_macros.check.variables import annotate, wanted_for
 from gust_macros.diagnostics import Code, Refusal
-from gust_macros.tree import Construct, Expr, Local, Pass, Return, Shared, root
-from gust_macros.types import Array, BufferType
+from gust_macros.tree import Construct, Expr, Local, Pass, Shared
+from gust_macros.types import Array, BufferType, unstated_parts
 
 
 def assign(frame: Frame, target: ast.expr, value: Value) -> None:
@@ -63,8 +64,9 @@ def unpacked(frame: Frame, targets: list[ast.expr], value: Value) -> Iterator[tu
 
 def _value_for(frame: Frame, target: ast.expr, node: ast.expr) -> Value:
     name = target.id if isinstance(target, ast.Name) else ""
-    variable = frame.variables.get(name)
-    value = evaluate_for(frame, node, variable.type if variable else None)
+    annotation = frame.annotations.get(name)
+    may_widen = annotation is None or bool(unstated_parts(annotation))
+    value = evaluate_for(frame, node, wanted_for(frame, name), may_widen=may_widen)
     if name and isinstance(node, ast.Call) and isinstance(value, Ref) and isinstance(value.memory, Shared):
         return Ref(replace(value.memory, name=name))
     return value
@@ -88,7 +90,7 @@ def _annotated(frame: Frame, node: ast.AnnAssign) -> None:
             annotation = frame.names.resolve(ast.unparse(node.annotation))
             of = None if annotation is Final else frame.captures.named_type(frame, annotation)
         if of and not isinstance(of, BufferType):
-            declare_variable(frame, node.target.id, of)
+            annotate(frame, node.target.id, of)
     if node.value is None:
         frame.emit(Pass(frame.location))
     else:
@@ -136,19 +138,3 @@ def _expression(frame: Frame, node: ast.Expr) -> None:
 @statement(ast.Pass)
 def _pass(frame: Frame, node: ast.Pass) -> None:
     frame.emit(Pass(frame.location))
-
-
-@statement(ast.Return)
-def _return(frame: Frame, node: ast.Return) -> None:
-    value = evaluate_for(frame, node.value, frame.result) if node.value else NONE
-    if frame.result is None and not is_none(value):
-        cause = f"`{frame.source.function.__name__}` is declared to return nothing"
-        remedy = "annotate a helper's result, as in `-> f32`; a kernel writes its results to a buffer"
-        raise Refusal(Code.NO_ANNOTATION, cause, remedy)
-    with frame.at(node.value or node):
-        result = None if frame.result is None else coerce(frame, value, frame.result)
-    for place in referenced(result) if result else ():
-        if isinstance(base := root(place), Local):
-            frame.returned.add(base.variable)
-    frame.emit(Return(frame.location, result))
-    frame.flow = UNREACHABLE

@@ -1,13 +1,22 @@
 """Calls of the library's builtins: chooses a body, and runs it on each component of a vector."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from types import FunctionType
 from typing import Any, TypeVar
 
 from gust_macros.annotations import namespace_of
-from gust_macros.check.conversions import coerce, common_scalar, concrete, is_unchecked, parts_of, unchecked
+from gust_macros.check.conversions import (
+    coerce,
+    common_scalar,
+    concrete,
+    is_unchecked,
+    narrowed,
+    parts_of,
+    retyped,
+    unchecked,
+)
 from gust_macros.check.frame import Frame
 from gust_macros.check.helpers import bind, call_helper, library_source
 from gust_macros.check.values import Ref, Value, describe, is_number
@@ -16,7 +25,7 @@ from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
 from gust_macros.tree import Constant, Construct, Expr
 from gust_macros.tree.build import apply, constant, convert, plain, scalar
-from gust_macros.types import BOOL, F16, F32, F64, I32, Scalar, Vector
+from gust_macros.types import BOOL, F16, F32, F64, I32, Scalar, Vector, stated
 
 Body = Primitive | Callable[..., Any]
 
@@ -61,6 +70,7 @@ def call_builtin(
     if all(map(is_number, arguments)):
         return _on_scalars(frame, builtin, arguments)
     if count := vector_size(arguments):
+        arguments = list(map(narrowed, arguments))
         return componentwise(frame, count, arguments, lambda *row: _on_scalars(frame, builtin, row))
     raise _not_taken(builtin, arguments)
 
@@ -102,15 +112,25 @@ def _takes(body: Body, of: Scalar) -> bool:
     return options is None or any(names.value_type(option) == of for option in options)
 
 
+def _candidates(frame: Frame, common: Scalar) -> Iterator[Scalar]:
+    """The types to look for a body of, best first."""
+    yield common
+    if common == BOOL:
+        yield I32
+    if common != F64:
+        yield F32 if common.kind == "float" else frame.unstated_float()
+
+
 def _on_scalars(frame: Frame, builtin: Builtin, arguments: Sequence[Value]) -> Expr:
     try:
         common = plain(common_scalar(frame, arguments))
     except Refusal:
         if any(_takes(body, I32) for body in builtin.bodies):
             raise
-        common = F32
-    candidates = [common, *([I32] if common == BOOL else []), *([] if common == F64 else [F32])]
-    for of, body in ((of, body) for of in candidates for body in builtin.bodies if _takes(body, of)):
+        common = frame.unstated_float()
+    for of, body in (
+        (of, body) for of in _candidates(frame, common) for body in builtin.bodies if _takes(body, of)
+    ):
         if common == F16 and of == F32:
             wide = _on_scalars(frame, builtin, [convert(coerce(frame, a, F16), F32) for a in arguments])
             return convert(wide, F16) if wide.type == F32 else wide
@@ -119,9 +139,13 @@ def _on_scalars(frame: Frame, builtin: Builtin, arguments: Sequence[Value]) -> E
             break
         operands = [coerce(frame, argument, of) for argument in arguments]
         if isinstance(body, Primitive):
-            return apply(body, *operands)
+            frame.counts.derive(result := apply(body, *operands), operands)
+            return result
         assert isinstance(body, FunctionType)
-        result = concrete(frame, call_helper(frame, library_source(body), operands, {}, builtin))
+        plain_operands = [retyped(operand, stated(of)) for operand in operands]
+        result = concrete(frame, call_helper(frame, library_source(body), plain_operands, {}, builtin))
+        result = retyped(result, of) if result.type == of else result
+        frame.counts.derive(result, operands)
         values = [operand.value for operand in operands if isinstance(operand, Constant)]
         # Integer results are exact, so sizes such as `min(TILE, 64)` can be worked out now.
         if builtin.host and len(values) == len(operands) and of.is_integer and result.type == of:

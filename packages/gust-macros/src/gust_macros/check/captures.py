@@ -50,6 +50,7 @@ class Reading(Protocol):
     names: Namespace
     parameters: list[Variable]
 
+    def unstated_float(self) -> Scalar: ...
     @property
     def stores(self) -> Collection[str]: ...
     @property

@@ -5,7 +5,7 @@ import operator
 from typing import Any
 
 from gust_macros import primitives as p
-from gust_macros.check.conversions import coerce, common_scalar, expand, holds, items_of, parts_of
+from gust_macros.check.conversions import coerce, common_scalar, expand, holds, items_of, narrowed, parts_of
 from gust_macros.check.frame import Frame
 from gust_macros.check.operators import bad_operands, fold
 from gust_macros.check.values import Items, Ref, Static, Value, describe, is_ndarray, is_none, is_number
@@ -13,7 +13,7 @@ from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
 from gust_macros.tree import Expr
 from gust_macros.tree.build import FALSE, apply, choose, constant, convert, logical, negation, part, plain
-from gust_macros.types import BOOL, I32, Option, Result, Scalar, Struct, Tuple, Vector
+from gust_macros.types import BOOL, F32, F64, I32, Option, Result, Scalar, Struct, Tuple, Vector
 
 _ORDER: dict[type, tuple[str, Primitive]] = {
     ast.Lt: ("<", p.less),
@@ -84,6 +84,9 @@ def _ordered(frame: Frame, op: type, left: Value, right: Value) -> Expr:
 
 
 def _numbers(frame: Frame, primitive: Primitive, left: Value, right: Value) -> Expr:
+    # As in NumPy, `x == limit` holds for an f32 that was given that limit.
+    if {getattr(left, "type", None), getattr(right, "type", None)} == {F32, F64}:
+        left, right = narrowed(left), narrowed(right)
     if isinstance(left, Expr) and isinstance(right, Expr) and not frame.pliable & {left, right}:
         a, b = left.type, right.type
         if isinstance(a, Scalar) and isinstance(b, Scalar) and _cannot_mix(a, b):

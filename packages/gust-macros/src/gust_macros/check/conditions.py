@@ -7,7 +7,7 @@ narrows a variable, and how `:=` inside a condition counts as an assignment.
 import ast
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Literal
 
 from gust_macros.check.comparisons import compare, truth
@@ -15,11 +15,12 @@ from gust_macros.check.conversions import coerce, common_type, known_int
 from gust_macros.check.frame import UNREACHABLE, Frame, expression
 from gust_macros.check.tables import element_type
 from gust_macros.check.values import Items, Ref, Value, is_literal
+from gust_macros.check.widening import wider
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.syntax import is_test
 from gust_macros.tree import Apply, Assign, Constant, Expr, If, Local, Part
 from gust_macros.tree.build import choose, constant, logical, negation, part
-from gust_macros.types import BOOL, I32, Option, Result, Type
+from gust_macros.types import BOOL, F32, I32, Option, Result, Type
 
 
 @dataclass(frozen=True)
@@ -147,13 +148,15 @@ def _either(frame: Frame, is_and: bool, nodes: Sequence[ast.expr]) -> Value:
     return _select(frame, test, sides[::-1] if is_and else sides, None)
 
 
-def evaluate_for(frame: Frame, node: ast.expr, wanted: Type | None) -> Value:
+def evaluate_for(frame: Frame, node: ast.expr, wanted: Type | None, *, may_widen: bool = False) -> Value:
     """Evaluates a node where a type is expected, which both sides of a conditional expression then take."""
     if not isinstance(node, ast.IfExp) or wanted is None:
         return frame.evaluate(node)
     with frame.at(node):
-        sides = [partial(evaluate_for, frame, side, wanted) for side in (node.body, node.orelse)]
-        return _select(frame, condition(frame, node.test), sides, wanted)
+        sides = [
+            partial(evaluate_for, frame, side, wanted, may_widen=may_widen) for side in (node.body, node.orelse)
+        ]
+        return _select(frame, condition(frame, node.test), sides, wanted, may_widen)
 
 
 @expression(ast.IfExp)
@@ -162,7 +165,9 @@ def _if_expression(frame: Frame, node: ast.IfExp) -> Value:
     return _select(frame, condition(frame, node.test), sides, None)
 
 
-def _select(frame: Frame, test: Test, sides: Sequence[Callable[[], Value]], wanted: Type | None) -> Value:
+def _select(
+    frame: Frame, test: Test, sides: Sequence[Callable[[], Value]], wanted: Type | None, may_widen: bool = False
+) -> Value:
     if isinstance(test.expr, Constant):
         frame.flow = test.if_true & test.if_false
         return sides[not test.expr.value]()
@@ -177,6 +182,10 @@ def _select(frame: Frame, test: Test, sides: Sequence[Callable[[], Value]], want
     if any(isinstance(value, Ref) for value in values):
         raise Refusal(Code.REBOUND, "a buffer cannot be chosen while the kernel runs", "index it on each side")
     literals = all(map(is_literal, values))
+    if wanted and may_widen:
+        # A float literal is as wide as the kernel's, where no other side gives it a type.
+        has_floats = literals and wanted == F32 and any(known_int(value) is None for value in values)
+        wanted = reduce(partial(wider, frame), values, frame.unstated_float() if has_floats else wanted)
     of, exprs = (
         wanted or (element_type(frame, Items(tuple(values))) if literals else common_type(frame, values)),
         [],
@@ -191,6 +200,7 @@ def _select(frame: Frame, test: Test, sides: Sequence[Callable[[], Value]], want
         frame.emit(If(frame.location, test.expr, then, otherwise))
         return result
     chosen = choose(test.expr, *exprs)
+    frame.counts.derive(chosen, exprs)
     if literals:
         frame.choices[chosen] = values
     if of == I32 and all(v in frame.pliable or (is_literal(v) and (known_int(v) or 0) >= 0) for v in values):

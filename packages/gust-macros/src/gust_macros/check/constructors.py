@@ -1,42 +1,85 @@
 """Calls of types: conversions, vectors, matrices and structs."""
 
 import inspect
+import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from gust_macros.check.comparisons import truth
-from gust_macros.check.conversions import coerce, construct, is_unchecked, items_of, unchecked
+from gust_macros.check.conversions import coerce, construct, is_unchecked, items_of, narrow, retyped, unchecked
 from gust_macros.check.frame import Frame
 from gust_macros.check.helpers import bind
 from gust_macros.check.operators import fold, matrix_from
 from gust_macros.check.values import Static, Value, describe, is_literal, is_number
-from gust_macros.diagnostics import Code, Refusal
-from gust_macros.tree import Constant, Construct, Convert, Expr, Splat
+from gust_macros.diagnostics import Code, Refusal, WarningCode
+from gust_macros.tree import Apply, Constant, Construct, Convert, Expr, Splat
 from gust_macros.tree.build import constant, convert, zero
-from gust_macros.types import BOOL, F64, Matrix, Scalar, Struct, Type, Vector
+from gust_macros.types import (
+    BOOL,
+    F16,
+    F32,
+    F64,
+    I32,
+    I64,
+    INT,
+    U64,
+    WEAK_I64,
+    Matrix,
+    Scalar,
+    Struct,
+    Type,
+    Vector,
+    is_same,
+    stated,
+)
 
 
 def construct_type(frame: Frame, of: Type, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Expr:
+    frame.meet(of)
+    if isinstance(of, Scalar) and of.is_unstated and of.is_word:
+        of = _plain_type(frame, of, arguments[0] if arguments else Static(0))
     if isinstance(of, Struct) and of.origin:
         return _struct(frame, of, of.origin, arguments, keywords)
     if not arguments and not keywords:
-        return zero(of)
+        return zero(I32 if is_same(of, INT) else of)
     if isinstance(of, Scalar) and len(arguments) == 1 and not keywords:
         return cast(frame, arguments[0], of)
     if isinstance(of, Vector) and len(arguments) == 1 and not keywords and is_number(arguments[0]):
-        return Splat(of, cast(frame, arguments[0], of.element))
+        return Splat(of, _component(frame, of, arguments[0]))
     if isinstance(of, Vector) and keywords and all(map(is_number, arguments)):
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
         signature = inspect.Signature([inspect.Parameter(name, kind) for name in "xyzw"[: of.count]])
         arguments, keywords = list(bind(frame, str(of), signature, arguments, keywords).values()), {}
     numbers = [number for argument in arguments for number in _flatten(frame, argument)]
     if isinstance(of, Vector) and len(numbers) == of.count and not keywords:
-        return Construct(of, tuple(cast(frame, number, of.element) for number in numbers))
+        return Construct(of, tuple(_component(frame, of, number) for number in numbers))
     if isinstance(of, Matrix) and len(numbers) == of.count**2 and not keywords:
         return matrix_from(frame, of, [numbers[row * of.count :][: of.count] for row in range(of.count)])
     needed = of.count if isinstance(of, Vector) else of.count**2 if isinstance(of, Matrix) else 1
     cause = f"`{of}` takes {needed} number{'' if needed == 1 else 's'}, and this gives {len(numbers)}"
     raise Refusal(Code.ARGUMENTS, cause, "give each number in order; a vector counts as its components")
+
+
+def _plain_type(frame: Frame, of: Scalar, value: Value) -> Scalar:
+    """What `float(x)` or `int(x)` gives. Neither narrows."""
+    found = value.type if isinstance(value, Expr) else None
+    if not frame.may_widen:
+        return stated(of)
+    if of.kind == "float":
+        return F32 if found in (F32, F16) else frame.unstated_float()
+    if found in (I64, U64):
+        return frame.widened(replace(found, is_unstated=True))
+    is_long = is_literal(value) and math.isfinite(number := value.value) and abs(number) > I32.bounds[1]  # type: ignore[arg-type]
+    return frame.widened(WEAK_I64) if found == F64 or is_long else INT
+
+
+def _component(frame: Frame, of: Vector, value: Value) -> Expr:
+    if of.element == F32 and isinstance(value, Expr) and is_same(value.type, F64):
+        cause = f"`{of}` holds f32, so this f64 loses its digits past the seventh"
+        remedy = "write `f32(x)` if that is meant, or keep the numbers in a tuple or a `@gust.struct`"
+        frame.warn(WarningCode.NARROW_VECTOR, cause, remedy, frame.span(frame.operation))
+    return cast(frame, value, of.element)
 
 
 def _flatten(frame: Frame, value: Value) -> list[Value]:
@@ -51,18 +94,32 @@ def cast(frame: Frame, value: Value, to: Scalar) -> Expr:
     if to.kind == "float" and isinstance(value, Static) and isinstance(value.value, str):
         value = fold(float, value.value)
     if is_literal(value):
-        return constant(to, value.value)
-    if to == F64 and is_number(value):
+        return constant(I32 if is_same(to, INT) else to, value.value)
+    if (to == F64 and is_number(value)) or (
+        to == I64 and getattr(value, "type", None) == I32 and frame.may_widen
+    ):
         return coerce(frame, value, to)
+    if isinstance(value, Expr) and value.type == I32 == to and not value.type.enum and not to.enum:  # type: ignore[union-attr]
+        return value if to.is_unstated else _as_stated(frame, value)
+    to = stated(to) if to.is_word else to
     if isinstance(value, Expr) and isinstance(value.type, Scalar):
         # An enum and i32 have the same bits, and print differently.
         renamed = value.type == to and value.type.enum is not to.enum and not isinstance(value, Constant)
-        return Convert(to, value) if renamed else convert(value, to)
+        if is_same(value.type, WEAK_I64) and to == I32:
+            return narrow(value, to)
+        return Convert(to, value) if renamed else retyped(convert(value, to), to)
     if isinstance(value, Expr) and is_unchecked(value):
         raise unchecked(value)
     raise Refusal(
         Code.MISMATCH, f"{describe(value)} cannot be converted to `{to}`", "convert one number at a time"
     )
+
+
+def _as_stated(frame: Frame, value: Expr) -> Expr:
+    """`i32(x)` says that x is meant to wrap, so it is no longer followed as a plain integer."""
+    if frame.counts.operations(value) is None:
+        return value
+    return replace(value) if isinstance(value, Apply | Constant) else Convert(I32, value)
 
 
 def identity(frame: Frame, of: Matrix) -> Expr:

@@ -23,7 +23,7 @@ from gust_macros.check.values import (
     is_number,
 )
 from gust_macros.diagnostics import Code, Refusal
-from gust_macros.tree import Buffer, Conditional, Constant, Construct, Element, Expr, Local, Zero
+from gust_macros.tree import Buffer, Conditional, Constant, Construct, Convert, Element, Expr, Local, Zero
 from gust_macros.tree.build import FALSE, TRUE, choose, constant, convert, part, plain, zero
 from gust_macros.types import (
     BOOL,
@@ -33,6 +33,7 @@ from gust_macros.types import (
     I64,
     U32,
     U64,
+    WEAK_I64,
     Array,
     Matrix,
     Option,
@@ -42,11 +43,15 @@ from gust_macros.types import (
     Tuple,
     Type,
     Vector,
+    is_same,
+    unstated_parts,
 )
 
 
 def lifted(frame: Frame, captured: Captured) -> Value:
     """What came through the door, as a value."""
+    if isinstance(captured, Local) and captured.variable in frame.parameters:
+        frame.counts.add(captured.variable)
     if isinstance(captured, Ref) and isinstance(captured.memory, Buffer):
         return buffer_value(frame, captured.memory)
     if not isinstance(captured, Typed):
@@ -63,6 +68,7 @@ def lifted(frame: Frame, captured: Captured) -> Value:
 
 def buffer_value(frame: Frame, buffer: Buffer) -> Value:
     """What a buffer's name means: a `Uniform[T]` reads as its one element."""
+    frame.meet(buffer.element)
     return Ref(buffer) if buffer.rank else Element(buffer.element, buffer, (), frame.site())
 
 
@@ -113,9 +119,12 @@ def common_scalar(frame: Frame, values: Sequence[Value]) -> Scalar:
     literals = {type(value.value) for value in values if is_literal(value)}
     floats = [of for of in scalars if of.kind == "float"]
     if floats or any(issubclass(cls, float) for cls in literals):
-        widest = max(floats, key=lambda of: of.bits, default=F32)
+        widest = max(floats, key=_width, default=None) or frame.unstated_float()
         return widest if all(holds(widest, of) for of in scalars) else F32
-    integers = sorted((of for of in scalars if of.is_integer), key=lambda of: (of.bits, of.kind))
+    integers = sorted((of for of in scalars if of.is_integer), key=_width)
+    is_plain = all(expr.type == BOOL or frame.counts.operations(expr) is not None for expr in exprs)
+    if is_plain and any(literal_type(frame, value) == I64 for value in values if is_literal(value)):
+        return WEAK_I64
     if not integers:
         return I32 if literals - {bool} else BOOL
     for other in integers:
@@ -128,6 +137,39 @@ def common_scalar(frame: Frame, values: Sequence[Value]) -> Scalar:
                 remedy = f"to keep every value, convert one with `gust.i64(x)`; or else {remedy}"
             raise Refusal(Code.SIGNEDNESS, cause, remedy)
     return integers[-1]
+
+
+def _width(of: Scalar) -> tuple[int, str, bool]:
+    """Of two that are otherwise alike, the stated one decides."""
+    return of.bits, of.kind, not of.is_unstated
+
+
+def literal_type(frame: Frame, literal: Static) -> Scalar:
+    """The type of a number on its own. An integer that only a u32 or a u64 holds is left to its context."""
+    number: Any = literal.value
+    if isinstance(number, float):
+        return frame.unstated_float()
+    is_long = not I32.bounds[0] <= number <= I32.bounds[1] and I64.bounds[0] <= number <= I64.bounds[1]
+    return WEAK_I64 if is_long and frame.may_widen else BOOL if isinstance(number, bool) else I32
+
+
+def narrowed(value: Value) -> Value:
+    """Where only 32 bits will do, a value of unstated width takes those."""
+    if isinstance(value, Expr) and isinstance(of := value.type, Scalar) and of.is_unstated and not of.is_word:
+        return narrow(value, F32 if of == F64 else I32)
+    return value
+
+
+def narrow(expr: Expr, to: Scalar) -> Expr:
+    """`int(x)` of a float goes straight to the narrow type, and saturates there."""
+    is_truncation = isinstance(expr, Convert) and getattr(expr.operand.type, "kind", None) == "float"
+    return convert(expr.operand if isinstance(expr, Convert) and is_truncation else expr, to)
+
+
+def retyped(expr: Expr, to: Type) -> Expr:
+    """The same value, with a width that is stated or not as that of `to` is."""
+    is_alike = not isinstance(to, Scalar) or to.is_word or is_same(expr.type, to)
+    return expr if is_alike else replace(expr, type=to)
 
 
 def holds(wide: Scalar, narrow: Scalar) -> bool:
@@ -200,7 +242,7 @@ def construct(frame: Frame, of: Vector | Array | Struct, parts: Sequence[Value])
 def coerce(frame: Frame, value: Value, to: Type) -> Expr:
     """A value where a `to` is expected."""
     if isinstance(value, Expr) and value.type == to:
-        return value
+        return retyped(value, to)
     if isinstance(to, Scalar):
         if is_literal(value):
             return _literal(value, to)
@@ -208,11 +250,14 @@ def coerce(frame: Frame, value: Value, to: Type) -> Expr:
             return replace(value, type=F64, memory=frame.program.exact_tables[value.memory])
         if isinstance(value, Conditional) and value in frame.choices and not to.is_word:
             return choose(value.condition, *(coerce(frame, side, to) for side in frame.choices[value]))
-        if to in (I64, U64) and (value in frame.pliable or value in frame.masks):
-            cause = f"this is worked out in 32 bits, and then used as `{to}`"
-            raise Refusal(Code.MISMATCH, cause, f"give its first literal a type, as in `{to}(1) << n`")
+        if isinstance(value, Expr) and to.words > 1:
+            frame.counts.want_wide(value)
+        if isinstance(value, Expr) and to == U64 and is_same(value.type, WEAK_I64):
+            return convert(value, to)
         if isinstance(value, Expr) and isinstance(value.type, Scalar) and holds(to, value.type):
             return convert(value, to)
+        if isinstance(short := narrowed(value), Expr) and short.type == to:
+            return short
         if isinstance(value, Expr) and to == U32 and (value in frame.pliable or value in frame.masks):
             return convert(value, to)
     elif isinstance(to, Option):
@@ -220,13 +265,26 @@ def coerce(frame: Frame, value: Value, to: Type) -> Expr:
             return Zero(to)
         if not (isinstance(value, Expr) and isinstance(value.type, Option)):
             return construct(frame, to, [TRUE, value])
+        if value.type.fields[1].type != to.fields[1].type and _can_convert(frame, value.type, to):
+            return construct(frame, to, parts_of(frame, value))
     elif isinstance(to, Result):
         if isinstance(value, Wrapped):
             good, bad = (zero(field.type) for field in to.fields[1:])
             return construct(frame, to, [TRUE, value.value, bad] if value.ok else [FALSE, good, value.value])
+        if isinstance(value, Expr) and isinstance(value.type, Result) and _can_convert(frame, value.type, to):
+            return construct(frame, to, parts_of(frame, value))
     elif (items := _convertible_items(frame, value, to)) and len(items) == len(types.parts(to)):
         return construct(frame, to, items)
     raise mismatch(value, to)
+
+
+def _can_convert(frame: Frame, of: Struct, to: Struct) -> bool:
+    try:
+        with frame.nested():
+            construct(frame, to, [zero(part) for part in types.parts(of)])
+    except Refusal:
+        return False
+    return True
 
 
 def _convertible_items(frame: Frame, value: Value, to: Vector | Array | Struct) -> Sequence[Value] | None:
@@ -234,7 +292,8 @@ def _convertible_items(frame: Frame, value: Value, to: Vector | Array | Struct) 
         # A tuple is no vector, since `+` would mean something else on it.
         captured_array = isinstance(value, Static) and is_ndarray(value.value)
         return items_of(frame, value) if captured_array or isinstance(to, Tuple | Array) else None
-    same_shape = type(value.type) is type(to) and isinstance(to, Tuple | Vector)
+    is_narrowed = type(to) is Array and bool(unstated_parts(value.type))
+    same_shape = type(value.type) is type(to) and (isinstance(to, Tuple | Vector) or is_narrowed)
     return (
         items_of(frame, value) if same_shape or (isinstance(value.type, Vector) and type(to) is Array) else None
     )

@@ -11,6 +11,7 @@ from gust_macros.check.captures import Captures
 from gust_macros.check.guards import Guards
 from gust_macros.check.unsupported import unsupported
 from gust_macros.check.values import Items, Ref, Value, Wrapped
+from gust_macros.check.widths import BecomesDouble, Counts, Findings, Rules
 from gust_macros.declarations import Library
 from gust_macros.diagnostics import Notice, Refusal, Span, WarningCode, notice
 from gust_macros.source import Source
@@ -38,7 +39,7 @@ from gust_macros.tree import (
     Zero,
 )
 from gust_macros.tree.build import is_place
-from gust_macros.types import Scalar, Type
+from gust_macros.types import F32, F64, WEAK_F64, Scalar, Type, leaves
 
 H = TypeVar("H", bound=Callable[..., Any])
 _EXPRESSIONS: dict[type, Callable[["Frame", Any], Value]] = {}
@@ -78,11 +79,14 @@ class KernelState:
     library: Library
     guards: Guards = field(default_factory=Guards)
     functions: dict[object, Function] = field(default_factory=dict)
-    tables: dict[int, tuple[object, Table]] = field(default_factory=dict)
+    tables: dict[object, tuple[object, Table]] = field(default_factory=dict)
     # A table of float literals, with all their digits, for where an f64 is wanted.
     exact_tables: dict[object, Table] = field(default_factory=dict)
     changes: dict[object, Changes] = field(default_factory=dict)
-    warnings: list[Notice] = field(default_factory=list)
+    rules: Rules = field(default_factory=Rules)
+    # For each function: its warnings and its callees', and whether its `int` result may have wrapped.
+    warnings: dict[Function, list[Notice]] = field(default_factory=dict)
+    may_wrap: set[Function] = field(default_factory=set)
     active: list[Source] = field(default_factory=list)
     spans: dict[Stmt, Span] = field(default_factory=dict)
     needs_size: Span | None = None
@@ -110,13 +114,24 @@ class Mark:
 
 
 class Frame:
-    def __init__(self, program: KernelState, source: Source, names: Namespace, captures: Captures) -> None:
+    def __init__(
+        self, program: KernelState, source: Source, names: Namespace, captures: Captures, findings: Findings
+    ) -> None:
         self.role: Literal["helper", "kernel", "map", "loop"] = "helper"
         self.program, self.source, self.names, self.captures = program, source, names, captures
         self.stores = syntax_of(source).stores
         self.node: ast.AST = syntax_of(source).node
         self.location = Location(source.function.__code__.co_filename, syntax_of(source).node.lineno)
+        self.findings, self.counts = findings, Counts(findings)
+        self.warnings: list[Notice] = []
         self.result: Type | None = None
+        self.result_annotation: Type | None = None
+        self.infers_result = self.has_returned = self.may_wrap = False
+        # What the text says of a name's type, the block and the place in it of its first value, and the
+        # variables that have held nothing but literals from zero up.
+        self.annotations: dict[str, Type | None] = {}
+        self.homes: dict[str, tuple[list[Stmt], int]] = {}
+        self.only_literals: set[Variable] = set()
         self.parameters: list[Variable] = []
         self.variables: dict[str, Variable] = {}
         # Names that stand for one thing throughout: buffers, the id, and locals set once to a constant.
@@ -159,9 +174,37 @@ class Frame:
             raise
         finally:
             self._open.pop()
+        if isinstance(value, Expr) and value.type is F64:
+            self.meet(F64)
         if len(self._open) % _CUT_DEPTH == _CUT_DEPTH - 1 and isinstance(value, Expr) and not is_place(value):
             return self.share(value)
         return value
+
+    def meet(self, of: Type) -> None:
+        """A kernel is double from the start if it meets an f64 anywhere."""
+        rules = self.program.rules
+        if not (rules.is_double or rules.are_narrow) and (
+            of == F64 if isinstance(of, Scalar) else F64 in leaves(of)
+        ):
+            raise BecomesDouble
+
+    @property
+    def may_widen(self) -> bool:
+        """GUST's own builtins state every width."""
+        return not self.program.rules.are_narrow and not self.captures.is_library
+
+    def unstated_float(self) -> Scalar:
+        """The type of a float literal, or of a quotient of integers."""
+        return self.widened(WEAK_F64) if self.program.rules.is_double and self.may_widen else F32
+
+    def widened(self, of: Scalar) -> Scalar:
+        self.program.rules.widened = True
+        return of
+
+    @property
+    def operation(self) -> ast.AST:
+        """The expression that is being evaluated, or else the statement."""
+        return self._open[-1] if self._open else self.node
 
     @property
     def is_outermost(self) -> bool:
@@ -171,7 +214,7 @@ class Frame:
     @property
     def position(self) -> tuple[int, ...]:
         """Where the present expression or statement lies in the function, wherever that lies in its file."""
-        node: Any = self._open[-1] if self._open else self.node
+        node: Any = self.operation
         line, column = self._definition.lineno, self._definition.col_offset
         return (
             node.lineno - line,
@@ -213,7 +256,7 @@ class Frame:
         return span_of(self.source, node)
 
     def warn(self, code: WarningCode, cause: str, remedy: str, span: Span) -> None:
-        self.program.warnings.append(notice(code, cause, remedy, span))
+        self.warnings.append(notice(code, cause, remedy, span))
 
     def site(self, *parts: str | Hole) -> Site:
         return Site(self.program.blame or self.location, parts)
@@ -241,6 +284,12 @@ class Frame:
 
     def assign(self, place: Expr, value: Expr) -> None:
         self.emit(Assign(self.location, place, value))
+        if type(place) is Local and place.variable.temporary:
+            self._count_as(place, value)
+
+    def _count_as(self, temporary: Local, value: Expr) -> None:
+        if (operations := self.counts.operations(value)) is not None:
+            self.counts.add(temporary.variable, operations)
 
     @contextmanager
     def nested(self) -> Iterator[list[Stmt]]:
@@ -262,6 +311,7 @@ class Frame:
         """A temporary that holds the value that `expr` has now."""
         held = self.fresh(expr.type)
         self.block.append(Assign(self.location, held, expr))
+        self._count_as(held, expr)
         for kind in (self.pliable, self.masks, self.constants):
             if expr in kind:
                 kind.add(held)

@@ -10,7 +10,6 @@ from types import FunctionType
 from gust_macros import limits
 from gust_macros.annotations import (
     Namespace,
-    annotation_of,
     located,
     parameters_of,
     result_type,
@@ -18,11 +17,13 @@ from gust_macros.annotations import (
 from gust_macros.check import schema1
 from gust_macros.check.arguments import infer_types, pass_argument
 from gust_macros.check.captures import Captures
-from gust_macros.check.conversions import known_int, lifted
+from gust_macros.check.conversions import coerce, known_int, lifted
 from gust_macros.check.facts import storage_text, type_text
 from gust_macros.check.frame import UNREACHABLE, Changes, Frame, KernelState
 from gust_macros.check.references import emit_call
 from gust_macros.check.values import Captured, Ref, Static, Value, is_none
+from gust_macros.check.variables import declare_parameter, declare_result
+from gust_macros.check.widths import Findings, until_settled
 from gust_macros.declarations import STENCIL_OFFSET, Builtin, Foreign
 from gust_macros.diagnostics import Code, Refusal, nearest
 from gust_macros.fingerprint import Fingerprint, digest
@@ -30,18 +31,34 @@ from gust_macros.source import Source, capture, is_library, is_library_class
 from gust_macros.syntax import span_of, syntax_of
 from gust_macros.tree import (
     Buffer,
+    Construct,
     Element,
     Expr,
     Fail,
     Function,
     Import,
+    Local,
     Memory,
     Return,
     Variable,
 )
 from gust_macros.tree.build import zero
 from gust_macros.tree.effects import has_effects, summarise
-from gust_macros.types import Array, Option, Scalar, Struct, Type, Vector
+from gust_macros.types import (
+    I32,
+    INT,
+    WEAK_I64,
+    Array,
+    BufferType,
+    Option,
+    Scalar,
+    Struct,
+    Type,
+    Vector,
+    is_same,
+    stated,
+    unstated_parts,
+)
 
 # A parameter's type, or the memory that it names.
 Given = Type | Memory
@@ -103,30 +120,46 @@ def call_helper(
     with _Callee():
         for node in nodes:
             with located(source, node.annotation):
-                # A method's `self` needs no annotation.
-                is_self = node is nodes[0] and node.arg == "self" and "self" not in function.__annotations__
-                annotations.append(None if is_self else names.resolve(annotation_of(source, node)))
+                annotations.append(names.resolve(function.__annotations__.get(node.arg)))
     names = replace(names, type_arguments=infer_types(frame, names, annotations, arguments))
     passed: list[Expr | Ref] = []
+    declared: list[Type | None] = []
     for node, annotation, argument in zip(nodes, annotations, arguments, strict=True):
         with _Callee(), located(source, node.annotation):
             wanted = None if annotation is None else names.parameter_type(annotation)
+            if isinstance(builtin, Foreign) and wanted and not isinstance(wanted, BufferType):
+                wanted = stated(wanted)  # Slang's `float` and `int` have 32 bits.
+        declared.append(wanted.element if isinstance(wanted, BufferType) else wanted)
+        is_plain = wanted is None or (isinstance(wanted, Scalar) and is_same(wanted, INT))
+        if is_plain and frame.operation in frame.findings.wide and getattr(argument, "type", None) == I32:
+            argument = coerce(frame, argument, frame.widened(WEAK_I64))
         try:
             passed.append(pass_argument(frame, argument, wanted))
         except Refusal as refusal:
             refusal.cause = f"in the argument `{node.arg}` of `{function.__name__}`: {refusal.cause}"
             raise
+        if (
+            isinstance(argument, Expr)
+            and isinstance(passed[-1], Construct)
+            and _is_converted(argument, passed[-1])
+        ):
+            frame.origins[passed[-1]] = frame.origins.get(argument, argument)
         if isinstance(argument, Static) and not is_none(argument) and isinstance(passed[-1], Expr):
             frame.as_constant(passed[-1])
     given = tuple(value.memory if isinstance(value, Ref) else value.type for value in passed)
     with _Callee():
-        checked = _specialise(frame.program, source, names, given, builtin)
+        checked = _specialise(frame.program, source, names, given, declared, builtin)
     if _can_fail(checked) and is_library(function) and not is_library(frame.source.function):
-        checked = _specialise(replace(frame.program, blame=frame.location), source, names, given, builtin)
+        checked = _specialise(
+            replace(frame.program, blame=frame.location), source, names, given, declared, builtin
+        )
     frame.captures.called(frame, checked, is_ours=is_library(function))
     if frame.program.halo is not None:
         _check_offsets(frame.program.halo, function, dict(zip((n.arg for n in nodes), arguments, strict=True)))
     result = emit_call(frame, checked, [value for value in passed if isinstance(value, Expr)])
+    frame.warnings += frame.program.warnings.get(checked, ())
+    if isinstance(result, Expr) and checked in frame.program.may_wrap:
+        frame.counts.add(result.variable if isinstance(result, Local) else result, frozenset([frame.operation]))
     if (
         function in frame.program.changes
         and frame.program.changes[function].returned
@@ -134,6 +167,11 @@ def call_helper(
     ):
         frame.aliases.add(result)
     return result
+
+
+def _is_converted(argument: Expr, passed: Expr) -> bool:
+    """Whether the callee gets a copy of an aggregate, with parts of other types."""
+    return passed.type != argument.type and isinstance(passed.type, Option) == isinstance(argument.type, Option)
 
 
 def _can_fail(function: Function) -> bool:
@@ -164,9 +202,13 @@ def _specialise(
     source: Source,
     names: Namespace,
     given: tuple[Given, ...],
+    declared: Sequence[Type | None],
     builtin: Builtin | Foreign | None,
 ) -> Function:
-    key = (source.function, builtin, given, tuple(names.type_arguments.items()), program.blame)
+    unstated = tuple(
+        unstated_parts(of) for of in (*given, *names.type_arguments.values()) if not isinstance(of, Memory)
+    )
+    key = (source.function, builtin, given, unstated, tuple(names.type_arguments.items()), program.blame)
     is_shared = not (program.blame or source.function.__closure__ or any(map(_is_users, given)))
     known = _LIBRARY if is_library(source.function) and is_shared else program.functions
     if key in known:
@@ -177,19 +219,22 @@ def _specialise(
     if len(program.active) > limits.MAX_CALL_DEPTH and not is_library(source.function):
         cause = f"calls are nested more than {limits.MAX_CALL_DEPTH} deep"
         raise Refusal(Code.TOO_LARGE, cause, "call the helpers one after another")
-    captures = Captures(program.guards, program.library, source)
-    frame = Frame(program, source, captures.namespace(source, names.type_arguments), captures)
-    frame.result = result_type(source, frame.names)
-    for node, of in zip(parameters_of(source), given, strict=True):
-        declare(frame, node.arg, Ref(of) if isinstance(of, Memory) else Variable(node.arg, of))
-    if isinstance(builtin, Foreign):
-        known[key] = _foreign(frame, builtin)
-        return known[key]
-    function = finish(frame, lambda: frame.execute(syntax_of(source).node.body))
-    if builtin:
-        function = replace(function, name=builtin.name, builtin=builtin)
-    known[key] = function
-    return function
+
+    def check(findings: Findings) -> Function:
+        captures = Captures(program.guards, program.library, source)
+        frame = Frame(program, source, captures.namespace(source, names.type_arguments), captures, findings)
+        result, is_foreign = result_type(source, frame.names), isinstance(builtin, Foreign)
+        is_inferred = "return" not in source.function.__annotations__ and not is_foreign
+        declare_result(frame, stated(result) if result and is_foreign else result, is_inferred=is_inferred)
+        for node, of, annotation in zip(parameters_of(source), given, declared, strict=True):
+            declare(frame, node.arg, Ref(of) if isinstance(of, Memory) else Variable(node.arg, of), annotation)
+        if isinstance(builtin, Foreign):
+            return _foreign(frame, builtin)
+        function = finish(frame, lambda: frame.execute(syntax_of(source).node.body))
+        return replace(function, name=builtin.name, builtin=builtin) if builtin else function
+
+    known[key] = until_settled(check)
+    return known[key]
 
 
 def _is_users(given: Given) -> bool:
@@ -221,11 +266,11 @@ def _foreign(frame: Frame, foreign: Foreign) -> Function:
     return replace(function, foreign=Import(file, foreign.name, taken, frame.result, function.location))
 
 
-def declare(frame: Frame, name: str, meaning: Variable | Value) -> None:
+def declare(frame: Frame, name: str, meaning: Variable | Value, annotation: Type | None = None) -> None:
     """Gives a parameter its meaning."""
     if isinstance(meaning, Variable):
-        frame.variables[name] = meaning
-        frame.parameters.append(meaning)
+        frame.meet(meaning.type)
+        declare_parameter(frame, meaning, annotation)
     else:
         frame.bindings[name] = meaning
     frame.flow |= frame.fact(name)
@@ -254,7 +299,7 @@ def finish(frame: Frame, check_body: Callable[[], None]) -> Function:
         cause = f"with its calls inlined, `{node.name}` has more than {limits.MAX_INLINED_NODES:,} operations"
         raise Refusal(Code.TOO_LARGE, cause, "call helpers from a loop", span_of(source, node))
     parameters = tuple(frame.parameters)
-    return Function(
+    function = Function(
         node.name,
         frame.location,
         parameters,
@@ -269,6 +314,10 @@ def finish(frame: Frame, check_body: Callable[[], None]) -> Function:
         memories=tuple(_memories(frame)),
         fingerprint=_fingerprint(frame),
     )
+    frame.program.warnings[function] = frame.warnings
+    if frame.may_wrap:
+        frame.program.may_wrap.add(function)
+    return function
 
 
 def _fingerprint(frame: Frame) -> Fingerprint:

@@ -8,7 +8,7 @@ from gust_macros import limits
 from gust_macros.annotations import check_size
 from gust_macros.check.access import name_of, subscript
 from gust_macros.check.calls import form
-from gust_macros.check.conversions import coerce, concrete, constant_int, known_int
+from gust_macros.check.conversions import coerce, concrete, constant_int, known_int, narrowed, retyped
 from gust_macros.check.frame import Frame
 from gust_macros.check.generic_types import array_length, named_type
 from gust_macros.check.operators import dot
@@ -34,13 +34,37 @@ from gust_macros.tree import (
     Zero,
 )
 from gust_macros.tree.build import TRUE, apply, convert, plain, scalar
-from gust_macros.types import BOOL, F32, I32, I64, IVEC3, U32, U64, Array, Scalar, Type, Vector, leaf_count
+from gust_macros.types import (
+    BOOL,
+    F32,
+    FLOAT,
+    I32,
+    I64,
+    IVEC3,
+    U32,
+    U64,
+    Array,
+    Scalar,
+    Type,
+    Vector,
+    is_same,
+    leaf_count,
+    stated,
+)
 
 _INTEGER_ONLY = ("and", "or", "xor")
 
 
 def _type(frame: Frame, value: Value) -> Type:
-    return frame.captures.value_type(frame, named_type(frame, value))
+    of = frame.captures.value_type(frame, named_type(frame, value))
+    frame.meet(of)
+    return of
+
+
+def _element_type(frame: Frame, value: Value) -> Type:
+    """An array of `float` is as wide as the kernel's floats."""
+    of = _type(frame, value)
+    return frame.unstated_float() if is_same(of, FLOAT) else stated(of)
 
 
 @form(Form("Ok"))
@@ -60,12 +84,14 @@ def _dot(frame: Frame, a: Value, b: Value) -> Value:
 
 @form(Form("bitcast"))
 def _bitcast(frame: Frame, value: Value, to: Value) -> Value:
-    of = _type(frame, to)
+    of = stated(_type(frame, to))
+    if isinstance(of, Scalar) and of.is_word and is_number(value) and known_int(value) is None:
+        value = narrowed(concrete(frame, value))
     if is_number(value) and isinstance(of, Scalar):
         is_large = is_literal(value) and (known_int(value) or 0) > I32.bounds[1]
-        expr = coerce(frame, value, U32) if is_large else concrete(frame, value)
+        expr = coerce(frame, value, U32 if of.is_word else U64) if is_large else concrete(frame, value)
         if BOOL not in (of, expr.type) and scalar(expr).size == of.size:
-            return expr if expr.type == of else Bitcast(of, expr)
+            return retyped(expr, of) if expr.type == of else Bitcast(of, expr)
     raise Refusal(
         Code.ARGUMENTS, f"{describe(value)} has not the bits of `{of}`", "use two number types of one width"
     )
@@ -73,7 +99,7 @@ def _bitcast(frame: Frame, value: Value, to: Value) -> Value:
 
 @form(Form("local_array"))
 def _local_array(frame: Frame, element: Value, count: Value) -> Value:
-    return Zero(check_size(Array(_type(frame, element), array_length(count))))
+    return Zero(check_size(Array(_element_type(frame, element), array_length(count))))
 
 
 def needs_size(frame: Frame) -> None:
@@ -83,7 +109,7 @@ def needs_size(frame: Frame) -> None:
 @form(Form("workgroup_array"))
 def _workgroup_array(frame: Frame, element: Value, count: Value) -> Value:
     needs_size(frame)
-    shared = Shared("shared", _type(frame, element), array_length(count))
+    shared = Shared("shared", _element_type(frame, element), array_length(count))
     if leaf_count(shared.element) * shared.count > limits.MAX_WORKGROUP_SCALARS:
         cause = f"a workgroup array holds at most {limits.MAX_WORKGROUP_SCALARS:,} scalars"
         raise Refusal(Code.TOO_LARGE, cause, "work on smaller tiles")

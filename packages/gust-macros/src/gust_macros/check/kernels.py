@@ -11,7 +11,6 @@ from gust_macros.analysis.uniformity import find_divergence
 from gust_macros.annotations import (
     Generic,
     UnboundVariable,
-    annotation_of,
     located,
     parameters_of,
     read_signature,
@@ -27,6 +26,8 @@ from gust_macros.check.loop_captures import LoopCaptures
 from gust_macros.check.lost_stores import changes_mapped
 from gust_macros.check.places import store, store_name
 from gust_macros.check.values import Ref, Value, is_number
+from gust_macros.check.widening import fitted
+from gust_macros.check.widths import BecomesDouble, Findings
 from gust_macros.diagnostics import Code, Refusal, nearest
 from gust_macros.fingerprint import Fingerprint, digest
 from gust_macros.source import Source
@@ -35,57 +36,85 @@ from gust_macros.tree import Buffer, Expr, Function, Kernel, Local, Position, Va
 from gust_macros.tree.build import part
 from gust_macros.tree.builder import Size, kernel_of
 from gust_macros.types import (
+    FLOAT,
     I32,
     IVEC3,
-    RGBA8,
     BufferType,
-    Texture,
+    Scalar,
+    Struct,
     Tuple,
     Type,
+    is_same,
     leaf_count,
+    parts,
+    stated,
+    unstated_parts,
+    with_parts,
 )
 
 # The largest subgroup of common hardware.
 _SUBGROUP_MULTIPLE = 64
+# The types of the data that parameters are given, where their annotations leave that open.
+Given = Mapping[str, Type | BufferType]
 _THREAD = Position(IVEC3, "thread")
 
 
 def _entry_frame(
     program: KernelState,
     source: Source,
-    captures: Captures,
+    findings: Findings,
     type_arguments: Mapping[TypeVar, Type],
     role: Literal["kernel", "map", "loop"],
+    captures: Captures | None = None,
 ) -> Frame:
-    frame = Frame(program, source, captures.namespace(source, type_arguments), captures)
+    captures = captures or Captures(program.guards, program.library, source)
+    frame = Frame(program, source, captures.namespace(source, type_arguments), captures, findings)
     frame.role = role
     return frame
 
 
-def _typed(frame: Frame) -> dict[str, Type | BufferType]:
-    found: dict[str, Type | BufferType] = {}
-    for parameter in read_signature(frame.source, frame.names, kernel=frame.role == "kernel").parameters:
-        if isinstance(parameter.type, Generic):
-            raise UnboundVariable(parameter.type.variable)
-        found[parameter.name] = parameter.type
-    return found
+def _typed(frame: Frame, given: Given) -> dict[str, tuple[Type | BufferType, Type | None]]:
+    """Each parameter's type, and its annotation if it has one and is a value."""
+    found: dict[str, tuple[Type | BufferType, Type | None]] = {}
+    signature = read_signature(frame.source, frame.names, kernel=frame.role == "kernel")
+    for parameter, node in zip(signature.parameters[::-1], parameters_of(frame.source)[::-1], strict=False):
+        name, declared = parameter.name, parameter.type
+        if isinstance(declared, Generic):
+            raise UnboundVariable(declared.variable)
+        if isinstance(declared, BufferType):
+            declared = declared._replace(element=stated(declared.element))
+        if (of := given.get(name, declared)) is None:
+            cause, remedy = (
+                f"`{name}` has no type until it is given a value",
+                f"annotate it, as in `{name}: f32`",
+            )
+            raise Refusal(Code.NO_ANNOTATION, cause, remedy, frame.span(node))
+        found[name] = of, None if isinstance(declared, BufferType) else declared
+    return dict(reversed(found.items()))
+
+
+def _settled(frame: Frame, of: Type) -> Type:
+    """A float that is passed with no width takes the kernel's."""
+    if isinstance(of, Scalar) or not unstated_parts(of):
+        return frame.unstated_float() if is_same(of, FLOAT) else stated(of)
+    return with_parts(
+        of, [_settled(frame, part) for part in (parts(of) if isinstance(of, Struct) else [of.element])]
+    )
 
 
 def check_kernel(
     program: KernelState,
+    findings: Findings,
     source: Source,
     size: Size | None,
     independent: frozenset[str],
     type_arguments: Mapping[TypeVar, Type],
-    unorm: frozenset[str],
+    given: Given,
     locate: Source | None,
 ) -> Kernel:
-    frame = _entry_frame(
-        program, source, Captures(program.guards, program.library, source), type_arguments, "kernel"
-    )
-    typed = _typed(frame)
-    typed |= dict.fromkeys(unorm, BufferType(RGBA8.stored, 2, False, Texture("sampled", RGBA8)))
-    buffers = [name for name, of in typed.items() if isinstance(of, BufferType)]
+    frame = _entry_frame(program, source, findings, type_arguments, "kernel")
+    typed = _typed(frame, given)
+    buffers = [name for name, (of, _) in typed.items() if isinstance(of, BufferType)]
     for name in sorted(independent - set(typed)):
         remedy = nearest(name, buffers, "name the kernel's buffer parameters")
         raise Refusal(Code.SIGNATURE, f"`independent` names `{name}`, which is no parameter", remedy)
@@ -98,13 +127,10 @@ def check_kernel(
         store_name(frame, first, call_helper(frame, locate, [_THREAD], {}))
     else:
         declare(frame, first, _THREAD)
-    parameters = [_parameter(name, of, name in independent) for name, of in typed.items()]
+    parameters = [_parameter(frame, name, of, name in independent) for name, (of, _) in typed.items()]
     for parameter in parameters:
-        declare(
-            frame,
-            parameter.name,
-            buffer_value(frame, parameter) if isinstance(parameter, Buffer) else parameter,
-        )
+        meaning = buffer_value(frame, parameter) if isinstance(parameter, Buffer) else parameter
+        declare(frame, parameter.name, meaning, typed[parameter.name][1])
     node = syntax_of(source).node
     entry = finish(frame, lambda: frame.execute(node.body))
     axes = {
@@ -118,28 +144,40 @@ def check_kernel(
     )
 
 
-def _parameter(name: str, of: Type | BufferType, independent: bool) -> Variable | Buffer:
+def _parameter(frame: Frame, name: str, of: Type | BufferType, independent: bool) -> Variable | Buffer:
     if isinstance(of, BufferType):
-        return Buffer(name, of.element, of.rank, of.writable, independent or of.rank != 1, of.texture)
-    return Variable(name, of)
+        return Buffer(
+            name,
+            stated(_settled(frame, of.element)),
+            of.rank,
+            of.writable,
+            independent or of.rank != 1,
+            of.texture,
+        )
+    return Variable(name, _settled(frame, of))
 
 
 def check_map(
     program: KernelState,
+    findings: Findings,
     source: Source,
     varying: Sequence[bool],
     in_place: Mapping[int, int],
     type_arguments: Mapping[TypeVar, Type],
+    given: Given,
+    outputs: Sequence[Type | None],
 ) -> Kernel:
-    frame = _entry_frame(
-        program, source, Captures(program.guards, program.library, source), type_arguments, "map"
-    )
+    frame = _entry_frame(program, source, findings, type_arguments, "map")
+    for output in filter(None, outputs):
+        frame.meet(output)
     parameters: list[Variable | Buffer] = []
-    for index, (name, of) in enumerate(_typed(frame).items()):
+    typed = _typed(frame, given)
+    for index, (name, (of, _)) in enumerate(typed.items()):
         if varying[index] and not isinstance(of, BufferType):
-            parameters.append(Buffer(name, of, 1, index in in_place.values(), independent=False))
+            element = stated(_settled(frame, of) if name in given else of)
+            parameters.append(Buffer(name, element, 1, index in in_place.values(), independent=False))
         else:
-            parameters.append(_parameter(name, of, True))
+            parameters.append(_parameter(frame, name, of, True))
     frame.parameters += [parameter for parameter in parameters if isinstance(parameter, Variable)]
     position = part(_THREAD, 0)
 
@@ -147,7 +185,12 @@ def check_map(
         if isinstance(parameter, Variable):
             return Local(parameter.type, parameter)
         value = buffer_value(frame, parameter)
-        return value if parameter.independent else subscript(frame, value, position)
+        if parameter.independent:
+            return value
+        # The floats of a list have no width of their own.
+        of, element = typed[parameter.name][0], subscript(frame, value, position)
+        is_list = parameter.name in given and not isinstance(of, BufferType) and is_same(of, FLOAT)
+        return coerce(frame, element, frame.unstated_float()) if is_list else element
 
     def body() -> None:
         # Each element gets copies, so the function may change its parameters.
@@ -173,25 +216,30 @@ def check_map(
         for number, value in enumerate(results):
             if number not in in_place:
                 name = "out" if len(results) == 1 else f"out{number}"
-                parameters.append(Buffer(name, value.type, 1, writable=True, independent=False))
+                of = (outputs[number] if number < len(outputs) else None) or stated(value.type)
+                parameters.append(Buffer(name, of, 1, writable=True, independent=False))
             output = parameters[in_place.get(number, -1)]
             assert isinstance(output, Buffer)
             store(frame, subscript(frame, Ref(output), position), value)
 
     frame.captures.facts.note("map", str(sorted(in_place.items())))
     frame.captures.schema1.append(f"() map {sorted(in_place.items())}")
-    entry = finish(frame, body)
-    return _assemble(program, replace(entry, origin=None), parameters, None, 1)
+    entry = replace(checked := finish(frame, body), origin=None)
+    program.warnings[entry] = program.warnings[checked]
+    return _assemble(program, entry, parameters, None, 1)
 
 
 def check_loop(
-    program: KernelState, source: Source, classify: Callable[[object], Type | BufferType | None]
+    program: KernelState,
+    findings: Findings,
+    source: Source,
+    classify: Callable[[object], Type | BufferType | None],
 ) -> tuple[Kernel, LoopCaptures]:
     captures, keywords = (
         LoopCaptures(program.guards, program.library, source, classify),
         syntax_of(source).node.args.kwonlyargs,
     )
-    frame = _entry_frame(program, source, captures, {}, "loop")
+    frame = _entry_frame(program, source, findings, {}, "loop", captures)
     nodes = [node for node in parameters_of(source) if node not in keywords]
     if not 1 <= len(nodes) <= 3:
         raise Refusal(
@@ -222,7 +270,8 @@ def _keyword(frame: Frame, node: ast.arg) -> None:
         raise Refusal(Code.SIGNATURE, cause, "give it a default, or remove it and capture the value")
     value = lifted(frame, frame.captures.name(frame, node.arg))
     if node.annotation and is_number(value):
-        value = coerce(frame, value, frame.captures.value_type(frame, annotation_of(frame.source, node)))
+        annotation = frame.captures.value_type(frame, frame.source.function.__annotations__[node.arg])
+        value = coerce(frame, value, fitted(frame, annotation, value))
     if frame.stores[node.arg] > 1:
         store_name(frame, node.arg, value)
     else:
@@ -245,6 +294,8 @@ def _assemble(
         cause = f"the parameters passed by value hold more than {limits.MAX_ARGUMENT_SCALARS} scalars"
         raise Refusal(Code.TOO_LARGE, cause, "pass the large ones as `Uniform[T]`")
     kernel = kernel_of(entry, parameters, size, rank)
+    if "f64" in kernel.requires and not (program.rules.is_double or program.rules.are_narrow):
+        raise BecomesDouble
     if entry.effects.whole_groups and (divergence := find_divergence(kernel.functions, entry.effects.writes)):
         what = "subgroup operation" if isinstance(divergence.path[0], tree.Subgroup) else "barrier"
         cause = f"some invocations may not reach this {what} with the rest: that depends on {divergence.reason}"
@@ -268,7 +319,7 @@ def _assemble(
             for inner, text in zip(entry.fingerprint, (storage_text, schema1.storage_text), strict=True)
         )
     )
-    warnings = tuple(dict.fromkeys(program.warnings))
+    warnings = tuple(dict.fromkeys(program.warnings[entry]))
     return replace(
         kernel, requires=kernel.requires | program.requires, fingerprint=fingerprint, warnings=warnings
     )

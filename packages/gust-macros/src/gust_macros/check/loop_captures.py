@@ -13,7 +13,7 @@ from gust_macros.check.values import Again, Captured, Opaque, Ref, Static
 from gust_macros.declarations import Library
 from gust_macros.source import Source, annotation_scope
 from gust_macros.tree import Buffer, Local, Variable
-from gust_macros.types import BufferType, Type
+from gust_macros.types import FLOAT, BufferType, Type, is_same, stated
 
 # A name, and the attributes that follow it.
 Path = tuple[str, ...]
@@ -58,8 +58,9 @@ class LoopCaptures(Captures):
             if isinstance(of, BufferType):
                 self.parameters[path] = Buffer(name, of.element, of.rank, of.writable, True, of.texture), of
             else:
+                held = at.unstated_float() if is_same(of, FLOAT) else stated(of)
                 # A keyword-only parameter's own name belongs to a variable.
-                at.parameters.append(Variable(f"{name}.default" if name in at.stores else name, of))
+                at.parameters.append(Variable(f"{name}.default" if name in at.stores else name, held))
                 self.parameters[path] = at.parameters[-1], of
         if path in self.parameters:
             parameter = self.parameters[path][0]

@@ -3,17 +3,18 @@
 import ast
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gust_macros import primitives as p
+from gust_macros.check import variables
 from gust_macros.check.access import shape_of, subscript
 from gust_macros.check.assignment import assign
 from gust_macros.check.conditions import condition
-from gust_macros.check.conversions import coerce, common_scalar, concrete, items_of, known_int
+from gust_macros.check.conversions import coerce, common_scalar, concrete, items_of, known_int, retyped
 from gust_macros.check.frame import UNREACHABLE, Frame, Loop, statement
 from gust_macros.check.iterators import iterator_name
 from gust_macros.check.operators import ADD, binary
-from gust_macros.check.places import declare_variable, mark_assigned
+from gust_macros.check.places import mark_assigned
 from gust_macros.check.tables import as_memory
 from gust_macros.check.values import Items, Ref, Static, Value, describe, is_number
 from gust_macros.diagnostics import Code, Refusal
@@ -46,7 +47,7 @@ from gust_macros.tree.build import (
     plain,
     scalar,
 )
-from gust_macros.types import I32, U32, Array, Tuple, Vector
+from gust_macros.types import I32, U32, U64, Array, Tuple, Vector
 
 
 @dataclass(frozen=True)
@@ -69,21 +70,19 @@ def _for(frame: Frame, node: ast.For) -> None:
         iteration = iteration_of(frame, node.iter, set(stored))
     start, stop = iteration.limits
     name = node.target.id if isinstance(node.target, ast.Name) and iteration.bounds else None
-    direct = (
-        name
-        and name not in frame.bindings
-        and (name not in frame.variables or frame.variables[name].type == start.type)
-    )
-    counter = (
-        Local(start.type, declare_variable(frame, name, start.type))
-        if name and direct
-        else frame.fresh(start.type, "k")
-    )
+    is_new = name not in frame.variables
+    direct = variables.counter(frame, name, start.type) if name and name not in frame.bindings else None
+    counter = Local(start.type, direct) if direct else frame.fresh(start.type, "k")
+    if not direct and frame.may_widen:
+        frame.counts.add(counter.variable)
     frame.forget_narrowings(stored)
     before = frame.flow
     with _loop(frame, node) as (loop, body):
         if name and direct:
             mark_assigned(frame, name)
+            frame.only_literals.discard(direct)
+            if is_new:
+                frame.homes[name] = body, 0
         else:
             item = iteration.item(counter)
             # A constant table's row can be copied, since nothing can change either.
@@ -170,9 +169,7 @@ def _range(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
             raise Refusal(Code.LOOP, f"`range` takes integers, not {describe(value)}", remedy)
     first, last, step = [*([Static(0)] if len(values) == 1 else []), *values, Static(1)][:3]
     of = plain(common_scalar(frame, [first, last, Static(0)]))
-    if not of.is_word:
-        remedy = "use `while`, or convert it with `i32(...)` if it always fits"
-        raise Refusal(Code.LOOP, f"`range` takes `i32` or `u32`, not `{of}`", remedy)
+    of = of if of.is_word else replace(of, is_unstated=True)
     start, stop = coerce(frame, first, of), coerce(frame, last, of)
     if known_int(step) == 1 and frame.node is node:
         return Iteration(stop, lambda k: k, (start, stop))
@@ -186,21 +183,25 @@ def _range(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
         offset = (
             convert(k, of) if known_int(stride) == 1 else apply(p.multiply, convert(k, of), convert(stride, of))
         )
-        return offset if known_int(start) == 0 else apply(p.add, start, offset)
+        result = retyped(offset if known_int(start) == 0 else apply(p.add, start, offset), of)
+        if frame.may_widen and not isinstance(result, Local):
+            frame.counts.add(result)
+        return result
 
     return Iteration(count, item)
 
 
 def _count(frame: Frame, start: Expr, stop: Expr, step: Expr) -> Expr:
     """The length of a range, in unsigned arithmetic so that nothing overflows."""
+    unsigned = U32 if scalar(start).is_word and scalar(step).is_word else U64
 
     def length(low: Expr, high: Expr, size: Expr) -> Expr:
-        distance = apply(p.subtract, convert(high, U32), convert(low, U32))
+        distance = apply(p.subtract, convert(high, unsigned), convert(low, unsigned))
         if known_int(size) != 1:
             distance = apply(p.add, apply(p.quotient, apply(p.subtract, distance, 1), size), 1)
-        return choose(apply(p.less, low, high), distance, constant(U32, 0))
+        return choose(apply(p.less, low, high), distance, constant(unsigned, 0))
 
-    size, none = convert(step, U32), constant(U32, 0)
+    size, none = convert(step, unsigned), constant(unsigned, 0)
     backward = length(stop, start, apply(p.subtract, none, size))
     count = choose(
         apply(p.greater, step, 0), length(start, stop, size), choose(apply(p.less, step, 0), backward, none)
@@ -229,7 +230,8 @@ def _zip(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
     inner = [iteration_of(frame, argument, stored) for argument in node.args]
     counts = [iteration.count for iteration in inner]
     if len({count.type for count in counts}) > 1:
-        counts = [convert(count, U32) for count in counts]
+        widest = U32 if all(scalar(count).is_word for count in counts) else U64
+        counts = [convert(count, widest) for count in counts]
     strict = node.keywords and condition(frame, node.keywords[0].value).as_value(frame)
     shortest = counts[0]
     for count in counts[1:]:

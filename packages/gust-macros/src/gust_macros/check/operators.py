@@ -19,7 +19,9 @@ from gust_macros.check.conversions import (
     expand,
     is_unchecked,
     known_int,
+    narrowed,
     parts_of,
+    retyped,
     unchecked,
 )
 from gust_macros.check.frame import Frame
@@ -31,13 +33,16 @@ from gust_macros.check.values import Items, Ref, Static, Value, describe, is_lit
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
 from gust_macros.source import Source
-from gust_macros.tree import Constant, Construct, Expr, Splat
+from gust_macros.tree import Constant, Construct, Expr, Local, Splat
 from gust_macros.tree.build import apply, constant, convert, plain, scalar
-from gust_macros.types import BOOL, F32, I32, I64, U32, U64, Array, Matrix, Scalar, Struct, Vector
+from gust_macros.types import BOOL, F32, I32, I64, U32, U64, WEAK_I64, Array, Matrix, Scalar, Struct, Vector
 
 # Whole powers up to this one are multiplied out. Each product adds half an ulp of error.
 _SMALL_POWER = 8
 _MAX_LITERAL_BITS = 4096
+_MAY_WRAP = ("+", "-", "*", "<<", "**")
+# No id or length is taken to be this near the end of an i32.
+_SMALL_STEP = 1024
 _GROWING = (operator.pow, operator.lshift, pow, math.factorial, math.perm, math.comb)
 
 
@@ -98,10 +103,14 @@ def binary(frame: Frame, op: Operator, left: Value, right: Value) -> Value:
     if op.symbol == "@":
         return _matmul(frame, left, right)
     if is_number(left) and is_number(right):
+        if frame.operation in frame.findings.wide and op.symbol in _MAY_WRAP:
+            left, right = _as_long(frame, left), right if op.symbol in ("<<", "**") else _as_long(frame, right)
         result = _scalars(frame, op, left, right)
         if result.type == I32:
             _note_pliable(frame, op.symbol, left, right, result)
+            _note_count(frame, op.symbol, left, right, result)
         return result
+    left, right = narrowed(left), narrowed(right)
     if _is_matrix(left) or _is_matrix(right):
         return _matrices(frame, op, left, right)
     if count := vector_size([left, right]):
@@ -135,6 +144,22 @@ def _overloaded(frame: Frame, python: Callable[..., Any], *operands: Value) -> V
                 raise Refusal(Code.CHANGED_ARGUMENT, cause, "return a new value")
             return result
     return None
+
+
+def _as_long(frame: Frame, value: Value) -> Value:
+    is_short = value.type == I32 if isinstance(value, Expr) else known_int(value) is not None
+    return coerce(frame, value, frame.widened(WEAK_I64)) if is_short else value
+
+
+def _note_count(frame: Frame, symbol: str, left: Value, right: Value, result: Expr) -> None:
+    if not frame.may_widen:
+        return
+    steps = (known_int(value) for value in (left, right) if is_literal(value))
+    is_small_step = symbol in ("+", "-") and any(abs(step or 0) <= _SMALL_STEP for step in steps)
+    may_wrap = symbol in _MAY_WRAP and not is_small_step
+    frame.counts.derive(result, (left, right), frame.operation if may_wrap else None)
+    if symbol in ("<<", "**") and is_literal(left) and type(result) is not Local:
+        frame.counts.add(result, frozenset([frame.operation]))
 
 
 def _note_pliable(frame: Frame, symbol: str, left: Value, right: Value, result: Expr) -> None:
@@ -235,7 +260,7 @@ def _power(frame: Frame, base: Value, exponent: Value) -> Expr:
         # A signed power checks its exponent while it runs, and the unsigned one has the same bits.
         unsigned = {I32: U32, I64: U64}.get(of, of) if number is not None else of
         operands = [convert(x, unsigned), convert(coerce(frame, exponent, of), unsigned)]
-        return convert(call_alias(frame, operator.pow, operands), of)
+        return retyped(convert(call_alias(frame, operator.pow, operands), of), of)
     if negative:
         x = apply(p.divide, constant(of, 1), x)
     return _multiplied(frame, x, abs(int(number))) if number else constant(of, 1)
@@ -346,6 +371,7 @@ def unary(frame: Frame, op: ast.unaryop, operand: Value) -> Value:
         return componentwise(frame, operand.type.count, [operand], lambda x: apply(p.invert, x))
     number = convert(operand, I32) if element == BOOL else operand
     result = apply(primitive, number) if primitive else number
+    frame.counts.derive(result, [operand])
     if symbol == "~" and (operand in frame.pliable or operand in frame.masks):
         frame.masks.add(result)
     return result

@@ -1,9 +1,10 @@
 """Writes to variables and to memory."""
 
-from gust_macros.check.conversions import coerce, concrete, parts_of
+from gust_macros.check.conversions import coerce, parts_of
 from gust_macros.check.frame import Frame
 from gust_macros.check.lost_stores import changes_parameter, copying
-from gust_macros.check.values import Ref, Static, Value, describe, is_literal, is_none, is_number, is_writable
+from gust_macros.check.values import Ref, Static, Value, describe, is_literal, is_none, is_writable
+from gust_macros.check.variables import stored
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import (
     Access,
@@ -17,10 +18,9 @@ from gust_macros.tree import (
     Part,
     Pass,
     Table,
-    Variable,
     root,
 )
-from gust_macros.types import Array, BufferType, Option, Result, Scalar, Struct, Tuple, Type, Vector
+from gust_macros.types import Array, BufferType, Option, Result, Scalar, Struct, Tuple, Vector
 
 
 def note_write(frame: Frame, place: Expr) -> None:
@@ -66,24 +66,13 @@ def store(frame: Frame, place: Value, value: Value) -> None:
     frame.assign(place, coerce(frame, value, place.type))
 
 
-def declare_variable(frame: Frame, name: str, of: Type) -> Variable:
-    variable = frame.variables.setdefault(name, Variable(name, of))
-    if variable.type != of:
-        raise Refusal(Code.RETYPED, f"`{name}` is already `{variable.type}`", "use another name")
-    return variable
-
-
 def store_name(frame: Frame, name: str, value: Value) -> None:
     if name in frame.bindings or _is_binding(value):
         _bind(frame, name, value)
         return
     if isinstance(value, Expr) and type(value.type) is Array and referenced(value):
         raise aliased(f"`{name}` would be another name for the same array")
-    if name in frame.variables:
-        expr = _retain_type(frame, frame.variables[name], value)
-    else:
-        expr = concrete(frame, value)
-        declare_variable(frame, name, expr.type)
+    expr = stored(frame, name, value)
     frame.assign(Local(frame.variables[name].type, frame.variables[name]), expr)
     mark_assigned(frame, name)
     if isinstance(expr, Constant) and frame.stores[name] == 1:
@@ -136,19 +125,3 @@ def _bind(frame: Frame, name: str, value: Value) -> None:
     frame.bindings[name] = frame.hold(value)
     frame.flow |= frame.fact(name)
     frame.emit(Pass(frame.location))
-
-
-def _retain_type(frame: Frame, variable: Variable, value: Value) -> Expr:
-    try:
-        return coerce(frame, value, variable.type)
-    except Refusal as refusal:
-        if refusal.code not in (Code.MISMATCH, Code.SIGNEDNESS) or not frame.knows(variable.name):
-            raise
-    name, remedy = variable.name, "use another name"
-    if is_number(value) and isinstance(variable.type, Scalar):
-        other = concrete(frame, value).type
-        remedy = f"start it as that type, as in `{name}: {other} = ...`, or convert with `{variable.type}(...)`"
-    elif is_none(value):
-        remedy = f"start it with `{name}: {variable.type} | None = ...`"
-    cause = f"`{name}` is `{variable.type}` for the whole function, and cannot take {describe(value)}"
-    raise Refusal(Code.RETYPED, cause, remedy)

@@ -16,7 +16,7 @@ from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
 from gust_macros.tree import Expr, Pass
 from gust_macros.tree.build import apply, convert, scalar
-from gust_macros.types import BOOL, F64, I32, I64, Array, Tuple, Vector, parts
+from gust_macros.types import BOOL, F64, I32, I64, WEAK_I64, Array, Scalar, Tuple, Vector, parts
 
 
 @form(len)
@@ -55,13 +55,17 @@ def _pow(frame: Frame, base: Value, exp: Value) -> Value:
     return binary(frame, OPERATORS[ast.Pow], base, exp)
 
 
+def _integer_for(of: Scalar) -> Scalar:
+    return I32 if of != F64 else WEAK_I64 if of.is_unstated else I64
+
+
 def _to_integer(primitive: Primitive, frame: Frame, x: Value, /) -> Value:
     if not is_number(x):
         remedy = "`gust.floor`, `gust.ceil`, `gust.trunc` and `gust.rint` take vectors, and give floats"
         raise Refusal(Code.ARGUMENTS, f"this rounds one number, not {describe(x)}", remedy)
     expr = concrete(frame, x)
     if scalar(expr).kind == "float":
-        return convert(apply(primitive, expr), I64 if expr.type == F64 else I32)
+        return convert(apply(primitive, expr), _integer_for(scalar(expr)))
     return convert(expr, I32) if expr.type == BOOL else expr
 
 

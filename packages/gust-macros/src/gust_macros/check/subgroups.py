@@ -7,7 +7,7 @@ from gust_macros import primitives as p
 from gust_macros.check.builtins import componentwise
 from gust_macros.check.calls import form
 from gust_macros.check.comparisons import truth
-from gust_macros.check.conversions import concrete
+from gust_macros.check.conversions import concrete, narrowed
 from gust_macros.check.frame import Frame
 from gust_macros.check.intrinsics import needs_size
 from gust_macros.check.values import Value, describe, is_number
@@ -59,7 +59,7 @@ def _emit(frame: Frame, operation: SubgroupOperation, value: Expr, *rest: Expr) 
 
 
 def _each(frame: Frame, operation: SubgroupOperation, value: Value, function: Callable[[Expr], Expr]) -> Expr:
-    expr = concrete(frame, value)
+    expr = concrete(frame, narrowed(concrete(frame, value)))
     element = expr.type.element if isinstance(expr.type, Vector) else expr.type
     allowed = [I32, U32] if operation in _BITWISE else [I32, U32, F32]
     if operation == "shuffle":
@@ -79,7 +79,7 @@ def _combine(operation: SubgroupOperation, frame: Frame, value: Value) -> Expr:
 
 
 def _inclusive(operation: SubgroupOperation, primitive: Primitive, frame: Frame, value: Value) -> Expr:
-    own = frame.share(concrete(frame, value))
+    own = frame.share(concrete(frame, narrowed(concrete(frame, value))))
     return apply(primitive, _combine(operation, frame, own), own)
 
 

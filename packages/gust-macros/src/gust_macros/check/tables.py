@@ -7,7 +7,7 @@ from gust_macros.check.conversions import coerce, common_type, expand, known_int
 from gust_macros.check.frame import Frame
 from gust_macros.check.values import Items, Ref, Static, Value, is_literal
 from gust_macros.tree import Constant, Construct, Expr, Table, Zero
-from gust_macros.types import F32, F64, I32, I64, U32, U64, Array, Type, leaves
+from gust_macros.types import F32, F64, I32, I64, U32, U64, WEAK_F64, Array, Type, is_same, leaves
 
 
 def element_type(frame: Frame, items: Items) -> Type:
@@ -17,26 +17,31 @@ def element_type(frame: Frame, items: Items) -> Type:
     fitting = (
         one for one in (I32, U32, I64, U64) if one.bounds[0] <= min(numbers) <= max(numbers) <= one.bounds[1]
     )
-    return next(fitting, of) if of == I32 and all(map(is_literal, items.values)) else of
+    return next(fitting, of) if of in (I32, I64) and all(map(is_literal, items.values)) else of
 
 
-def as_memory(frame: Frame, value: Value, name: str = "table") -> Value:
-    """A captured sequence as a table. Any other value comes back as it is."""
+def as_memory(frame: Frame, value: Value, name: str = "table", wanted: Type | None = None) -> Value:
+    """A captured sequence as a table, of f32 if that is `wanted`. Any other value comes back as it is."""
     if not isinstance(value, Static):
         return value
-    tables = frame.program.tables
-    if id(value.value) not in tables:
+    tables, is_narrow = (
+        frame.program.tables,
+        frame.program.rules.is_double and wanted is not None and is_same(wanted, F32),
+    )
+    key = id(value.value), is_narrow
+    if key not in tables:
         items = expand(frame, value)
         if not isinstance(items, Items):
             return value
         element = element_type(frame, items)
+        element = F32 if is_narrow and is_same(element, WEAK_F64) else element
         check_size(Array(element, len(items.values)))
         values = tuple(leaf for item in items.values for leaf in _leaves(coerce(frame, item, element)))
-        tables[id(value.value)] = value.value, Table(name, element, len(items.values), values)
+        tables[key] = value.value, Table(name, element, len(items.values), values)
         if element == F32 and all(map(is_literal, items.values)):
             exact = tuple(leaf for item in items.values for leaf in _leaves(coerce(frame, item, F64)))
-            frame.program.exact_tables[tables[id(value.value)][1]] = Table(name, F64, len(exact), exact)
-    return Ref(tables[id(value.value)][1])
+            frame.program.exact_tables[tables[key][1]] = Table(name, F64, len(exact), exact)
+    return Ref(tables[key][1])
 
 
 def _leaves(expr: Expr) -> Iterator[bool | int | float]:

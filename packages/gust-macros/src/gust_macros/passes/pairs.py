@@ -1,12 +1,14 @@
 """Turns each 64-bit integer into a pair of words, for devices that have none. Memory keeps its layout."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 from typing import TypeVar
 
+from gust_macros import primitives as p
 from gust_macros import tree
 from gust_macros.passes import pair_arithmetic
-from gust_macros.tree import Expr, Function, Kernel, Memory
+from gust_macros.tree import Expr, Function, Kernel, Memory, Stmt
 from gust_macros.tree.builder import call
 from gust_macros.tree.rewrite import Rewriter
 from gust_macros.tree.terms import Term, make
@@ -61,6 +63,23 @@ class _Pairs(Rewriter):
             split = (_words(v) if of in _LONG else (v,) for of, v in zip(kinds, paired.values, strict=True))
             return replace(paired, values=tuple(word for words in split for word in words))
         return paired
+
+    def statement(self, stmt: Stmt) -> Iterable[Stmt]:
+        if not isinstance(stmt, tree.For) or not isinstance(of := stmt.start.type, Scalar) or of not in _LONG:
+            return (self.rebuilt(stmt),)
+        at, counter, stop = stmt.location, self.temporary(PAIR), self.temporary(PAIR)
+        goes_on = call(pair_arithmetic.function_for(p.less, of), Term(counter), Term(stop))
+        following = call(pair_arithmetic.function_for(p.add, of), Term(counter), make(PAIR, 1, 0))
+        # The counter moves first, for `continue`.
+        step = (
+            tree.Assign(at, tree.Local(PAIR, self.variable(stmt.variable)), counter),
+            tree.Assign(at, counter, following.expr),
+        )
+        return (
+            tree.Assign(at, counter, self.expression(stmt.start)),
+            tree.Assign(at, stop, self.expression(stmt.stop)),
+            tree.While(at, goes_on.expr, (*step, *self.block(stmt.body))),
+        )
 
     def expression(self, expr: Expr) -> Expr:
         match expr:

@@ -357,7 +357,7 @@ class While(Stmt):
 
 @_node
 class For(Stmt):
-    """Python's `for variable in range(start, stop)`, on i32 or u32.
+    """Python's `for variable in range(start, stop)`, on integers of one type.
 
     The bounds are evaluated once. The body may assign the variable, which keeps its value after the loop.
     """

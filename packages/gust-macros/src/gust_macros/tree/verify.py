@@ -112,7 +112,11 @@ class _Verifier:
             case tree.If() | tree.While():
                 return stmt.condition.type == BOOL
             case tree.For(variable=variable):
-                fits = stmt.start.type == stmt.stop.type and stmt.start.type in _INDICES
+                fits = (
+                    stmt.start.type == stmt.stop.type
+                    and isinstance(stmt.start.type, Scalar)
+                    and stmt.start.type.is_integer
+                )
                 return fits and self._takes(variable, stmt.start.type)
             case tree.Break() | tree.Continue():
                 return in_loop
