@@ -19,12 +19,13 @@ PATIENCE = 60
 
 _GUST = Path(gust.__file__).parent
 _PROTOCOLS = ["_devices/*.py", "ring/_[alq]*.py", "_graph/*.py", "_data/gpu_pool.py", "_data/vec.py"]
-_PROTOCOLS += ["_data/spans.py", "_calls/call.py", "_calls/plan.py", "_calls/step.py", "_calls/batch.py"]
+_PROTOCOLS += ["_data/allocation.py", "_data/spans.py"]
+_PROTOCOLS += ["_calls/call.py", "_calls/plan.py", "_calls/step.py", "_calls/batch.py"]
 # The devices' files go by name, so that a test of one device does not import the other.
 _ENDINGS = tuple(
     [str(path) for pattern in _PROTOCOLS for path in _GUST.glob(pattern)]
     + [str(Path("gust_wgpu", name)) for name in ("_queue.py", "_transfers.py", "_backend.py")]
-    + [str(Path("gust_cpu", "ordering.py")), "<gust shortcut>"]
+    + [str(Path("gust_cpu", "ordering.py")), "<gust binder>"]
 )
 
 

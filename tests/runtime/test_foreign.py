@@ -275,7 +275,7 @@ def test_a_view_outlives_its_device():
 @pytest.mark.only_on("cpu", "twin")
 def test_a_view_and_its_buffer_overlap(device):
     vec = GpuVec.from_numpy(NUMBERS)
-    scale.dispatch(4, NUMBERS, 1, vec)  # Leaves a shortcut for calls of this kind.
+    scale.dispatch(4, NUMBERS, 1, vec)  # Leaves a binder for calls of this kind.
     with pytest.raises(gust.ArgumentError, match="shares memory"):
         scale.dispatch(4, np.asarray(vec), 1, vec)
     with pytest.raises(gust.ArgumentError, match="shares memory"):

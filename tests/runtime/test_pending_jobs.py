@@ -169,7 +169,7 @@ READERS = {
 @pytest.mark.only_on("gpu", "cpu")
 @pytest.mark.parametrize("reader", READERS)
 def test_a_reader_follows_a_job_that_writes(device, held, reader):
-    for _ in range(2):  # The second call may take a shortcut.
+    for _ in range(2):  # The second call may go through a binder.
         a = np.float32(OLD)
         submit(held, scale, a, 10.0)
         found = READERS[reader](a)

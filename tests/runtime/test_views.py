@@ -129,7 +129,7 @@ def test_a_graph_orders_the_views_of_one_allocation(device):
 @pytest.mark.only_on("cpu", "twin")
 def test_foreign_memory_is_used_where_it_lies_and_kept_alive(device):
     def adopt(array):
-        allocation = Allocation.foreign(device, array.view(np.uint8), array.ctypes.data, array)
+        allocation = Allocation.foreign(device, array.ctypes.data, array.nbytes, array)
         return view_of(allocation, format_of(named_type(f32)), 0, array.shape, None, False)
 
     array = NUMBERS.copy()
@@ -144,3 +144,31 @@ def test_foreign_memory_is_used_where_it_lies_and_kept_alive(device):
     assert low.to_numpy().tolist() == list(range(8))
     low.free()
     assert alive() is None
+
+
+def test_a_kernel_takes_views_where_they_lie(device):
+    base = np.arange(256, dtype=np.float32)
+    source, target = GpuVec.from_numpy(base), GpuVec.zeros(256, f32)
+    x, out = like(source, base, base[64:72]), like(target, base, base[128:136])
+    double.dispatch(8, x.copy(), out.copy())  # Leaves a binder for whole buffers.
+    batch = gust.Batch([double.call(8, x, out)] * 2)
+    for run in (lambda: double.dispatch(8, x, out), batch.dispatch, batch.dispatch, batch.dispatch):
+        target.fill(0)
+        run()
+        assert_array_equal(target.to_numpy(), np.concatenate([np.zeros(128), 2 * base[64:72], np.zeros(120)]))
+
+
+def test_a_view_that_the_device_cannot_bind_is_refused(device):
+    base = np.arange(256, dtype=np.float32)
+    vec = GpuVec.from_numpy(base)
+    with pytest.raises(ArgumentError, match="must be contiguous"):
+        double.dispatch(128, like(vec, base, base[::2]), GpuVec.zeros(128, f32))
+    halves = like(vec, base, base[:128]), like(vec, base, base[128:])
+    if device.properties.mixes_views:
+        double.dispatch(128, *halves)
+        assert_array_equal(vec.to_numpy()[128:], 2 * base[:128])
+    else:
+        with pytest.raises(ArgumentError, match="cannot read one and write the other"):
+            double.dispatch(128, *halves)
+        with pytest.raises(ArgumentError, match="start at a multiple of"):
+            double.dispatch(1, like(vec, base, base[1:2]), GpuVec.zeros(1, f32))

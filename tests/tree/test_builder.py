@@ -7,6 +7,7 @@ import pytest
 
 from gust._calls.arguments import make_plan
 from gust._calls.program import Program
+from gust._data.argument import classified
 from gust_macros import passes, primitives, tree
 from gust_macros.passes.coarsen import stack_rows
 from gust_macros.tree import Buffer, Location, Position, printer
@@ -40,7 +41,9 @@ def row_sums():
 def test_a_built_kernel_runs(device):
     grid, out = np.int32([[1, -2, 3], [-1, 0, -5], [4, 4, 4]]), np.zeros(3, np.int32)
     kernel = row_sums()
-    make_plan(Program("row_sums", kernel, lambda: True, lambda rank: kernel), (3,), (grid, out, -7)).run()
+    make_plan(
+        Program("row_sums", kernel, lambda: True, lambda rank: kernel), (3,), classified((grid, out, -7))
+    ).run()
     assert out.tolist() == [10, -7, 48]
 
 

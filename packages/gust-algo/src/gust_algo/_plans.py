@@ -9,8 +9,8 @@ from typing import Any, ParamSpec
 
 import gust
 from gust import ArgumentError, GpuPool, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID
-from gust._calls.arguments import pools_lock
 from gust._calls.replanning import refers_to, replanning
+from gust._data.argument import pools_lock
 from gust_algo._elements import T
 from gust_algo._work import Draft, drafting
 

@@ -1,6 +1,5 @@
 """The public names of the host API."""
 
-from gust._calls.arguments import Independent
 from gust._calls.batch import Batch
 from gust._calls.call import Call
 from gust._calls.kernel import Kernel, kernel
@@ -8,6 +7,7 @@ from gust._calls.loops import par_for
 from gust._calls.maps import gpu
 from gust._calls.routes import device_for
 from gust._calls.text import from_source
+from gust._data.argument import Independent
 from gust._data.arrays import asarray
 from gust._data.formats import dtype
 from gust._data.gpu_pool import GpuPool

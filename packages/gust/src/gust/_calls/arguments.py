@@ -1,76 +1,26 @@
-"""The argument rules. Everything here happens before any work, so a refused call changes nothing."""
+"""The full check of a call. Everything here happens before any work, so a refused call changes nothing."""
 
 import math
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, TypeVar
-
-import numpy as np
+from typing import Any
 
 from gust import _profiles
 from gust._calls.plan import Operand, Plan
 from gust._calls.program import BufferSlot, Program, ValueSlot
-from gust._data.arrays import COPY_IT, as_buffer, check_writable
-from gust._data.foreign import is_foreign, readable, writable
-from gust._data.formats import AnyArray, Format
+from gust._data import rules
+from gust._data.argument import Argument
+from gust._data.arrays import overlaps_itself
 from gust._data.gpu_pool import GpuPool
 from gust._data.overlap import overlap
 from gust._data.refusal import DtypeError, RefusalError, describe
-from gust._data.resident import Resident
-from gust._data.shapes import Shape, check_count, whole_numbers
+from gust._data.shapes import Shape, whole_numbers
 from gust._data.textures import GpuTexture, texels_of
 from gust._data.uniform import GpuUniform
 from gust._data.values import Leaves, flattener
-from gust._data.vec import UNLOCKED, GpuVec
+from gust._data.vec import GpuVec
 from gust._devices.choice import resolve_device
-from gust._devices.claims import await_writers, claimed
 from gust._devices.device import Device
-from gust._errors import ArgumentError, DeviceLimitError, MissingCapabilityError
-
-MAX_AXIS = 2**31 - 1
-MAX_INVOCATIONS = 2**32
-MAX_PIXELS = 2**26
-
-B = TypeVar("B")
-
-
-class IndependentBuffer:
-    """Exempts one argument of one call from the rule that a flat buffer is as long as the extent."""
-
-    __slots__ = ("_buffer",)
-
-    def __init__(self, buffer: object, /) -> None:
-        self._buffer: Any = unwrapped(buffer)
-
-    def __repr__(self) -> str:
-        return f"Independent({self._buffer!r})"
-
-
-if TYPE_CHECKING:
-
-    def Independent(buffer: B, /) -> B:
-        """Exempts one argument of one call from the rule that a flat buffer is as long as the extent."""
-
-else:
-    Independent = IndependentBuffer
-
-
-def unwrapped(value: Any) -> Any:
-    return value._buffer if type(value) is IndependentBuffer else value
-
-
-def resident(value: Any) -> GpuVec[Any] | None:
-    """The device buffer behind an argument, if there is one."""
-    value = unwrapped(value)
-    return value if isinstance(value, GpuVec) else value._vec if isinstance(value, Resident) else None
-
-
-def pools_lock(*values: object) -> AbstractContextManager[object]:
-    """Held from a call's checks until it is launched or queued, so that no `GpuPool` changes between them."""
-    for value in values:
-        if isinstance(pool := unwrapped(value), GpuPool):
-            return pool._lock
-    return UNLOCKED
+from gust._errors import ArgumentError, MissingCapabilityError
 
 
 def checked_extent(title: str, extent: object) -> Shape:
@@ -81,30 +31,31 @@ def checked_extent(title: str, extent: object) -> Shape:
     if sizes is None or not 1 <= len(sizes) <= 3:
         shown = repr(extent) if isinstance(extent, tuple | float | bool) else describe(extent)
         raise ArgumentError(f"the extent of {title} comes first and is n, (x, y) or (x, y, z), not {shown}")
-    if min(sizes) < 0:
-        raise ArgumentError(f"the extent of {title} is {extent}, but no axis may be negative")
-    if max(sizes) > MAX_AXIS or math.prod(sizes) > MAX_INVOCATIONS:
-        raise DeviceLimitError(
-            f"the extent of {title} is past the limits of {MAX_AXIS:,} an axis and {MAX_INVOCATIONS:,} in "
-            "all; split the work into several dispatches"
-        )
+    rules.check(
+        rules.FOR_AN_EXTENT,
+        shortest=min(sizes),
+        longest=max(sizes),
+        invocations=math.prod(sizes),
+        title=title,
+        extent=extent,
+    )
     return sizes
 
 
-def device_of(title: str, labelled: Iterable[tuple[str, Any]], otherwise: Device | None = None) -> Device:
+def device_of(title: str, labelled: Iterable[tuple[str, Argument]], otherwise: Device | None = None) -> Device:
     """The one device of the resident arguments, or else `otherwise`, or else the default."""
     device, first = None, ""
-    for label, value in labelled:
-        if (vec := resident(value)) is None:
+    for label, argument in labelled:
+        if argument.vec is None:
             continue
-        if vec._home is None:
+        if (home := argument.vec._allocation.home) is None:
             raise ArgumentError(f"argument {label} of {title} has been freed")
         if device is None:
-            device, first = vec._device, label
-        elif vec._device is not device:
+            device, first = home, label
+        elif home is not device:
             raise ArgumentError(
                 f"arguments {first} and {label} of {title} are on different devices, {device!r} and "
-                f"{vec._device!r}; {_move(label, unwrapped(value))}"
+                f"{home!r}; {_move(label, argument.value)}"
             )
     return resolve_device(device or otherwise)
 
@@ -117,36 +68,42 @@ def _move(label: str, value: Any) -> str:
     return f"move {label} with GpuVec.from_numpy(x.to_numpy(), {value._format.element}, device=...)"
 
 
-def make_plan(program: Program, extent: Shape, args: Sequence[Any], device: Device | None = None) -> Plan:
+def make_plan(
+    program: Program, extent: Shape, arguments: Sequence[Argument], device: Device | None = None
+) -> Plan:
     """`device` is the one to run on if no argument is resident."""
     title = program.title
-    operands, leaves = check_arguments(program, extent, args)
+    operands, leaves = check_arguments(program, extent, arguments)
     buffers = (
-        (slot.label, value)
-        for slot, value in zip(program.slots, args, strict=True)
+        (slot.label, argument)
+        for slot, argument in zip(program.slots, arguments, strict=True)
         if type(slot) is not ValueSlot
     )
     device = device_of(title, buffers, device)
     _check_capabilities(program, device)
     check_overlaps(title, operands)
-    _check_sizes(title, operands, device)
+    _check_fit(title, operands, device)
     launch = program.launch_on(device, len(extent)) if all(extent) else None
     x, y, z = (*extent, 1, 1)[:3]
     return Plan(program, device, launch, (x, y, z), operands, program.pack(x, y, z, *leaves))
 
 
-def check_arguments(program: Program, extent: Shape, args: Sequence[Any]) -> tuple[list[Operand], Leaves]:
+def check_arguments(
+    program: Program, extent: Shape, arguments: Sequence[Argument]
+) -> tuple[list[Operand], Leaves]:
     """The rules that concern one argument at a time."""
-    if program.kernel.shape == "pixel":
-        _check_pixels(program.title, extent)
     count, operands = math.prod(extent), []
+    if program.extent_rules:
+        rules.check(
+            program.extent_rules, axes=len(extent), invocations=count, title=program.title, extent=extent
+        )
     leaves: Leaves = []
-    for slot, value in zip(program.slots, args, strict=True):
+    for slot, argument in zip(program.slots, arguments, strict=True):
         try:
             if isinstance(slot, ValueSlot):
-                leaves += value_leaves(slot, value)
+                leaves += _leaves(slot, argument)
                 continue
-            operand = _operand(slot, unwrapped(value), count)
+            operand = _operand(slot, argument, count)
         except RefusalError as refusal:
             raise refusal.about(f"argument {slot.label} of {program.title}") from None
         operands.append(operand)
@@ -169,7 +126,7 @@ def _check_capabilities(program: Program, device: Device) -> None:
             )
         offered = ", ".join(map(repr, sorted(device.capabilities))) or "none"
         remedy = "use another device, or put what needs it in a variant"
-        if device.kind == "gpu" and ((profile := _profiles.current()).ships or profile.capabilities):
+        if device.properties.needs_slang and ((profile := _profiles.current()).ships or profile.capabilities):
             remedy = (
                 f"GUST_PROFILE={profile} grants only the capabilities after its name, as in native+{missing[0]}"
             )
@@ -179,99 +136,118 @@ def _check_capabilities(program: Program, device: Device) -> None:
         )
 
 
-def _check_pixels(title: str, extent: Shape) -> None:
-    if len(extent) > 1:
-        raise ArgumentError(f"{title} is a pixel kernel, so its extent is one number, and not {extent}")
-    if extent[0] > MAX_PIXELS:
-        raise DeviceLimitError(
-            f"{title} is a pixel kernel, which covers at most {MAX_PIXELS:,} elements, and not {extent[0]:,}; "
-            'split the work, or leave out shape="pixel"'
-        )
-
-
 def value_leaves(slot: ValueSlot, value: Any) -> Leaves:
-    if isinstance(value, GpuUniform):
+    return _leaves(slot, Argument(value))
+
+
+def _leaves(slot: ValueSlot, argument: Argument) -> Leaves:
+    if isinstance(argument.given, GpuUniform):
         raise RefusalError(
             f"is a GpuUniform, but the parameter takes {slot.type} by value; declare it Uniform[{slot.type}]"
         )
-    return slot.flatten(_by_value(value))
+    # Only a buffer can be Independent, so `flatten` is shown the wrapper, and refuses it.
+    return slot.flatten(argument.given if argument.is_independent else argument.as_value())
 
 
-def _by_value(value: Any) -> Any:
-    value = readable(value) if is_foreign(value) else value
-    if claimed:
-        await_writers(value)
-    return value
-
-
-def elements(value: Any, form: Format) -> tuple[GpuVec[Any] | AnyArray, Shape]:
-    """A buffer argument, and its shape in elements. A job may still be writing it."""
-    return (value, value._shape_as(form)) if isinstance(value, GpuVec) else as_buffer(value, form, waits=False)
-
-
-def _operand(slot: BufferSlot, value: Any, invocations: int) -> Operand:
+def _operand(slot: BufferSlot, argument: Argument, invocations: int) -> Operand:
     form = slot.format
-    if slot.writes and is_foreign(value):
-        value = writable(value)
+    if slot.writes and argument.is_foreign:
+        argument.array(writes=True)
     if slot.texture:
-        value = texels_of(value, slot.texture)
-    elif isinstance(value, GpuTexture):
+        argument = texels_of(argument, slot.texture)
+    elif isinstance(argument.value, GpuTexture):
         raise RefusalError("is a GpuTexture, but the parameter is a buffer; declare it as a texture")
     if slot.rank == 0:
-        return _uniform(slot, value)
+        return _uniform(slot, argument)
     try:
-        data, shape = elements(value, form)
+        data, shape = argument.as_buffer(form)
     except DtypeError as refusal:
         if not slot.writes:
             raise
         raise RefusalError(f"{refusal}; the kernel writes it, so take the result from the new one") from None
-    count = math.prod(shape)
-    if slot.rank > 1 and len(shape) != slot.rank:
-        raise RefusalError(f"must have {slot.rank} axes of {form.element}, but its shape is {shape}")
-    if not slot.has_shape and count != invocations:
+    nbytes, is_resident = math.prod(shape) * form.stride, isinstance(data, GpuVec)
+    rules.check(
+        slot.rules,
+        shape=shape,
+        nbytes=nbytes,
+        stride=form.stride,
+        rank=slot.rank,
+        invocations=invocations,
+        read_only=data._read_only if isinstance(data, GpuVec) else not data.flags.writeable,
+        overlaps_itself=slot.writes and not isinstance(data, GpuVec) and overlaps_itself(data),
+        element=form.element,
+        name=slot.name,
+        noun="buffer" if is_resident else "array",
+    )
+    if slot.writes and argument.memory == "python":
         raise RefusalError(
-            f"holds {count:,} element{'s' * (count != 1)}, but the extent is {invocations:,}; if you mean it, "
-            f'pass gust.Independent(x), or declare the kernel with independent=("{slot.name}",)'
+            f"is written, so it cannot be a {describe(argument.value)}; pass a NumPy array or a GpuVec"
         )
-    if slot.writes and isinstance(data, np.ndarray):
-        _check_writable(value, data)
-    elif slot.writes and value._read_only:
-        raise RefusalError(f"is written, but the buffer is read-only; {COPY_IT}")
-    return Operand(slot, data, shape, count * form.stride)
+    return Operand(slot, data, shape, nbytes)
 
 
-def _uniform(slot: BufferSlot, value: Any) -> Operand:
-    form = slot.format
-    vec = resident(value)
+def _uniform(slot: BufferSlot, argument: Argument) -> Operand:
+    form, vec = slot.format, argument.vec
     if vec is None:
-        return Operand(slot, form.from_leaves([flattener(form.element)(_by_value(value))], ()), (), form.stride)
-    if vec._format.planes != form.planes or vec._nbytes != form.stride:
-        raise RefusalError(f"must be one {form.element}, not {value!r}")
+        return Operand(
+            slot, form.from_leaves([flattener(form.element)(argument.as_value())], ()), (), form.stride
+        )
+    rules.check(
+        slot.rules,
+        same_element=vec._format.planes == form.planes,
+        nbytes=vec._nbytes,
+        stride=form.stride,
+        element=form.element,
+        value=argument.value,
+    )
     return Operand(slot, vec, (), form.stride)
-
-
-def _check_writable(value: object, array: AnyArray) -> None:
-    if not isinstance(value, np.ndarray):
-        raise RefusalError(f"is written, so it cannot be a {describe(value)}; pass a NumPy array or a GpuVec")
-    check_writable(array)
 
 
 def check_overlaps(title: str, operands: list[Operand]) -> None:
     for written in operands:
-        for other in operands if written.slot.writes else ():
-            if other is not written and overlap(written.data, other.data):
-                raise ArgumentError(
-                    f"argument {written.slot.label} of {title} is written, and shares memory with "
-                    f"{other.slot.label}; pass a copy of one of them"
+        if not written.slot.writes:
+            continue
+        for other in operands:
+            if other is not written:
+                rules.check(
+                    (rules.no_overlap,),
+                    overlap=overlap(written.data, other.data),
+                    title=title,
+                    written=written.slot.label,
+                    other=other.slot.label,
                 )
 
 
-def _check_sizes(title: str, operands: list[Operand], device: Device) -> None:
-    limit = device._backend.limits["max_buffer_bytes"]
-    for operand in operands:
-        check_count(math.prod(operand.shape), operand.shape)
-        if operand.nbytes > limit:
-            raise DeviceLimitError(
-                f"argument {operand.slot.label} of {title} takes {operand.nbytes:,} bytes, which is past the "
-                f"limit of {limit:,} bytes on {device.name}; split the data into smaller buffers"
-            )
+def _check_view(title: str, slot: BufferSlot, view: GpuVec[Any], operands: list[Operand]) -> None:
+    properties = view.device.properties
+    siblings = (
+        each for each in operands if isinstance(each.data, GpuVec) and each.data._allocation is view._allocation
+    )
+    rules.check(
+        rules.FOR_A_VIEW,
+        is_contiguous=view._strides is None,
+        offset=view._offset,
+        alignment=max(properties.binding_alignment, slot.format.base.alignment),
+        mixes_views=properties.mixes_views,
+        shares_allocation=any(each.slot.writes != slot.writes for each in siblings),
+        title=title,
+        label=slot.label,
+        device=view.device,
+    )
+
+
+def _check_fit(title: str, operands: list[Operand], device: Device) -> None:
+    largest = device._backend.limits["max_buffer_bytes"]
+    for slot, data, shape, nbytes in operands:
+        if isinstance(data, GpuVec) and not data._is_whole:
+            _check_view(title, slot, data, operands)
+        rules.check(
+            rules.FOR_A_DEVICE,
+            shape=shape,
+            nbytes=nbytes,
+            stride=slot.format.stride,
+            largest=largest,
+            title=title,
+            label=slot.label,
+            device=device,
+        )

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeAlias
 
-from gust._calls.arguments import unwrapped
 from gust._calls.call import Call
 from gust._calls.replay import Replayer, Runs
 from gust._calls.step import Step, settle, submit
+from gust._data.argument import unwrapped
 from gust._data.gpu_pool import GpuPool
 from gust._data.refusal import describe
 from gust._data.vec import UNLOCKED, GpuVec

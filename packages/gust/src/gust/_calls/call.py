@@ -9,10 +9,11 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from gust._calls.arguments import Independent, checked_extent, pools_lock, resident, unwrapped, value_leaves
+from gust._calls.arguments import checked_extent, value_leaves
 from gust._calls.plan import Plan
 from gust._calls.program import BufferSlot, Translations, ValueSlot
 from gust._calls.step import BoundLaunch, Step, Tally, submit
+from gust._data.argument import Independent, pools_lock, resident, unwrapped
 from gust._data.foreign import is_foreign, readable
 from gust._data.gpu_pool import GpuPool
 from gust._data.refusal import RefusalError

@@ -16,24 +16,15 @@ from typing import (
     overload,
 )
 
-from gust._calls.arguments import (
-    IndependentBuffer,
-    check_arguments,
-    checked_extent,
-    device_of,
-    make_plan,
-    offered_by,
-    pools_lock,
-    resident,
-    unwrapped,
-)
+from gust._calls.arguments import check_arguments, checked_extent, device_of, make_plan, offered_by
+from gust._calls.binder import Binders, with_dispatch
 from gust._calls.call import Call
 from gust._calls.generics import bind_types, binds_by_class
 from gust._calls.options import Options, checked_options
 from gust._calls.plan import Plan
 from gust._calls.program import Program, Translations, TypeArguments
 from gust._calls.routes import checked_route, route_of
-from gust._calls.shortcut import Shortcuts, with_dispatch
+from gust._data.argument import Argument, classified, pools_lock
 from gust._data.gpu_pool import GpuPool
 from gust._data.refusal import describe
 from gust._data.textures import is_unorm
@@ -73,7 +64,7 @@ class Kernel(Generic[P]):
         self._options = options
         # Each body, by the capabilities that it asks for. The kernel's own comes first.
         self._bodies = {options.requires: self._translations}
-        self._shortcuts: Shortcuts = ()
+        self._binders: Binders = ()
         self._arity = -1
 
     def dispatch(self, extent: Extent, /, *args: P.args, **keywords: P.kwargs) -> None:
@@ -83,13 +74,14 @@ class Kernel(Generic[P]):
             if keywords or len(values) != self._arity:
                 values = self._translations.bind(values, keywords)
                 self._arity = len(values)
-            for shortcut in self._shortcuts:
-                if shortcut(extent, values):
+            for binder in self._binders:
+                if binder(extent, values):
                     return
             with pools_lock(*values, extent):
-                plan = self._plan(extent, values, None)
-                if binds_by_class(self._translations.signature(), values):
-                    self._shortcuts = with_dispatch(self._shortcuts, plan, extent, values)
+                arguments = classified(values)
+                plan = self._plan_for(extent, arguments, None)
+                if binds_by_class(self._translations.signature(), arguments):
+                    self._binders = with_dispatch(self._binders, plan, extent, arguments)
                 plan.run()
         except USER_ERRORS as error:
             raise without_our_frames(error) from None
@@ -120,7 +112,7 @@ class Kernel(Generic[P]):
                     f"{self.__name__} already has a body that requires {sorted(needs) or 'nothing'}"
                 )
             self._bodies = self._bodies | {needs: Translations(capture(function), kernel=True)}
-            self._shortcuts = ()
+            self._binders = ()
             return self
 
         return add
@@ -180,12 +172,17 @@ class Kernel(Generic[P]):
 
     def _plan(self, extent: object, args: Sequence[Any], device: Device | None, count: object = None) -> Plan:
         """`count` makes the dispatch indirect."""
+        return self._plan_for(extent, classified(args), device, count)
+
+    def _plan_for(
+        self, extent: object, arguments: Sequence[Argument], device: Device | None, count: object = None
+    ) -> Plan:
         signature = self._translations.signature()
         sizes = checked_extent(self.__name__, extent)
         wrapped = [
             parameter
-            for parameter, value in zip(signature.parameters, args, strict=True)
-            if type(value) is IndependentBuffer and _rank(parameter) == 1
+            for parameter, argument in zip(signature.parameters, arguments, strict=True)
+            if argument.is_independent and _rank(parameter) == 1
         ]
         for parameter in wrapped if self._options.shape == "pixel" else ():
             if getattr(parameter.type, "writable", False):
@@ -193,22 +190,22 @@ class Kernel(Generic[P]):
                     f"{self.__name__} is a pixel kernel, so its output '{parameter.name}' cannot be Independent"
                 )
         independent = self._declared_independent().union(parameter.name for parameter in wrapped)
-        type_arguments = bind_types(self.__name__, signature, args)
+        type_arguments = bind_types(self.__name__, signature, arguments)
         unorm = frozenset(
             parameter.name
-            for parameter, value in zip(signature.parameters, args, strict=True)
-            if getattr(parameter.type, "texture", None) == _SAMPLED_VEC4 and is_unorm(unwrapped(value))
+            for parameter, argument in zip(signature.parameters, arguments, strict=True)
+            if getattr(parameter.type, "texture", None) == _SAMPLED_VEC4 and is_unorm(argument)
         )
-        program = self._chosen(self._programs(independent, type_arguments, unorm), args, device)
+        program = self._chosen(self._programs(independent, type_arguments, unorm), arguments, device)
         if count is None:
-            return make_plan(program, sizes, args, device)
+            return make_plan(program, sizes, arguments, device)
         count_type = self._count_type(count, sizes)
-        check_arguments(program, sizes, args)
+        check_arguments(program, sizes, arguments)
         # With every length in the block, a device is free to launch the count in place of the extent.
         flat = frozenset(parameter.name for parameter in signature.parameters if _rank(parameter) == 1)
-        args = [*args, count]
-        program = self._chosen(self._programs(flat, type_arguments, unorm), args, device)
-        return make_plan(program.counted(count_type), sizes, args, device)
+        arguments = [*arguments, Argument(count)]
+        program = self._chosen(self._programs(flat, type_arguments, unorm), arguments, device)
+        return make_plan(program.counted(count_type), sizes, arguments, device)
 
     def _count_type(self, count: object, extent: tuple[int, ...]) -> Scalar:
         if self._options.shape == "pixel":
@@ -217,7 +214,7 @@ class Kernel(Generic[P]):
             raise ArgumentError(
                 f"the extent of an indirect dispatch of {self.__name__} is one number, not {extent}"
             )
-        vec = resident(count)
+        vec = Argument(count).vec
         if vec is None or isinstance(vec, GpuPool) or vec._format.element not in (I32, U32) or vec._nbytes != 4:
             raise ArgumentError(
                 f"the count of an indirect dispatch of {self.__name__} is a GpuVec or a GpuUniform of one "
@@ -240,14 +237,14 @@ class Kernel(Generic[P]):
         return flat if declared is None else flat & declared
 
     def _chosen(
-        self, programs: dict[frozenset[str], Program], args: Sequence[Any], device: Device | None
+        self, programs: dict[frozenset[str], Program], arguments: Sequence[Argument], device: Device | None
     ) -> Program:
         """The kernel's own body if none fits the device, for the argument rules to refuse."""
         own = programs[self._options.requires]
         if len(programs) == 1:
             return own
         labels = [*(slot.label for slot in own.slots), "'count'"]
-        offered = offered_by(device_of(self.__name__, zip(labels, args, strict=False), device))
+        offered = offered_by(device_of(self.__name__, zip(labels, arguments, strict=False), device))
         fitting = [needs for needs, program in programs.items() if program.requires <= offered]
         chosen = programs[max(fitting, key=len)] if fitting else own
         chosen.variants = [program for program in programs.values() if program is not chosen]

@@ -9,11 +9,11 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from gust._calls.arguments import checked_extent, make_plan, resident
+from gust._calls.arguments import checked_extent, make_plan
+from gust._calls.binder import Binders, with_dispatch
 from gust._calls.program import Program, ValueSlot
-from gust._calls.shortcut import Shortcuts, with_dispatch
-from gust._data.foreign import is_foreign, readable
-from gust._data.formats import SCALARS, element_of, host_scalar
+from gust._data.argument import Argument, classified, pools_lock
+from gust._data.formats import SCALARS, Format, element_of, host_scalar
 from gust._data.refusal import RefusalError
 from gust._data.textures import GpuTexture
 from gust._data.values import type_of
@@ -44,13 +44,15 @@ def par_for(*extent: SupportsIndex, requires: Names = ()) -> Callable[[Callable[
     def run(body: Callable[..., None], /) -> None:
         try:
             loop, args = _loop_for(body, len(sizes), needs)
-            for shortcut in loop.shortcuts:
-                if shortcut(sizes, args):
+            for binder in loop.binders:
+                if binder(sizes, args):
                     return
-            _check_widths(loop.program, args, needs)
-            plan = make_plan(loop.program, checked_extent("par_for", extent)[::-1], args)
-            loop.shortcuts = with_dispatch(loop.shortcuts, plan, sizes, args)
-            plan.run()
+            with pools_lock(*args):
+                arguments = classified(args)
+                _check_widths(loop.program, arguments, needs)
+                plan = make_plan(loop.program, checked_extent("par_for", extent)[::-1], arguments)
+                loop.binders = with_dispatch(loop.binders, plan, sizes, arguments)
+                plan.run()
         except USER_ERRORS as error:
             raise without_our_frames(error) from None
 
@@ -65,7 +67,7 @@ class _Loop:
         from gust_macros.translate import translate_loop
 
         stand_in = _with_own_cells(body)
-        translation = translate_loop(capture(stand_in), library(), classify=partial(_classify, requires))
+        translation = translate_loop(capture(stand_in), library(), classify=partial(_capture_type, requires))
         stand_in.__kwdefaults__ = None
         # The translation keeps its function for good, and must not keep this call's arrays with it.
         for cell in stand_in.__closure__ or ():
@@ -78,7 +80,7 @@ class _Loop:
             "par_for", translation.kernel, lambda: True, lambda rank: translation.kernel, requires=requires
         )
         self.program.name = f"par_for {body.__qualname__.replace('.<locals>', '')}"
-        self.shortcuts: Shortcuts = ()
+        self.binders: Binders = ()
         # An enum's type equals i32, so the translation itself cannot tell the two apart.
         self._enums = [
             (index, slot.type.enum)
@@ -118,9 +120,11 @@ def _loop_for(body: object, rank: int, requires: frozenset[str]) -> tuple[_Loop,
         raise ArgumentError(f"@gust.par_for goes on a function defined with `def`, not {type(body).__name__}")
     code = body.__code__
     if code.co_argcount != rank:
+        axes = "axis" if rank == 1 else "axes"
+        parameters = "parameter" if code.co_argcount == 1 else "parameters"
         raise ArgumentError(
-            f"the extent of par_for has {rank} ax{'i' if rank == 1 else 'e'}s, but {body.__name__} takes "
-            f"{code.co_argcount} parameter{'s' * (code.co_argcount != 1)}; give it one int parameter an axis"
+            f"the extent of par_for has {rank} {axes}, but {body.__name__} takes {code.co_argcount} "
+            f"{parameters}; give it one int parameter an axis"
         )
     loops = _loops_of(id(code), requires)
     for loop in loops:
@@ -133,22 +137,26 @@ def _loop_for(body: object, rank: int, requires: frozenset[str]) -> tuple[_Loop,
     return loop, args
 
 
-def _check_widths(program: Program, args: tuple[Any, ...], requires: frozenset[str]) -> None:
-    for slot, value in zip(program.slots, args, strict=True):
-        value = readable(value) if is_foreign(value) else value
-        data = value if isinstance(value, np.ndarray) and value.ndim else resident(value)
-        if data is None or (needs := _WIDE.get(data.dtype.name)) is None or needs in requires:
+def _check_widths(program: Program, arguments: list[Argument], requires: frozenset[str]) -> None:
+    for slot, argument in zip(program.slots, arguments, strict=True):
+        dtype = argument.dtype
+        if dtype is None or (argument.is_array and not argument.shape):
             continue
-        near = _scalars(requires)[data.dtype.name]
+        if (needs := _WIDE.get(dtype.name)) is None or needs in requires:
+            continue
+        near = _scalars(requires)[dtype.name]
         raise ArgumentError(
-            f"argument {slot.label} of par_for must hold {near}, but it holds {data.dtype.name}; convert "
+            f"argument {slot.label} of par_for must hold {near}, but it holds {dtype.name}; convert "
             f"it with GpuVec.from_numpy(x, {near}) or x.astype(np.{host_scalar(near).name}), or compute in "
-            f'{SCALARS[data.dtype.name]} with gust.par_for(..., requires="{needs}")'
+            f'{SCALARS[dtype.name]} with gust.par_for(..., requires="{needs}")'
         )
 
 
-def _classify(requires: frozenset[str], value: object) -> Type | BufferType | None:
-    """Data of a dtype that the loop lacks gets a near type, so that the argument rules refuse it by name."""
+def _capture_type(requires: frozenset[str], value: object) -> Type | BufferType | None:
+    """The type with which a capture is passed. It runs in every call, so the commonest classes come first.
+
+    Data of a dtype that the loop lacks gets a near type, so that the argument rules refuse it by name.
+    """
     if isinstance(value, np.ndarray):
         return _array_type(value.dtype, value.ndim, requires)
     if type(value) in (float, np.float64):
@@ -159,19 +167,21 @@ def _classify(requires: frozenset[str], value: object) -> Type | BufferType | No
         return U32 if value > _LARGEST_I32 else I32  # A mask or a hash's multiplier is often past i32.
     if type(value) is np.uint64:
         return U64
+    if isinstance(value, np.number):
+        return (
+            SCALARS[value.dtype.name]
+            if requires and _WIDE.get(value.dtype.name) in requires
+            else type_of(value)
+        )
     if isinstance(value, GpuTexture):
         return BufferType(value._format.stored, 2, False, Texture("sampled", value._format))
-    if (vec := resident(value)) is not None:
-        element = vec._format.element
-        if isinstance(element, Scalar) and not element.is_word:
-            element = _scalars(requires)[vec.dtype.name]
-        return _buffer_type(element, len(vec._shape))
-    if requires and isinstance(value, np.number) and _WIDE.get(value.dtype.name) in requires:
-        return SCALARS[value.dtype.name]
-    if (of := type_of(value)) is not None or not is_foreign(value):
-        return of
+    argument = Argument(value)
+    if argument.vec is not None:
+        return _vec_type(argument.vec._format, len(argument.vec._shape), requires)
+    if not argument.is_array:
+        return type_of(value)
     try:
-        return _classify(requires, readable(value))
+        return _capture_type(requires, argument.contents)
     except RefusalError as refusal:
         raise refusal.about("an array that par_for captures") from None
 
@@ -184,6 +194,12 @@ def _scalars(requires: frozenset[str]) -> dict[str, Scalar]:
 def _buffer_type(element: Type, rank: int) -> BufferType:
     """An array of more than three axes is refused later, where it can be named."""
     return BufferType(element, min(rank, 3), writable=rank > 0)
+
+
+@lru_cache(maxsize=256)
+def _vec_type(form: Format, rank: int, requires: frozenset[str]) -> BufferType:
+    is_scalar = isinstance(form.element, Scalar) and not form.item_shape
+    return _buffer_type(_scalars(requires)[form.dtype.name] if is_scalar else form.element, rank)
 
 
 @lru_cache(maxsize=256)

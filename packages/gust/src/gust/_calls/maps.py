@@ -5,32 +5,25 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from itertools import compress
-from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, Protocol, TypeVar, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, Protocol, TypeVar, cast, overload
 
 import numpy as np
 
-from gust._calls.arguments import (
-    check_arguments,
-    check_overlaps,
-    device_of,
-    elements,
-    make_plan,
-    pools_lock,
-    resident,
-    unwrapped,
-)
+from gust._calls.arguments import check_arguments, check_overlaps, device_of, make_plan
+from gust._calls.binder import Binders, with_map
 from gust._calls.generics import bind_types, binds_by_class
 from gust._calls.program import BufferSlot, Program, Translations, TypeArguments
 from gust._calls.routes import checked_route, route_of
-from gust._calls.shortcut import Shortcuts, with_map
-from gust._data.arrays import check_dtype, outer_shape, plain_array
-from gust._data.foreign import is_foreign, is_lazy, writable
-from gust._data.formats import format_of
+from gust._data import rules
+from gust._data.argument import Argument, classified, pools_lock
+from gust._data.arrays import outer_shape
+from gust._data.foreign import is_lazy
+from gust._data.formats import Format, format_of
 from gust._data.overlap import same_elements
 from gust._data.refusal import RefusalError, describe
-from gust._data.shapes import MAX_ELEMENTS, Shape, check_count
+from gust._data.shapes import Shape
 from gust._data.vec import GpuVec, allocate
-from gust._devices.claims import await_writers
+from gust._devices.claims import await_writers, claimed
 from gust._devices.device import Device
 from gust._errors import USER_ERRORS, ArgumentError, KernelError, without_our_frames
 from gust._pickling import is_importable, is_packing
@@ -85,9 +78,9 @@ class _Request(NamedTuple):
 
     signature: "Signature"
     type_arguments: TypeArguments
-    inputs: list[Any]
+    inputs: list[Argument]
     varying: tuple[bool, ...]
-    outputs: list[Any]
+    outputs: list[Argument]
     result_types: list[Type]
     shape: Shape
 
@@ -98,25 +91,32 @@ class _Request(NamedTuple):
         return max(format_of(of).stride for of in (*types, *self.result_types))
 
     def fits(self, device: Device) -> bool:
-        count = math.prod(self.shape)
-        return count <= MAX_ELEMENTS and count * self.stride <= device._backend.limits["max_buffer_bytes"]
+        stride, largest = self.stride, device._backend.limits["max_buffer_bytes"]
+        facts = {
+            "shape": self.shape,
+            "nbytes": math.prod(self.shape) * stride,
+            "stride": stride,
+            "largest": largest,
+        }
+        return not all(self.shape) or all(rule.holds(facts) for rule in rules.FOR_A_DEVICE)
 
     def results(self, outputs: Sequence[Any]) -> Any:
         return tuple(outputs) if isinstance(self.signature.result, Tuple) else outputs[0]
 
     def piece(self, index: tuple[Any, ...]) -> "_Request":
         inputs = [
-            each[index] if varies else each for each, varies in zip(self.inputs, self.varying, strict=True)
+            Argument(each.value[index]) if varies else each
+            for each, varies in zip(self.inputs, self.varying, strict=True)
         ]
-        outputs = [output[index] for output in self.outputs]
-        shape = outer_shape(outputs[0].shape, format_of(self.result_types[0]))
+        outputs = [Argument(output.value[index]) for output in self.outputs]
+        shape = outer_shape(outputs[0].value.shape, format_of(self.result_types[0]))
         return self._replace(inputs=inputs, outputs=outputs, shape=shape)
 
 
 class _Map:
     def __init__(self, translations: Translations, resident: bool, route: "Route | None") -> None:
         self._translations, self._resident, self._route = translations, resident, route
-        self._shortcuts: Shortcuts = ()
+        self._binders: Binders = ()
         self._arity = -1
 
     @property
@@ -133,12 +133,12 @@ class _Map:
             if keywords or len(args) != self._arity:
                 args = self._translations.bind(args, keywords)
                 self._arity = len(args)
-            for shortcut in self._shortcuts:
-                if (results := shortcut(out, args)) is not None:
+            for binder in self._binders:
+                if (results := binder(out, args)) is not None:
                     return results
             if not self._resident and any(map(is_lazy, args)):
                 return self._run_lazily(args, out)
-            with pools_lock(*args, *(out if isinstance(out, tuple) else (out,))):
+            with pools_lock(*args, *_as_tuple(out)):
                 return self._run_now(args, out)
         except USER_ERRORS as error:
             raise without_our_frames(error) from None
@@ -152,34 +152,44 @@ class _Map:
         return _map_of, (self._translations.parcel, self._resident)
 
     def _run_now(self, args: tuple[Any, ...], out: Any) -> Any:
-        request = self._request(args, out)
+        given = classified(args)
+        request = self._request(given, out)
         if out is None:
             self._program(request, {})  # A CompileError comes before a device is opened or memory taken.
         labels = [f"'{parameter.name}'" for parameter in request.signature.parameters]
         labelled = [*zip(labels, request.inputs, strict=True), *(("'out'", o) for o in request.outputs)]
         device, shape = device_of(self._title, labelled), request.shape
         sized = [*compress(request.inputs, request.varying), *request.outputs]
-        is_hosted = not (self._resident and out is None) and all(isinstance(each, np.ndarray) for each in sized)
+        is_hosted = not (self._resident and out is None) and all(each.is_array for each in sized)
         is_streamed = is_hosted and bool(shape) and not request.fits(device)
         if not is_streamed:
-            check_count(math.prod(shape), shape)
+            rules.check_count(math.prod(shape), shape)
         if out is None:
             for form in map(format_of, request.result_types):
-                request.outputs.append(
-                    allocate(device, form, shape) if self._resident else np.empty(shape, form.dtype)
-                )
-        results = request.results(request.outputs)
+                made = allocate(device, form, shape) if self._resident else np.empty(shape, form.dtype)
+                request.outputs.append(Argument(made))
+        results = request.results([output.value for output in request.outputs]) if out is None else out
         if is_streamed:
             self._stream(request, device)
         else:
             program, arguments = self._arguments(request, lambda array: array.copy())
             plan = make_plan(program, (math.prod(shape),), arguments, device)
-            given = [*args, *(() if out is None else out if isinstance(results, tuple) else (out,))]
-            as_given = all(map(operator.is_, given, [*arguments[: len(args)], *request.outputs]))
-            if shape and as_given and binds_by_class(self._translations.signature(), args):
-                self._shortcuts = with_map(self._shortcuts, plan, args, out, results, request.varying)
+            inputs, outputs = arguments[: len(args)], [each.given for each in request.outputs]
+            # A binder passes its arguments on as they are, so none of these may have been converted or copied.
+            used = [*(each.given for each in inputs), *outputs]
+            as_given = all(map(operator.is_, used, [*args, *_as_tuple(results)]))
+            if shape and as_given and binds_by_class(self._translations.signature(), given):
+                self._binders = with_map(
+                    self._binders,
+                    plan,
+                    inputs,
+                    request.outputs,
+                    request.varying,
+                    has_out=out is not None,
+                    returns_tuple=isinstance(results, tuple),
+                )
             plan.run()
-        return results if out is None else out
+        return results
 
     def _stream(self, request: _Request, device: Device) -> None:
         from gust._calls import streaming
@@ -203,12 +213,13 @@ class _Map:
 
         if out is not None:
             raise ArgumentError(f"{self._title} of a Dask array is lazy, so it takes no 'out'")
-        checked = list(args)
+        checked = classified(args)
         for index, parameter in enumerate(self._translations.signature().parameters):
             try:
-                if resident(value := unwrapped(args[index])) is not None:
+                if checked[index].vec is not None:
                     raise RefusalError("is on a device, which Dask's workers cannot reach; pass x.to_numpy()")
-                checked[index] = stand_in(value) if is_lazy(value) else value
+                value = checked[index].value
+                checked[index] = Argument(stand_in(value) if is_lazy(value) else value)
             except RefusalError as refusal:
                 raise refusal.about(f"argument '{parameter.name}' of {self._title}") from None
         request = self._request(checked, None)
@@ -220,19 +231,22 @@ class _Map:
                     "write a copy of its own"
                 )
         inputs = list(zip(request.inputs, request.varying, strict=True))
-        empty = [each[:0] if varies else each for each, varies in inputs]
-        check_arguments(program, (0,), [*empty, *(np.empty(0, form.dtype) for form in forms)])
-        values = [given if is_lazy(given) else used for given, used in zip(args, request.inputs, strict=True)]
+        empty = [each.given[:0] if varies else each.given for each, varies in inputs]
+        check_arguments(program, (0,), classified([*empty, *(np.empty(0, form.dtype) for form in forms)]))
+        values = [
+            given if is_lazy(given) else used.given for given, used in zip(args, request.inputs, strict=True)
+        ]
         return request.results(
             lazy_map(self.run, self._title, values, request.varying, len(request.shape), forms)
         )
 
-    def _request(self, args: Sequence[Any], out: Any) -> _Request:
-        type_arguments = bind_types(self._title, self._translations.signature(), args)
+    def _request(self, arguments: Sequence[Argument], out: Any) -> _Request:
+        type_arguments = bind_types(self._title, self._translations.signature(), arguments)
         signature = self._translations.signature(type_arguments)
-        inputs, shapes = self._inputs(signature, args)
-        await_writers(inputs)  # An input may be copied before the launch.
-        varying = tuple(index in shapes for index in range(len(args)))
+        inputs, shapes = self._inputs(signature, arguments)
+        if claimed:
+            await_writers([each.given for each in inputs])  # An input may be copied before the launch.
+        varying = tuple(index in shapes for index in range(len(arguments)))
         sized = [(f"'{signature.parameters[index].name}'", shape) for index, shape in shapes.items()]
         request = _Request(signature, type_arguments, inputs, varying, [], [], ())
         if (result := signature.result) is None:
@@ -241,76 +255,72 @@ class _Map:
         types = [field.type for field in result.fields] if isinstance(result, Tuple) else [result]
         try:
             outputs = self._given_outputs(out, result)
-            sized += [("'out'", elements(o, format_of(of))[1]) for o, of in zip(outputs, types, strict=False)]
+            sized += [("'out'", o.as_buffer(format_of(of))[1]) for o, of in zip(outputs, types, strict=False)]
         except RefusalError as refusal:
             raise refusal.about(f"argument 'out' of {self._title}") from None
         return request._replace(outputs=outputs, result_types=types, shape=self._common_shape(sized))
 
-    def _inputs(self, signature: "Signature", args: Sequence[Any]) -> tuple[list[Any], dict[int, Shape]]:
-        """The arguments with lists converted, and the shape of each that varies from element to element."""
-        inputs, shapes = list(args), {}
-        for index, (parameter, value) in enumerate(zip(signature.parameters, args, strict=True)):
-            of: Any = parameter.type
-            if isinstance(of, BufferType):
+    def _inputs(
+        self, signature: "Signature", arguments: Sequence[Argument]
+    ) -> tuple[list[Argument], dict[int, Shape]]:
+        """The arguments with lists and foreign arrays converted, and the shape of each that varies."""
+        inputs, shapes = list(arguments), {}
+        for index, (parameter, argument) in enumerate(zip(signature.parameters, arguments, strict=True)):
+            if isinstance(parameter.type, BufferType) or argument.is_independent:
                 continue
+            form = format_of(cast(Type, parameter.type))
             try:
-                if is_foreign(value):
-                    inputs[index] = value = plain_array(value, format_of(of))
-                if not _may_vary(value, of):
-                    continue
-                if value is not args[index]:
-                    check_dtype(args[index], value.dtype, format_of(of))
-                data, shape = elements(value, format_of(of))
+                value = argument.array(form) if argument.is_foreign else argument.value
+                if _may_vary(value, form):
+                    data, shape = argument.as_buffer(form)
+                    if shape or argument.vec is not None:
+                        value, shapes[index] = data, shape
             except RefusalError as refusal:
                 raise refusal.about(f"argument '{parameter.name}' of {self._title}") from None
-            if shape or isinstance(value, GpuVec):
-                inputs[index], shapes[index] = data, shape
+            if value is not argument.value:
+                inputs[index] = Argument(value)
         return inputs, shapes
 
-    def _given_outputs(self, out: Any, result: Type) -> list[Any]:
+    def _given_outputs(self, out: Any, result: Type) -> list[Argument]:
         if out is None:
             return []
         if not isinstance(result, Tuple):
-            outputs = [out]
+            outputs = [Argument(out)]
         elif isinstance(out, tuple) and len(out) == len(result.fields):
-            outputs = list(out)
+            outputs = classified(out)
         else:
             raise ArgumentError(
                 f"{self._title} returns {result}, so 'out' must be a tuple of {len(result.fields)} arrays"
             )
         for index, output in enumerate(outputs):
-            if is_foreign(output):
-                outputs[index] = writable(output)
-            elif isinstance(output, np.ndarray):
-                outputs[index] = plain_array(output)
-            elif not isinstance(output, GpuVec):
-                raise RefusalError(f"must be a NumPy array or a GpuVec, not {describe(output)}")
+            if output.is_independent or not (output.is_array or isinstance(output.value, GpuVec)):
+                raise RefusalError(f"must be a NumPy array or a GpuVec, not {describe(output.given)}")
+            if output.is_array and (array := output.array(writes=True)) is not output.value:
+                outputs[index] = Argument(array)
         return outputs
 
-    def _arguments(self, request: _Request, copy: Callable[[Any], Any]) -> tuple[Program, list[Any]]:
+    def _arguments(self, request: _Request, copy: Callable[[Any], Any]) -> tuple[Program, list[Argument]]:
         """An output that is also an input is passed once. Any other input of that memory gets a `copy`."""
         inputs = request.inputs.copy()
         in_place: dict[int, int] = {}
         for number, output in enumerate(request.outputs):
             for index in compress(range(len(inputs)), request.varying):
-                if index in in_place.values() or not same_elements(inputs[index], output):
+                if index in in_place.values() or not same_elements(inputs[index].value, output.value):
                     continue
                 fits = request.signature.parameters[index].type == request.result_types[number]
                 if fits and number not in in_place:
                     in_place[number], inputs[index] = index, output
                 else:
-                    inputs[index] = copy(inputs[index])
+                    inputs[index] = Argument(copy(inputs[index].value))
         separate = [output for number, output in enumerate(request.outputs) if number not in in_place]
         return self._program(request, in_place), [*inputs, *separate]
 
     def _common_shape(self, sized: list[tuple[str, Shape]]) -> Shape:
         first, shape = sized[0] if sized else ("", ())
         for label, other in sized:
-            if other != shape:
-                raise ArgumentError(
-                    f"arguments {first} and {label} of {self._title} have the shapes {shape} and {other}; "
-                    "only single values are broadcast, so reshape one or use np.broadcast_to"
-                )
+            rules.check(
+                (rules.same_shape,), shape=other, first_shape=shape, title=self._title, first=first, label=label
+            )
         return shape
 
     def _program(self, request: _Request, in_place: dict[int, int]) -> Program:
@@ -339,8 +349,13 @@ class _RoutedMap(_Map):
         return self._route.applied(super().run)
 
 
-def _may_vary(value: Any, of: Type) -> bool:
+def _as_tuple(results: Any) -> tuple[Any, ...]:
+    return results if isinstance(results, tuple) else (results,)
+
+
+def _may_vary(value: Any, form: Format) -> bool:
     """A tuple, or an array no larger than one element, is a single value."""
     if isinstance(value, np.ndarray):
-        return value.ndim > len(format_of(of).item_shape)
-    return isinstance(value, GpuVec | list | range) or (isinstance(value, tuple) and isinstance(of, Scalar))
+        return value.ndim > len(form.item_shape)
+    is_list = isinstance(value, list | range) or (isinstance(value, tuple) and isinstance(form.element, Scalar))
+    return is_list or isinstance(value, GpuVec)

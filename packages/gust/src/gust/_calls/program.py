@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from gust._data import rules
 from gust._data.formats import Format, format_of
 from gust._data.textures import host_format
 from gust._data.values import Flatten, flattener
@@ -62,6 +63,7 @@ class BufferSlot(NamedTuple):
     writes: bool
     needs_contents: bool
     texture: Texture | None
+    rules: tuple[rules.Rule, ...]
 
 
 class Program:
@@ -85,6 +87,7 @@ class Program:
         # As a profile shows it.
         self.name = title
         self.requires, self.is_indirect = kernel.requires | requires, is_indirect
+        self.extent_rules = rules.FOR_PIXELS if kernel.shape == "pixel" else ()
         block = block_of(kernel)
         self.pack = struct.Struct(block.format).pack
         self._launches: weakref.WeakKeyDictionary[Device, dict[int, Launch]] = weakref.WeakKeyDictionary()
@@ -117,6 +120,7 @@ class Program:
                     writes,
                     needs_contents=(reads or writes) and not is_output,
                     texture=parameter.texture,
+                    rules=rules.for_a_parameter(parameter.rank, has_shape=has_shape(parameter), writes=writes),
                 )
             )
 
@@ -226,9 +230,10 @@ class Translations:
 
     def _misfit(self, args: tuple[Any, ...], keywords: Mapping[str, Any]) -> str:
         defaults = self._defaults()
-        names, after = list(defaults), " after the extent" * self._is_kernel
+        names, after = list(defaults), " after the extent" if self._is_kernel else ""
         if len(args) > len(names):
-            return f"takes {len(names)} argument{'s' * (len(names) != 1)}{after}, but was given {len(args)}"
+            noun = "argument" if len(names) == 1 else "arguments"
+            return f"takes {len(names)} {noun}{after}, but was given {len(args)}"
         for name in keywords:
             if name not in names[len(args) :]:
                 return f"was given '{name}' twice" if name in names else f"has no parameter '{name}'"

@@ -31,10 +31,11 @@ class Allocation:
         self.home = self.device = device
 
     @staticmethod
-    def foreign(device: Device, storage: Storage, address: int, owner: object) -> "Allocation":
-        """Memory that `owner` keeps alive, and that the device reaches as `storage`."""
+    def foreign(device: Device, address: int, size: int, owner: object) -> "Allocation":
+        """Another library's memory, on the device's `dlpack_device`. `owner` keeps it alive."""
         made = object.__new__(Allocation)
-        made._owner, made.storage, made.address = owner, storage, address
+        made.storage, made.address = device._backend.import_memory(address, size, owner), address
+        made._owner = _Import(device, made.storage)
         made.space = HOST if device._uses_host_memory else device
         made.home = made.device = device
         return made
@@ -71,6 +72,19 @@ class Allocation:
                 device._pool.drop(owner)
 
     __del__ = _release
+
+
+class _Import:
+    """Gives imported storage back to its device, which then lets go of the other library's array."""
+
+    __slots__ = ("_device", "_storage")
+
+    def __init__(self, device: Device, storage: Storage) -> None:
+        self._device, self._storage = device, storage
+
+    def __del__(self) -> None:
+        if not self._device._ended:
+            self._device._backend.release(self._storage)
 
 
 class _Export:

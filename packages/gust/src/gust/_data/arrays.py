@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gust._data import foreign, remedies
+from gust._data import foreign, remedies, rules
 from gust._data.foreign import ForeignArray, OnDevice, is_foreign, readable
 from gust._data.formats import AnyArray, DType, Format, element_of, host_scalar
 from gust._data.refusal import DtypeError, RefusalError, describe
@@ -14,8 +14,6 @@ from gust._data.shapes import MAX_AXES, Shape
 from gust._data.values import flattener, type_of
 from gust._devices.claims import await_jobs, await_writers, claimed
 from gust_macros.types import F32, I32, Scalar, Type
-
-COPY_IT = "pass a = x.copy(), and take the result from a"
 
 
 def plain_array(value: Any, form: Format | None = None) -> AnyArray:
@@ -62,10 +60,8 @@ def asarray(array: AnyArray | ForeignArray, /, *, writable: bool = False) -> Any
 
 
 def check_writable(array: AnyArray) -> None:
-    if not array.flags.writeable:
-        raise RefusalError(f"is written, but the array is read-only; {COPY_IT}")
-    if overlaps_itself(array):
-        raise RefusalError(f"is written, but the array's elements share memory; {COPY_IT}")
+    read_only = not array.flags.writeable
+    rules.check(rules.FOR_WRITING, read_only=read_only, overlaps_itself=overlaps_itself(array), noun="array")
 
 
 def as_buffer(value: Any, form: Format, *, waits: bool = True) -> tuple[AnyArray, Shape]:

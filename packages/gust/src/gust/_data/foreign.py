@@ -139,7 +139,7 @@ _MISSING = "has missing values, which a kernel would take for numbers; pass "
 
 def _check_exportable(value: Any) -> None:
     """The causes for which the library's own error would mislead, or for which it raises none."""
-    if memory := _device_memory(value):
+    if memory := device_memory(value):
         raise RefusalError(
             f"is a {describe(value)} in {memory} memory, which GUST cannot reach; copy it to the host first, "
             "with x.cpu() in PyTorch, x.get() in CuPy or jax.device_get(x)"
@@ -159,7 +159,8 @@ def _check_exportable(value: Any) -> None:
         raise RefusalError(_MISSING + "x.fillna(value)")
 
 
-def _device_memory(value: Any) -> str | None:
+def device_memory(value: Any) -> str | None:
+    """The kind of accelerator whose memory holds a foreign array, or None for the host's."""
     try:
         kind = int(value.__dlpack_device__()[0]) if hasattr(value, "__dlpack_device__") else None
     except _FAILURES:

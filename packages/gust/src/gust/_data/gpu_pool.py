@@ -12,7 +12,8 @@ from gust._data.allocation import Allocation
 from gust._data.arrays import as_buffer
 from gust._data.formats import format_of, named_type
 from gust._data.refusal import RefusalError
-from gust._data.shapes import MAX_ELEMENTS, Shape, check_count, checked_count
+from gust._data.rules import MAX_ELEMENTS, check_count
+from gust._data.shapes import Shape, checked_count
 from gust._data.vec import GpuVec, HostData, allocate
 from gust._devices.choice import resolve_device
 from gust._devices.device import Device

@@ -5,25 +5,11 @@ import operator
 from typing import Any, TypeAlias
 
 from gust._devices.claims import await_writers, claimed
-from gust._errors import ArgumentError, DeviceLimitError
+from gust._errors import ArgumentError
 
 Shape: TypeAlias = tuple[int, ...]
 
 MAX_AXES = 32
-# A kernel sees lengths and indices as i32.
-MAX_ELEMENTS = 2**31 - 1
-
-
-def check_count(count: int, shape: Shape) -> None:
-    if count > MAX_ELEMENTS or (not count and max(shape) > MAX_ELEMENTS):
-        raise too_many_elements(shape)
-
-
-def too_many_elements(shape: Shape) -> DeviceLimitError:
-    return DeviceLimitError(
-        f"a buffer of shape {shape} is past the limit of {MAX_ELEMENTS:,} elements; "
-        "split the data into smaller buffers"
-    )
 
 
 def whole_numbers(value: Any) -> Shape | None:

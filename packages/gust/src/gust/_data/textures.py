@@ -6,8 +6,9 @@ import numpy as np
 
 from gust import formats
 from gust._data import remedies
-from gust._data.arrays import array_view, converted
-from gust._data.foreign import ForeignArray, is_foreign
+from gust._data.argument import Argument
+from gust._data.arrays import converted
+from gust._data.foreign import ForeignArray
 from gust._data.formats import AnyArray, DType, Format, Plane, element_of, format_of
 from gust._data.refusal import RefusalError, describe
 from gust._data.resident import Resident
@@ -62,11 +63,11 @@ def _channels(of: TextureFormat) -> tuple[DType, int]:
 _BY_CHANNELS = {(dtype.name, count): of for of in FORMATS.values() for dtype, count in [_channels(of)]}
 
 
-def _as_image(value: object) -> tuple[AnyArray, int]:
+def _as_image(image: Argument) -> tuple[AnyArray, int]:
     """The array, and its number of channels."""
-    if not (isinstance(value, np.ndarray) or is_foreign(value)):
-        raise RefusalError(f"must be an image in a NumPy array, not {describe(value)}")
-    array = array_view(value)
+    if not image.is_array:
+        raise RefusalError(f"must be an image in a NumPy array, not {describe(image.value)}")
+    array = image.array()
     if array.ndim not in (2, 3):
         raise RefusalError(f"has the shape {array.shape}, but an image is (height, width[, channels])")
     if 0 in array.shape[:2]:
@@ -74,7 +75,7 @@ def _as_image(value: object) -> tuple[AnyArray, int]:
     count = array.shape[2] if array.ndim == 3 else 1
     if count == 3:
         opaque = 255 if array.dtype == np.uint8 else 1
-        in_pillow = ', or x.convert("RGBA")' if hasattr(value, "convert") else ""
+        in_pillow = ', or x.convert("RGBA")' if hasattr(image.value, "convert") else ""
         raise RefusalError(
             "has three channels, which no texture format has; add a fourth with "
             f"np.pad(x, ((0, 0), (0, 0), (0, 1)), constant_values={opaque}){in_pillow}"
@@ -82,14 +83,14 @@ def _as_image(value: object) -> tuple[AnyArray, int]:
     return array, count
 
 
-def _implied_format(image: object) -> TextureFormat:
+def _implied_format(image: Argument) -> TextureFormat:
     """The format that an image's dtype and channels imply."""
     array, count = _as_image(image)
     if of := _BY_CHANNELS.get((array.dtype.name, count)):
         return of
     if count not in (1, 2, 4):
         raise RefusalError(f"has the shape {array.shape}, but the last axis must hold 1, 2 or 4 channels")
-    x = remedies.spelling(image)
+    x = remedies.spelling(image.value)
     if array.dtype == np.uint8:
         remedy = f"scale it to between 0 and 1 with {x}.astype(np.float32) / 255"
     else:
@@ -100,7 +101,7 @@ def _implied_format(image: object) -> TextureFormat:
     )
 
 
-def _texels(image: object, of: TextureFormat) -> AnyArray:
+def _texels(image: Argument, of: TextureFormat) -> AnyArray:
     """A view of an image as an array of `host_format(of)`."""
     (array, count), (dtype, wanted) = _as_image(image), _channels(of)
     if (array.dtype.name, count) != (dtype.name, wanted):
@@ -109,27 +110,27 @@ def _texels(image: object, of: TextureFormat) -> AnyArray:
     return array[..., 0] if array.shape[2:] == (1,) else array
 
 
-def texels_of(argument: object, texture: Texture) -> GpuVec[Any] | AnyArray:
+def texels_of(argument: Argument, texture: Texture) -> Argument:
     """The buffer behind the argument for a texture parameter."""
-    if not isinstance(argument, GpuTexture):
-        if not (isinstance(argument, np.ndarray) or is_foreign(argument)):
-            raise RefusalError(f"must be a GpuTexture or an image in a NumPy array, not {describe(argument)}")
-        return _texels(argument, texture.format)
-    if argument._format != texture.format:
-        raise RefusalError(f"must be a {texture}, but the texture's format is {argument._format.name}")
-    return argument._vec
+    if argument.is_array:
+        return Argument(_texels(argument, texture.format))
+    if not isinstance(value := argument.value, GpuTexture):
+        raise RefusalError(f"must be a GpuTexture or an image in a NumPy array, not {describe(value)}")
+    if value._format != texture.format:
+        raise RefusalError(f"must be a {texture}, but the texture's format is {value._format.name}")
+    return Argument(argument.vec)
 
 
-def is_unorm(argument: object) -> bool:
-    if isinstance(argument, GpuTexture):
-        return argument._format == RGBA8
+def is_unorm(argument: Argument) -> bool:
+    if isinstance(argument.value, GpuTexture):
+        return argument.value._format == RGBA8
     try:
         return _as_image(argument)[0].dtype == np.uint8
     except RefusalError:
         return False  # The argument rules say why.
 
 
-def _converted(image: object, of: TextureFormat) -> AnyArray:
+def _converted(image: Argument, of: TextureFormat) -> AnyArray:
     """Only numbers are converted. Whether 0.5 or 128 is half of a byte's range is the caller's to say."""
     array, dtype = _as_image(image)[0], _channels(of)[0]
     return array if of == RGBA8 else converted(array, format_of(element_of(dtype)))[0]
@@ -164,8 +165,9 @@ class GpuTexture(Resident, _Anything):  # type: ignore[misc]
     ) -> "GpuTexture":
         """A copy of an image. Naming a 32-bit `format` converts the numbers to it, if they fit."""
         try:
-            of = _implied_format(image) if format is None else _named(format)
-            texels = _texels(_converted(image, of), of)
+            given = Argument(image)
+            of = _implied_format(given) if format is None else _named(format)
+            texels = _texels(Argument(_converted(given, of)), of)
         except RefusalError as refusal:
             raise refusal.about("the image") from None
         vec = allocate(resolve_device(device), host_format(of), texels.shape[:2])
@@ -211,7 +213,7 @@ class GpuTexture(Resident, _Anything):  # type: ignore[misc]
         """Replaces the contents with an image of the same size and format."""
         self._require_live()
         try:
-            texels = _texels(image, self._format)
+            texels = _texels(Argument(image), self._format)
             if texels.shape[:2] != self.shape:
                 raise RefusalError(
                     f"has the height and width {texels.shape[:2]}, but the texture has {self.shape}"

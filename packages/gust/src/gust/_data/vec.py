@@ -14,10 +14,10 @@ from gust._data.arrays import as_buffer, converted, inferred_element, outer_shap
 from gust._data.foreign import ForeignArray, OnDevice, is_foreign
 from gust._data.formats import AnyArray, DType, Format, bytes_of, format_of, named_type
 from gust._data.refusal import DtypeError, RefusalError, describe
+from gust._data.rules import check_count
 from gust._data.shapes import (
     Shape,
     byte_bounds,
-    check_count,
     checked_count,
     checked_shape,
     is_row_major,
@@ -297,7 +297,10 @@ class GpuVec(OnDevice, Generic[T]):
     @property
     def _storage(self) -> Storage:
         """What a launch is given for this buffer."""
-        return self._allocation.storage
+        allocation = self._allocation
+        if self._is_whole:
+            return allocation.storage
+        return allocation.device._backend.view(allocation.storage, self._offset, self._nbytes)
 
     def _require_live(self) -> Device:
         if (device := self._allocation.home) is None:

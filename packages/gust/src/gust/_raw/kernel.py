@@ -10,6 +10,7 @@ from gust._calls.arguments import checked_extent, make_plan
 from gust._calls.call import Call
 from gust._calls.kernel import Extent, Kernel
 from gust._calls.plan import Plan
+from gust._data.argument import classified, pools_lock
 from gust._data.formats import DType, format_of
 from gust._data.refusal import describe
 from gust._devices.device import Device
@@ -88,7 +89,9 @@ class RawKernel(Generic[P]):
         """Runs the whole workgroups that cover the extent. The shader must stop the invocations past it."""
         try:
             program = self._translations.current()
-            _planned(program, extent, self._translations.bind(args, keywords), None).run()
+            values = self._translations.bind(args, keywords)
+            with pools_lock(*values, extent):
+                _planned(program, extent, values, None).run()
         except USER_ERRORS as error:
             raise without_our_frames(error) from None
 
@@ -152,7 +155,7 @@ def _as_the_users() -> Iterator[None]:
 def _planned(program: "RawProgram", extent: object, args: Sequence[Any], device: Device | None) -> Plan:
     sizes = checked_extent(program.title, extent)
     _check_grid(program, sizes)
-    plan = make_plan(program, sizes, args, device)
+    plan = make_plan(program, sizes, classified(args), device)
     if plan.launch:
         _check_lengths(program, plan)
     return plan

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gust import _profiles
-from gust._calls.arguments import resident
+from gust._data.argument import resident
 from gust._devices.choice import chosen, routed_device
 from gust._devices.device import Device
 from gust._routing.choices import Choices, decide, locate, read_choices

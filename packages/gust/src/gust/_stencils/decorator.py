@@ -10,6 +10,7 @@ from gust._calls.arguments import checked_extent
 from gust._calls.kernel import Kernel
 from gust._calls.options import Options, checked_options
 from gust._calls.plan import Plan
+from gust._data.argument import Argument
 from gust._data.refusal import RefusalError
 from gust._data.shapes import whole_numbers
 from gust._data.values import flattener, type_of
@@ -26,13 +27,15 @@ _TILE = (64, 4)
 
 
 class _StencilKernel(Kernel[P]):
-    def _plan(self, extent: object, args: Sequence[Any], device: Device | None, count: object = None) -> Plan:
+    def _plan_for(
+        self, extent: object, arguments: Sequence[Argument], device: Device | None, count: object = None
+    ) -> Plan:
         # One number would quietly cover the first row alone, and a third axis would visit each cell again.
         if len(checked_extent(self.__name__, extent)) != 2:
             raise ArgumentError(
                 f"{self.__name__} is a stencil, so its extent is (width, height), not {extent!r}"
             )
-        return super()._plan(extent, args, device, count)
+        return super()._plan_for(extent, arguments, device, count)
 
 
 class _Decorator:

@@ -1,0 +1,338 @@
+"""Binders: the fast path. Each is straight-line Python, generated from one call that the full rules accepted.
+
+A binder guards that its arguments classify as that call's did: the same classes, elements, layout and device.
+It then tests the conditions in `gust._data.rules`, and launches. If a guard or a condition fails it returns
+None, having done nothing, and the full rules decide. No text of the user's goes into its source.
+"""
+
+import struct
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from types import CodeType
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from gust._calls.plan import Plan
+from gust._calls.program import BufferSlot, ValueSlot
+from gust._data import rules
+from gust._data.allocation import HOST
+from gust._data.argument import Argument, IndependentBuffer
+from gust._data.formats import Format
+from gust._data.gpu_pool import GpuPool
+from gust._data.overlap import overlap
+from gust._data.refusal import RefusalError
+from gust._data.vec import GpuVec, allocate
+from gust._devices.choice import default_device
+from gust._devices.claims import await_jobs, await_writers, claimed
+
+Binder: TypeAlias = Callable[[Any, tuple[Any, ...]], Any]
+Binders: TypeAlias = tuple[Binder, ...]
+
+_KEPT = 8
+_SHARED = {
+    "__package__": __package__,
+    "ndarray": np.ndarray,
+    "empty": np.empty,
+    "may_share_memory": np.may_share_memory,
+    "overlap": overlap,
+    "HOST": HOST,
+    "Independent": IndependentBuffer,
+    "allocate": allocate,
+    "default_device": default_device,
+    "claimed": claimed,
+    "await_jobs": await_jobs,
+    "await_writers": await_writers,
+    "Unfit": (struct.error, OverflowError, RefusalError),
+}
+
+
+class _NoBinderError(Exception):
+    """The call converts or transfers an array, which costs more than its checks."""
+
+
+class _Buffer(NamedTuple):
+    name: str
+    is_resident: bool
+    is_written: bool
+
+
+def with_dispatch(known: Binders, plan: Plan, extent: Any, arguments: Sequence[Argument]) -> Binders:
+    """Adds a `binder(extent, args)` that returns True when it has launched."""
+    sizes = extent if type(extent) is tuple else (extent,)
+    if not _can_bind(plan, arguments) or not all(isinstance(size, int | np.integer) for size in sizes):
+        return known
+    writer = _Writer(plan, "extent", len(arguments))
+    axes = writer.extent(extent)
+    try:
+        for index, (slot, argument) in enumerate(zip(plan.program.slots, arguments, strict=True)):
+            writer.argument(slot, f"a{index}", argument)
+    except _NoBinderError:
+        return known
+    return _prepend(writer.finish(axes, "True"), known)
+
+
+def with_map(
+    known: Binders,
+    plan: Plan,
+    inputs: Sequence[Argument],
+    outputs: Sequence[Argument],
+    varying: Sequence[bool],
+    *,
+    has_out: bool,
+    returns_tuple: bool,
+) -> Binders:
+    """Adds a `binder(out, args)` that returns the map's results when it has launched."""
+    if not _can_bind(plan, [*inputs, *outputs]) or not any(varying):
+        return known
+    writer, slots = _Writer(plan, "out", len(inputs)), iter(plan.program.slots)
+    names = [f"o{index}" for index in range(len(outputs))]
+    results = _tuple(names) if returns_tuple else names[0]
+    if has_out:
+        if returns_tuple:
+            writer.require(f"type(out) is tuple and len(out) == {len(outputs)}")
+        writer.add(f"{results} = out")
+    else:
+        writer.require("out is None")
+    try:
+        for index, argument in enumerate(inputs):
+            writer.argument(next(slots), f"a{index}", argument, varying=varying[index])
+        for name, output in zip(names, outputs, strict=True):
+            if output in inputs:  # The program was made to work in place, and has one slot for the two.
+                writer.require(f"{name} is a{inputs.index(output)}")
+            elif has_out:
+                writer.argument(next(slots), name, output, varying=True)
+            else:
+                writer.new_output(next(slots), name, output)
+    except _NoBinderError:
+        return known
+    return _prepend(writer.finish(["count"], results), known)
+
+
+def _can_bind(plan: Plan, arguments: Sequence[Argument]) -> bool:
+    """While the device has detours every binder declines, so the right one may well exist already."""
+    if plan.launch is None or plan.device._detours:
+        return False
+    shares_memory = plan.device._uses_host_memory
+    for slot, data, _, _ in plan.operands:
+        if not (data._is_whole if isinstance(data, GpuVec) else shares_memory and slot.format.holds(data)):
+            return False
+    return not any(argument.is_foreign for argument in arguments)
+
+
+def _prepend(binder: Binder, known: Binders) -> Binders:
+    return (binder, *known[: _KEPT - 1])
+
+
+class _Writer:
+    """In the generated code, `count` is the number of invocations, and `shape` is a map's."""
+
+    def __init__(self, plan: Plan, first_parameter: str, argument_count: int) -> None:
+        self._plan = plan
+        self._lines = [f"def binder({first_parameter}, args):"]
+        self._constants: dict[str, object] = {}
+        self._buffers: list[_Buffer] = []
+        self._has_shape = self._has_pools = False
+        # Expressions for the arguments of the launch.
+        self._leaves: list[str] = []
+        self._storages: list[str] = []
+        self._sizes: list[str] = []
+        # The values that may be arrays or hold them, and the host memory that the kernel uses.
+        self._compound: list[str] = []
+        self._claims: list[str] = []
+        # The lines that make a map's results, once every test has passed.
+        self._allocations: list[str] = []
+        self.require(f"len(args) == {argument_count}")
+        self.add(f"{_tuple([f'a{index}' for index in range(argument_count)])} = args")
+
+    def add(self, line: str) -> None:
+        self._lines.append("    " + line)
+
+    def require(self, condition: str) -> None:
+        self.add(f"if not ({condition}): return None")
+
+    def extent(self, extent: Any) -> list[str]:
+        """Gives the names of the axes."""
+        if type(extent) is tuple:
+            names, sizes = ["x", "y", "z"][: len(extent)], extent
+            self.require(f"type(extent) is tuple and len(extent) == {len(names)}")
+            self.add(f"{_tuple(names)} = extent")
+        else:
+            names, sizes = ["extent"], (extent,)
+        for name, size in zip(names, sizes, strict=True):
+            self.require(f"type({name}) is {self._constant(type(size))} and {name}")
+            if type(size) is not int:
+                self.add(f"{name} = int({name})")
+        self.add(f"count = {' * '.join(names)}")
+        for name in names:
+            self._apply(rules.FOR_AN_EXTENT, shortest=name, longest=name, invocations="count")
+        self._apply(self._plan.program.extent_rules, axes=len(names), invocations="count")
+        return names
+
+    def argument(
+        self, slot: ValueSlot | BufferSlot, name: str, argument: Argument, *, varying: bool = False
+    ) -> None:
+        if isinstance(slot, ValueSlot):
+            self._value(slot, name, type(argument.value))
+            return
+        if argument.is_independent:
+            self.require(f"type({name}) is Independent")
+            self.add(f"{name} = {name}._buffer")
+        vec, size = argument.vec, f"{name}_size"
+        if vec is None:
+            array_shape, read_only = self._host(slot, name, argument)
+        else:
+            array_shape, read_only = self._resident(slot, name, argument, vec)
+        shape = self._outer_shape(slot, array_shape)
+        if varying:
+            self._vary(slot.format, shape, size)
+        facts = {"shape": shape, "nbytes": size, "stride": slot.format.stride}
+        # The guards have settled `same_element`, and nothing contiguous overlaps itself.
+        self._apply(
+            slot.rules,
+            **facts,
+            rank=slot.rank,
+            invocations="count",
+            read_only=read_only,
+            same_element=True,
+            overlaps_itself=False,
+        )
+        if vec is None or vec._format.stride != slot.format.stride:  # Or it met these when it was allocated.
+            self._fit_device(**facts)
+        if slot.has_shape:
+            self._leaves.append(f"*{shape}" if slot.rank > 1 else f"{size} // {slot.format.stride}")
+        self._sizes.append(size)
+        self._buffers.append(_Buffer(name, vec is not None, slot.writes))
+
+    def new_output(self, slot: ValueSlot | BufferSlot, name: str, example: Argument) -> None:
+        assert isinstance(slot, BufferSlot)
+        form = slot.format
+        self._sizes.append(f"count * {form.stride}")
+        if example.vec is None:
+            self._fit_device(shape="shape", nbytes=self._sizes[-1], stride=form.stride)
+            self._storages.append(f"borrow({name})")
+            self._allocations.append(f"{name} = empty(shape, {self._constant(form.dtype)})")
+        else:
+            self._storages.append(f"{name}._allocation.storage")
+            self._allocations.append(f"{name} = allocate(device, {self._constant(form)}, shape)")
+
+    def finish(self, axes: list[str], result: str) -> Binder:
+        for index, first in enumerate(self._buffers):
+            for second in self._buffers[:index]:
+                if first.is_written or second.is_written:
+                    self._apply((rules.no_overlap,), overlap=_overlap(first, second))
+        if not any(buffer.is_resident for buffer in self._buffers):
+            self.require("default_device() is device")
+        self.require("not detours and is_current()")
+        if self._compound:
+            self.add(f"if claimed: await_writers({_tuple(self._compound)})")
+        if self._claims:
+            self.add(f"if claimed: await_jobs({_tuple(self._claims)})")
+        extent = ", ".join([*axes, "1", "1"][:3])
+        self.add(f"try: block = pack({', '.join([extent, *self._leaves])})")
+        self.add("except Unfit: return None")
+        for line in self._allocations:
+            self.add(line)
+        self.add(f"launch(({extent}), {_tuple(self._storages)}, {_tuple(self._sizes)}, block)")
+        self.add(f"return {result}")
+        return self._function()
+
+    def _function(self) -> Binder:
+        plan = self._plan
+        scope: dict[str, Any] = _SHARED | self._constants
+        scope.update(device=plan.device, borrow=plan.device._backend.borrow, launch=plan.launch)
+        scope.update(pack=plan.program.pack, is_current=plan.program.is_current, detours=plan.device._detours)
+        head, *body = self._lines
+        if self._has_pools:
+            body = ["    with device._pools_lock:", *("    " + line for line in body)]
+        exec(_compiled("\n".join([head, *body])), scope)
+        binder: Binder = scope.pop("binder")
+        return binder
+
+    def _constant(self, value: object) -> str:
+        name = f"k{len(self._constants)}"
+        self._constants[name] = value
+        return name
+
+    def _apply(self, applicable: Iterable[rules.Rule], /, **expressions: object) -> None:
+        for rule in applicable:
+            self.require(rule.source(expressions))
+
+    def _fit_device(self, **facts: object) -> None:
+        self._apply(rules.FOR_A_DEVICE, **facts, largest=self._plan.device._backend.limits["max_buffer_bytes"])
+
+    def _value(self, slot: ValueSlot, name: str, cls: type) -> None:
+        self.require(f"type({name}) is {self._constant(cls)}")
+        if cls in slot.packable:
+            self._leaves.append(name)
+        else:
+            self._compound.append(name)
+            self._leaves.append(f"*{self._constant(slot.flatten)}({name})")
+
+    def _resident(self, slot: BufferSlot, name: str, argument: Argument, vec: GpuVec[Any]) -> tuple[str, str]:
+        """Writes the guards. Gives expressions for its shape as an array, and for whether it is read-only."""
+        self.require(f"type({name}) is {self._constant(type(argument.value))}")
+        if slot.texture:
+            self.require(f"{name}._format is {self._constant(argument.value._format)}")
+        if vec is not argument.value:
+            self.add(f"{name} = {name}._vec")
+        self.add(f"{name}_memory, {name}_size = {name}._allocation, {name}._nbytes")
+        self.require(f"{name}_memory.home is device and {name}._is_whole")
+        self.require(f"{name}._format is {self._constant(vec._format)}")
+        self._has_pools |= isinstance(vec, GpuPool)
+        self._storages.append(f"{name}_memory.storage")
+        if self._plan.device._uses_host_memory:
+            self._claims.append(f"({name}_memory.storage, {slot.writes})")
+        return f"{name}._array_shape", f"{name}._read_only"
+
+    def _host(self, slot: BufferSlot, name: str, argument: Argument) -> tuple[str, str]:
+        """Like `_resident`, for an array that the device uses where it lies."""
+        form, array = slot.format, argument.value
+        if type(array) is not np.ndarray or slot.texture or not slot.rank:
+            raise _NoBinderError
+        if array.dtype.alignment < form.base.alignment:
+            raise _NoBinderError
+        self.require(f"type({name}) is ndarray and {name}.dtype == {self._constant(form.base)}")
+        if form.base.names:
+            self.require(f"{name}.dtype.alignment >= {form.base.alignment}")
+        self.add(f"flags, {name}_size = {name}.flags, {name}.nbytes")
+        self.require("flags.c_contiguous and flags.aligned")
+        self._storages.append(f"borrow({name})")
+        self._claims.append(f"({name}, {slot.writes})")
+        return f"{name}.shape", "(not flags.writeable)"
+
+    def _outer_shape(self, slot: BufferSlot, array_shape: str) -> str:
+        """Guards that the last axes make up an element, and gives the others."""
+        item_shape = slot.format.item_shape
+        if not (item_shape and slot.rank):
+            return array_shape
+        self.require(f"{array_shape}[-{len(item_shape)}:] == {item_shape}")
+        return f"{array_shape}[:-{len(item_shape)}]"
+
+    def _vary(self, form: Format, shape: str, size: str) -> None:
+        """A map takes its shape from the first argument that varies."""
+        if self._has_shape:
+            self._apply((rules.same_shape,), shape=shape, first_shape="shape")
+        else:
+            self._has_shape = True
+            self.add(f"shape, count = {shape}, {size} // {form.stride}")
+            self.require("count and shape")
+
+
+def _overlap(first: _Buffer, second: _Buffer) -> str:
+    """The exact test, behind a cheap one that rules most pairs out."""
+    if first.is_resident or second.is_resident:
+        spaces = (f"{each.name}_memory.space" if each.is_resident else "HOST" for each in (first, second))
+        possible = " is ".join(spaces)
+    else:
+        possible = f"may_share_memory({first.name}, {second.name})"
+    return f"({possible} and overlap({first.name}, {second.name}))"
+
+
+def _tuple(items: list[str]) -> str:
+    return f"({''.join(item + ', ' for item in items)})"
+
+
+@lru_cache(maxsize=512)
+def _compiled(text: str) -> CodeType:
+    return compile(text, "<gust binder>", "exec")
