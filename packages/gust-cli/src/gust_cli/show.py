@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -39,11 +40,27 @@ def _llvm(kernel: Kernel) -> str:
         return next(Path(folder).glob("*.ll")).read_text(encoding="utf-8")
 
 
+def _for_a_card(family: str, kernel: Kernel) -> str:
+    try:
+        from gust_llvm import compiled
+        from gust_llvm.compiler import to_assembly
+    except ImportError as error:
+        raise gust.DeviceError(f"this target needs gust-compute-llvm; install that ({error})") from error
+    if any(function.foreign for function in kernel.functions):
+        raise gust.MissingCapabilityError(
+            f"{kernel.name} calls Slang, so it has no such code; use --target slang"
+        )
+    target = compiled.nvidia_target(8, 0) if family == "nvptx" else compiled.amd_target("gfx942")
+    return to_assembly(kernel, target, compiled.Options())
+
+
 _TARGETS: dict[str, Callable[[Kernel], str | bytes]] = {
     "slang": lambda kernel: emit(kernel, Options()).source,
     "wgsl": _wgsl,
     "spirv": lambda kernel: spirv_of(emit(kernel, Options()), kernel.name),
     "llvm": _llvm,
+    "ptx": partial(_for_a_card, "nvptx"),
+    "amdgcn": partial(_for_a_card, "amdgcn"),
     "host": _host,
     "tree": printer.show,
 }
@@ -57,7 +74,8 @@ def show(given: str, target: str, output: Path | None) -> None:
     """Prints the code that a kernel becomes, or a helper when it is mapped over arrays.
 
     `host` is a stand-alone wgpu-py script that runs the kernel without GUST. `spirv` is binary. `tree` is the
-    checked tree that every device starts from.
+    checked tree that every device starts from. `ptx` is for NVIDIA's cards from sm_80 on, and `amdgcn` for
+    gfx942; neither needs a card.
     """
     if target == "spirv" and output is None and sys.stdout.isatty():
         raise click.UsageError("SPIR-V is binary; add -o FILE, or pipe it to spirv-dis")

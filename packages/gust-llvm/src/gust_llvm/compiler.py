@@ -16,6 +16,7 @@ from gust_llvm.pipeline import optimised
 from gust_macros import passes
 from gust_macros.passes.coarsen import widen_streams
 from gust_macros.passes.flatten import flatten
+from gust_macros.passes.hoist import hoist_checks
 from gust_macros.recursion import room_to_recurse
 from gust_macros.tree import Kernel
 from gust_macros.version import __version__
@@ -51,7 +52,7 @@ def build(kernel: Kernel, target: Target, options: Options) -> Compiled:
 
 def to_ir(kernel: Kernel, target: Target, options: Options) -> tuple[str, Compiled]:
     """The LLVM IR, and all of the record but its code."""
-    steps: list[passes.Pass] = [flatten]
+    steps: list[passes.Pass] = [flatten, hoist_checks]
     if options.aligned and not options.debug:
         steps.insert(0, partial(widen_streams, padded=False))
     with room_to_recurse():

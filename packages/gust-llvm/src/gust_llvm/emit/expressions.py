@@ -75,7 +75,7 @@ def fill(frame: Frame, target: Place, expr: Expr) -> None:
 
 
 def place(frame: Frame, expr: Expr, *, writing: bool = False) -> Place:
-    """Where the expression lies, or else a copy of it. A place for `writing` may be read only if it is valid."""
+    """Where the expression lies, or else a copy of it. One for `writing` may be read only if it is valid."""
     if type(expr) is tree.Local:
         return functions.home(frame, expr.variable)
     if type(expr) is tree.Element:

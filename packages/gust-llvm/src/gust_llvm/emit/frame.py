@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 from gust_llvm.compiled import Options
@@ -10,7 +11,7 @@ from gust_llvm.emit.writer import TRUE, Value, Writer
 from gust_macros.analysis.ranges import Ranges
 from gust_macros.convention import block_of, has_shape
 from gust_macros.layout import layout_of
-from gust_macros.tree import Block, Buffer, Function, Kernel, Memory, Site, Variable
+from gust_macros.tree import Block, Buffer, Function, Kernel, Memory, Shared, Site, Table, Variable
 from gust_macros.types import I32, U32, Type, leaf_count
 
 # A value with more leaves is copied by a loop, and is never held in registers as a whole.
@@ -22,7 +23,7 @@ def is_large(of: Type) -> bool:
 
 
 class Place(NamedTuple):
-    """Where a value lies, in the layout of buffers. It can always be read, but written only if it is `valid`."""
+    """Where a value lies, in the layout of buffers. It may be written only if it is `valid`."""
 
     type: Type
     # The pointer's type, and its value.
@@ -48,7 +49,7 @@ class Module:
         self, kernel: Kernel, machine: Machine, options: Options, write_block: Callable[["Frame", Block], None]
     ) -> None:
         self.kernel, self.machine, self.options, self.write_block = kernel, machine, options, write_block
-        self.effects, self.block, self.ranges = kernel.entry.effects, block_of(kernel), Ranges(kernel)
+        self.effects, self.block = kernel.entry.effects, block_of(kernel)
         # Globals and functions, by name.
         self.definitions: dict[str, str] = {}
         self.routines: dict[Function, Routine] = {}
@@ -56,12 +57,17 @@ class Module:
         # The lengths that a bad index is noted with, numbered from 1.
         self.lengths: dict[int | tuple[Buffer, int], int] = {}
         self.names: dict[Memory, str] = {each: f"%buffer{k}" for k, each in enumerate(kernel.buffers)}
-        for k, each in enumerate((*kernel.shared, *kernel.tables)):
+        self.held: list[Shared | Table] = [*kernel.shared, *kernel.tables]
+        for k, each in enumerate(self.held):
             self.names[each] = f"@{identifier(each.name)}_{k}"
         self.atomic = {memory for memory, _ in self.effects.atomics}
         # The bytes that a read of an empty buffer may touch.
         self.spare_bytes = 0
         self.has_report = self.has_faults = False
+
+    @cached_property
+    def ranges(self) -> Ranges:
+        return Ranges(self.kernel)
 
     def site_number(self, site: Site) -> int:
         return self.sites.setdefault(site, len(self.sites) + 1)

@@ -111,7 +111,7 @@ class Amdgcn(Machine):
     # Without these, a float atomic is a loop of compare-and-swap. Buffers lie in the card's own memory.
     atomic_notes = ", !amdgpu.no.fine.grained.memory !{}, !amdgpu.ignore.denormal.mode !{}"
     # Version 5 of the code object loads from ROCm 5.3 on.
-    epilogue = '!llvm.module.flags = !{!9}\n!9 = !{i32 1, !"amdhsa_code_object_version", i32 500}'
+    epilogue = '!llvm.module.flags = !{!0}\n!0 = !{i32 1, !"amdhsa_code_object_version", i32 500}'
 
     def heading(self, signature: str, block: Triple) -> str:
         size = math.prod(block)

@@ -98,9 +98,8 @@ def store(frame: Frame, place: Place, values: Leaves) -> None:
         for (leaf, offset), value in zip(offsets_of(place.type), values, strict=True):
             own = _at(frame, place, leaf, offset)
             before, after = _spelled(frame, own, leaf.size)
-            frame.do(
-                f"store {before}{frame.cast('zext', value, U32) if leaf.kind == 'bool' else value}, {own}{after}"
-            )
+            stored = frame.cast("zext", value, U32) if leaf.kind == "bool" else value
+            frame.do(f"store {before}{stored}, {own}{after}")
 
 
 def copy(frame: Frame, target: Place, source: Place | None) -> None:

@@ -20,11 +20,11 @@ def emit(kernel: Kernel, target: Target, options: Options) -> tuple[str, Compile
     size, (lanes, rows) = kernel.workgroup_size, kernel.per_thread
     covers = size[0] * lanes, size[1] * rows, size[2]
     entry = _entry(module, covers)
-    held = [memory.definition(module.names[each], each) for each in (*kernel.shared, *kernel.tables)]
+    held = [memory.definition(module.names[each], each) for each in module.held]
     if module.spare_bytes:
         spare = f"[{module.spare_bytes} x i8] zeroinitializer"
         held.append(f"@gust_spare = internal addrspace(1) constant {spare}, align {ALIGNMENT}")
-    text = "\n".join([*held, *module.definitions.values(), entry, statements.METADATA, module.machine.epilogue])
+    text = "\n".join([*held, *module.definitions.values(), entry, module.machine.epilogue])
     return text, Compiled(
         code=b"",
         entry=ENTRY,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from gust_llvm.emit import atomics, functions, memory, reports, subgroups
+from gust_llvm.emit import atomics, functions, memory, reports, subgroups, unrolling
 from gust_llvm.emit.expressions import all_leaves, assign, call, fill, place, scalar
 from gust_llvm.emit.frame import Frame, is_large
 from gust_llvm.emit.writer import LIKELY, UNLIKELY, constant, unknown
@@ -11,9 +11,6 @@ from gust_macros import primitives as p
 from gust_macros import tree
 from gust_macros.tree import Block
 from gust_macros.types import U32
-
-_NO_UNROLLING = ", !llvm.loop !0"
-METADATA = '!0 = distinct !{!0, !{!"llvm.loop.unroll.disable"}}'
 
 
 def write_block(frame: Frame, block: Block) -> None:
@@ -65,19 +62,19 @@ def _if(frame: Frame, stmt: tree.If) -> None:
     frame.go(after, after)
 
 
-def _repeat(frame: Frame, body: Block, head: str, after: str) -> None:
+def _repeat(frame: Frame, loop: tree.For | tree.While, head: str, after: str) -> None:
     frame.loops.append((again := frame.label(), after))
-    write_block(frame, body)
+    write_block(frame, loop.body)
     frame.loops.pop()
     frame.go(again, again)
-    frame.go(head, after, _NO_UNROLLING if frame.is_cold else "")
+    frame.go(head, after, unrolling.notes(frame, loop))
 
 
 def _while(frame: Frame, stmt: tree.While) -> None:
     head, after = frame.label(), frame.label()
     frame.go(head, head)
     frame.fork(scalar(frame, stmt.condition), after)
-    _repeat(frame, stmt.body, head, after)
+    _repeat(frame, stmt, head, after)
 
 
 def _for(frame: Frame, stmt: tree.For) -> None:
@@ -90,7 +87,7 @@ def _for(frame: Frame, stmt: tree.For) -> None:
     frame.fork(frame.binary(f"icmp {sign}lt", index, stop), after)
     memory.store(frame, counter, (frame.binary(f"add n{sign}w", index, 1),))
     memory.store(frame, functions.home(frame, stmt.variable), (index,))
-    _repeat(frame, stmt.body, head, after)
+    _repeat(frame, stmt, head, after)
 
 
 def _return(frame: Frame, stmt: tree.Return) -> None:
