@@ -14,10 +14,16 @@ from xtask.tiers import TIERS
 
 TESTS = Path(__file__).parent
 DEVICE_TIERS = {"gpu": "gpu", "cpu": "cpu", "twin": "unit"}
+# In `--devices`, one of these takes the place of wgpu as the "gpu" device. The variable hides its cards.
+CARDS = {"cuda": "CUDA_VISIBLE_DEVICES", "hip": "HIP_VISIBLE_DEVICES"}
+# These are about wgpu or Slang alone. With a card they are not even imported, since wgpu may be absent.
+WGPU_FOLDERS = ("gpu", "slang", "web", "artifacts")
 FOLDER_TIERS = {
     "gpu": "gpu",
     "cpu": "cpu",
     "slang": "slangc",
+    "cuda": "ptx",
+    "ptx": "ptx",
     "web": "web",
     "docs": "docs",
     "release": "release",
@@ -26,13 +32,23 @@ FOLDER_TIERS = {
 
 def pytest_addoption(parser):
     parser.addoption("--devices", default=",".join(DEVICE_TIERS), help="device kinds, separated by commas")
+    parser.addoption("--simulate", action="store_true", help="give cuda or hip in --devices a simulated driver")
     parser.addoption("--bless", action="store_true", help="rewrite the golden files from today's output")
     parser.addoption("--output", type=Path, help="where the docs or the release tier keeps what it builds")
 
 
+def _card(config):
+    return next((name for name in config.getoption("--devices").split(",") if name in CARDS), None)
+
+
 def pytest_configure(config):
-    if unknown := set(config.getoption("--devices").split(",")) - set(DEVICE_TIERS):
-        raise pytest.UsageError(f"--devices takes {', '.join(DEVICE_TIERS)}, not {min(unknown)!r}")
+    names = set(config.getoption("--devices").split(","))
+    if unknown := names - {*DEVICE_TIERS, *CARDS}:
+        raise pytest.UsageError(f"--devices takes {', '.join([*DEVICE_TIERS, *CARDS])}, not {min(unknown)!r}")
+    if len(names & {"gpu", *CARDS}) > 1:
+        raise pytest.UsageError(f"--devices takes only one of gpu, {' and '.join(CARDS)}")
+    config.addinivalue_line("markers", "wgpu: about wgpu or Slang alone, so left out with cuda or hip")
+    config.addinivalue_line("markers", "card: needs a real card and its libraries, so only run with cuda")
     config.addinivalue_line("markers", "only_on(*kinds): the test applies to these devices alone")
     config.addinivalue_line("markers", "slow: left out of check_fast")
     for tier, subject in TIERS.items():
@@ -49,6 +65,19 @@ def pytest_configure(config):
         patch.delenv(name, raising=False)
     if sys.platform == "linux" and "XDG_RUNTIME_DIR" not in os.environ:
         patch.setenv("XDG_RUNTIME_DIR", folder.name)  # Mesa complains without it.
+    for name, variable in CARDS.items():
+        if name != _card(config):
+            patch.setenv(variable, "-1")
+    if _card(config) and config.getoption("--simulate"):
+        from tests.cuda.simulation import install
+
+        install(patch, _card(config))
+
+
+def pytest_ignore_collect(collection_path, config):
+    if _card(config) and collection_path in [TESTS / folder for folder in WGPU_FOLDERS]:
+        return True
+    return None
 
 
 def pytest_generate_tests(metafunc):
@@ -75,9 +104,17 @@ def _tier(item):
 
 @pytest.hookimpl(tryfirst=True)  # `-m` must see the tiers.
 def pytest_collection_modifyitems(config, items):
-    wanted = {None, *config.getoption("--devices").split(",")}
-    config.hook.pytest_deselected(items=[item for item in items if _kind(item) not in wanted])
-    items[:] = [item for item in items if _kind(item) in wanted]
+    card = _card(config)
+    kinds = {None, *("gpu" if name == card else name for name in config.getoption("--devices").split(","))}
+
+    def is_wanted(item):
+        if item.get_closest_marker("card") and (card != "cuda" or config.getoption("--simulate")):
+            return False
+        is_wgpus = item.get_closest_marker("wgpu") and _kind(item) in (None, "gpu")
+        return _kind(item) in kinds and not (card and is_wgpus)
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
     for item in items:
         if not any(mark.name in TIERS for mark in item.iter_markers()):
             item.add_marker(_tier(item))
@@ -122,6 +159,7 @@ def opened():
 def device(request, opened):
     """Each device in turn, as the default device."""
     if request.param not in opened:
-        opened[request.param] = gust.open_device(request.param)
+        name = (request.param == "gpu" and _card(request.config)) or request.param
+        opened[request.param] = gust.open_device(name)
     with gust.use(opened[request.param]):
         yield opened[request.param]

@@ -36,7 +36,7 @@ def test_a_job_is_refused_with_the_cause_and_can_be_submitted_later(device):
 
 @pytest.mark.only_on("gpu")
 def test_a_gpu_launches_and_transfers_with_no_thread_of_its_own(device, monkeypatch):
-    monkeypatch.setattr("gust_wgpu._transfers._THREADS", 4)
+    monkeypatch.setattr("gust._devices.copier._THREADS", 4)
     values = np.arange(1 << 20, dtype=np.int32)
 
     async def read(vec):

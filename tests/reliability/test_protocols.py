@@ -323,13 +323,11 @@ def shrink_limits(monkeypatch, kind):
     if kind == "gpu":
         for name, value in {"BATCH_COMMANDS": 8, "_LEAD": 4, "_IDLE": 2e-3}.items():
             monkeypatch.setattr(f"gust_wgpu._queue.{name}", value)
-        for name, value in {
-            "CHUNK_BYTES": 8192,
-            "SMALL_BYTES": 1024,
-            "_THREAD_BYTES": 1024,
-            "_THREADS": 4,
-        }.items():
+        for name, value in {"CHUNK_BYTES": 8192, "SMALL_BYTES": 1024}.items():
             monkeypatch.setattr(f"gust_wgpu._transfers.{name}", value)
+            monkeypatch.setattr(f"gust_cuda.runtime.transfers.{name}", value)
+        for name, value in {"_THREAD_BYTES": 1024, "_THREADS": 4}.items():
+            monkeypatch.setattr(f"gust._devices.copier.{name}", value)
 
 
 def run(scenario, kind, seed):

@@ -4,7 +4,7 @@ import json
 import os
 import platform
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -14,6 +14,7 @@ import click
 
 import gust
 from gust import _cache, _profiles
+from gust._devices.hardware import obstacle
 from gust._routing.choices import locate, read_choices
 from gust._slang import bridge, location
 from gust_cli.smoke import smoke
@@ -103,6 +104,12 @@ def doctor(with_smoke: bool, as_json: bool) -> None:
     profile = os.environ.get("GUST_PROFILE", "dev").partition("+")[0]
     if profile == "dev" and found["slang"].remedy and not found["device"].remedy and _needs_slang():
         found["slang"] = _probe("slang", _slang, True, found["slang"].remedy)
+    adapters = [] if found["adapters"].remedy else gust.list_adapters()
+    has_other = any(each.kind != "software" and each.backend != "cuda" for each in adapters)
+    if not has_other and not found["profile"].remedy and profile != "cpu" and (why := obstacle()):
+        found["gpu"] = Finding("gpu", "missing", why.cause, why.remedy)
+        if found["adapters"].remedy:
+            found["adapters"] = replace(found["adapters"], remedy=why.remedy)
     kinds = {
         "gpu": profile != "cpu" and not found["adapters"].remedy,
         "cpu": not found["llvm"].remedy,

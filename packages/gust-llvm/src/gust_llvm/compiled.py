@@ -85,6 +85,8 @@ class Compiled:
     # The size of its report, or 0 if it has none. The launch of a kernel that has one waits, and decodes it.
     report_words: int
     was_cached: bool = False
+    # Whether the last parameter is the address of the block, which is too large to be passed itself.
+    block_by_address: bool = False
 
     def grid(self, extent: Triple) -> Triple:
         """The workgroups to start for an extent, which is not empty."""

@@ -1,15 +1,13 @@
 """Moves bytes between the host and the GPU, through staging buffers that are used again and again."""
 
-import os
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 
 from gust import OutOfMemoryError
 from gust.devices import Bytes, Pending
-from gust.devices.support import NoThreadError, Worker
+from gust.devices.support import Copier
 from gust_wgpu._native import Handle
 from gust_wgpu._native.answers import Ticket
 from gust_wgpu._native.connection import Usage
@@ -21,8 +19,6 @@ CHUNK_BYTES, _CHUNKS_IN_FLIGHT = 32 << 20, 2
 SMALL_BYTES = 256 << 10
 # A pool keeps at most this many idle buffers, and no more bytes than two chunks.
 _POOLED, _LEAST_BYTES = 64, 4096
-# One core cannot fill the bus, least of all while it faults in the pages of a new array.
-_THREADS, _THREAD_BYTES = min(8, os.cpu_count() or 1), 1 << 20
 
 
 @dataclass(frozen=True)
@@ -51,7 +47,7 @@ class Transfers:
         # Asks for the storage that lies idle above the backend to be released.
         self.reclaim: Callable[[], None] = lambda: None
         self._pools: dict[Usage, deque[_Staging]] = {"upload": deque(), "download": deque()}
-        self._copiers = [Worker() for _ in range(_THREADS - 1)]
+        self._copier = Copier()
 
     @property
     def staging_bytes(self) -> int:
@@ -66,7 +62,7 @@ class Transfers:
             staging = self._take("upload", len(chunk), spare=_CHUNKS_IN_FLIGHT - 1)
             ticket = self._connection.request_mapping(staging.buffer, len(chunk), writable=True)
             self._queue.wait(ticket)
-            self._copy(self._connection.mapped(staging.buffer, len(chunk)), chunk)
+            self._copier.copy(self._connection.mapped(staging.buffer, len(chunk)), chunk)
             self._connection.unmap(staging.buffer)
             self._queue.copy(staging.buffer, 0, buffer, offset + start, len(chunk))
             self._queue.submit()
@@ -92,7 +88,7 @@ class Transfers:
         """Completes the first chunk. If that is interrupted, it can be tried again."""
         chunk = chunks[0]
         self._queue.wait(chunk.ticket)
-        self._copy(chunk.out, self._connection.mapped(chunk.staging.buffer, len(chunk.out)))
+        self._copier.copy(chunk.out, self._connection.mapped(chunk.staging.buffer, len(chunk.out)))
         chunks.popleft()
         self._connection.unmap(chunk.staging.buffer)
         self._give_back("download", chunk.staging)
@@ -134,29 +130,6 @@ class Transfers:
             return staging
         size = max(_LEAST_BYTES, 1 << (size - 1).bit_length())
         return _Staging(self.buffer(size, usage), size)
-
-    def _copy(self, target: Bytes, source: Bytes) -> None:
-        step = max(_THREAD_BYTES, -(-len(source) // _THREADS))
-        if len(source) <= step:
-            target[:] = source
-            return
-        try:
-            for copier, start in zip(self._copiers, range(step, len(source), step), strict=False):
-                part = slice(start, start + step)
-                try:
-                    copier.put(partial(target.__setitem__, part, source[part]))
-                except NoThreadError:
-                    target[part] = source[part]
-            target[:step] = source[:step]
-            self._await_copiers()
-        except BaseException:
-            # Even after Ctrl-C, no thread may outlast the mapping.
-            self._await_copiers()
-            raise
-
-    def _await_copiers(self) -> None:
-        for copier in self._copiers:
-            copier.drain()
 
 
 class _Readback(Pending):

@@ -11,8 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gust._errors import KernelError
+from gust._warnings import warn_at
 from gust_macros import types
 from gust_macros.convention import RECORD_HEADER, REPORT_CURSOR, REPORT_FAILED, REPORT_FAILURE, REPORT_PRINTS
+from gust_macros.diagnostics import WarningCode
 from gust_macros.tree import Hole, Site
 
 Leaf: TypeAlias = bool | int | float
@@ -40,7 +42,7 @@ def decode(sites: Sequence[Site], words: NDArray[np.uint32]) -> None:
     """
     asked = int(words[REPORT_CURSOR])
     data = words[: REPORT_PRINTS + asked].tobytes()
-    readers = [struct.Struct("<I3i" + "".join(_formats(site))) for site in sites]
+    readers = [_reader(site) for site in sites]
     records, at = [], 4 * REPORT_PRINTS
     while at + 4 * RECORD_HEADER <= len(data) and 0 < (number := int(words[at // 4])) <= len(sites):
         reader = readers[number - 1]
@@ -58,6 +60,23 @@ def decode(sites: Sequence[Site], words: NDArray[np.uint32]) -> None:
         number = int(words[REPORT_FAILURE])
         _, x, y, z, *leaves = readers[number - 1].unpack_from(data, 4 * REPORT_FAILURE)
         raise failure(sites[number - 1], leaves, (x, y, z))
+
+
+def warn_of_bad_index(sites: Sequence[Site], words: NDArray[np.uint32]) -> None:
+    """`words` starts as a report does, and its failure is an index that a GPU found out of range."""
+    site = sites[int(words[REPORT_FAILURE]) - 1]
+    _, x, y, z, *leaves = _reader(site).unpack_from(words.tobytes(), 4 * REPORT_FAILURE)
+    warn_at(
+        WarningCode.BAD_INDEX,
+        f"{render(site, leaves)}, in invocation {x, y, z}; such a write is dropped, and a read gives any value",
+        "guard the index; GUST_DEBUG=1 makes this an error of the call itself",
+        site.location.filename,
+        site.location.lineno,
+    )
+
+
+def _reader(site: Site) -> struct.Struct:
+    return struct.Struct("<I3i" + "".join(_formats(site)))
 
 
 def _formats(site: Site) -> Iterator[str]:

@@ -7,6 +7,7 @@ TIERS = {
     "reflect": "the reflection gate",
     "gpu": "kernels on a GPU adapter",
     "spirv": "the SPIR-V route",
+    "ptx": "the code and the runtime for CUDA and HIP, with no card",
     "web": "kernels in a browser",
     "ecosystem": "PyTorch, pandas, Jupyter and Dask",
     "docs": "the documents' links and code, and the site",

@@ -19,6 +19,7 @@ chosen: ContextVar[Device | None] = ContextVar("gust.device", default=None)
 _default: Device | None = None
 _routed: dict[str, Device] = {}
 _opening = threading.RLock()
+_has_fallen_back = False
 
 
 def open_device(kind: str = "auto", *, strict: bool = False, **options: object) -> Device:
@@ -55,14 +56,14 @@ def _open_hardware(
     if profile.name == "cpu":
         return None, "GUST_PROFILE is cpu"
     if not (offering := [provider for provider in installed if provider.kind == "gpu"]):
-        return None, f"{providers.package_of('gpu')} is not installed"
+        return None, _unusable(f"{providers.package_of('gpu')} is not installed")
     try:
         backend = open_gpu(offering, profile, options, strict=strict)
         if backend.is_hardware and backend.properties.needs_slang and not profile.is_strict:
             _require_slang(backend)
     except DeviceError as error:
         if isinstance(error, NoAdapterError) and not options:
-            return None, "there is no GPU adapter"
+            return None, _unusable("there is no GPU adapter")
         if strict:
             raise
         warnings.warn(f"GUST cannot use the GPU, and runs on the CPU: {error}", RuntimeWarning, stacklevel=3)
@@ -74,7 +75,24 @@ def _open_hardware(
     if profile.is_strict and not any(provider.kind == "cpu" for provider in installed):
         return backend, f"GUST_PROFILE is {profile}, and {providers.package_of('cpu')} is not installed"
     backend.close()
-    return None, f"{backend.name} is a software adapter"
+    why = f"{backend.name} is a software adapter"
+    return None, why if options or os.environ.get("GUST_ADAPTER") else _unusable(why)
+
+
+def _unusable(why: str) -> str:
+    """At the first fall back to the CPU, warns if the machine does have a GPU."""
+    global _has_fallen_back
+    if not _has_fallen_back:
+        from gust._devices.hardware import obstacle
+
+        _has_fallen_back = True
+        if found := obstacle():
+            warnings.warn(
+                f"GUST runs on the CPU: {found.cause}; {found.remedy}. GUST_DEVICE=cpu silences this.",
+                RuntimeWarning,
+                stacklevel=4,
+            )
+    return why
 
 
 def _require_slang(backend: Backend) -> None:

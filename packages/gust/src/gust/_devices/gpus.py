@@ -26,26 +26,30 @@ def open_gpu(
     options = profile.gpu_options(options)
     candidates, options = _narrowed(offering, profile, options)
     found: list[Backend] = []
-    errors: list[DeviceError] = []
+    errors: dict[Provider, DeviceError] = {}
+    caveat = ""
     for provider in sorted(candidates, key=lambda provider: provider.rank):
         try:
             if len(candidates) > 1 and not provider.takes(options):
                 continue
             backend = provider.open(options)
         except DeviceError as error:
-            errors.append(error)
+            errors[provider] = error
             continue
         found.append(backend)
         if backend.is_hardware:
+            caveat = provider.caveat if len(candidates) > 1 else ""
             break
     opened = max(found, key=lambda backend: backend.is_hardware, default=None)
     for backend in found:
         if backend is not opened:
             backend.close()
-    broken = [error for error in errors if not isinstance(error, NoAdapterError)]
+    broken = [error for error in errors.values() if not isinstance(error, NoAdapterError)]
     if opened is None:
+        if broken or len(errors) == 1:
+            raise (broken or [*errors.values()])[0]
         if errors:
-            raise (broken or errors)[0]
+            raise NoAdapterError("\n".join(str(errors[each]) for each in candidates if each in errors))
         return candidates[0].open(options)  # None takes these options, and this names the one at fault.
     if broken and strict:
         opened.close()
@@ -54,6 +58,8 @@ def open_gpu(
         warnings.warn(
             f"GUST passed over a GPU backend for {opened.name}: {broken[0]}", RuntimeWarning, stacklevel=3
         )
+    if caveat:
+        warnings.warn(f"GUST chose {opened.name}. {caveat}", RuntimeWarning, stacklevel=3)
     return opened
 
 

@@ -84,7 +84,8 @@ class Pool:
         except (OutOfMemoryError, MemoryError) as error:
             raise OutOfMemoryError(
                 f"{self._backend.name} has no room for {size:,} more bytes beside the "
-                f"{self.stats()['live_bytes']:,} in live buffers; free some, or work on less data at a time"
+                f"{self.stats()['live_bytes']:,} in live buffers; free some, or work on less data at a time "
+                f"({error})"
             ) from error
 
     def _reclaim(self) -> None:

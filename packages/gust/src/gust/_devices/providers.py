@@ -22,6 +22,8 @@ class Provider(NamedTuple):
     rank: int = 0
     # Whether it loads what `gust build` made, as the native and web profiles require of a GPU.
     runs_artifacts: bool = False
+    # What to warn of when it is chosen without having been named.
+    caveat: str = ""
 
     def takes(self, options: dict[str, object]) -> bool:
         try:
@@ -60,6 +62,16 @@ OURS = (
         "gust_wgpu",
         rank=1,
         runs_artifacts=True,
+    ),
+    Provider("gpu", ("cuda",), "gust-compute-cuda", "gust_cuda"),
+    Provider(
+        "gpu",
+        ("hip",),
+        "gust-compute-hip",
+        "gust_hip",
+        rank=2,
+        caveat="GUST's HIP backend has not been run on hardware; check its results against GUST_DEVICE=cpu, "
+        "and set GUST_DEVICE=hip to choose it without this warning",
     ),
     Provider("cpu", (), "gust-compute-cpu", "gust_cpu"),
     Provider("twin", (), "gust-compute", "gust._twin"),

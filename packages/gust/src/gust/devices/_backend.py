@@ -100,17 +100,30 @@ class Backend(ABC):
         """
         raise DeviceError(f"{self.name} cannot lend its memory to another library")
 
+    def index_of(self, address: int) -> int:
+        """DLPack's index of the device, of this one's type, whose memory holds an address."""
+        return 0
+
     def stream(self) -> int | None:
         """The handle of the stream that takes this thread's calls, or None if there are no streams."""
         return None
 
-    def use_stream(self, stream: int | None) -> None:
+    def use_stream(self, stream: int | Callable[[], int] | None) -> None:
         """Puts this thread's later calls on another library's stream, or with None on the device's own.
 
-        Calls still take effect in order, whichever streams they are on.
+        A function is asked for the stream at each call. Calls still take effect in order, whichever streams
+        they are on, so a stream must last until a call has gone to another.
         """
         if stream is not None:
             raise DeviceError(f"{self.name} has no streams")
+
+    def await_stream(self, stream: int) -> None:
+        """Later calls follow the work that another library has put on this stream so far."""
+        raise DeviceError(f"{self.name} has no streams")
+
+    def is_capturing(self) -> bool:
+        """Whether this thread's calls go into another library's graph, to be replayed at any later time."""
+        return False
 
     @abstractmethod
     def write(self, storage: Storage, offset: int, data: Bytes) -> None:

@@ -25,6 +25,8 @@ class Properties:
     shares_host_memory: bool = False
     # DLPack's device type and index, if the device can import and export memory.
     dlpack_device: tuple[int, int] | None = None
+    # Whether a launch also takes a plain address in that memory, as an int, in place of a storage.
+    takes_addresses: bool = False
     # The offset of a view is a multiple of this, as well as of its element's own alignment.
     binding_alignment: int = 1
     # A launch may overwrite a buffer up to the next multiple of this, so a view must own those bytes too.

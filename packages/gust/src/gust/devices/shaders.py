@@ -1,17 +1,31 @@
 """For a device that runs shaders: a kernel's code, from Slang or under a strict profile from its artifact."""
 
 from array import array
+from contextlib import suppress
 
 from gust import _cache, _profiles
 from gust._artifacts.precompiled import Precompiled, check_spirv
-from gust._errors import ArtifactError
-from gust._slang import compiler_fault, repairs, spirv_of, spirv_repairs, wgsl_of
+from gust._devices import providers
+from gust._errors import ArtifactError, DeviceError
+from gust._slang import compiler_fault, location, repairs, spirv_of, spirv_repairs, wgsl_of
 from gust._slang.written import WrittenModule
+from gust._warnings import warn_at
+from gust.devices._backend import Backend
+from gust_macros.diagnostics import WarningCode
 from gust_macros.errors import GustError
 from gust_macros.slang.module import Options, SlangModule
 from gust_macros.tree import Kernel
 
-__all__ = ["module_of", "code_of", "for_naga", "refusal", "written_in", "spirv_instructions"]
+__all__ = [
+    "module_of",
+    "code_of",
+    "for_naga",
+    "refusal",
+    "written_in",
+    "spirv_instructions",
+    "shader_backend",
+    "warn_of_relay",
+]
 
 
 def module_of(
@@ -68,3 +82,24 @@ def written_in(module: SlangModule) -> str | None:
 def spirv_instructions(code: bytes) -> list[list[int]]:
     """The words of each instruction after the header."""
     return list(spirv_repairs.instructions(array("I", code)))
+
+
+def shader_backend(card: str) -> Backend | None:
+    """For a device that runs no Slang itself: a backend that does, if possible on the card of this name."""
+    for provider in providers.installed(scan=False):
+        for adapter in (card, 0) if provider.runs_artifacts else ():
+            with suppress(DeviceError):
+                if not _profiles.current().is_strict:
+                    location.library_path()
+                return provider.open({"adapter": adapter})
+    return None
+
+
+def warn_of_relay(name: str, backend: Backend, filename: str, lineno: int) -> None:
+    warn_at(
+        WarningCode.RELAYED_SLANG,
+        f"`{name}` has hand-written Slang, so it runs on {backend.name}, and its buffers pass through the host",
+        f"to keep them on the GPU, set GUST_DEVICE={backend.backend}, or write the Slang in Python",
+        filename,
+        lineno,
+    )

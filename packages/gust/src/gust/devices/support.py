@@ -4,9 +4,11 @@ from gust._cache import dump, keep_for_report
 from gust._cache import key as cache_key
 from gust._cache import load as load_cached
 from gust._cache import store as store_cached
+from gust._devices.copier import Copier
 from gust._devices.worker import NoThreadError, Worker, if_free
 from gust._reports import decode as decode_report
 from gust._reports import failure as kernel_error
+from gust._reports import warn_of_bad_index
 
 __all__ = [
     "cache_key",
@@ -16,6 +18,8 @@ __all__ = [
     "keep_for_report",
     "decode_report",
     "kernel_error",
+    "warn_of_bad_index",
+    "Copier",
     "Worker",
     "NoThreadError",
     "if_free",

@@ -1,0 +1,157 @@
+"""Makes the launch function of a kernel. The plain one is the hot path of the whole device."""
+
+import os
+import weakref
+from collections.abc import Sequence
+from ctypes import byref, c_void_p
+from functools import reduce
+from operator import or_
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gust import OutOfMemoryError
+from gust.devices import Launch
+from gust.devices.support import decode_report
+from gust_cuda.runtime.context import Context
+from gust_cuda.runtime.driver import Triple
+from gust_cuda.runtime.memory import Memory, Storage
+from gust_cuda.runtime.modules import Module, Modules
+from gust_cuda.runtime.transfers import Transfers
+from gust_llvm.compiled import ALIGNMENT, Options
+from gust_macros.convention import REPORT_CURSOR, REPORT_FAILED, REPORT_PRINTS, REPORT_WORDS
+from gust_macros.tree import Kernel
+
+_MISALIGNED = ALIGNMENT - 1
+_KNOWN_EXTENTS = 256
+
+
+class Forms:
+    """A kernel's module for aligned buffers, and its module for any others, which is made at need."""
+
+    def __init__(self, modules: Modules, kernel: Kernel) -> None:
+        self._modules, self._kernel = modules, kernel
+        checks, debug = os.environ.get("GUST_CHECKS") != "0", os.environ.get("GUST_DEBUG") == "1"
+        self._options = Options(aligned=True, checks=checks, debug=debug)
+        self.aligned = modules.load(kernel, self._options)
+        self._unaligned: Module | None = None
+
+    def for_addresses(self, addresses: Sequence[int]) -> Module:
+        if not reduce(or_, addresses, 0) & _MISALIGNED:
+            return self.aligned
+        if self._unaligned is None:
+            self._unaligned = self._modules.load(self._kernel, self._options._replace(aligned=False))
+        return self._unaligned
+
+
+class Launches:
+    def __init__(self, context: Context, memory: Memory, modules: Modules, transfers: Transfers) -> None:
+        self._context, self._driver = context, context.driver
+        self._memory, self._modules, self._transfers = memory, modules, transfers
+        # The launches that are one call of the driver, and so can be nodes of a graph.
+        self.plain: weakref.WeakKeyDictionary[Launch, Forms] = weakref.WeakKeyDictionary()
+        self.waiting: weakref.WeakSet[Launch] = weakref.WeakSet()
+        self._report: Storage | None = None
+
+    def compile(self, kernel: Kernel) -> Launch:
+        forms = Forms(self._modules, kernel)
+        if forms.aligned.compiled.report_words:
+            self.waiting.add(launch := self._reporting(kernel.name, forms))
+        elif forms.aligned.spill is not None:
+            launch = self._general(forms)
+        else:
+            self.plain[launch := self._fast(forms)] = forms
+        return launch
+
+    def start(
+        self,
+        module: Module,
+        extent: Triple,
+        addresses: Sequence[int],
+        block: bytes,
+        stream: c_void_p,
+        report: int,
+    ) -> None:
+        """The caller is in the context, and holds the lock."""
+        compiled, tail = module.compiled, block if module.spill is None else module.spill
+        module.packer.pack_into(module.parameters, 0, *addresses, module.faults, report, tail)
+        grid = compiled.grid(extent)
+        self._driver.launch(module.function, *grid, *compiled.block, 0, stream, None, module.extra)
+
+    def _enqueue(
+        self, module: Module, extent: Triple, addresses: Sequence[int], block: bytes, report: int = 0
+    ) -> None:
+        context = self._context
+        with context.lock:
+            if module.spill is not None:
+                self._transfers.upload(module.spill, np.frombuffer(block, np.uint8))
+            arguments = module, extent, addresses, block, context.handle, report
+            try:
+                context.in_order(self.start, *arguments)
+            except OutOfMemoryError:  # The first launch reserves the kernel's local arrays.
+                self._memory.with_room(context.in_order, self.start, *arguments)
+
+    def _general(self, forms: Forms) -> Launch:
+        def launch(extent: Triple, storages: tuple[int, ...], sizes: tuple[int, ...], block: bytes) -> None:
+            self._enqueue(forms.for_addresses(storages), extent, storages, block)
+
+        return launch
+
+    def _fast(self, forms: Forms) -> Launch:
+        """For aligned buffers, on the last call's stream, in the current context. Else it is `_general`."""
+        context, module, general = self._context, forms.aligned, self._general(forms)
+        lock, thread, identity, stream = context.lock, context.thread, context.identity, context.handle
+        pack, parameters, faults, compiled = (
+            module.packer.pack_into,
+            module.parameters,
+            module.faults,
+            module.compiled,
+        )
+        call, get_current = self._driver.unchecked["launch"], self._driver.unchecked["get_current"]
+        current = self._driver.context_type()
+        current_place = byref(current)
+        known: dict[Triple, tuple[Any, ...]] = {}
+
+        def launch(extent: Triple, storages: tuple[int, ...], sizes: tuple[int, ...], block: bytes) -> None:
+            if (arguments := known.get(extent)) is None:
+                if len(known) >= _KNOWN_EXTENTS:
+                    known.clear()
+                shape = *compiled.grid(extent), *compiled.block
+                arguments = known[extent] = module.function, *shape, 0, stream, None, module.extra
+            with lock:
+                if thread.current() == context.stream and not reduce(or_, storages, 0) & _MISALIGNED:
+                    get_current(current_place)
+                    if current.value == identity:
+                        pack(parameters, 0, *storages, faults, 0, block)
+                        if not call(*arguments):
+                            return
+            general(extent, storages, sizes, block)  # A launch that failed is tried again, and raises there.
+
+        return launch
+
+    def _reporting(self, name: str, forms: Forms) -> Launch:
+        context = self._context
+
+        def launch(extent: Triple, storages: tuple[int, ...], sizes: tuple[int, ...], block: bytes) -> None:
+            context.refuse_capture(f"`{name}` prints, asserts or was compiled under GUST_DEBUG=1, so it")
+            module = forms.for_addresses(storages)
+            size = module.compiled.report_words
+            with context.lock:
+                if self._report is None:
+                    self._report = self._memory.allocate(4 * REPORT_WORDS)
+                context.enqueue(self._driver.set_words, self._report, 0, size)
+                self._enqueue(module, extent, storages, block, self._report)
+                words = self._words(self._report, min(REPORT_PRINTS, size))
+                if asked := int(words[REPORT_CURSOR]):
+                    words = self._words(self._report, min(REPORT_PRINTS + asked, size))
+            if asked or words[REPORT_FAILED]:
+                decode_report(module.compiled.sites, words)
+            context.after_wait()
+
+        return launch
+
+    def _words(self, address: int, count: int) -> NDArray[np.uint32]:
+        words = np.empty(count, np.uint32)
+        self._transfers.download(address, words.view(np.uint8))
+        return words
