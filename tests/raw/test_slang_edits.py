@@ -78,7 +78,7 @@ def test_a_kernels_artifact_key_follows_the_text_and_not_the_folder_or_line_ends
         def fill(id: gust.SV_DispatchThreadID, y: gust.RWStructuredBuffer[gust.f32]) -> None:
             y[id.x] = value()
 
-        return fill.call(0, np.zeros(0, np.float32))._plan.program.kernel.fingerprint
+        return fill.call(0, np.zeros(0, np.float32))._plan.program.interface.fingerprint
 
     assert key("a", b"#define K 1\n") == key("b", b"#define K 1\r\n") != key("c", b"#define K 2\n")
 

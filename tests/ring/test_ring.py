@@ -219,7 +219,7 @@ def test_handlers_of_the_same_types_are_different_kernels():
 
         with gust.use(gust.open_device("twin")):
             actor = scale.start()
-        return actor._handler.kernel.call(*actor._arguments(1))._plan.program.kernel.fingerprint
+        return actor._handler.kernel.call(*actor._arguments(1))._plan.program.interface.fingerprint
 
     assert scaled(2) == scaled(2) != scaled(3)
 

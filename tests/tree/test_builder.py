@@ -9,6 +9,7 @@ from gust._calls.arguments import make_plan
 from gust._calls.program import Program
 from gust._data.argument import classified
 from gust_macros import passes, primitives, tree
+from gust_macros.interface import interface_of
 from gust_macros.passes.coarsen import stack_rows
 from gust_macros.tree import Buffer, Location, Position, printer
 from gust_macros.tree.builder import FunctionBuilder, call, kernel_of
@@ -42,7 +43,9 @@ def test_a_built_kernel_runs(device):
     grid, out = np.int32([[1, -2, 3], [-1, 0, -5], [4, 4, 4]]), np.zeros(3, np.int32)
     kernel = row_sums()
     make_plan(
-        Program("row_sums", kernel, lambda: True, lambda rank: kernel), (3,), classified((grid, out, -7))
+        Program("row_sums", interface_of(kernel), lambda: True, lambda rank: kernel),
+        (3,),
+        classified((grid, out, -7)),
     ).run()
     assert out.tolist() == [10, -7, 48]
 

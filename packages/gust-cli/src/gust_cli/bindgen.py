@@ -48,7 +48,7 @@ def module_text(file: Path, entries: Sequence[str], folders: Sequence[Path], hom
     if not names:
         raise ArgumentError(f'{file} has no function marked [shader("compute")]; mark one, or use --entry')
     kernels = {
-        name: RawKernel(file, name, search_paths=folders)._program().interface.parameters for name in names
+        name: RawKernel(file, name, search_paths=folders)._program().reflected.parameters for name in names
     }
     structs = list(dict.fromkeys(structs_of(each.type for found in kernels.values() for each in found)))
     exported = [*(struct.name for struct in structs), *map(python_name, names)]

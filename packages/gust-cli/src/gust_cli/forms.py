@@ -87,9 +87,9 @@ def plainest(function: Any) -> tree.Kernel:
     if isinstance(function, gust.Kernel):
         return next(
             iter(function._programs(function._declared_independent(), types, frozenset()).values())
-        ).kernel
+        ).tree
     varying = tuple(not isinstance(p.type, BufferType) for p in translations.signature(types).parameters)
-    return map_program(function, varying, types, {}).kernel
+    return map_program(function, varying, types, {}).tree
 
 
 def _map_of(helper: Any) -> _Map:
@@ -130,7 +130,7 @@ def _kernel_forms(kernel: gust.Kernel[Any], uses: list[_Use], forms: Forms) -> I
         bindings_of(kernel._translations, forms), sorted(wrappings, key=sorted), unorms
     ):
         for program in kernel._programs(independent, types, unorm).values():
-            forms.warnings |= dict.fromkeys(program.kernel.warnings)
+            forms.warnings |= dict.fromkeys(program.interface.warnings)
             yield from map(program._for_rank, ranks)
 
 

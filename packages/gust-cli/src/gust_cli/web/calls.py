@@ -121,7 +121,7 @@ def _kernel_forms(kernel: gust.Kernel[Any], types: TypeArguments) -> list[Form]:
     for needs in sorted(kernel._bodies, key=len, reverse=True):
         for unorm, (independent, rank) in itertools.product(unorms, ((declared, 0), (loose, 0), (loose, 3))):
             program = kernel._programs(independent, types, unorm)[needs]
-            tree = program._for_rank(1 if is_pixel else rank or program.kernel.rank)
+            tree = program._for_rank(1 if is_pixel else rank or program.interface.rank)
             forms.setdefault((program, tree.rank), Form(program, tree, declared))
     return list(forms.values())
 

@@ -1,23 +1,15 @@
 """The record of an artifact: all that a launch needs to know about its code, as JSON and back."""
 
-from dataclasses import replace
-from enum import IntEnum
-from typing import Any
-
 from gust._artifacts.manifest import Json
 from gust._artifacts.precompiled import Precompiled
-from gust_macros import types
-from gust_macros.convention import block_of
+from gust_macros.interface import BufferParameter, KernelInterface, interface_of
 from gust_macros.slang.module import Binding, Shape, SlangModule
-from gust_macros.tree import Hole, Kernel, Location, Site, Variable
+from gust_macros.tree import Hole, Kernel, Location, Site
+from gust_macros.type_json import type_from_json, type_to_json
 
 # Stands for gust_macros.convention, the folding of grids and the layout of reports. A release that changes one
 # of them takes the next number, and must still launch code that has this one.
 CONVENTION = 1
-
-_SCALARS = {of.name: of for of in vars(types).values() if isinstance(of, types.Scalar)}
-_SEQUENCES: dict[str, Any] = {"Vector": types.Vector, "Array": types.Array, "Matrix": types.Matrix}
-_RECORDS = {of.__name__: of for of in (types.Struct, types.Tuple, types.Option, types.Result)}
 
 
 def key_of(kernel: Kernel) -> str:
@@ -30,30 +22,29 @@ def schema1_key_of(kernel: Kernel) -> str:
 
 def signature_of(kernel: Kernel) -> str:
     """Tells people, and not the look-up, which way of calling a kernel an artifact serves."""
-    parameters = ", ".join(f"{each['name']}: {each['type']}" for each in _parameters(kernel))
+    parameters = ", ".join(f"{each['name']}: {each['type']}" for each in _parameters(interface_of(kernel)))
     needs = f", with {' and '.join(sorted(kernel.requires))}" if kernel.requires else ""
-    return f"{kernel.name}({parameters}) over {kernel.rank} ax{'i' if kernel.rank == 1 else 'e'}s{needs}"
+    return f"{kernel.name}({parameters}) over {kernel.rank} {'axis' if kernel.rank == 1 else 'axes'}{needs}"
 
 
 def descriptor_of(kernel: Kernel) -> Json:
+    interface = interface_of(kernel)
     return {
-        "name": kernel.name,
-        "parameters": _parameters(kernel),
-        "rank": kernel.rank,
-        "requires": sorted(kernel.requires),
-        "block_format": block_of(kernel).format,
+        "name": interface.name,
+        "parameters": _parameters(interface),
+        "rank": interface.rank,
+        "requires": sorted(interface.requires),
+        "block_format": interface.block_format,
     }
 
 
-def _parameters(kernel: Kernel) -> list[Json]:
+def _parameters(interface: KernelInterface) -> list[Json]:
     described = []
-    for each in kernel.parameters:
-        if isinstance(each, Variable):
-            text = str(each.type)
-        else:
-            text = str(types.BufferType(each.element, each.rank, each.writable, each.texture))
-            text = f"Independent {text}" if each.independent and each.rank == 1 else text
-        described.append({"name": each.name, "type": text})
+    for each in interface.parameters:
+        is_independent = isinstance(each, BufferParameter) and each.independent and each.type.rank == 1
+        described.append(
+            {"name": each.name, "type": f"Independent {each.type}" if is_independent else str(each.type)}
+        )
     return described
 
 
@@ -126,7 +117,7 @@ def _site(site: Site, kernel: Kernel) -> Json:
         "parts": [
             part
             if isinstance(part, str)
-            else {"type": _type(part.type), "spec": part.spec, "repr": part.as_repr}
+            else {"type": type_to_json(part.type, with_classes=False), "spec": part.spec, "repr": part.as_repr}
             for part in site.parts
         ],
     }
@@ -136,30 +127,7 @@ def _site_from(found: Json, kernel: Kernel) -> Site:
     """A site in one of GUST's builtins has no function of the user's, and points at the kernel."""
     start = next((f for f in kernel.functions if found["function"] in f.fingerprint), kernel.entry).location
     parts = (
-        part if isinstance(part, str) else Hole(_type_from(part["type"]), part["spec"], part["repr"])
+        part if isinstance(part, str) else Hole(type_from_json(part["type"]), part["spec"], part["repr"])
         for part in found["parts"]
     )
     return Site(Location(start.filename, start.lineno + found["line"]), tuple(parts))
-
-
-def _type(of: types.Type) -> Json:
-    if isinstance(of, types.Scalar):
-        members = [[member.name, int(member)] for member in of.enum or ()]
-        return {"kind": of.name} | ({"name": of.enum.__name__, "members": members} if of.enum else {})
-    if isinstance(of, types.Struct):
-        fields = [[field.name, _type(field.type)] for field in of.fields]
-        name = of.origin.__qualname__ if of.origin else of.name
-        return {"kind": type(of).__name__, "name": name, "fields": fields}
-    return {"kind": type(of).__name__, "element": _type(of.element), "count": of.count}
-
-
-def _type_from(found: Json) -> types.Type:
-    kind = found["kind"]
-    if kind in _RECORDS:
-        fields = tuple(types.Field(name, _type_from(of)) for name, of in found["fields"])
-        return _RECORDS[kind](found["name"], fields)
-    if kind in _SEQUENCES:
-        sequence: types.Type = _SEQUENCES[kind](_type_from(found["element"]), found["count"])
-        return sequence
-    make_enum: Any = IntEnum
-    return replace(_SCALARS[kind], enum=make_enum(found["name"], found["members"]) if "name" in found else None)

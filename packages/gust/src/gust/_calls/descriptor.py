@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from gust._calls.options import Size
 from gust._calls.program import Program
 from gust_macros.analysis.shapes import compatible_shapes
+from gust_macros.interface import BufferParameter, ValueParameter
 from gust_macros.slang.emitter import emit
 from gust_macros.slang.module import Options
-from gust_macros.tree import Buffer, Variable
-from gust_macros.types import BufferType
 
 
 @dataclass(frozen=True)
@@ -37,24 +36,23 @@ class Descriptor:
 
 
 def descriptor_of(program: Program, *variants: Program) -> Descriptor:
-    tree = program.kernel
+    interface, tree = program.interface, program.tree
     module = emit(tree, Options())
     return Descriptor(
         program.title,
         module.entry_point,
-        tree.workgroup_size,
-        tuple(map(_parameter, tree.parameters)),
+        interface.workgroup_size,
+        tuple(map(_parameter, interface.parameters)),
         module.source,
         program.requires,
-        tree.shape,
+        interface.shape,
         compatible_shapes(tree),
         tuple(map(descriptor_of, variants)),
     )
 
 
-def _parameter(parameter: Variable | Buffer) -> ParameterDescriptor:
-    if isinstance(parameter, Variable):
+def _parameter(parameter: ValueParameter | BufferParameter) -> ParameterDescriptor:
+    if isinstance(parameter, ValueParameter):
         return ParameterDescriptor(parameter.name, str(parameter.type), "value", False)
-    of = BufferType(parameter.element, parameter.rank, parameter.writable, parameter.texture)
-    access = "read_write" if parameter.writable else "read"
-    return ParameterDescriptor(parameter.name, str(of), access, parameter.independent)
+    access = "read_write" if parameter.type.writable else "read"
+    return ParameterDescriptor(parameter.name, str(parameter.type), access, parameter.independent)

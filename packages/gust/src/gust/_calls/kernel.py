@@ -257,6 +257,7 @@ class Kernel(Generic[P]):
 
         def translate(source: Source, requires: frozenset[str]) -> Program:
             from gust._library.aliases import library
+            from gust_macros.interface import interface_of
             from gust_macros.translate import check_variant, translate_kernel
 
             if source is not self._translations.source:
@@ -273,7 +274,13 @@ class Kernel(Generic[P]):
                 unorm=unorm,
                 stencil=self._options.stencil,
             )
-            return Program(self.__name__, result.kernel, result.is_current, result.for_rank, requires=requires)
+            return Program(
+                self.__name__,
+                interface_of(result.kernel),
+                result.is_current,
+                result.for_rank,
+                requires=requires,
+            )
 
         key = independent, frozenset(type_arguments.items()), unorm
         return {

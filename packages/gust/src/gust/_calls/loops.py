@@ -64,6 +64,7 @@ class _Loop:
 
     def __init__(self, body: FunctionType, requires: frozenset[str]) -> None:
         from gust._library.aliases import library
+        from gust_macros.interface import interface_of
         from gust_macros.translate import translate_loop
 
         stand_in = _with_own_cells(body)
@@ -77,7 +78,11 @@ class _Loop:
         self._arguments = translation.arguments
         # `arguments` notices a rebound constant, so the program itself is never stale.
         self.program = Program(
-            "par_for", translation.kernel, lambda: True, lambda rank: translation.kernel, requires=requires
+            "par_for",
+            interface_of(translation.kernel),
+            lambda: True,
+            lambda rank: translation.kernel,
+            requires=requires,
         )
         self.program.name = f"par_for {body.__qualname__.replace('.<locals>', '')}"
         self.binders: Binders = ()

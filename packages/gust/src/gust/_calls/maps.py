@@ -328,11 +328,14 @@ class _Map:
 
         def translate() -> Program:
             from gust._library.aliases import library
+            from gust_macros.interface import interface_of
             from gust_macros.translate import translate_map
 
             source = self._translations.source
             result = translate_map(source, library(), varying=varying, in_place=in_place, type_arguments=types)
-            return Program(self._title, result.kernel, result.is_current, result.for_rank, len(varying))
+            return Program(
+                self._title, interface_of(result.kernel), result.is_current, result.for_rank, len(varying)
+            )
 
         key = varying, frozenset(in_place.items()), frozenset(types.items())
         return self._translations.program(key, translate)

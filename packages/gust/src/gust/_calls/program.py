@@ -26,6 +26,7 @@ from gust_macros.types import Scalar, Texture, Type, leaves, word_format
 
 if TYPE_CHECKING:
     from gust_macros.annotations import Signature
+    from gust_macros.interface import BufferParameter, KernelInterface, ValueParameter
     from gust_macros.tree import Kernel
 
 T = TypeVar("T")
@@ -66,13 +67,41 @@ class BufferSlot(NamedTuple):
     rules: tuple[rules.Rule, ...]
 
 
+def _slot(parameter: "ValueParameter | BufferParameter", *, is_output: bool) -> ValueSlot | BufferSlot:
+    from gust_macros.interface import ValueParameter
+
+    label = "'out'" if is_output else f"'{parameter.name}'"
+    if isinstance(parameter, ValueParameter):
+        of = parameter.type
+        packer = struct.Struct("<" + word_format(leaves(of)))
+        packable = _PACKABLE[of.kind] if isinstance(of, Scalar) and not of.enum else ()
+        return ValueSlot(label, of, flattener(of), parameter.offset, packer, packable)
+    element, rank, writable, texture = parameter.type
+    return BufferSlot(
+        label,
+        parameter.name,
+        host_format(texture.format) if texture else format_of(element),
+        rank,
+        parameter.has_shape,
+        writable,
+        parameter.reads,
+        parameter.writes,
+        needs_contents=(parameter.reads or parameter.writes) and not is_output,
+        texture=texture,
+        rules=rules.for_a_parameter(rank, has_shape=parameter.has_shape, writes=parameter.writes),
+    )
+
+
 class Program:
-    """One checked kernel. Its buffers from `first_output` on are a map's results, which it fills."""
+    """One checked kernel. Its buffers from `first_output` on are a map's results, which it fills.
+
+    Calls read only its `interface`. `for_rank` gives the tree, which goes to a device to be compiled.
+    """
 
     def __init__(
         self,
         title: str,
-        kernel: "Kernel",
+        interface: "KernelInterface",
         is_current: Callable[[], bool],
         for_rank: Callable[[int], "Kernel"],
         first_output: int | None = None,
@@ -80,54 +109,30 @@ class Program:
         requires: frozenset[str] = frozenset(),
         is_indirect: bool = False,
     ) -> None:
-        from gust_macros.convention import block_of, has_shape
-        from gust_macros.tree import Variable
-
-        self.title, self.kernel, self.is_current, self._for_rank = title, kernel, is_current, for_rank
+        self.title, self.interface, self.is_current, self._for_rank = title, interface, is_current, for_rank
         # As a profile shows it.
         self.name = title
-        self.requires, self.is_indirect = kernel.requires | requires, is_indirect
-        self.extent_rules = rules.FOR_PIXELS if kernel.shape == "pixel" else ()
-        block = block_of(kernel)
-        self.pack = struct.Struct(block.format).pack
+        self.requires, self.is_indirect = interface.requires | requires, is_indirect
+        self.extent_rules = rules.FOR_PIXELS if interface.shape == "pixel" else ()
+        self.pack = struct.Struct(interface.block_format).pack
         self._launches: weakref.WeakKeyDictionary[Device, dict[int, Launch]] = weakref.WeakKeyDictionary()
         # The other bodies of the kernel, which a recording keeps for other devices.
         self.variants: list[Program] = []
         self._counted: dict[Scalar, Program] = {}
-        self.slots: list[ValueSlot | BufferSlot] = []
-        effects = kernel.entry.effects
-        for index, parameter in enumerate(kernel.parameters):
-            is_output = first_output is not None and index >= first_output
-            label = "'out'" if is_output else f"'{parameter.name}'"
-            if isinstance(parameter, Variable):
-                of, offset = parameter.type, block.offset(block.starts[parameter])
-                packer = struct.Struct("<" + word_format(leaves(of)))
-                packable = _PACKABLE[of.kind] if isinstance(of, Scalar) and not of.enum else ()
-                self.slots.append(ValueSlot(label, of, flattener(of), offset, packer, packable))
-                continue
-            reads, writes = parameter in effects.reads, parameter in effects.writes
-            self.slots.append(
-                BufferSlot(
-                    label,
-                    parameter.name,
-                    host_format(parameter.texture.format)
-                    if parameter.texture
-                    else format_of(parameter.element),
-                    parameter.rank,
-                    has_shape(parameter),
-                    parameter.writable,
-                    reads,
-                    writes,
-                    needs_contents=(reads or writes) and not is_output,
-                    texture=parameter.texture,
-                    rules=rules.for_a_parameter(parameter.rank, has_shape=has_shape(parameter), writes=writes),
-                )
-            )
+        self.slots = [
+            _slot(parameter, is_output=first_output is not None and index >= first_output)
+            for index, parameter in enumerate(interface.parameters)
+        ]
+
+    @property
+    def tree(self) -> "Kernel":
+        """At the rank that its code suggests, for the tools that show it."""
+        return self._for_rank(self.interface.rank)
 
     def launch_on(self, device: Device, rank: int) -> Launch:
         launches = self._launches.setdefault(device, {})
         if rank not in launches:
-            for notice in () if launches else self.kernel.warnings:
+            for notice in () if launches else self.interface.warnings:
                 warn(*notice)
             if folder := os.environ.get(RECORDING):
                 from gust._artifacts.export import record_use
@@ -142,13 +147,14 @@ class Program:
 
     def counted(self, count_type: Scalar) -> "Program":
         """This program over one axis, with a last parameter that holds the number of invocations."""
+        from gust_macros.interface import interface_of
         from gust_macros.passes.counted import counted
 
         if count_type not in self._counted:
             kernel = counted(self._for_rank(1), count_type)
             self._counted[count_type] = Program(
                 self.title,
-                kernel,
+                interface_of(kernel),
                 self.is_current,
                 lambda rank: kernel,
                 requires=self.requires,

@@ -70,19 +70,19 @@ class RawKernel(Generic[P]):
 
     @property
     def workgroup_size(self) -> tuple[int, int, int]:
-        return self._program().interface.module.workgroup_size
+        return self._program().reflected.module.workgroup_size
 
     @property
     def parameters(self) -> Mapping[str, str]:
         """Each parameter's type, in the order of the arguments, spelled as in a Python kernel."""
-        return {each.name: str(each.type) for each in self._program().interface.parameters}
+        return {each.name: str(each.type) for each in self._program().reflected.parameters}
 
     @property
     def dtypes(self) -> Mapping[str, DType]:
         """The NumPy dtype of each struct that the parameters use, by its name."""
         from gust._raw.types import structs_of
 
-        structs = structs_of(each.type for each in self._program().interface.parameters)
+        structs = structs_of(each.type for each in self._program().reflected.parameters)
         return {struct.name: format_of(struct).dtype for struct in structs}
 
     def dispatch(self, extent: Extent, /, *args: P.args, **keywords: P.kwargs) -> None:
@@ -165,7 +165,7 @@ def _check_grid(program: "RawProgram", extent: tuple[int, ...]) -> None:
     """A Python kernel's workgroups are renumbered to fit, which a raw kernel would not expect."""
     from gust_macros.slang.module import MAX_GROUPS
 
-    for axis, size, group in zip("xyz", extent, program.kernel.workgroup_size, strict=False):
+    for axis, size, group in zip("xyz", extent, program.interface.workgroup_size, strict=False):
         if size > MAX_GROUPS * group:
             raise DeviceLimitError(
                 f"{program.title} is a RawKernel with {group} invocations along {axis} in a workgroup, so its "
@@ -175,7 +175,7 @@ def _check_grid(program: "RawProgram", extent: tuple[int, ...]) -> None:
 
 def _check_lengths(program: "RawProgram", plan: Plan) -> None:
     """A GPU binds whole words, and at least one element."""
-    buffers = (each for each in program.interface.parameters if isinstance(each.type, BufferType))
+    buffers = (each for each in program.reflected.parameters if isinstance(each.type, BufferType))
     for buffer, operand in zip(buffers, plan.operands, strict=True):
         if buffer.is_measured and (not operand.nbytes or operand.nbytes % 4):
             raise ArgumentError(

@@ -30,18 +30,18 @@ class Loader(Translations):
         return self._latest
 
     def signature(self, type_arguments: object = None) -> Signature:
-        parameters = self.current().interface.parameters
+        parameters = self.current().reflected.parameters
         return Signature(tuple(Parameter(p.name, p.type, inspect.Parameter.empty) for p in parameters), None)
 
     def _defaults(self) -> dict[str, object]:
-        return dict.fromkeys((p.name for p in self.current().interface.parameters), inspect.Parameter.empty)
+        return dict.fromkeys((p.name for p in self.current().reflected.parameters), inspect.Parameter.empty)
 
     def _check_declared(self, program: RawProgram) -> None:
         """Each call checks the types, so only a change of names or of their order could go unseen."""
         if self._declared is None:
             return
         ours = list(inspect.signature(self._declared).parameters)
-        if ours != (theirs := [parameter.name for parameter in program.interface.parameters]):
+        if ours != (theirs := [parameter.name for parameter in program.reflected.parameters]):
             code = self._declared.__code__
             cause = (
                 f"Python declares {self.title}({', '.join(ours)}), "

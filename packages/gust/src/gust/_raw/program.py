@@ -14,7 +14,7 @@ from gust._raw.interface import Interface
 from gust._slang.sources import Sources
 from gust.devices import Launch, Storage
 from gust_macros import tree
-from gust_macros.convention import block_of
+from gust_macros.interface import ValueParameter, interface_of
 from gust_macros.types import Array, BufferType, Struct, Type, leaves
 
 
@@ -24,9 +24,13 @@ class RawProgram(Program):
     def __init__(self, title: str, sources: Sources, interface: Interface) -> None:
         kernel = _declaration(title, sources, interface)
         super().__init__(
-            title, kernel, sources.is_current, lambda rank: kernel, requires=interface.requires | {"slang"}
+            title,
+            interface_of(kernel),
+            sources.is_current,
+            lambda rank: kernel,
+            requires=interface.requires | {"slang"},
         )
-        self.interface = interface
+        self.reflected = interface
         for index, slot in enumerate(self.slots):
             if isinstance(slot, ValueSlot) and isinstance(slot.type, Array | Struct):
                 self.slots[index] = slot._replace(flatten=_by_field_names(slot.type, slot.flatten))
@@ -34,7 +38,7 @@ class RawProgram(Program):
     def launch_on(self, device: Device, rank: int) -> Launch:
         launches = self._launches.setdefault(device, {})
         if not launches:
-            run = device._backend.compile_module(self.title, self.interface.module)
+            run = device._backend.compile_module(self.title, self.reflected.module)
             relay = self._relayer()
 
             def launch(
@@ -50,11 +54,10 @@ class RawProgram(Program):
 
     def _relayer(self) -> Callable[[bytes], bytes]:
         """Gathers the bytes of Slang's block from one that `gust_macros.convention` lays out."""
-        block = block_of(self.kernel)
-        origins = np.zeros(self.interface.module.block.size, np.intp)
-        for parameter, declared in zip(self.kernel.parameters, self.interface.parameters, strict=True):
-            if isinstance(parameter, tree.Variable):
-                at = block.offset(block.starts[parameter])
+        origins = np.zeros(self.reflected.module.block.size, np.intp)
+        for parameter, declared in zip(self.interface.parameters, self.reflected.parameters, strict=True):
+            if isinstance(parameter, ValueParameter):
+                at = parameter.offset
                 for scalar, offset in zip(leaves(parameter.type), declared.offsets, strict=False):
                     origins[offset : offset + scalar.size] = range(at, at + scalar.size)
                     at += 4 * scalar.words
