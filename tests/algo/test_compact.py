@@ -7,10 +7,11 @@ import gust
 import gust_algo
 from gust import GpuVec, i32
 from gust_algo._compact import TILINGS
+from gust_algo._schedules import schedule_of
 
 
 def test_compact_is_stable_at_every_tile_boundary(device):
-    tile = TILINGS[device.kind].size
+    tile = TILINGS[schedule_of(device)].size
     for count in around(32, tile, 2 * tile):
         data = numbers(count)
         assert_array_equal(gust_algo.compact(data, is_positive), data[data > 0], strict=True)
@@ -18,7 +19,7 @@ def test_compact_is_stable_at_every_tile_boundary(device):
 
 @pytest.mark.parametrize("share", [0, 0.01, 0.99, 1])
 def test_compact_with_a_mask_of_any_density(device, share):
-    data = numbers(TILINGS[device.kind].size + 40)
+    data = numbers(TILINGS[schedule_of(device)].size + 40)
     mask = np.random.default_rng(0).random(len(data)) < share
     assert_array_equal(gust_algo.compact(data, mask), data[mask])
 
@@ -30,7 +31,7 @@ def test_compact_moves_structs(device):
 
 
 def test_indices_are_flat(device):
-    data = numbers(2 * TILINGS[device.kind].size + 6).reshape(2, -1)
+    data = numbers(2 * TILINGS[schedule_of(device)].size + 6).reshape(2, -1)
     assert_array_equal(gust_algo.indices(data, is_positive), np.flatnonzero(data > 0))
 
 
@@ -51,7 +52,7 @@ def test_with_a_count_only_the_start_of_out_is_written(device, room):
 @pytest.mark.only_on("cpu")
 @pytest.mark.parametrize("share", [0.02, 0.5, 1])
 def test_nothing_is_written_past_the_kept_elements_or_the_room(device, share):
-    data, count = numbers(2 * TILINGS["cpu"].size + 21), np.zeros(1, np.int32)
+    data, count = numbers(2 * TILINGS["looped"].size + 21), np.zeros(1, np.int32)
     mask = np.random.default_rng(0).random(len(data)) < share
     for room in around(16, int(mask.sum()), len(data)):
         whole, kept = np.full(room + 64, 77, np.int32), data[mask][:room]
@@ -74,7 +75,7 @@ def test_without_a_count_out_must_fit_exactly(device):
 
 
 def test_a_mask_may_be_resident_or_strided(device):
-    data = numbers(2 * TILINGS[device.kind].size + 6).reshape(2, -1).T
+    data = numbers(2 * TILINGS[schedule_of(device)].size + 6).reshape(2, -1).T
     mask = data > 0
     assert_array_equal(gust_algo.compact(data, mask), data[mask])
     assert_array_equal(gust_algo.compact(data, GpuVec.from_numpy(mask)), data[mask])

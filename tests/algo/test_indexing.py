@@ -7,6 +7,7 @@ import gust
 import gust_algo
 from gust import GpuVec, Vec3
 from gust_algo._histogram import TILINGS
+from gust_algo._schedules import schedule_of
 
 OUTSIDE = [5, -6, 2**31 - 1, -(2**31)]
 
@@ -56,7 +57,7 @@ def test_a_permutation_may_be_applied_in_place(device):
 
 
 def test_histogram_at_every_tile_boundary(device):
-    for count in around(TILINGS[device.kind].size):
+    for count in around(TILINGS[schedule_of(device)].size):
         data = numbers(count, np.float32)
         assert_array_equal(gust_algo.histogram(data, 7, (-5, 9)), np.histogram(data, 7, (-5, 9))[0])
 

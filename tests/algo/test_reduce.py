@@ -9,11 +9,12 @@ from tests.algo.cases import DTYPES, SPECIAL, Affine, affines, around, bits, com
 import gust
 import gust_algo
 from gust import GpuVec, Mat4, UVec2, Vec3, f32, i32
+from gust_algo._schedules import schedule_of
 from gust_algo._tiles import ORDERED, STRIPED, add, fitted
 
 
 def sizes(device):
-    tile = STRIPED[device.kind].size
+    tile = STRIPED[schedule_of(device)].size
     return around(tile, 2 * tile, *[tile * tile] * (device.kind == "twin"))
 
 
@@ -54,7 +55,7 @@ def test_a_float_sum_of_special_values(device, values):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_dot(device, dtype):
-    for count in 0, 5, STRIPED[device.kind].size + 1:
+    for count in 0, 5, STRIPED[schedule_of(device)].size + 1:
         a, b = numbers(count, dtype), numbers(count, dtype, 1)
         assert gust_algo.dot(a, b) == np.dot(a, b)
 
@@ -62,7 +63,7 @@ def test_dot(device, dtype):
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", ["min", "max", "argmin", "argmax"])
 def test_extremes_and_their_first_places(device, name, dtype):
-    tile = STRIPED[device.kind].size
+    tile = STRIPED[schedule_of(device)].size
     cases = [numbers(count, dtype) for count in around(tile, 3 * tile)[1:]]
     if dtype == np.float32:
         random = np.random.default_rng(1)
@@ -86,7 +87,7 @@ def test_empty_data_has_no_extreme(device, name):
 
 
 def test_any_and_all_see_a_single_element(device):
-    for count in 0, 1, STRIPED[device.kind].size + 1:
+    for count in 0, 1, STRIPED[schedule_of(device)].size + 1:
         mask = np.arange(count) == count - 1
         for data in mask, ~mask:
             assert (gust_algo.any(data), gust_algo.all(data)) == (data.any(), data.all())
@@ -97,12 +98,12 @@ def test_count_takes_nan_and_denormals_as_true_and_both_zeros_as_false(device):
 
 
 def test_count_with_a_predicate(device):
-    data = numbers(STRIPED[device.kind].size + 7)
+    data = numbers(STRIPED[schedule_of(device)].size + 7)
     assert gust_algo.count(data, is_positive) == (data > 0).sum()
 
 
 def test_reduce_keeps_the_order_of_structs(device):
-    tile = fitted(ORDERED[device.kind], Affine, True).size
+    tile = fitted(ORDERED[schedule_of(device)], Affine, True).size
     for count in around(tile, *[tile * tile] * (device.kind == "twin")):
         data, running = affines(count)
         expected = running[-1].tolist() if count else (1, 0)
@@ -114,7 +115,7 @@ def test_reduce_applies_pre_once_and_may_change_the_type(device):
     def squared_length(v: Vec3) -> f32:
         return gust.dot(v, v)
 
-    points = numbers(3 * (ORDERED[device.kind].size + 1), np.float32).reshape(-1, 3)
+    points = numbers(3 * (ORDERED[schedule_of(device)].size + 1), np.float32).reshape(-1, 3)
     assert gust_algo.reduce(points, plus, 0.0, squared_length) == (points**2).sum()
 
 

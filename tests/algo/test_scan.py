@@ -8,6 +8,7 @@ import gust_algo
 from gust import GpuVec, RWStructuredBuffer, i32, u32
 from gust_algo import _lookback
 from gust_algo._scan import _LEAST_SPAN
+from gust_algo._schedules import schedule_of
 from gust_algo._tiles import ORDERED, Tiling, fitted
 
 
@@ -46,7 +47,7 @@ def test_a_scan_of_integers_at_every_boundary_between_threads(device, threads):
 
 
 def test_a_scan_in_place_at_every_tile_boundary(device):
-    tile = ORDERED[device.kind].size
+    tile = ORDERED[schedule_of(device)].size
     for count in around(tile, 2 * tile, *[tile * tile] * (device.kind == "twin")):
         data = numbers(count)
         vec = GpuVec.from_numpy(data)
@@ -69,7 +70,7 @@ def test_a_scan_of_numbers_that_does_not_commute(device):
 
 
 def test_a_scan_of_structs_that_does_not_commute(device):
-    for count in around(2 * fitted(ORDERED[device.kind], Affine, True).size):
+    for count in around(2 * fitted(ORDERED[schedule_of(device)], Affine, True).size):
         data, running = affines(count)
         assert_array_equal(gust_algo.inclusive_scan(data, compose, Affine(1, 0)), running)
 
@@ -97,7 +98,7 @@ def test_stalled_tiles_change_no_bit_of_a_scan(device, monkeypatch, period):
 @pytest.mark.slow
 @pytest.mark.only_on("gpu")
 def test_stalled_tiles_change_no_bit_of_a_scan_on_a_gpu(device, monkeypatch):
-    monkeypatch.setitem(_lookback.TILINGS, "gpu", Tiling(32, 3))
+    monkeypatch.setitem(_lookback.TILINGS, "parallel", Tiling(32, 3))
     check_stalls(device, monkeypatch, 3, tiles=100)
 
 
@@ -106,7 +107,7 @@ def test_stalled_tiles_change_no_bit_of_a_scan_on_a_gpu(device, monkeypatch):
 @pytest.mark.parametrize("is_hardware", [True, False])
 def test_a_scan_is_the_same_whether_or_not_its_tiles_are_dealt(device, monkeypatch, is_hardware):
     monkeypatch.setattr(gust.Device, "is_hardware", is_hardware)
-    monkeypatch.setitem(_lookback.TILINGS, "gpu", Tiling(32, 3))
+    monkeypatch.setitem(_lookback.TILINGS, "parallel", Tiling(32, 3))
     data = numbers(100 * one_pass_tile(device) - 1)
     assert_array_equal(gust_algo.inclusive_scan(data), np.cumsum(data, dtype=np.int32))
 

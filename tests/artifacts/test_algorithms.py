@@ -84,7 +84,7 @@ def test_a_later_release_may_change_the_text_the_tiles_and_the_schedule(tmp_path
     user = recorded(tmp_path)
     copy_of_the_package(user)
     user.edit("gust_algo/_folding.py", "if gust.local_id().x == 0:", "if gust.local_id().x < 1:")
-    user.edit("gust_algo/_tiles.py", '"gpu": Tiling(256, 32)', '"gpu": Tiling(32, 4)')
+    user.edit("gust_algo/_tiles.py", '"parallel": Tiling(256, 32)', '"parallel": Tiling(32, 4)')
     user.edit(
         "gust_algo/_scan.py", 'if kind != "cpu" and data is not out', 'if kind == "twin" and data is not out'
     )

@@ -13,14 +13,15 @@ from gust_algo._folding import Fold, fold_tiles
 from gust_algo._reduce import tested_input
 from gust_algo._scan import scan_into
 from gust_algo._tiles import Tiling, add, workgroup_scan
-from gust_algo._work import Array, SameKind, Work, size
+from gust_algo._work import Array, SameKind, Work, holding_pools, size
 
 _BITS = 32
 # A thread looks after one word of marks.
-TILINGS = {"gpu": Tiling(256, _BITS), "cpu": Tiling(32, _BITS), "twin": Tiling(32, _BITS)}
+TILINGS = {"parallel": Tiling(256, _BITS), "looped": Tiling(32, _BITS), "tiny": Tiling(32, _BITS)}
 _BATCH = 8
 
 
+@holding_pools
 def compact(
     data: SameKind, keep: Array | Function, *, out: Array | None = None, count: Array | None = None
 ) -> SameKind:
@@ -42,6 +43,7 @@ def compact(
     return result
 
 
+@holding_pools
 def indices(
     data: SameKind, predicate: Function | None = None, *, out: Array | None = None, count: Array | None = None
 ) -> SameKind:
@@ -64,10 +66,10 @@ class _Marks(NamedTuple):
 
 
 def _mark(work: Work, data: Array, test: Function) -> _Marks:
-    tiling = TILINGS[work.device.kind]
+    tiling = TILINGS[work.schedule]
     tiles = tiling.tiles(size(data))
     words, counts = work.scratch(tiles * tiling.threads, u32), work.scratch(tiles, i32)
-    if work.device.kind == "cpu":
+    if work.schedule == "looped":
         work.run(_lanes.marker(test, tiling.threads), tiles * _lanes.THREADS, data, words, counts)
     else:
         work.run(_marker(test, tiling.threads), size(words), data, words, counts)
@@ -79,12 +81,12 @@ def _mark_mask(work: Work, parameter: str, mask: object) -> _Marks:
         return _mark(work, *tested_input(work, parameter, mask, None))
     # A device gives a bool four bytes, so a host mask is better sent as the bits that it would become anyway.
     # `asarray` waits for any job that is still writing the mask.
-    tiling, packed = TILINGS[work.device.kind], np.packbits(gust.asarray(mask), axis=None, bitorder="little")
+    tiling, packed = TILINGS[work.schedule], np.packbits(gust.asarray(mask), axis=None, bitorder="little")
     tiles = tiling.tiles(mask.size)
     padded = np.zeros(tiles * tiling.threads, "<u4")
     padded.view(np.uint8)[: len(packed)] = packed
     words, counts = work.input(parameter, padded), work.scratch(tiles, i32)
-    threads = 1 if work.device.kind == "cpu" else tiling.threads
+    threads = 1 if work.schedule == "looped" else tiling.threads
     fold_tiles(work, _COUNT_MARKS, Tiling(threads, tiling.threads // threads), 0, words, words, counts)
     return _Marks(mask.shape, words, counts)
 
@@ -101,7 +103,7 @@ def _move(work: Work, marks: _Marks, source: Array | None, out: Array | None, co
     """With no `source`, moves the indices themselves."""
     if count is None:
         work.require_now("give it 'count', a buffer of one i32")
-    tiling, element = TILINGS[work.device.kind], i32 if source is None else type_of(source.dtype)
+    tiling, element = TILINGS[work.schedule], i32 if source is None else type_of(source.dtype)
     tiles, total = size(marks.counts), work.single(count, i32, "count")
     ends = work.scratch(tiles, i32)
     scan_into(work, Fold(i32, add), 0, marks.counts, ends, inclusive=True)
@@ -109,9 +111,9 @@ def _move(work: Work, marks: _Marks, source: Array | None, out: Array | None, co
         target = work.output(out, (int(ends.to_numpy(tiles - 1, tiles)[0]),), element)
     else:
         target = work.output(out, (math.prod(marks.shape),) if out is None else None, element, keep=True)
-    if work.device.kind != "cpu":
+    if work.schedule != "looped":
         kernel, threads = _mover(tiling.threads, source is None), tiling.threads
-    elif work.device.limits["lanes"] >= _lanes.LEAST_LANES_TO_PACK and any(element is n for n in WORDS):
+    elif work.device.properties.lanes >= _lanes.LEAST_LANES_TO_PACK and any(element is n for n in WORDS):
         kernel, threads = _lanes.mover(element, tiling.threads, source is None), _lanes.THREADS
     else:
         kernel, threads = _serial_mover(tiling.threads, source is None), 1

@@ -36,7 +36,7 @@ def _stage_of(fold: Fold, first: bool, last: bool) -> Fold:
 
 def fold_all(work: Work, fold: Fold, identity: object, a: Array, b: Array, out: Array) -> None:
     tilings = STRIPED if fold.commutes else ORDERED
-    tiling, first = fitted(tilings[work.device.kind], fold.total, not fold.commutes), True
+    tiling, first = fitted(tilings[work.schedule], fold.total, not fold.commutes), True
     while (tiles := tiling.tiles(size(a))) > 1:
         totals = work.scratch(tiles, fold.total)
         fold_tiles(work, _stage_of(fold, first, False), tiling, identity, a, b, totals)

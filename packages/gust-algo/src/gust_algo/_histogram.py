@@ -12,15 +12,16 @@ from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV
 from gust_algo import _reduce
 from gust_algo._elements import LONGS, NUMBERS, RANKS, SIGN, Integer, bits_of, specialised, type_of
 from gust_algo._tiles import PORTABLE_BYTES, Tiling
-from gust_algo._work import Array, SameKind, Work, fill, size
+from gust_algo._work import Array, SameKind, Work, fill, holding_pools, size
 
-TILINGS = {"gpu": Tiling(256, 64), "cpu": Tiling(32, 256), "twin": Tiling(8, 4)}
+TILINGS = {"parallel": Tiling(256, 64), "looped": Tiling(32, 256), "tiny": Tiling(8, 4)}
 # A GPU counts in workgroup memory if the bins fit in one of these. A CPU has a copy for each thread anyway.
 _LOCAL_BINS = 256, PORTABLE_BYTES // 4
 # The edges are made on the host.
 MAX_BINS = 2**24
 
 
+@holding_pools
 def histogram(
     data: SameKind,
     bins: int | Sequence[float] | NDArray[Any] = 10,
@@ -37,9 +38,9 @@ def histogram(
     lows, top = (_long_bounds if element in LONGS else _bounds)(edges, source.dtype)
     work.run(fill, size(counts), 0, counts)
     if len(lows):
-        kind, width = work.device.kind, float(edges[-1]) - float(edges[0])
-        local = next((room for room in _LOCAL_BINS if len(lows) <= room and kind != "cpu"), 0)
-        tiling, limit = TILINGS[kind], float(np.finfo(np.float32).max)
+        schedule, width = work.schedule, float(edges[-1]) - float(edges[0])
+        local = next((room for room in _LOCAL_BINS if len(lows) <= room and schedule != "looped"), 0)
+        tiling, limit = TILINGS[schedule], float(np.finfo(np.float32).max)
         guess = np.clip([edges[0], size(counts) / width if width > 0 else 0], -limit, limit).tolist()
         table = GpuVec.from_numpy(lows, device=work.device)
         extent = tiling.tiles(size(source)) * tiling.threads

@@ -5,9 +5,10 @@ from typing import Any
 import gust
 from gust import ArgumentError, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32, u32
 from gust_algo._elements import INTEGERS, Integer, T, specialised, type_of
-from gust_algo._work import Array, SameKind, Work, fill, size
+from gust_algo._work import Array, SameKind, Work, fill, holding_pools, size
 
 
+@holding_pools
 def gather(data: SameKind, indices: Array, *, out: Array | None = None, check: bool = True) -> SameKind:
     """`data[indices]`. An index out of range raises `KernelError`, or with `check=False` gives zeros."""
     work = Work("gather", data, indices, out)
@@ -22,6 +23,7 @@ def gather_into(work: Work, data: Array, indices: Array, out: Array, check: bool
     work.run(_gatherer(bool(check)), size(out), data, indices, out)
 
 
+@holding_pools
 def scatter(
     data: Array, indices: Array, out: SameKind, *, check: bool = True, unique: bool = False
 ) -> SameKind:

@@ -11,12 +11,13 @@ import gust
 from gust import RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, f32, i32, u32
 from gust_algo._elements import Function, specialised
 from gust_algo._folding import Fold
+from gust_algo._schedules import schedule_of
 from gust_algo._tiles import Tiling, add, workgroup_scan
 from gust_algo._work import Array, Work, fill, size
 
 # Here an item is four elements, which stay in registers. Only their total goes through workgroup memory.
 # Each tile waits about 2 µs for the totals before it, so tiles are as large as registers allow.
-TILINGS = {"gpu": Tiling(512, 19), "twin": Tiling(4, 1)}
+TILINGS = {"parallel": Tiling(512, 19), "tiny": Tiling(4, 1)}
 # The package carries its sums precompiled, so they keep to a few tilings, whatever a GPU's limits are.
 _SMALLER = Tiling(512, 13), Tiling(256, 13), Tiling(64, 13)
 _QUADS = {f32: gust.Vec4, i32: gust.IVec4, u32: gust.UVec4}
@@ -24,14 +25,19 @@ _QUADS = {f32: gust.Vec4, i32: gust.IVec4, u32: gust.UVec4}
 # to order the board either, which would cost a fence across the device.
 _HALF, _READY = 0xFFFF, 0x10000
 _POLLS = 32
+# WebGPU promises a workgroup this wide.
+_PORTABLE_THREADS = 256
 
 
 def tiling_for(device: gust.Device, combine: Function = add) -> Tiling:
-    tiling, limits = TILINGS[device.kind], device.limits
-    if device.kind != "gpu":
-        return tiling
-    widest = min(limits["max_workgroup_invocations"], limits["max_workgroup_size_x"])
-    return (_first_that_fits if combine is add else _fitted)(tiling, widest, limits["max_workgroup_bytes"] // 4)
+    schedule, limits = schedule_of(device), device.limits
+    if schedule != "parallel":
+        return TILINGS[schedule]
+    widest = min(
+        limits.get(name, _PORTABLE_THREADS) for name in ("max_workgroup_invocations", "max_workgroup_size_x")
+    )
+    fit = _first_that_fits if combine is add else _fitted
+    return fit(TILINGS[schedule], widest, device.properties.workgroup_bytes // 4)
 
 
 @specialised

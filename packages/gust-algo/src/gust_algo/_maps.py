@@ -11,9 +11,10 @@ from typing import Any, get_origin
 import gust
 from gust import ArgumentError, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID
 from gust_algo._elements import Function, annotations_of, declared_types, require_function, specialised, type_of
-from gust_algo._work import Array, SameKind, Work, size
+from gust_algo._work import Array, SameKind, Work, holding_pools, size
 
 
+@holding_pools
 def map_indexed(function: Function, data: SameKind, *args: object, out: Array | None = None) -> SameKind:
     """`function(element, index, *args)` for each element, where the index is flat and an i32."""
     work = Work("map_indexed", data, out, *args)

@@ -9,10 +9,9 @@ from typing import Any, ParamSpec
 
 import gust
 from gust import ArgumentError, GpuPool, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID
-from gust._calls.replanning import refers_to, replanning
-from gust._data.argument import pools_lock
+from gust.arguments import refers_to, replanning
 from gust_algo._elements import T
-from gust_algo._work import Draft, drafting
+from gust_algo._work import Draft, drafting, lock_for
 
 P = ParamSpec("P")
 
@@ -39,7 +38,7 @@ def plan(algorithm: Callable[P, object], /, *args: P.args, **keywords: P.kwargs)
     is_ours = inspect.isfunction(algorithm) and algorithm.__module__.startswith("gust_algo.")
     if not is_ours or "out" not in inspect.signature(algorithm).parameters:
         raise ArgumentError(f"plan takes an algorithm of gust_algo, such as gust_algo.sort, not {algorithm!r}")
-    with pools_lock(*args, *keywords.values()):
+    with lock_for(args, keywords):
         return _planned(algorithm, args, keywords)
 
 

@@ -27,7 +27,7 @@ from gust_algo._elements import (
 )
 from gust_algo._folding import Fold, fold_all
 from gust_algo._tiles import add
-from gust_algo._work import Array, Work, size
+from gust_algo._work import Array, Work, holding_pools, size
 
 
 def _reduce(work: Work, fold: Fold, identity: object, data: Array, out: object, other: Any = None) -> Any:
@@ -59,6 +59,7 @@ def total_type(work: Work, combine: Function, identity: object, otherwise: Any) 
     return type(identity)
 
 
+@holding_pools
 def reduce(
     data: Array, combine: Function, identity: object, pre: Function | None = None, *, out: Array | None = None
 ) -> Any:
@@ -91,6 +92,7 @@ def _add_wide(a: UVec2, b: UVec2) -> UVec2:
 _WIDE_SUM, _WIDE_ZERO = Fold(UVec2, _add_wide, lift=_widen), UVec2(0, 0)
 
 
+@holding_pools
 def sum(data: Array, *, out: Array | None = None) -> Any:
     """The sum. That of 32-bit integers is exact, in 64 bits: its `out` is one `UVec2`, low word first."""
     work = Work("sum", data, out)
@@ -104,6 +106,7 @@ def sum(data: Array, *, out: Array | None = None) -> Any:
     return words.view(np.int64 if element is i32 else np.uint64)[0]
 
 
+@holding_pools
 def sum_wrapping(data: Array, *, out: Array | None = None) -> Any:
     """The sum of integers in their own type, which wraps."""
     work = Work("sum_wrapping", data, out)
@@ -116,6 +119,7 @@ def _product(x: T, y: T, index: i32) -> T:
     return x * y  # type: ignore[operator, no-any-return]
 
 
+@holding_pools
 def dot(a: Array, b: Array, *, out: Array | None = None) -> Any:
     """The sum of the products of two equally shaped arrays. Integers wrap, as they do in NumPy."""
     work = Work("dot", a, b, out)
@@ -213,6 +217,7 @@ def _long_position(best: UVec3) -> i32:
     return i32(best.y)
 
 
+@holding_pools
 def _find(name: str, data: Array, out: Array | None, *, largest: bool, position: bool) -> Any:
     work = Work(name, data, out)
     data = work.input("data", data, NUMBERS)
@@ -269,6 +274,7 @@ def tested_input(
     return work.input(parameter, data, element=element), predicate
 
 
+@holding_pools
 def _tally(
     name: str, data: Array, predicate: Function | None, out: Array | None, combine: Function, identity: int
 ) -> Any:

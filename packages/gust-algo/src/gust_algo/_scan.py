@@ -4,6 +4,7 @@ from typing import Any
 
 import gust
 from gust import ArgumentError, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, f32, i32, u32
+from gust.arguments import same_elements
 from gust_algo import _lanes, _lookback
 from gust_algo._elements import (
     INTEGERS,
@@ -18,7 +19,7 @@ from gust_algo._elements import (
 from gust_algo._folding import Fold, fold_tiles
 from gust_algo._reduce import total_type
 from gust_algo._tiles import ORDERED, STRIPED, Tiling, add, fitted, workgroup_scan
-from gust_algo._work import Array, SameKind, Work, size
+from gust_algo._work import Array, SameKind, Work, holding_pools, size
 
 # The fewest tiles that are worth a CPU thread of their own.
 _LEAST_SPAN = 32
@@ -40,6 +41,7 @@ def exclusive_scan(
     return result
 
 
+@holding_pools
 def _scan(
     name: str, data: Array, combine: Function | None, identity: object, out: Array | None, *, inclusive: bool
 ) -> Any:
@@ -62,13 +64,13 @@ def _scan(
 
 def scan_into(work: Work, fold: Fold, identity: object, data: Array, out: Array, *, inclusive: bool) -> None:
     """`out` may be `data`."""
-    kind = work.device.kind
+    schedule, in_place = work.schedule, same_elements(data, out)
     if not size(data):
         return
-    if kind != "cpu" and data is not out and fold.total in WORDS:
+    if schedule != "looped" and not in_place and fold.total in WORDS:
         _lookback.scan_into(work, fold, identity, data, out, inclusive=inclusive)
         return
-    tiling = fitted(ORDERED[kind], fold.total, True)
+    tiling = fitted(ORDERED[schedule], fold.total, True)
     if tiling.threads == 1:
         _scan_blocks(work, fold, tiling, identity, data, out, inclusive=inclusive)
         return
@@ -77,8 +79,8 @@ def scan_into(work: Work, fold: Fold, identity: object, data: Array, out: Array,
     if tiles > 1:
         fold_tiles(work, fold, tiling, identity, data, data, carries)
         scan_into(work, fold, identity, carries, carries, inclusive=False)
-    kernel = _parallel(fold, tiling, inclusive, data is out)
-    work.run(kernel, tiles * tiling.threads, carries if data is out else data, carries, identity, out)
+    kernel = _parallel(fold, tiling, inclusive, in_place)
+    work.run(kernel, tiles * tiling.threads, carries if in_place else data, carries, identity, out)
 
 
 def _scan_blocks(
@@ -86,19 +88,20 @@ def _scan_blocks(
 ) -> None:
     """Scans each block of `span` tiles in one loop. No carry comes from the last block, so it is read once."""
     device, tiles, span = work.device, tiling.tiles(size(data)), 1
+    in_place = same_elements(data, out)
     if fold.total in INTEGERS:
         # Integers give the same totals however they are cut, so each thread can take just one block.
-        span = min(tiles, max(_LEAST_SPAN, -(-tiles // device.limits["threads"])))
+        span = min(tiles, max(_LEAST_SPAN, -(-tiles // device.limits.get("threads", 1))))
     blocks = -(-tiles // span)
     ends = work.scratch(max(1, (blocks - 1) * span), fold.total)
     if blocks > 1:
-        fold_tiles(work, fold, STRIPED[device.kind] if fold.commutes else tiling, identity, data, data, ends)
+        fold_tiles(work, fold, STRIPED[work.schedule] if fold.commutes else tiling, identity, data, data, ends)
         scan_into(work, fold, identity, ends, ends, inclusive=True)
     if fold.combine is add and fold.total in (i32, u32):
-        kernel, threads = _lanes.adder(fold.total, tiling.items, inclusive, data is out), _lanes.THREADS
+        kernel, threads = _lanes.adder(fold.total, tiling.items, inclusive, in_place), _lanes.THREADS
     else:
-        kernel, threads = _serial(fold, tiling, inclusive, data is out), 1
-    work.run(kernel, blocks * threads, ends if data is out else data, ends, span, identity, out)
+        kernel, threads = _serial(fold, tiling, inclusive, in_place), 1
+    work.run(kernel, blocks * threads, ends if in_place else data, ends, span, identity, out)
 
 
 @specialised

@@ -10,15 +10,16 @@ from gust_algo._folding import Fold
 from gust_algo._indexing import gather_into
 from gust_algo._scan import scan_into
 from gust_algo._tiles import Tiling, add
-from gust_algo._work import Array, SameKind, Work, copy, size
+from gust_algo._work import Array, SameKind, Work, copy, holding_pools, size
 
 # A workgroup has a thread for each value of a digit. Every width here makes an even number of passes.
-TILINGS = {"gpu": Tiling(256, 18), "cpu": Tiling(1, 1 << 15), "twin": Tiling(64, 2)}
+TILINGS = {"parallel": Tiling(256, 18), "looped": Tiling(1, 1 << 15), "tiny": Tiling(64, 2)}
 _WIDE_BYTES, _NARROW = 21 * 1024, Tiling(64, 16)
 # Tiles are joined into about this many chunks: enough to fill a device, and few enough to scan at once.
-CHUNKS = {"gpu": 2048, "cpu": 256, "twin": 2}
+CHUNKS = {"parallel": 2048, "looped": 256, "tiny": 2}
 
 
+@holding_pools
 def sort(data: SameKind, *, out: Array | None = None) -> SameKind:
     """The elements in ascending order, with NaN last. `out` may be `data`."""
     work = Work("sort", data, out)
@@ -29,6 +30,7 @@ def sort(data: SameKind, *, out: Array | None = None) -> SameKind:
     return result
 
 
+@holding_pools
 def argsort(data: SameKind, *, out: Array | None = None) -> SameKind:
     """The i32 indices that sort the elements. Those of equal elements ascend."""
     work = Work("argsort", data, out)
@@ -39,6 +41,7 @@ def argsort(data: SameKind, *, out: Array | None = None) -> SameKind:
     return result
 
 
+@holding_pools
 def sort_by_key(
     keys: SameKind, values: Array, *, out: tuple[Array, Array] | None = None
 ) -> tuple[SameKind, SameKind]:
@@ -53,8 +56,10 @@ def sort_by_key(
     element = type_of(values.dtype)
     is_word = any(element is number for number in WORDS)
     # Values that are not words are only read once the keys have been written.
-    may_overwrite = is_word or keys_out is not values
-    sorted_keys = work.output(keys_out, source.shape, type_of(source.dtype), in_place=may_overwrite)
+    read_late = None if is_word else values
+    sorted_keys = work.output(
+        keys_out, source.shape, type_of(source.dtype), in_place=True, apart_from=read_late
+    )
     sorted_values = work.output(values_out, source.shape, element, in_place=is_word)
     if is_word:
         _sort(work, source, sorted_keys, values, sorted_values)
@@ -74,19 +79,19 @@ def _keys(work: Work, parameter: str, array: Array) -> Array:
 
 def _sort(work: Work, keys: Array, keys_out: Array | None, values: Array | None, values_out: Any) -> None:
     """With `values_out` and no `values`, the values are the keys' indices. Only the first pass reads inputs."""
-    count, kind, key = size(keys), work.device.kind, type_of(keys.dtype)
+    count, schedule, key = size(keys), work.schedule, type_of(keys.dtype)
     if not count:
         return
     if key in LONGS:
         _sort_longs(work, keys, keys_out, values, values_out)
         return
-    is_narrow = kind == "gpu" and work.device.limits["max_workgroup_bytes"] < _WIDE_BYTES
-    tiling = _NARROW if is_narrow else TILINGS[kind]
+    is_narrow = schedule == "parallel" and work.device.properties.workgroup_bytes < _WIDE_BYTES
+    tiling = _NARROW if is_narrow else TILINGS[schedule]
     is_serial, tiles = tiling.threads == 1, tiling.tiles(count)
     counter, mover = (
         (_radix.serial_counter, _radix.serial_mover) if is_serial else (_radix.counter, _radix.mover)
     )
-    digits, span = _radix.SERIAL_DIGITS if is_serial else tiling.threads, max(3, -(-tiles // CHUNKS[kind]))
+    digits, span = _radix.SERIAL_DIGITS if is_serial else tiling.threads, max(3, -(-tiles // CHUNKS[schedule]))
     chunks = -(-tiles // span)
     offsets = work.scratch(0 if is_serial else tiles * digits, i32)
     totals, starts = work.scratch(chunks * digits, i32), work.scratch(chunks * digits, i32)

@@ -25,11 +25,10 @@ class Tiling(NamedTuple):
         return max(1, -(-count // self.size))
 
 
-# The twin runs the GPU's kernels on tiles so small that short inputs reach every path.
 # Striped: neighbouring threads read neighbouring elements, which also makes whole vectors on a CPU.
-STRIPED = {"gpu": Tiling(256, 32), "cpu": Tiling(32, 256), "twin": Tiling(8, 4)}
+STRIPED = {"parallel": Tiling(256, 32), "looped": Tiling(32, 256), "tiny": Tiling(8, 4)}
 # Ordered: each thread takes a run of elements. An odd length spreads the runs over the memory's banks.
-ORDERED = {"gpu": Tiling(256, 13), "cpu": Tiling(1, 8192), "twin": Tiling(8, 3)}
+ORDERED = {"parallel": Tiling(256, 13), "looped": Tiling(1, 8192), "tiny": Tiling(8, 3)}
 
 
 @specialised
@@ -39,12 +38,12 @@ def fitted(tiling: Tiling, element: Any, staged: bool) -> Tiling:
     stride = dtype.itemsize * (4 if dtype.base.kind == "b" else 1)
     stride = stride * 4 // 3 if dtype.shape[-1:] == (3,) else stride
     threads, items = tiling.threads, tiling.items
-    while threads > 1 and stride * threads * (1.5 + staged * items) > PORTABLE_BYTES:
+    while threads > 1 and stride * threads * (1.5 + (items if staged else 0)) > PORTABLE_BYTES:
         if staged and items > 3:
             items -= 2
         else:
             threads //= 2
-    return Tiling(threads, items) if threads > 1 else ORDERED["cpu"]
+    return Tiling(threads, items) if threads > 1 else ORDERED["looped"]
 
 
 @gust.gpu

@@ -1,21 +1,24 @@
 """One call of an algorithm: its arrays on the way in and out, and its dispatches, run now or kept in a plan."""
 
+import functools
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 import gust
 from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID
-from gust._data import remedies
+from gust.arguments import conversion, dtypes_agree, overlap, pools_lock, same_elements
 from gust_algo._elements import NUMBERS, T, dtype_of, specialised, type_of
+from gust_algo._schedules import schedule_of
 
 Array: TypeAlias = GpuVec[Any] | NDArray[Any]
+Algorithm = TypeVar("Algorithm", bound=Callable[..., Any])
 SameKind = TypeVar("SameKind", GpuVec[Any], NDArray[Any])
 
 
@@ -44,6 +47,22 @@ def drafting(draft: Draft) -> Iterator[Draft]:
         _draft.reset(token)
 
 
+def lock_for(args: Sequence[object], keywords: Mapping[str, object]) -> AbstractContextManager[object]:
+    out = keywords.get("out")
+    return pools_lock(*args, *keywords.values(), *(out if isinstance(out, tuple) else ()))
+
+
+def holding_pools(algorithm: Algorithm) -> Algorithm:
+    """An algorithm makes several launches, and another thread must not resize a pool between them."""
+
+    @functools.wraps(algorithm)
+    def locked(*args: Any, **keywords: Any) -> Any:
+        with lock_for(args, keywords):
+            return algorithm(*args, **keywords)
+
+    return cast(Algorithm, locked)
+
+
 @gust.kernel
 def copy(id: SV_DispatchThreadID, source: StructuredBuffer[T], target: RWStructuredBuffer[T]) -> None:
     target[id.x] = source[id.x]
@@ -61,7 +80,7 @@ def size(array: Array) -> int:
 class Work:
     """Arrays pass through `input` and `output`, which check them, and results through `finish`.
 
-    What those return is a `GpuVec`, or on the CPU device a NumPy array of numbers that is used where it lies.
+    What those return is a `GpuVec`, or a NumPy array of numbers that the device uses where it lies.
     """
 
     def __init__(self, name: str, data: object, *others: object) -> None:
@@ -69,6 +88,7 @@ class Work:
         self._resident = isinstance(data, GpuVec)
         first = data if self._resident else next((vec for vec in others if isinstance(vec, GpuVec)), None)
         self.device = first.device if isinstance(first, GpuVec) else gust.default_device()
+        self.schedule = schedule_of(self.device)
         self._inputs: list[Array] = []
         self._outputs: list[Array] = []
         self._destinations: dict[int, Array | None] = {}
@@ -78,6 +98,11 @@ class Work:
     @property
     def is_planned(self) -> bool:
         return self._draft is not None
+
+    @property
+    def _uses_arrays(self) -> bool:
+        """An interpreter could too, but it is there to run what a GPU would."""
+        return self.schedule != "tiny" and self.device.properties.shares_host_memory
 
     def label(self, parameter: str) -> str:
         return f"argument '{parameter}' of {self.name}"
@@ -106,7 +131,7 @@ class Work:
             raise ArgumentError(f"{self.label(parameter)} must hold {names}, not {array.dtype}{remedy}")
         if element is not None:
             wanted = dtype_of(element)
-            if not _holds(array, wanted if isinstance(array, GpuVec) else wanted.base):
+            if not dtypes_agree(array.dtype, wanted if isinstance(array, GpuVec) else wanted.base):
                 name, remedy = getattr(element, "__name__", element), _conversion(given, array.dtype, [wanted])
                 raise ArgumentError(f"{self.label(parameter)} must hold {name}, not {array.dtype}{remedy}")
         elif isinstance(found, np.dtype) and isinstance(array, np.ndarray) and not found.names:
@@ -126,23 +151,27 @@ class Work:
         parameter: str = "out",
         keep: bool = False,
         in_place: bool = False,
+        apart_from: Array | None = None,
     ) -> Array:
         """Where to write a result. A `shape` of None accepts any.
 
         With `keep`, elements that are not written keep their values. With `in_place`, the algorithm copes
-        with an output that is one of its inputs; any other overlap goes through a copy.
+        with an output that is one of its inputs, unless that is `apart_from`. Any other overlap goes
+        through a copy.
         """
         dtype = dtype_of(element)
         if out is None:
             assert shape is not None
-            if not self._resident and self.device.kind == "cpu" and _is_number(dtype):
+            if not self._resident and self._uses_arrays and _is_number(dtype):
                 return np.empty(shape, dtype)
             target = self._result(shape, element, may_be_longer=keep)
             if not (self._resident or self.is_planned):
                 self._destinations[id(target)] = None
             return target
         out = self._checked_output(parameter, out, shape, element)
-        overlaps = _overlaps(out, [array for array in self._inputs if not (in_place and out is array)])
+        overlaps = apart_from is not None and overlap(out, apart_from)
+        for array in self._inputs:
+            overlaps |= not (in_place and same_elements(out, array)) and overlap(out, array)
         if not overlaps and (isinstance(out, GpuVec) or (_is_number(dtype) and self._lends(out))):
             return out
         if isinstance(out, GpuVec):
@@ -219,14 +248,14 @@ class Work:
 
     def _lends(self, array: NDArray[Any]) -> bool:
         flags = array.flags
-        return self.device.kind == "cpu" and _is_number(array.dtype) and flags.c_contiguous and flags.aligned
+        return self._uses_arrays and _is_number(array.dtype) and flags.c_contiguous and flags.aligned
 
     def _checked_output(
         self, parameter: str, out: object, shape: tuple[int, ...] | None, element: Any
     ) -> Array:
         given, out, dtype = out, self._checked(parameter, out, writable=True), dtype_of(element)
         found = out.shape
-        if not _holds(out, dtype if isinstance(out, GpuVec) else dtype.base):
+        if not dtypes_agree(out.dtype, dtype if isinstance(out, GpuVec) else dtype.base):
             wanted = getattr(element, "__name__", element)
             raise ArgumentError(f"{self.label(parameter)} must hold {wanted}, not {out.dtype}")
         if isinstance(out, np.ndarray):
@@ -234,7 +263,7 @@ class Work:
             shape = (found[: out.ndim - dtype.ndim] if shape is None else shape) + dtype.shape
         if shape is not None and found != shape:
             raise ArgumentError(f"{self.label(parameter)} must have the shape {shape}, not {found}")
-        if _overlaps(out, self._outputs):
+        if self._outputs and any(overlap(out, other) for other in self._outputs):
             raise ArgumentError(f"{self.label(parameter)} shares memory with another output")
         self._outputs.append(out)
         return out
@@ -251,38 +280,6 @@ def _is_number(dtype: np.dtype[Any]) -> bool:
 
 
 def _conversion(given: object, found: np.dtype[Any], options: list[np.dtype[Any]]) -> str:
-    """The end of a message about a wrong type. No cast makes a struct or a vector."""
-    if any(option.names or option.shape for option in options):
-        return ""
-    kind = "i" if found.kind == "b" else found.kind
-    nearest = min(options, key=lambda option: (option.kind != kind, not np.can_cast(found, option)))
-    spelling = "x.to_numpy()" if isinstance(given, GpuVec) else remedies.spelling(given)
-    return f"; {remedies.conversion(spelling, found, nearest)}"
-
-
-def _holds(array: Array, wanted: np.dtype[Any]) -> bool:
-    return array.dtype == wanted or _meaning(array.dtype) == _meaning(wanted)
-
-
-def _meaning(dtype: np.dtype[Any]) -> object:
-    """A dtype without its byte order, and without the offsets and the order of its fields."""
-    if dtype.subdtype:
-        return _meaning(dtype.base), dtype.shape
-    return {name: _meaning(dtype[name]) for name in dtype.names} if dtype.names else dtype.name
-
-
-def _overlaps(array: Array, others: list[Array]) -> bool:
-    for other in others:
-        if array is other or (
-            not (isinstance(array, GpuVec) and isinstance(other, GpuVec)) and _shares(array, other)
-        ):
-            return True
-    return False
-
-
-def _shares(first: Array, second: Array) -> bool:
-    try:
-        # An array may be a view of a buffer.
-        return bool(np.shares_memory(np.asarray(first, copy=False), np.asarray(second, copy=False)))
-    except ValueError:
-        return False  # This buffer has no views.
+    """The end of a message about a wrong type."""
+    advice = conversion(given, found, options)
+    return f"; {advice}" if advice else ""

@@ -14,7 +14,7 @@ import gust
 import gust_algo as algo
 from gust import GpuVec, f32, i32, i64, u32, u64
 from gust._artifacts.record import key_of
-from gust.devices import Backend, Bytes, Launch, Storage
+from gust.devices import Backend, Bytes, Launch, Properties, Storage
 from gust_macros.tree import Kernel
 
 NUMBERS: tuple[Any, ...] = (f32, i32, u32, i64, u64)
@@ -42,6 +42,7 @@ class Collector(Backend):
 
     def __init__(self, threads: int, kibibytes: int, capabilities: frozenset[str], is_hardware: bool) -> None:
         self.capabilities, self.is_hardware = capabilities, is_hardware
+        self.properties = Properties(has_thread_per_invocation=True, workgroup_bytes=kibibytes * 1024)
         self.limits = {
             "max_buffer_bytes": 2**40,
             "max_allocation_bytes": 2**40,

@@ -11,6 +11,7 @@ from xtask.workspace import ROOT
 
 PUBLIC_MODULES = (
     "gust",
+    "gust.arguments",
     "gust.devices",
     "gust.devices.conformance",
     "gust.devices.shaders",

@@ -100,6 +100,11 @@ def check_dtype(value: object, given: DType, form: Format) -> None:
     raise DtypeError(f"must hold {form.element} ({form.base}), but it holds {given.name}; {remedy}")
 
 
+def dtypes_agree(given: DType, wanted: DType) -> bool:
+    """Whether they differ in no more than offsets, order of fields and byte order, which a call repacks."""
+    return given == wanted or _difference(given, wanted, "", exact=True) is None
+
+
 def _difference(given: DType, wanted: DType, path: str, *, exact: bool) -> str | None:
     """How two dtypes differ in more than offsets, order of fields and byte order."""
     subject = f"its field '{path}'" if path else "it"

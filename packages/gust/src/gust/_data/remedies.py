@@ -4,12 +4,14 @@ from contextlib import suppress
 
 import numpy as np
 
-from gust._data.foreign import is_foreign
+from gust._data.foreign import OnDevice, is_foreign
 from gust._data.formats import IMPLIED_SCALARS, DType
 
 
 def spelling(value: object) -> str:
     """How a message writes the user's value as a NumPy array."""
+    if isinstance(value, OnDevice):
+        return "x.to_numpy()"
     return "np.asarray(x)" if is_foreign(value) or isinstance(value, list | tuple | range) else "x"
 
 
