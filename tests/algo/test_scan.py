@@ -13,7 +13,7 @@ from gust_algo._tiles import ORDERED, Tiling, fitted
 
 
 def one_pass_tile(device):
-    return ORDERED["cpu"].size if device.kind == "cpu" else 4 * _lookback.tiling_for(device).size
+    return ORDERED["looped"].size if device.kind == "cpu" else 4 * _lookback.tiling_for(device).size
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -33,7 +33,7 @@ def test_exclusive_scan_starts_with_zero(device):
 @pytest.mark.only_on("cpu")
 @pytest.mark.parametrize("threads", [1, 3])
 def test_a_scan_of_integers_at_every_boundary_between_threads(device, threads):
-    block = _LEAST_SPAN * ORDERED["cpu"].size
+    block = _LEAST_SPAN * ORDERED["looped"].size
     with gust.open_device("cpu", threads=threads) as cpu, gust.use(cpu):
         for count in around(16, block, 2 * block, 3 * block, 7 * block):
             data = numbers(count)

@@ -56,6 +56,9 @@ class Collector(Backend):
         self.kernels[key_of(kernel)] = kernel
         return lambda *arguments: None
 
+    def view(self, storage: Storage, offset: int, size: int) -> Storage:
+        return storage
+
     def allocate(self, size: int) -> Storage:
         return object()
 
