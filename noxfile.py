@@ -70,6 +70,12 @@ def spirv(session: nox.Session) -> None:
 
 
 @nox.session
+def ptx(session: nox.Session) -> None:
+    """CUDA and HIP with no card. Needs ptxas, ld.lld and llvm-readelf, on x86-64 Linux."""
+    checks.run_tiers(session, ["ptx"], *session.posargs)
+
+
+@nox.session
 def web(session: nox.Session) -> None:
     """Kernels in headless Chromium."""
     checks.run_tiers(session, ["web"], *session.posargs)

@@ -1,5 +1,7 @@
 """The least device that runs the compiler's code through `host`, as `gust_llvm.compiled` says to launch it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gust._devices.device import Device
@@ -17,13 +19,20 @@ TARGETS = {
 
 
 class Card(HostBackend):
-    """It raises a bad index as the CPU does, once the whole kernel has run."""
+    """It raises a bad index as the CPU does, once the whole kernel has run. It keeps its `kernels`."""
 
     kind = "cpu"
     capabilities = frozenset(["f16", "f64", "i64", "subgroups"])
 
     def __init__(self, target, options):
         self.name, self._target, self._options = f"a simulated {target.processor}", target, options
+        self.properties = replace(
+            HostBackend.properties,
+            lanes=target.lanes,
+            subgroup_sizes=(target.lanes,),
+            has_thread_per_invocation=True,
+        )
+        self.kernels = []
         self.limits = {"max_buffer_bytes": 1 << 40}
 
     def allocate(self, size):
@@ -43,6 +52,7 @@ class Card(HostBackend):
 
     def compile(self, kernel):
         forms = {}
+        self.kernels.append(kernel)
 
         def launch(extent, storages, sizes, block):
             # Any use of an empty buffer's address ends the process.
@@ -55,6 +65,9 @@ class Card(HostBackend):
             sizes = compiled.has_faults * FAULT_WORDS, compiled.report_words
             records = [np.zeros(words, np.uint32) for words in sizes]
             addresses += [record.ctypes.data if record.size else 0 for record in records]
+            if compiled.block_by_address:
+                held = np.frombuffer(block, np.uint8).copy()
+                block = held.ctypes.data.to_bytes(8, "little")
             run(compiled.grid(extent), compiled.block, compiled.addresses.pack(*addresses) + block)
             for record in reversed(records):
                 if record.size:

@@ -46,10 +46,6 @@ def _for_a_card(family: str, kernel: Kernel) -> str:
         from gust_llvm.compiler import to_assembly
     except ImportError as error:
         raise gust.DeviceError(f"this target needs gust-compute-llvm; install that ({error})") from error
-    if any(function.foreign for function in kernel.functions):
-        raise gust.MissingCapabilityError(
-            f"{kernel.name} calls Slang, so it has no such code; use --target slang"
-        )
     target = compiled.nvidia_target(8, 0) if family == "nvptx" else compiled.amd_target("gfx942")
     return to_assembly(kernel, target, compiled.Options())
 

@@ -89,7 +89,7 @@ def available_tiers(session: Session) -> list[str]:
 
 
 def require_tools(session: Session, tiers: Collection[str]) -> None:
-    for tool, remedy in (TOOLS[tier] for tier in tiers if tier in TOOLS):
+    for tool, remedy in (pair for tier in tiers for pair in TOOLS.get(tier, {}).items()):
         if not shutil.which(tool):
             session.error(f"{tool} is not on PATH; {remedy}")
 

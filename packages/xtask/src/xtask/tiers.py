@@ -15,8 +15,13 @@ TIERS = {
 }
 # The others need the network, or more than the `test` extra installs.
 ROUTINE_TIERS = ["unit", "cpu", "slangc", "reflect", "gpu"]
-# A program that a tier needs on PATH, and where to get it.
+# The programs that a tier needs on PATH, and where to get each.
 TOOLS = {
-    "spirv": ("spirv-val", "conda-forge's spirv-tools has one that is new enough"),
-    "web": ("tsc", "npm's typescript has it"),
+    "spirv": {"spirv-val": "conda-forge's spirv-tools has one that is new enough"},
+    "ptx": {
+        "ptxas": "conda-forge's cuda-nvcc-tools has it",
+        "ld.lld": "conda-forge's lld has it",
+        "llvm-readelf": "conda-forge's llvm-tools has one that is new enough",
+    },
+    "web": {"tsc": "npm's typescript has it"},
 }

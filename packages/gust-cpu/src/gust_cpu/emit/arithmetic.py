@@ -6,6 +6,7 @@ from typing import TypeAlias
 from gust_cpu.emit.gang import Gang
 from gust_cpu.emit.ir import Value, constant, wrap
 from gust_cpu.emit.refusals import unknown
+from gust_llvm.spelling import COMPARISONS, INSTRUCTIONS, INTRINSICS, ByKind
 from gust_macros import primitives as p
 from gust_macros.primitives import Primitive
 from gust_macros.types import BOOL, F16, F32, F64, U32, Scalar
@@ -13,12 +14,12 @@ from gust_macros.types import BOOL, F16, F32, F64, U32, Scalar
 Lowering: TypeAlias = Callable[..., Value]
 
 
-def _instruction(name: str) -> Lowering:
-    return lambda gang, a, b: gang.lift(name + " {t} {0}, {1}", a.type, a, b)
+def _instruction(names: ByKind) -> Lowering:
+    return lambda gang, a, b: gang.lift(names.of(a.type) + " {t} {0}, {1}", a.type, a, b)
 
 
-def _comparison(name: str) -> Lowering:
-    return lambda gang, a, b: gang.lift(name + " {t} {0}, {1}", BOOL, a, b)
+def _comparison(names: ByKind) -> Lowering:
+    return lambda gang, a, b: gang.lift(names.of(a.type) + " {t} {0}, {1}", BOOL, a, b)
 
 
 def _intrinsic(name: str, *flags: tuple[str, str]) -> Lowering:
@@ -28,15 +29,6 @@ def _intrinsic(name: str, *flags: tuple[str, str]) -> Lowering:
 def _by_kind(signed: Lowering, unsigned: Lowering, real: Lowering | None = None) -> Lowering:
     table = {"int": signed, "uint": unsigned, "bool": unsigned, "float": real or signed}
     return lambda gang, first, *rest: table[first.type.kind](gang, first, *rest)
-
-
-def _arithmetic(name: str) -> Lowering:
-    # `contract` allows fusing alone. Any other fast-math flag would break NaNs, infinities or `keep`.
-    return _by_kind(_instruction(name), _instruction(name), _instruction(f"f{name} contract"))
-
-
-def _ordering(name: str) -> Lowering:
-    return _by_kind(_comparison(f"icmp s{name}"), _comparison(f"icmp u{name}"), _comparison(f"fcmp o{name}"))
 
 
 def _extreme(name: str, order: Primitive) -> Lowering:
@@ -80,41 +72,22 @@ def _rsqrt(gang: Gang, a: Value) -> Value:
 
 
 _LOWERINGS: dict[Primitive, Lowering] = {
-    p.add: _arithmetic("add"),
-    p.subtract: _arithmetic("sub"),
-    p.multiply: _arithmetic("mul"),
+    **{primitive: _instruction(names) for primitive, names in INSTRUCTIONS.items()},
+    **{primitive: _comparison(names) for primitive, names in COMPARISONS.items()},
+    **{primitive: _intrinsic(name) for primitive, name in INTRINSICS.items()},
     p.negate: _negate,
-    p.divide: _instruction("fdiv"),
     p.quotient: _quotient,
     p.remainder: _remainder,
-    p.bit_and: _instruction("and"),
-    p.bit_or: _instruction("or"),
-    p.bit_xor: _instruction("xor"),
     p.invert: lambda gang, a: apply(gang, p.bit_xor, a, constant(a.type, -1)),
     p.logical_not: Gang.opposite,
-    p.shift_left: _instruction("shl"),
-    p.shift_right: _by_kind(_instruction("ashr"), _instruction("lshr")),
-    p.less: _ordering("lt"),
-    p.less_equal: _ordering("le"),
-    p.greater: _ordering("gt"),
-    p.greater_equal: _ordering("ge"),
-    p.equal: _by_kind(_comparison("icmp eq"), _comparison("icmp eq"), _comparison("fcmp oeq")),
-    p.not_equal: _by_kind(_comparison("icmp ne"), _comparison("icmp ne"), _comparison("fcmp une")),
     p.minimum: _extreme("min", p.less),
     p.maximum: _extreme("max", p.greater),
     p.absolute: _by_kind(_intrinsic("abs", ("i1", "false")), lambda _, a: a, _intrinsic("fabs")),
     p.sqrt: _intrinsic("sqrt"),
     p.rsqrt: _rsqrt,
-    p.floor: _intrinsic("floor"),
-    p.ceil: _intrinsic("ceil"),
-    p.trunc: _intrinsic("trunc"),
-    p.round_even: _intrinsic("roundeven"),
     p.fma: _intrinsic("fmuladd"),
-    p.keep: _intrinsic("arithmetic.fence"),
     p.fast_path: lambda _, applies: applies,
-    p.count_ones: _intrinsic("ctpop"),
     p.leading_zeros: _intrinsic("ctlz", ("i1", "false")),
-    p.reverse_bits: _intrinsic("bitreverse"),
 }
 # The right operand that leaves an integer as it is.
 _NEUTRAL = {p.add: 0, p.subtract: 0, p.multiply: 1, p.shift_left: 0}

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from gust_llvm.emit import memory
 from gust_llvm.emit.frame import Frame, Module, Place, Routine, identifier, is_large
-from gust_llvm.emit.writer import Leaves, Value, constant, unknown
+from gust_llvm.emit.writer import Leaves, Value, constant
 from gust_llvm.spelling import register_type
 from gust_macros import tree
 from gust_macros.analysis.assignments import assigned
@@ -56,8 +56,6 @@ def _returned(of: Type | None) -> str:
 
 
 def _define(module: Module, function: Function) -> Routine:
-    if function.foreign:
-        raise unknown(f"the Slang function `{function.foreign.name}`")
     frame, parameters = Frame(module, function), list[Value | Place]()
 
     def pointer(of: Type) -> Place:
