@@ -243,7 +243,7 @@ def _f64_stencil(device, scale):
     heat = random.random((n, n))
     around = heat[:-2, 1:-1] + heat[2:, 1:-1] + heat[1:-1, :-2] + heat[1:-1, 2:]
     yield Check(np.pad(0.6 * heat[1:-1, 1:-1] + 0.1 * around, 1), rtol=1e-14)
-    yield from _contenders(device, diffuse, (n, n), (), [heat, np.zeros_like(heat)])
+    yield from _contenders(device, diffuse, (n, n), (), [heat, np.zeros_like(heat)], elements={0: f64, 1: f64})
 
 
 @gust.kernel(requires=("f64", "i64"))
@@ -256,7 +256,7 @@ def _f64_functions(device, scale):
     random, n = _start(1 << 24, scale)
     values = random.normal(0, 2, n)
     yield Check(np.log(1 + np.exp(values[_SOME])), rtol=1e-14, atol=1e-15, sample=_SOME)
-    yield from _contenders(device, softplus, n, (), [values, np.zeros_like(values)])
+    yield from _contenders(device, softplus, n, (), [values, np.zeros_like(values)], elements={0: f64, 1: f64})
 
 
 @gust.kernel
