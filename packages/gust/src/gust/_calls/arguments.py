@@ -45,11 +45,14 @@ def checked_extent(title: str, extent: object) -> Shape:
 def device_of(title: str, labelled: Iterable[tuple[str, Argument]], otherwise: Device | None = None) -> Device:
     """The one device of the resident arguments, or else `otherwise`, or else the default."""
     device, first = None, ""
-    for label, argument in labelled:
+    # Tensors come last, since they suit any device on their card.
+    for label, argument in sorted(labelled, key=lambda pair: pair[1].loan is not None):
         if argument.vec is None:
             continue
         if (home := argument.vec._allocation.home) is None:
             raise ArgumentError(f"argument {label} of {title} has been freed")
+        if argument.loan and (wanted := device or otherwise) not in (None, home):
+            home = wanted if argument.loan.move(argument.vec, wanted) else home
         if device is None:
             device, first = home, label
         elif home is not device:
@@ -61,6 +64,8 @@ def device_of(title: str, labelled: Iterable[tuple[str, Argument]], otherwise: D
 
 
 def _move(label: str, value: Any) -> str:
+    if isinstance(value, GpuVec) and value._allocation.loan:
+        return f"{label} is used where it lies, so put all the arguments on its card, or copy it to the other"
     if isinstance(value, GpuTexture):
         return f"move {label} with GpuTexture.from_numpy(x.to_numpy(), device=...)"
     if isinstance(value, GpuUniform | GpuPool):
@@ -153,6 +158,8 @@ def _operand(slot: BufferSlot, argument: Argument, invocations: int) -> Operand:
     form = slot.format
     if slot.writes and argument.is_foreign:
         argument.array(writes=True)
+    if slot.writes and argument.loan:
+        argument.loan.check_writable()
     if slot.texture:
         argument = texels_of(argument, slot.texture)
     elif isinstance(argument.value, GpuTexture):

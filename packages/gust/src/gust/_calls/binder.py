@@ -9,7 +9,7 @@ import struct
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from types import CodeType
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,14 +17,19 @@ from gust._calls.plan import Plan
 from gust._calls.program import BufferSlot, ValueSlot
 from gust._data import rules
 from gust._data.allocation import HOST
-from gust._data.argument import Argument, IndependentBuffer
+from gust._data.argument import Argument, IndependentBuffer, unwrapped
 from gust._data.formats import Format
 from gust._data.gpu_pool import GpuPool
 from gust._data.overlap import overlap
 from gust._data.refusal import RefusalError
 from gust._data.vec import GpuVec, allocate
+from gust._devices.cards import card_device
 from gust._devices.choice import default_device
 from gust._devices.claims import await_jobs, await_writers, claimed
+
+if TYPE_CHECKING:
+    from gust._data.libraries import Library
+    from gust._data.tensors import Loan
 
 Binder: TypeAlias = Callable[[Any, tuple[Any, ...]], Any]
 Binders: TypeAlias = tuple[Binder, ...]
@@ -40,6 +45,7 @@ _SHARED = {
     "Independent": IndependentBuffer,
     "allocate": allocate,
     "default_device": default_device,
+    "card_device": card_device,
     "claimed": claimed,
     "await_jobs": await_jobs,
     "await_writers": await_writers,
@@ -55,6 +61,7 @@ class _Buffer(NamedTuple):
     name: str
     is_resident: bool
     is_written: bool
+    is_tensor: bool
 
 
 def with_dispatch(known: Binders, plan: Plan, extent: Any, arguments: Sequence[Argument]) -> Binders:
@@ -115,7 +122,16 @@ def _can_bind(plan: Plan, arguments: Sequence[Argument]) -> bool:
         return False
     shares_memory = plan.device._uses_host_memory
     for slot, data, _, _ in plan.operands:
-        if not (data._is_whole if isinstance(data, GpuVec) else shares_memory and slot.format.holds(data)):
+        if not isinstance(data, GpuVec):
+            if not (shares_memory and slot.format.holds(data)):
+                return False
+        elif not (data._is_whole or any(each.loan and each.vec is data for each in arguments)):
+            return False
+    if loans := [argument.loan for argument in arguments if argument.loan]:
+        library, takes_addresses = loans[0].library, plan.device.properties.takes_addresses
+        if not (
+            library and takes_addresses and all(each.library is library and each.is_dense for each in loans)
+        ):
             return False
     return not any(argument.is_foreign for argument in arguments)
 
@@ -133,6 +149,8 @@ class _Writer:
         self._constants: dict[str, object] = {}
         self._buffers: list[_Buffer] = []
         self._has_shape = self._has_pools = False
+        # That of the tensors among the arguments.
+        self._library: Library | None = None
         # Expressions for the arguments of the launch.
         self._leaves: list[str] = []
         self._storages: list[str] = []
@@ -173,6 +191,8 @@ class _Writer:
         self, slot: ValueSlot | BufferSlot, name: str, argument: Argument, *, varying: bool = False
     ) -> None:
         if isinstance(slot, ValueSlot):
+            if argument.loan:
+                raise _NoBinderError
             self._value(slot, name, type(argument.value))
             return
         if argument.is_independent:
@@ -181,6 +201,8 @@ class _Writer:
         vec, size = argument.vec, f"{name}_size"
         if vec is None:
             array_shape, read_only = self._host(slot, name, argument)
+        elif argument.loan:
+            array_shape, read_only = self._tensor(slot, name, unwrapped(argument.given), argument.loan)
         else:
             array_shape, read_only = self._resident(slot, name, argument, vec)
         shape = self._outer_shape(slot, array_shape)
@@ -197,12 +219,14 @@ class _Writer:
             same_element=True,
             overlaps_itself=False,
         )
-        if vec is None or vec._format.stride != slot.format.stride:  # Or it met these when it was allocated.
+        is_resident = vec is not None and not argument.loan
+        # A buffer met these when it was allocated.
+        if vec is None or not is_resident or vec._format.stride != slot.format.stride:
             self._fit_device(**facts)
         if slot.has_shape:
             self._leaves.append(f"*{shape}" if slot.rank > 1 else f"{size} // {slot.format.stride}")
         self._sizes.append(size)
-        self._buffers.append(_Buffer(name, vec is not None, slot.writes))
+        self._buffers.append(_Buffer(name, is_resident, slot.writes, argument.loan is not None))
 
     def new_output(self, slot: ValueSlot | BufferSlot, name: str, example: Argument) -> None:
         assert isinstance(slot, BufferSlot)
@@ -222,8 +246,12 @@ class _Writer:
                 if first.is_written or second.is_written:
                     self._apply((rules.no_overlap,), overlap=_overlap(first, second))
         if not any(buffer.is_resident for buffer in self._buffers):
-            self.require("default_device() is device")
+            place = self._plan.device.properties.dlpack_device
+            self.require(f"card_device({place}) is device" if self._library else "default_device() is device")
         self.require("not detours and is_current()")
+        if self._library:
+            tensors = ", ".join(buffer.name for buffer in self._buffers if buffer.is_tensor)
+            self.require(f"{self._constant(self._library.entry(self._plan.device._backend))}({tensors})")
         if self._compound:
             self.add(f"if claimed: await_writers({_tuple(self._compound)})")
         if self._claims:
@@ -301,6 +329,21 @@ class _Writer:
         self._claims.append(f"({name}, {slot.writes})")
         return f"{name}.shape", "(not flags.writeable)"
 
+    def _tensor(self, slot: BufferSlot, name: str, tensor: Any, loan: "Loan") -> tuple[str, str]:
+        """Like `_resident`, for another library's array on the card."""
+        self._library, place = loan.library, self._plan.device.properties.dlpack_device
+        if slot.texture or not (slot.rank and self._library and place):
+            raise _NoBinderError
+        guard = self._library.guard.format(name, dtype=self._constant(tensor.dtype), index=place[1])
+        self.require(f"type({name}) is {self._constant(type(tensor))}")
+        self.add("try:")
+        self.add(f"    if not ({guard}): return None")
+        self.add(f"    {name}_at, {name}_size = {self._library.address.format(name)}, {name}.nbytes")
+        self.add("except RuntimeError: return None")  # A sparse tensor has no address.
+        self.require(f"not {name}_at % {slot.format.base.alignment}")
+        self._storages.append(f"{name}_at")
+        return f"tuple({name}.shape)", "False"
+
     def _outer_shape(self, slot: BufferSlot, array_shape: str) -> str:
         """Guards that the last axes make up an element, and gives the others."""
         item_shape = slot.format.item_shape
@@ -321,6 +364,12 @@ class _Writer:
 
 def _overlap(first: _Buffer, second: _Buffer) -> str:
     """The exact test, behind a cheap one that rules most pairs out."""
+    if first.is_tensor or second.is_tensor:
+        # Both are contiguous. A buffer has an address only once it has been lent.
+        a, b = (
+            f"{each.name}_at" if each.is_tensor else f"{each.name}_memory.address" for each in (first, second)
+        )
+        return f"({a} < {b} + {second.name}_size and {b} < {a} + {first.name}_size)"
     if first.is_resident or second.is_resident:
         spaces = (f"{each.name}_memory.space" if each.is_resident else "HOST" for each in (first, second))
         possible = " is ".join(spaces)

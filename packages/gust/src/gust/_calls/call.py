@@ -13,8 +13,8 @@ from gust._calls.arguments import checked_extent, value_leaves
 from gust._calls.plan import Plan
 from gust._calls.program import BufferSlot, Translations, ValueSlot
 from gust._calls.step import BoundLaunch, Step, Tally, submit
-from gust._data.argument import Independent, pools_lock, resident, unwrapped
-from gust._data.foreign import is_foreign, readable
+from gust._data.argument import Argument, Independent, pools_lock, resident, unwrapped
+from gust._data.foreign import device_memory, is_foreign, readable
 from gust._data.gpu_pool import GpuPool
 from gust._data.refusal import RefusalError
 from gust._data.uniform import GpuUniform
@@ -210,8 +210,10 @@ class Call:
         self._vecs = [*vecs, self._extent] if isinstance(self._extent, GpuPool) else vecs
         self._claims = plan.claims
         self._has_arrays = any(operand.slot.rank for operand in hosted)
+        # A tensor can be resized or given other memory too.
+        self._has_arrays |= bool(plan.loans) and any(map(is_foreign, map(unwrapped, self._values)))
         self._launch = None
-        if not hosted and plan.launch is not None:
+        if not hosted and not plan.loans and plan.launch is not None:
             storages, sizes = [vec._storage for vec in vecs], [operand.nbytes for operand in plan.operands]
             self._launch = BoundLaunch(plan.launch, plan.extent, tuple(storages), tuple(sizes))
         self._blocks = plan.launch is not None and (bool(hosted) or plan.device._backend.blocks(plan.launch))
@@ -268,5 +270,5 @@ def _snapshot(slot: ValueSlot | BufferSlot, value: Any) -> Any:
         isinstance(slot, BufferSlot) and slot.rank and (isinstance(inner, np.ndarray) or is_foreign(inner))
     )
     if not is_array and is_foreign(inner):
-        return readable(inner).copy()
+        return Argument(inner).as_value().copy() if device_memory(inner) else readable(inner).copy()
     return value if is_array or resident(value) is not None else copy.deepcopy(value)

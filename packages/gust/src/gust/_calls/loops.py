@@ -5,7 +5,7 @@ from contextlib import suppress
 from enum import Enum
 from functools import lru_cache, partial
 from types import CellType, FunctionType, ModuleType
-from typing import Any, SupportsIndex
+from typing import Any, SupportsIndex, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from gust._calls.binder import Binders, with_dispatch
 from gust._calls.program import Program, ValueSlot
 from gust._data.argument import Argument, classified, pools_lock
 from gust._data.formats import SCALARS, Format, element_of, host_scalar
+from gust._data.libraries import plain_dtype
 from gust._data.refusal import RefusalError
 from gust._data.textures import GpuTexture
 from gust._data.values import type_of
@@ -150,9 +151,10 @@ def _check_widths(program: Program, arguments: list[Argument], requires: frozens
         if (needs := _WIDE.get(dtype.name)) is None or needs in requires:
             continue
         near = _scalars(requires)[dtype.name]
+        how = f"GpuVec.from_numpy(x, {near}) or x.astype(np.{host_scalar(near).name})"
         raise ArgumentError(
             f"argument {slot.label} of par_for must hold {near}, but it holds {dtype.name}; convert "
-            f"it with GpuVec.from_numpy(x, {near}) or x.astype(np.{host_scalar(near).name}), or compute in "
+            f"it with {argument.loan.conversion(host_scalar(near)) if argument.loan else how}, or compute in "
             f'{SCALARS[dtype.name]} with gust.par_for(..., requires="{needs}")'
         )
 
@@ -180,6 +182,8 @@ def _capture_type(requires: frozenset[str], value: object) -> Type | BufferType 
         )
     if isinstance(value, GpuTexture):
         return BufferType(value._format.stored, 2, False, Texture("sampled", value._format))
+    if (dtype := plain_dtype(value)) is not None:
+        return _array_type(dtype, cast(Any, value).ndim, requires)
     argument = Argument(value)
     if argument.vec is not None:
         return _vec_type(argument.vec._format, len(argument.vec._shape), requires)

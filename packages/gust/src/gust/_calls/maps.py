@@ -273,7 +273,7 @@ class _Map:
                 value = argument.array(form) if argument.is_foreign else argument.value
                 if _may_vary(value, form):
                     data, shape = argument.as_buffer(form)
-                    if shape or argument.vec is not None:
+                    if shape or (argument.vec is not None and not argument.loan):
                         value, shapes[index] = data, shape
             except RefusalError as refusal:
                 raise refusal.about(f"argument '{parameter.name}' of {self._title}") from None
@@ -295,6 +295,8 @@ class _Map:
         for index, output in enumerate(outputs):
             if output.is_independent or not (output.is_array or isinstance(output.value, GpuVec)):
                 raise RefusalError(f"must be a NumPy array or a GpuVec, not {describe(output.given)}")
+            if output.loan:
+                output.loan.check_writable()
             if output.is_array and (array := output.array(writes=True)) is not output.value:
                 outputs[index] = Argument(array)
         return outputs

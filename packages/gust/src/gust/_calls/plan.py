@@ -1,7 +1,7 @@
 """A launch whose arguments have been checked, and how host arrays travel to the device and back."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from gust._devices.device import Device, profiles
 from gust._devices.pool import PooledStorage
 from gust._devices.profile import record
 from gust.devices import Launch, Storage
+
+if TYPE_CHECKING:
+    from gust._data.tensors import Loan
 
 
 class Operand(NamedTuple):
@@ -44,6 +47,12 @@ class Plan(NamedTuple):
             claims += data._claims(slot.writes) if isinstance(data, GpuVec) else [(data, slot.writes)]
         return claims
 
+    @property
+    def loans(self) -> "list[tuple[Loan, GpuVec[Any], BufferSlot]]":
+        """The operands that are other libraries' tensors."""
+        vecs = [(data, slot) for slot, data, _, _ in self.operands if isinstance(data, GpuVec)]
+        return [(loan, vec, slot) for vec, slot in vecs if (loan := vec._allocation.loan)]
+
     def run(self) -> None:
         for operand in self.operands:
             if isinstance(operand.data, GpuPool):
@@ -62,7 +71,10 @@ class Plan(NamedTuple):
         if self.launch is None:
             return
         transfers = _Lending(self.device) if self.device._uses_host_memory else _Staging(self.device)
+        loans = self.loans
         try:
+            for loan, vec, slot in loans:
+                loan.begin(vec, reads=slot.needs_contents)
             storages = [
                 operand.data._storage
                 if isinstance(operand.data, GpuVec)
@@ -75,6 +87,8 @@ class Plan(NamedTuple):
                 record(self.program.name, self.device, self.extent, launch)
             else:
                 launch()
+            for loan, vec, slot in loans:
+                loan.end(vec, wrote=slot.writes)
             transfers.fetch()
         finally:
             transfers.close()

@@ -1,11 +1,16 @@
 """Memory on a device, apart from the views that give it a shape."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from gust._data.formats import bytes_of
 from gust._devices.device import Device
 from gust._devices.pool import Pool, PooledStorage
 from gust.devices import Bytes, Storage
+
+if TYPE_CHECKING:
+    from gust._data.tensors import Loan
 
 # The address space of NumPy's arrays.
 HOST = "host"
@@ -18,16 +23,20 @@ class Allocation:
     is a space of its own. Any other allocation lies at `address` in the space of the host or of its device.
     """
 
-    __slots__ = ("device", "home", "storage", "space", "address", "_owner")
+    __slots__ = ("device", "home", "storage", "space", "address", "loan", "lent", "_owner")
 
     # The device, or None once the memory is freed, so that a launch checks both at once.
     home: Device | None
     space: object
+    # The terms on which another library's tensor is borrowed.
+    loan: "Loan | None"
+    # Memory that `free` must leave alone, since a library holds it only by way of this object.
+    lent: tuple[object, ...]
     _owner: object
 
     def __init__(self, device: Device, size: int) -> None:
         self._owner = self.space = block = device._pool.acquire(size)
-        self.storage, self.address = block.storage, 0
+        self.storage, self.address, self.loan, self.lent = block.storage, 0, None, ()
         self.home = self.device = device
 
     @staticmethod
@@ -35,7 +44,7 @@ class Allocation:
         """Another library's memory, on the device's `dlpack_device`. `owner` keeps it alive."""
         made = object.__new__(Allocation)
         made.storage, made.address = device._backend.import_memory(address, size, owner), address
-        made._owner = _Import(device, made.storage)
+        made._owner, made.loan, made.lent = _Import(device, made.storage), None, ()
         made.space = HOST if device._uses_host_memory else device
         made.home = made.device = device
         return made
@@ -46,6 +55,27 @@ class Allocation:
             self._owner = _Export(self.device._pool, self._owner, self.storage)
             self.address, self.space = self.storage.ctypes.data, HOST
         return np.asarray(self._owner)
+
+    def shared(self, address: int) -> object:
+        """Like `exported`, for a card's memory at this address. It lasts as long as the result."""
+        if not isinstance(self._owner, _Export):
+            self._owner = _Export(self.device._pool, self._owner, self.storage)
+            self.address, self.space = address, self.device
+        return self._owner
+
+    def bare(self) -> "Allocation":
+        """The same memory, without its loan. It keeps this allocation alive."""
+        made = object.__new__(Allocation)
+        made._owner, made.storage, made.address, made.loan, made.lent = (
+            self,
+            self.storage,
+            self.address,
+            None,
+            (),
+        )
+        made.space = self.space if self.loan and self.loan.is_dense else self._owner
+        made.home = made.device = self.device
+        return made
 
     def move_to(self, other: "Allocation") -> None:
         """Takes the other's memory and frees its own. Views and graphs go on referring to this object."""

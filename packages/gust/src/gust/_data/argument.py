@@ -19,6 +19,9 @@ from gust._devices.claims import await_writers, claimed
 from gust._devices.device import Device
 from gust_macros.types import I32, Scalar, Type
 
+if TYPE_CHECKING:
+    from gust._data.tensors import Loan
+
 B = TypeVar("B")
 Memory: TypeAlias = Literal["device", "host", "card", "python"]
 
@@ -47,24 +50,26 @@ else:
 class Argument:
     """`value` is what was `given`, without `Independent`. Its `memory` is one of:
 
-    - "device": a buffer, a pool, a uniform or a texture, whose data is `vec`.
+    - "device": a buffer, a pool, a uniform or a texture, whose data is `vec`. So is another library's tensor
+      on a card, which has a `loan`, and whose `value` is that `vec`.
     - "host": an array of NumPy, or of another library if it `is_foreign`.
-    - "card": another library's tensor in an accelerator's memory. Reading it is refused.
+    - "card": a tensor in an accelerator's memory that cannot be borrowed. Reading it is refused.
     - "python": anything else, such as a number, a struct or a list.
 
     A foreign array is read at most once, when it is first needed, so that the caller can name it in a refusal.
     """
 
-    __slots__ = ("given", "value", "memory", "vec", "is_foreign", "_array", "_reading")
+    __slots__ = ("given", "value", "memory", "vec", "is_foreign", "loan", "_array", "_reading", "_refusal")
 
     memory: Memory
     vec: GpuVec[Any] | None
+    loan: "Loan | None"
     _array: AnyArray
 
     def __init__(self, given: Any) -> None:
         self.given = given
         self.value = value = given._buffer if type(given) is IndependentBuffer else given
-        self.vec, self.is_foreign, self._reading = None, False, ""
+        self.vec, self.loan, self.is_foreign, self._reading = None, None, False, ""
         if isinstance(value, GpuVec):
             self.memory, self.vec = "device", value
         elif isinstance(value, np.ndarray):
@@ -73,13 +78,23 @@ class Argument:
             self.memory, self.vec = "device", value._vec
         elif type(value) in (float, int) or not foreign.is_foreign(value):
             self.memory = "python"
+        elif foreign.device_memory(value):
+            self._borrow()
         else:
-            # A device that can import a card's memory would make `vec` here, over `Allocation.foreign`.
-            self.memory, self.is_foreign = "card" if foreign.device_memory(value) else "host", True
+            self.memory, self.is_foreign = "host", True
+
+    def _borrow(self) -> None:
+        from gust._data.tensors import borrowed
+
+        try:
+            self.value = self.vec = borrowed(self.value)
+            self.memory, self.loan = "device", self.vec._allocation.loan
+        except RefusalError as refusal:
+            self.memory, self.is_foreign, self._refusal = "card", True, str(refusal)
 
     @property
     def is_independent(self) -> bool:
-        return self.given is not self.value
+        return type(self.given) is IndependentBuffer
 
     @property
     def is_array(self) -> bool:
@@ -114,6 +129,8 @@ class Argument:
         """It as a plain NumPy array, which a job may still be writing. `form` is what it should hold."""
         if not self.is_foreign:
             return self.value if type(self.value) is np.ndarray else array_view(self.value)
+        if self.memory == "card":
+            raise RefusalError(self._refusal)
         reading = "own memory" if writes else "records" if form and form.base.names else "numbers"
         if self._reading not in (reading, "own memory"):
             if writes:
@@ -154,6 +171,8 @@ class Argument:
     def as_buffer(self, form: Format) -> tuple[GpuVec[Any] | AnyArray, Shape]:
         """Its data as elements of `form`, and its shape in those. A job may still be writing it."""
         if (vec := self.vec) is self.value and vec is not None:
+            if self.loan:
+                return vec, self.loan.shape_as(vec, form)
             return vec, vec._shape if vec._format is form else vec._shape_as(form)
         if not self.is_array:
             return as_buffer(self.value, form, waits=False)
@@ -163,6 +182,8 @@ class Argument:
 
     def as_value(self) -> Any:
         """What a kernel takes a copy of, once the jobs that write it have finished."""
+        if self.loan:
+            return self.value.to_numpy()
         value = self.contents
         if claimed:
             await_writers(value)

@@ -134,16 +134,14 @@ def _exported(value: Any, *, copy: bool | None) -> AnyArray:
     return np.asarray(memoryview(value))
 
 
+TO_THE_HOST = "copy it to the host first, with x.cpu() in PyTorch, x.get() in CuPy or jax.device_get(x)"
 _MISSING = "has missing values, which a kernel would take for numbers; pass "
 
 
 def _check_exportable(value: Any) -> None:
     """The causes for which the library's own error would mislead, or for which it raises none."""
     if memory := device_memory(value):
-        raise RefusalError(
-            f"is a {describe(value)} in {memory} memory, which GUST cannot reach; copy it to the host first, "
-            "with x.cpu() in PyTorch, x.get() in CuPy or jax.device_get(x)"
-        )
+        raise RefusalError(f"is a {describe(value)} in {memory} memory, and not the host's; {TO_THE_HOST}")
     if _is(value, "torch", "Tensor") and value.requires_grad:
         raise RefusalError("is a Tensor that requires a gradient, which no kernel gives; pass x.detach()")
     if _is(value, "PIL.Image", "Image") and value.mode in ("P", "PA"):

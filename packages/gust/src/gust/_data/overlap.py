@@ -52,6 +52,8 @@ def _in_one_space(first: Array, second: Array) -> bool:
 
 
 def _view_of(vec: GpuVec[Any]) -> tuple[object, ...]:
+    if (loan := vec._allocation.loan) and not loan.is_dense:
+        return loan.layout.address, vec._shape, loan.strides, vec._format
     return vec._allocation.address + vec._offset, vec._shape, vec._strides, vec._format
 
 
@@ -59,6 +61,8 @@ def _footprint(array: Array) -> AnyArray:
     """An array at the same addresses, for NumPy to compare. It must never be read."""
     if not isinstance(array, GpuVec):
         return array
+    if loan := array._allocation.loan:
+        return loan.footprint
     interface = {
         "version": 3,
         "data": ((array._allocation.address or _ORIGIN) + array._offset, True),

@@ -114,6 +114,8 @@ def texels_of(argument: Argument, texture: Texture) -> Argument:
     """The buffer behind the argument for a texture parameter."""
     if argument.is_array:
         return Argument(_texels(argument, texture.format))
+    if argument.loan:
+        raise RefusalError("is a tensor on a card, but the parameter is a texture; declare it as a buffer")
     if not isinstance(value := argument.value, GpuTexture):
         raise RefusalError(f"must be a GpuTexture or an image in a NumPy array, not {describe(value)}")
     if value._format != texture.format:

@@ -39,6 +39,7 @@ HostData: TypeAlias = AnyArray | ForeignArray | Sequence[Any]
 
 # Copying this much takes less time than handing the copy to another thread.
 _QUICK_BYTES = 1 << 18
+_DLPACK_HOST, _DLPACK_CUDA = (1, 0), 2
 UNLOCKED: AbstractContextManager[object] = nullcontext()
 
 
@@ -246,12 +247,31 @@ class GpuVec(OnDevice, Generic[T]):
                 array.flags.writeable = False  # A write would not reach the buffer.
             return array if dtype is None else np.asarray(array, dtype, copy=False if copy is False else None)
 
+        @property
+        def __cuda_array_interface__(self):
+            if self.__dlpack_device__()[0] != _DLPACK_CUDA:
+                raise AttributeError("only a GpuVec in CUDA's memory has __cuda_array_interface__")
+            from gust._data import exports
+
+            self._require_ready()
+            return exports.cuda_interface(self)
+
     def __dlpack__(self, /, *, copy: bool | None = None, **options: Any) -> Any:
-        return self._exported(copy, BufferError).__dlpack__(**options)
+        place, wanted = self.__dlpack_device__(), options.get("dl_device")
+        # NumPy takes nothing but the host's memory, without saying so. Only it names no stream and no device.
+        is_numpy = "stream" not in options and options.get("dl_device", place) is None
+        if place == _DLPACK_HOST or is_numpy or wanted == _DLPACK_HOST:
+            return self._exported(copy, BufferError).__dlpack__(**options)
+        if wanted not in (None, place):
+            raise BufferError(f"{self!r} is on the DLPack device {place}, and not on {wanted}")
+        from gust._data import exports
+
+        self._require_ready()
+        return exports.capsule(self.copy() if copy else self, options.get("stream"), options.get("max_version"))
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        """What is exported is always in the host's memory."""
-        return 1, 0
+        """A device that cannot lend this buffer's memory exports a copy on the host."""
+        return (self._format.direct and self._device.properties.dlpack_device) or _DLPACK_HOST
 
     @property
     def _can_lend(self) -> bool:
@@ -310,6 +330,8 @@ class GpuVec(OnDevice, Generic[T]):
 
     def _require_ready(self) -> None:
         self._require_live()._settle()
+        if loan := self._allocation.loan:
+            loan.begin(self)
         if claimed and self._allocation.space is HOST:
             await_jobs(self._claims(True))  # Another device's job may have been given this memory as an array.
 

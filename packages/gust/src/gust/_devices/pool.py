@@ -41,6 +41,8 @@ class Pool:
         self._largest = backend.limits["max_buffer_bytes"]
         self.lock = threading.RLock()
         self._live: set[PooledStorage] = set()
+        # Blocks that another library's graph may use at any time. They are never reused.
+        self._captured: set[PooledStorage] = set()
         self._idle: dict[PooledStorage, None] = {}  # Oldest first.
         self._idle_by_size: dict[int, dict[PooledStorage, None]] = {}
         self._live_bytes = self._idle_bytes = self._hits = self._misses = self._evictions = 0
@@ -68,6 +70,8 @@ class Pool:
             else:
                 block = PooledStorage(self._allocate(size), size)
                 self._misses += 1
+            if self._backend.is_capturing():
+                self._captured.add(block)
             self._live.add(block)
             self._live_bytes += size
             return block
@@ -105,8 +109,8 @@ class Pool:
         with self.lock:
             while self._dropped:
                 block = self._dropped.popleft()
-                if block not in self._live:
-                    continue  # It was freed twice at once, or the device has been closed.
+                if block not in self._live or block in self._captured:
+                    continue  # The first means that it was freed twice at once, or after the device closed.
                 self._live.remove(block)
                 self._live_bytes -= block.size
                 room = max(IDLE_BYTES, 2 * self._live_bytes)
