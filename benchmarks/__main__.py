@@ -29,6 +29,7 @@ def main() -> int:
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies each workload's size")
     parser.add_argument("--json", type=Path, help="also write the results to this file")
     parser.add_argument("--growth", action="store_true", help="compare GUST with itself at ten times the size")
+    parser.add_argument("--backend", default="gpu", help="for the GPU workloads, such as cuda or vulkan")
     arguments = parser.parse_args()
     if arguments.samples < 1 or not arguments.scale > 0:
         parser.error("--samples and --scale must be positive")
@@ -43,7 +44,7 @@ def main() -> int:
     devices: dict[str | None, Any] = {None: None}
     for kind in dict.fromkeys(work.kind for work in chosen if work.kind):
         try:
-            devices[kind] = gust.open_device(kind)
+            devices[kind] = gust.open_device(arguments.backend if kind == "gpu" else kind)
         except gust.NoAdapterError as error:
             print(f"The {kind} workloads are left out: {error}")
     setting = _setting(devices) | {"scale": arguments.scale, "samples": arguments.samples}
@@ -54,14 +55,14 @@ def main() -> int:
         if work.kind in devices:
             try:
                 if arguments.growth:
-                    results[work.name] = _growth(work, arguments.scale, arguments.samples)
+                    results[work.name] = _growth(work, devices[work.kind], arguments.scale, arguments.samples)
                     continue
                 with gust.use(devices[work.kind]) if work.kind else nullcontext():
                     timings = measure(work, devices[work.kind], arguments.scale, arguments.samples)
             except gust.DeviceLimitError as error:
                 print(f"\n{work.name} is left out; try a smaller --scale: {error}")
                 continue
-            results[work.name] = _report(work, timings)
+            results[work.name] = _report(work.on(devices[work.kind]), timings)
     if arguments.json:
         arguments.json.write_text(json.dumps({"setting": setting, "results": results}, indent=2))
     correct = all(timing["correct"] for result in results.values() for timing in result["timings"])
@@ -78,13 +79,13 @@ def _setting(devices: dict[str | None, Any]) -> dict[str, object]:
     }
 
 
-def _growth(work: Workload, scale: float, samples: int) -> dict[str, Any]:
+def _growth(work: Workload, like: Any, scale: float, samples: int) -> dict[str, Any]:
     costs = []
     if work.kind == "gpu":
         cuda.hold_clock()
     for size in (scale, 10 * scale):
         with ExitStack() as stack:
-            device = work.kind and stack.enter_context(gust.open_device(work.kind))
+            device = work.kind and stack.enter_context(gust.open_device(like.backend))
             if device:
                 stack.enter_context(gust.use(device))
             costs.append(cost(work, device, size, samples))

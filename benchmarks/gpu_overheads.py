@@ -22,7 +22,7 @@ def _cupy_shift(cupy):
 _SHIFT = 'extern "C" __global__ void shift(float by, float* values) { values[threadIdx.x] += by; }'
 
 
-@workload("gpu/small-dispatches", "gpu", target=0.8)
+@workload("gpu/small-dispatches", "gpu", target=0.8, cuda_target=1.0)
 def small_dispatches(device, scale):
     steps = [float(step % 100) for step in range(max(1, int(10_000 * scale)))]
     yield Check(np.full(SMALL, sum(steps)))
@@ -60,6 +60,30 @@ def small_dispatches(device, scale):
         yield cuda.with_torch("PyTorch", add, tensor, operations=len(steps), rival=False)
 
 
+@workload("gpu/dispatches-on-tensors", "gpu", cuda_target=1 / 1.3)
+def dispatches_on_tensors(device, scale):
+    """Only CUDA uses a tensor where it lies. Elsewhere this times a GpuVec."""
+    steps = [float(step % 100) for step in range(max(1, int(10_000 * scale)))]
+    yield Check(np.full(SMALL, sum(steps)))
+    torch = cuda.torch() if device.backend == "cuda" else None
+    values = torch.zeros(SMALL, device="cuda") if torch else GpuVec.zeros(SMALL, f32)
+
+    def ours():
+        for step in steps:
+            shift.dispatch(SMALL, step, values)
+
+    output = (lambda: values.cpu().numpy()) if torch else values.to_numpy
+    yield Contender("GUST", ours, output, device.synchronize, operations=len(steps))
+    if torch:
+        tensor = torch.zeros(SMALL, device="cuda")
+
+        def add():
+            for step in steps:
+                tensor.add_(step)
+
+        yield cuda.with_torch("PyTorch", add, tensor, operations=len(steps))
+
+
 @workload("gpu/graph-replay", "gpu", target=1.0)
 def graph_replay(device, scale):
     steps = [float(step) for step in range(100)]
@@ -80,7 +104,7 @@ def graph_replay(device, scale):
         yield cuda.with_cupy("CuPy, raw kernel", launches, array, **options)
 
 
-@workload("gpu/dispatch-and-readback", "gpu", target=0.25)
+@workload("gpu/dispatch-and-readback", "gpu", target=0.25, cuda_target=0.9)
 def round_trip(device, scale):
     calls = max(1, int(300 * scale))
     yield Check(np.ones(SMALL))

@@ -10,7 +10,7 @@ import statistics
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any
 
@@ -63,13 +63,18 @@ Entries = Iterator[Check | Contender]
 class Workload:
     """`entries(device, scale)` yields a `Check`, then the contenders. `scale` multiplies the amount of work.
 
-    `target` is the least ratio of the best rival's time to GUST's.
+    `target` is the least ratio of the best rival's time to GUST's. On CUDA, `cuda_target` takes its place.
     """
 
     name: str
     kind: str | None
     target: float | None
     entries: Callable[[Any, float], Entries]
+    cuda_target: float | None = None
+
+    def on(self, device: Any) -> "Workload":
+        is_cuda = device is not None and device.backend == "cuda"
+        return replace(self, target=self.cuda_target) if is_cuda and self.cuda_target else self
 
 
 @dataclass(frozen=True)
@@ -86,12 +91,12 @@ _SPINNING = 0.02
 
 
 def workload(
-    name: str, kind: str | None, target: float | None = None
+    name: str, kind: str | None, target: float | None = None, cuda_target: float | None = None
 ) -> Callable[[Callable[[Any, float], Entries]], Workload]:
     """Registers a workload that runs on a device of this `kind`, or on none."""
 
     def register(entries: Callable[[Any, float], Entries]) -> Workload:
-        WORKLOADS.append(Workload(name, kind, target, entries))
+        WORKLOADS.append(Workload(name, kind, target, entries, cuda_target))
         return WORKLOADS[-1]
 
     return register

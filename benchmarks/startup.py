@@ -59,7 +59,7 @@ def _new_kernel(name, device, numbers):
     def run():
         text = f"{_HEAD.format(number=next(numbers))}{_BODY}    out[id.x] = x\n"
         kernel = gust.from_source(text).fresh
-        with gust.open_device(device.kind) as unused, gust.use(unused):
+        with gust.open_device(device.backend) as unused, gust.use(unused):
             out.fill(0)
             gust.GpuVec.from_numpy(out).to_numpy()  # A device's first allocations are not the kernel's cost.
             start = time.perf_counter()

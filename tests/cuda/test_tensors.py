@@ -270,3 +270,21 @@ def test_numpy_still_gets_a_copy(driver):
     assert np.from_dlpack(vec).tolist() == np.asarray(vec).tolist() == NUMBERS.tolist()
     assert mask.__dlpack_device__() == (1, 0) and not hasattr(mask, "__cuda_array_interface__")
     assert not hasattr(GpuVec.zeros(1, i32, device=gust.open_device("cpu")), "__cuda_array_interface__")
+
+
+def test_algorithms_take_tensors_and_give_them_back(library):
+    values = np.int32([5, -2, 9, 0, 7, 3, -8, 1])
+    with library.on_new_stream():
+        x, mask = library.array(values), library.array(values > 2)
+        assert gust_algo.sum(x) == 15 and gust_algo.max(x[1::2]) == 3
+        assert gust_algo.compact(x, mask).to_numpy().tolist() == [5, 9, 7, 3]
+        plan = gust_algo.plan(gust_algo.inclusive_scan, x[:4], out=(tail := x[4:]))
+        assert plan.result is tail
+        plan.dispatch()
+        assert x.tolist() == [5, -2, 9, 0, 5, 3, 12, 12]
+        assert gust_algo.sort(odd := x[1::2], out=odd) is odd
+        assert x.tolist() == [5, -2, 9, 0, 5, 3, 12, 12]
+        gust_algo.sort(x[::-1], out=x)
+        assert x.tolist() == [-2, 0, 3, 5, 5, 9, 12, 12]
+    with pytest.raises(gust.ArgumentError, match="holds uint8"):
+        gust_algo.sum(library.array(np.uint8([1])))

@@ -9,7 +9,7 @@ from typing import Any, ParamSpec
 
 import gust
 from gust import ArgumentError, GpuPool, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID
-from gust.arguments import refers_to, replanning
+from gust.arguments import is_tensor, refers_to, replanning
 from gust_algo._elements import T
 from gust_algo._work import Draft, drafting, lock_for
 
@@ -67,7 +67,8 @@ def _kept(value: Any, calls: Sequence[gust.Call]) -> Any:
     """Like a call, a plan keeps the values that it was given, and refers to the buffers."""
     if type(value) is tuple:
         return tuple(_kept(item, calls) for item in value)
-    return value if isinstance(value, GpuVec) or refers_to(calls, value) else copy.deepcopy(value)
+    is_buffer = isinstance(value, GpuVec) or is_tensor(value) or refers_to(calls, value)
+    return value if is_buffer else copy.deepcopy(value)
 
 
 def _placeholders(draft: Draft) -> list[gust.Call]:

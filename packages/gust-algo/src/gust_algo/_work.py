@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 import gust
 from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID
-from gust.arguments import conversion, dtypes_agree, overlap, pools_lock, same_elements
+from gust.arguments import conversion, dtypes_agree, overlap, pools_lock, same_elements, with_tensors
 from gust_algo._elements import NUMBERS, T, dtype_of, specialised, type_of
 from gust_algo._schedules import schedule_of
 
@@ -53,12 +53,15 @@ def lock_for(args: Sequence[object], keywords: Mapping[str, object]) -> Abstract
 
 
 def holding_pools(algorithm: Algorithm) -> Algorithm:
-    """An algorithm makes several launches, and another thread must not resize a pool between them."""
+    """An algorithm makes several launches, and another thread must not resize a pool between them.
+
+    It also gets each tensor on a card as a `GpuVec`.
+    """
 
     @functools.wraps(algorithm)
     def locked(*args: Any, **keywords: Any) -> Any:
         with lock_for(args, keywords):
-            return algorithm(*args, **keywords)
+            return with_tensors(algorithm, args, keywords)
 
     return cast(Algorithm, locked)
 

@@ -8,13 +8,25 @@ from typing import Any
 
 import numpy as np
 
+from gust._calls.borrowing import is_tensor, with_tensors
 from gust._calls.replanning import refers_to, replanning
 from gust._data import remedies
 from gust._data.argument import pools_lock
 from gust._data.arrays import dtypes_agree
 from gust._data.overlap import overlap, same_elements
+from gust._data.vec import GpuVec
 
-__all__ = ["overlap", "same_elements", "dtypes_agree", "conversion", "pools_lock", "replanning", "refers_to"]
+__all__ = [
+    "overlap",
+    "same_elements",
+    "dtypes_agree",
+    "conversion",
+    "pools_lock",
+    "replanning",
+    "refers_to",
+    "with_tensors",
+    "is_tensor",
+]
 
 
 def conversion(array: object, found: np.dtype[Any], options: Sequence[np.dtype[Any]]) -> str | None:
@@ -26,4 +38,6 @@ def conversion(array: object, found: np.dtype[Any], options: Sequence[np.dtype[A
         return None
     kind = "i" if found.kind == "b" else found.kind
     nearest = min(options, key=lambda option: (option.kind != kind, not np.can_cast(found, option)))
+    if isinstance(array, GpuVec) and (loan := array._allocation.loan):
+        return f"convert it with {loan.conversion(nearest)}"
     return remedies.conversion(remedies.spelling(array), found, nearest)
