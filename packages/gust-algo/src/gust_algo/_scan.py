@@ -72,7 +72,7 @@ def scan_into(work: Work, fold: Fold, identity: object, data: Array, out: Array,
         return
     tiling = fitted(ORDERED[schedule], fold.total, True)
     if tiling.threads == 1:
-        _scan_blocks(work, fold, tiling, identity, data, out, inclusive=inclusive)
+        _scan_blocks(work, fold, tiling, identity, data, out, inclusive=inclusive, in_place=in_place)
         return
     tiles = tiling.tiles(size(data))
     carries = work.scratch(tiles, fold.total)
@@ -84,11 +84,18 @@ def scan_into(work: Work, fold: Fold, identity: object, data: Array, out: Array,
 
 
 def _scan_blocks(
-    work: Work, fold: Fold, tiling: Tiling, identity: object, data: Array, out: Array, *, inclusive: bool
+    work: Work,
+    fold: Fold,
+    tiling: Tiling,
+    identity: object,
+    data: Array,
+    out: Array,
+    *,
+    inclusive: bool,
+    in_place: bool,
 ) -> None:
     """Scans each block of `span` tiles in one loop. No carry comes from the last block, so it is read once."""
     device, tiles, span = work.device, tiling.tiles(size(data)), 1
-    in_place = same_elements(data, out)
     if fold.total in INTEGERS:
         # Integers give the same totals however they are cut, so each thread can take just one block.
         span = min(tiles, max(_LEAST_SPAN, -(-tiles // device.limits.get("threads", 1))))

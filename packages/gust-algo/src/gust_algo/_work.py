@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from types import FunctionType, NoneType
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -47,6 +48,9 @@ def drafting(draft: Draft) -> Iterator[Draft]:
         _draft.reset(token)
 
 
+_HOLD_NO_POOL = frozenset({GpuVec, np.ndarray, NoneType, FunctionType, bool, int, float, str})
+
+
 def lock_for(args: Sequence[object], keywords: Mapping[str, object]) -> AbstractContextManager[object]:
     out = keywords.get("out")
     return pools_lock(*args, *keywords.values(), *(out if isinstance(out, tuple) else ()))
@@ -60,6 +64,8 @@ def holding_pools(algorithm: Algorithm) -> Algorithm:
 
     @functools.wraps(algorithm)
     def locked(*args: Any, **keywords: Any) -> Any:
+        if _HOLD_NO_POOL.issuperset(map(type, (*args, *keywords.values()) if keywords else args)):
+            return algorithm(*args, **keywords)
         with lock_for(args, keywords):
             return with_tensors(algorithm, args, keywords)
 
@@ -174,7 +180,7 @@ class Work:
         out = self._checked_output(parameter, out, shape, element)
         overlaps = apart_from is not None and overlap(out, apart_from)
         for array in self._inputs:
-            overlaps |= not (in_place and same_elements(out, array)) and overlap(out, array)
+            overlaps |= overlap(out, array) and not (in_place and same_elements(out, array))
         if not overlaps and (isinstance(out, GpuVec) or (_is_number(dtype) and self._lends(out))):
             return out
         if isinstance(out, GpuVec):

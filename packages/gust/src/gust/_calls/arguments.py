@@ -172,20 +172,22 @@ def _operand(slot: BufferSlot, argument: Argument, invocations: int) -> Operand:
         if not slot.writes:
             raise
         raise RefusalError(f"{refusal}; the kernel writes it, so take the result from the new one") from None
-    nbytes, is_resident = math.prod(shape) * form.stride, isinstance(data, GpuVec)
-    rules.check(
-        slot.rules,
-        shape=shape,
-        nbytes=nbytes,
-        stride=form.stride,
-        rank=slot.rank,
-        invocations=invocations,
-        read_only=data._read_only if isinstance(data, GpuVec) else not data.flags.writeable,
-        overlaps_itself=slot.writes and not isinstance(data, GpuVec) and overlaps_itself(data),
-        element=form.element,
-        name=slot.name,
-        noun="buffer" if is_resident else "array",
-    )
+    nbytes = math.prod(shape) * form.stride
+    if slot.rules:
+        rules.check(
+            slot.rules,
+            shape=shape,
+            nbytes=nbytes,
+            rank=slot.rank,
+            stride=form.stride,
+            invocations=invocations,
+            read_only=slot.writes
+            and (data._read_only if isinstance(data, GpuVec) else not data.flags.writeable),
+            overlaps_itself=slot.writes and not isinstance(data, GpuVec) and overlaps_itself(data),
+            element=form.element,
+            name=slot.name,
+            noun="array" if argument.vec is None else "buffer",
+        )
     if slot.writes and argument.memory == "python":
         raise RefusalError(
             f"is written, so it cannot be a {describe(argument.value)}; pass a NumPy array or a GpuVec"
@@ -215,10 +217,10 @@ def check_overlaps(title: str, operands: list[Operand]) -> None:
         if not written.slot.writes:
             continue
         for other in operands:
-            if other is not written:
+            if other is not written and (shared := overlap(written.data, other.data)):
                 rules.check(
                     (rules.no_overlap,),
-                    overlap=overlap(written.data, other.data),
+                    overlap=shared,
                     title=title,
                     written=written.slot.label,
                     other=other.slot.label,
@@ -248,6 +250,8 @@ def _check_fit(title: str, operands: list[Operand], device: Device) -> None:
     for slot, data, shape, nbytes in operands:
         if isinstance(data, GpuVec) and not data._is_whole:
             _check_view(title, slot, data, operands)
+        elif isinstance(data, GpuVec) and data._format is slot.format:
+            continue  # It met these rules when it was allocated.
         rules.check(
             rules.FOR_A_DEVICE,
             shape=shape,

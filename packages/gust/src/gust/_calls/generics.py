@@ -11,19 +11,17 @@ from gust._data.refusal import RefusalError
 from gust_macros.types import F32, F64, I32, I64, Scalar, Type
 
 if TYPE_CHECKING:
-    from gust_macros.annotations import Signature
+    from gust_macros.annotations import Parameter, Signature
 
 _PLAIN = {list, tuple, range, float, int, np.float64, np.int64}
 
 
 def bind_types(title: str, signature: "Signature", arguments: Sequence[Argument]) -> dict[TypeVar, Type]:
     """The most definite argument settles each variable. The argument rules then check the others."""
-    from gust_macros.annotations import Generic
-
     uses: dict[TypeVar, list[tuple[str, Argument]]] = {}
     for parameter, argument in zip(signature.parameters, arguments, strict=True):
-        if isinstance(parameter.type, Generic):
-            uses.setdefault(parameter.type.variable, []).append((parameter.name, argument))
+        if variable := _variable_of(parameter):
+            uses.setdefault(variable, []).append((parameter.name, argument))
     bound = {}
     for variable, named in uses.items():
         name, argument = min(named, key=lambda use: _vagueness(use[1]))
@@ -33,6 +31,10 @@ def bind_types(title: str, signature: "Signature", arguments: Sequence[Argument]
         except RefusalError as refusal:
             raise refusal.about(f"argument '{name}' of {title}") from None
     return bound
+
+
+def _variable_of(parameter: "Parameter") -> TypeVar | None:
+    return getattr(parameter.type, "variable", None)
 
 
 def _vagueness(argument: Argument) -> int:
@@ -47,13 +49,11 @@ def _vagueness(argument: Argument) -> int:
 
 def binds_by_class(signature: "Signature", arguments: Sequence[Argument]) -> bool:
     """Whether other values of the same classes would bind the same types, as a binder assumes."""
-    from gust_macros.annotations import Generic
-
     return not any(
         isinstance(argument.value, tuple | list | np.void)
         or (type(argument.value) is np.ndarray and not argument.shape)
         for parameter, argument in zip(signature.parameters, arguments, strict=True)
-        if isinstance(parameter.type, Generic)
+        if _variable_of(parameter)
     )
 
 

@@ -98,7 +98,7 @@ class _Request(NamedTuple):
             "stride": stride,
             "largest": largest,
         }
-        return not all(self.shape) or all(rule.holds(facts) for rule in rules.FOR_A_DEVICE)
+        return not all(self.shape) or not rules.first_broken(rules.FOR_A_DEVICE)(facts)
 
     def results(self, outputs: Sequence[Any]) -> Any:
         return tuple(outputs) if isinstance(self.signature.result, Tuple) else outputs[0]
@@ -319,7 +319,7 @@ class _Map:
 
     def _common_shape(self, sized: list[tuple[str, Shape]]) -> Shape:
         first, shape = sized[0] if sized else ("", ())
-        for label, other in sized:
+        for label, other in sized[1:]:
             rules.check(
                 (rules.same_shape,), shape=other, first_shape=shape, title=self._title, first=first, label=label
             )

@@ -59,7 +59,19 @@ class Argument:
     A foreign array is read at most once, when it is first needed, so that the caller can name it in a refusal.
     """
 
-    __slots__ = ("given", "value", "memory", "vec", "is_foreign", "loan", "_array", "_reading", "_refusal")
+    __slots__ = (
+        "given",
+        "value",
+        "memory",
+        "vec",
+        "is_independent",
+        "is_array",
+        "is_foreign",
+        "loan",
+        "_array",
+        "_reading",
+        "_refusal",
+    )
 
     memory: Memory
     vec: GpuVec[Any] | None
@@ -68,7 +80,8 @@ class Argument:
 
     def __init__(self, given: Any) -> None:
         self.given = given
-        self.value = value = given._buffer if type(given) is IndependentBuffer else given
+        self.is_independent = type(given) is IndependentBuffer
+        self.value = value = given._buffer if self.is_independent else given
         self.vec, self.loan, self.is_foreign, self._reading = None, None, False, ""
         if isinstance(value, GpuVec):
             self.memory, self.vec = "device", value
@@ -82,6 +95,8 @@ class Argument:
             self._borrow()
         else:
             self.memory, self.is_foreign = "host", True
+        # Whether it is an array that is in no GpuVec.
+        self.is_array = self.is_foreign or self.memory == "host"
 
     def _borrow(self) -> None:
         from gust._data.tensors import borrowed
@@ -91,15 +106,6 @@ class Argument:
             self.memory, self.loan = "device", self.vec._allocation.loan
         except RefusalError as refusal:
             self.memory, self.is_foreign, self._refusal = "card", True, str(refusal)
-
-    @property
-    def is_independent(self) -> bool:
-        return type(self.given) is IndependentBuffer
-
-    @property
-    def is_array(self) -> bool:
-        """Whether it is an array that GUST does not own."""
-        return self.memory == "host" or self.memory == "card"
 
     @property
     def device(self) -> Device | None:
@@ -177,8 +183,9 @@ class Argument:
         if not self.is_array:
             return as_buffer(self.value, form, waits=False)
         array = self.array(form)
-        check_dtype(self.value, array.dtype, form)
-        return array, outer_shape(array.shape, form)
+        if array.dtype != form.base:
+            check_dtype(self.value, array.dtype, form)
+        return array, outer_shape(array.shape, form) if form.item_shape else array.shape
 
     def as_value(self) -> Any:
         """What a kernel takes a copy of, once the jobs that write it have finished."""

@@ -40,6 +40,7 @@ NARROW_SCALARS = {"bool": BOOL, "int32": I32, "uint32": U32, "float32": F32}
 SCALARS = NARROW_SCALARS | {"float16": F16, "float64": F64, "int64": I64, "uint64": U64}
 # Data is often float64 by accident, and not every device has it, so it is an element type only when named.
 IMPLIED_SCALARS = {name: scalar for name, scalar in SCALARS.items() if scalar != F64}
+_FIXED = (Scalar, Vector)
 # The struct behind each dtype that has been handed out, so that an array of one needs no element named.
 _structs: dict[DType, Struct] = {}
 
@@ -158,6 +159,18 @@ def named_type(annotation: object) -> Type:
             f"{annotation!r} is not an element type; name a scalar such as f32, a vector, a matrix or a "
             "@gust.struct class"
         ) from None
+
+
+def named_format(annotation: object) -> Format:
+    """Scalars and vectors never change, so their formats are found by class, with no type to hash."""
+    if isinstance(annotation, type) and isinstance(vars(annotation).get("__gust__"), _FIXED):
+        return _fixed_format(annotation)
+    return format_of(named_type(annotation))
+
+
+@lru_cache(maxsize=256)
+def _fixed_format(annotation: type) -> Format:
+    return format_of(named_type(annotation))
 
 
 def dtype(element: object, /) -> DType:

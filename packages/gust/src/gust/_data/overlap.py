@@ -22,27 +22,30 @@ def overlap(first: Array, second: Array) -> bool:
 
     A buffer overlaps itself even while it is empty, so that the rules for a call do not change with a length.
     """
-    if not _in_one_space(first, second):
-        return False
-    if isinstance(first, GpuVec) and isinstance(second, GpuVec) and _view_of(first) == _view_of(second):
-        return True
+    if isinstance(first, GpuVec) or isinstance(second, GpuVec):
+        if not _in_one_space(first, second):
+            return False
+        if same_elements(first, second):
+            return True
+        first, second = _footprint(first), _footprint(second)
     try:
-        return bool(np.shares_memory(_footprint(first), _footprint(second), max_work=_MAX_WORK))  # type: ignore[arg-type]
+        return bool(np.shares_memory(first, second, _MAX_WORK))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
 
 
 def same_elements(first: Array, second: Array) -> bool:
     """Whether each element of one is the same element of the other, as an operation in place needs."""
-    if not _in_one_space(first, second):
-        return False
+    if first is second:
+        return True
     if isinstance(first, GpuVec) and isinstance(second, GpuVec):
-        return _view_of(first) == _view_of(second)
+        return _in_one_space(first, second) and _view_of(first) == _view_of(second)
     if isinstance(first, GpuVec) or isinstance(second, GpuVec):
         return False  # The two travel to a kernel by different ways, so neither can stand for the other.
-    if (first.shape, first.strides, first.dtype) != (second.shape, second.strides, second.dtype):
+    if not np.may_share_memory(first, second):
         return False
-    return first is second or (first.size > 0 and first.ctypes.data == second.ctypes.data)
+    places = [(each.ctypes.data, each.shape, each.strides, each.dtype) for each in (first, second)]
+    return places[0] == places[1]
 
 
 def _in_one_space(first: Array, second: Array) -> bool:

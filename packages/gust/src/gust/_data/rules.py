@@ -4,9 +4,8 @@ A condition is a Python expression over facts in braces. `check` evaluates it on
 pastes it into its code, with an expression for each fact.
 """
 
-from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property, partial
-from string import Formatter
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
@@ -30,22 +29,28 @@ class Rule:
     def source(self, expressions: Mapping[str, object]) -> str:
         return self._condition.format_map(expressions)
 
-    @cached_property
-    def holds(self) -> Callable[[Mapping[str, Any]], bool]:
-        lookups = {name: f"facts[{name!r}]" for _, name, _, _ in Formatter().parse(self._condition) if name}
-        test: Callable[[Mapping[str, Any]], bool] = eval(f"lambda facts: {self.source(lookups)}", {})
-        return test
-
 
 def rule(condition: str) -> Callable[[Callable[[Facts], Exception]], Rule]:
     return partial(Rule, condition)
 
 
-def check(rules: Iterable[Rule], /, **facts: Any) -> None:
+def check(rules: tuple[Rule, ...], /, **facts: Any) -> None:
     """Raises the error of the first rule that is broken. Some facts serve only to word it."""
-    for each in rules:
-        if not each.holds(facts):
-            raise each.error(Facts(**facts))
+    if broken := first_broken(rules)(facts):
+        raise broken.error(Facts(**facts))
+
+
+@cache
+def first_broken(rules: tuple[Rule, ...]) -> Callable[[Mapping[str, Any]], Rule | None]:
+    lookups = _Lookups()
+    tests = "".join(f"rules[{index}] if not ({each.source(lookups)}) else " for index, each in enumerate(rules))
+    find: Callable[[Mapping[str, Any]], Rule | None] = eval(f"lambda facts: {tests}None", {"rules": rules})
+    return find
+
+
+class _Lookups(dict[str, str]):
+    def __missing__(self, name: str) -> str:
+        return f"facts[{name!r}]"
 
 
 # The extent

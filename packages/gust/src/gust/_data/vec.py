@@ -12,7 +12,7 @@ from gust._data import preview, remedies, spans
 from gust._data.allocation import HOST, Allocation
 from gust._data.arrays import as_buffer, converted, inferred_element, outer_shape, plain_array
 from gust._data.foreign import ForeignArray, OnDevice, is_foreign
-from gust._data.formats import AnyArray, DType, Format, bytes_of, format_of, named_type
+from gust._data.formats import AnyArray, DType, Format, bytes_of, format_of, named_format, named_type
 from gust._data.refusal import DtypeError, RefusalError, describe
 from gust._data.rules import check_count
 from gust._data.shapes import (
@@ -117,7 +117,7 @@ class GpuVec(OnDevice, Generic[T]):
     @staticmethod
     def empty(shape: ShapeLike, element: object, *, device: Device | None = None) -> "GpuVec[Any]":
         """A buffer whose contents are unspecified."""
-        return allocate(resolve_device(device), format_of(named_type(element)), checked_shape(shape))
+        return allocate(resolve_device(device), named_format(element), checked_shape(shape))
 
     @overload
     @staticmethod
@@ -329,7 +329,9 @@ class GpuVec(OnDevice, Generic[T]):
         return device
 
     def _require_ready(self) -> None:
-        self._require_live()._settle()
+        device = self._allocation.home
+        if device is None or device._detours:
+            self._require_live()._settle()
         if loan := self._allocation.loan:
             loan.begin(self)
         if claimed and self._allocation.space is HOST:
