@@ -113,26 +113,34 @@ def test_an_element_that_a_loop_reads_can_be_written_after_it():
     assert_array_equal(out, [24, 26, 46])
 
 
-def test_compare_and_swap_is_refused_with_a_remedy():
+def test_the_old_value_of_a_compare_and_swap_is_refused_with_a_remedy():
     @gust.kernel
     def claim(id: SV_DispatchThreadID, out: RWStructuredBuffer[i32]) -> None:
-        gust.atomic_compare_exchange(out, id.x, 0, 1)
+        out[id.x] = gust.atomic_compare_exchange(out, id.x, 0, 1)
 
     with pytest.raises(gust.DeviceError, match="a kernel with no f64"):
         claim.dispatch(1, np.zeros(1, np.int32))
 
-
-def test_an_assert_works_and_an_exchange_is_refused_with_a_remedy():
     @gust.kernel
-    def swap(id: SV_DispatchThreadID, out: RWStructuredBuffer[i32]) -> None:
-        gust.atomic_exchange(out, id.x, 1)
+    def claim_blindly(id: SV_DispatchThreadID, out: RWStructuredBuffer[i32]) -> None:
+        gust.atomic_compare_exchange(out, id.x, 0, 1)
+
+    claim_blindly.dispatch(2, out := np.int32([0, 5]))
+    assert out.tolist() == [1, 5]
+
+
+def test_an_assert_and_an_exchange_work():
+    @gust.kernel(independent=("cell",))
+    def swap(id: SV_DispatchThreadID, out: RWStructuredBuffer[i32], cell: RWStructuredBuffer[i32]) -> None:
+        out[id.x] += gust.atomic_exchange(cell, 0, id.x + 1)
 
     @gust.kernel
     def insist(id: SV_DispatchThreadID, x: f64) -> None:
         assert id.x < 2, f"x is {x}"
 
-    with pytest.raises(gust.DeviceError, match="a kernel with no f64"):
-        swap.dispatch(1, np.zeros(1, np.int32))
+    out, cell = np.zeros(500, np.int32), np.zeros(1, np.int32)
+    swap.dispatch(500, out, cell)
+    assert sorted([*out, *cell]) == list(range(501))
     with pytest.raises(gust.KernelError, match=f"x is {1 / 3}"):
         insist.dispatch(3, 1 / 3)
 

@@ -53,7 +53,7 @@ def _for_a_card(family: str, kernel: Kernel) -> str:
 _TARGETS: dict[str, Callable[[Kernel], str | bytes]] = {
     "slang": lambda kernel: emit(kernel, Options()).source,
     "wgsl": _wgsl,
-    "spirv": lambda kernel: spirv_of(emit(kernel, Options()), kernel.name),
+    "spirv": lambda kernel: spirv_of(emit(kernel, Options(float_atomics=True, spirv=True)), kernel.name),
     "llvm": _llvm,
     "ptx": partial(_for_a_card, "nvptx"),
     "amdgcn": partial(_for_a_card, "amdgcn"),

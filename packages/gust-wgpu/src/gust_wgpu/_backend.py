@@ -166,7 +166,9 @@ class WgpuBackend(Backend):
             self.launches.pipeline.cache_clear()
 
     def _compile(self, kernel: Kernel, signed_count: bool | None) -> Launch:
-        features = self.capabilities | {"float_atomics"}.intersection(self._connection.features)
+        features = self.capabilities | {"float_atomics", "int64_atomics"}.intersection(
+            self._connection.features
+        )
         debug = os.environ.get("GUST_DEBUG") == "1"
         check_stack(kernel)
         module, spirv = module_of(kernel, features, spirv=self._spirv, debug=debug)

@@ -16,14 +16,14 @@ from gust_macros.tree import Atomic, Buffer
 from gust_macros.types import Scalar
 
 _REPLACEMENTS = ("exchange", "store")
-_OPERATIONS = ("add", "sub", "min", "max", "and", "or", "xor", "load", "compare_exchange", *_REPLACEMENTS)
+_OPERATIONS = (*COMBINATIONS, "load", "compare_exchange", *_REPLACEMENTS)
 
 
 def perform(frame: Frame, node: Atomic, address: Address, operands: Leaves) -> Leaves:
     """Gives the old value, if anything reads it."""
     if node.operation not in _OPERATIONS:
         raise unknown("atomic operation", node.operation)
-    gang, owner = frame.gang, node.element.memory
+    gang, owner = frame.gang, node.memory
     frame.flow.require_lanes()
     together = address.index.stride == 0 and node.operation in COMBINATIONS
     if together and node.target in frame.survey.read:
@@ -135,8 +135,8 @@ def _locked(frame: Frame, operation: str, address: Address, place: str, operands
         return Value(of, gang.emit(f"load atomic {kind}, ptr {place} {order}"))
     if operation == "compare_exchange":
         return _swap(gang, place, *operands)[0]
-    if operation in ("min", "max"):
-        return _improve(frame, operation, address, place, operands[0])
+    if operation in ("min", "max", "mul"):
+        return _by_swapping(frame, operation, address, place, operands[0])
     if operation in _REPLACEMENTS:
         name = "xchg"
     elif of.kind == "float":
@@ -154,17 +154,21 @@ def _swap(gang: Gang, place: str, expected: Value, new: Value) -> tuple[Value, s
     return bitcast(gang, before._replace(text=old), new.type), swapped
 
 
-def _improve(frame: Frame, operation: str, address: Address, place: str, operand: Value) -> Value:
-    """A minimum or a maximum. Most operands change nothing, and those leave the cache line shared."""
+def _by_swapping(frame: Frame, operation: str, address: Address, place: str, operand: Value) -> Value:
+    """Most operands of a minimum or a maximum change nothing, and those leave the cache line shared."""
     gang = frame.gang
     retry, done = gang.new_block(), gang.new_block()
     gang.go(retry)
     gang.block = retry
     old = _locked(frame, "load", address, place, ())
-    _, unchanged = gang.fork(frame.apply(p.less if operation == "min" else p.greater, operand, old).text)
-    _, swapped = _swap(gang, place, old, operand)
-    gang.go_either(swapped, done, retry)
-    gang.block = unchanged
-    gang.go(done)
+    if operation == "mul":
+        _, swapped = _swap(gang, place, old, frame.apply(p.multiply, old, operand))
+        gang.go_either(swapped, done, retry)
+    else:
+        _, unchanged = gang.fork(frame.apply(p.less if operation == "min" else p.greater, operand, old).text)
+        _, swapped = _swap(gang, place, old, operand)
+        gang.go_either(swapped, done, retry)
+        gang.block = unchanged
+        gang.go(done)
     gang.block = done
     return old

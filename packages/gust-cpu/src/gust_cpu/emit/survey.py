@@ -151,8 +151,8 @@ def _reductions(nodes: list[Expr | Stmt], read: set[Variable]) -> dict[Buffer, s
     accesses = Counter(node.memory for node in nodes if isinstance(node, tree.Element))
     updates: dict[Buffer, list[str | None]] = {}
     for node in nodes:
-        if isinstance(node, tree.Atomic) and isinstance(node.element.memory, Buffer):
-            updates.setdefault(node.element.memory, []).append(
+        if isinstance(node, tree.Atomic) and isinstance(node.memory, Buffer):
+            updates.setdefault(node.memory, []).append(
                 None if node.target in read else _COMMUTING.get(node.operation)
             )
     return {

@@ -46,8 +46,8 @@ def _perform(frame: Frame, operation: str, place: Place, of: Scalar, operands: L
         return operands[0]
     if operation == "compare_exchange":
         return _compare_exchange(frame, place, *operands)[0]
-    if of.kind == "float" and operation in ("min", "max"):
-        return _float_extreme(frame, operation, place, operands[0])
+    if operation == "mul" or (of.kind == "float" and operation in ("min", "max")):
+        return _by_swapping(frame, operation, place, operands[0])
     if of.kind == "float" and operation == "sub":
         operation, operands = "add", (frame.value(of, f"fneg {operands[0]}"),)
     if operation not in _UPDATES or not (update := _UPDATES[operation].of(of)):
@@ -66,14 +66,18 @@ def _compare_exchange(frame: Frame, place: Place, expected: Value, new: Value) -
     return bitcast(frame, old, new.type), replaced
 
 
-def _float_extreme(frame: Frame, operation: str, place: Place, operand: Value) -> Value:
+def _by_swapping(frame: Frame, operation: str, place: Place, operand: Value) -> Value:
     of = operand.type
     first, before = _perform(frame, "load", place, of, ()), frame.block
     head, again, after, latest = frame.label(), frame.label(), frame.label(), Value(of, frame.name())
     frame.go(head, head)
     old = frame.join((first, before), (latest, again))
-    frame.fork(frame.binary("fcmp olt" if operation == "min" else "fcmp ogt", operand, old), after)
-    seen, replaced = _compare_exchange(frame, place, old, operand)
+    if operation == "mul":
+        new = frame.binary("fmul" if of.kind == "float" else "mul", old, operand)
+    else:
+        frame.fork(frame.binary("fcmp olt" if operation == "min" else "fcmp ogt", operand, old), after)
+        new = operand
+    seen, replaced = _compare_exchange(frame, place, old, new)
     frame.do(f"{latest.text} = freeze {seen}")
     frame.close(f"br {replaced}, label %{after}, label %{again}", again)
     frame.go(head, after)

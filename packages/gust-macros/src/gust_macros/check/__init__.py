@@ -7,6 +7,7 @@ or `@statement`, and syntax with no handler is refused. Importing this package r
 from gust_macros.check import (  # noqa: F401
     access,
     assignment,
+    atomics,
     branches,
     calls,
     conditions,

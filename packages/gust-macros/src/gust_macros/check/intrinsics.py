@@ -1,8 +1,4 @@
-"""GUST's functions that the checker implements itself: atomics, workgroups, arrays and bit casts."""
-
-import ast
-from functools import partial
-from typing import get_args
+"""GUST's functions that the checker implements itself: workgroups, arrays and bit casts."""
 
 from gust_macros import limits
 from gust_macros.annotations import check_size
@@ -12,18 +8,15 @@ from gust_macros.check.conversions import coerce, concrete, constant_int, known_
 from gust_macros.check.frame import Frame
 from gust_macros.check.generic_types import array_length, named_type
 from gust_macros.check.operators import dot
-from gust_macros.check.places import note_write, store
+from gust_macros.check.places import store
 from gust_macros.check.values import NONE, Ref, Value, Wrapped, describe, is_literal, is_number
 from gust_macros.declarations import Form
 from gust_macros.diagnostics import Code, Refusal
-from gust_macros.primitives import greater_equal, negate
+from gust_macros.primitives import greater_equal
 from gust_macros.tree import (
     Assign,
-    Atomic,
-    AtomicOperation,
     Barrier,
     Bitcast,
-    Buffer,
     Element,
     Fail,
     Hole,
@@ -39,7 +32,6 @@ from gust_macros.types import (
     F32,
     FLOAT,
     I32,
-    I64,
     IVEC3,
     U32,
     U64,
@@ -172,54 +164,3 @@ def _local_id(frame: Frame) -> Value:
 def _group_id(frame: Frame) -> Value:
     needs_size(frame)
     return Position(IVEC3, "group")
-
-
-def _atomic(operation: AtomicOperation, frame: Frame, buffer: Value, index: Value, *operands: Value) -> Value:
-    name = f"atomic_{operation}"
-    element = subscript(frame, buffer, index) if isinstance(buffer, Ref) else None
-    if not isinstance(element, Element):
-        cause = f"`{name}` works on an element of a buffer or a workgroup array, not on {describe(buffer)}"
-        raise Refusal(
-            Code.ATOMIC, cause, f"give the buffer and the index apart, as in `{name}(counts, i, ...)`"
-        )
-    if element.type in (I64, U64) and operation in ("add", "sub") and isinstance(element.memory, Buffer):
-        return _count_64(frame, element, operation, operands[0])
-    allowed = (I32, U32) if operation in _INTEGER_ONLY else (I32, U32, F32)
-    if element.type not in allowed:
-        remedy = f"use a buffer of {' or '.join(map(str, allowed))}"
-        raise Refusal(Code.ATOMIC, f"`{name}` cannot work on `{element.type}`", remedy)
-    note_write(frame, element)
-    values = tuple(coerce(frame, operand, element.type) for operand in operands)
-    old = None if operation == "store" else frame.fresh(element.type)
-    frame.emit(Atomic(frame.location, old.variable if old else None, operation, element, values))
-    return old or NONE
-
-
-def _count_64(frame: Frame, element: Element, operation: AtomicOperation, amount: Value) -> Value:
-    if not (isinstance(frame.node, ast.Expr) and frame.is_outermost):
-        cause = "a 64-bit atomic is a counter, which cannot give its old value"
-        raise Refusal(Code.ATOMIC, cause, "make the call a statement of its own, or use a buffer of u32")
-    note_write(frame, element)
-    value = coerce(frame, amount, element.type)
-    frame.emit(
-        Atomic(frame.location, None, "add", element, (value if operation == "add" else apply(negate, value),))
-    )
-    return NONE
-
-
-def _with_value(operation: AtomicOperation, frame: Frame, buffer: Value, index: Value, value: Value) -> Value:
-    return _atomic(operation, frame, buffer, index, value)
-
-
-for _operation in get_args(AtomicOperation):
-    form(Form(f"atomic_{_operation}"))(partial(_with_value, _operation))
-
-
-@form(Form("atomic_load"))
-def _load(frame: Frame, buffer: Value, index: Value) -> Value:
-    return _atomic("load", frame, buffer, index)
-
-
-@form(Form("atomic_compare_exchange"))
-def _compare_exchange(frame: Frame, buffer: Value, index: Value, expected: Value, new: Value) -> Value:
-    return _atomic("compare_exchange", frame, buffer, index, expected, new)

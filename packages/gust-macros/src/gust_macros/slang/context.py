@@ -4,15 +4,15 @@ from collections import Counter
 from functools import cached_property
 
 from gust_macros import convention
+from gust_macros.analysis.atomics import Atomics
 from gust_macros.analysis.ranges import Ranges
 from gust_macros.slang.declarations import Declarations
 from gust_macros.slang.module import Options
 from gust_macros.tree import Access, Atomic, Barrier, Buffer, Kernel, Memory, Site, walk
 from gust_macros.tree.effects import summarise
-from gust_macros.types import U32, Scalar, Type
+from gust_macros.types import U32, Scalar
 
 BLOCK, REPORT = "gust_block", "gust_report"
-_NATIVE_FLOAT = {"add", "sub", "load", "store", "exchange"}
 
 
 class Context:
@@ -39,6 +39,10 @@ class Context:
         return names
 
     @cached_property
+    def atomics(self) -> Atomics:
+        return Atomics(self.kernel)
+
+    @cached_property
     def ranges(self) -> Ranges:
         return Ranges(self.kernel)
 
@@ -62,7 +66,7 @@ class Context:
     def _plainly_used(self) -> set[Memory]:
         nodes = [node for function in self.kernel.functions for node in walk(*function.body)]
         accesses = Counter(node.memory for node in nodes if isinstance(node, Access))
-        return set(accesses - Counter(node.element.memory for node in nodes if isinstance(node, Atomic)))
+        return set(accesses - Counter(node.memory for node in nodes if isinstance(node, Atomic)))
 
     def orders_buffers(self, barrier: Barrier) -> bool:
         """A barrier that orders buffers too costs more, so it does so only where that can matter."""
@@ -92,15 +96,8 @@ class Context:
         sizes = [self.field(index) for index in range(self.kernel.rank)]
         return sizes[0] if len(sizes) == 1 else f"({' * '.join(sizes)})"
 
-    def atomic_type(self, memory: Memory) -> Type | None:
-        """What the memory's atomics hold. Floats are held as bits unless the device can do every operation."""
-        operations = {operation for target, operation in self.effects.atomics if target is memory}
-        if not operations:
-            return None
-        if not isinstance(memory.element, Scalar) or memory.element.words > 1:
-            return U32
-        native = self.options.float_atomics and isinstance(memory, Buffer) and operations <= _NATIVE_FLOAT
-        return U32 if memory.element.kind == "float" and not native else memory.element
+    def has_atomics(self, memory: Memory) -> bool:
+        return any(target is memory for target, _ in self.effects.atomics)
 
     def site_number(self, site: Site) -> int:
         return self.sites.setdefault(site, len(self.sites) + 1)

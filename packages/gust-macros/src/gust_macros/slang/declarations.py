@@ -4,6 +4,7 @@ import math
 import re
 import struct
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from gust_macros.layout import is_packed, layout_of
 from gust_macros.slang.module import Shape
@@ -24,6 +25,15 @@ _SCALARS = {
 _SMALLEST_NORMAL = 2.0**-126
 
 
+@dataclass(frozen=True)
+class AtomicScalar(Scalar):
+    """Slang's `Atomic<T>`, which has the layout of its scalar."""
+
+    @classmethod
+    def of(cls, scalar: Scalar) -> "AtomicScalar":
+        return cls(scalar.name, scalar.kind, scalar.bits)
+
+
 class Declarations:
     """A bool inside an aggregate or in memory is a uint, since WGSL cannot store a bool."""
 
@@ -35,6 +45,8 @@ class Declarations:
 
     def type(self, of: Type) -> str:
         match of:
+            case AtomicScalar():
+                return f"Atomic<{_SCALARS[of.name]}>"
             case Scalar():
                 return _SCALARS[of.name]
             case Vector():

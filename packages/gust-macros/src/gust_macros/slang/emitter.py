@@ -6,6 +6,7 @@ from pathlib import PurePath
 from gust_macros.convention import workgroup_bytes
 from gust_macros.layout import round_up
 from gust_macros.slang import reports
+from gust_macros.slang.atomic_memory import bound_type
 from gust_macros.slang.context import BLOCK, REPORT, Context
 from gust_macros.slang.entry import ENTRY_POINT, entry_text
 from gust_macros.slang.functions import function_text
@@ -80,16 +81,16 @@ def _has_array(function: Function) -> bool:
 
 
 def _bound_type(context: Context, buffer: Buffer) -> Type:
-    if held := context.atomic_type(buffer):
-        return held
+    if context.has_atomics(buffer):
+        return bound_type(context, buffer)
     if buffer in context.effects.quads and isinstance(buffer.element, Scalar):
         return Vector(U32 if buffer.element == BOOL else buffer.element, 4)
     return buffer.element
 
 
 def _element(context: Context, memory: Memory) -> str:
-    if held := context.atomic_type(memory):
-        return f"Atomic<{context.declare.type(held)}>"
+    if context.has_atomics(memory):
+        return context.declare.type(bound_type(context, memory))
     if isinstance(memory, Buffer):
         return context.declare.element(_bound_type(context, memory))
     return context.declare.stored(memory.element)

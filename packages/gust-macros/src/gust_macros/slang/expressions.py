@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from gust_macros import primitives, tree
 from gust_macros.layout import is_packed
+from gust_macros.slang.atomic_memory import Cell, element_cell
 from gust_macros.slang.atomics import atomic
 from gust_macros.slang.context import Context
 from gust_macros.slang.conversions import bitcast, convert
@@ -145,8 +146,8 @@ class Expressions:
         return name + self.text(last), True
 
     def _load(self, expr: Expr) -> str:
-        if isinstance(expr, tree.Element) and self.context.atomic_type(expr.memory):
-            return atomic(self.context, expr.memory, self.index(expr), "load", ())
+        if self._has_atomics(expr):
+            return atomic(self.context, self.cell(expr), "load", ())
         if isinstance(expr.type, Vector) and _is_packed(expr):
             return f"{self.declare.support('gust_unpack', expr.type.element)}({self.place(expr, load=True)})"
         return self.place(expr, load=True)
@@ -155,11 +156,25 @@ class Expressions:
         if isinstance(place, tree.Local):
             return f"{self.local(place.variable)} = {self.bare(value)};"
         text = self.stored(value)
-        if isinstance(place, tree.Element) and self.context.atomic_type(place.memory):
-            return atomic(self.context, place.memory, self.index(place), "store", [text]) + ";"
+        if self._has_atomics(place):
+            return atomic(self.context, self.cell(place), "store", [text]) + ";"
         if isinstance(place.type, Vector) and _is_packed(place):
             text = f"{self.declare.support('gust_pack', place.type.element)}({text})"
         return f"{self.place(place)} = {text};"
+
+    def _has_atomics(self, place: Expr) -> bool:
+        return isinstance(base := tree.root(place), tree.Element) and self.context.has_atomics(base.memory)
+
+    def cell(self, place: Expr) -> Cell:
+        """A place in a memory that has atomics."""
+        match place:
+            case tree.Part():
+                return self.cell(place.base).part(self.context, place.index)
+            case tree.Item(base=Expr(type=Vector(count=count) | Array(count=count))):
+                index = self._checked(place.index, str(count), place.site, fixed=True)
+                return self.cell(place.base).item(self._pinned(index, place.index))
+        assert isinstance(place, tree.Element)
+        return element_cell(self.context, place.memory, self.index(place))
 
     def place(self, expr: Expr, *, load: bool = False) -> str:
         """The stored form of an element, a part or an item."""

@@ -1,5 +1,6 @@
 """Prints a function and its statements."""
 
+import re
 from dataclasses import dataclass
 
 from gust_macros import tree
@@ -123,13 +124,13 @@ class _Printer:
         """WGSL's own form has both barriers, which order workgroup memory alone."""
         assert isinstance(load, tree.Assign) and isinstance(load.place, tree.Local)
         assert isinstance(load.value, tree.Element)
-        is_atomic = self.context.atomic_type(load.value.memory) is not None
+        is_atomic = self.context.has_atomics(load.value.memory)
         if is_atomic or (isinstance(before, tree.Barrier) and self.context.orders_buffers(before)):
             self.statement(before)
         of, place = self.declare.stored(load.value.type), self.show.place(load.value)
         if is_atomic:
             # Slang cannot pass an atomic on, so every invocation copies the one value to a plain variable.
-            place = f"gust_uniform_{of}"
+            place = "gust_uniform_" + re.sub(r"\W+", "_", of)
             self.declare.functions[place] = f"groupshared {of} {place};"
             self.line(f"{place} = {self.show.bare(load.value)};")
             self.line("GroupMemoryBarrierWithGroupSync();")
@@ -152,10 +153,9 @@ class _Printer:
                     self.leave("if (gust_failed) ")
             case tree.Atomic(element=element):
                 operands = [show.bare(operand) for operand in stmt.operands]
-                self.assign(
-                    stmt.target,
-                    atomic(self.context, element.memory, show.index(element), stmt.operation, operands),
-                )
+                is_dropped = self.context.options.spirv and not self.context.atomics.gives_old(stmt)
+                call = atomic(self.context, show.cell(element), stmt.operation, operands)
+                self.assign(None if is_dropped else stmt.target, call)
             case tree.Subgroup():
                 if stmt.operation == "shuffle" and isinstance(stmt.target.type, Scalar):
                     self.declare.support("gust_shuffle", stmt.target.type)

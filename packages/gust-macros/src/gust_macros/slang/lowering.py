@@ -1,8 +1,11 @@
 """The passes that a kernel goes through before it is printed as Slang."""
 
+import linecache
 from functools import partial
 
 from gust_macros import passes
+from gust_macros.analysis.atomics import obstacle
+from gust_macros.diagnostics import Code, Refusal, Span
 from gust_macros.passes.coarsen import stack_rows, widen_streams
 from gust_macros.passes.flatten import flatten
 from gust_macros.passes.quads import split_quads
@@ -11,6 +14,7 @@ from gust_macros.tree import Kernel
 
 
 def lower(kernel: Kernel, options: Options) -> Kernel:
+    _check_atomics(kernel, options)
     steps: list[passes.Pass] = []
     effects = kernel.entry.effects
     if options.debug:
@@ -26,3 +30,10 @@ def lower(kernel: Kernel, options: Options) -> Kernel:
         # If only the low word is used, NVIDIA's driver converts a float to 32 bits instead, which saturates.
         steps.append(floats_by_words if options.int64 else to_pairs)
     return passes.run(kernel, *steps, flatten)
+
+
+def _check_atomics(kernel: Kernel, options: Options) -> None:
+    if found := obstacle(kernel, options):
+        at = found.location
+        span = Span(at.filename, linecache.getlines(at.filename), at.lineno)
+        raise Refusal(Code.ATOMIC, found.cause, found.remedy, span).error()

@@ -19,12 +19,15 @@ class Options:
     """`debug` checks every index. `float_atomics` says that the device can add floats atomically.
 
     Without `int64`, a 64-bit integer is a pair of words. `browser` is for a compiler that checks uniformity.
+    `int64_atomics` counts only with `int64`. `spirv` says that naga will read the module as SPIR-V.
     """
 
     debug: bool = False
     float_atomics: bool = False
     int64: bool = True
     browser: bool = False
+    int64_atomics: bool = True
+    spirv: bool = False
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def summarise(body: Block) -> tuple[Effects, tuple[Function, ...], int]:
     stores = Counter(place.memory for place in places if isinstance(place, tree.Access))
     accesses = Counter(node.memory for node in every(tree.Element, tree.Quad))
     reads = {memory for memory, count in accesses.items() if count > stores[memory]}
-    atomics = {(node.element.memory, node.operation) for node in every(tree.Atomic)}
+    atomics = {(node.memory, node.operation) for node in every(tree.Atomic)}
     calls = every(tree.Call, tree.Invoke)
     if tree.Call in by_class and tree.Invoke in by_class:  # The callees keep the order of the text.
         calls = [node for node in nodes if type(node) in (tree.Call, tree.Invoke)]

@@ -282,7 +282,7 @@ class Stmt:
 
 Block: TypeAlias = tuple[Stmt, ...]
 AtomicOperation: TypeAlias = Literal[
-    "add", "sub", "min", "max", "and", "or", "xor", "exchange", "compare_exchange", "load", "store"
+    "add", "sub", "mul", "min", "max", "and", "or", "xor", "exchange", "compare_exchange", "load", "store"
 ]
 SubgroupOperation: TypeAlias = Literal[
     "add", "mul", "min", "max", "and", "or", "xor", "exclusive_add", "exclusive_mul", "ballot", "shuffle"
@@ -316,17 +316,27 @@ class Invoke(Stmt):
 
 @_node
 class Atomic(Stmt):
-    """A relaxed atomic operation on an i32, u32 or f32. `target` takes the old value.
+    """A relaxed atomic operation on a number of 32 or 64 bits. `target` takes the old value.
+
+    `element` is an `Element`, or a chain of `Part` and `Item` over one.
 
     `compare_exchange` has the operands (expected, new), compares bits, and never fails spuriously. Float
     `min` stores the operand only if it is less than the old value, and `max` only if it is greater.
-    A 64-bit integer in a buffer, or the `PAIR` that stands for it, has `add` alone, with no target.
+    A `PAIR` that stands for a 64-bit integer has `add` alone, with no target.
     """
 
     target: Variable | None
     operation: AtomicOperation
-    element: Element
+    element: Expr
     operands: tuple[Expr, ...]
+
+    @property
+    def memory(self) -> Memory:
+        place = self.element
+        while isinstance(place, Part | Item):
+            place = place.base
+        assert isinstance(place, Element)
+        return place.memory
 
 
 @_node

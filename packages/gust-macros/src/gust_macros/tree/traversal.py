@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Literal, TypeAlias
 
-from gust_macros.tree.nodes import Block, Buffer, Element, Expr, Item, Memory, Part, Stmt, Variable
+from gust_macros.tree.nodes import Block, Buffer, Expr, Item, Memory, Part, Stmt, Variable
 from gust_macros.types import Type
 
 Role: TypeAlias = Literal[
@@ -13,7 +13,7 @@ Role: TypeAlias = Literal[
 ]
 
 _ROLES: dict[object, Role] = {
-    **dict.fromkeys((Expr, Expr | None, Element), "expression"),
+    **dict.fromkeys((Expr, Expr | None), "expression"),
     tuple[Expr, ...]: "expressions",
     Block: "block",
     Type: "type",

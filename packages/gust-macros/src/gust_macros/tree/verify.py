@@ -7,11 +7,28 @@ from gust_macros import tree
 from gust_macros.tree import Block, Expr, Function, Kernel, Stmt, Variable
 from gust_macros.tree.builder import functions_of
 from gust_macros.tree.effects import has_effects, summarise
-from gust_macros.types import BOOL, I32, IVEC3, PAIR, U32, Array, Scalar, Type, Vector, leaves, parts
+from gust_macros.types import (
+    BOOL,
+    F32,
+    F64,
+    I32,
+    I64,
+    IVEC3,
+    PAIR,
+    U32,
+    U64,
+    Array,
+    Scalar,
+    Type,
+    Vector,
+    leaves,
+    parts,
+)
 
 # The builtins are the same objects in every kernel.
 _VERIFIED: WeakSet[Function] = WeakSet()
 _INDICES = (I32, U32)
+_ATOMIC = (I32, U32, F32, I64, U64, F64, PAIR)
 
 
 class InvalidTreeError(AssertionError):
@@ -102,7 +119,8 @@ class _Verifier:
                 return fits and are_distinct and self._takes(stmt.target, callee.result)
             case tree.Atomic(element=element):
                 count = {"load": 0, "compare_exchange": 2}.get(stmt.operation, 1)
-                fits = isinstance(element, tree.Element) and _types(stmt.operands) == [element.type] * count
+                fits = isinstance(tree.root(element), tree.Element) and element.type in _ATOMIC
+                fits = fits and _types(stmt.operands) == [element.type] * count
                 return fits and self._is_place(element) and self._takes(stmt.target, element.type)
             case tree.Subgroup(operands=(value, *rest)):
                 of = Vector(U32, 4) if stmt.operation == "ballot" else value.type

@@ -24,6 +24,7 @@ _STAGES = {"compute": wgpu.ShaderStage.COMPUTE, "fragment": wgpu.ShaderStage.FRA
 _FEATURES = {
     "immediates": lib.WGPUNativeFeature_Immediates,
     "float_atomics": lib.WGPUNativeFeature_ShaderFloat32Atomic,
+    "int64_atomics": lib.WGPUNativeFeature_ShaderInt64AtomicAllOps,
     "timestamps": lib.WGPUFeatureName_TimestampQuery,
     "subgroups": lib.WGPUNativeFeature_Subgroup,
     "f16": lib.WGPUFeatureName_ShaderF16,

@@ -9,9 +9,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 from gust._artifacts.manifest import SCHEMA, Entry, Json, as_built, encoded
-from gust._artifacts.precompiled import check_spirv
+from gust._artifacts.precompiled import check_atomics
 from gust._artifacts.record import CONVENTION, descriptor_of, key_of, reflection_of, signature_of
 from gust._slang import spirv_of, wgsl_of
+from gust_macros.analysis.atomics import obstacle
 from gust_macros.slang.emitter import emit
 from gust_macros.slang.module import Options, SlangModule
 from gust_macros.tree import Kernel
@@ -33,11 +34,10 @@ def export(kernel: Kernel, formats: Iterable[str], folder: Path) -> Json:
         return name
 
     forms = []
-    for needs, module in _modules(kernel):
-        # Slang cannot write f64 in WGSL.
-        for language in ["spirv"] if "f64" in kernel.requires else sorted(formats):
+    # Slang cannot write f64 in WGSL.
+    for language in ["spirv"] if "f64" in kernel.requires else sorted(formats):
+        for needs, module in _modules(kernel, spirv=language == "spirv"):
             if language == "spirv":
-                check_spirv(kernel)
                 code = write(".spv", spirv_of(module, kernel.name))
             else:
                 code = write(".wgsl", wgsl_of(module, kernel.name).encode())
@@ -67,14 +67,24 @@ def write_whole(path: Path, data: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _modules(kernel: Kernel) -> Iterator[tuple[list[str], SlangModule]]:
-    """Code for any GPU, and then for each feature that changes it. A GPU with f64 has 64-bit integers."""
+def _modules(kernel: Kernel, *, spirv: bool) -> Iterator[tuple[list[str], SlangModule]]:
+    """Code for the plainest GPU that can run it, and then for each feature that changes it.
+
+    A GPU with f64 has 64-bit integers.
+    """
     seen = set()
-    for needs in ([], ["float_atomics"], ["i64"], ["float_atomics", "i64"]):
-        if "float_atomics" in needs and not kernel.entry.effects.atomics:
-            continue
-        int64 = "i64" in needs or "f64" in kernel.requires
-        module = emit(kernel, Options(float_atomics="float_atomics" in needs, int64=int64))
-        if module.source not in seen:
-            seen.add(module.source)
-            yield needs, module
+    check_atomics(kernel, Options(float_atomics=True, spirv=spirv))
+    for wide in ([], ["i64"], ["i64", "int64_atomics"]):
+        for needs in (wide, ["float_atomics", *wide]):
+            options = Options(
+                float_atomics="float_atomics" in needs,
+                int64="i64" in needs or "f64" in kernel.requires,
+                int64_atomics="int64_atomics" in needs,
+                spirv=spirv,
+            )
+            is_needless = (options.float_atomics or options.int64_atomics) and not kernel.entry.effects.atomics
+            if not is_needless and not obstacle(kernel, options):
+                module = emit(kernel, options)
+                if module.source not in seen:
+                    seen.add(module.source)
+                    yield needs, module

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from gust._errors import DeviceError
-from gust_macros.slang.module import SlangModule
-from gust_macros.tree import Buffer, Kernel
+from gust_macros.slang.module import Options, SlangModule
+from gust_macros.tree import Kernel
 
 
 @dataclass(frozen=True)
@@ -14,9 +14,10 @@ class Precompiled(SlangModule):
     code: str | bytes = ""
 
 
-def check_spirv(kernel: Kernel) -> None:
-    if any(isinstance(memory, Buffer) and how == "exchange" for memory, how in kernel.entry.effects.atomics):
-        raise DeviceError(
-            f"`{kernel.name}` runs through SPIR-V, as f64 requires, where Slang has no atomic exchange. "
-            "Move `atomic_exchange` to a kernel with no f64, and use WGSL for it"
-        )
+def check_atomics(kernel: Kernel, options: Options) -> None:
+    if kernel.entry.effects.atomics:
+        from gust_macros.analysis.atomics import obstacle
+
+        if found := obstacle(kernel, options):
+            at = f"{found.location.filename}:{found.location.lineno}"
+            raise DeviceError(f"`{kernel.name}` cannot run: {found.cause}\n  at {at}\n  help: {found.remedy}")

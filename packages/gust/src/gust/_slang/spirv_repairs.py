@@ -7,6 +7,7 @@ from gust._errors import DeviceError
 
 HEADER_WORDS, BOUND = 5, 3
 _CALL, _LOAD, _STORE, _ACCESS_CHAIN, _ATOMIC_STORE, _COMPARE_EXCHANGE, _LABEL = 57, 61, 62, 65, 228, 230, 248
+_EXTENDED, _FUNCTION_END = 12, 56
 _ATOMICS = (*range(227, 243), 6035)
 # The words of each instruction that may hold a pointer.
 _POINTERS = dict.fromkeys((_LOAD, _ACCESS_CHAIN, *_ATOMICS), slice(3, 4)) | {
@@ -38,16 +39,21 @@ def for_naga(spirv: bytes, name: str) -> bytes:
             add([head, of, in_block[pointer], *operands])
         return in_block.get(pointer, pointer)
 
+    swaps: set[int] = set()
     for instruction in instructions(words):
         opcode = instruction[0] & 0xFFFF
-        if opcode == _COMPARE_EXCHANGE:
+        # The number of an extended instruction is no id.
+        if not swaps.isdisjoint(instruction[5 if opcode == _EXTENDED else 1 :]):
             # naga's reader drops the old value, and may abort the process when that is used.
             raise DeviceError(
-                f"`{name}` runs through SPIR-V, as f64 requires, where wgpu has no compare-and-swap. "
-                "Move `atomic_compare_exchange`, and atomics on f32, to a kernel with no f64, "
-                "on a device that was not opened with `spirv=True`"
+                f"`{name}` runs through SPIR-V, as f64 requires, where a compare-and-swap cannot give its old "
+                "value. Move it to a kernel with no f64, on a device that was not opened with `spirv=True`"
             )
-        if opcode == _LABEL:
+        if opcode == _COMPARE_EXCHANGE:
+            swaps.add(instruction[2])
+        elif opcode == _FUNCTION_END:
+            swaps.clear()
+        elif opcode == _LABEL:
             in_block.clear()
         elif opcode == _ACCESS_CHAIN:
             chains[instruction[2]], in_block[instruction[2]] = list(instruction), instruction[2]

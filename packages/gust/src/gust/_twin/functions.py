@@ -154,18 +154,18 @@ class _Statements:
             self._out.emit(ast.Expr(result))
 
     def _atomic(self, node: tree.Atomic) -> None:
-        element, out = node.element, self._out
-        assert isinstance(element.type, Scalar)
+        place, element, out = node.element, addressed(node.element), self._out
+        assert element and isinstance(place.type, Scalar)
         access = races.ATOMIC_LOAD if node.operation == "load" else races.ATOMIC_UPDATE
         if node.operation in ("store", "exchange") and not node.target:
             access = races.ATOMIC_STORE
         operands = [self._value(operand) for operand in node.operands]
-        cell = self._expressions.reach(element, element, access)
-        word = self._expressions.scalar_at(element.memory, element.type, cell)
+        cell = self._expressions.reach(place, element, access)
+        word = self._expressions.scalar_at(element.memory, place.type, cell)
         old = out.once(word)
         if access.writes:
             new = call(self._unit.refer(UPDATES[node.operation]), old, *operands)
-            out.emit(assign(word, out.fit(new, element.type)))
+            out.emit(assign(word, out.fit(new, place.type)))
         if node.target:
             self._set(node.target, old)
 

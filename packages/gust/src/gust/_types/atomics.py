@@ -1,6 +1,8 @@
 """Atomic operations. On the host they update an array or a list in place, and are not atomic."""
 
+import copy
 import operator
+import struct
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
@@ -8,20 +10,20 @@ import numpy as np
 
 from gust._types.intrinsics import intrinsic
 from gust._types.memory import RWBuffer2D, RWBuffer3D, RWStructuredBuffer
-from gust._types.scalars import convert, reinterpret, scalar_of
-from gust_macros.types import F32, I64, U32, U64
+from gust._types.scalars import convert, scalar_of
+from gust_macros.types import F64, I64, U64
 
-T = TypeVar("T", bound=float)
+T = TypeVar("T")
 Target: TypeAlias = RWStructuredBuffer[T] | RWBuffer2D[T] | RWBuffer3D[T]
 Index: TypeAlias = int | tuple[int, int] | tuple[int, int, int]
 
-# A lone NumPy integer counts as 32 bits wide, but an array's element has the array's width.
-_COUNTERS = {"int64": I64, "uint64": U64}
+# A lone NumPy number counts as 32 bits wide, but an array's element has the array's width.
+_WIDE = {"int64": I64, "uint64": U64, "float64": F64}
 
 
 def _compare_exchange(old: Any, expected: Any, new: Any) -> Any:
     if isinstance(old, float):
-        return new if reinterpret(old, F32, U32) == reinterpret(expected, F32, U32) else old
+        return new if struct.pack("d", old) == struct.pack("d", expected) else old
     return new if old == expected else old
 
 
@@ -29,6 +31,7 @@ def _compare_exchange(old: Any, expected: Any, new: Any) -> Any:
 UPDATES: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "sub": operator.sub,
+    "mul": operator.mul,
     "min": min,
     "max": max,
     "and": operator.and_,
@@ -43,7 +46,9 @@ UPDATES: dict[str, Callable[..., Any]] = {
 
 def _update(operation: str, buffer: Any, index: Index, *operands: T) -> T:
     old: T = buffer[index]
-    element = _COUNTERS.get(old.dtype.name) if isinstance(old, np.integer) else None
+    if hasattr(old, "__len__"):
+        return _update_vector(operation, buffer, index, operands)
+    element = _WIDE.get(old.dtype.name) if isinstance(old, np.number) else None
     element = element or scalar_of(old)
     if element is None:
         buffer[index] = UPDATES[operation](old, *operands)
@@ -51,6 +56,19 @@ def _update(operation: str, buffer: Any, index: Index, *operands: T) -> T:
     old, *values = (convert(value, element) for value in (old, *operands))
     buffer[index] = convert(UPDATES[operation](old, *values), element)
     return old
+
+
+def _update_vector(operation: str, buffer: Any, index: Index, operands: tuple[T, ...]) -> T:
+    old: T = copy.copy(buffer[index])
+    new = copy.copy(buffer[index])
+    for axis in range(len(new)):
+        _update(operation, new, axis, *(_component(each, axis) for each in operands))
+    buffer[index] = new
+    return old
+
+
+def _component(operand: Any, axis: int) -> Any:
+    return operand[axis] if hasattr(operand, "__len__") else operand
 
 
 @intrinsic

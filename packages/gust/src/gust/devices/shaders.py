@@ -4,7 +4,7 @@ from array import array
 from contextlib import suppress
 
 from gust import _cache, _profiles
-from gust._artifacts.precompiled import Precompiled, check_spirv
+from gust._artifacts.precompiled import Precompiled, check_atomics
 from gust._devices import providers
 from gust._errors import ArtifactError, DeviceError
 from gust._slang import compiler_fault, location, repairs, spirv_of, spirv_repairs, wgsl_of
@@ -34,19 +34,29 @@ def module_of(
     """The module, and whether it goes through SPIR-V. `spirv` asks for that."""
     # Slang cannot write f64 in WGSL.
     spirv, profile = spirv or "f64" in kernel.requires, _profiles.current()
+    options = Options(
+        debug,
+        "float_atomics" in features,
+        "i64" in features,
+        int64_atomics="int64_atomics" in features,
+        spirv=spirv,
+    )
     if profile.is_strict:
         from gust._artifacts.lookup import find
 
         formats = ["spirv"] if spirv else ["wgsl", "spirv"]
         if profile.name == "web":
-            formats, features = ["wgsl"], features - {"float_atomics"}
-        artifact = find(kernel, features, formats)
+            formats, features = ["wgsl"], features - {"float_atomics", "int64_atomics"}
+        try:
+            artifact = find(kernel, features, formats)
+        except ArtifactError:
+            check_atomics(kernel, options)  # Then no build would help.
+            raise
         return artifact, isinstance(artifact.code, bytes)
     from gust_macros.slang.emitter import emit
 
-    if spirv:
-        check_spirv(kernel)
-    return emit(kernel, Options(debug, "float_atomics" in features, "i64" in features)), spirv
+    check_atomics(kernel, options)
+    return emit(kernel, options), spirv
 
 
 def code_of(module: SlangModule, name: str, *, spirv: bool) -> str | bytes:
