@@ -94,13 +94,14 @@ def test_a_flat_kernel_moves_sixteen_bytes_at_a_time_and_needs_no_check(assemble
     assert ".v4" not in ptx_of(corpus()["saxpy"], aligned=False)
 
 
-def test_a_float_is_added_by_one_atomic_instruction():
+def test_a_float_is_added_by_one_instruction_that_sends_nothing_back(assemble):
     @gust.kernel(independent="total")
     def add(id: SV_DispatchThreadID, values: StructuredBuffer[f32], total: RWStructuredBuffer[f32]) -> None:
         gust.atomic_add(total, 0, values[id.x])
 
     ptx = ptx_of(plainest(add))
-    assert re.search(r"(atom|red)\S*\.add\.f32", ptx) and ".cas" not in ptx
+    assert re.search(r"\bred\S*\.add\.f32", ptx) and ".cas" not in ptx
+    assemble(ptx)
 
 
 def test_neither_llvm_nor_the_driver_may_fuse_a_product_across_keep():

@@ -1,6 +1,5 @@
 """From a tree to code that a driver loads: passes, the emitter, LLVM, and for AMD the linker."""
 
-import re
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -13,6 +12,7 @@ from gust_llvm.compiled import Compiled, Options, Target
 from gust_llvm.emit.program import emit
 from gust_llvm.link import link
 from gust_llvm.pipeline import optimised
+from gust_llvm.ptx import with_reductions, with_rounded_products
 from gust_macros import passes
 from gust_macros.passes.coarsen import widen_streams
 from gust_macros.passes.flatten import flatten
@@ -22,6 +22,8 @@ from gust_macros.tree import Kernel
 from gust_macros.version import __version__
 
 LEVEL = 2
+# Of all that happens to the IR before it is cached. Raise it with a change there.
+_REVISION = "2"
 _TRIPLES = {"nvptx": "nvptx64-nvidia-cuda", "amdgcn": "amdgcn-amd-amdhsa"}
 # Each with the oldest version of PTX that has what we use.
 _NVIDIA = {"sm_70": "+ptx63", "sm_80": "+ptx70"}
@@ -30,7 +32,6 @@ AMD_PROCESSORS = (
     *("gfx900", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1031", "gfx1032"),
     *("gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1200", "gfx1201"),
 )
-_PRODUCT = re.compile(r"\bmul(?=\.f(16|32|64))")
 
 
 def build(kernel: Kernel, target: Target, options: Options) -> Compiled:
@@ -38,7 +39,7 @@ def build(kernel: Kernel, target: Target, options: Options) -> Compiled:
     with room_to_recurse():
         text, compiled = to_ir(kernel, target, options)
         _cache.dump(kernel.name, "ll", text)
-        key = _cache.key(text, target.processor, str(llvm.llvm_version_info), __version__)
+        key = _cache.key(text, target.processor, str(llvm.llvm_version_info), __version__, _REVISION)
         if cached := _cache.load(target.family, key):
             return replace(compiled, code=cached, was_cached=True)
         if target.family == "nvptx":
@@ -68,10 +69,9 @@ def to_assembly(kernel: Kernel, target: Target, options: Options) -> str:
 def _assembly(name: str, text: str, target: Target) -> str:
     with optimised(name, text, target_machine(target), LEVEL) as module:
         assembly = str(target_machine(target).emit_assembly(module))
-    # PTX has no `keep`, and the driver may fuse any product that names no rounding. LLVM has fused what it may.
-    if target.family == "nvptx" and "@llvm.arithmetic.fence" in text:
-        return _PRODUCT.sub("mul.rn", assembly)
-    return assembly
+    if target.family != "nvptx":
+        return assembly
+    return with_reductions(with_rounded_products(assembly) if "@llvm.arithmetic.fence" in text else assembly)
 
 
 @cache

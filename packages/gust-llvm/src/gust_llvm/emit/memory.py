@@ -13,16 +13,18 @@ from gust_llvm.spelling import stored_type
 from gust_macros.convention import has_shape
 from gust_macros.layout import element_stride, layout_of, round_up
 from gust_macros.tree import Buffer, Memory, Shared, Table
-from gust_macros.types import BOOL, I32, U32, U64, Scalar, Struct, Type, leaves, parts
+from gust_macros.types import BOOL, I32, U32, U64, Array, Scalar, Struct, Type, Vector, leaves, parts
 
 _WORD, _HALF_WORD = U32, Scalar("u16", "uint", 16)
 
 
-@lru_cache(maxsize=1024)
 def offsets_of(of: Type) -> tuple[tuple[Scalar, int], ...]:
     """Each leaf, with its offset in bytes."""
-    if isinstance(of, Scalar):
-        return ((of, 0),)
+    return ((of, 0),) if isinstance(of, Scalar) else _offsets_in(of)
+
+
+@lru_cache(maxsize=1024)
+def _offsets_in(of: Vector | Array | Struct) -> tuple[tuple[Scalar, int], ...]:
     return tuple(
         (leaf, _offset(of, index) + offset)
         for index, part in enumerate(parts(of))
@@ -39,6 +41,8 @@ def zeros(of: Type) -> Leaves:
 
 
 def _at(frame: Frame, place: Place, of: Type, offset: int) -> Place:
+    if of is place.type:
+        return place
     pointer = frame.emit(f"getelementptr inbounds i8, {place}, i32 {offset}") if offset else place.pointer
     return Place(of, place.space, pointer, math.gcd(place.alignment, offset), place.valid, place.memory)
 
