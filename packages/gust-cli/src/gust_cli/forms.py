@@ -19,7 +19,7 @@ from gust_cli.targets import Target
 from gust_macros import tree
 from gust_macros.annotations import Generic
 from gust_macros.diagnostics import Code, Notice
-from gust_macros.types import FORMATS, BufferType, Texture, Tuple
+from gust_macros.types import FORMATS, BufferType, Texture, Tuple, Type
 
 # A map of up to this many parameters is built for every choice of which are arrays.
 _EVERY_PATTERN = 4
@@ -105,6 +105,19 @@ def map_program(
     return _map_of(helper)._program(request, in_place)
 
 
+def result_of(helper: Any, types: TypeArguments) -> Type | None:
+    """What a helper's map gives, or None if it returns nothing."""
+    signature = translations_of(helper).signature(types)
+    if not signature.has_open_result:
+        return signature.result
+    try:
+        return map_program(
+            helper, tuple(not isinstance(p.type, BufferType) for p in signature.parameters), types, {}
+        ).result
+    except gust.CompileError:
+        return signature.result
+
+
 def translations_of(function: Any) -> Translations:
     return (function if isinstance(function, gust.Kernel) else _map_of(function))._translations
 
@@ -112,6 +125,10 @@ def translations_of(function: Any) -> Translations:
 def bindings_of(translations: Translations, forms: Forms | None = None) -> Iterator[TypeArguments]:
     """Every choice of types that the constraints allow. `forms` is told of a variable that has none."""
     parameters = translations.signature().parameters
+    if any(p.type is None for p in parameters):
+        if forms:
+            forms.unseen.add(f"{translations.title}, which is generic")
+        return
     variables = list(dict.fromkeys(p.type.variable for p in parameters if isinstance(p.type, Generic)))
     if forms and not all(variable.__constraints__ for variable in variables):
         forms.unseen.add(f"{translations.title}, which is generic")
@@ -154,6 +171,7 @@ def _map_forms(helper: Any, uses: list[_Use], forms: Forms) -> Iterator[tree.Ker
         result, parameters = signature.result, signature.parameters
         if result is None and not maps:
             return
+        result = result_of(helper, types) if has_out else result
         results = [each.type for each in result.fields] if isinstance(result, Tuple) else [result]
         values = [index for index, p in enumerate(parameters) if not isinstance(p.type, BufferType)]
         for pattern in _patterns(len(values)):

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import cached_property
 from types import NoneType, UnionType
 from typing import Annotated, Any, Final, ForwardRef, Literal, Protocol, TypeVar, Union, get_args, get_origin
 
@@ -86,13 +87,24 @@ class Parameter:
     type: Type | BufferType | Generic | None
     default: object
 
+    @cached_property
+    def is_open(self) -> bool:
+        """Whether the argument settles its type, or a width in it."""
+        of = self.type.element if isinstance(self.type, BufferType) else self.type
+        return of is None or (not isinstance(of, Generic) and bool(types.unstated_parts(of)))
+
 
 @dataclass(frozen=True)
 class Signature:
-    """`result` is None for `-> None`, and while it depends on an unbound type variable."""
+    """`result` is None for `-> None`, for no annotation, and while it depends on an unbound type variable."""
 
     parameters: tuple[Parameter, ...]
     result: Type | None
+    infers_result: bool = False
+
+    @cached_property
+    def has_open_result(self) -> bool:
+        return self.infers_result or (self.result is not None and bool(types.unstated_parts(self.result)))
 
 
 class UnboundVariable(Refusal):
@@ -310,7 +322,8 @@ def read_signature(source: Source, names: Namespace, *, kernel: bool) -> Signatu
             found = _parameter_type(names, names.resolve(annotation)) if node.annotation else None
         parameters.append(Parameter(node.arg, found, defaults[node.arg].default))
     try:
-        return Signature(tuple(parameters), result_type(source, names))
+        is_inferred = "return" not in source.function.__annotations__
+        return Signature(tuple(parameters), result_type(source, names), is_inferred)
     except UnboundVariable:
         if not any(isinstance(parameter.type, Generic) for parameter in parameters):
             raise

@@ -103,6 +103,8 @@ class Library(NamedTuple):
     aliases: Mapping[object, object]
     # Returns once no job still writes a captured array.
     await_writers: Callable[[Any], None] = lambda array: None
+    # Whether two captured arrays have the very same elements.
+    same_array: Callable[[Any, Any], bool] = lambda one, other: one is other
 
 
 def declaration_of(thing: object) -> object:

@@ -67,9 +67,11 @@ class WarningCode(Enum):
     LOST_CONSTANT = 2
     NARROW_RULES = 101
     NARROW_VECTOR = 102
-    # From 900 a device gives them, while a program runs. Its own tests take the place of a fixture.
+    # From 900 they come while a program runs, and tests of their own take the place of a fixture.
     BAD_INDEX = 901
     RELAYED_SLANG = 902
+    RECOMPILED = 910
+    STALE_TABLE = 911
 
     def __str__(self) -> str:
         return f"GUST-W{self.value:04}"

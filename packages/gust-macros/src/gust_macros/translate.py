@@ -1,19 +1,20 @@
 """The translator's entry points. Each is a pure function of its arguments and of what the source names."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from types import FunctionType, MappingProxyType
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from gust_macros.check.frame import KernelState
 from gust_macros.check.kernels import Given, check_kernel, check_loop, check_map
-from gust_macros.check.loop_captures import LoopCaptures
+from gust_macros.check.loop_captures import Classify, LoopState
 from gust_macros.check.options import check_portable, check_same_signature, pin_to_pixel
+from gust_macros.check.reads import Place, Reads
 from gust_macros.check.widths import BecomesDouble, Findings, Rules, until_settled
 from gust_macros.declarations import Library
-from gust_macros.diagnostics import Refusal, WarningCode, notice
+from gust_macros.diagnostics import Refusal, Span, WarningCode, notice
 from gust_macros.fingerprint import Fingerprint
 from gust_macros.recursion import room_to_recurse
 from gust_macros.source import Source
@@ -44,27 +45,30 @@ def _checked(
     check: Callable[[KernelState, Findings], tuple[Kernel, T]],
 ) -> tuple[Kernel, T]:
     """A kernel that compiles only with the narrow rules did so in the first release, and must go on running."""
-    with _translating(source):
+    try:
+        kernel, rest = _under(rules, library, check)
+    except Refusal as refusal:
+        if not rules.widened or rules.are_narrow:
+            raise
         try:
-            kernel, rest = _under(rules, library, check)
-        except Refusal as refusal:
-            if not rules.widened or rules.are_narrow:
-                raise
-            try:
-                kernel, rest = _under(Rules(are_narrow=True), library, check)
-            except Refusal:
-                raise refusal from None
-            cause = (
-                f"numbers with no stated width have 32 bits in this kernel, because with 64: {refusal.cause}"
-            )
-            remedy = "state the widths that meet here, as in `f32(0)` or `x: i32 = ...`"
-            span = refusal.spans[0] if refusal.spans else span_of(source)
-            kept = notice(WarningCode.NARROW_RULES, cause, remedy, span)
-            return replace(kernel, warnings=(*kernel.warnings, kept)), rest
-    if rules.widened:
+            kernel, rest = _under(Rules(are_narrow=True), library, check)
+        except Refusal:
+            raise refusal from None
+        remedy = "state the widths that meet here, as in `f32(0)` or `x: i32 = ...`"
+        span = refusal.spans[0] if refusal.spans else span_of(source)
+        return _narrow(kernel, f"with 64: {refusal.cause}", remedy, span), rest
+    if rules.are_narrow:
+        remedy = "build it again with `gust build`, or with `gust build --record` if it was recorded"
+        kernel = _narrow(kernel, "its artifact was built that way", remedy, span_of(source))
+    elif rules.widened:
         # An artifact of schema 1 has the narrow rules.
         kernel = replace(kernel, fingerprint=Fingerprint(kernel.fingerprint.including("widened").current))
     return kernel, rest
+
+
+def _narrow(kernel: Kernel, reason: str, remedy: str, span: Span) -> Kernel:
+    cause = f"numbers with no stated width have 32 bits in this kernel, because {reason}"
+    return replace(kernel, warnings=(*kernel.warnings, notice(WarningCode.NARROW_RULES, cause, remedy, span)))
 
 
 def _under(rules: Rules, library: Library, check: Callable[[KernelState, Findings], T]) -> T:
@@ -86,6 +90,9 @@ class Translation:
     kernel: Kernel
     is_current: Callable[[], bool]
     for_rank: Callable[[int], Kernel]
+    reads: Reads
+    # What a mapped helper returns.
+    result: Type | None
 
 
 @dataclass(frozen=True)
@@ -123,7 +130,7 @@ def translate_kernel(
     """
     given = {**given, **dict.fromkeys(unorm, BufferType(RGBA8.stored, 2, False, Texture("sampled", RGBA8)))}
 
-    def check(program: KernelState, findings: Findings) -> tuple[Kernel, Callable[[], bool]]:
+    def check(program: KernelState, findings: Findings) -> tuple[Kernel, KernelState]:
         program.requires, program.halo = requires, stencil.halo if stencil else None
         locate = stencil.locate if stencil else None
         kernel = check_kernel(
@@ -135,10 +142,12 @@ def translate_kernel(
             kernel = pin_to_pixel(kernel, source)
         if portable:
             check_portable(kernel)
-        return kernel, program.guards.is_current
+        return kernel, program
 
-    kernel, is_current = _checked(source, library, Rules("f64" in requires, narrow), check)
-    return Translation(kernel, is_current, partial(with_rank, kernel, workgroup_size))
+    with _translating(source):
+        kernel, state = _checked(source, library, Rules("f64" in requires, narrow), check)
+    for_rank = partial(with_rank, kernel, workgroup_size)
+    return Translation(kernel, state.guards.is_current, for_rank, state.reads, None)
 
 
 def check_variant(kernel: Source, variant: Source) -> None:
@@ -168,12 +177,14 @@ def translate_map(
     has the elements of the arrays that the caller gives for the results, where it does.
     """
 
-    def check(program: KernelState, findings: Findings) -> tuple[Kernel, Callable[[], bool]]:
+    def check(program: KernelState, findings: Findings) -> tuple[Kernel, KernelState]:
         kernel = check_map(program, findings, source, varying, in_place, type_arguments, given, outputs)
-        return kernel, program.guards.is_current
+        return kernel, program
 
-    kernel, is_current = _checked(source, library, Rules(is_double, narrow), check)
-    return Translation(kernel, is_current, partial(with_rank, kernel, None))
+    with _translating(source):
+        kernel, state = _checked(source, library, Rules(is_double, narrow), check)
+    for_rank = partial(with_rank, kernel, None)
+    return Translation(kernel, state.guards.is_current, for_rank, state.reads, state.result)
 
 
 @dataclass(frozen=True)
@@ -187,23 +198,62 @@ class LoopTranslation:
 
     kernel: Kernel
     arguments: Callable[[FunctionType], list[object] | None]
+    reads: Reads
+    # The arrays that are compiled in as constants.
+    tables: Mapping[Place, Any]
 
 
 def translate_loop(
     source: Source,
     library: Library,
     *,
-    classify: Callable[[object], Type | BufferType | None],
+    classify: Classify,
     requires: frozenset[str] = frozenset(),
     narrow: bool = False,
+    changing: frozenset[Place] = frozenset(),
 ) -> LoopTranslation:
-    """`classify` gives the type with which a captured object is passed, or None if it is not an argument."""
+    """`classify` gives the type with which a captured object is passed, or None if it is not an argument.
 
-    def check(program: KernelState, findings: Findings) -> tuple[Kernel, LoopCaptures]:
-        return check_loop(program, findings, source, partial(_classified, program.rules, requires, classify))
+    What is read at the `changing` places is passed too. So is a helper's array that cannot be a table, or that
+    the loop writes. Two names for an array that is written are one parameter.
+    """
+    merged: dict[Hashable, Hashable] = {}
+    tried: list[KernelState] = []
 
-    kernel, captures = _checked(source, library, Rules("f64" in requires, narrow), check)
-    return LoopTranslation(kernel, captures.arguments)
+    def check(program: KernelState, findings: Findings) -> tuple[Kernel, LoopState]:
+        if program.loop is None:
+            tried.append(program)
+            classified = partial(_classified, program.rules, requires, classify)
+            program.loop = LoopState(source, program.guards, library, classified, changing, dict(merged))
+        return check_loop(program, findings, program.loop), program.loop
+
+    with _translating(source):
+        while True:
+            try:
+                kernel, loop = _checked(source, library, Rules("f64" in requires, narrow), check)
+            except Refusal as refusal:
+                if not (arrays := _arrays_at(refusal, tried) - changing):
+                    raise
+                changing |= arrays
+                continue
+            arrays, names = loop.shared_arrays(kernel.entry.effects.writes)
+            if arrays <= changing and not names:
+                return LoopTranslation(kernel, loop.arguments, tried[-1].reads, loop.tables)
+            changing |= arrays
+            merged |= names
+
+
+def _arrays_at(refusal: Refusal, tried: list[KernelState]) -> set[Place]:
+    """The captured arrays that the refused lines spell."""
+    lines = [
+        (span.filename, span.lines[span.lineno - 1]) for span in refusal.spans if span.lineno <= len(span.lines)
+    ]
+    return {
+        (code, name)
+        for state in tried
+        for code, name in (state.loop.tables if state.loop else ())
+        if any(file == code.co_filename and name in line for file, line in lines)
+    }
 
 
 def _classified(

@@ -4,7 +4,7 @@ Emitters see four shapes: scalars, vectors, arrays and structs. A matrix is an a
 optional and a result are structs, so only the checker and the printing of values tell them apart.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Literal, NamedTuple, TypeAlias, overload
@@ -275,6 +275,14 @@ def stated(of: Type) -> Type:
     if isinstance(of, Scalar):
         return next(each for each in SCALARS if each == of)
     return with_parts(of, [stated(part) for part in (parts(of) if isinstance(of, Struct) else [of.element])])
+
+
+def settled(of: Type, unstated_float: Callable[[], Scalar]) -> Type:
+    """The type of a value that is passed. A float with no width of its own takes the kernel's."""
+    if isinstance(of, Scalar) or not unstated_parts(of):
+        return unstated_float() if is_same(of, FLOAT) else stated(of)
+    inner = parts(of) if isinstance(of, Struct) else [of.element]
+    return with_parts(of, [settled(part, unstated_float) for part in inner])
 
 
 def leaves(of: Type) -> Iterator[Scalar]:

@@ -34,4 +34,4 @@ def size_grid(
 @cache
 def sizing_module() -> SlangModule:
     (program,) = size_grid._programs(size_grid._declared_independent(), {}, frozenset()).values()
-    return module_of(program.kernel, frozenset(), spirv=False, debug=False)[0]
+    return module_of(program.tree, frozenset(), spirv=False, debug=False)[0]

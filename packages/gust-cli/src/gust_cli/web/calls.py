@@ -4,12 +4,12 @@ import inspect
 import itertools
 import linecache
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import gust
 from gust._calls.program import Program, TypeArguments
-from gust_cli.forms import EITHER_FORMAT, bindings_of, map_program, translations_of
+from gust_cli.forms import EITHER_FORMAT, bindings_of, map_program, result_of, translations_of
 from gust_cli.web.limits import obstacle
 from gust_macros.annotations import Signature
 from gust_macros.diagnostics import Code, Refusal, Span
@@ -72,12 +72,17 @@ def calls_of(kernels: Mapping[str, Any], helpers: Mapping[str, Any]) -> tuple[li
         bindings = list(bindings_of(translations_of(function)))
         if not bindings:
             remedy = 'name the types to build it for, as in `TypeVar("T", f32, i32)`'
-            omissions.append(Omission(name, "its type variable has no constraints", remedy))
+            cause = "its type variable has no constraints"
+            if bare := [p.name for p in translations_of(function).signature().parameters if p.type is None]:
+                cause, remedy = f"`{bare[0]}` has no annotation", f"give it a type, as in `{bare[0]}: f32`"
+            omissions.append(Omission(name, cause, remedy))
         for types in bindings:
             title = f"{name}[{', '.join(map(str, types.values()))}]" if types else name
             signature = translations_of(function).signature(types)
-            if not is_kernel and signature.result is None:
-                continue
+            if not is_kernel:
+                if (result := result_of(function, types)) is None:
+                    continue
+                signature = replace(signature, result=result)
             try:
                 forms, dropped = _runnable(title, (_kernel_forms if is_kernel else _map_forms)(function, types))
             except gust.CompileError as error:

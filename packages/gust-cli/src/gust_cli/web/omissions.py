@@ -5,7 +5,7 @@ from typing import Any
 
 from gust import RawKernel
 from gust_cli import discovery
-from gust_cli.forms import Forms, _uses, bindings_of, translations_of
+from gust_cli.forms import Forms, _uses, bindings_of, result_of, translations_of
 from gust_cli.targets import Target
 from gust_cli.web.calls import Call, Omission, is_private
 
@@ -43,7 +43,7 @@ def _unmapped(name: str, helper: Any) -> Iterator[Omission]:
     translations = translations_of(helper)
     if is_private(name):
         yield Omission(name, "its name starts with `_`", "rename it, and it becomes a map")
-    elif any(translations.signature(types).result is None for types in bindings_of(translations)):
+    elif any(result_of(helper, types) is None for types in bindings_of(translations)):
         yield Omission(
             name, "a page's map must have a result", "return a value, or call it from a `@gust.kernel`"
         )

@@ -78,7 +78,7 @@ def _call(call: Call, table: TypeTable, folder: Path) -> Json:
 
 def _parameter(call: Call, parameter: Parameter, table: TypeTable) -> Json:
     of = parameter.type
-    assert not isinstance(of, Generic)
+    assert of is not None and not isinstance(of, Generic)
     element = of.element if isinstance(of, BufferType) else of
     record: Json = {"name": parameter.name, "type": table.name(element), "isBuffer": element is not of}
     if parameter.default is not inspect.Parameter.empty and not getattr(of, "rank", 0):

@@ -51,6 +51,7 @@ class Reading(Protocol):
     parameters: list[Variable]
 
     def unstated_float(self) -> Scalar: ...
+    def has_read(self, question: str, thing: object, text: str) -> None: ...
     @property
     def stores(self) -> Collection[str]: ...
     @property
@@ -278,13 +279,16 @@ class Captures:
                 self._library.await_writers(thing)
             self.schema1.append(f"{at.schema1_position} {schema1.object_text(thing)}")
             if not is_ours:
-                self._note(at, question, value_text(thing))
+                self._note(at, question, text := value_text(thing))
+                at.has_read(question, thing, text)
         value = self._value(at, thing)
         return Static(value.value, again) if isinstance(value, Static) else value
 
     def _value(self, at: Reading, thing: Any) -> Captured:
         """An object that can change in place gets a guard on its contents."""
         cls = type(thing)
+        if cls is FunctionType:
+            self._program_guards.met[thing] += 1
         if cls in _INERT and cls is not range:
             return Static(thing)
         declared = declaration_of(cls) or self.alias(cls)

@@ -1,14 +1,18 @@
 """The state of one function while it is checked, and the dispatch on kinds of syntax."""
 
 import ast
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from types import FunctionType
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from gust_macros.annotations import Namespace
 from gust_macros.check.captures import Captures
 from gust_macros.check.guards import Guards
+from gust_macros.check.live import live_value
+from gust_macros.check.loop_captures import LoopState
+from gust_macros.check.reads import Place, Read, spelling
 from gust_macros.check.unsupported import unsupported
 from gust_macros.check.values import Items, Ref, Value, Wrapped
 from gust_macros.check.widths import BecomesDouble, Counts, Findings, Rules
@@ -95,6 +99,13 @@ class KernelState:
     halo: int | None = None
     # The user's call, while a builtin that can fail is checked for it.
     blame: Location | None = None
+    reads: dict[Place, Read] = field(default_factory=dict)
+    loop: LoopState | None = None
+    # The whole result of a mapped helper.
+    result: Type | None = None
+
+    def captures_of(self, source: Source) -> Captures:
+        return self.loop.captures_of(source) if self.loop else Captures(self.guards, self.library, source)
 
 
 @dataclass
@@ -133,6 +144,11 @@ class Frame:
         self.homes: dict[str, tuple[list[Stmt], int]] = {}
         self.only_literals: set[Variable] = set()
         self.parameters: list[Variable] = []
+        # Those of them that bring values from the caller of a `par_for`.
+        self.passed: dict[Hashable, Variable] = {}
+        self._watched = (
+            program.loop if program.loop and source.function.__code__ in program.loop.watched else None
+        )
         self.variables: dict[str, Variable] = {}
         # Names that stand for one thing throughout: buffers, the id, and locals set once to a constant.
         self.bindings: dict[str, Value] = {}
@@ -168,7 +184,9 @@ class Frame:
         try:
             if type(node) not in _EXPRESSIONS:
                 raise unsupported(node)
-            value = _EXPRESSIONS[type(node)](self, node)
+            value = live_value(self, self._watched, node) if self._watched else None
+            if value is None:
+                value = _EXPRESSIONS[type(node)](self, node)
         except Refusal as refusal:
             refusal.locate(self.span(node))
             raise
@@ -179,6 +197,15 @@ class Frame:
         if len(self._open) % _CUT_DEPTH == _CUT_DEPTH - 1 and isinstance(value, Expr) and not is_place(value):
             return self.share(value)
         return value
+
+    def has_read(self, question: str, thing: object, text: str) -> None:
+        node = self.operation
+        node = node.func if isinstance(node, ast.Call) and question.startswith("attribute") else node
+        place = self.source.function.__code__, spelling(node) or question.partition(" ")[2]
+        identity = id(thing) if isinstance(thing, FunctionType | type) or text == "object" else 0
+        self.program.reads[place] = Read(text, identity, isinstance(thing, int), self.span(node))
+        if self.program.loop:
+            self.program.loop.note_array(place, thing)
 
     def meet(self, of: Type) -> None:
         """A kernel is double from the start if it meets an f64 anywhere."""

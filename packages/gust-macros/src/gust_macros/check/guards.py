@@ -1,6 +1,7 @@
 """Remembers what a translation read from Python, so that a stale value is never used."""
 
 import struct
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType
 from typing import Any, get_origin
@@ -34,6 +35,8 @@ class Guards:
         self._entries: list[tuple[Mapping[Any, object], object, object]] = []
         self._cells: list[tuple[CellType, object]] = []
         self._getters: list[tuple[Callable[[], object], object]] = []
+        # How often each function has been met as a value.
+        self.met: Counter[FunctionType] = Counter()
         self._seen: dict[tuple[int, Hashable], object] = {}
 
     def function(self, function: FunctionType) -> None:

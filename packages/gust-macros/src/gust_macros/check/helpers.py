@@ -16,7 +16,6 @@ from gust_macros.annotations import (
 )
 from gust_macros.check import schema1
 from gust_macros.check.arguments import infer_types, pass_argument
-from gust_macros.check.captures import Captures
 from gust_macros.check.conversions import coerce, known_int, lifted
 from gust_macros.check.facts import storage_text, type_text
 from gust_macros.check.frame import UNREACHABLE, Changes, Frame, KernelState
@@ -156,6 +155,8 @@ def call_helper(
     frame.captures.called(frame, checked, is_ours=is_library(function))
     if frame.program.halo is not None:
         _check_offsets(frame.program.halo, function, dict(zip((n.arg for n in nodes), arguments, strict=True)))
+    if loop := frame.program.loop:
+        passed += [loop.value_in(frame, key) for key in loop.extras.get(checked, ())]
     result = emit_call(frame, checked, [value for value in passed if isinstance(value, Expr)])
     frame.warnings += frame.program.warnings.get(checked, ())
     if isinstance(result, Expr) and checked in frame.program.may_wrap:
@@ -221,7 +222,7 @@ def _specialise(
         raise Refusal(Code.TOO_LARGE, cause, "call the helpers one after another")
 
     def check(findings: Findings) -> Function:
-        captures = Captures(program.guards, program.library, source)
+        captures = program.captures_of(source)
         frame = Frame(program, source, captures.namespace(source, names.type_arguments), captures, findings)
         result, is_foreign = result_type(source, frame.names), isinstance(builtin, Foreign)
         is_inferred = "return" not in source.function.__annotations__ and not is_foreign
@@ -259,6 +260,9 @@ def _foreign(frame: Frame, foreign: Foreign) -> Function:
         frame.flow = UNREACHABLE
     file = frame.captures.slang_file(frame, foreign)
     function = finish(frame, lambda: frame.execute(node.body))
+    if frame.passed or any(isinstance(memory, Buffer) for memory in function.effects.reads):
+        cause = "the Python body of a Slang function cannot read the loop's values, since a GPU does not run it"
+        raise Refusal(Code.SIGNATURE, cause, "pass them as arguments", span_of(frame.source, node))
     if has_effects(function):
         cause = "the Python body of a Slang function cannot have effects, since a GPU does not run it"
         raise Refusal(Code.SIGNATURE, cause, "only compute a result", span_of(frame.source, node))
@@ -315,6 +319,8 @@ def finish(frame: Frame, check_body: Callable[[], None]) -> Function:
         fingerprint=_fingerprint(frame),
     )
     frame.program.warnings[function] = frame.warnings
+    if frame.program.loop and frame.passed:
+        frame.program.loop.extras[function] = list(frame.passed)
     if frame.may_wrap:
         frame.program.may_wrap.add(function)
     return function

@@ -2,7 +2,7 @@
 
 import ast
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, TypeVar
 
@@ -17,12 +17,11 @@ from gust_macros.annotations import (
 )
 from gust_macros.check import schema1
 from gust_macros.check.access import subscript
-from gust_macros.check.captures import Captures
 from gust_macros.check.conversions import buffer_value, coerce, lifted, parts_of
 from gust_macros.check.facts import storage_text
 from gust_macros.check.frame import Changes, Frame, KernelState
 from gust_macros.check.helpers import call_helper, declare, finish
-from gust_macros.check.loop_captures import LoopCaptures
+from gust_macros.check.loop_captures import LoopState
 from gust_macros.check.lost_stores import changes_mapped
 from gust_macros.check.places import store, store_name
 from gust_macros.check.values import Ref, Value, is_number
@@ -41,15 +40,12 @@ from gust_macros.types import (
     IVEC3,
     BufferType,
     Scalar,
-    Struct,
     Tuple,
     Type,
     is_same,
     leaf_count,
-    parts,
+    settled,
     stated,
-    unstated_parts,
-    with_parts,
 )
 
 # The largest subgroup of common hardware.
@@ -65,9 +61,8 @@ def _entry_frame(
     findings: Findings,
     type_arguments: Mapping[TypeVar, Type],
     role: Literal["kernel", "map", "loop"],
-    captures: Captures | None = None,
 ) -> Frame:
-    captures = captures or Captures(program.guards, program.library, source)
+    captures = program.captures_of(source)
     frame = Frame(program, source, captures.namespace(source, type_arguments), captures, findings)
     frame.role = role
     return frame
@@ -91,15 +86,6 @@ def _typed(frame: Frame, given: Given) -> dict[str, tuple[Type | BufferType, Typ
             raise Refusal(Code.NO_ANNOTATION, cause, remedy, frame.span(node))
         found[name] = of, None if isinstance(declared, BufferType) else declared
     return dict(reversed(found.items()))
-
-
-def _settled(frame: Frame, of: Type) -> Type:
-    """A float that is passed with no width takes the kernel's."""
-    if isinstance(of, Scalar) or not unstated_parts(of):
-        return frame.unstated_float() if is_same(of, FLOAT) else stated(of)
-    return with_parts(
-        of, [_settled(frame, part) for part in (parts(of) if isinstance(of, Struct) else [of.element])]
-    )
 
 
 def check_kernel(
@@ -148,13 +134,13 @@ def _parameter(frame: Frame, name: str, of: Type | BufferType, independent: bool
     if isinstance(of, BufferType):
         return Buffer(
             name,
-            stated(_settled(frame, of.element)),
+            stated(settled(of.element, frame.unstated_float)),
             of.rank,
             of.writable,
             independent or of.rank != 1,
             of.texture,
         )
-    return Variable(name, _settled(frame, of))
+    return Variable(name, settled(of, frame.unstated_float))
 
 
 def check_map(
@@ -174,7 +160,7 @@ def check_map(
     typed = _typed(frame, given)
     for index, (name, (of, _)) in enumerate(typed.items()):
         if varying[index] and not isinstance(of, BufferType):
-            element = stated(_settled(frame, of) if name in given else of)
+            element = stated(settled(of, frame.unstated_float) if name in given else of)
             parameters.append(Buffer(name, element, 1, index in in_place.values(), independent=False))
         else:
             parameters.append(_parameter(frame, name, of, True))
@@ -212,11 +198,13 @@ def check_map(
         for variable, span in changes.spans.items():
             if variable not in changes.returned or variable.name not in one_each:
                 changes_mapped(frame, variable, span)
+        program.result = stated(result.type)
         results = parts_of(frame, result) if isinstance(result.type, Tuple) else [result]
         for number, value in enumerate(results):
             if number not in in_place:
                 name = "out" if len(results) == 1 else f"out{number}"
-                of = (outputs[number] if number < len(outputs) else None) or stated(value.type)
+                wanted = outputs[number] if number < len(outputs) and isinstance(value.type, Scalar) else None
+                of = wanted or stated(value.type)
                 parameters.append(Buffer(name, of, 1, writable=True, independent=False))
             output = parameters[in_place.get(number, -1)]
             assert isinstance(output, Buffer)
@@ -229,17 +217,12 @@ def check_map(
     return _assemble(program, entry, parameters, None, 1)
 
 
-def check_loop(
-    program: KernelState,
-    findings: Findings,
-    source: Source,
-    classify: Callable[[object], Type | BufferType | None],
-) -> tuple[Kernel, LoopCaptures]:
-    captures, keywords = (
-        LoopCaptures(program.guards, program.library, source, classify),
+def check_loop(program: KernelState, findings: Findings, loop: LoopState) -> Kernel:
+    source = loop.body
+    frame, keywords = (
+        _entry_frame(program, source, findings, {}, "loop"),
         syntax_of(source).node.args.kwonlyargs,
     )
-    frame = _entry_frame(program, source, findings, {}, "loop", captures)
     nodes = [node for node in parameters_of(source) if node not in keywords]
     if not 1 <= len(nodes) <= 3:
         raise Refusal(
@@ -258,8 +241,7 @@ def check_loop(
         frame.execute(syntax_of(source).node.body)
 
     entry = finish(frame, body)
-    parameters = [parameter for parameter, _ in captures.parameters.values()]
-    return _assemble(program, entry, parameters, None, len(nodes)), captures
+    return _assemble(program, entry, loop.parameters_of(frame), None, len(nodes))
 
 
 def _keyword(frame: Frame, node: ast.arg) -> None:

@@ -131,6 +131,11 @@ def _check_capabilities(program: Program, device: Device) -> None:
             )
         offered = ", ".join(map(repr, sorted(device.capabilities))) or "none"
         remedy = "use another device, or put what needs it in a variant"
+        if "f64" in missing:
+            remedy = (
+                "pass float32 data, as with x.astype(np.float32), to code that names no f64; or keep the "
+                "digits and run it on the CPU, with GUST_DEVICE=cpu"
+            )
         if device.properties.needs_slang and ((profile := _profiles.current()).ships or profile.capabilities):
             remedy = (
                 f"GUST_PROFILE={profile} grants only the capabilities after its name, as in native+{missing[0]}"

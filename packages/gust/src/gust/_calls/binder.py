@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from gust._data.libraries import Library
     from gust._data.tensors import Loan
 
-Binder: TypeAlias = Callable[[Any, tuple[Any, ...]], Any]
+Binder: TypeAlias = Callable[[Any, Sequence[Any]], Any]
 Binders: TypeAlias = tuple[Binder, ...]
 
 _KEPT = 8

@@ -1,14 +1,15 @@
-"""Binds a generic function's type variables from the arguments of a call."""
+"""Binds what a function's annotations leave open, from the arguments of a call."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
+from gust._calls.widths import given_type, needs_64_bits
 from gust._data.argument import Argument
-from gust._data.formats import IMPLIED_SCALARS, SCALARS, format_of, named_type
+from gust._data.formats import format_of, named_type
 from gust._data.refusal import RefusalError
-from gust_macros.types import F32, F64, I32, I64, Scalar, Type
+from gust_macros.types import F32, F64, I32, I64, BufferType, Scalar, Type
 
 if TYPE_CHECKING:
     from gust_macros.annotations import Parameter, Signature
@@ -16,17 +17,25 @@ if TYPE_CHECKING:
 _PLAIN = {list, tuple, range, float, int, np.float64, np.int64}
 
 
-def bind_types(title: str, signature: "Signature", arguments: Sequence[Argument]) -> dict[TypeVar, Type]:
+def bind_types(
+    title: str, signature: "Signature", arguments: Sequence[Argument], *, in_map: bool = False
+) -> dict[TypeVar | str | int, Type | BufferType]:
     """The most definite argument settles each variable. The argument rules then check the others."""
     uses: dict[TypeVar, list[tuple[str, Argument]]] = {}
+    bound: dict[TypeVar | str | int, Type | BufferType] = {}
     for parameter, argument in zip(signature.parameters, arguments, strict=True):
         if variable := _variable_of(parameter):
             uses.setdefault(variable, []).append((parameter.name, argument))
-    bound = {}
+        elif parameter.is_open:
+            try:
+                if (given := given_type(cast(Any, parameter.type), argument, in_map=in_map)) is not None:
+                    bound[parameter.name] = given
+            except RefusalError as refusal:
+                raise refusal.about(f"argument '{parameter.name}' of {title}") from None
     for variable, named in uses.items():
         name, argument = min(named, key=lambda use: _vagueness(use[1]))
         try:
-            of = argument.element(SCALARS if variable.__constraints__ else IMPLIED_SCALARS)
+            of = argument.element()
             bound[variable] = _within_constraints(variable, of, argument)
         except RefusalError as refusal:
             raise refusal.about(f"argument '{name}' of {title}") from None
@@ -49,12 +58,17 @@ def _vagueness(argument: Argument) -> int:
 
 def binds_by_class(signature: "Signature", arguments: Sequence[Argument]) -> bool:
     """Whether other values of the same classes would bind the same types, as a binder assumes."""
-    return not any(
-        isinstance(argument.value, tuple | list | np.void)
-        or (type(argument.value) is np.ndarray and not argument.shape)
-        for parameter, argument in zip(signature.parameters, arguments, strict=True)
-        if _variable_of(parameter)
-    )
+    for parameter, argument in zip(signature.parameters, arguments, strict=True):
+        value, of = argument.value, parameter.type
+        if isinstance(of, BufferType) or not (parameter.is_open or _variable_of(parameter)):
+            continue
+        is_single = type(value) is np.ndarray and not argument.shape
+        if (of is None or _variable_of(parameter)) and (is_single or isinstance(value, tuple | list | np.void)):
+            return False
+        is_integer = is_single or isinstance(value, int | np.integer)
+        if is_integer and parameter.is_open and needs_64_bits(value):
+            return False
+    return True
 
 
 def _within_constraints(variable: TypeVar, of: Type, argument: Argument) -> Type:

@@ -1,6 +1,7 @@
 """`@gust.kernel`."""
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import (
     TYPE_CHECKING,
@@ -22,7 +23,7 @@ from gust._calls.call import Call
 from gust._calls.generics import bind_types, binds_by_class
 from gust._calls.options import Options, checked_options
 from gust._calls.plan import Plan
-from gust._calls.program import Program, Translations, TypeArguments
+from gust._calls.program import Program, Translations, TypeArguments, given_in, key_of, variables_in
 from gust._calls.routes import checked_route, route_of
 from gust._data.argument import Argument, classified, pools_lock
 from gust._data.gpu_pool import GpuPool
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from gust._calls.descriptor import Descriptor
     from gust._routing.route import Route
     from gust_macros.annotations import Parameter
+    from gust_macros.translate import Translation
 
 P = ParamSpec("P")
 Extent: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | GpuPool[Any]
@@ -168,7 +170,8 @@ class Kernel(Generic[P]):
     def _is_generic(self) -> bool:
         from gust_macros import annotations
 
-        return any(isinstance(p.type, annotations.Generic) for p in self._translations.signature().parameters)
+        parameters = self._translations.signature().parameters
+        return any(each.type is None or isinstance(each.type, annotations.Generic) for each in parameters)
 
     def _plan(self, extent: object, args: Sequence[Any], device: Device | None, count: object = None) -> Plan:
         """`count` makes the dispatch indirect."""
@@ -177,8 +180,17 @@ class Kernel(Generic[P]):
     def _plan_for(
         self, extent: object, arguments: Sequence[Argument], device: Device | None, count: object = None
     ) -> Plan:
-        signature = self._translations.signature()
+        return self._translations.ways.attempt(
+            functools.partial(self._plan_by, extent, arguments, device, count)
+        )
+
+    def _plan_by(
+        self, extent: object, arguments: Sequence[Argument], device: Device | None, count: object, narrow: bool
+    ) -> Plan:
+        signature = declared = self._translations.signature()
         sizes = checked_extent(self.__name__, extent)
+        if types := bind_types(self.__name__, signature, arguments):
+            signature = self._translations.signature(types)
         wrapped = [
             parameter
             for parameter, argument in zip(signature.parameters, arguments, strict=True)
@@ -189,14 +201,21 @@ class Kernel(Generic[P]):
                 raise ArgumentError(
                     f"{self.__name__} is a pixel kernel, so its output '{parameter.name}' cannot be Independent"
                 )
-        independent = self._declared_independent().union(parameter.name for parameter in wrapped)
-        type_arguments = bind_types(self.__name__, signature, arguments)
+        # With no annotation to say otherwise, a buffer may have any length.
+        wrapped += [
+            parameter
+            for parameter, written, argument in zip(
+                signature.parameters, declared.parameters, arguments, strict=True
+            )
+            if written.type is None and _rank(parameter) == 1 and len(argument.contents) != math.prod(sizes)
+        ]
+        independent = self._declared_independent(types).union(parameter.name for parameter in wrapped)
         unorm = frozenset(
             parameter.name
             for parameter, argument in zip(signature.parameters, arguments, strict=True)
             if getattr(parameter.type, "texture", None) == _SAMPLED_VEC4 and is_unorm(argument)
         )
-        program = self._chosen(self._programs(independent, type_arguments, unorm), arguments, device)
+        program = self._chosen(self._programs(independent, types, unorm, narrow), arguments, device)
         if count is None:
             return make_plan(program, sizes, arguments, device)
         count_type = self._count_type(count, sizes)
@@ -204,7 +223,7 @@ class Kernel(Generic[P]):
         # With every length in the block, a device is free to launch the count in place of the extent.
         flat = frozenset(parameter.name for parameter in signature.parameters if _rank(parameter) == 1)
         arguments = [*arguments, Argument(count)]
-        program = self._chosen(self._programs(flat, type_arguments, unorm), arguments, device)
+        program = self._chosen(self._programs(flat, types, unorm, narrow), arguments, device)
         return make_plan(program.counted(count_type), sizes, arguments, device)
 
     def _count_type(self, count: object, extent: tuple[int, ...]) -> Scalar:
@@ -222,11 +241,11 @@ class Kernel(Generic[P]):
             )
         return I32 if vec._format.element == I32 else U32
 
-    def _declared_independent(self) -> frozenset[str]:
+    def _declared_independent(self, types: TypeArguments | None = None) -> frozenset[str]:
         declared = self._options.independent
         if declared is not None and not declared:
             return declared
-        parameters = self._translations.signature().parameters
+        parameters = self._translations.signature(types).parameters
         buffers = [parameter.name for parameter in parameters if _rank(parameter)]
         if unknown := sorted((declared or frozenset()).difference(buffers)):
             raise ArgumentError(
@@ -251,42 +270,43 @@ class Kernel(Generic[P]):
         return chosen
 
     def _programs(
-        self, independent: frozenset[str], type_arguments: TypeArguments, unorm: frozenset[str]
+        self, independent: frozenset[str], types: TypeArguments, unorm: frozenset[str], narrow: bool = False
     ) -> dict[frozenset[str], Program]:
         """Every body is checked on every device, so that a mistake in one does not wait for other hardware."""
 
-        def translate(source: Source, requires: frozenset[str]) -> Program:
+        def translate(source: Source, requires: frozenset[str]) -> "Translation":
             from gust._library.aliases import library
-            from gust_macros.interface import interface_of
             from gust_macros.translate import check_variant, translate_kernel
 
             if source is not self._translations.source:
                 check_variant(self._translations.source, source)
-            result = translate_kernel(
+            return translate_kernel(
                 source,
                 library(),
                 workgroup_size=self._options.workgroup_size,
                 independent=independent,
-                type_arguments=type_arguments,
+                type_arguments=variables_in(types),
                 requires=requires,
                 shape=self._options.shape,
                 portable=self._options.portable,
                 unorm=unorm,
                 stencil=self._options.stencil,
-            )
-            return Program(
-                self.__name__,
-                interface_of(result.kernel),
-                result.is_current,
-                result.for_rank,
-                requires=requires,
+                given=given_in(types),
+                narrow=narrow,
             )
 
-        key = independent, frozenset(type_arguments.items()), unorm
-        return {
-            requires: body.program(key, functools.partial(translate, body.source, requires))
-            for requires, body in self._bodies.items()
-        }
+        key, programs = (independent, key_of(types), unorm, narrow), {}
+        inferred = (
+            [each.name for each in self._translations.signature().parameters if each.type is None]
+            if types
+            else ()
+        )
+        for requires, body in self._bodies.items():
+            translation = functools.partial(translate, body.source, requires)
+            programs[requires] = body.program(
+                key, translation, title=self.__name__, requires=requires, inferred=inferred
+            )
+        return programs
 
 
 def _rank(parameter: "Parameter") -> int | None:
@@ -295,6 +315,8 @@ def _rank(parameter: "Parameter") -> int | None:
 
 
 def _type_text(parameter: "Parameter") -> str:
+    if parameter.type is None:
+        return "the type of its argument"
     if (variable := getattr(parameter.type, "variable", None)) is None:
         return str(parameter.type)
     return f"{'' if _rank(parameter) is None else 'a buffer of '}{variable.__name__}"

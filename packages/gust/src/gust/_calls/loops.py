@@ -2,30 +2,36 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from enum import Enum
 from functools import lru_cache, partial
-from types import CellType, FunctionType, ModuleType
-from typing import Any, SupportsIndex, cast
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import TYPE_CHECKING, Any, SupportsIndex, cast
 
 import numpy as np
 
 from gust._calls.arguments import checked_extent, make_plan
 from gust._calls.binder import Binders, with_dispatch
-from gust._calls.program import Program, ValueSlot
+from gust._calls.older import Ways
+from gust._calls.program import BufferSlot, Program
+from gust._calls.recompiles import history_of
 from gust._data.argument import Argument, classified, pools_lock
-from gust._data.formats import SCALARS, Format, element_of, host_scalar
+from gust._data.formats import SCALARS, element_of
 from gust._data.libraries import plain_dtype
+from gust._data.overlap import overlap, same_array
 from gust._data.refusal import RefusalError
 from gust._data.textures import GpuTexture
-from gust._data.values import type_of
+from gust._data.values import plain_type_of, type_of
+from gust._data.vec import GpuVec
 from gust._devices.capabilities import Names, checked_requires
 from gust._errors import USER_ERRORS, ArgumentError, without_our_frames
+from gust._warnings import warn_at
+from gust_macros.errors import CompileError
 from gust_macros.source import capture
-from gust_macros.types import F32, F64, I32, I64, U32, U64, BufferType, Scalar, Texture, Type
+from gust_macros.types import F16, F32, FLOAT, I32, U32, BufferType, Texture, Type
+
+if TYPE_CHECKING:
+    from gust_macros.check.reads import Place
 
 _KEPT = 16
-_LARGEST_I32, _LARGEST_U32, _LARGEST_I64 = (of.bounds[1] for of in (I32, U32, I64))
-# The name in `requires` that lets a loop capture data of each of these dtypes.
 _WIDE = {"float16": "f16", "float64": "f64"}
 _NOTHING: frozenset[str] = frozenset()
 
@@ -34,7 +40,7 @@ def par_for(*extent: SupportsIndex, requires: Names = ()) -> Callable[[Callable[
     """Runs the function below it at once for every index, as nested `for` loops over `extent` would.
 
     The arrays and scalars that the function captures are arguments, so new values need no compilation.
-    Captured data is taken for f16 or f64 only if `requires` names that capability.
+    `requires` names capabilities that a device must have; "f64" also makes the loop compute in doubles.
     """
     if not 1 <= len(extent) <= 3 or isinstance(extent[0], tuple | FunctionType):
         raise ArgumentError("write @gust.par_for(n), @gust.par_for(rows, columns) or @gust.par_for(*a.shape)")
@@ -42,66 +48,145 @@ def par_for(*extent: SupportsIndex, requires: Names = ()) -> Callable[[Callable[
     sizes = extent[::-1]
     needs = _NOTHING if requires == () else checked_requires(requires)
 
-    def run(body: Callable[..., None], /) -> None:
+    def run(body: Any, /) -> None:
         try:
-            loop, args = _loop_for(body, len(sizes), needs)
-            for binder in loop.binders:
-                if binder(sizes, args):
-                    return
-            with pools_lock(*args):
-                arguments = classified(args)
-                _check_widths(loop.program, arguments, needs)
-                plan = make_plan(loop.program, checked_extent("par_for", extent)[::-1], arguments)
-                loop.binders = with_dispatch(loop.binders, plan, sizes, arguments)
-                plan.run()
+            site = _site_of(body, len(sizes), needs)
+            for loop in site.loops:
+                if (args := loop.arguments(body)) is not None:
+                    for binder in loop.binders:
+                        if binder(sizes, args):
+                            return
+                    break
+            site.ways.attempt(partial(_run, site, body, extent))
         except USER_ERRORS as error:
             raise without_our_frames(error) from None
 
     return run
 
 
+def _run(site: "_Site", body: Any, extent: tuple[SupportsIndex, ...], way: str) -> None:
+    loop, args = site.loop_for(body, way)
+    with pools_lock(*args):
+        arguments = classified(args)
+        plan = make_plan(loop.program, checked_extent("par_for", extent)[::-1], arguments)
+        loop.binders = with_dispatch(loop.binders, plan, extent[::-1], arguments)
+        plan.run()
+
+
 class _Loop:
     """A translated body. It serves every function of that code whose captures have the same types."""
 
-    def __init__(self, body: FunctionType, requires: frozenset[str]) -> None:
+    def __init__(
+        self, body: FunctionType, requires: frozenset[str], way: str, changing: "frozenset[Place]"
+    ) -> None:
         from gust._library.aliases import library
         from gust_macros.interface import interface_of
         from gust_macros.translate import translate_loop
 
         stand_in = _with_own_cells(body)
-        translation = translate_loop(capture(stand_in), library(), classify=partial(_capture_type, requires))
+        translation = translate_loop(
+            capture(stand_in),
+            library(),
+            classify=partial(_capture_type, requires),
+            requires=requires,
+            narrow=way == "narrow",
+            changing=changing,
+        )
         stand_in.__kwdefaults__ = None
         # The translation keeps its function for good, and must not keep this call's arrays with it.
         for cell in stand_in.__closure__ or ():
             with suppress(ValueError):
                 if not callable(cell.cell_contents) and not isinstance(cell.cell_contents, ModuleType):
                     del cell.cell_contents
-        self._arguments = translation.arguments
+        kernel, self.reads, self.way = translation.kernel, translation.reads, way
         # `arguments` notices a rebound constant, so the program itself is never stale.
         self.program = Program(
-            "par_for",
-            interface_of(translation.kernel),
-            lambda: True,
-            lambda rank: translation.kernel,
-            requires=requires,
+            "par_for", interface_of(kernel), lambda: True, lambda rank: kernel, requires=requires
         )
         self.program.name = f"par_for {body.__qualname__.replace('.<locals>', '')}"
         self.binders: Binders = ()
-        # An enum's type equals i32, so the translation itself cannot tell the two apart.
-        self._enums = [
-            (index, slot.type.enum)
-            for index, slot in enumerate(self.program.slots)
-            if isinstance(slot, ValueSlot) and isinstance(slot.type, Scalar) and slot.type == I32
-        ]
+        slots = list(enumerate(self.program.slots))
+        self._buffers = [index for index, slot in slots if isinstance(slot, BufferSlot)]
+        self._written = [index for index, slot in slots if isinstance(slot, BufferSlot) and slot.writes]
+        self._tables = {
+            place: each for place, each in translation.tables.items() if isinstance(each, np.ndarray)
+        }
+        self._captured = translation.arguments
+        self.arguments = self._apart_from_tables if self._tables else self._captured
 
-    def arguments(self, body: FunctionType) -> tuple[Any, ...] | None:
-        args = self._arguments(body)
-        if args is None:
-            return None
-        for index, enum in self._enums:
-            if (type(args[index]) is not enum) if enum else isinstance(args[index], Enum):
-                return None
-        return tuple(args)
+    def _apart_from_tables(self, body: FunctionType) -> list[Any] | None:
+        """A helper's table is a copy, which would not show what the loop stores."""
+        args: list[Any] | None = self._captured(body)
+        for written in [args[index] for index in self._written] if args else ():
+            array = written if isinstance(written, np.ndarray | GpuVec) else Argument(written).contents
+            for (_, name), table in self._tables.items():
+                if isinstance(array, np.ndarray | GpuVec) and overlap(table, array):
+                    if same_array(table, written):
+                        return None
+                    self._warn_of(name)
+        return args
+
+    def _warn_of(self, name: str) -> None:
+        from gust_macros.diagnostics import WarningCode
+
+        span = next(read.span for (_, spelt), read in self.reads.items() if spelt == name)
+        cause = f"`{name}` is read here as it was before the loop, which stores to the same memory"
+        remedy = "capture the array that the loop stores to, and index that; or capture a `.copy()`"
+        warn_at(WarningCode.STALE_TABLE, cause, remedy, span.filename, span.lineno)
+
+    def has_two_names(self, args: list[Any]) -> bool:
+        """Whether an array that is written is now two of the parameters."""
+        pairs = ((one, other) for one in self._written for other in self._buffers if one != other)
+        return any(same_array(args[one], args[other]) for one, other in pairs)
+
+
+class _Site:
+    """The translations of one body."""
+
+    def __init__(self, code: CodeType, requires: frozenset[str]) -> None:
+        self.code, self._requires = code, requires
+        self.loops: list[_Loop] = []
+        # Values that change are passed, or stay constants, or the first release's widths hold too.
+        self.ways = Ways("live", "constant", "narrow")
+        self._changing: frozenset[Place] = frozenset()
+        self._constant: set[Place] = set()
+
+    def loop_for(self, body: FunctionType, way: str) -> tuple[_Loop, list[Any]]:
+        for loop in self.loops:
+            args = loop.arguments(body) if loop.way == way else None
+            if args is not None and not loop.has_two_names(args):
+                return loop, args
+        loop = self._translated(body) if way == "live" else _Loop(body, self._requires, way, frozenset())
+        self.loops = [loop, *self.loops[: _KEPT - 1]]
+        if (args := loop.arguments(body)) is None:
+            raise ArgumentError(
+                f"a name that {body.__name__} captures was rebound while it was being translated"
+            )
+        return loop, args
+
+    def _translated(self, body: FunctionType) -> _Loop:
+        """A constant that changes is passed from then on, if the body allows it."""
+        try:
+            loop = _Loop(body, self._requires, "live", self._changing)
+        except CompileError:
+            if not self._changing:
+                raise
+            self._changing = frozenset()
+            loop = _Loop(body, self._requires, "live", self._changing)
+        history = history_of(self.code)
+        history.note(loop.reads)
+        for place, read in loop.reads.items():
+            # An integer may be a size, which makes better code as a constant, so it may change once.
+            if history.changes[place] > read.is_integer and place not in self._constant | self._changing:
+                try:
+                    passing = _Loop(body, self._requires, "live", self._changing | {place})
+                except CompileError:
+                    passing = None
+                if passing and passing.program.requires <= loop.program.requires:
+                    loop, self._changing = passing, self._changing | {place}
+                else:
+                    self._constant.add(place)
+        return loop
 
 
 def _with_own_cells(body: FunctionType) -> FunctionType:
@@ -116,12 +201,12 @@ def _with_own_cells(body: FunctionType) -> FunctionType:
 
 
 @lru_cache(maxsize=1024)
-def _loops_of(code_id: int, requires: frozenset[str]) -> list[_Loop]:
-    """Code objects can be equal though their texts differ. Each loop keeps its code, and so its id."""
+def _sites(code_id: int, requires: frozenset[str]) -> list[_Site]:
+    """Code objects can be equal though their texts differ. A site keeps its code, and so its id."""
     return []
 
 
-def _loop_for(body: object, rank: int, requires: frozenset[str]) -> tuple[_Loop, tuple[Any, ...]]:
+def _site_of(body: object, rank: int, requires: frozenset[str]) -> _Site:
     if not isinstance(body, FunctionType):
         raise ArgumentError(f"@gust.par_for goes on a function defined with `def`, not {type(body).__name__}")
     code = body.__code__
@@ -132,61 +217,28 @@ def _loop_for(body: object, rank: int, requires: frozenset[str]) -> tuple[_Loop,
             f"the extent of par_for has {rank} {axes}, but {body.__name__} takes {code.co_argcount} "
             f"{parameters}; give it one int parameter an axis"
         )
-    loops = _loops_of(id(code), requires)
-    for loop in loops:
-        if (args := loop.arguments(body)) is not None:
-            return loop, args
-    loop = _Loop(body, requires)
-    loops[:] = [loop, *loops[: _KEPT - 1]]
-    if (args := loop.arguments(body)) is None:
-        raise ArgumentError(f"a name that {body.__name__} captures was rebound while it was being translated")
-    return loop, args
-
-
-def _check_widths(program: Program, arguments: list[Argument], requires: frozenset[str]) -> None:
-    for slot, argument in zip(program.slots, arguments, strict=True):
-        dtype = argument.dtype
-        if dtype is None or (argument.is_array and not argument.shape):
-            continue
-        if (needs := _WIDE.get(dtype.name)) is None or needs in requires:
-            continue
-        near = _scalars(requires)[dtype.name]
-        how = f"GpuVec.from_numpy(x, {near}) or x.astype(np.{host_scalar(near).name})"
-        raise ArgumentError(
-            f"argument {slot.label} of par_for must hold {near}, but it holds {dtype.name}; convert "
-            f"it with {argument.loan.conversion(host_scalar(near)) if argument.loan else how}, or compute in "
-            f'{SCALARS[dtype.name]} with gust.par_for(..., requires="{needs}")'
-        )
+    if not (known := _sites(id(code), requires)):
+        known.append(_Site(code, requires))
+    return known[0]
 
 
 def _capture_type(requires: frozenset[str], value: object) -> Type | BufferType | None:
-    """The type with which a capture is passed. It runs in every call, so the commonest classes come first.
-
-    Data of a dtype that the loop lacks gets a near type, so that the argument rules refuse it by name.
-    """
+    """The type with which a capture is passed. It runs in every call, so the commonest classes come first."""
     if isinstance(value, np.ndarray):
         return _array_type(value.dtype, value.ndim, requires)
-    if type(value) in (float, np.float64):
-        return F64 if "f64" in requires else F32
-    if type(value) is int or type(value) is np.int64:
-        if not -_LARGEST_I32 - 1 <= value <= _LARGEST_U32:
-            return U64 if value > _LARGEST_I64 else I64
-        return U32 if value > _LARGEST_I32 else I32  # A mask or a hash's multiplier is often past i32.
-    if type(value) is np.uint64:
-        return U64
+    if type(value) is float:
+        return FLOAT
+    if type(value) in (int, np.float64, np.int64, np.uint64, tuple):
+        return plain_type_of(value)
     if isinstance(value, np.number):
-        return (
-            SCALARS[value.dtype.name]
-            if requires and _WIDE.get(value.dtype.name) in requires
-            else type_of(value)
-        )
+        return F16 if type(value) is np.float16 and "f16" in requires else type_of(value)
     if isinstance(value, GpuTexture):
         return BufferType(value._format.stored, 2, False, Texture("sampled", value._format))
     if (dtype := plain_dtype(value)) is not None:
         return _array_type(dtype, cast(Any, value).ndim, requires)
     argument = Argument(value)
     if argument.vec is not None:
-        return _vec_type(argument.vec._format, len(argument.vec._shape), requires)
+        return _buffer_type(argument.vec._format.element, len(argument.vec._shape))
     if not argument.is_array:
         return type_of(value)
     try:
@@ -195,26 +247,20 @@ def _capture_type(requires: frozenset[str], value: object) -> Type | BufferType 
         raise refusal.about("an array that par_for captures") from None
 
 
-@lru_cache
-def _scalars(requires: frozenset[str]) -> dict[str, Scalar]:
-    return SCALARS | {name: F32 for name, needs in _WIDE.items() if needs not in requires}
-
-
 def _buffer_type(element: Type, rank: int) -> BufferType:
     """An array of more than three axes is refused later, where it can be named."""
     return BufferType(element, min(rank, 3), writable=rank > 0)
 
 
 @lru_cache(maxsize=256)
-def _vec_type(form: Format, rank: int, requires: frozenset[str]) -> BufferType:
-    is_scalar = isinstance(form.element, Scalar) and not form.item_shape
-    return _buffer_type(_scalars(requires)[form.dtype.name] if is_scalar else form.element, rank)
-
-
-@lru_cache(maxsize=256)
 def _array_type(dtype: np.dtype[Any], rank: int, requires: frozenset[str]) -> Type | BufferType:
+    """Data of a dtype that kernels lack gets a near type, so that the argument rules refuse it by name."""
+    if not rank and dtype == np.float64:
+        return FLOAT
+    # A single value does not make a loop need a capability.
+    narrowed = {} if rank else {name: F32 for name, needs in _WIDE.items() if needs not in requires}
     try:
-        element = element_of(dtype, _scalars(requires))
+        element = element_of(dtype, SCALARS | narrowed)
     except RefusalError:
         element = {"i": I32, "u": U32}.get(dtype.kind, F32)
     return _buffer_type(element, rank) if rank else element

@@ -3,7 +3,8 @@
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, Protocol, TypeVar, cast, overload
 
@@ -12,8 +13,9 @@ import numpy as np
 from gust._calls.arguments import check_arguments, check_overlaps, device_of, make_plan
 from gust._calls.binder import Binders, with_map
 from gust._calls.generics import bind_types, binds_by_class
-from gust._calls.program import BufferSlot, Program, Translations, TypeArguments
+from gust._calls.program import BufferSlot, Program, Translations, TypeArguments, given_in, key_of, variables_in
 from gust._calls.routes import checked_route, route_of
+from gust._calls.widths import output_types, takes_doubles
 from gust._data import rules
 from gust._data.argument import Argument, classified, pools_lock
 from gust._data.arrays import outer_shape
@@ -28,12 +30,13 @@ from gust._devices.device import Device
 from gust._errors import USER_ERRORS, ArgumentError, KernelError, without_our_frames
 from gust._pickling import is_importable, is_packing
 from gust_macros.source import capture
-from gust_macros.types import BufferType, Scalar, Tuple, Type
+from gust_macros.types import FLOAT, BufferType, Scalar, Tuple, Type, tuple_of
 
 if TYPE_CHECKING:
     from gust._calls.map_types import GpuFunction
     from gust._routing.route import Route
-    from gust_macros.annotations import Signature
+    from gust_macros.annotations import Parameter, Signature
+    from gust_macros.translate import Translation
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -83,6 +86,8 @@ class _Request(NamedTuple):
     outputs: list[Argument]
     result_types: list[Type]
     shape: Shape
+    returns_tuple: bool = False
+    narrow: bool = False
 
     @property
     def stride(self) -> int:
@@ -101,7 +106,7 @@ class _Request(NamedTuple):
         return not all(self.shape) or not rules.first_broken(rules.FOR_A_DEVICE)(facts)
 
     def results(self, outputs: Sequence[Any]) -> Any:
-        return tuple(outputs) if isinstance(self.signature.result, Tuple) else outputs[0]
+        return tuple(outputs) if self.returns_tuple else outputs[0]
 
     def piece(self, index: tuple[Any, ...]) -> "_Request":
         inputs = [
@@ -152,8 +157,11 @@ class _Map:
         return _map_of, (self._translations.parcel, self._resident)
 
     def _run_now(self, args: tuple[Any, ...], out: Any) -> Any:
+        return self._translations.ways.attempt(functools.partial(self._run_by, args, out))
+
+    def _run_by(self, args: tuple[Any, ...], out: Any, narrow: bool) -> Any:
         given = classified(args)
-        request = self._request(given, out)
+        request = self._request(given, out, narrow)
         if out is None:
             self._program(request, {})  # A CompileError comes before a device is opened or memory taken.
         labels = [f"'{parameter.name}'" for parameter in request.signature.parameters]
@@ -240,32 +248,45 @@ class _Map:
             lazy_map(self.run, self._title, values, request.varying, len(request.shape), forms)
         )
 
-    def _request(self, arguments: Sequence[Argument], out: Any) -> _Request:
-        type_arguments = bind_types(self._title, self._translations.signature(), arguments)
-        signature = self._translations.signature(type_arguments)
-        inputs, shapes = self._inputs(signature, arguments)
+    def _request(self, arguments: Sequence[Argument], out: Any, narrow: bool = False) -> _Request:
+        declared = self._translations.signature()
+        bound = bind_types(self._title, declared, arguments, in_map=True)
+        if out is not None and declared.has_open_result:
+            bound.update(output_types(declared.result, classified(_as_tuple(out))).items())
+        signature = self._translations.signature(bound)
+        # A list of floats takes the kernel's width, so it is converted once that is known.
+        lists = [
+            index
+            for index, parameter in enumerate(signature.parameters)
+            if parameter.type is FLOAT and isinstance(arguments[index].value, list | tuple | range)
+        ]
+        inputs = list(arguments)
+        shapes = self._convert(inputs, {i: p for i, p in enumerate(signature.parameters) if i not in lists})
+        varying = tuple(index in shapes or index in lists for index in range(len(arguments)))
+        request = _Request(signature, bound, inputs, varying, [], [], (), narrow=narrow)
+        if lists or bound or signature.result is None or signature.has_open_result:
+            program = self._program(request, {})
+            request = request._replace(signature=_as_compiled(signature, program, varying))
+            shapes |= self._convert(inputs, {index: request.signature.parameters[index] for index in lists})
+        result = request.signature.result
+        assert result is not None
         if claimed:
             await_writers([each.given for each in inputs])  # An input may be copied before the launch.
-        varying = tuple(index in shapes for index in range(len(arguments)))
-        sized = [(f"'{signature.parameters[index].name}'", shape) for index, shape in shapes.items()]
-        request = _Request(signature, type_arguments, inputs, varying, [], [], ())
-        if (result := signature.result) is None:
-            self._program(request, {})  # The checker explains why it cannot be mapped.
-        assert result is not None
+        sized = [(f"'{signature.parameters[index].name}'", shapes[index]) for index in sorted(shapes)]
         types = [field.type for field in result.fields] if isinstance(result, Tuple) else [result]
         try:
             outputs = self._given_outputs(out, result)
             sized += [("'out'", o.as_buffer(format_of(of))[1]) for o, of in zip(outputs, types, strict=False)]
         except RefusalError as refusal:
             raise refusal.about(f"argument 'out' of {self._title}") from None
-        return request._replace(outputs=outputs, result_types=types, shape=self._common_shape(sized))
+        shape, is_tuple = self._common_shape(sized), isinstance(result, Tuple)
+        return request._replace(outputs=outputs, result_types=types, shape=shape, returns_tuple=is_tuple)
 
-    def _inputs(
-        self, signature: "Signature", arguments: Sequence[Argument]
-    ) -> tuple[list[Argument], dict[int, Shape]]:
-        """The arguments with lists and foreign arrays converted, and the shape of each that varies."""
-        inputs, shapes = list(arguments), {}
-        for index, (parameter, argument) in enumerate(zip(signature.parameters, arguments, strict=True)):
+    def _convert(self, inputs: list[Argument], parameters: "Mapping[int, Parameter]") -> dict[int, Shape]:
+        """Converts the lists and foreign arrays among these inputs, and gives the shape of each that varies."""
+        shapes = {}
+        for index, parameter in parameters.items():
+            argument = inputs[index]
             if isinstance(parameter.type, BufferType) or argument.is_independent:
                 continue
             form = format_of(cast(Type, parameter.type))
@@ -279,7 +300,7 @@ class _Map:
                 raise refusal.about(f"argument '{parameter.name}' of {self._title}") from None
             if value is not argument.value:
                 inputs[index] = Argument(value)
-        return inputs, shapes
+        return shapes
 
     def _given_outputs(self, out: Any, result: Type) -> list[Argument]:
         if out is None:
@@ -328,19 +349,41 @@ class _Map:
     def _program(self, request: _Request, in_place: dict[int, int]) -> Program:
         varying, types = request.varying, request.type_arguments
 
-        def translate() -> Program:
+        def translate() -> "Translation":
             from gust._library.aliases import library
-            from gust_macros.interface import interface_of
             from gust_macros.translate import translate_map
 
-            source = self._translations.source
-            result = translate_map(source, library(), varying=varying, in_place=in_place, type_arguments=types)
-            return Program(
-                self._title, interface_of(result.kernel), result.is_current, result.for_rank, len(varying)
+            signature = self._translations.signature(types)
+            return translate_map(
+                self._translations.source,
+                library(),
+                varying=varying,
+                in_place=in_place,
+                type_arguments=variables_in(types),
+                given=given_in(types),
+                outputs=[types.get(number) for number in range(_count_outputs(types))],
+                is_double=takes_doubles(signature, varying),
+                narrow=request.narrow,
             )
 
-        key = varying, frozenset(in_place.items()), frozenset(types.items())
-        return self._translations.program(key, translate)
+        key = varying, frozenset(in_place.items()), key_of(types), request.narrow
+        return self._translations.program(key, translate, title=self._title, first_output=len(varying))
+
+
+def _count_outputs(types: TypeArguments) -> int:
+    return max((key + 1 for key in types if isinstance(key, int)), default=0)
+
+
+def _as_compiled(signature: "Signature", program: Program, varying: Sequence[bool]) -> "Signature":
+    """The signature with the types that the program's buffers have."""
+    buffers = [each.type for each in program.interface.parameters]
+    parameters = [
+        replace(parameter, type=of.element) if varies and isinstance(of, BufferType) else parameter
+        for parameter, of, varies in zip(signature.parameters, buffers, varying, strict=False)
+    ]
+    results = [of.element for of in buffers[len(varying) :] if isinstance(of, BufferType)]
+    result = tuple_of(*results) if isinstance(program.result, Tuple) else results[0]
+    return replace(signature, parameters=tuple(parameters), result=result)
 
 
 class _RoutedMap(_Map):

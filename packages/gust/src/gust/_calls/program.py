@@ -5,12 +5,15 @@ import operator
 import os
 import struct
 import weakref
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from gust._calls.older import Ways
+from gust._calls.recompiles import history_of
 from gust._data import rules
 from gust._data.formats import Format, format_of
 from gust._data.textures import host_format
@@ -22,15 +25,17 @@ from gust._profiles import RECORDING
 from gust._warnings import warn
 from gust.devices import Launch
 from gust_macros.source import Source
-from gust_macros.types import Scalar, Texture, Type, leaves, word_format
+from gust_macros.types import BufferType, Scalar, Texture, Type, leaves, unstated_parts, word_format
 
 if TYPE_CHECKING:
     from gust_macros.annotations import Signature
     from gust_macros.interface import BufferParameter, KernelInterface, ValueParameter
+    from gust_macros.translate import Translation
     from gust_macros.tree import Kernel
 
 T = TypeVar("T")
-TypeArguments: TypeAlias = Mapping[TypeVar, Type]
+# By type variable; by a parameter's name, where its annotation leaves something open; by a map's output.
+TypeArguments: TypeAlias = Mapping[TypeVar | str | int, Any]
 
 _PACKABLE = {"bool": (bool,), "int": (int,), "uint": (int,), "float": (float, int, np.float32, np.float64)}
 
@@ -67,7 +72,9 @@ class BufferSlot(NamedTuple):
     rules: tuple[rules.Rule, ...]
 
 
-def _slot(parameter: "ValueParameter | BufferParameter", *, is_output: bool) -> ValueSlot | BufferSlot:
+def _slot(
+    parameter: "ValueParameter | BufferParameter", *, is_output: bool, is_inferred: bool
+) -> ValueSlot | BufferSlot:
     from gust_macros.interface import ValueParameter
 
     label = "'out'" if is_output else f"'{parameter.name}'"
@@ -77,6 +84,7 @@ def _slot(parameter: "ValueParameter | BufferParameter", *, is_output: bool) -> 
         packable = _PACKABLE[of.kind] if isinstance(of, Scalar) and not of.enum else ()
         return ValueSlot(label, of, flattener(of), parameter.offset, packer, packable)
     element, rank, writable, texture = parameter.type
+    applicable = rules.for_a_parameter(rank, has_shape=parameter.has_shape, writes=parameter.writes)
     return BufferSlot(
         label,
         parameter.name,
@@ -88,7 +96,8 @@ def _slot(parameter: "ValueParameter | BufferParameter", *, is_output: bool) -> 
         parameter.writes,
         needs_contents=(parameter.reads or parameter.writes) and not is_output,
         texture=texture,
-        rules=rules.for_a_parameter(rank, has_shape=parameter.has_shape, writes=parameter.writes),
+        # A flat buffer takes any shape, but another shape would have been inferred as another type.
+        rules=(rules.rank, *applicable) if is_inferred and rank == 1 else applicable,
     )
 
 
@@ -108,6 +117,7 @@ class Program:
         *,
         requires: frozenset[str] = frozenset(),
         is_indirect: bool = False,
+        inferred: Collection[str] = (),
     ) -> None:
         self.title, self.interface, self.is_current, self._for_rank = title, interface, is_current, for_rank
         # As a profile shows it.
@@ -118,9 +128,15 @@ class Program:
         self._launches: weakref.WeakKeyDictionary[Device, dict[int, Launch]] = weakref.WeakKeyDictionary()
         # The other bodies of the kernel, which a recording keeps for other devices.
         self.variants: list[Program] = []
+        # For a map: what its helper returns.
+        self.result: Type | None = None
         self._counted: dict[Scalar, Program] = {}
         self.slots = [
-            _slot(parameter, is_output=first_output is not None and index >= first_output)
+            _slot(
+                parameter,
+                is_output=first_output is not None and index >= first_output,
+                is_inferred=parameter.name in inferred,
+            )
             for index, parameter in enumerate(interface.parameters)
         ]
 
@@ -176,6 +192,8 @@ class Translations:
         self._signatures: dict[Hashable, Signature] = {}
         self._programs: dict[Hashable, Program] = {}
         self._latest_is_current: Callable[[], bool] = bool
+        # Whether to translate by the narrow rules.
+        self.ways = Ways(False, True)
 
     @cached_property
     def title(self) -> str:
@@ -194,20 +212,40 @@ class Translations:
     def signature(self, type_arguments: TypeArguments | None = None) -> "Signature":
         if not self._latest_is_current():
             self._signatures = {}  # An annotation may be among the names that were rebound.
-        key = frozenset((type_arguments or {}).items())
+        key = key_of(types := type_arguments or {})
         if (signature := self._signatures.get(key)) is None:
             from gust_macros.annotations import signature_of
 
-            signature = signature_of(self.source, kernel=self._is_kernel, type_arguments=type_arguments)
+            signature = signature_of(self.source, kernel=self._is_kernel, type_arguments=variables_in(types))
+            if given := given_in(types):
+                parameters = (
+                    replace(each, type=given.get(each.name, each.type)) for each in signature.parameters
+                )
+                signature = replace(signature, parameters=tuple(parameters))
             _keep(self._signatures, key, signature)
         return signature
 
-    def program(self, key: Hashable, translate: Callable[[], Program]) -> Program:
+    def program(self, key: Hashable, translate: Callable[[], "Translation"], **options: Any) -> Program:
+        """`options` are those of `Program`."""
         program = self._programs.get(key)
         if program is None or not program.is_current():
+            from gust_macros.interface import interface_of
+
             # A failure is not kept, so that mending its cause always works.
-            self._latest_is_current = bool
-            _keep(self._programs, key, program := translate())
+            self._latest_is_current, is_first = bool, not self._programs
+            result = translate()
+            program = Program(
+                interface=interface_of(result.kernel),
+                is_current=result.is_current,
+                for_rank=result.for_rank,
+                **options,
+            )
+            program.result = result.result
+            _keep(self._programs, key, program)
+            if not is_ours(function := self.source.function):
+                history_of(function.__code__).note(
+                    result.reads, result.kernel.fingerprint if is_first else None
+                )
         self._latest_is_current = program.is_current
         return program
 
@@ -245,6 +283,26 @@ class Translations:
                 return f"was given '{name}' twice" if name in names else f"has no parameter '{name}'"
         missing = [name for name in names[len(args) :] if name not in keywords and defaults[name] is _REQUIRED]
         return f"is missing {', '.join(map(repr, missing))}{after}"
+
+
+def is_ours(function: Callable[..., object]) -> bool:
+    """GUST's own factories make many kernels from one piece of code, and mean to."""
+    return str(function.__globals__.get("__name__")).partition(".")[0] in ("gust", "gust_algo")
+
+
+def variables_in(types: TypeArguments) -> dict[TypeVar, Type]:
+    return {key: of for key, of in types.items() if isinstance(key, TypeVar)}
+
+
+def given_in(types: TypeArguments) -> dict[str, Type | BufferType]:
+    return {key: of for key, of in types.items() if isinstance(key, str)}
+
+
+def key_of(types: TypeArguments) -> Hashable:
+    """Equal types may differ in which widths are stated."""
+    return frozenset(
+        (key, of, unstated_parts(of.element if isinstance(of, BufferType) else of)) for key, of in types.items()
+    )
 
 
 _REQUIRED = inspect.Parameter.empty

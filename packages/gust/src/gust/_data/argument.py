@@ -8,7 +8,7 @@ import numpy as np
 
 from gust._data import foreign, remedies
 from gust._data.arrays import array_view, as_buffer, check_dtype, inferred_element, outer_shape
-from gust._data.formats import IMPLIED_SCALARS, AnyArray, DType, Format, element_of
+from gust._data.formats import AnyArray, DType, Format, element_of
 from gust._data.gpu_pool import GpuPool
 from gust._data.refusal import RefusalError, describe
 from gust._data.resident import Resident
@@ -17,7 +17,7 @@ from gust._data.values import type_of
 from gust._data.vec import UNLOCKED, GpuVec
 from gust._devices.claims import await_writers, claimed
 from gust._devices.device import Device
-from gust_macros.types import I32, Scalar, Type
+from gust_macros.types import I32, Type
 
 if TYPE_CHECKING:
     from gust._data.tensors import Loan
@@ -146,7 +146,7 @@ class Argument:
             self._reading = reading
         return self._array
 
-    def element(self, scalars: dict[str, Scalar] = IMPLIED_SCALARS) -> Type:
+    def element(self) -> Type:
         """The type of its elements, or its own if it is one value, when no parameter declares one."""
         if self.vec is not None:
             return self.vec._format.element
@@ -156,7 +156,7 @@ class Argument:
         elif self.is_array:
             given = self.array().dtype
             try:
-                return element_of(given, scalars)
+                return element_of(given)
             except RefusalError as refusal:
                 if given.names:
                     raise RefusalError(f"{refusal}; make it with a struct's gust.dtype(T)") from None

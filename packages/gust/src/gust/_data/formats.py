@@ -38,8 +38,6 @@ DType: TypeAlias = np.dtype[Any]
 
 NARROW_SCALARS = {"bool": BOOL, "int32": I32, "uint32": U32, "float32": F32}
 SCALARS = NARROW_SCALARS | {"float16": F16, "float64": F64, "int64": I64, "uint64": U64}
-# Data is often float64 by accident, and not every device has it, so it is an element type only when named.
-IMPLIED_SCALARS = {name: scalar for name, scalar in SCALARS.items() if scalar != F64}
 _FIXED = (Scalar, Vector)
 # The struct behind each dtype that has been handed out, so that an array of one needs no element named.
 _structs: dict[DType, Struct] = {}
@@ -152,7 +150,7 @@ def named_type(annotation: object) -> Type:
         if isinstance(annotation, np.dtype) or (
             isinstance(annotation, type) and issubclass(annotation, np.generic)
         ):
-            return element_of(np.dtype(annotation), SCALARS)
+            return element_of(np.dtype(annotation))
         return value_type(annotation)
     except (TypeError, RefusalError):
         raise ArgumentError(
@@ -178,7 +176,7 @@ def dtype(element: object, /) -> DType:
     return format_of(named_type(element)).dtype
 
 
-def element_of(of: DType, scalars: dict[str, Scalar] = IMPLIED_SCALARS) -> Type:
+def element_of(of: DType, scalars: dict[str, Scalar] = SCALARS) -> Type:
     """The element type that a dtype stands for when none is named."""
     if of.subdtype:
         element = element_of(of.base, scalars)
@@ -198,7 +196,7 @@ def element_of(of: DType, scalars: dict[str, Scalar] = IMPLIED_SCALARS) -> Type:
         return Struct(f"struct({name})", fields)
     if of.name not in scalars:
         if of.name in SCALARS:
-            raise RefusalError(f"holds {of}, which is taken for {SCALARS[of.name]} only where that is named")
+            raise RefusalError(f"holds {of}, which is taken for {SCALARS[of.name]} only in an array")
         raise RefusalError(f"holds {of}, which is not a type of the kernel language")
     return scalars[of.name]
 

@@ -48,6 +48,14 @@ def same_elements(first: Array, second: Array) -> bool:
     return places[0] == places[1]
 
 
+def same_array(first: object, second: object) -> bool:
+    """`same_elements`, for any two values."""
+    arrays = np.ndarray, GpuVec
+    return first is second or (
+        isinstance(first, arrays) and isinstance(second, arrays) and same_elements(first, second)
+    )
+
+
 def _in_one_space(first: Array, second: Array) -> bool:
     ours = first._allocation.space if isinstance(first, GpuVec) else HOST
     theirs = second._allocation.space if isinstance(second, GpuVec) else HOST

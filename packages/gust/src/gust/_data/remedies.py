@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from gust._data.foreign import OnDevice, is_foreign
-from gust._data.formats import IMPLIED_SCALARS, DType
+from gust._data.formats import SCALARS, DType
 
 
 def spelling(value: object) -> str:
@@ -70,7 +70,7 @@ def naming(value: object, array: object) -> str | None:
                 return _name("f32" if kind == "f" else "u64" if kind == "u" else "i64")
             if kind == "O":
                 return None
-    if type(array) is not np.ndarray or (given := array.dtype).name in IMPLIED_SCALARS:
+    if type(array) is not np.ndarray or (given := array.dtype).name in SCALARS:
         return None
     if given.names:
         return "name a @gust.struct class with the same fields to convert it to, as in GpuVec.from_numpy(x, T)"

@@ -15,9 +15,12 @@ from gust_macros.declarations import StructDeclaration
 from gust_macros.types import (
     BOOL,
     F32,
+    FLOAT,
     I32,
+    I64,
     SAMPLER,
     U32,
+    U64,
     Array,
     Option,
     Result,
@@ -35,6 +38,7 @@ Flatten: TypeAlias = Callable[[Any], Leaves]
 
 # What NumPy makes of plain Python numbers, and the types that those have in a kernel.
 PLAIN_SCALARS = NARROW_SCALARS | {"int64": I32, "float64": F32}
+_LARGEST_I32, _LARGEST_U32, _LARGEST_I64 = (of.bounds[1] for of in (I32, U32, I64))
 _BOOLS, _INTEGERS, _FLOATS = (bool, np.bool_), (int, np.integer), (float, np.floating)
 
 
@@ -218,6 +222,22 @@ def _result(of: Result) -> Flatten:
 
 def _declared(value: object) -> object:
     return getattr(type(value), "__gust__", None)
+
+
+def plain_type_of(value: object) -> Type | None:
+    """Like `type_of`, but a plain float has no width of its own, and a plain integer has the one it needs."""
+    if type(value) is float or type(value) is np.float64:
+        return FLOAT
+    if type(value) is int or type(value) is np.int64:
+        if not -_LARGEST_I32 - 1 <= value <= _LARGEST_U32:
+            return U64 if value > _LARGEST_I64 else I64
+        return U32 if value > _LARGEST_I32 else I32  # A mask or a hash's multiplier is often past i32.
+    if type(value) is np.uint64:
+        return U64
+    if type(value) is tuple and value:
+        items = [item for item in map(plain_type_of, value) if item is not None]
+        return tuple_of(*items) if len(items) == len(value) else None
+    return type_of(value)
 
 
 def type_of(value: object) -> Type | None:

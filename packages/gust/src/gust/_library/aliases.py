@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 
+from gust._data.overlap import same_array
 from gust._devices.claims import await_writers
 from gust._library.declare import DECLARED
 from gust._library.host import NUMPY_TYPES
@@ -18,4 +19,4 @@ def library() -> Library:
         for function, spellings in DECLARED.items()
         for spelling in spellings
     }
-    return Library({np.bool_: BOOL, **NUMPY_TYPES, **aliases}, await_writers)
+    return Library({np.bool_: BOOL, **NUMPY_TYPES, **aliases}, await_writers, same_array)
