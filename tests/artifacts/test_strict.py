@@ -35,6 +35,16 @@ def test_artifacts_of_every_schema_still_run(folder, tmp_path):
     assert User(folder).copy(tmp_path).strictly("program.py").stdout == printed(26)
 
 
+def test_artifacts_with_the_first_widths_run_and_say_so(tmp_path):
+    user, profile = User(SETS[0].with_name("doubles")).copy(tmp_path), "native+f64+i64"
+    expected = "[4.375, 4.75]\n[2.5]\n[0.125, 0.25]\n[7.0]\n"
+    done = user.strictly("program.py", profile=profile)
+    assert (done.stdout, done.stderr.count("GUST-W0101")) == (expected, 3)
+    user.gust("build", "program.py", "--record")
+    done = user.strictly("program.py", profile=profile)
+    assert (done.stdout, done.stderr) == (expected, "")
+
+
 @pytest.mark.slow
 def test_a_set_of_schema_1_is_fresh_with_advice_that_works(tmp_path):
     user = User(SETS[0]).copy(tmp_path)

@@ -210,6 +210,16 @@ def test_a_captured_double_does_not_make_a_loop_double(device, no_doubles):
     assert out.tolist() == [0.125, 0.375]
 
 
+def test_an_array_rounds_what_is_stored_in_it(device):
+    x, out = np.array([0.1, 1 / 3]), np.ones(2, np.float32)
+
+    @gust.par_for(2)
+    def _(i):
+        out[i] += x[i] * 3
+
+    assert_array_equal(out, (1 + x * 3).astype(np.float32))
+
+
 def test_64_bit_indices_and_bounds(device):
     starts, values, out = np.array([0, 2, 5]), np.arange(5.0), np.zeros(2)
 

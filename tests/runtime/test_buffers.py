@@ -70,7 +70,6 @@ def test_conversion(remote, given, element, expected):
 @pytest.mark.parametrize(
     ("given", "element", "message"),
     [
-        (np.ones(2), None, r"float64.*GpuVec.from_numpy\(x, gust.f32\)"),
         (np.array([2**31]), i32, "outside the range of i32"),
         (np.array([-1]), u32, "outside the range of u32"),
         (np.array([np.nan]), i32, "nan"),

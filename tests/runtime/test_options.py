@@ -214,9 +214,8 @@ def test_replace_finds_scalars_of_every_width():
             mixed.dispatch(1, 0.0, 2**63, 0, out)
 
 
-def test_float64_is_an_element_type_only_by_name(remote):
-    with pytest.raises(ArgumentError, match="only where that is named"):
-        GpuVec.from_numpy(np.ones(2))
+def test_a_buffer_has_the_type_of_its_data(remote):
+    assert GpuVec.from_numpy(np.ones(2)).dtype == np.float64
     assert GpuVec.from_numpy(np.ones(2, np.float16)).dtype == np.float16
     assert GpuVec.from_numpy([1, 2**63 + 1], u64).to_numpy().tolist() == [1, 2**63 + 1]
 
@@ -242,13 +241,12 @@ def multiply(data, gain, **options):
     ("dtype", "needs", "gain"),
     [(np.float64, "f64", 0.1), (np.float16, "f16", f16(2))],
 )
-def test_par_for_computes_in_a_wide_type_only_when_asked(dtype, needs, gain):
+def test_par_for_computes_in_the_type_of_its_data(dtype, needs, gain):
     with twin("f16", "f64"):
         array = np.arange(3, dtype=dtype)
         vec = GpuVec.from_numpy(array, dtype)
         for data in (array, vec):
             multiply(data, gain, requires=needs)
-            with pytest.raises(ArgumentError, match=f'holds {array.dtype}.*requires="{needs}"'):
-                multiply(data, 2)
+            multiply(data, 2)
         for result in (array, vec.to_numpy()):
-            assert_array_equal(result, np.arange(3, dtype=dtype) * dtype(gain))
+            assert_array_equal(result, np.arange(3, dtype=dtype) * dtype(gain) * 2)

@@ -68,10 +68,9 @@ def test_argument_rules_name_the_capture(remote):
     locked = np.broadcast_to(data, 2)
     scale(locked, ramp(2), 1.0)
     for source, target, message in (
-        (np.ones(2), ramp(2), "'source' of par_for must hold f32.*float64"),
         (np.arange(2, dtype=np.int16), ramp(2), "'source' of par_for must hold i32.*int16"),
         (ramp(2), locked, "'target' of par_for is written.*read-only"),
-        (data, data, "shares memory"),
+        (data[::-1], data, "shares memory"),
     ):
         with pytest.raises(ArgumentError, match=message):
             scale(source, target, 1.0)

@@ -105,9 +105,10 @@ USES = {
 
 @pytest.mark.parametrize("use", USES)
 @pytest.mark.parametrize("data", DATA)
-def test_following_the_remedies_keeps_the_numbers(remote, use, data):
+def test_following_the_remedies_keeps_the_numbers(use, data):
     x, expected = DATA[data]
-    assert_array_equal(followed(USES[use], x), expected)
+    with gust.open_device("twin") as twin, gust.use(twin):
+        assert_array_equal(followed(USES[use], x), expected)
 
 
 @pytest.mark.parametrize("data", ["complex128", "uint8", "int16", "datetime", "object", "text"])

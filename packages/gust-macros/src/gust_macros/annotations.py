@@ -319,7 +319,8 @@ def read_signature(source: Source, names: Namespace, *, kernel: bool) -> Signatu
     for node in nodes[kernel:]:
         with located(source, node.annotation):
             annotation = source.function.__annotations__.get(node.arg)
-            found = _parameter_type(names, names.resolve(annotation)) if node.annotation else None
+            is_annotated = node.arg in source.function.__annotations__
+            found = _parameter_type(names, names.resolve(annotation)) if is_annotated else None
         parameters.append(Parameter(node.arg, found, defaults[node.arg].default))
     try:
         is_inferred = "return" not in source.function.__annotations__

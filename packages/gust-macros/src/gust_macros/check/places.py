@@ -1,5 +1,7 @@
 """Writes to variables and to memory."""
 
+from typing import TypeGuard
+
 from gust_macros.check.conversions import coerce, parts_of
 from gust_macros.check.frame import Frame
 from gust_macros.check.lost_stores import changes_parameter, copying
@@ -20,7 +22,8 @@ from gust_macros.tree import (
     Table,
     root,
 )
-from gust_macros.types import Array, BufferType, Option, Result, Scalar, Struct, Tuple, Vector
+from gust_macros.tree.build import convert
+from gust_macros.types import Array, BufferType, Option, Result, Scalar, Struct, Tuple, Type, Vector
 
 
 def note_write(frame: Frame, place: Expr) -> None:
@@ -63,7 +66,18 @@ def store(frame: Frame, place: Value, value: Value) -> None:
     if isinstance(place, Part) and isinstance(place.base.type, Tuple | Result):
         raise Refusal(Code.READ_ONLY, f"a `{place.base.type}` cannot be changed", "assign a whole new one")
     note_write(frame, place)
+    if (
+        isinstance(place, Element)
+        and _is_float(place.type)
+        and isinstance(value, Expr)
+        and _is_float(value.type)
+    ):
+        value = convert(value, place.type)  # An array rounds what is stored in it, as NumPy's do.
     frame.assign(place, coerce(frame, value, place.type))
+
+
+def _is_float(of: Type) -> TypeGuard[Scalar]:
+    return isinstance(of, Scalar) and of.kind == "float"
 
 
 def store_name(frame: Frame, name: str, value: Value) -> None:

@@ -143,7 +143,7 @@ class Kernel(Generic[P]):
         """IPython's display: the parameters and options, or the error that a call would raise."""
         try:
             parameters = self._translations.signature().parameters
-            if not self._is_generic():
+            if not self._is_generic() and all(parameter.type for parameter in parameters):
                 self._programs(self._declared_independent(), {}, frozenset())
         except (ArgumentError, CompileError) as error:
             printer.text(f"{self!r}, which does not compile:\n{without_our_frames(error)}")
@@ -170,8 +170,7 @@ class Kernel(Generic[P]):
     def _is_generic(self) -> bool:
         from gust_macros import annotations
 
-        parameters = self._translations.signature().parameters
-        return any(each.type is None or isinstance(each.type, annotations.Generic) for each in parameters)
+        return any(isinstance(p.type, annotations.Generic) for p in self._translations.signature().parameters)
 
     def _plan(self, extent: object, args: Sequence[Any], device: Device | None, count: object = None) -> Plan:
         """`count` makes the dispatch indirect."""
