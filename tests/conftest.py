@@ -17,7 +17,7 @@ DEVICE_TIERS = {"gpu": "gpu", "cpu": "cpu", "twin": "unit"}
 # In `--devices`, one of these takes the place of wgpu as the "gpu" device. The variable hides its cards.
 CARDS = {"cuda": "CUDA_VISIBLE_DEVICES", "hip": "HIP_VISIBLE_DEVICES"}
 # These are about wgpu or Slang alone. With a card they are not even imported, since wgpu may be absent.
-WGPU_FOLDERS = ("gpu", "slang", "web", "artifacts")
+WGPU_FOLDERS = ("gpu", "slang", "web", "artifacts", "raw")
 FOLDER_TIERS = {
     "gpu": "gpu",
     "cpu": "cpu",

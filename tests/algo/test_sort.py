@@ -72,6 +72,7 @@ def test_sort_by_key_moves_structs(device):
 
 @pytest.mark.slow
 @pytest.mark.only_on("gpu")
+@pytest.mark.wgpu
 def test_sort_on_a_device_with_little_workgroup_memory(device):
     data = numbers(5000)
     with gust.open_device("gpu", limits="portable") as small, gust.use(small):

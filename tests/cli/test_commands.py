@@ -21,6 +21,7 @@ def invoke(*arguments, status=0):
 
 @pytest.mark.gpu
 @pytest.mark.slow
+@pytest.mark.wgpu
 def test_a_new_project_gives_the_same_numbers_from_source_and_from_artifacts(user):
     user.gust("init")
     assert user.python("app.py").stdout == NUMBERS
@@ -88,6 +89,7 @@ def test_doctor_runs_a_kernel_on_each_device_of_a_machine_with_no_slang(user):
 
 @pytest.mark.gpu
 @pytest.mark.slow
+@pytest.mark.wgpu
 def test_doctor_fails_for_a_set_up_that_cannot_run(user):
     assert re.search(
         "error +profile +GUST_PROFILE is 'fast'", user.gust("doctor", status=1, GUST_PROFILE="fast").stdout

@@ -50,6 +50,7 @@ def test_llvm_takes_the_text(user):
 
 
 @pytest.mark.gpu
+@pytest.mark.wgpu
 def test_a_host_script_runs_without_gust(user):
     user.gust("show", "app.py:add", "--target", "host", "-o", "add.py")
     run = "import runpy, sys; sys.modules['gust'] = None; runpy.run_path('add.py', run_name='__main__')"
@@ -58,6 +59,7 @@ def test_a_host_script_runs_without_gust(user):
 
 @pytest.mark.gpu
 @pytest.mark.slow
+@pytest.mark.wgpu
 def test_a_host_script_takes_other_arguments(user):
     user.gust("show", "app.py:blend", "--target", "host", "-o", "blend.py")
     user.python("blend.py")

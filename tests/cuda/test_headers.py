@@ -6,6 +6,7 @@ CUDA_HOME and ROCM_PATH say where the headers lie, if that is not the usual plac
 import ctypes
 import os
 import subprocess
+import warnings
 from pathlib import Path
 
 import pytest
@@ -76,7 +77,11 @@ def test_the_binding_matches_the_header(kind, tmp_path):
     variable, usual, header, macro = INCLUDES[kind]
     folder = Path(os.environ.get(variable, usual), "include")
     assert (folder / header).exists(), f"set {variable} to a folder that has include/{header}"
-    statements, wanted = zip(*expectations(kind), strict=True)
+    pairs = list(expectations(kind))
+    if kind is hip.HipDriver and "R0600" not in (folder / header).read_text(encoding="utf-8"):
+        warnings.warn("these headers are HIP 5's, so hipGetDevicePropertiesR0600 is not checked", stacklevel=1)
+        pairs = [pair for pair in pairs if "R0600" not in pair[0]]
+    statements, wanted = zip(*pairs, strict=True)
     # In C++, HIP's header adds templates to some of its functions.
     include = f"#define {macro}\n#define __HIP_DISABLE_CPP_FUNCTIONS__\n#include <{header}>\n"
     (tmp_path / "check.cpp").write_text(include + PRELUDE + "int main() {\n" + "\n".join(statements) + "\n}\n")

@@ -1,9 +1,11 @@
 """PyTorch, CuPy, JAX and Numba on a real NVIDIA card. `pytest --devices cuda` runs these."""
 
+import ctypes
 import gc
 import importlib
 import multiprocessing
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -173,6 +175,23 @@ def test_pytorchs_capture_takes_kernels_maps_batches_and_algorithms(torch, is_wa
         x.fill_(value)
         graph.replay()
         assert total.item() == 1000 * 3 * (2 * value + 2) and not any(each.to_numpy().any() for each in others)
+
+
+def test_a_launch_finds_its_context_on_a_new_thread_and_beside_another():
+    vec, ones = GpuVec.zeros(4, f32), GpuVec.from_numpy([1.0] * 4)
+    add.dispatch(4, ones, vec)
+
+    def in_another_context():
+        cuda, context, current = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_void_p()
+        assert cuda.cuCtxCreate_v2(ctypes.byref(context), 0, 0) == 0
+        add.dispatch(4, ones, vec)
+        cuda.cuCtxGetCurrent(ctypes.byref(current))
+        assert current.value == context.value and cuda.cuCtxDestroy_v2(context) == 0
+
+    for action in lambda: add.dispatch(4, ones, vec), in_another_context:
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(action).result()
+    assert vec.to_numpy().tolist() == [3] * 4
 
 
 def test_cupys_capture_and_its_views(cupy):

@@ -7,6 +7,7 @@ import os
 import sys
 import warnings
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -148,6 +149,21 @@ def test_two_cards_work_side_by_side_and_leave_the_current_one(card, driver):
         assert driver.used(0) and driver.used(1)
         with pytest.raises(gust.ArgumentError, match=r"card 0.*card 1|card 1.*card 0"):
             pick.dispatch(4, x, y, 0)
+
+
+def test_a_thread_with_no_context_can_launch_on_the_only_card(simulate):
+    simulate("cuda")
+    with gust.open_device("cuda") as device, ThreadPoolExecutor(1) as pool:
+        add.dispatch(4, x := GpuVec.zeros(4, i32, device=device), 1)
+        pool.submit(add.dispatch, 4, x, 1).result()
+        assert x.to_numpy().tolist() == [2] * 4
+
+
+def test_parameters_past_the_drivers_limit_are_refused(card):
+    buffers = "".join(f", x{number}: gust.Buffer3D[gust.i32]" for number in range(205))
+    source = f"import gust\n@gust.kernel\ndef many(id: gust.SV_DispatchThreadID{buffers}) -> None:\n    pass\n"
+    with pytest.raises(gust.DeviceLimitError, match=r"needs 4,128 bytes of addresses.*4,096"):
+        gust.from_source(source).many.dispatch(1, *[GpuVec.zeros((1, 1, 1), i32)] * 205)
 
 
 def test_a_bad_index_warns_at_the_next_wait_and_adds_none(card, driver):

@@ -52,6 +52,7 @@ def test_routes_and_the_default_share_the_backend_in_the_variable(monkeypatch):
 
 
 @pytest.mark.gpu
+@pytest.mark.wgpu
 def test_adapters_are_numbered_across_backends_with_the_earlier_ones_first(monkeypatch):
     *ours, first, second = gust.list_adapters()
     assert [each.index for each in (*ours, first, second)] == list(range(len(ours) + 2))
@@ -68,6 +69,7 @@ def test_adapters_are_numbered_across_backends_with_the_earlier_ones_first(monke
 
 
 @pytest.mark.gpu
+@pytest.mark.wgpu
 def test_the_preferred_backend_gives_way_to_an_option_or_a_profile_that_needs_another(preferred, monkeypatch):
     assert gust.open_device().backend == gust.open_device("gpu").backend == "outer"
     assert gust.open_device("gpu", immediates=False).backend != "outer"
@@ -79,12 +81,14 @@ def test_the_preferred_backend_gives_way_to_an_option_or_a_profile_that_needs_an
 
 @pytest.mark.gpu
 @pytest.mark.filterwarnings("error")
+@pytest.mark.wgpu
 def test_a_backend_with_no_adapter_is_passed_over_in_silence(preferred, monkeypatch):
     monkeypatch.setattr(outside, "ADAPTERS", [])
     assert gust.open_device("gpu", strict=True).backend != "outer"
 
 
 @pytest.mark.gpu
+@pytest.mark.wgpu
 def test_a_broken_backend_is_passed_over_with_a_warning(preferred, monkeypatch):
     monkeypatch.setattr(outside, "FAILURE", gust.DeviceError("the driver is too old"))
     with pytest.warns(RuntimeWarning, match="the driver is too old"):

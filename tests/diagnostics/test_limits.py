@@ -84,6 +84,7 @@ def test_a_large_local_array_runs(device, is_passed):
 
 @pytest.mark.only_on("gpu")
 @pytest.mark.parametrize(("count", "is_passed"), [(2050, False), (1025, True)])
+@pytest.mark.wgpu
 def test_a_gpu_refuses_larger_local_arrays_and_stays_usable(device, count, is_passed):
     out = np.zeros(1, np.float32)
     with pytest.raises(gust.DeviceLimitError, match="`k` needs 8,200 bytes of local arrays.* 8,192"):

@@ -48,6 +48,7 @@ def test_a_program_with_wide_scalars_agrees(device, seed):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("seed", WIDE_SEEDS)
+@pytest.mark.wgpu
 def test_a_program_agrees_where_wide_integers_are_pairs_of_words(seed):
     assert_agrees(open_target("plain"), seed, ["i64"])
 
@@ -70,6 +71,7 @@ def planted_bug():
 
 @pytest.mark.slow
 @pytest.mark.only_on("gpu")
+@pytest.mark.wgpu
 def test_a_planted_emitter_bug_is_caught_and_shrunk(device, planted_bug):
     judge = judge_on(device)
     program = next(program for program in map(generate, range(20)) if judge(program, expect(program)))

@@ -4,6 +4,7 @@ import itertools
 import random
 import signal
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -60,6 +61,7 @@ def lose_the_device():
 
 
 @pytest.mark.gpu
+@pytest.mark.wgpu
 def test_a_lost_device_is_refused_everywhere_and_the_next_one_works():
     assert finish(start(lose_the_device, "gpu")) == (0, "", "")
 
@@ -162,6 +164,7 @@ ODD += [np.broadcast_to(np.int32(1), 2**58)]
 @pytest.mark.slow
 @alone
 def test_no_odd_argument_ends_the_process_or_spoils_the_device():
+    warnings.filterwarnings("ignore", ".*GUST-W0901")  # An odd extent is a bad index, of which a card warns.
     vec, double, witness = GpuVec.zeros(4, i32), times(2), GpuVec.from_numpy([5, 6], i32)
     calls = [
         (add.dispatch, 4, vec, 1),

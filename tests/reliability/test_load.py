@@ -52,11 +52,12 @@ def test_memory_and_live_objects_stay_flat():
     before, after = measure_after(1_000), measure_after(10_000)
     assert total.to_numpy().tolist() == [9 * 11_000] * 4
     assert after[:2] == before[:2]
-    assert (device.kind == "gpu") == (before[0].get("buffers", 0) > 0)
+    assert device.properties.needs_slang == (before[0].get("buffers", 0) > 0)
     assert after[2] - before[2] < 500 and after[3] - before[3] < 8 << 20, (before, after)
 
 
 @pytest.mark.only_on("gpu")
+@pytest.mark.wgpu
 def test_a_loop_that_outruns_the_gpu_is_held_back_where_ctrl_c_reaches_it(device, monkeypatch):
     """No work seems to finish here, and the wait for it is interrupted."""
 

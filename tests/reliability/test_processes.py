@@ -54,6 +54,7 @@ def in_a_child(action):
 
 @needs_fork
 @pytest.mark.gpu
+@pytest.mark.wgpu
 def test_a_forked_child_is_told_to_spawn_whatever_it_does_with_its_parents_gpu():
     assert finish(start(touch_in_a_child, "gpu")) == (0, "", "")
 
@@ -82,6 +83,7 @@ def touch_in_a_child():
 
 @needs_fork
 @pytest.mark.slow
+@pytest.mark.wgpu
 @alone
 def test_a_child_can_compile_though_another_thread_was_compiling_at_the_fork():
     from gust._slang import bridge

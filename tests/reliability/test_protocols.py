@@ -395,6 +395,7 @@ FAULTS = {
         for fault in faults
     ],
 )
+@pytest.mark.wgpu
 def test_a_planted_fault_is_caught(monkeypatch, kind, fault):
     plant(monkeypatch, *fault[1:])
     monkeypatch.setattr(batches_left_open, "patience", 2)

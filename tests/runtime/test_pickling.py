@@ -196,6 +196,7 @@ def test_a_fused_function_and_a_random_stream_travel(device):
 
 
 @pytest.mark.only_on("gpu")
+@pytest.mark.wgpu
 def test_hand_written_slang_travels_by_its_path(device, tmp_path):
     (tmp_path / "ours.slang").write_text(SLANG)
     raw, out = gust.RawKernel(tmp_path / "ours.slang"), np.zeros(1, np.float32)

@@ -96,6 +96,7 @@ def test_a_resident_result_cannot_be_streamed(small):
 
 @pytest.mark.gpu
 @pytest.mark.slow
+@pytest.mark.wgpu
 def test_a_file_past_a_real_limit_takes_bounded_memory(tmp_path):
     count = (256 << 20) // 4 + 3
     x = np.memmap(tmp_path / "x", np.float32, "w+", shape=count)

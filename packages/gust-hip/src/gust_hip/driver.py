@@ -16,6 +16,7 @@ from ctypes import (
 )
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from gust import NoAdapterError
 from gust_cuda.runtime.driver import Driver, Triple
 
 if TYPE_CHECKING:
@@ -55,6 +56,8 @@ class HipDriver(Driver):
     backend, title, dlpack_type = "hip", "HIP", 10
     libraries = _libraries()
     oldest, remedy = 60_000_000, "install AMD's driver and the HIP runtime of ROCm 6 or newer"
+    # Other programs bring this library to machines with no AMD card, so an old one is no sign of trouble.
+    too_old = NoAdapterError
     # HIP has one context for each card, and the card's number stands for it.
     context_type = c_int
     calls: ClassVar = {

@@ -36,9 +36,9 @@ if TYPE_CHECKING:
 _WORD = 4
 # Every card that is supported has these.
 _LIMITS = {
-    # The parameters of a kernel take at most 4 KiB, and three addresses are GUST's own.
-    "max_buffers": 4096 // 8 - 3,
-    "max_uniform_bytes": 64 << 10,
+    # The parameters of a kernel take at most 4 KiB, of which GUST's own take 28 bytes.
+    "max_buffers": (4096 - 28) // 8,
+    "max_uniform_bytes": 4096,
     "max_immediate_bytes": 4096,
     "max_workgroup_invocations": 1024,
     "max_workgroup_size_x": 1024,

@@ -56,7 +56,14 @@ class Context:
         self._dropped: deque[Callable[[], object]] = deque()
         self._retiring: deque[tuple[Fence, deque[Callable[[], object]]]] = deque()
         self._is_collecting = False
+        self._get_current, self._current = driver.unchecked["get_current"], driver.context_type()
+        self._current_place, self._query_stream = byref(self._current), driver.unchecked["query_stream"]
         _open.add(self)
+
+    def is_current(self) -> bool:
+        """The caller holds the lock."""
+        self._get_current(self._current_place)
+        return self._current.value == self.identity
 
     def bound(self, action: Callable[..., T], *arguments: object) -> T:
         """Calls `action` in this context. The earlier one comes back, since it is PyTorch's current card."""
@@ -83,6 +90,8 @@ class Context:
         with self.lock:
             if (wanted := self.thread.current()) != self.stream:
                 self.bound(self._switch, wanted)
+            if self.is_current():
+                return action(*arguments)
             return self.bound(action, *arguments)
 
     def enqueue(self, call: Callable[..., int], *arguments: object) -> None:
@@ -129,10 +138,12 @@ class Context:
 
     def drained(self) -> "Fence | None":
         """A fence for the work so far, or None if that has finished meanwhile. The caller is `in_order`."""
-        is_ready, handle = self.driver.is_ready, self.handle
+        query, handle, not_ready = self._query_stream, self.handle, self.driver.values["not_ready"]
         for _ in range(_QUICK_POLLS):
-            if is_ready("query_stream", handle):
+            if not (code := query(handle)):
                 return None
+            if code != not_ready:
+                raise self.driver.error("query_stream", code)
         return self.fence_on(handle)
 
     def finish(self) -> None:

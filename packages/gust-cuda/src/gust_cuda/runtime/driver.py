@@ -33,6 +33,7 @@ class Driver(ABC):
     # The oldest version that will do, as the driver numbers them, and how to get a good one.
     oldest: ClassVar[int]
     remedy: ClassVar[str]
+    too_old: ClassVar[type[DeviceError]] = DeviceError
     # What `get_current` gives, and `set_current` takes.
     context_type: ClassVar[type[c_void_p] | type[c_int]]
     # By the runtime's names: a symbol and the types of its parameters, or a name in the header and its value.
@@ -52,7 +53,7 @@ class Driver(ABC):
             try:
                 address = cast(library[symbol], c_void_p).value or 0
             except AttributeError:
-                raise DeviceError(
+                raise self.too_old(
                     f"the {self.title} driver is too old, as it has no {symbol}; {self.remedy}"
                 ) from None
             self.unchecked[name] = CFUNCTYPE(c_int)(address)
@@ -60,7 +61,7 @@ class Driver(ABC):
             function.errcheck, function.name = self._check, name
             setattr(self, name, function)
         if (version := self.number(self.version)) < self.oldest:
-            raise DeviceError(
+            raise self.too_old(
                 f"the {self.title} driver is too old: its version is {version}, and GUST needs {self.oldest}; "
                 f"{self.remedy}"
             )

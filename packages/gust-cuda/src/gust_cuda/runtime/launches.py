@@ -3,7 +3,7 @@
 import os
 import weakref
 from collections.abc import Sequence
-from ctypes import byref, c_void_p
+from ctypes import byref, c_uint, c_void_p
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -58,8 +58,6 @@ class Launches:
         forms = Forms(self._modules, kernel)
         if forms.aligned.compiled.report_words:
             self.waiting.add(launch := self._reporting(kernel.name, forms))
-        elif forms.aligned.spill is not None:
-            launch = self._general(forms)
         else:
             self.plain[launch := self._fast(forms)] = forms
         return launch
@@ -74,8 +72,8 @@ class Launches:
         report: int,
     ) -> None:
         """The caller is in the context, and holds the lock."""
-        compiled, tail = module.compiled, block if module.spill is None else module.spill
-        module.packer.pack_into(module.parameters, 0, *addresses, module.faults, report, tail)
+        compiled = module.compiled
+        module.packer.pack_into(module.parameters, 0, *addresses, module.faults, report, block)
         grid = compiled.grid(extent)
         self._driver.launch(module.function, *grid, *compiled.block, 0, stream, None, module.extra)
 
@@ -83,14 +81,11 @@ class Launches:
         self, module: Module, extent: Triple, addresses: Sequence[int], block: bytes, report: int = 0
     ) -> None:
         context = self._context
-        with context.lock:
-            if module.spill is not None:
-                self._transfers.upload(module.spill, np.frombuffer(block, np.uint8))
-            arguments = module, extent, addresses, block, context.handle, report
-            try:
-                context.in_order(self.start, *arguments)
-            except OutOfMemoryError:  # The first launch reserves the kernel's local arrays.
-                self._memory.with_room(context.in_order, self.start, *arguments)
+        arguments = module, extent, addresses, block, context.handle, report
+        try:
+            context.in_order(self.start, *arguments)
+        except OutOfMemoryError:  # The first launch reserves the kernel's local arrays.
+            self._memory.with_room(context.in_order, self.start, *arguments)
 
     def _general(self, forms: Forms) -> Launch:
         def launch(extent: Triple, storages: tuple[int, ...], sizes: tuple[int, ...], block: bytes) -> None:
@@ -101,31 +96,32 @@ class Launches:
     def _fast(self, forms: Forms) -> Launch:
         """For aligned buffers, on the last call's stream, in the current context. Else it is `_general`."""
         context, module, general = self._context, forms.aligned, self._general(forms)
-        lock, thread, identity, stream = context.lock, context.thread, context.identity, context.handle
+        lock, thread, stream = context.lock, context.thread, context.handle
         pack, parameters, faults, compiled = (
             module.packer.pack_into,
             module.parameters,
             module.faults,
             module.compiled,
         )
-        call, get_current = self._driver.unchecked["launch"], self._driver.unchecked["get_current"]
-        current = self._driver.context_type()
-        current_place = byref(current)
+        call, is_current = self._driver.unchecked["launch"], context.is_current
+        # The driver refuses a kernel of another context. With one card, that is the only way to be wrong.
+        is_alone = self._driver.number(self._driver.device_count) == 1
         known: dict[Triple, tuple[Any, ...]] = {}
 
         def launch(extent: Triple, storages: tuple[int, ...], sizes: tuple[int, ...], block: bytes) -> None:
             if (arguments := known.get(extent)) is None:
                 if len(known) >= _KNOWN_EXTENTS:
                     known.clear()
-                shape = *compiled.grid(extent), *compiled.block
-                arguments = known[extent] = module.function, *shape, 0, stream, None, module.extra
+                # ctypes has least to do for arguments that are already converted.
+                shape = map(c_uint.from_param, (*compiled.grid(extent), *compiled.block, 0))
+                function = c_void_p.from_param(module.function.value)
+                arguments = known[extent] = function, *shape, stream, None, byref(module.extra)
             with lock:
-                if thread.current() == context.stream and not reduce(or_, storages, 0) & _MISALIGNED:
-                    get_current(current_place)
-                    if current.value == identity:
-                        pack(parameters, 0, *storages, faults, 0, block)
-                        if not call(*arguments):
-                            return
+                is_plain = thread.current() == context.stream and not reduce(or_, storages, 0) & _MISALIGNED
+                if is_plain and (is_alone or is_current()):
+                    pack(parameters, 0, *storages, faults, 0, block)
+                    if not call(*arguments):
+                        return
             general(extent, storages, sizes, block)  # A launch that failed is tried again, and raises there.
 
         return launch

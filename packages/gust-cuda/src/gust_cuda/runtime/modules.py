@@ -11,7 +11,7 @@ from gust import DeviceError, DeviceLimitError
 from gust.devices.support import keep_for_report
 from gust_cuda.runtime.context import Context
 from gust_cuda.runtime.faults import Faults, Record
-from gust_cuda.runtime.memory import Memory, Storage
+from gust_cuda.runtime.memory import Memory
 from gust_llvm import compiled as compiler
 from gust_llvm.compiled import Compiled, Options, Target
 from gust_macros.analysis.stack import stack_bytes
@@ -29,10 +29,7 @@ class Module:
         self, context: Context, compiled: Compiled, function: int, faults: int, block_size: int
     ) -> None:
         self.compiled, self.function, self.faults = compiled, c_void_p(function), faults
-        # Where a block that is too large to be a parameter lies.
-        self.spill: Storage | None = None
-        tail = "Q" if compiled.block_by_address else f"{block_size}s"
-        self.packer = Struct(compiled.addresses.format + tail)
+        self.packer = Struct(f"{compiled.addresses.format}{block_size}s")
         self.parameters = create_string_buffer(self.packer.size)
         self._size, values = c_size_t(self.packer.size), context.driver.values
         self.extra = (c_void_p * 5)(
@@ -65,9 +62,7 @@ class Modules:
             record = self._faults.record_for(compiled.sites) if compiled.has_faults else None
             block_size = block_of(kernel).size
             module = Module(context, compiled, function, record.address if record else 0, block_size)
-            if compiled.block_by_address:
-                module.spill = self._memory.allocate(block_size)
-        unload = partial(self._unload, handle, record, module.spill)
+        unload = partial(self._unload, handle, record)
         weakref.finalize(module, context.retire, unload).atexit = False
         return module
 
@@ -84,26 +79,24 @@ class Modules:
                 error.add_note(f"The driver was loading `{name}`. If it is up to date, report this with {path}")
             raise
 
-    def _unload(self, handle: int, record: Record | None, spill: Storage | None) -> None:
+    def _unload(self, handle: int, record: Record | None) -> None:
         if self._context.has_left_default:
             return  # Another library may have captured a launch, and may replay it at any time.
         self.loaded.discard(handle)
         self._driver.unload_module(handle)
         if record:
             self._faults.give_back(record)
-        if spill is not None:
-            self._memory.release(spill)
 
     def _check_limits(self, kernel: Kernel) -> None:
         x, y, z = kernel.workgroup_size
+        parameter_bytes = 8 * (len(kernel.buffers) + 2) + block_of(kernel).size
         needs = {
             "max_workgroup_size_x": (x, "invocations along x in a workgroup"),
             "max_workgroup_size_y": (y, "invocations along y in a workgroup"),
             "max_workgroup_size_z": (z, "invocations along z in a workgroup"),
             "max_workgroup_invocations": (prod(kernel.workgroup_size), "invocations in a workgroup"),
             "max_workgroup_bytes": (workgroup_bytes(kernel), "bytes of workgroup memory"),
-            "max_buffers": (len(kernel.buffers), "buffers"),
-            "max_uniform_bytes": (block_of(kernel).size, "bytes of arguments passed by value"),
+            "max_uniform_bytes": (parameter_bytes, "bytes of addresses, shapes and values"),
         }
         for limit, (need, what) in needs.items():
             if need > self._limits[limit]:

@@ -67,7 +67,8 @@ class Transfers:
 
     def download(self, address: int, out: Bytes) -> None:
         context, size = self._context, len(out)
-        context.refuse_capture("reading a buffer")
+        if context.thread.current():
+            context.refuse_capture("reading a buffer")
         with context.lock:
             if size <= SMALL_BYTES:
                 pinned, self._small = self._small or self._memory.pin(SMALL_BYTES), None

@@ -34,10 +34,10 @@ class Span(NamedTuple):
 
 
 def read(span: Span, out: Bytes) -> None:
-    offset, size = span.words
-    if size == span.size:
-        span.device._backend.read(span.storage, offset, out)
+    if not (span.offset | span.size) % _WORD:
+        span.device._backend.read(span.storage, span.offset, out)
     else:
+        offset, size = span.words
         words = np.empty(size, np.uint8)
         span.device._backend.read(span.storage, offset, words)
         out[:] = words[span.offset - offset :][: span.size]

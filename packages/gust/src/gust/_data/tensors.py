@@ -68,6 +68,8 @@ class Loan:
                 )
             self.source, made = made, Allocation(device, math.prod(layout.shape) * self.form.stride)
             made.space = device
+        elif not size:
+            made.space = self  # Every empty tensor may have the same address.
         made.loan = self
         self._join(device)
         return made

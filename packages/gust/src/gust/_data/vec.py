@@ -160,8 +160,12 @@ class GpuVec(OnDevice, Generic[T]):
         if self._strides is not None:
             return self._gathered(start, stop)
         shape, span = self._rows(start, stop)
-        array = np.empty(shape, self.dtype) if self._format.direct else np.zeros(shape, self.dtype)
-        download(span, self._format, array, shape)
+        if (form := self._format).direct and span.size:
+            array = np.empty(shape, form.dtype)
+            spans.read(span, bytes_of(array))
+        else:
+            array = np.zeros(shape, form.dtype)
+            download(span, form, array, shape)
         return array
 
     def to_numpy_async(
