@@ -118,7 +118,7 @@ extern "C" __global__ void attract(int n, const float4* bodies, float4* pulls) {
 }"""
 
 
-@workload("gpu/n-body", "gpu", target=0.85)
+@workload("gpu/n-body", "gpu", target=0.85, cuda_target=0.95)
 def n_body(device, scale):
     n = _multiple(65_536 * scale**0.5, BODY_TILE)
     host = np.random.default_rng(0).random((n, 4), np.float32)

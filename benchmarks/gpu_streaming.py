@@ -56,12 +56,12 @@ def _saxpy_entries(device, scale, run):
         yield cuda.with_torch("Triton", lambda: launch(2.0, tx, ty, result, n, 1024), result, calls=CALLS)
 
 
-@workload("gpu/saxpy-map", "gpu", target=0.97)
+@workload("gpu/saxpy-map", "gpu", target=0.97, cuda_target=0.98)
 def saxpy_as_map(device, scale):
     return _saxpy_entries(device, scale, lambda x, y, out: saxpy.map_gpu(2.0, x, y, out=out))
 
 
-@workload("gpu/saxpy-kernel", "gpu", target=0.97)
+@workload("gpu/saxpy-kernel", "gpu", target=0.97, cuda_target=0.98)
 def saxpy_as_kernel(device, scale):
     return _saxpy_entries(device, scale, lambda x, y, out: saxpy_kernel.dispatch(len(out), 2.0, x, y, out))
 

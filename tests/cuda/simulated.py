@@ -20,7 +20,6 @@ import numpy as np
 from gust_cuda.driver import CudaDriver
 
 INVALID_VALUE, OUT_OF_MEMORY, NOT_READY, ILLEGAL_ADDRESS, UNKNOWN = 1, 2, 600, 700, 999
-INVALID_CONTEXT = 201
 RELAXED = 2
 # A real queue makes its caller wait too.
 QUEUE_LENGTH = 1024
@@ -132,8 +131,6 @@ class Simulator:
             return
         if self.lost:
             raise Refused(self.lost)
-        if self.card is None and name == "launch":
-            raise Refused(INVALID_CONTEXT)
         if self.card is None:
             raise Refused("no context is current")
         is_relaxed = getattr(self._thread, "mode", 0) == RELAXED

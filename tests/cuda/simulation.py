@@ -30,7 +30,7 @@ _loaded = cache(host.load)
 _compiled = {}
 
 
-def _compile(kernel, target, options):
+def compile_kernel(kernel, target, options):
     """Tests open many devices, which would each compile the same kernels again."""
     if (key := (kernel, target, options)) not in _compiled:
         compiled = host.compile_kernel(kernel, target, options)
@@ -45,5 +45,5 @@ def install(patch, backend, **options):
     simulator = Simulator(DRIVERS[backend], PROGRAMS, **options)
     patch.setattr("gust_cuda.runtime.driver._started", {})
     patch.setattr(DRIVERS[backend], "load_library", lambda: simulator)
-    patch.setattr("gust_llvm.compiled.compile_kernel", _compile)
+    patch.setattr("gust_llvm.compiled.compile_kernel", compile_kernel)
     return simulator

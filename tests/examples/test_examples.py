@@ -11,7 +11,11 @@ from xtask.workspace import ROOT
 EXAMPLES = [path for path in sorted(ROOT.glob("examples/*.py")) if not path.stem.startswith("web_")]
 
 
-@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "example",
+    [pytest.param(path, marks=pytest.mark.wgpu) if "slang" in path.stem else path for path in EXAMPLES],
+    ids=lambda path: path.stem,
+)
 def test_an_example_matches_numpy(device, example, capsys):
     runpy.run_path(str(example))["main"](n=301)
     assert capsys.readouterr().out.endswith(f"on {device.name} match NumPy\n")

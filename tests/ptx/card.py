@@ -65,9 +65,6 @@ class Card(HostBackend):
             sizes = compiled.has_faults * FAULT_WORDS, compiled.report_words
             records = [np.zeros(words, np.uint32) for words in sizes]
             addresses += [record.ctypes.data if record.size else 0 for record in records]
-            if compiled.block_by_address:
-                held = np.frombuffer(block, np.uint8).copy()
-                block = held.ctypes.data.to_bytes(8, "little")
             run(compiled.grid(extent), compiled.block, compiled.addresses.pack(*addresses) + block)
             for record in reversed(records):
                 if record.size:

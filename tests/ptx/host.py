@@ -126,8 +126,6 @@ def compile_kernel(kernel, target, options):
     text = re.sub(rf"^(declare .*{own}|target |source_filename).*", "", text, flags=re.MULTILINE)
     text = re.sub(r"\b(ptx|amdgpu)_kernel ", "", re.sub(own, r"@sim.\1", text))
     addresses, words = len(kernel.buffers) + 2, block_of(kernel).size // 4
-    if compiled.block_by_address:
-        addresses, words = addresses + 1, 0
     lines += _thread(addresses, words)
     size = 8 * addresses + 4 * words
     heading = f"; {target.lanes} {int(kernel.entry.effects.whole_groups)} {size}\n"

@@ -148,15 +148,3 @@ def test_an_unknown_node_is_refused():
     with pytest.MonkeyPatch.context() as patch, pytest.raises(tree.UnknownNodeError, match="Goto"):
         patch.setattr("gust_macros.passes.verifying", False)
         compile_kernel(replace(kernel, functions=(entry,)), TARGETS["sm_80"], Options())
-
-
-def test_a_block_that_is_too_large_to_be_a_parameter_comes_by_address(card, monkeypatch):
-    monkeypatch.setattr("gust_llvm.emit.program._MAX_PARAMETER_BYTES", 64)
-
-    @gust.kernel
-    def spread(id: SV_DispatchThreadID, row: gust.Array[i32, 100], out: RWStructuredBuffer[i32]) -> None:
-        out[id.x] = row[99 - id.x]
-
-    spread.dispatch(100, list(range(100)), out := np.zeros(100, np.int32))
-    np.testing.assert_array_equal(out, np.arange(100)[::-1])
-    assert compile_kernel(card._backend.kernels[-1], card._backend._target, Options()).block_by_address

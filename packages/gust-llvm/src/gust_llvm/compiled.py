@@ -6,9 +6,8 @@
 
 Parameters. One packed buffer, for the `extra` of `cuLaunchKernel` and `hipModuleLaunchKernel`: the address of
 each of `kernel.buffers`, the address of the fault record, that of the report, and then the block of
-`gust_macros.convention`, or its address if `block_by_address`. An address that the kernel does not use may be
-0. A launch needs nothing else: no dynamic shared memory, and no clearing before it. So it can be a node of a
-graph.
+`gust_macros.convention`. An address that the kernel does not use may be 0. A launch needs nothing else: no
+dynamic shared memory, and no clearing before it. So it can be a node of a graph.
 
 Buffers. They need no padding, may be of any size in bytes, and hold up to 2**31 - 1 elements. An empty one may
 have any address. A buffer that the kernel writes overlaps no other, which the argument rules ensure.
@@ -86,8 +85,6 @@ class Compiled:
     # The size of its report, or 0 if it has none. The launch of a kernel that has one waits, and decodes it.
     report_words: int
     was_cached: bool = False
-    # Whether the last parameter is the address of the block, which is too large to be passed itself.
-    block_by_address: bool = False
 
     def grid(self, extent: Triple) -> Triple:
         """The workgroups to start for an extent, which is not empty."""

@@ -34,6 +34,11 @@ class _PerThread(threading.local):
     # Gives the stream for this thread's next call.
     current: Callable[[], int] = int
 
+    def __init__(self, context: "Context") -> None:
+        """It runs on each thread. One that has no context gets this one, so its first launch succeeds."""
+        with suppress(DeviceError):
+            context.bound(int)
+
 
 class Context:
     """`stream` took the latest call, and holds or follows all earlier work. It is None after the end."""
@@ -42,7 +47,7 @@ class Context:
         self.driver, self.index = driver, index
         self.device = driver.number(driver.device, index)
         self.identity = driver.context_of(self.device)
-        self.lock, self.thread = threading.RLock(), _PerThread()
+        self.lock = threading.RLock()
         self.stream: int | None = DEFAULT_STREAM
         self.handle = c_void_p(DEFAULT_STREAM)
         # Whether any call has gone to another library's stream, and so perhaps into its graph.
@@ -58,6 +63,7 @@ class Context:
         self._is_collecting = False
         self._get_current, self._current = driver.unchecked["get_current"], driver.context_type()
         self._current_place, self._query_stream = byref(self._current), driver.unchecked["query_stream"]
+        self.thread = _PerThread(weakref.proxy(self))
         _open.add(self)
 
     def is_current(self) -> bool:

@@ -8,6 +8,7 @@ from functools import lru_cache
 from gust_llvm.compiled import ALIGNMENT
 from gust_llvm.emit.frame import Frame, Place, is_large
 from gust_llvm.emit.machines import GLOBAL, SHARED
+from gust_llvm.emit.unrolling import notes_of_a_copy
 from gust_llvm.emit.writer import LIKELY, TRUE, Leaves, Value, constant
 from gust_llvm.spelling import stored_type
 from gust_macros.convention import has_shape
@@ -127,7 +128,8 @@ def copy(frame: Frame, target: Place, source: Place | None) -> None:
         frame.do(f"store {value}, {item(frame, target, unit, index, size)}, align {size}")
         frame.do(f"{following} = add nuw nsw {index}, 1")
         more = frame.binary("icmp ult", Value(I32, following), layout.size // size)
-        frame.close(f"br {more}, label %{head}, label %{after}", after)
+        notes = notes_of_a_copy(frame, layout.size // size)
+        frame.close(f"br {more}, label %{head}, label %{after}{notes}", after)
 
 
 def size_of(memory: Shared | Table) -> int:

@@ -12,7 +12,6 @@ from gust_macros.tree import Buffer, Kernel
 from gust_macros.types import I32, WORD, leaves
 
 _MAX_I32 = (1 << 31) - 1
-_MAX_PARAMETER_BYTES = 4096
 
 
 def emit(kernel: Kernel, target: Target, options: Options) -> tuple[str, Compiled]:
@@ -35,21 +34,12 @@ def emit(kernel: Kernel, target: Target, options: Options) -> tuple[str, Compile
         shared_bytes=sum(map(memory.size_of, kernel.shared)),
         sites=tuple(module.sites),
         has_faults=module.has_faults,
-        block_by_address=_is_by_address(module),
         report_words=REPORT_WORDS if module.has_report else 0,
     )
 
 
-def _is_by_address(module: Module) -> bool:
-    return 8 * (len(module.kernel.buffers) + 2) + module.block.size > _MAX_PARAMETER_BYTES
-
-
 def _entry(module: Module, covers: Triple) -> str:
     frame, machine = Frame(module, None), module.machine
-    if _is_by_address(module):
-        for k in range(module.block.size // WORD):
-            address = frame.emit(f"getelementptr inbounds i32, {GLOBAL} %block, i32 {k}")
-            frame.do(f"%word{k} = load i32, {GLOBAL} {address}, align 4")
     with frame.when(_locate(frame, covers)):
         functions.call(frame, module.kernel.entry, _arguments(frame), None)
         if module.has_faults:
@@ -71,8 +61,6 @@ def _parameters(module: Module) -> list[str]:
         f"i32 noundef {f'range(i32 {ranges[k]}, {-1 << 31}) ' if k in ranges else ''}%word{k}"
         for k in range(block.size // WORD)
     ]
-    if _is_by_address(module):
-        words = [f"{GLOBAL} noalias readonly %block"]
     addresses = [f"{GLOBAL} {_promises(module, each)}{module.names[each]}" for each in buffers]
     return [*addresses, f"{GLOBAL} noalias %faults", f"{GLOBAL} noalias %report", *words]
 
