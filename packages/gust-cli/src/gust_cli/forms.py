@@ -125,7 +125,7 @@ def translations_of(function: Any) -> Translations:
 def bindings_of(translations: Translations, forms: Forms | None = None) -> Iterator[TypeArguments]:
     """Every choice of types that the constraints allow. `forms` is told of a variable that has none."""
     parameters = translations.signature().parameters
-    if any(p.type is None for p in parameters):
+    if any(p.takes_any_rank for p in parameters):
         if forms:
             forms.unseen.add(f"{translations.title}, which is generic")
         return

@@ -41,6 +41,8 @@ _BUFFERS = {
     "RWBuffer2D": (2, True),
     "Buffer3D": (3, False),
     "RWBuffer3D": (3, True),
+    "BufferND": (types.ANY_RANK, False),
+    "RWBufferND": (types.ANY_RANK, True),
 }
 _TEXTURES: dict[str, Literal["sampled", "storage", "write"]] = {
     "Texture2D": "sampled",
@@ -77,6 +79,7 @@ class Generic:
 
     variable: TypeVar
     rank: int | None
+    writable: bool = False
 
 
 @dataclass(frozen=True)
@@ -88,10 +91,16 @@ class Parameter:
     default: object
 
     @cached_property
+    def takes_any_rank(self) -> bool:
+        return self.type is None or getattr(self.type, "rank", None) == types.ANY_RANK
+
+    @cached_property
     def is_open(self) -> bool:
-        """Whether the argument settles its type, or a width in it."""
+        """Whether the argument settles its type, its rank, or a width in it."""
         of = self.type.element if isinstance(self.type, BufferType) else self.type
-        return of is None or (not isinstance(of, Generic) and bool(types.unstated_parts(of)))
+        if of is None or self.takes_any_rank:
+            return True
+        return not isinstance(of, Generic) and bool(types.unstated_parts(of))
 
 
 @dataclass(frozen=True)
@@ -338,7 +347,7 @@ def _parameter_type(names: Namespace, annotation: object) -> Type | BufferType |
         if annotation is unbound.variable:
             return Generic(unbound.variable, None)
         if (form := buffer_form(annotation)) and get_args(annotation)[0] is unbound.variable:
-            return Generic(unbound.variable, form[0])
+            return Generic(unbound.variable, *form)
         raise
 
 

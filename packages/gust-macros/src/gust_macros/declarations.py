@@ -28,7 +28,7 @@ class Form(NamedTuple):
     """Named as in the public API.
 
     Annotations: `SV_DispatchThreadID`, `StructuredBuffer`, `RWStructuredBuffer`, `Buffer2D`, `RWBuffer2D`,
-    `Buffer3D`, `RWBuffer3D`, `Uniform`, `Array`, `Result` and the three textures.
+    `Buffer3D`, `RWBuffer3D`, `BufferND`, `RWBufferND`, `Uniform`, `Array`, `Result` and the three textures.
     Calls: `Ok`, `Err`, `bitcast`, `local_array`,
     `load4`, `store4`, the subgroup and quad functions, `workgroup_uniform_load`,
     `workgroup_array`, `workgroup_barrier`, `local_id`, `group_id`, `dot`, and `atomic_add` and its kin.

@@ -197,6 +197,11 @@ class Texture(NamedTuple):
         return f"{self.kind.title()}Texture2D[{self.format.name}]"
 
 
+MAX_RANK = 8
+# The rank of a `BufferND`, until an argument settles it.
+ANY_RANK = -1
+
+
 class BufferType(NamedTuple):
     """A buffer parameter. Rank 0 is `Uniform[T]`: one read-only element, used with no index."""
 
@@ -208,7 +213,7 @@ class BufferType(NamedTuple):
     def __str__(self) -> str:
         if self.texture:
             return str(self.texture)
-        stem = ("Uniform", "StructuredBuffer", "Buffer2D", "Buffer3D")[self.rank]
+        stem = {0: "Uniform", 1: "StructuredBuffer", 2: "Buffer2D", 3: "Buffer3D"}.get(self.rank, "BufferND")
         return f"{'RW' if self.writable else ''}{stem}[{self.element}]"
 
 

@@ -8,7 +8,7 @@ from gust_cli.web.types import Json
 
 # A longer fixed array is declared with no length.
 _LONGEST_TUPLE = 16
-_BUFFERS = ("Uniform", "Flat", "Buffer2D", "Buffer3D")
+_BUFFERS = ("Uniform", "Flat", "Buffer2D", "Buffer3D", *["BufferND"] * 5)
 
 
 def declarations_text(record: Json, calls: Sequence[Call]) -> str:

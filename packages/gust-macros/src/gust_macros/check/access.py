@@ -4,7 +4,7 @@ import ast
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gust_macros import types
+from gust_macros import primitives, types
 from gust_macros.check.conversions import (
     as_row,
     concrete,
@@ -68,7 +68,9 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
         return shape_of(owner)[name == "width"]
     if isinstance(owner, Ref) and name in ("shape", "ndim"):
         return Items(shape_of(owner)) if name == "shape" else Static(owner.rank)
-    known: Sequence[str] = ("shape",) if isinstance(owner, Ref) else ()
+    if isinstance(owner, Ref) and name == "size":
+        return size_of(owner)
+    known: Sequence[str] = ("shape", "ndim", "size") if isinstance(owner, Ref) else ()
     if isinstance(owner, Expr):
         match owner.type:
             case Vector(count=count):
@@ -122,6 +124,15 @@ def shape_of(ref: Ref) -> tuple[Value, ...]:
     if isinstance(memory, Buffer):
         return tuple(Length(I32, memory, axis) for axis in range(len(ref.indices), memory.rank))
     return (Static(memory.count),)
+
+
+def size_of(ref: Ref) -> Value:
+    count, *others = shape_of(ref)
+    for length in others:
+        assert isinstance(count, Expr)
+        assert isinstance(length, Expr)
+        count = apply(primitives.multiply, count, length)
+    return count
 
 
 @expression(ast.Subscript)

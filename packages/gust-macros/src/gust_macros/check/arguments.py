@@ -18,7 +18,7 @@ from gust_macros.tree import (
     Zero,
 )
 from gust_macros.tree.build import zero
-from gust_macros.types import Array, BufferType, Option, Type, stated
+from gust_macros.types import ANY_RANK, Array, BufferType, Option, Type, stated
 
 
 def infer_types(
@@ -94,6 +94,8 @@ def pass_argument(frame: Frame, value: Value, wanted: Type | BufferType | None) 
     if wanted.rank == 0:
         return coerce(frame, value, fitted(frame, wanted.element, value))
     value = as_memory(frame, value, wanted=wanted.element)
+    if wanted.rank == ANY_RANK:
+        wanted = wanted._replace(rank=value.rank if isinstance(value, Ref) else 1)
     if isinstance(value, Expr) and type(value.type) is Array:
         wanted = wanted._replace(element=fitted(frame, wanted.element, Zero(value.type.element)))
     else:

@@ -35,6 +35,7 @@ from gust_macros.tree import Buffer, Expr, Function, Kernel, Local, Position, Va
 from gust_macros.tree.build import part
 from gust_macros.tree.builder import Size, kernel_of
 from gust_macros.types import (
+    ANY_RANK,
     FLOAT,
     I32,
     IVEC3,
@@ -83,6 +84,10 @@ def _typed(frame: Frame, given: Given) -> dict[str, tuple[Type | BufferType, Typ
                 f"`{name}` has no type until it is given a value",
                 f"annotate it, as in `{name}: f32`",
             )
+            raise Refusal(Code.NO_ANNOTATION, cause, remedy, frame.span(node))
+        if isinstance(of, BufferType) and of.rank == ANY_RANK:
+            cause = f"`{name}` has no rank until it is given a value"
+            remedy = "annotate it with one, as in `Buffer2D[f32]`"
             raise Refusal(Code.NO_ANNOTATION, cause, remedy, frame.span(node))
         found[name] = of, None if isinstance(declared, BufferType) else declared
     return dict(reversed(found.items()))

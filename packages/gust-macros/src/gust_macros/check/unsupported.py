@@ -54,7 +54,6 @@ CALL_REMEDIES = {
     "isinstance": "types are fixed in a kernel; test `x is None`, or use `match`",
 }
 ATTRIBUTE_REMEDIES = {
-    "size": "multiply the lengths, as in `a.shape[0] * a.shape[1]`; with one axis it is `len(a)`",
     **dict.fromkeys(("mean", "dot", "fill", "sort"), "write a `for` loop"),
     **_REDUCTIONS,
     "bit_count": "use `gust.count_ones(abs(x))`",

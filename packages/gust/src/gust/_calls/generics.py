@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
-from gust._calls.widths import given_type, needs_64_bits
+from gust._calls.widths import given_type, needs_64_bits, with_rank_of
 from gust._data.argument import Argument
 from gust._data.formats import format_of, named_type
 from gust._data.refusal import RefusalError
-from gust_macros.types import F32, F64, I32, I64, BufferType, Scalar, Type
+from gust_macros.types import ANY_RANK, F32, F64, I32, I64, BufferType, Scalar, Type
 
 if TYPE_CHECKING:
     from gust_macros.annotations import Parameter, Signature
@@ -39,6 +39,13 @@ def bind_types(
             bound[variable] = _within_constraints(variable, of, argument)
         except RefusalError as refusal:
             raise refusal.about(f"argument '{name}' of {title}") from None
+    for parameter, argument in zip(signature.parameters, arguments, strict=True) if uses else ():
+        if parameter.takes_any_rank and (variable := _variable_of(parameter)):
+            declared = BufferType(cast(Type, bound[variable]), ANY_RANK, cast(Any, parameter.type).writable)
+            try:
+                bound[parameter.name] = with_rank_of(argument, declared)
+            except RefusalError as refusal:
+                raise refusal.about(f"argument '{parameter.name}' of {title}") from None
     return bound
 
 

@@ -38,7 +38,7 @@ from gust._types import SV_DispatchThreadID
 from gust_macros.declarations import Form
 from gust_macros.errors import CompileError
 from gust_macros.source import Source, capture
-from gust_macros.types import FORMATS, I32, U32, Scalar, Texture
+from gust_macros.types import ANY_RANK, FORMATS, I32, U32, Scalar, Texture
 
 if TYPE_CHECKING:
     from gust._calls.descriptor import Descriptor
@@ -170,7 +170,10 @@ class Kernel(Generic[P]):
     def _is_generic(self) -> bool:
         from gust_macros import annotations
 
-        return any(isinstance(p.type, annotations.Generic) for p in self._translations.signature().parameters)
+        return any(
+            isinstance(each.type, annotations.Generic) or _rank(each) == ANY_RANK
+            for each in self._translations.signature().parameters
+        )
 
     def _plan(self, extent: object, args: Sequence[Any], device: Device | None, count: object = None) -> Plan:
         """`count` makes the dispatch indirect."""
@@ -206,7 +209,7 @@ class Kernel(Generic[P]):
             for parameter, written, argument in zip(
                 signature.parameters, declared.parameters, arguments, strict=True
             )
-            if written.type is None and _rank(parameter) == 1 and len(argument.contents) != math.prod(sizes)
+            if written.takes_any_rank and _rank(parameter) == 1 and len(argument.contents) != math.prod(sizes)
         ]
         independent = self._declared_independent(types).union(parameter.name for parameter in wrapped)
         unorm = frozenset(
@@ -296,7 +299,7 @@ class Kernel(Generic[P]):
 
         key, programs = (independent, key_of(types), unorm, narrow), {}
         inferred = (
-            [each.name for each in self._translations.signature().parameters if each.type is None]
+            [each.name for each in self._translations.signature().parameters if each.takes_any_rank]
             if types
             else ()
         )

@@ -26,7 +26,7 @@ from gust._errors import USER_ERRORS, ArgumentError, without_our_frames
 from gust._warnings import warn_at
 from gust_macros.errors import CompileError
 from gust_macros.source import capture
-from gust_macros.types import F16, F32, FLOAT, I32, U32, BufferType, Texture, Type
+from gust_macros.types import F16, F32, FLOAT, I32, MAX_RANK, U32, BufferType, Texture, Type
 
 if TYPE_CHECKING:
     from gust_macros.check.reads import Place
@@ -248,8 +248,8 @@ def _capture_type(requires: frozenset[str], value: object) -> Type | BufferType 
 
 
 def _buffer_type(element: Type, rank: int) -> BufferType:
-    """An array of more than three axes is refused later, where it can be named."""
-    return BufferType(element, min(rank, 3), writable=rank > 0)
+    """An array of too many axes is refused later, where it can be named."""
+    return BufferType(element, min(rank, MAX_RANK), writable=rank > 0)
 
 
 @lru_cache(maxsize=256)

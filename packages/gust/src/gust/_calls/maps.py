@@ -367,7 +367,11 @@ class _Map:
             )
 
         key = varying, frozenset(in_place.items()), key_of(types), request.narrow
-        return self._translations.program(key, translate, title=self._title, first_output=len(varying))
+        parameters = zip(self._translations.signature().parameters, varying, strict=True)
+        inferred = [each.name for each, varies in parameters if each.takes_any_rank and not varies]
+        return self._translations.program(
+            key, translate, title=self._title, first_output=len(varying), inferred=inferred
+        )
 
 
 def _count_outputs(types: TypeArguments) -> int:

@@ -8,18 +8,20 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from gust._data.argument import Argument
-from gust._data.formats import SCALARS
+from gust._data.formats import SCALARS, format_of
 from gust._data.refusal import RefusalError
 from gust._data.textures import GpuTexture
 from gust._data.uniform import GpuUniform
 from gust._data.values import plain_type_of
 from gust_macros.types import (
+    ANY_RANK,
     F16,
     F32,
     F64,
     FLOAT,
     I32,
     I64,
+    MAX_RANK,
     U32,
     U64,
     Array,
@@ -31,13 +33,13 @@ from gust_macros.types import (
     is_same,
     leaves,
     parts,
+    stated,
 )
 
 if TYPE_CHECKING:
     from gust_macros.annotations import Signature
 
 _LISTS = (list, tuple, range)
-_MOST_AXES = 3
 
 
 def given_type(
@@ -48,6 +50,8 @@ def given_type(
         return _inferred(argument, in_map=in_map)
     if isinstance(declared, BufferType):
         element = _as_wide_as(declared.element, argument, converts=False, is_many=declared.rank > 0)
+        if declared.rank == ANY_RANK:
+            return with_rank_of(argument, declared._replace(element=element or stated(declared.element)))
         return None if element is None else declared._replace(element=element)
     return _as_wide_as(declared, argument, converts=in_map, is_many=in_map)
 
@@ -136,9 +140,17 @@ def _inferred(argument: Argument, *, in_map: bool) -> Type | BufferType:
         return I64 if of == U32 and type(value) in (int, np.int64) else of
     if in_map and not argument.is_independent:
         return element
-    if rank > _MOST_AXES:
-        raise RefusalError(f"has {rank} axes, and a buffer has at most {_MOST_AXES}; reshape it")
-    return BufferType(element, max(rank, 1), writable=True)
+    return BufferType(element, _checked_rank(rank), writable=True)
+
+
+def with_rank_of(argument: Argument, declared: BufferType) -> BufferType:
+    return declared._replace(rank=_checked_rank(len(argument.as_buffer(format_of(declared.element))[1])))
+
+
+def _checked_rank(rank: int) -> int:
+    if rank > MAX_RANK:
+        raise RefusalError(f"has {rank} axes, and a buffer has at most {MAX_RANK}; reshape it")
+    return max(rank, 1)
 
 
 def _depth(items: Any) -> int:

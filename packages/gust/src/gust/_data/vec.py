@@ -138,6 +138,25 @@ class GpuVec(OnDevice, Generic[T]):
         return self._shape
 
     @property
+    def ndim(self) -> int:
+        return len(self._shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self._shape)
+
+    @property
+    def nbytes(self) -> int:
+        """What its elements take on the device."""
+        return self._nbytes
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """The bytes from one element to the next along each axis, on the device."""
+        return self._strides or row_major_strides(self._shape, self._format.stride)
+
+    @property
     def dtype(self) -> DType:
         return self._format.dtype
 

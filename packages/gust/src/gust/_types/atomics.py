@@ -9,12 +9,12 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from gust._types.intrinsics import intrinsic
-from gust._types.memory import RWBuffer2D, RWBuffer3D, RWStructuredBuffer
+from gust._types.memory import RWBuffer2D, RWBuffer3D, RWBufferND, RWStructuredBuffer
 from gust._types.scalars import convert, scalar_of
 from gust_macros.types import F64, I64, U64
 
 T = TypeVar("T")
-Target: TypeAlias = RWStructuredBuffer[T] | RWBuffer2D[T] | RWBuffer3D[T]
+Target: TypeAlias = RWStructuredBuffer[T] | RWBuffer2D[T] | RWBuffer3D[T] | RWBufferND[T]
 Index: TypeAlias = int | tuple[int, int] | tuple[int, int, int]
 
 # A lone NumPy number counts as 32 bits wide, but an array's element has the array's width.

@@ -5,7 +5,7 @@ alone: it makes a read-only buffer invariant, so that a `GpuVec[i32]` is not a `
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Generic, Protocol, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Protocol, Self, TypeAlias, TypeVar
 
 from gust_macros.declarations import Form
 
@@ -16,6 +16,10 @@ N_co = TypeVar("N_co", covariant=True)
 class _Buffer(Protocol):
     @property
     def shape(self) -> tuple[int, ...]: ...
+    @property
+    def ndim(self) -> int: ...
+    @property
+    def size(self) -> Any: ...  # An int, but a tensor of PyTorch must match too, and there it is a method.
     def __len__(self) -> int: ...
 
 
@@ -59,6 +63,19 @@ class RWBuffer3D(Buffer3D[T], Protocol[T]):
     def __setitem__(self, index: tuple[int, int, int], value: T, /) -> None: ...
 
 
+class BufferND(_Buffer, Protocol[T]):
+    """A buffer that a kernel only reads. It has as many axes as its argument, up to 8."""
+
+    def __getitem__(self, index: tuple[int, ...], /) -> T: ...
+    def __contains__(self, value: T, /) -> bool: ...
+
+
+class RWBufferND(BufferND[T], Protocol[T]):
+    """A buffer that a kernel may write. It has as many axes as its argument, up to 8."""
+
+    def __setitem__(self, index: tuple[int, ...], value: T, /) -> None: ...
+
+
 class Array(Protocol[T, N_co]):
     """`Array[T, n]` holds n items. Type checkers need n spelled `Literal[n]`. On the host, a list will do."""
 
@@ -87,6 +104,8 @@ else:
         RWBuffer2D,
         Buffer3D,
         RWBuffer3D,
+        BufferND,
+        RWBufferND,
         Array,
         Uniform,
     ):

@@ -13,6 +13,7 @@ export interface Shaped<E extends ElementName, S = readonly number[]> {
 }
 export type Flat<E extends ElementName> = Items<E> | Shaped<E> | GpuVec<E>;
 export type Buffer2D<E extends ElementName> = Shaped<E, readonly [number, number]> | GpuVec<E>;
+export type BufferND<E extends ElementName> = Shaped<E, readonly number[]> | GpuVec<E>;
 export type Buffer3D<E extends ElementName> = Shaped<E, readonly [number, number, number]> | GpuVec<E>;
 export type Uniform<E extends ElementName> = Value<E> | GpuVec<E>;
 
