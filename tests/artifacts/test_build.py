@@ -230,3 +230,38 @@ def test_artifacts_and_tags_travel_in_a_wheel(user):
     assert user.strictly("app/main.py", path=[site]).stdout == "[2. 2. 2.] gpu\n"
     user.write("app/gust.toml", '[routes]\n"kernel-lib::maths" = "cpu"')
     assert user.strictly("app/main.py", path=[site]).stdout == "[2. 2. 2.] cpu\n"
+
+
+def test_an_artifact_reports_a_bad_index_on_its_line(user):
+    program = """
+        @gust.kernel
+        def fill(id: Id, image: gust.RWBuffer2D[f32]):
+            image[id.y, id.x] = 1.0
+
+        if __name__ == "__main__":
+            image = np.zeros((4, 8), np.float32)
+            fill.dispatch(image.shape, image)
+    """
+    user.write("app.py", program, HEADER)
+    user.gust("build", "app.py")
+    warned = user.strictly("app.py").stderr
+    assert "GUST-W0901" in warned and "image[id.y, id.x] = 1.0" in warned and "image.shape[::-1]" in warned
+    assert user.strictly("app.py", GUST_CHECKS="0").stderr == ""
+
+
+def test_an_artifact_that_takes_every_binding_runs_unchecked(user):
+    inputs = "".join(f"a{k}: StructuredBuffer[f32], " for k in range(31))
+    program = f"""
+        @gust.kernel
+        def add(id: Id, {inputs}out: Out):
+            out[id.x] = {" + ".join(f"a{k}[0]" for k in range(31))}
+
+        if __name__ == "__main__":
+            out = np.zeros(1, np.float32)
+            add.dispatch(1, *[np.ones(1, np.float32)] * 31, out)
+            print(out, gust.default_device().limits["max_buffers"] == 32)
+    """
+    user.write("app.py", program, HEADER)
+    user.gust("build", "app.py")
+    done = user.strictly("app.py")
+    assert done.stdout == f"[31.] {'GUST-W0941' in done.stderr}\n"

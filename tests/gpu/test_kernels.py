@@ -100,8 +100,10 @@ def test_a_wild_index_touches_no_other_buffer_when_the_driver_does_the_checking(
         out[(id.x - 2048) * step] = 7 + scratch[0] // 8
 
     before, out, after = (gust.GpuVec.zeros(4096, i32) for _ in range(3))
-    for step in (1, 61, 1 << 19):
-        scribble.dispatch(16_384, step, out)
+    with pytest.warns(gust.GustWarning, match="out of range"):
+        for step in (1, 61, 1 << 19):
+            scribble.dispatch(16_384, step, out)
+        device.synchronize()
     assert out.to_numpy()[0] == 7
     assert not before.to_numpy().any()
     assert not after.to_numpy().any()

@@ -7,7 +7,8 @@ import numpy as np
 from gust._devices.device import Device
 from gust._reports import decode
 from gust.devices import HostBackend
-from gust_llvm.compiled import ALIGNMENT, FAULT_WORDS, Options, amd_target, nvidia_target
+from gust_llvm.compiled import ALIGNMENT, Options, amd_target, nvidia_target
+from gust_macros.convention import FAULT_WORDS
 
 from . import host
 

@@ -68,3 +68,42 @@ def test_a_failed_assertion_names_its_line_and_leaves_the_array(run):
         f"  at web_kernels.py:{lineno}, in invocation (1, 0, 0)",
         '    assert x[id.x] > 0, f"found {x[id.x]}"',
     ]
+
+
+WARNINGS = """
+const warned = [], warn = console.warn;
+console.warn = (text) => warned.push(text);
+try { %s } finally { console.warn = warn; }
+return warned;
+"""
+
+
+@pytest.mark.parametrize("wait", ["gpu.synchronize()", "out.read()"])
+def test_a_bad_index_is_logged_once_by_the_next_wait(run, wait):
+    script = f"""
+    const grid = gpu.zeros("i32", [2, 3]), out = gpu.zeros("i32", [3, 2]);
+    await gpu.kernels.transpose([3, 2], {{grid, out}});
+    await {wait};
+    warned.push("good");
+    for (let round = 0; round < 2; round++) {{
+      await gpu.kernels.transpose([3, 3], {{grid, out}});
+      await {wait};
+    }}"""
+    good, bad = run(WARNINGS % script)
+    assert good == "good"
+    assert "GUST-W0901" in bad and "index 2 is out of range" in bad and "web_kernels.py:" in bad
+
+
+def test_a_kernel_with_no_buffer_to_spare_runs_and_says_that_it_is_unchecked(build, tmp_path):
+    inputs = "".join(f"{name}: StructuredBuffer[i32], " for name in "abcdefg")
+    (path := tmp_path / "crowded.py").write_text(f"""
+from gust import *
+
+@kernel(independent=True)
+def add(id: SV_DispatchThreadID, {inputs}out: RWStructuredBuffer[i32]) -> None:
+    out[id.x] = a[0] + b[0] + c[0] + d[0] + e[0] + f[0] + g[0]
+""")
+    script = "await gpu.kernels.add(1, {...args, out}); warned.push(out[0]);"
+    args = dict.fromkeys("abcdefg", np.int32([3]))
+    notice, total = build(path)(WARNINGS % script, args=args, out=np.int32([0]))
+    assert "GUST-W0941" in notice and total == 21

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gust import DeviceLimitError, OutOfMemoryError
-from gust.devices.support import decode_report, kernel_error
+from gust.devices.support import ExtentHint, decode_report, kernel_error
 from gust_cpu import ordering
 from gust_cpu.emit.addresses import MAX_BYTES, largest
 from gust_cpu.emit.frame import Sharing
@@ -77,6 +77,7 @@ class Launcher:
         self._writes = tuple(buffer in kernel.entry.effects.writes for buffer in kernel.buffers)
         self._prints, self._grouped = kernel.entry.effects.prints, emitted.group != (1, 1, 1)
         self._formats = [_record_format(site) for site in emitted.sites]
+        self._hint = ExtentHint(kernel)
         self._record_bytes = round_up(max((layout.size for layout in self._formats), default=4), 64)
         self._record = ctypes.c_char * self._record_bytes
         self._small = max(1, int(_SMALL / emitted.weight))
@@ -120,7 +121,7 @@ class Launcher:
         while undone > 0:
             undone = self._run(arrays, block, record, None, Sharing.ALL, start, units - undone, units)
         if undone:
-            self._raise_first(record.raw)
+            self._raise_first(record.raw, block)
 
     def _in_chunks(self, units: int, arrays: Arrays, sizes: tuple[int, ...], block: bytes) -> None:
         for index, name, limit in self._limits:
@@ -168,7 +169,7 @@ class Launcher:
                     _MERGES[operation](np.ndarray(copy[index].shape, of.code, arrays[index]), copy[index])
         if self._prints:
             decode_report(self._emitted.sites, report)
-        self._raise_first(records.raw)
+        self._raise_first(records.raw, block)
 
     def _work(self, pool: Pool, job: Job, threads: int, share: Callable[[], bool]) -> None:
         """The calling thread's part. It times its own chunks, to size them and to see if help is worth it."""
@@ -214,7 +215,7 @@ class Launcher:
             own[index].fill(identity(operation, of))
         return tuple(own)
 
-    def _raise_first(self, records: bytes) -> None:
+    def _raise_first(self, records: bytes, block: bytes) -> None:
         """Of the threads' failures, if there are any, raises that of the earliest invocation."""
         failures = []
         for start in range(0, len(records), self._record_bytes):
@@ -222,4 +223,5 @@ class Launcher:
                 failures.append(self._formats[number - 1].unpack_from(records, start))
         if failures:
             number, x, y, z, *values = min(failures, key=lambda record: record[3:0:-1])
-            raise kernel_error(self._emitted.sites[number - 1], values, (x, y, z))
+            site = self._emitted.sites[number - 1]
+            raise kernel_error(site, values, (x, y, z), self._hint.of_block(site, block))

@@ -13,8 +13,8 @@ Buffers. They need no padding, may be of any size in bytes, and hold up to 2**31
 have any address. A buffer that the kernel writes overlaps no other, which the argument rules ensure.
 
 Bad indices. A bad read gives some value, a bad write is dropped, and the invocation goes on. One such index is
-noted in the fault record: `FAULT_WORDS` words that start as zeros, laid out as the start of a report, so that
-`gust._reports.decode(compiled.sites, words)` raises its error. A kernel touches the record only after a bad
+noted in the fault record of `gust_macros.convention`, which starts as zeros, and from which
+`warn_of_bad_index` makes a warning. A kernel touches the record only after a bad
 index, so it can lie in mapped host memory, where reading it costs no wait. The word `REPORT_FAILURE` is written
 last: once that is not zero, the record is whole. It stays until the host zeroes it.
 
@@ -25,13 +25,11 @@ import struct
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from gust_macros.convention import RECORD_HEADER, REPORT_FAILURE
 from gust_macros.tree import Kernel, Site
 
 Triple: TypeAlias = tuple[int, int, int]
 
 ENTRY = "gust_main"
-FAULT_WORDS = REPORT_FAILURE + RECORD_HEADER + 2
 ALIGNMENT = 16
 # Along y and z. A grid with more is laid out along x, and the kernel unfolds it.
 MAX_GROUPS = 65535

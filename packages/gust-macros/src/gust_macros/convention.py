@@ -20,6 +20,11 @@ REPORT_PRINTS = 128  # Where the print records start.
 REPORT_WORDS = 1 << 18
 RECORD_HEADER = 4  # Site numbers start at 1, so a zero word marks the end of the print records.
 
+# A fault record holds a bad index that a GPU went on from. It starts as a report does, with the index and the
+# length as its failure's values. The invocation is -1 on each axis if a thread ran several.
+FAULT_GEOMETRY = REPORT_FAILURE + RECORD_HEADER + 2  # Where the scalars of `geometry_of` follow.
+FAULT_WORDS = 32
+
 
 @dataclass(frozen=True)
 class ArgumentBlock:
@@ -44,6 +49,20 @@ class ArgumentBlock:
 def has_shape(buffer: Buffer) -> bool:
     """Whether the block holds the buffer's shape. If not, a flat buffer's length follows from the extent."""
     return buffer.rank > 1 or (buffer.rank == 1 and buffer.independent)
+
+
+def shaped_like_extent(kernel: Kernel) -> list[Buffer]:
+    """The buffers whose shapes could be taken for the extent, as far as a fault record has room for them."""
+    found = [each for each in kernel.buffers if each.rank == kernel.rank > 1]
+    return found[: (FAULT_WORDS - FAULT_GEOMETRY) // kernel.rank - 1]
+
+
+def geometry_of(kernel: Kernel) -> list[int]:
+    """The indices in the block of the extent and of those shapes, or nothing if there are no such shapes."""
+    if not (buffers := shaped_like_extent(kernel)):
+        return []
+    starts = block_of(kernel).starts
+    return [start + axis for start in (0, *(starts[each] for each in buffers)) for axis in range(kernel.rank)]
 
 
 def workgroup_bytes(kernel: Kernel) -> int:

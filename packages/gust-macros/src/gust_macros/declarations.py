@@ -90,6 +90,8 @@ class Foreign(NamedTuple):
 
 # In `Annotated[i32, STENCIL_OFFSET]`, marks a parameter whose constant arguments must lie within the halo.
 STENCIL_OFFSET = Form("offset")
+# A global of a module whose functions can have an index out of range only if the buffer is empty.
+STAYS_IN_RANGE = "__gust_stays_in_range__"
 
 
 class Library(NamedTuple):

@@ -72,6 +72,7 @@ class WarningCode(Enum):
     RELAYED_SLANG = 902
     RECOMPILED = 910
     STALE_TABLE = 911
+    UNCHECKED_INDICES = 941
 
     def __str__(self) -> str:
         return f"GUST-W{self.value:04}"

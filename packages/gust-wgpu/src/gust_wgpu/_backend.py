@@ -10,8 +10,8 @@ from contextlib import suppress
 
 from gust import DeviceError, DeviceLimitError
 from gust.devices import Backend, Bytes, Launch, Pending, Properties, Stopwatch
-from gust.devices.shaders import module_of
-from gust.devices.support import if_free
+from gust.devices.shaders import module_of, wants_checks, warn_of_no_checks
+from gust.devices.support import ExtentHint, if_free
 from gust_macros.layout import round_up
 from gust_macros.slang.module import SlangModule
 from gust_macros.tree import Kernel
@@ -54,6 +54,7 @@ class WgpuBackend(Backend):
         self._queue = Queue(connection, spins=self.is_hardware)
         self._lock = self._queue.lock
         self._transfers = Transfers(self._queue)
+        self._faults = self._transfers.faults
         self._timers: Timers | None = None
         self._released: deque[Storage] = deque()
         self.launches = Launches(self._queue, self._transfers, limits)
@@ -96,6 +97,7 @@ class WgpuBackend(Backend):
     def read(self, storage: Storage | View, offset: int, out: Bytes) -> None:
         with self._lock:
             self._transfers.download(*_place(storage, offset, len(out)), out)
+        self._faults.report()
 
     def clear(self, storage: Storage | View, offset: int, size: int) -> None:
         if size:
@@ -130,7 +132,7 @@ class WgpuBackend(Backend):
     def fence(self) -> Pending:
         with self._lock:
             self._free_released()
-            return self._queue.fence()
+            return self._faults.fence()
 
     def synchronize(self) -> None:
         self.fence().wait()
@@ -158,12 +160,14 @@ class WgpuBackend(Backend):
 
     def close(self) -> None:
         _open.discard(self)
-        with suppress(DeviceError):
-            self.synchronize()
-        with self._lock:
-            self._transfers.clear()
-            self.launches.groups.clear()
-            self.launches.pipeline.cache_clear()
+        try:
+            with suppress(DeviceError):
+                self.synchronize()
+        finally:  # A filter may make the warning of a bad index an error.
+            with self._lock:
+                self._transfers.clear()
+                self.launches.groups.clear()
+                self.launches.pipeline.cache_clear()
 
     def _compile(self, kernel: Kernel, signed_count: bool | None) -> Launch:
         features = self.capabilities | {"float_atomics", "int64_atomics"}.intersection(
@@ -171,11 +175,24 @@ class WgpuBackend(Backend):
         )
         debug = os.environ.get("GUST_DEBUG") == "1"
         check_stack(kernel)
-        module, spirv = module_of(kernel, features, spirv=self._spirv, debug=debug)
-        loops = kernel.entry.effects.loops
+        checks, loops = wants_checks(kernel), kernel.entry.effects.loops
+        module, spirv = module_of(kernel, features, spirv=self._spirv, debug=debug, checks=checks)
+        most = self._connection.limits["max_buffers"]
+        # The probe of loops has the first call on a spare binding.
+        if module.fault_sites and len(module.bindings) + (loops and self._connection.limits_loops) > most:
+            module, spirv = module_of(kernel, features, spirv=self._spirv, debug=debug)
+            if checks and len(module.bindings) <= self.limits["max_buffers"]:
+                warn_of_no_checks(kernel, most)
         places = places_of(kernel) if self._connection.limits_loops else ()
         return self.launches.load(
-            kernel.name, module, loops=loops, spirv=spirv, signed_count=signed_count, places=places
+            kernel.name,
+            module,
+            loops=loops,
+            spirv=spirv,
+            signed_count=signed_count,
+            places=places,
+            hint=ExtentHint(kernel),
+            checks=checks,
         )
 
     def _free_released(self) -> None:

@@ -44,8 +44,11 @@ def located(storage: Storage | View) -> tuple[Storage, int]:
 
 @dataclass(frozen=True, eq=False)
 class GroupLayout:
+    """A launch gives a storage for each of `bindings`. Every group also has the slots of `fixed`."""
+
     handle: Handle
     bindings: Sequence[Binding]
+    fixed: tuple[tuple[int, Handle, int, int], ...] = ()
 
 
 Key: TypeAlias = tuple[GroupLayout, tuple[Storage | View, ...], tuple[int, ...]]
@@ -74,7 +77,7 @@ class BindGroups(dict[Key, Handle]):
         layout, storages, sizes = key
         _check_usages(layout.bindings, storages, sizes)
         slots = [self._slot(*each) for each in zip(layout.bindings, storages, sizes, strict=True)]
-        group = self._connection.group(layout.handle, slots)
+        group = self._connection.group(layout.handle, [*slots, *layout.fixed])
         if len(self) >= MAX_GROUPS:
             self._drop(next(iter(self)))
         for storage in storages:

@@ -47,7 +47,7 @@ def check_limits(name: str, module: SlangModule, limits: Mapping[str, int]) -> N
     x, y, z = module.workgroup_size
     buffers = "buffers, one of them for `print` and `assert`" if module.sites else "buffers"
     needs = {
-        "max_buffers": (len(module.bindings), buffers),
+        "max_buffers": (len(module.bindings) - bool(module.fault_sites), buffers),
         "max_workgroup_size_x": (x, "invocations along x in a workgroup"),
         "max_workgroup_size_y": (y, "invocations along y in a workgroup"),
         "max_workgroup_size_z": (z, "invocations along z in a workgroup"),

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from gust import OutOfMemoryError
 from gust.devices import Bytes, Pending
 from gust.devices.support import Copier
+from gust_wgpu._faults import PAGE_BYTES, Faults, Page
 from gust_wgpu._native import Handle
 from gust_wgpu._native.answers import Ticket
 from gust_wgpu._native.connection import Usage
@@ -29,11 +30,12 @@ class _Staging:
 
 @dataclass(frozen=True)
 class _Chunk:
-    """A part of a download, on its way through a staging buffer."""
+    """A part of a download, on its way through a staging buffer. A `page` of fault records may follow it."""
 
     staging: _Staging
     ticket: Ticket
     out: Bytes
+    page: Page | None
 
 
 class Transfers:
@@ -48,6 +50,7 @@ class Transfers:
         self.reclaim: Callable[[], None] = lambda: None
         self._pools: dict[Usage, deque[_Staging]] = {"upload": deque(), "download": deque()}
         self._copier = Copier()
+        self.faults = Faults(queue)
 
     @property
     def staging_bytes(self) -> int:
@@ -73,7 +76,14 @@ class Transfers:
         for start in range(0, len(out), CHUNK_BYTES):
             if len(in_flight) == _CHUNKS_IN_FLIGHT:
                 self.collect(in_flight)
-            in_flight.append(self._fetch(buffer, offset + start, out[start : start + CHUNK_BYTES]))
+            in_flight.append(
+                self._fetch(
+                    buffer,
+                    offset + start,
+                    out[start : start + CHUNK_BYTES],
+                    is_awaited=start + CHUNK_BYTES >= len(out),
+                )
+            )
         while in_flight:
             self.collect(in_flight)
 
@@ -82,13 +92,18 @@ class Transfers:
         chunks = deque(
             self._fetch(buffer, offset + start, out[start : start + CHUNK_BYTES]) for start in starts
         )
-        return _Readback(self._queue, self, chunks) if chunks else Pending()
+        return self.faults.reporting(_Readback(self._queue, self, chunks)) if chunks else Pending()
 
     def collect(self, chunks: deque[_Chunk]) -> None:
         """Completes the first chunk. If that is interrupted, it can be tried again."""
         chunk = chunks[0]
         self._queue.wait(chunk.ticket)
-        self._copier.copy(chunk.out, self._connection.mapped(chunk.staging.buffer, len(chunk.out)))
+        if chunk.page is None:
+            self._copier.copy(chunk.out, self._connection.mapped(chunk.staging.buffer, len(chunk.out)))
+        else:
+            data = self._connection.mapped(chunk.staging.buffer, len(chunk.out) + chunk.page.used)
+            self._copier.copy(chunk.out, data[: len(chunk.out)])
+            self.faults.arrive(chunk.page, data[len(chunk.out) :])
         chunks.popleft()
         self._connection.unmap(chunk.staging.buffer)
         self._give_back("download", chunk.staging)
@@ -111,11 +126,19 @@ class Transfers:
         for pool in self._pools.values():
             pool.clear()
 
-    def _fetch(self, buffer: Handle, offset: int, out: Bytes) -> _Chunk:
-        staging = self._take("download", len(out), spare=0)
-        self._queue.copy(buffer, offset, staging.buffer, 0, len(out))
+    def _fetch(self, buffer: Handle, offset: int, out: Bytes, *, is_awaited: bool = False) -> _Chunk:
+        """Fault records share the staging buffer only if it `is_awaited`, since any other may be dropped."""
+        staging, size, page = self._take("download", len(out), spare=0), len(out), None
+        self._queue.copy(buffer, offset, staging.buffer, 0, size)
+        if self.faults.launched and is_awaited:
+            page = self.faults.ride(staging.buffer, size)
+            size += page.used
+        elif self.faults.launched:
+            self.faults.send()
         self._queue.submit()
-        return _Chunk(staging, self._connection.request_mapping(staging.buffer, len(out), writable=False), out)
+        return _Chunk(
+            staging, self._connection.request_mapping(staging.buffer, size, writable=False), out, page
+        )
 
     def _give_back(self, usage: Usage, staging: _Staging) -> None:
         pool = self._pools[usage]
@@ -129,7 +152,7 @@ class Transfers:
         if len(pool) > spare and (staging := pool.popleft()).size >= size:
             return staging
         size = max(_LEAST_BYTES, 1 << (size - 1).bit_length())
-        return _Staging(self.buffer(size, usage), size)
+        return _Staging(self.buffer(size + PAGE_BYTES if usage == "download" else size, usage), size)
 
 
 class _Readback(Pending):

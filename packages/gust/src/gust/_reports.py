@@ -11,9 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gust._errors import KernelError
+from gust._extent_hint import ExtentHint
 from gust._warnings import warn_at
 from gust_macros import types
-from gust_macros.convention import RECORD_HEADER, REPORT_CURSOR, REPORT_FAILED, REPORT_FAILURE, REPORT_PRINTS
+from gust_macros.convention import (
+    FAULT_GEOMETRY,
+    RECORD_HEADER,
+    REPORT_CURSOR,
+    REPORT_FAILED,
+    REPORT_FAILURE,
+    REPORT_PRINTS,
+)
 from gust_macros.diagnostics import WarningCode
 from gust_macros.tree import Hole, Site
 
@@ -27,18 +35,22 @@ def render(site: Site, leaves: Sequence[Leaf]) -> str:
     return "".join(part if isinstance(part, str) else _fill(part, remaining) for part in site.parts)
 
 
-def failure(site: Site, leaves: Sequence[Leaf], invocation: Invocation) -> KernelError:
+def failure(site: Site, leaves: Sequence[Leaf], invocation: Invocation, remedy: str = "") -> KernelError:
     filename, lineno = site.location.filename, site.location.lineno
     lines = [render(site, leaves), f"  at {filename}:{lineno}, in invocation {invocation}"]
     if source := linecache.getline(filename, lineno).strip():
         lines.append(f"    {source}")
+    if remedy:
+        lines.append(f"  help: {remedy}")
     return KernelError("\n".join(lines), filename, lineno)
 
 
-def decode(sites: Sequence[Site], words: NDArray[np.uint32]) -> None:
+def decode(
+    sites: Sequence[Site], words: NDArray[np.uint32], hint: ExtentHint | None = None, block: bytes = b""
+) -> None:
     """Prints a report's print records, ordered by invocation, and raises its failure.
 
-    `words` may stop anywhere after the last print record.
+    `words` may stop anywhere after the last print record. `block` is the launch's, for the `hint`.
     """
     asked = int(words[REPORT_CURSOR])
     data = words[: REPORT_PRINTS + asked].tobytes()
@@ -59,17 +71,21 @@ def decode(sites: Sequence[Site], words: NDArray[np.uint32]) -> None:
     if words[REPORT_FAILED]:
         number = int(words[REPORT_FAILURE])
         _, x, y, z, *leaves = readers[number - 1].unpack_from(data, 4 * REPORT_FAILURE)
-        raise failure(sites[number - 1], leaves, (x, y, z))
+        site = sites[number - 1]
+        raise failure(site, leaves, (x, y, z), hint.of_block(site, block) if hint else "")
 
 
-def warn_of_bad_index(sites: Sequence[Site], words: NDArray[np.uint32]) -> None:
-    """`words` starts as a report does, and its failure is an index that a GPU found out of range."""
+def warn_of_bad_index(sites: Sequence[Site], words: NDArray[np.uint32], hint: ExtentHint | None = None) -> None:
+    """`words` is a fault record, in which a GPU has noted an index out of range."""
     site = sites[int(words[REPORT_FAILURE]) - 1]
     _, x, y, z, *leaves = _reader(site).unpack_from(words.tobytes(), 4 * REPORT_FAILURE)
+    where = f", in invocation {x, y, z}" if x >= 0 else ""
+    remedy = hint.of_geometry(site, words[FAULT_GEOMETRY:].tolist()) if hint else ""
     warn_at(
         WarningCode.BAD_INDEX,
-        f"{render(site, leaves)}, in invocation {x, y, z}; such a write is dropped, and a read gives any value",
-        "guard the index; GUST_DEBUG=1 makes this an error of the call itself",
+        f"{render(site, leaves)}{where}; "
+        "such a read gives any value, and a write is lost or lands elsewhere in the array",
+        remedy or "guard the index; GUST_DEBUG=1 makes this an error of the call itself",
         site.location.filename,
         site.location.lineno,
     )

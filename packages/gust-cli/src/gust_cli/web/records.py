@@ -4,8 +4,10 @@ import inspect
 import json
 import linecache
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from gust._artifacts.precompiled import PORTABLE_BUFFERS, wants_checks
 from gust._calls.program import BufferSlot, ValueSlot
 from gust._data.refusal import RefusalError
 from gust._data.values import flattener
@@ -16,6 +18,7 @@ from gust_cli.web.limits import CAPABILITIES, needs_of
 from gust_cli.web.types import Json, TypeTable
 from gust_macros import convention
 from gust_macros.annotations import Generic, Parameter
+from gust_macros.diagnostics import WarningCode
 from gust_macros.slang import module as slang
 from gust_macros.slang.emitter import emit
 from gust_macros.tree import Buffer, Site, Variable
@@ -36,6 +39,8 @@ _REPORT = {
     "failure": convention.REPORT_FAILURE,
     "prints": convention.REPORT_PRINTS,
     "words": convention.REPORT_WORDS,
+    "faultWords": convention.FAULT_WORDS,
+    "faultCode": str(WarningCode.BAD_INDEX),
 }
 
 
@@ -93,7 +98,15 @@ def _parameter(call: Call, parameter: Parameter, table: TypeTable) -> Json:
 
 def _shader(form: Form, table: TypeTable, folder: Path) -> Json:
     kernel = form.kernel
-    module = emit(kernel, OPTIONS)
+    module, notice = emit(kernel, replace(OPTIONS, checks=wants_checks(kernel))), None
+    # A report must not cost the kernel a browser that could run it.
+    if module.fault_sites and len(module.bindings) > PORTABLE_BUFFERS:
+        module = emit(kernel, OPTIONS)
+        notice = (
+            f"warning[{WarningCode.UNCHECKED_INDICES}]: `{kernel.name}` takes all {PORTABLE_BUFFERS} buffers "
+            "that every browser grants, so it cannot report an index out of range; test it on the CPU, and "
+            "build with GUST_CHECKS=0"
+        )
     wgsl = repairs.with_strong_swaps(wgsl_of(module, kernel.name))
     slots = zip(kernel.parameters, form.program.slots, strict=True)
     return {
@@ -106,6 +119,9 @@ def _shader(form: Form, table: TypeTable, folder: Path) -> Json:
         "slots": [_slot(parameter, slot, form, table) for parameter, slot in slots],
         "bindings": [{"writable": each.writable, "stride": each.element.stride} for each in module.bindings],
         "sites": [_site(site, table, folder) for site in module.sites],
+        # Without their text, or the module would hold most of the program's source.
+        "faultSites": [_site(site, table, folder) | {"source": ""} for site in module.fault_sites],
+        "notice": notice,
         "wgsl": _TRUST_SUBGROUPS * kernel.entry.effects.subgroups + wgsl,
     }
 

@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gust.devices.support import warn_of_bad_index
+from gust.devices.support import ExtentHint, warn_of_bad_index
 from gust_cuda.runtime.context import Context
 from gust_cuda.runtime.memory import Memory, Pinned
-from gust_llvm.compiled import FAULT_WORDS
-from gust_macros.convention import REPORT_FAILURE
+from gust_macros.convention import FAULT_WORDS, REPORT_FAILURE
 from gust_macros.tree import Site
 
-_RECORDS = 128
+_RECORDS = 32
 _RECORD_BYTES = 4 * FAULT_WORDS
 _CLEAN = bytes(_RECORDS * _RECORD_BYTES)
 
@@ -31,10 +30,10 @@ class Faults:
         self._context, self._memory = context, memory
         self._pages: list[Pinned] = []
         self._free: list[Record] = []
-        self._sites: dict[tuple[int, int], Sequence[Site]] = {}
-        self._found: list[tuple[Sequence[Site], NDArray[np.uint32]]] = []
+        self._sites: dict[tuple[int, int], tuple[Sequence[Site], ExtentHint]] = {}
+        self._found: list[tuple[Sequence[Site], NDArray[np.uint32], ExtentHint]] = []
 
-    def record_for(self, sites: Sequence[Site]) -> Record:
+    def record_for(self, sites: Sequence[Site], hint: ExtentHint) -> Record:
         """The caller holds the lock."""
         if not self._free:
             driver, page = self._context.driver, self._memory.pin(len(_CLEAN), mapped=True)
@@ -44,7 +43,7 @@ class Faults:
             number = len(self._pages) - 1
             self._free = [Record(number, row, start + row * _RECORD_BYTES) for row in range(_RECORDS)]
         record = self._free.pop()
-        self._sites[record[:2]] = sites
+        self._sites[record[:2]] = sites, hint
         return record
 
     def give_back(self, record: Record) -> None:
@@ -77,7 +76,8 @@ class Faults:
     def _gather(self, page: int) -> None:
         records = self._pages[page].bytes.view(np.uint32).reshape(_RECORDS, FAULT_WORDS)
         for row in np.flatnonzero(records[:, REPORT_FAILURE]).tolist():
-            self._found.append((self._sites[page, row], records[row].copy()))
+            sites, hint = self._sites[page, row]
+            self._found.append((sites, records[row].copy(), hint))
             # The flag that claims the record goes last, since a later launch may be running.
             records[row, REPORT_FAILURE:] = 0
             records[row, :REPORT_FAILURE] = 0

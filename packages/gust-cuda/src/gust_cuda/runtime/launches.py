@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gust import OutOfMemoryError
 from gust.devices import Launch
-from gust.devices.support import decode_report
+from gust.devices.support import ExtentHint, decode_report
 from gust_cuda.runtime.context import Context
 from gust_cuda.runtime.driver import Triple
 from gust_cuda.runtime.memory import Memory, Storage
@@ -57,7 +57,7 @@ class Launches:
     def compile(self, kernel: Kernel) -> Launch:
         forms = Forms(self._modules, kernel)
         if forms.aligned.compiled.report_words:
-            self.waiting.add(launch := self._reporting(kernel.name, forms))
+            self.waiting.add(launch := self._reporting(kernel.name, forms, ExtentHint(kernel)))
         else:
             self.plain[launch := self._fast(forms)] = forms
         return launch
@@ -126,7 +126,7 @@ class Launches:
 
         return launch
 
-    def _reporting(self, name: str, forms: Forms) -> Launch:
+    def _reporting(self, name: str, forms: Forms, hint: ExtentHint) -> Launch:
         context = self._context
 
         def launch(extent: Triple, storages: tuple[int, ...], sizes: tuple[int, ...], block: bytes) -> None:
@@ -142,7 +142,7 @@ class Launches:
                 if asked := int(words[REPORT_CURSOR]):
                     words = self._words(self._report, min(REPORT_PRINTS + asked, size))
             if asked or words[REPORT_FAILED]:
-                decode_report(module.compiled.sites, words)
+                decode_report(module.compiled.sites, words, hint, block)
             context.after_wait()
 
         return launch

@@ -8,7 +8,7 @@ from math import prod
 from struct import Struct
 
 from gust import DeviceError, DeviceLimitError
-from gust.devices.support import keep_for_report
+from gust.devices.support import ExtentHint, keep_for_report
 from gust_cuda.runtime.context import Context
 from gust_cuda.runtime.faults import Faults, Record
 from gust_cuda.runtime.memory import Memory
@@ -59,7 +59,9 @@ class Modules:
             handle = self._load(kernel.name, compiled)
             self.loaded.add(handle)
             function = context.aside(driver.made, driver.get_function, handle, compiled.entry.encode())
-            record = self._faults.record_for(compiled.sites) if compiled.has_faults else None
+            record = (
+                self._faults.record_for(compiled.sites, ExtentHint(kernel)) if compiled.has_faults else None
+            )
             block_size = block_of(kernel).size
             module = Module(context, compiled, function, record.address if record else 0, block_size)
         unload = partial(self._unload, handle, record)

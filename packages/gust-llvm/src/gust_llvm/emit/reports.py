@@ -10,7 +10,7 @@ from gust_llvm.emit.machines import GLOBAL
 from gust_llvm.emit.writer import UNLIKELY, Leaves, Value, constant
 from gust_macros import convention, tree
 from gust_macros.tree import Expr, Site
-from gust_macros.types import U32
+from gust_macros.types import U32, WORD
 
 # The state word `check` holds the site's number below this bit, and the number of the length above it.
 _LENGTH_SHIFT = 20
@@ -48,7 +48,10 @@ def write_fault(frame: Frame) -> None:
             value = constant(U32, key) if isinstance(key, int) else frame.length(*key)
             length = frame.select(frame.binary("icmp eq", number, own), value, length)
         site = frame.binary("and", check, (1 << _LENGTH_SHIFT) - 1)
-        _write_failure(frame, "%faults", _record(frame, site, (index, length)))
+        kernel = frame.module.kernel
+        offsets = map(convention.block_of(kernel).offset, convention.geometry_of(kernel))
+        sizes = [frame.word(f"word{offset // WORD}") for offset in offsets]
+        _write_failure(frame, "%faults", _record(frame, site, (index, length, *sizes)))
 
 
 def fail(frame: Frame, site: Site, values: Leaves) -> None:

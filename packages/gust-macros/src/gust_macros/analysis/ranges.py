@@ -65,6 +65,22 @@ class Ranges:
         low, high = self.of(index)
         return low >= 0 and high < count
 
+    def is_thread_x(self, expr: Expr | tree.For, depth: int = 0) -> bool:
+        """Whether it is always the x of the thread's position."""
+        match expr:
+            case tree.Part(base=tree.Position(which="thread"), index=0):
+                return True
+            case tree.Convert(type=Scalar(kind="int" | "uint")):
+                return self.is_thread_x(expr.operand, depth)
+            case tree.Local(variable=variable) | tree.Part(base=tree.Local(variable=variable)):
+                sources = self._sources[variable]
+                if variable in self._unknown or len(sources) != 1 or depth > _MAX_DEPTH:
+                    return False
+                if isinstance(expr, tree.Part) and isinstance(sources[0], Expr):
+                    return self.is_thread_x(part(sources[0], expr.index), depth + 1)
+                return self.is_thread_x(sources[0], depth + 1)
+        return False
+
     def of(self, expr: Expr) -> Bounds:
         assert isinstance(expr.type, Scalar)
         whole = expr.type.bounds if expr.type.is_integer else (0, 1)

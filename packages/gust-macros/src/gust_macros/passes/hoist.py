@@ -31,14 +31,14 @@ _LONGEST_LOOP, _LONGEST_ENTRY = 2000, 500
 _FEWEST_IN_ENTRY = 4
 
 
-def hoist_checks(kernel: Kernel) -> Kernel:
-    return _Hoist(kernel).kernel(kernel)
+def hoist_checks(kernel: Kernel, loops_only: bool = False) -> Kernel:
+    return _Hoist(kernel, loops_only).kernel(kernel)
 
 
 class _Hoist(Rewriter):
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, loops_only: bool) -> None:
         super().__init__()
-        self._kernel = kernel
+        self._kernel, self._loops_only = kernel, loops_only
 
     @cached_property
     def ranges(self) -> Ranges:
@@ -52,7 +52,7 @@ class _Hoist(Rewriter):
 
     def block(self, block: Block) -> Block:
         entry = self._kernel.entry
-        if block is entry.body and not entry.effects.loops:
+        if block is entry.body and not (entry.effects.loops or self._loops_only):
             return self._versions(block, _LONGEST_ENTRY, _FEWEST_IN_ENTRY) or super().block(block)
         return super().block(block)
 

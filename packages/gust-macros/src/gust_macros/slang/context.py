@@ -7,8 +7,9 @@ from gust_macros import convention
 from gust_macros.analysis.atomics import Atomics
 from gust_macros.analysis.ranges import Ranges
 from gust_macros.slang.declarations import Declarations
+from gust_macros.slang.guards import Guards
 from gust_macros.slang.module import Options
-from gust_macros.tree import Access, Atomic, Barrier, Buffer, Kernel, Memory, Site, walk
+from gust_macros.tree import Access, Atomic, Barrier, Buffer, Function, Kernel, Memory, Site, walk
 from gust_macros.tree.effects import summarise
 from gust_macros.types import U32, Scalar
 
@@ -22,6 +23,7 @@ class Context:
         self.block = convention.block_of(kernel)
         self.fields = self._field_names()
         self.sites: dict[Site, int] = {}
+        self.guards = Guards()
         # Functions that use the shader's memory, and so follow its declarations.
         self.functions: dict[str, str] = {}
 
@@ -45,6 +47,17 @@ class Context:
     @cached_property
     def ranges(self) -> Ranges:
         return Ranges(self.kernel)
+
+    @cached_property
+    def guarded(self) -> set[Function]:
+        """The functions that note their bad indices. What only a builtin calls has none."""
+        if not self.options.checks or self.options.debug:
+            return set()
+        found = {self.kernel.entry}
+        for function in reversed(self.kernel.functions):
+            if function in found:
+                found.update(callee for callee in function.callees if not callee.builtin)
+        return found
 
     @cached_property
     def _separated(self) -> set[Memory]:

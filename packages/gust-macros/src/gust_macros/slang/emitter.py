@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from gust_macros.convention import workgroup_bytes
+from gust_macros.convention import geometry_of, workgroup_bytes
 from gust_macros.layout import round_up
 from gust_macros.slang import reports
 from gust_macros.slang.atomic_memory import bound_type
 from gust_macros.slang.context import BLOCK, REPORT, Context
 from gust_macros.slang.entry import ENTRY_POINT, entry_text
 from gust_macros.slang.functions import function_text
+from gust_macros.slang.guards import FAULTS
 from gust_macros.slang.lowering import lower
 from gust_macros.slang.module import Binding, Options, Shape, SlangModule
 from gust_macros.slang.spellings import template_of
@@ -36,6 +37,10 @@ def emit(kernel: Kernel, options: Options) -> SlangModule:
         memory.append(f"[[vk::binding({len(bindings)}, 0)]] RWStructuredBuffer<Atomic<uint>> {REPORT};")
         memory.append(reports.GLOBALS)
         bindings.append(Binding(REPORT, len(bindings), True, declare.shape(U32)))
+    if context.guards:
+        memory.append(f"[[vk::binding({len(bindings)}, 0)]] RWStructuredBuffer<Atomic<uint>> {FAULTS};")
+        context.functions[FAULTS] = context.guards.text([context.field(each) for each in geometry_of(kernel)])
+        bindings.append(Binding(FAULTS, len(bindings), True, declare.shape(U32)))
     words = [word for index in range(len(context.fields)) for word in context.words(index)]
     members = "".join(f"    {declare.stored(of)} {name};\n" for name, of in words)
     imports = tuple(function.foreign for function in functions if function.foreign)
@@ -61,6 +66,7 @@ def emit(kernel: Kernel, options: Options) -> SlangModule:
         block=_block_shape(context, words),
         workgroup_bytes=workgroup_bytes(kernel),
         sites=tuple(context.sites),
+        fault_sites=context.guards.sites,
         indices_checked=bool(kernel.shared) or any(_has_array(f) for f in functions),
         imports=imports,
         stage="fragment" if kernel.shape == "pixel" else "compute",

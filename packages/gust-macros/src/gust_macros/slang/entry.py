@@ -2,6 +2,7 @@
 
 from gust_macros.slang.context import Context
 from gust_macros.slang.expressions import position_parameters
+from gust_macros.slang.guards import FLUSH
 from gust_macros.slang.module import FOLD_PLANE, FOLD_ROW, MAX_GROUPS, PIXEL_ROW
 from gust_macros.types import BOOL
 
@@ -32,6 +33,7 @@ def _fragment(context: Context) -> str:
         *(["gust_invocation = int3(int(element), 0, 0);"] if context.sites else []),
         f"if (element < uint({context.field(0)}))",
         f"    {_call(context, {'gust_thread': 'int3(int(element), 0, 0)'})}",
+        *_flush(context, "int3(int(element), 0, 0)"),
         "return float4(0.0f);",
     ]
     heading = f'[shader("fragment")]\nfloat4 {ENTRY_POINT}(float4 position : SV_Position) : SV_Target'
@@ -76,4 +78,15 @@ def _body(context: Context) -> list[str]:
         inside = "group.z < groups.z" if context.effects.whole_groups else "all(thread < extent)"
     positions = {f"gust_{which}": f"int3({which})" for which in ("thread", "local", "group")}
     note = ["gust_invocation = int3(thread);"] if context.sites else []
-    return [*lines, *note, f"if ({inside})", f"    {_call(context, positions)}"]
+    return [
+        *lines,
+        *note,
+        f"if ({inside})",
+        f"    {_call(context, positions)}",
+        *_flush(context, "int3(thread)"),
+    ]
+
+
+def _flush(context: Context, thread: str) -> list[str]:
+    invocation = thread if context.kernel.per_thread == (1, 1) else "int3(-1)"
+    return [f"{FLUSH}({invocation});"] if context.guards else []

@@ -4,16 +4,20 @@ import math
 from collections.abc import Callable, Sequence
 
 from gust_macros import primitives, tree
+from gust_macros.convention import has_shape
+from gust_macros.declarations import STAYS_IN_RANGE
 from gust_macros.layout import is_packed
 from gust_macros.slang.atomic_memory import Cell, element_cell
 from gust_macros.slang.atomics import atomic
 from gust_macros.slang.context import Context
 from gust_macros.slang.conversions import bitcast, convert
+from gust_macros.slang.guards import Guard
+from gust_macros.slang.lowering import hoists
 from gust_macros.slang.reports import index_check
 from gust_macros.slang.spellings import PRIMITIVES
 from gust_macros.slang.support import SUPPORT
 from gust_macros.tree import Buffer, Expr, Function, Variable
-from gust_macros.types import BOOL, F16, F32, F64, U32, Array, Scalar, Vector
+from gust_macros.types import BOOL, F16, F32, F64, I32, U32, Array, Scalar, Vector
 
 # Operations that need a support function unless their last operand is a harmless constant.
 _GUARDED = {
@@ -32,8 +36,10 @@ def position_parameters(function: Function) -> list[str]:
 class Expressions:
     """`text` gives a form that is safe as an operand, and `bare` leaves out the outer parentheses."""
 
-    def __init__(self, context: Context, local: Callable[[Variable], str]) -> None:
+    def __init__(self, context: Context, function: Function, local: Callable[[Variable], str]) -> None:
         self.context, self.declare, self.local = context, context.declare, local
+        self._guards = function in context.guarded
+        self._stays_in_range = STAYS_IN_RANGE in getattr(function.origin, "__globals__", ())
 
     def text(self, expr: Expr) -> str:
         text, compound = self._print(expr)
@@ -75,9 +81,8 @@ class Expressions:
                 return "int(WaveGetLaneIndex())" if expr.which == "lane" else "int(WaveGetLaneCount())"
             case tree.Extent():
                 return self.context.field(expr.axis)
-            case tree.Checked(length=length):
-                fixed = isinstance(length, tree.Constant)
-                return self._checked(expr.index, self.text(length), expr.site, fixed=fixed)
+            case tree.Checked():
+                return self._checked(expr.index, expr.length, expr.site)
             case tree.Length():
                 return self.context.length(expr.buffer, expr.axis)
             case tree.Construct() if not isinstance(expr.type, Scalar):
@@ -103,6 +108,8 @@ class Expressions:
         primitive, operands = expr.primitive, expr.operands
         of, last = operands[0].type, operands[-1]
         name = PRIMITIVES[primitive]
+        if primitive is primitives.fast_path and hoists(self.context.options):
+            return self._print(last)
         if isinstance(of, Scalar):
             known = last.value if isinstance(last, tree.Constant) else None
             if (
@@ -171,7 +178,7 @@ class Expressions:
             case tree.Part():
                 return self.cell(place.base).part(self.context, place.index)
             case tree.Item(base=Expr(type=Vector(count=count) | Array(count=count))):
-                index = self._checked(place.index, str(count), place.site, fixed=True)
+                index = self._checked(place.index, tree.Constant(I32, count), place.site)
                 return self.cell(place.base).item(self._pinned(index, place.index))
         assert isinstance(place, tree.Element)
         return element_cell(self.context, place.memory, self.index(place))
@@ -185,13 +192,20 @@ class Expressions:
             case tree.Element():
                 return self._element(expr.memory, self.index(expr), load)
             case tree.Quad(indices=(number,)):
-                return self._element(expr.memory, self._pinned(f"uint({self.bare(number)})", number), load)
+                text = f"uint({self.bare(number)})"
+                # One with no message is a stream's, whose last four may reach into its padding.
+                if self._guards and expr.site.parts and isinstance(expr.memory, Buffer):
+                    guard = Guard(expr.site, self.context.length(expr.memory, 0), is_quad=True)
+                    text = f"{self.context.guards.function(guard)}({text})"
+                return self._element(expr.memory, self._pinned(text, number), load)
             case tree.Part() if _is_packed(expr.base):
                 return f"{self.place(expr.base, load=load)}.v[{expr.index}]"
             case tree.Part() if not isinstance(expr.base.type, Scalar):
                 return self.place(expr.base, load=load) + self.declare.member(expr.base.type, expr.index)
             case tree.Item(base=Expr(type=Vector(count=count) | Array(count=count))):
-                index = self._pinned(self._checked(expr.index, str(count), expr.site, fixed=True), expr.index)
+                index = self._pinned(
+                    self._checked(expr.index, tree.Constant(I32, count), expr.site), expr.index
+                )
                 return f"{self.place(expr.base, load=load)}{'.v' if _is_packed(expr.base) else ''}[{index}]"
         return self.text(expr)
 
@@ -211,8 +225,9 @@ class Expressions:
         may_change = any(isinstance(node, tree.Local | tree.Access | tree.Call) for node in tree.walk(index))
         return f"{self.declare.support('gust_at')}({text})" if may_change else text
 
-    def _checked(self, index: Expr, length: str, site: tree.Site, *, fixed: bool) -> str:
-        """The device keeps a buffer's index in bounds. An index into anything `fixed` is kept so here."""
+    def _checked(self, index: Expr, bound: Expr, site: tree.Site) -> str:
+        """The device keeps a buffer's index in bounds. An index below a fixed bound is kept so here."""
+        length, fixed = self.text(bound), isinstance(bound, tree.Constant)
         if isinstance(index, tree.Constant):
             text = self.declare.constant(U32, index.value % (1 << 32))
         else:
@@ -221,7 +236,24 @@ class Expressions:
             return text
         if self.context.options.debug:
             return f"{index_check(self.context)}({text}, {length}, {self.context.site_number(site)}u)"
+        if self._guards and site.parts and not self._is_own_element(index, bound):
+            text = self._guarded(text, bound, site)
         return f"{self.declare.support('gust_clamp_index')}({text}, {length}u)" if fixed else text
+
+    def _is_own_element(self, index: Expr, length: Expr) -> bool:
+        """Whether it is `id.x`, in a buffer that has an element for each invocation."""
+        context = self.context
+        if context.effects.whole_groups or not isinstance(length, tree.Length) or has_shape(length.buffer):
+            return False
+        return context.ranges.is_thread_x(index)
+
+    def _guarded(self, index: str, length: Expr, site: tree.Site) -> str:
+        guards = self.context.guards
+        if not isinstance(length, tree.Length | tree.Constant):
+            return f"{guards.function(Guard(site, None))}({index}, {self.bare(length)})"
+        function = guards.function(Guard(site, self.text(length)))
+        # Only an empty buffer can fail such a function, and a constant finds that at no cost.
+        return f"({index} + {function}(0u))" if self._stays_in_range else f"{function}({index})"
 
 
 def _is_packed(expr: Expr) -> bool:

@@ -47,7 +47,7 @@ class _Printer:
     def __init__(self, context: Context, function: Function) -> None:
         self.context, self.declare, self.function = context, context.declare, function
         self.names = Names(context.declare.names)
-        self.show = Expressions(context, self.local)
+        self.show = Expressions(context, function, self.local)
         self.lines: list[tuple[int, str, Variable | None]] = []
         self.scopes = [_Scope()]
         self.homes = dict.fromkeys(function.parameters, self.scopes[0])

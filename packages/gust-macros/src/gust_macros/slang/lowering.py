@@ -13,6 +13,11 @@ from gust_macros.slang.module import Options
 from gust_macros.tree import Kernel
 
 
+def hoists(options: Options) -> bool:
+    """Whether loops get a copy with no guards. The test that chooses it computes in 64 bits."""
+    return options.checks and options.int64 and not options.debug
+
+
 def lower(kernel: Kernel, options: Options) -> Kernel:
     _check_atomics(kernel, options)
     steps: list[passes.Pass] = []
@@ -29,7 +34,12 @@ def lower(kernel: Kernel, options: Options) -> Kernel:
 
         # If only the low word is used, NVIDIA's driver converts a float to 32 bits instead, which saturates.
         steps.append(floats_by_words if options.int64 else to_pairs)
-    return passes.run(kernel, *steps, flatten)
+    steps.append(flatten)
+    if hoists(options):
+        from gust_macros.passes.hoist import hoist_checks
+
+        steps.append(partial(hoist_checks, loops_only=True))
+    return passes.run(kernel, *steps)
 
 
 def _check_atomics(kernel: Kernel, options: Options) -> None:

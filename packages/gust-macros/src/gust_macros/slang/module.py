@@ -20,6 +20,7 @@ class Options:
 
     Without `int64`, a 64-bit integer is a pair of words. `browser` is for a compiler that checks uniformity.
     `int64_atomics` counts only with `int64`. `spirv` says that naga will read the module as SPIR-V.
+    With `checks`, and without `debug`, a bad index goes to a fault record and the invocation carries on.
     """
 
     debug: bool = False
@@ -28,6 +29,7 @@ class Options:
     browser: bool = False
     int64_atomics: bool = True
     spirv: bool = False
+    checks: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,8 @@ class Binding:
 class SlangModule:
     """One entry point.
 
-    `bindings` has one entry for each of the kernel's buffers, and then the report if there are `sites`.
+    `bindings` has one entry for each of the kernel's buffers, then the report if there are `sites`, and then
+    the fault record if there are `fault_sites`.
     Slang may drop a binding that the code never uses from its output. The block of scalars is the constant
     buffer `block_name`, at binding 0 of group 1.
 
@@ -83,6 +86,7 @@ class SlangModule:
     imports: tuple[Import, ...] = ()
     stage: Literal["compute", "fragment"] = "compute"
     rows: int = 1
+    fault_sites: tuple[Site, ...] = ()
 
     @property
     def group_extent(self) -> tuple[int, int, int]:

@@ -5,11 +5,11 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from gust._artifacts.manifest import SCHEMA, Entry, Json, as_built, encoded
-from gust._artifacts.precompiled import check_atomics
+from gust._artifacts.precompiled import PORTABLE_BUFFERS, check_atomics, wants_checks
 from gust._artifacts.record import CONVENTION, descriptor_of, key_of, reflection_of, signature_of
 from gust._slang import spirv_of, wgsl_of
 from gust_macros.analysis.atomics import obstacle
@@ -33,10 +33,12 @@ def export(kernel: Kernel, formats: Iterable[str], folder: Path) -> Json:
         files[name] = digest
         return name
 
-    forms = []
+    forms, convention = [], 1
     # Slang cannot write f64 in WGSL.
     for language in ["spirv"] if "f64" in kernel.requires else sorted(formats):
         for needs, module in _modules(kernel, spirv=language == "spirv"):
+            if module.fault_sites:
+                convention = CONVENTION
             if language == "spirv":
                 code = write(".spv", spirv_of(module, kernel.name))
             else:
@@ -44,7 +46,7 @@ def export(kernel: Kernel, formats: Iterable[str], folder: Path) -> Json:
             forms.append(
                 {"format": language, "needs": needs, "code": code, "reflection": reflection_of(module, kernel)}
             )
-    record = {"schema": SCHEMA, "convention": CONVENTION, "key": key_of(kernel), "forms": forms}
+    record = {"schema": SCHEMA, "convention": convention, "key": key_of(kernel), "forms": forms}
     name = write(".json", encoded(record | {"descriptor": descriptor_of(kernel)}))
     return asdict(Entry(kernel.name, signature_of(kernel), name, files))
 
@@ -72,7 +74,7 @@ def _modules(kernel: Kernel, *, spirv: bool) -> Iterator[tuple[list[str], SlangM
 
     A GPU with f64 has 64-bit integers.
     """
-    seen = set()
+    seen, checks = set(), wants_checks(kernel)
     check_atomics(kernel, Options(float_atomics=True, spirv=spirv))
     for wide in ([], ["i64"], ["i64", "int64_atomics"]):
         for needs in (wide, ["float_atomics", *wide]):
@@ -81,10 +83,16 @@ def _modules(kernel: Kernel, *, spirv: bool) -> Iterator[tuple[list[str], SlangM
                 int64="i64" in needs or "f64" in kernel.requires,
                 int64_atomics="int64_atomics" in needs,
                 spirv=spirv,
+                checks=checks,
             )
             is_needless = (options.float_atomics or options.int64_atomics) and not kernel.entry.effects.atomics
-            if not is_needless and not obstacle(kernel, options):
-                module = emit(kernel, options)
+            if is_needless or obstacle(kernel, options):
+                continue
+            modules = [emit(kernel, options)]
+            # Some GPU may have no binding left for the fault record.
+            if modules[0].fault_sites and len(modules[0].bindings) > PORTABLE_BUFFERS:
+                modules.append(emit(kernel, replace(options, checks=False)))
+            for module in modules:
                 if module.source not in seen:
                     seen.add(module.source)
                     yield needs, module

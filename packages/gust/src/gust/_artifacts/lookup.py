@@ -22,8 +22,11 @@ from gust_macros.tree import Kernel
 _OUR_PACKAGES = ("gust", "gust_wgpu", "gust_algo", "gust_cli")
 
 
-def find(kernel: Kernel, features: frozenset[str], formats: Sequence[str]) -> Precompiled:
-    """`features` are the device's, and `formats` lists those that it takes, best first."""
+def find(kernel: Kernel, features: frozenset[str], formats: Sequence[str], checks: bool = True) -> Precompiled:
+    """`features` are the device's, and `formats` lists those that it takes, best first.
+
+    `checks` chooses between code with a fault record and code without, where there are both.
+    """
     profile = _profiles.current()
     if os.environ.get("GUST_DEBUG") == "1":
         raise ArtifactError(
@@ -41,14 +44,14 @@ def find(kernel: Kernel, features: frozenset[str], formats: Sequence[str]) -> Pr
         key = key_in(manifest, kernel)
         for target, entry in manifest.entries.get(key, ()):
             try:
-                if (module := _load(manifest, key, entry, kernel, features, formats)) is not None:
+                if (module := _load(manifest, key, entry, kernel, features, formats, checks)) is not None:
                     return module
                 cause, option = f"it has no artifact in {' or '.join(formats)}", f" --format {formats[0]}"
             except ArtifactError as error:
                 cause, option = f"its artifact cannot be used: {error}", ""
             problems.insert(0, (cause, rebuild_command(manifest, target, option)))
     for pack, entry in packed(kernel, key := key_of(kernel)):
-        if (module := _load(pack, key, entry, kernel, features, formats)) is not None:
+        if (module := _load(pack, key, entry, kernel, features, formats, checks)) is not None:
             return module
     cause, command = problems[0] if problems else _absence(kernel, manifests)
     at = kernel.entry.location
@@ -93,7 +96,13 @@ def shown(path: Path) -> str:
 
 
 def _load(
-    manifest: Manifest, key: str, entry: Entry, kernel: Kernel, features: frozenset[str], formats: Sequence[str]
+    manifest: Manifest,
+    key: str,
+    entry: Entry,
+    kernel: Kernel,
+    features: frozenset[str],
+    formats: Sequence[str],
+    checks: bool,
 ) -> Precompiled | None:
     record = read_record(manifest, key, entry)
     if record["descriptor"]["block_format"] != block_of(kernel).format:
@@ -101,7 +110,12 @@ def _load(
     usable = [form for form in record["forms"] if form["format"] in formats and features >= set(form["needs"])]
     if not usable:
         return None
-    form = min(usable, key=lambda form: (formats.index(form["format"]), -len(form["needs"])))
+
+    def rank(form: Json) -> tuple[int, ...]:
+        has_checks = "fault_sites" in form["reflection"]
+        return formats.index(form["format"]), has_checks != checks, -len(form["needs"])
+
+    form = min(usable, key=rank)
     code = manifest.read(entry, form["code"])
     return module_from(form["reflection"], code if form["format"] == "spirv" else code.decode(), kernel)
 

@@ -8,8 +8,9 @@ from gust_macros.tree import Hole, Kernel, Location, Site
 from gust_macros.type_json import type_from_json, type_to_json
 
 # Stands for gust_macros.convention, the folding of grids and the layout of reports. A release that changes one
-# of them takes the next number, and must still launch code that has this one.
-CONVENTION = 1
+# of them takes the next number, and must still launch code that has this one. 2 adds the fault record, so
+# code without one still has 1.
+CONVENTION = 2
 
 
 def key_of(kernel: Kernel) -> str:
@@ -49,7 +50,7 @@ def _parameters(interface: KernelInterface) -> list[Json]:
 
 
 def reflection_of(module: SlangModule, kernel: Kernel) -> Json:
-    return {
+    reflection: Json = {
         "entry_point": module.entry_point,
         "stage": module.stage,
         "workgroup_size": module.workgroup_size,
@@ -65,6 +66,9 @@ def reflection_of(module: SlangModule, kernel: Kernel) -> Json:
         "block": _shape(module.block),
         "sites": [_site(site, kernel) for site in module.sites],
     }
+    if module.fault_sites:
+        reflection["fault_sites"] = [_site(site, kernel) for site in module.fault_sites]
+    return reflection
 
 
 def module_from(reflection: Json, code: str | bytes, kernel: Kernel) -> Precompiled:
@@ -85,6 +89,7 @@ def module_from(reflection: Json, code: str | bytes, kernel: Kernel) -> Precompi
         block_name=reflection["block_name"],
         block=_shape_from(reflection["block"]),
         sites=tuple(_site_from(site, kernel) for site in reflection["sites"]),
+        fault_sites=tuple(_site_from(site, kernel) for site in reflection.get("fault_sites", ())),
     )
 
 

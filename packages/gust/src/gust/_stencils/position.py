@@ -8,6 +8,9 @@ from gust_macros.declarations import STENCIL_OFFSET
 from gust_macros.primitives import fast_path
 from gust_macros.source import Source, capture
 
+# Every boundary folds an index into its buffer, so a GPU need only look out for an empty one.
+__gust_stays_in_range__ = True
+
 T = TypeVar("T")
 Offset: TypeAlias = Annotated[i32, STENCIL_OFFSET]
 

@@ -29,7 +29,7 @@ def fail(site: Site, *values: Any) -> NoReturn:
 
 
 def explain(
-    cause: KernelFault | ZeroDivisionError, invocation: Invocation, user_code: list[CodeType]
+    cause: KernelFault | ZeroDivisionError, invocation: Invocation, user_code: list[CodeType], remedy: str
 ) -> KernelError:
     """The error's traceback ends in the user's innermost frame, where a post-mortem debugger then starts."""
     first = last = entry = cause.__traceback__
@@ -43,5 +43,5 @@ def explain(
     if isinstance(cause, ZeroDivisionError):
         cause = KernelFault(Site(location, ("integer division by zero",)))
     site = Site(location, cause.site.parts) if is_library(cause.site.location) else cause.site
-    error = failure(site, flatten(cause.values), invocation)
+    error = failure(site, flatten(cause.values), invocation, remedy)
     return KernelError(f"{error}{cause.sequel}", error.filename, error.lineno).with_traceback(first)

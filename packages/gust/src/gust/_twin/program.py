@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from gust._extent_hint import ExtentHint
 from gust._reports import Invocation
 from gust._twin.debugger import hide_runtime, visible_names
 from gust._twin.faults import KernelFault, explain, is_library
@@ -83,7 +84,10 @@ class TwinProgram:
             schedule.run(runtime[unit.key(kernel.entry)], arguments, new_group)
         except (KernelFault, ZeroDivisionError) as cause:
             user_code = [code for function, code in self._codes.items() if not is_library(function.location)]
-            raise explain(cause, schedule.invocation, user_code or [self._codes[kernel.entry]]) from None
+            remedy = ExtentHint(kernel).of_block(cause.site, block) if isinstance(cause, KernelFault) else ""
+            raise explain(
+                cause, schedule.invocation, user_code or [self._codes[kernel.entry]], remedy
+            ) from None
         # The functions and their names form a cycle, which would keep the buffers alive.
         runtime.clear()
 

@@ -4,7 +4,7 @@ from array import array
 from contextlib import suppress
 
 from gust import _cache, _profiles
-from gust._artifacts.precompiled import Precompiled, check_atomics
+from gust._artifacts.precompiled import Precompiled, check_atomics, wants_checks
 from gust._devices import providers
 from gust._errors import ArtifactError, DeviceError
 from gust._slang import compiler_fault, location, repairs, spirv_of, spirv_repairs, wgsl_of
@@ -18,6 +18,8 @@ from gust_macros.tree import Kernel
 
 __all__ = [
     "module_of",
+    "wants_checks",
+    "warn_of_no_checks",
     "code_of",
     "for_naga",
     "refusal",
@@ -29,9 +31,12 @@ __all__ = [
 
 
 def module_of(
-    kernel: Kernel, features: frozenset[str], *, spirv: bool, debug: bool
+    kernel: Kernel, features: frozenset[str], *, spirv: bool, debug: bool, checks: bool = False
 ) -> tuple[SlangModule, bool]:
-    """The module, and whether it goes through SPIR-V. `spirv` asks for that."""
+    """The module, and whether it goes through SPIR-V. `spirv` asks for that.
+
+    `checks` asks for a fault record. An artifact has one or not as it was built.
+    """
     # Slang cannot write f64 in WGSL.
     spirv, profile = spirv or "f64" in kernel.requires, _profiles.current()
     options = Options(
@@ -40,6 +45,7 @@ def module_of(
         "i64" in features,
         int64_atomics="int64_atomics" in features,
         spirv=spirv,
+        checks=checks,
     )
     if profile.is_strict:
         from gust._artifacts.lookup import find
@@ -48,7 +54,7 @@ def module_of(
         if profile.name == "web":
             formats, features = ["wgsl"], features - {"float_atomics", "int64_atomics"}
         try:
-            artifact = find(kernel, features, formats)
+            artifact = find(kernel, features, formats, checks)
         except ArtifactError:
             check_atomics(kernel, options)  # Then no build would help.
             raise
@@ -103,6 +109,17 @@ def shader_backend(card: str) -> Backend | None:
                     location.library_path()
                 return provider.open({"adapter": adapter})
     return None
+
+
+def warn_of_no_checks(kernel: Kernel, most_buffers: int) -> None:
+    warn_at(
+        WarningCode.UNCHECKED_INDICES,
+        f"`{kernel.name}` takes all {most_buffers} of this adapter's buffers, "
+        "so it cannot report an index out of range",
+        "give it one buffer fewer, or test it on the CPU and set GUST_CHECKS=0",
+        kernel.entry.location.filename,
+        kernel.entry.location.lineno,
+    )
 
 
 def warn_of_relay(name: str, backend: Backend, filename: str, lineno: int) -> None:

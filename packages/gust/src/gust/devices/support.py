@@ -6,6 +6,7 @@ from gust._cache import load as load_cached
 from gust._cache import store as store_cached
 from gust._devices.copier import Copier
 from gust._devices.worker import NoThreadError, Worker, if_free
+from gust._extent_hint import ExtentHint
 from gust._reports import decode as decode_report
 from gust._reports import failure as kernel_error
 from gust._reports import warn_of_bad_index
@@ -19,6 +20,7 @@ __all__ = [
     "decode_report",
     "kernel_error",
     "warn_of_bad_index",
+    "ExtentHint",
     "Copier",
     "Worker",
     "NoThreadError",

@@ -104,6 +104,7 @@ class Gpu {
   }
 
   async synchronize() {
+    if (this.#queue.launched.size) await this.#queue.submit("a wait", () => {}, true);
     await this.device.queue.onSubmittedWorkDone();
     this.#queue.requireOpen();
   }

@@ -3,12 +3,14 @@
 import { Independent, bindArguments, checkArguments, checkedExtent, suits } from "./arguments.js";
 import { HostArray, roundUp } from "./arrays.js";
 import { ArgumentError, DeviceLimitError, MissingCapabilityError } from "./errors.js";
+import { FaultRecord } from "./faults.js";
 import { Pipeline, checkLimits } from "./pipelines.js";
 import { grouped } from "./refusal.js";
 import { decodeReport } from "./reports.js";
 
 export class Launcher {
   #pipelines = new Map();
+  #faults = new Map();
 
   constructor(queue, program, capabilities, print) {
     Object.assign(this, { queue, program, capabilities, print });
@@ -55,9 +57,11 @@ export class Launcher {
       });
       const { report } = this.program;
       if (shader.sites.length) resources.push({ buffer: temporary(4 * report.words) });
+      if (shader.faultSites.length) resources.push({ buffer: this.#launchedRecord(shader).buffer });
       this.#pipeline(title, shader).record(encoder, extent, resources, block);
       if (shader.sites.length) {
-        fetch(resources.at(-1).buffer, (bytes) => decodeReport(bytes, shader.sites, report, this.print));
+        const { buffer } = resources[operands.length];
+        fetch(buffer, (bytes) => decodeReport(bytes, shader.sites, report, this.print));
       }
       for (const [index, { slot, data }] of operands.entries()) {
         if (slot.writes && data instanceof HostArray)
@@ -69,8 +73,17 @@ export class Launcher {
     await done;
   }
 
+  #launchedRecord(shader) {
+    if (!this.#faults.has(shader)) {
+      this.#faults.set(shader, new FaultRecord(this.queue, shader.faultSites, this.program.report));
+    }
+    this.queue.launched.add(this.#faults.get(shader));
+    return this.#faults.get(shader);
+  }
+
   #pipeline(title, shader) {
     if (!this.#pipelines.has(shader)) {
+      if (shader.notice) console.warn(`gust: ${shader.notice}`);
       this.#pipelines.set(shader, new Pipeline(this.queue.device, title, shader, this.program.grid));
     }
     return this.#pipelines.get(shader);

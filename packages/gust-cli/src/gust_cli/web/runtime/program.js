@@ -9,10 +9,12 @@ export function linkProgram(record) {
   );
   const typed = (item) =>
     typeof item === "string" ? item : { ...item, type: types.get(item.type), format: formats.get(item.format) };
+  const linkSite = (site) => ({ ...site, parts: site.parts.map(typed) });
   const linkShader = (shader) => ({
     ...shader,
     slots: shader.slots.map(typed),
-    sites: shader.sites.map((site) => ({ ...site, parts: site.parts.map(typed) })),
+    sites: shader.sites.map(linkSite),
+    faultSites: shader.faultSites.map(linkSite),
   });
   const linkCall = (call) => ({
     ...call,

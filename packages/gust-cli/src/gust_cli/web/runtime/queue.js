@@ -6,6 +6,8 @@ import { grouped } from "./refusal.js";
 
 export class Queue {
   #ended = null;
+  /** The fault records of the kernels that were launched since the last read or wait. */
+  launched = new Set();
 
   constructor(device) {
     this.device = device;
@@ -52,9 +54,10 @@ export class Queue {
   /**
    * Submits what `record(encoder, fetch)` records, before it returns, so work keeps the order of the calls.
    * `fetch(buffer, receive)` asks for a buffer's contents. Each `receive` gets an ArrayBuffer, in the order
-   * of asking, and only if WebGPU found no fault.
+   * of asking, and only if WebGPU found no fault. The records of bad indices come along if it asks for
+   * any buffer, or if it `waits`.
    */
-  async submit(subject, record) {
+  async submit(subject, record, waits = false) {
     this.requireOpen();
     const { device } = this;
     const fetches = [];
@@ -64,12 +67,17 @@ export class Queue {
     device.pushErrorScope("out-of-memory");
     try {
       const encoder = device.createCommandEncoder();
-      record(encoder, (buffer, receive) => {
+      const fetch = (buffer, receive) => {
         const { MAP_READ, COPY_DST } = GPUBufferUsage;
         const staging = device.createBuffer({ size: buffer.size, usage: MAP_READ | COPY_DST });
         encoder.copyBufferToBuffer(buffer, 0, staging, 0, buffer.size);
         fetches.push({ staging, receive });
-      });
+      };
+      record(encoder, fetch);
+      if (fetches.length || waits) {
+        for (const each of this.launched) each.collect(encoder, fetch);
+        this.launched.clear();
+      }
       device.queue.submit([encoder.finish()]);
     } finally {
       faults = [device.popErrorScope(), device.popErrorScope(), device.popErrorScope()];

@@ -26,7 +26,7 @@ export function decodeReport(buffer, sites, layout, print) {
   }
 }
 
-function readRecord(view, at, sites) {
+export function readRecord(view, at, sites) {
   const [number, ...id] = [0, 4, 8, 12].map((offset) => view.getInt32(at + offset, true));
   const site = sites[number - 1];
   let end = at + 16;

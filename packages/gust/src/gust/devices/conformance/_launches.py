@@ -1,11 +1,14 @@
 """Kernels: their extents, scalars, bindings and reports."""
 
 import io
+import os
+import warnings
 from contextlib import redirect_stdout
 
 import numpy as np
 
 from gust import (
+    GustWarning,
     KernelError,
     RWBuffer3D,
     RWStructuredBuffer,
@@ -40,6 +43,11 @@ def _subgroup_sizes(id: SV_DispatchThreadID, out: RWStructuredBuffer[i32]) -> No
 @kernel
 def _show(id: SV_DispatchThreadID, x: StructuredBuffer[i32]) -> None:
     print(id.x, x[id.x])
+
+
+@kernel(independent="x")
+def _poke(id: SV_DispatchThreadID, x: RWStructuredBuffer[i32], at: i32) -> None:
+    x[at] = 9
 
 
 def launches(rig: Rig) -> None:
@@ -121,4 +129,34 @@ def failures(rig: Rig) -> None:
     rig.under(4, 50)(x)  # The failure must not linger.
 
 
-CHECKS = launches, grids, empty_buffers, launches_on_views, indirect_launches, subgroups, prints, failures
+def bad_indices(rig: Rig) -> None:
+    x, beside = rig.holding([0] * 4), rig.holding([0] * 4)
+    for at in 4, -1, 1 << 20, 3:
+        launch = rig.compiled(_poke, 1, rig.buffer(4), at)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            try:
+                launch(x)
+                rig.backend.synchronize()
+                told = [str(each.message) for each in caught if each.category is GustWarning]
+            except KernelError as error:
+                told = [str(error)]
+        rig.expect(beside, [0] * 4, f"a store to index {at} of another storage")
+        if at == 3:
+            require(not told, f"an index in range is not reported after bad ones; it said {told}")
+        elif os.environ.get("GUST_CHECKS") != "0":
+            is_named = len(told) == 1 and f"index {at} is out of range" in told[0]
+            require(is_named, f"a launch raises for index {at} of 4, or the next wait warns; it said {told}")
+
+
+CHECKS = (
+    launches,
+    grids,
+    empty_buffers,
+    launches_on_views,
+    indirect_launches,
+    subgroups,
+    prints,
+    failures,
+    bad_indices,
+)
