@@ -125,9 +125,8 @@ def compile_kernel(kernel, target, options):
         lines += [f"define internal {result} @sim.{name}({parameters}) {{", *steps, "}"]
     text = re.sub(rf"^(declare .*{own}|target |source_filename).*", "", text, flags=re.MULTILINE)
     text = re.sub(r"\b(ptx|amdgpu)_kernel ", "", re.sub(own, r"@sim.\1", text))
-    addresses, words = len(kernel.buffers) + 2, block_of(kernel).size // 4
-    lines += _thread(addresses, words)
-    size = 8 * addresses + 4 * words
+    lines += _thread(len(kernel.buffers) + 2, block_of(kernel).size // 4)
+    size = compiled.addresses.size + block_of(kernel).size
     heading = f"; {target.lanes} {int(kernel.entry.effects.whole_groups)} {size}\n"
     return replace(compiled, code="\n".join([heading, text, *lines]).encode())
 

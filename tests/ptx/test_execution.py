@@ -148,3 +148,21 @@ def test_an_unknown_node_is_refused():
     with pytest.MonkeyPatch.context() as patch, pytest.raises(tree.UnknownNodeError, match="Goto"):
         patch.setattr("gust_macros.passes.verifying", False)
         compile_kernel(replace(kernel, functions=(entry,)), TARGETS["sm_80"], Options())
+
+
+def test_an_unrolled_loop_runs_each_round_once_and_compiles_in_silence(card, capfd):
+    @gust.kernel(independent="values")
+    def partial_sums(id: SV_DispatchThreadID, values: StructuredBuffer[i32], out: RWBuffer2D[i32]) -> None:
+        total, until = 0, 0
+        for k in range(id.x):
+            total = total * 3 + values[k]
+        for k in range(id.x):
+            if values[k] == 11:
+                break
+            until += values[k]
+        out[id.x, 0], out[id.x, 1] = total, until
+
+    partial_sums.dispatch(20, guarded(np.arange(19, dtype=np.int32)), out := np.zeros((20, 2), np.int32))
+    expected = [[sum(k * 3 ** (n - 1 - k) for k in range(n)), sum(range(min(n, 11)))] for n in range(20)]
+    assert out.tolist() == expected
+    assert capfd.readouterr().err == ""

@@ -23,7 +23,7 @@ from gust_macros.version import __version__
 
 LEVEL = 2
 # Of all that happens to the IR before it is cached. Raise it with a change there.
-_REVISION = "2"
+_REVISION = "3"
 _TRIPLES = {"nvptx": "nvptx64-nvidia-cuda", "amdgcn": "amdgcn-amd-amdhsa"}
 # Each with the oldest version of PTX that has what we use.
 _NVIDIA = {"sm_70": "+ptx63", "sm_80": "+ptx70"}

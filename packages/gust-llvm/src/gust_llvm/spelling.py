@@ -6,6 +6,9 @@ from typing import NamedTuple
 from gust_macros import primitives as p
 from gust_macros.types import Scalar
 
+# Marks a loop for `pipeline` to unroll after LLVM's standard passes. They unroll once, so cannot unroll a loop
+# that unrolling makes, and they print a warning if they find LLVM's own hint on one.
+UNROLL_LATER = '"gust.unroll"'
 _FLOATS = {16: "half", 32: "float", 64: "double"}
 
 

@@ -51,7 +51,7 @@ def pytest(session: Session, tiers: Collection[str], *arguments: str, marks: str
     require_tools(session, tiers)
     # Their modules may import what the `test` extra does not install.
     ignored = [f"--ignore=tests/{tier}" for tier in TIERS if tier not in (*tiers, *ROUTINE_TIERS)]
-    parallel = _PARALLEL if set(tiers) <= set(ROUTINE_TIERS) else []
+    parallel = _PARALLEL if set(tiers) <= {*ROUTINE_TIERS, "ptx"} else []
     selection = f"({' or '.join(tiers)}){marks}"
     python(session, "-m", "pytest", "-q", "-m", selection, *ignored, *parallel, *arguments)
 
