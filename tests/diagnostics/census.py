@@ -17,6 +17,8 @@ PACKAGES = [Path(package.__file__).parent for package in (gust_macros, gust)]
 NEVER_SHOWN = (
     # A reduction catches this, and makes the loop itself.
     "'write one'",
+    # Only code for a browser meets this, as tests/language/test_atomics.py shows.
+    "found.cause, found.remedy",
     # For these the host raises ArgumentError before it translates.
     "UnboundVariable(declared.variable)",
     "`independent` names",

@@ -8,6 +8,9 @@ from numpy.testing import assert_array_equal
 
 import gust
 from gust import IVec2, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, Vec3, f32, f64, i32, i64, u64
+from gust_cli.forms import plainest
+from gust_macros.slang.emitter import emit
+from gust_macros.slang.module import Options
 
 N, BINS = 600, 7
 RANDOM = np.random.default_rng(17)
@@ -218,6 +221,15 @@ def test_a_gpu_with_no_64_bit_integers_refuses_all_but_the_counter(device):
         pytest.raises(gust.DeviceError, match=r"(?s)needs 64-bit atomics.*make `low` hold i32"),
     ):
         combine.dispatch(N, KEYS, numbers(np.int64), *arrays)
+
+
+def test_code_for_a_browser_is_refused_at_the_atomics_line():
+    @gust.kernel
+    def latest(id: SV_DispatchThreadID, times: RWStructuredBuffer[i64]) -> None:
+        gust.atomic_max(times, 0, id.x)
+
+    with pytest.raises(gust.CompileError, match=r"(?s)E0404.*needs 64-bit atomics.*atomic_max\(times"):
+        emit(plainest(latest), Options(int64=False, browser=True))
 
 
 def test_on_the_host_an_array_keeps_its_width_and_a_row_is_a_vector():

@@ -9,6 +9,9 @@ from tests.twin.failures import failure_of, ints
 import gust
 from gust import RWBuffer2D, RWStructuredBuffer, SV_DispatchThreadID, Vec2, f32, i32
 
+# These kernels race on purpose.
+pytestmark = pytest.mark.filterwarnings(r"ignore:warning\[GUST-W02")
+
 READ, WRITE, LOAD, ADD = range(4)
 RACING = {(READ, WRITE), (READ, ADD), (WRITE, WRITE), (WRITE, LOAD), (WRITE, ADD)}
 

@@ -147,7 +147,9 @@ def _kernel_forms(kernel: gust.Kernel[Any], uses: list[_Use], forms: Forms) -> I
         bindings_of(kernel._translations, forms), sorted(wrappings, key=sorted), unorms
     ):
         for program in kernel._programs(independent, types, unorm).values():
-            forms.warnings |= dict.fromkeys(program.interface.warnings)
+            # A kernel that never asks for its position is meant for one invocation, which races with nothing.
+            quiet = () if program.tree.entry.effects.positions else program.races
+            forms.warnings |= dict.fromkeys(each for each in program.interface.warnings if each not in quiet)
             yield from map(program._for_rank, ranks)
 
 

@@ -24,7 +24,7 @@ from gust_cpu.pool import Cursor, Job, Pool, Progress
 from gust_macros.convention import REPORT_WORDS
 from gust_macros.layout import round_up
 from gust_macros.tree import Hole, Kernel, Site
-from gust_macros.types import Scalar
+from gust_macros.types import Scalar, leaves
 
 Arrays: TypeAlias = tuple[NDArray[Any], ...]
 
@@ -82,9 +82,8 @@ class Launcher:
         self._record = ctypes.c_char * self._record_bytes
         self._small = max(1, int(_SMALL / emitted.weight))
         self._reductions = [
-            (kernel.buffers.index(buffer), buffer.element, operation)
+            (kernel.buffers.index(buffer), next(leaves(buffer.element)), operation)
             for buffer, operation in emitted.reductions.items()
-            if isinstance(buffer.element, Scalar)
         ]
         self._scratch = emitted.scratch
         if emitted.coroutines:

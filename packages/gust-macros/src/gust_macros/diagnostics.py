@@ -67,6 +67,9 @@ class WarningCode(Enum):
     LOST_CONSTANT = 2
     NARROW_RULES = 101
     NARROW_VECTOR = 102
+    SHARED_UPDATE = 201
+    SHARED_STORE = 202
+    SHARED_READ = 203
     # From 900 they come while a program runs, and tests of their own take the place of a fixture.
     BAD_INDEX = 901
     RELAYED_SLANG = 902
@@ -76,6 +79,10 @@ class WarningCode(Enum):
 
     def __str__(self) -> str:
         return f"GUST-W{self.value:04}"
+
+
+# These concern only a launch of several invocations.
+RACES = frozenset(map(str, (WarningCode.SHARED_UPDATE, WarningCode.SHARED_STORE, WarningCode.SHARED_READ)))
 
 
 class Notice(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from gust_macros import tree
 from gust_macros.tree import Buffer, Expr, Function, Kernel, Stmt, Variable
-from gust_macros.types import Type, leaf_count
+from gust_macros.types import Scalar, Type, Vector, leaf_count
 
 # A value with more leaves than this lives in memory and is copied by a loop.
 _LARGE = 64
@@ -47,7 +47,7 @@ class Survey:
     - `resident`: the variables that live in memory, because they are large or have a computed index.
     - `outputs`: for each `if` and loop, the other variables that it assigns and that outlive it.
     - `assigned`, `read`: the variables that some statement changes, and those that some expression names.
-    - `reductions`: the buffers that are used by nothing but one commuting atomic whose result is dropped.
+    - `reductions`: the buffers of numbers or vectors whose only use is one commuting atomic, with no result.
     """
 
     def __init__(self, kernel: Kernel) -> None:
@@ -158,5 +158,7 @@ def _reductions(nodes: list[Expr | Stmt], read: set[Variable]) -> dict[Buffer, s
     return {
         buffer: kinds[0]
         for buffer, kinds in updates.items()
-        if kinds[0] and kinds.count(kinds[0]) == accesses[buffer]
+        if kinds[0]
+        and kinds.count(kinds[0]) == accesses[buffer]
+        and isinstance(buffer.element, Scalar | Vector)
     }

@@ -4,12 +4,12 @@ A 64-bit integer that is only added to can be a counter of two words, which need
 naga drops the old value of a compare-and-swap, so what is built on one there gives no old value either.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from gust_macros import tree
+from gust_macros.analysis.places import are_at_other_constants
 from gust_macros.slang.module import Options
-from gust_macros.tree import Atomic, Buffer, Expr, Kernel, Location, Memory
+from gust_macros.tree import Atomic, Buffer, Kernel, Location, Memory
 from gust_macros.types import F32, F64, I64, U64, Type
 
 _NATIVE_FLOAT = frozenset({"add", "sub", "load", "store", "exchange"})
@@ -77,7 +77,9 @@ class Atomics:
             cause = f"{route}, where {_described(stmt)} cannot give its old value"
             return Obstacle(stmt.location, cause, f"make the call a statement of its own, or {elsewhere}")
         for other in uses if stmt.operation in _CARRIED else ():
-            if _CARRIED.get(other.operation) != _CARRIED[stmt.operation] and not _are_apart(stmt, other):
+            if _CARRIED.get(other.operation) != _CARRIED[stmt.operation] and not are_at_other_constants(
+                stmt.element, other.element
+            ):
                 cause = f"{route}, where {_described(stmt)} cannot share an element with {_described(other)}"
                 return Obstacle(stmt.location, cause, f"do the two in separate dispatches, or {elsewhere}")
         return None
@@ -90,16 +92,3 @@ def obstacle(kernel: Kernel, options: Options) -> Obstacle | None:
 
 def _described(stmt: Atomic) -> str:
     return f"an atomic `{stmt.operation}` on the {stmt.element.type} of `{stmt.memory.name}`"
-
-
-def _are_apart(one: Atomic, other: Atomic) -> bool:
-    pairs = zip(_fixed_indices(one.element), _fixed_indices(other.element), strict=False)
-    return any(a != b and None not in (a, b) for a, b in pairs)
-
-
-def _fixed_indices(place: Expr) -> Iterator[float | None]:
-    if isinstance(place, tree.Element):
-        yield from (index.value if isinstance(index, tree.Constant) else None for index in place.indices)
-    elif isinstance(place, tree.Part | tree.Item):
-        yield from _fixed_indices(place.base)
-        yield place.index if isinstance(place, tree.Part) else None

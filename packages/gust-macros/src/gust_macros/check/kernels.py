@@ -24,6 +24,7 @@ from gust_macros.check.helpers import call_helper, declare, finish
 from gust_macros.check.loop_captures import LoopState
 from gust_macros.check.lost_stores import changes_mapped
 from gust_macros.check.places import store, store_name
+from gust_macros.check.races import with_races_settled
 from gust_macros.check.values import Ref, Value, is_number
 from gust_macros.check.widening import fitted
 from gust_macros.check.widths import BecomesDouble, Findings
@@ -130,9 +131,8 @@ def check_kernel(
         if isinstance(inner, ast.Attribute) and isinstance(inner.value, ast.Name) and inner.value.id == first
         for letter in inner.attr
     }
-    return _assemble(
-        program, entry, parameters, size, 2 if locate else 3 if "z" in axes else 2 if "y" in axes else 1
-    )
+    rank = 2 if locate else 3 if "z" in axes else 2 if "y" in axes else 1
+    return with_races_settled(_assemble(program, entry, parameters, size, rank), is_loop=False)
 
 
 def _parameter(frame: Frame, name: str, of: Type | BufferType, independent: bool) -> Variable | Buffer:
@@ -219,7 +219,7 @@ def check_map(
     frame.captures.schema1.append(f"() map {sorted(in_place.items())}")
     entry = replace(checked := finish(frame, body), origin=None)
     program.warnings[entry] = program.warnings[checked]
-    return _assemble(program, entry, parameters, None, 1)
+    return with_races_settled(_assemble(program, entry, parameters, None, 1), is_loop=False)
 
 
 def check_loop(program: KernelState, findings: Findings, loop: LoopState) -> Kernel:
@@ -246,7 +246,8 @@ def check_loop(program: KernelState, findings: Findings, loop: LoopState) -> Ker
         frame.execute(syntax_of(source).node.body)
 
     entry = finish(frame, body)
-    return _assemble(program, entry, loop.parameters_of(frame), None, len(nodes))
+    kernel = _assemble(program, entry, loop.parameters_of(frame), None, len(nodes))
+    return with_races_settled(kernel, is_loop=True)
 
 
 def _keyword(frame: Frame, node: ast.arg) -> None:

@@ -75,6 +75,9 @@ class _Number:
             return place if operation == "load" else f"{place} = {operands[0]}"
         if operation == "exchange":
             return self.value(self.exchange(place, self.bits(operands[0])))
+        if operation == "sub" and self.of == F32 and self.context.options.spirv:
+            # Slang aborts when it has to negate a constant for this.
+            operation, operands = "add", [f"-({operands[0]})"]
         method = operation.replace("compare_exchange", "compareExchange")
         call = f"{place}.{method}({', '.join(map(self.bits, operands))})"
         return call if operation == "store" else self.value(call)

@@ -294,11 +294,13 @@ class Assign(Stmt):
     """`place` is a `Local` or an `Access`, or a chain of `Part` and `Item` over one. Only it is written.
 
     If `uniform` is set, it stands between two barriers, and the whole workgroup reads one shared element.
+    If it is `agreed`, all that store to the place store the same value, so they do not race with each other.
     """
 
     place: Expr
     value: Expr
     uniform: bool = False
+    agreed: bool = False
 
 
 @_node

@@ -88,6 +88,8 @@ def make_plan(
     _check_capabilities(program, device)
     check_overlaps(title, operands)
     _check_fit(title, operands, device)
+    if program.races and (math.prod(extent) > 1 or program.is_indirect):
+        program.warn_of_races(device)
     launch = program.launch_on(device, len(extent)) if all(extent) else None
     x, y, z = (*extent, 1, 1)[:3]
     return Plan(program, device, launch, (x, y, z), operands, program.pack(x, y, z, *leaves))

@@ -249,6 +249,8 @@ class _Writer:
             place = self._plan.device.properties.dlpack_device
             self.require(f"card_device({place}) is device" if self._library else "default_device() is device")
         self.require("not detours and is_current()")
+        if self._plan.program.races and self._plan.extent == (1, 1, 1):
+            self.require("count == 1")  # A larger launch has a warning to give.
         if self._library:
             tensors = ", ".join(buffer.name for buffer in self._buffers if buffer.is_tensor)
             self.require(f"{self._constant(self._library.entry(self._plan.device._backend))}({tensors})")

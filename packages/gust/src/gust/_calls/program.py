@@ -126,6 +126,10 @@ class Program:
         self.extent_rules = rules.FOR_PIXELS if interface.shape == "pixel" else ()
         self.pack = struct.Struct(interface.block_format).pack
         self._launches: weakref.WeakKeyDictionary[Device, dict[int, Launch]] = weakref.WeakKeyDictionary()
+        from gust_macros.diagnostics import RACES
+
+        self.races = [notice for notice in interface.warnings if notice.code in RACES]
+        self._warned: weakref.WeakSet[Device] = weakref.WeakSet()
         # The other bodies of the kernel, which a recording keeps for other devices.
         self.variants: list[Program] = []
         # For a map: what its helper returns.
@@ -145,11 +149,19 @@ class Program:
         """At the rank that its code suggests, for the tools that show it."""
         return self._for_rank(self.interface.rank)
 
+    def warn_of_races(self, device: Device) -> None:
+        """For a launch of several invocations. One alone races with nothing."""
+        if device not in self._warned:
+            for notice in self.races:
+                warn(*notice)
+            self._warned.add(device)
+
     def launch_on(self, device: Device, rank: int) -> Launch:
         launches = self._launches.setdefault(device, {})
         if rank not in launches:
             for notice in () if launches else self.interface.warnings:
-                warn(*notice)
+                if notice not in self.races:
+                    warn(*notice)
             if folder := os.environ.get(RECORDING):
                 from gust._artifacts.export import record_use
 

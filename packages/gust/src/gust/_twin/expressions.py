@@ -11,7 +11,7 @@ from itertools import repeat
 from gust._twin import operations
 from gust._twin.faults import fail
 from gust._twin.memory import Cells, cells_for, leaves_of
-from gust._twin.races import READ, WRITE, Access, watch_each
+from gust._twin.races import READ, Access, watch_each
 from gust._twin.syntax import (
     assign,
     at,
@@ -250,8 +250,8 @@ class Expressions:
         starts = ((part, offset + cells.offset(of, index)) for index, part in enumerate(types.parts(of)))
         return self.construct(of, [self._assemble(memory, part, cell, start) for part, start in starts])
 
-    def store(self, place: Expr, element: tree.Element, value: ast.expr) -> None:
-        cell, of, memory = self.reach(place, element, WRITE), place.type, element.memory
+    def store(self, place: Expr, element: tree.Element, value: ast.expr, access: Access) -> None:
+        cell, of, memory = self.reach(place, element, access), place.type, element.memory
         if types.leaf_count(of) <= _MAX_UNROLLED:
             self._scatter(memory, of, cell, 0, value)
         else:

@@ -86,7 +86,8 @@ class _Statements:
         out, refer = self._out, self._unit.refer
         match node:
             case tree.Assign():
-                self._assign(node.place, self._value(node.value))
+                access = races.ATOMIC_STORE if node.agreed else races.WRITE
+                self._assign(node.place, self._value(node.value), access)
             case tree.Invoke():
                 self._invoke(node)
             case tree.Atomic():
@@ -173,9 +174,9 @@ class _Statements:
         held = call(self._unit.refer(list), value) if variable in self._lists else value
         self._out.emit(assign(name(variable_name(variable)), held))
 
-    def _assign(self, place: tree.Expr, value: ast.expr) -> None:
+    def _assign(self, place: tree.Expr, value: ast.expr, access: races.Access = races.WRITE) -> None:
         if element := addressed(place):
-            self._expressions.store(place, element, value)
+            self._expressions.store(place, element, value, access)
         else:
             self._rebuild(place, value)
 
