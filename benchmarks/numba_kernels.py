@@ -99,3 +99,30 @@ def histogram(keys, threads, bins):
     for thread in range(threads):
         for k in range(len(bins)):
             bins[k] += own[thread, k]
+
+
+@compiled
+def total(x):
+    found = 0.0
+    for i in prange(len(x)):
+        found += x[i]
+    return found
+
+
+@compiled
+def residual(u, f):
+    worst = 0.0
+    for i in prange(1, len(u) - 1):
+        for j in range(1, len(u) - 1):
+            error = u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1] - 4 * u[i, j] - f[i, j]
+            worst = max(worst, abs(error))
+    return worst
+
+
+@compiled
+def energy(x, y):
+    found = 0.0
+    for i in prange(len(x)):
+        for j in range(i):
+            found += 1 / math.sqrt((x[i] - x[j]) ** 2 + (y[i] - y[j]) ** 2)
+    return found

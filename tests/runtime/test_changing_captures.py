@@ -112,7 +112,7 @@ def test_a_changing_vector_and_entry(device, translations):
             out[i] = blown(Vec2(1, 1)).x * settings["gain"]
 
         assert out[0] == (step + 1) * step / 2
-    assert len(translations) <= 4
+    assert len(translations) <= 5
 
 
 def test_a_size_stays_a_constant_and_is_named(device):

@@ -44,6 +44,7 @@ class Code(Enum):
     LOOP = 601
     PATTERN = 602
     MESSAGE = 603
+    REDUCTION = 604
     DIVERGENT = 701
     WORKGROUP = 702
     SUBGROUPS = 703

@@ -1,5 +1,6 @@
 """The translator's entry points. Each is a pure function of its arguments and of what the source names."""
 
+import re
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -7,6 +8,7 @@ from functools import partial
 from types import FunctionType, MappingProxyType
 from typing import Any, Literal, TypeVar
 
+from gust_macros.check.axes import Axis
 from gust_macros.check.frame import KernelState
 from gust_macros.check.kernels import Given, check_kernel, check_loop, check_map
 from gust_macros.check.loop_captures import Classify, LoopState
@@ -14,14 +16,15 @@ from gust_macros.check.options import check_portable, check_same_signature, pin_
 from gust_macros.check.reads import Place, Reads
 from gust_macros.check.widths import BecomesDouble, Findings, Rules, until_settled
 from gust_macros.declarations import Library
-from gust_macros.diagnostics import Refusal, Span, WarningCode, notice
+from gust_macros.diagnostics import Code, Refusal, Span, WarningCode, notice
 from gust_macros.fingerprint import Fingerprint
+from gust_macros.passes.reduce import Accumulator
 from gust_macros.recursion import room_to_recurse
 from gust_macros.source import Source
 from gust_macros.syntax import span_of
 from gust_macros.tree import Kernel
 from gust_macros.tree.builder import with_rank
-from gust_macros.types import F64, FLOAT, RGBA8, BufferType, Texture, Type
+from gust_macros.types import F64, FLOAT, I32, RGBA8, BufferType, Texture, Type
 
 T = TypeVar("T")
 _NOTHING: Given = MappingProxyType({})
@@ -167,6 +170,7 @@ def translate_map(
     outputs: Sequence[Type | None] = (),
     is_double: bool = False,
     narrow: bool = False,
+    needs_result: bool = True,
 ) -> Translation:
     """A kernel that calls a helper on each element.
 
@@ -178,7 +182,9 @@ def translate_map(
     """
 
     def check(program: KernelState, findings: Findings) -> tuple[Kernel, KernelState]:
-        kernel = check_map(program, findings, source, varying, in_place, type_arguments, given, outputs)
+        kernel = check_map(
+            program, findings, source, varying, in_place, type_arguments, given, outputs, needs_result
+        )
         return kernel, program
 
     with _translating(source):
@@ -201,6 +207,8 @@ class LoopTranslation:
     reads: Reads
     # The arrays that are compiled in as constants.
     tables: Mapping[Place, Any]
+    # If there are any, `passes.reduce` must make the kernel that runs.
+    accumulators: tuple[Accumulator, ...]
 
 
 def translate_loop(
@@ -211,36 +219,52 @@ def translate_loop(
     requires: frozenset[str] = frozenset(),
     narrow: bool = False,
     changing: frozenset[Place] = frozenset(),
+    axes: Sequence[Axis] = (),
 ) -> LoopTranslation:
     """`classify` gives the type with which a captured object is passed, or None if it is not an argument.
 
     What is read at the `changing` places is passed too. So is a helper's array that cannot be a table, or that
-    the loop writes. Two names for an array that is written are one parameter.
+    the loop writes. Two names for an array that is written are one parameter. An integer that must be known
+    before the loop runs is not passed. The parameters of the `axes` follow those of the captures.
     """
     merged: dict[Hashable, Hashable] = {}
+    fixed: frozenset[Hashable] = frozenset()
     tried: list[KernelState] = []
 
     def check(program: KernelState, findings: Findings) -> tuple[Kernel, LoopState]:
         if program.loop is None:
             tried.append(program)
             classified = partial(_classified, program.rules, requires, classify)
-            program.loop = LoopState(source, program.guards, library, classified, changing, dict(merged))
-        return check_loop(program, findings, program.loop), program.loop
+            program.loop = LoopState(source, program.guards, library, classified, changing, dict(merged), fixed)
+        return check_loop(program, findings, program.loop, axes), program.loop
 
     with _translating(source):
         while True:
             try:
                 kernel, loop = _checked(source, library, Rules("f64" in requires, narrow), check)
             except Refusal as refusal:
-                if not (arrays := _arrays_at(refusal, tried) - changing):
+                arrays, sizes = _arrays_at(refusal, tried) - changing, _sizes_at(refusal, tried[-1])
+                if not (arrays or sizes):
                     raise
-                changing |= arrays
+                changing, fixed = changing | arrays, fixed | sizes
                 continue
             arrays, names = loop.shared_arrays(kernel.entry.effects.writes)
             if arrays <= changing and not names:
-                return LoopTranslation(kernel, loop.arguments, tried[-1].reads, loop.tables)
+                return LoopTranslation(
+                    kernel, loop.arguments, tried[-1].reads, loop.tables, tried[-1].accumulators
+                )
             changing |= arrays
             merged |= names
+
+
+def _sizes_at(refusal: Refusal, state: KernelState) -> set[Hashable]:
+    """The captured integers that a refusal may need as constants: those on its line, or else all."""
+    if refusal.code is not Code.NOT_CONSTANT or state.loop is None or not refusal.spans:
+        return set()
+    line = "".join(refusal.spans[0].lines[refusal.spans[0].lineno - 1 : refusal.spans[0].lineno])
+    integers = {key: each.name for key, each in state.loop.parameters.items() if each.type == I32}
+    spelt = set(re.findall(r"[\w.]+", line))
+    return {key for key, name in integers.items() if name in spelt} or set(integers)
 
 
 def _arrays_at(refusal: Refusal, tried: list[KernelState]) -> set[Place]:

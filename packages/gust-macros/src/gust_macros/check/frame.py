@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from types import FunctionType
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from gust_macros.annotations import Namespace
 from gust_macros.check.captures import Captures
@@ -44,6 +44,9 @@ from gust_macros.tree import (
 )
 from gust_macros.tree.build import is_place
 from gust_macros.types import F32, F64, WEAK_F64, Scalar, Type, leaves
+
+if TYPE_CHECKING:
+    from gust_macros.passes.reduce import Accumulator
 
 H = TypeVar("H", bound=Callable[..., Any])
 _EXPRESSIONS: dict[type, Callable[["Frame", Any], Value]] = {}
@@ -101,6 +104,7 @@ class KernelState:
     blame: Location | None = None
     reads: dict[Place, Read] = field(default_factory=dict)
     loop: LoopState | None = None
+    accumulators: "tuple[Accumulator, ...]" = ()
     # The whole result of a mapped helper.
     result: Type | None = None
 

@@ -17,6 +17,8 @@ from gust_macros.annotations import (
 )
 from gust_macros.check import schema1
 from gust_macros.check.access import subscript
+from gust_macros.check.accumulators import accumulators_of, declare_accumulators
+from gust_macros.check.axes import DISPATCH_AXES, Axis, indices_of
 from gust_macros.check.conversions import buffer_value, coerce, lifted, parts_of
 from gust_macros.check.facts import storage_text
 from gust_macros.check.frame import Changes, Frame, KernelState
@@ -157,6 +159,7 @@ def check_map(
     type_arguments: Mapping[TypeVar, Type],
     given: Given,
     outputs: Sequence[Type | None],
+    needs_result: bool,
 ) -> Kernel:
     frame = _entry_frame(program, source, findings, type_arguments, "map")
     for output in filter(None, outputs):
@@ -195,7 +198,7 @@ def check_map(
         except Refusal as refusal:
             refusal.located = bool(refusal.spans)
             raise
-        if not isinstance(result, Expr):
+        if needs_result and not isinstance(result, Expr):
             cause = f"`{source.function.__name__}` returns nothing, so it cannot be mapped"
             raise Refusal(Code.SIGNATURE, cause, "return a value and annotate it, as in `-> f32`")
         changes = program.changes.get(source.function, Changes({}, frozenset()))
@@ -203,6 +206,8 @@ def check_map(
         for variable, span in changes.spans.items():
             if variable not in changes.returned or variable.name not in one_each:
                 changes_mapped(frame, variable, span)
+        if not isinstance(result, Expr):
+            return
         program.result = stated(result.type)
         results = parts_of(frame, result) if isinstance(result.type, Tuple) else [result]
         for number, value in enumerate(results):
@@ -222,31 +227,35 @@ def check_map(
     return with_races_settled(_assemble(program, entry, parameters, None, 1), is_loop=False)
 
 
-def check_loop(program: KernelState, findings: Findings, loop: LoopState) -> Kernel:
+def check_loop(program: KernelState, findings: Findings, loop: LoopState, axes: Sequence[Axis]) -> Kernel:
     source = loop.body
     frame, keywords = (
         _entry_frame(program, source, findings, {}, "loop"),
         syntax_of(source).node.args.kwonlyargs,
     )
     nodes = [node for node in parameters_of(source) if node not in keywords]
-    if not 1 <= len(nodes) <= 3:
-        raise Refusal(
-            Code.SIGNATURE, "a `par_for` body takes one to three indices", "give it one for each axis"
-        )
+    axes = axes or ["length"] * len(nodes)
+    passed: list[Variable] = []
 
     def body() -> None:
-        for axis, node in enumerate(reversed(nodes)):
+        updates = declare_accumulators(frame, loop)
+        indices, passed[:] = indices_of(frame, [node.arg for node in nodes], axes)
+        for node, index in zip(nodes[::-1], indices[::-1], strict=True):
             with located(source, node):
                 if frame.names.value_type(source.function.__annotations__.get(node.arg, int)) != I32:
                     raise Refusal(Code.SIGNATURE, f"`{node.arg}` is an index", "annotate it as `int`")
-            store_name(frame, node.arg, part(_THREAD, axis))
+            store_name(frame, node.arg, index)
         for node in keywords:
             with frame.at(node):
                 _keyword(frame, node)
         frame.execute(syntax_of(source).node.body)
+        frame.parameters += passed
+        program.accumulators = accumulators_of(frame, updates)
+        if set(axes) != {"length"}:
+            frame.captures.facts.note("axes", str(list(axes)))
 
     entry = finish(frame, body)
-    kernel = _assemble(program, entry, loop.parameters_of(frame), None, len(nodes))
+    kernel = _assemble(program, entry, [*loop.parameters_of(frame), *passed], None, min(len(nodes), DISPATCH_AXES))
     return with_races_settled(kernel, is_loop=True)
 
 

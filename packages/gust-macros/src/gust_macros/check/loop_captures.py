@@ -19,7 +19,7 @@ from gust_macros.check.values import Again, Captured, Opaque, Ref, Static
 from gust_macros.declarations import Library, declaration_of
 from gust_macros.source import Source, annotation_scope, is_library
 from gust_macros.tree import Buffer, Function, Local, Variable
-from gust_macros.types import BufferType, Type, is_same, settled
+from gust_macros.types import BOOL, I64, U64, BufferType, Scalar, Type, is_same, settled
 
 Classify: TypeAlias = Callable[[object], Type | BufferType | None]
 
@@ -51,7 +51,7 @@ class LoopState:
     """What a body and its helpers share.
 
     A read at one of the `changing` places is passed, though it would be a constant. `merged` names, for an
-    array that comes under two names, the parameter that serves both.
+    array that comes under two names, the parameter that serves both. The `fixed` values stay constants.
     """
 
     def __init__(
@@ -62,9 +62,10 @@ class LoopState:
         classify: Classify,
         changing: frozenset[Place],
         merged: Mapping[Hashable, Hashable],
+        fixed: Collection[Hashable],
     ) -> None:
         self.body, self._guards, self._library, self._classify = body, guards, library, classify
-        self.changing, self._merged = changing, merged
+        self.changing, self._merged, self._fixed = changing, merged, fixed
         self.watched = {code for code, _ in changing}
         self.parameters: dict[Hashable, Passed] = {}
         # What each helper takes after its own parameters.
@@ -99,7 +100,7 @@ class LoopState:
         if first != key:
             self._identical[key] = read, self.parameters[first].read
         if first not in self.parameters:
-            if (of := self._classify(thing)) is None:
+            if key in self._fixed or (of := self._classify(thing)) is None:
                 return None
             while any(each.name == name for each in self.parameters.values()):
                 name += "_"
@@ -108,6 +109,17 @@ class LoopState:
                 buffer = Buffer(name, of.element, of.rank, of.writable, True, of.texture)
             self.parameters[first] = Passed(name, of, read, buffer)
         return self.value_in(at, first)
+
+    def accumulated(self, name: str) -> Type | None:
+        """The type that the caller's variable has now. Its value is not passed."""
+
+        def type_in(body: FunctionType) -> Type | None:
+            of = self._classify(thing := _reach((name,), body))
+            return I64 if isinstance(thing, int) and of != BOOL else None if isinstance(of, BufferType) else of
+
+        of = type_in(self.body.function)
+        self.expected["accumulated", name] = lambda body: _is_alike(type_in(body), of or BOOL), True
+        return I64 if isinstance(of, Scalar) and of.is_integer and of != U64 else of
 
     def value_in(self, at: Holder, key: Hashable) -> Ref | Local:
         name, of, _, buffer = self.parameters[key]

@@ -1,6 +1,6 @@
 """`@gust.par_for`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from types import CellType, CodeType, FunctionType, ModuleType
@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, cast
 import numpy as np
 
 from gust._calls.arguments import checked_extent, make_plan
+from gust._calls.axes import MOST_AXES, axes_of
 from gust._calls.binder import Binders, with_dispatch
 from gust._calls.older import Ways
 from gust._calls.program import BufferSlot, Program
 from gust._calls.recompiles import history_of
+from gust._calls.reductions import Reduction
 from gust._data.argument import Argument, classified, pools_lock
 from gust._data.formats import SCALARS, element_of
 from gust._data.libraries import plain_dtype
@@ -29,6 +31,7 @@ from gust_macros.source import capture
 from gust_macros.types import F16, F32, FLOAT, I32, MAX_RANK, U32, BufferType, Texture, Type
 
 if TYPE_CHECKING:
+    from gust_macros.check.axes import Axis
     from gust_macros.check.reads import Place
 
 _KEPT = 16
@@ -36,54 +39,65 @@ _WIDE = {"float16": "f16", "float64": "f64"}
 _NOTHING: frozenset[str] = frozenset()
 
 
-def par_for(*extent: SupportsIndex, requires: Names = ()) -> Callable[[Callable[..., None]], None]:
+def par_for(*extent: SupportsIndex | range, requires: Names = ()) -> Callable[[Callable[..., None]], None]:
     """Runs the function below it at once for every index, as nested `for` loops over `extent` would.
 
-    The arrays and scalars that the function captures are arguments, so new values need no compilation.
+    Each axis is a length or a `range`. The arrays and scalars that the function captures are arguments, so new
+    values need no compilation. A `nonlocal` or `global` that it adds to is a reduction.
     `requires` names capabilities that a device must have; "f64" also makes the loop compute in doubles.
     """
-    if not 1 <= len(extent) <= 3 or isinstance(extent[0], tuple | FunctionType):
-        raise ArgumentError("write @gust.par_for(n), @gust.par_for(rows, columns) or @gust.par_for(*a.shape)")
-    # The last index runs fastest, as in NumPy, so it is the x axis.
-    sizes = extent[::-1]
+    if not 1 <= len(extent) <= MOST_AXES or isinstance(extent[0], tuple | FunctionType):
+        raise ArgumentError(
+            "write @gust.par_for(n), @gust.par_for(rows, range(1, columns)) or @gust.par_for(*a.shape), "
+            f"with at most {MOST_AXES} axes"
+        )
     needs = _NOTHING if requires == () else checked_requires(requires)
 
     def run(body: Any, /) -> None:
         try:
-            site = _site_of(body, len(sizes), needs)
+            # The last index runs fastest, as in NumPy, so it is the x axis.
+            axes: Any = (), extent[::-1], ()
+            if len(extent) > 3 or range in map(type, extent):
+                axes = axes_of(extent)
+            kinds, sizes, numbers = axes
+            site = _site_of(body, len(extent), needs, kinds)
             for loop in site.loops:
                 if (args := loop.arguments(body)) is not None:
+                    args += numbers
                     for binder in loop.binders:
                         if binder(sizes, args):
                             return
                     break
-            site.ways.attempt(partial(_run, site, body, extent))
+            site.ways.attempt(partial(_run, site, body, sizes, numbers))
         except USER_ERRORS as error:
             raise without_our_frames(error) from None
 
     return run
 
 
-def _run(site: "_Site", body: Any, extent: tuple[SupportsIndex, ...], way: str) -> None:
+def _run(site: "_Site", body: Any, sizes: tuple[Any, ...], numbers: Sequence[int], way: str) -> None:
     loop, args = site.loop_for(body, way)
+    extent = checked_extent("par_for", sizes[::-1])[::-1]
+    args += numbers
+    if loop.reduction:
+        loop.reduction.run(body, extent, args)
+        return
     with pools_lock(*args):
         arguments = classified(args)
-        plan = make_plan(loop.program, checked_extent("par_for", extent)[::-1], arguments)
-        loop.binders = with_dispatch(loop.binders, plan, extent[::-1], arguments)
+        plan = make_plan(loop.program, extent, arguments)
+        loop.binders = with_dispatch(loop.binders, plan, sizes, arguments)
         plan.run()
 
 
 class _Loop:
     """A translated body. It serves every function of that code whose captures have the same types."""
 
-    def __init__(
-        self, body: FunctionType, requires: frozenset[str], way: str, changing: "frozenset[Place]"
-    ) -> None:
+    def __init__(self, body: FunctionType, site: "_Site", way: str, changing: "frozenset[Place]") -> None:
         from gust._library.aliases import library
         from gust_macros.interface import interface_of
         from gust_macros.translate import translate_loop
 
-        stand_in = _with_own_cells(body)
+        stand_in, requires = _with_own_cells(body), site.requires
         translation = translate_loop(
             capture(stand_in),
             library(),
@@ -91,6 +105,7 @@ class _Loop:
             requires=requires,
             narrow=way == "narrow",
             changing=changing,
+            axes=site.axes,
         )
         stand_in.__kwdefaults__ = None
         # The translation keeps its function for good, and must not keep this call's arrays with it.
@@ -105,6 +120,8 @@ class _Loop:
         )
         self.program.name = f"par_for {body.__qualname__.replace('.<locals>', '')}"
         self.binders: Binders = ()
+        accumulators = translation.accumulators
+        self.reduction = Reduction(self.program, kernel, accumulators) if accumulators else None
         slots = list(enumerate(self.program.slots))
         self._buffers = [index for index, slot in slots if isinstance(slot, BufferSlot)]
         self._written = [index for index, slot in slots if isinstance(slot, BufferSlot) and slot.writes]
@@ -143,8 +160,8 @@ class _Loop:
 class _Site:
     """The translations of one body."""
 
-    def __init__(self, code: CodeType, requires: frozenset[str]) -> None:
-        self.code, self._requires = code, requires
+    def __init__(self, code: CodeType, requires: frozenset[str], axes: "tuple[Axis, ...]") -> None:
+        self.code, self.requires, self.axes = code, requires, axes
         self.loops: list[_Loop] = []
         # Values that change are passed, or stay constants, or the first release's widths hold too.
         self.ways = Ways("live", "constant", "narrow")
@@ -156,7 +173,7 @@ class _Site:
             args = loop.arguments(body) if loop.way == way else None
             if args is not None and not loop.has_two_names(args):
                 return loop, args
-        loop = self._translated(body) if way == "live" else _Loop(body, self._requires, way, frozenset())
+        loop = self._translated(body) if way == "live" else _Loop(body, self, way, frozenset())
         self.loops = [loop, *self.loops[: _KEPT - 1]]
         if (args := loop.arguments(body)) is None:
             raise ArgumentError(
@@ -167,19 +184,19 @@ class _Site:
     def _translated(self, body: FunctionType) -> _Loop:
         """A constant that changes is passed from then on, if the body allows it."""
         try:
-            loop = _Loop(body, self._requires, "live", self._changing)
+            loop = _Loop(body, self, "live", self._changing)
         except CompileError:
             if not self._changing:
                 raise
             self._changing = frozenset()
-            loop = _Loop(body, self._requires, "live", self._changing)
+            loop = _Loop(body, self, "live", self._changing)
         history = history_of(self.code)
         history.note(loop.reads)
         for place, read in loop.reads.items():
             # An integer may be a size, which makes better code as a constant, so it may change once.
             if history.changes[place] > read.is_integer and place not in self._constant | self._changing:
                 try:
-                    passing = _Loop(body, self._requires, "live", self._changing | {place})
+                    passing = _Loop(body, self, "live", self._changing | {place})
                 except CompileError:
                     passing = None
                 if passing and passing.program.requires <= loop.program.requires:
@@ -201,12 +218,12 @@ def _with_own_cells(body: FunctionType) -> FunctionType:
 
 
 @lru_cache(maxsize=1024)
-def _sites(code_id: int, requires: frozenset[str]) -> list[_Site]:
+def _sites(code_id: int, requires: frozenset[str], axes: "tuple[Axis, ...]") -> list[_Site]:
     """Code objects can be equal though their texts differ. A site keeps its code, and so its id."""
     return []
 
 
-def _site_of(body: object, rank: int, requires: frozenset[str]) -> _Site:
+def _site_of(body: object, rank: int, requires: frozenset[str], axes: "tuple[Axis, ...]") -> _Site:
     if not isinstance(body, FunctionType):
         raise ArgumentError(f"@gust.par_for goes on a function defined with `def`, not {type(body).__name__}")
     code = body.__code__
@@ -217,8 +234,8 @@ def _site_of(body: object, rank: int, requires: frozenset[str]) -> _Site:
             f"the extent of par_for has {rank} {axes}, but {body.__name__} takes {code.co_argcount} "
             f"{parameters}; give it one int parameter an axis"
         )
-    if not (known := _sites(id(code), requires)):
-        known.append(_Site(code, requires))
+    if not (known := _sites(id(code), requires, axes)):
+        known.append(_Site(code, requires, axes))
     return known[0]
 
 

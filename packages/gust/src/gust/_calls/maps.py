@@ -15,6 +15,7 @@ from gust._calls.binder import Binders, with_map
 from gust._calls.generics import bind_types, binds_by_class
 from gust._calls.program import BufferSlot, Program, Translations, TypeArguments, given_in, key_of, variables_in
 from gust._calls.routes import checked_route, route_of
+from gust._calls.runs import Runner
 from gust._calls.widths import output_types, takes_doubles
 from gust._data import rules
 from gust._data.argument import Argument, classified, pools_lock
@@ -51,7 +52,7 @@ def gpu(function: Callable[P, R], /) -> "GpuFunction[P, R]": ...
 @overload
 def gpu(*, route: str | None = None) -> _Decorator: ...
 def gpu(function: Any = None, /, *, route: Any = None) -> Any:
-    """Lets kernels call a function, and gives it `map` and `map_gpu`. It stays a plain Python function.
+    """Lets kernels call a function, and gives it `map`, `map_gpu` and `run`. It stays a plain Python function.
 
     `route` is a tag by which the application's gust.toml sends the maps to the CPU or the GPU.
     """
@@ -65,6 +66,7 @@ def gpu(function: Any = None, /, *, route: Any = None) -> Any:
     tagged = route_of(helper, route, source)
     helper.map = _map(translations, False, tagged).run
     helper.map_gpu = _map(translations, True, tagged).run
+    helper.run = Runner(translations, tagged).run
     return helper
 
 

@@ -117,6 +117,14 @@ def default_device() -> Device:
     return _open_default() if device is None or device._ended else device
 
 
+def device_for_one_thread() -> Device:
+    """A GPU runs one thread slowly, so this is the CPU unless the user or a profile has chosen otherwise."""
+    is_chosen = chosen.get() is not None or os.environ.get("GUST_DEVICE", "auto") not in ("auto", "")
+    if is_chosen or not any(each.kind == "cpu" for each in providers.installed(scan=False)):
+        return default_device()
+    return routed_device("cpu")
+
+
 def _open_default() -> Device:
     global _default
     with _opening:
