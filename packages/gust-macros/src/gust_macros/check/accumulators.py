@@ -68,7 +68,7 @@ def declare_accumulators(frame: Frame, loop: LoopState) -> dict[str, _Update]:
 def _declare(frame: Frame, name: str, of: Type | None) -> None:
     if not isinstance(of, Scalar | Vector):
         cause = f"a `par_for` reduces into numbers and vectors, and `{name}` is neither"
-        remedy = f"start it as a number, such as `0.0` or `math.inf`; for an array, store to `{name}[...]`"
+        remedy = "start it as a number, such as `0.0` or `math.inf`; for an array, store to its elements"
         raise Refusal(Code.REDUCTION, cause, remedy)
     of = frame.unstated_float() if is_same(of, FLOAT) else WEAK_I64 if of == I64 else of
     value = stored(frame, name, zero(of))

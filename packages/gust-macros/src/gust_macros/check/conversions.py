@@ -363,7 +363,7 @@ def known_int(value: Value) -> int | None:
 
 
 # A `par_for` passes the numbers that it captures as arguments.
-CONSTANTS = "a literal, or outside a `par_for` a global or a factory's argument"
+CONSTANTS = "a literal, a global or a closure variable"
 
 
 def constant_int(value: Value, what: str) -> int:

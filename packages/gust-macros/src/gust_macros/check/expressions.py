@@ -28,6 +28,10 @@ def _name(frame: Frame, node: ast.Name) -> Value:
     name = frame.renamed.get(node.id, node.id)
     if not frame.knows(name):
         remedy = f"give `{node.id}` a value before the `if` or the loop that sets it"
+        if frame.role == "loop" and name not in frame.variables:
+            remedy = (
+                f"to add to the caller's variable, start with `nonlocal {node.id}`, or `global` in a script"
+            )
         raise Refusal(Code.UNASSIGNED, f"`{node.id}` may be read before it is assigned", remedy)
     if name in frame.bindings:
         return frame.bindings[name]
