@@ -23,7 +23,8 @@ NEVER_SHOWN = (
     "UnboundVariable(declared.variable)",
     "`independent` names",
     "name the kernel's buffer parameters",
-    "give it one for each axis",
+    # tests/artifacts/test_strict.py follows this one, which needs an old artifact.
+    "build it again with",
 )
 
 

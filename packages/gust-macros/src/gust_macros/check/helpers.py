@@ -260,10 +260,9 @@ def _foreign(frame: Frame, foreign: Foreign) -> Function:
         frame.flow = UNREACHABLE
     file = frame.captures.slang_file(frame, foreign)
     function = finish(frame, lambda: frame.execute(node.body))
-    if frame.passed or any(isinstance(memory, Buffer) for memory in function.effects.reads):
-        cause = "the Python body of a Slang function cannot read the loop's values, since a GPU does not run it"
-        raise Refusal(Code.SIGNATURE, cause, "pass them as arguments", span_of(frame.source, node))
-    if has_effects(function):
+    # What a loop passes would not reach the Slang, so there the captures stay constants.
+    is_live = frame.passed or any(isinstance(memory, Buffer) for memory in function.effects.reads)
+    if has_effects(function) or is_live:
         cause = "the Python body of a Slang function cannot have effects, since a GPU does not run it"
         raise Refusal(Code.SIGNATURE, cause, "only compute a result", span_of(frame.source, node))
     taken = tuple(parameter.type for parameter in frame.parameters)
