@@ -80,6 +80,7 @@ def test_slang_is_located_or_the_place_where_it_is_not_is_named(tmp_path, monkey
 
 
 @pytest.mark.gpu
+@pytest.mark.wgpu
 def test_doctor_runs_a_kernel_on_each_device_of_a_machine_with_no_slang(user):
     report = json.loads(user.strictly("-m", "gust_cli", "doctor", "--smoke", "--json").stdout)
     checks = {each["name"]: each for each in report["checks"]}

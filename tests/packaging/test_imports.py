@@ -91,7 +91,7 @@ def test_importing_gust_loads_neither_slang_wgpu_nor_llvm():
     [
         ("twin", []),
         pytest.param("cpu", ["llvm"], marks=pytest.mark.cpu),
-        pytest.param("gpu", ["slang", "wgpu"], marks=pytest.mark.gpu),
+        pytest.param("gpu", ["slang", "wgpu"], marks=[pytest.mark.gpu, pytest.mark.wgpu]),
     ],
 )
 def test_a_device_loads_only_its_own_libraries(kind, expected, tmp_path):

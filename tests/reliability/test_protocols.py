@@ -314,7 +314,7 @@ ANYWHERE = [
     messages_of_actors,
     receivers_of_an_actor,
 ]
-ON_THE_CPU, ON_A_GPU = [turns_on_the_cpu, tasks_of_a_worker], [batches_left_open, transfers]
+ON_THE_CPU = [turns_on_the_cpu, tasks_of_a_worker]
 
 
 def shrink_limits(monkeypatch, kind):
@@ -360,7 +360,9 @@ def test_work_runs_once_and_in_order_on_the_host(device, scenario, seed):
 
 @seeds
 @pytest.mark.only_on("gpu")
-@pytest.mark.parametrize("scenario", ON_A_GPU, ids=name)
+@pytest.mark.parametrize(
+    "scenario", [pytest.param(batches_left_open, marks=pytest.mark.wgpu), transfers], ids=name
+)
 def test_work_runs_once_and_in_order_on_a_gpu(device, scenario, seed):
     run(scenario, device.kind, seed)
 

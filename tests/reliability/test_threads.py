@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -46,6 +47,7 @@ def test_eight_threads_compile_and_dispatch_on_one_device():
 @alone
 def test_closing_a_device_under_other_threads_gives_them_our_error():
     sys.setswitchinterval(1e-5)
+    warnings.filterwarnings("ignore", "a job failed.*the device is closed")  # It was queued at the last moment.
     kind = gust.default_device().kind
 
     def work(device, busy):

@@ -104,6 +104,10 @@ def doctor(with_smoke: bool, as_json: bool) -> None:
     profile = os.environ.get("GUST_PROFILE", "dev").partition("+")[0]
     if profile == "dev" and found["slang"].remedy and not found["device"].remedy and _needs_slang():
         found["slang"] = _probe("slang", _slang, True, found["slang"].remedy)
+    elif found["slang"].remedy and found["device"].detail.startswith("gpu") and not _needs_slang():
+        found["slang"] = replace(
+            found["slang"], detail="on this GPU only hand-written Slang and builds need it"
+        )
     adapters = [] if found["adapters"].remedy else gust.list_adapters()
     has_other = any(each.kind != "software" and each.backend != "cuda" for each in adapters)
     if not has_other and not found["profile"].remedy and profile != "cpu" and (why := obstacle()):

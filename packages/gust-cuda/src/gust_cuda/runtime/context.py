@@ -89,7 +89,7 @@ class Context:
     def aside(self, action: Callable[..., T], *arguments: object) -> T:
         """Like `bound`, for a call that would otherwise spoil a capture, as allocating does."""
         with self.lock:
-            return self.bound(self._relaxed, action, arguments)
+            return self.bound(lambda: self._relaxed(action, arguments))
 
     def in_order(self, action: Callable[..., T], *arguments: object) -> T:
         """Like `bound`, with `stream` and `handle` set to this thread's stream, after all earlier calls."""

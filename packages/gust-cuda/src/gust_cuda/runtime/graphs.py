@@ -133,9 +133,12 @@ class _Binding:
         for index, (handle, module, extent, addresses) in self._nodes.items():
             if (block := blocks[index]) != self._blocks[index]:
                 self._blocks[index], compiled = None, module.compiled  # Ctrl-C may strike in between.
-                module.packer.pack_into(module.parameters, 0, *addresses, module.faults, 0, block)
+                module.packer.pack_into(module.parameters.buffer, 0, *addresses, module.faults, 0, block)
                 node = self._driver.kernel_node(
-                    module.function.value or 0, compiled.grid(extent), compiled.block, addressof(module.extra)
+                    module.function.value or 0,
+                    compiled.grid(extent),
+                    compiled.block,
+                    addressof(module.parameters.extra),
                 )
                 self._driver.set_kernel_node(self._executable, handle, node)
                 self._blocks[index] = block

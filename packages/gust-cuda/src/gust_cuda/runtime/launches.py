@@ -4,7 +4,7 @@ import os
 import weakref
 from collections.abc import Sequence
 from ctypes import byref, c_uint, c_void_p
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import or_
 from typing import Any
 
@@ -17,7 +17,7 @@ from gust.devices.support import ExtentHint, decode_report
 from gust_cuda.runtime.context import Context
 from gust_cuda.runtime.driver import Triple
 from gust_cuda.runtime.memory import Memory, Storage
-from gust_cuda.runtime.modules import Module, Modules
+from gust_cuda.runtime.modules import Module, Modules, Parameters
 from gust_cuda.runtime.transfers import Transfers
 from gust_llvm.compiled import ALIGNMENT, Options
 from gust_macros.convention import REPORT_CURSOR, REPORT_FAILED, REPORT_PRINTS, REPORT_WORDS
@@ -73,9 +73,9 @@ class Launches:
     ) -> None:
         """The caller is in the context, and holds the lock."""
         compiled = module.compiled
-        module.packer.pack_into(module.parameters, 0, *addresses, module.faults, report, block)
+        module.packer.pack_into(module.parameters.buffer, 0, *addresses, module.faults, report, block)
         grid = compiled.grid(extent)
-        self._driver.launch(module.function, *grid, *compiled.block, 0, stream, None, module.extra)
+        self._driver.launch(module.function, *grid, *compiled.block, 0, stream, None, module.parameters.extra)
 
     def _enqueue(
         self, module: Module, extent: Triple, addresses: Sequence[int], block: bytes, report: int = 0
@@ -97,30 +97,32 @@ class Launches:
         """For aligned buffers, on the last call's stream, in the current context. Else it is `_general`."""
         context, module, general = self._context, forms.aligned, self._general(forms)
         lock, thread, stream = context.lock, context.thread, context.handle
-        pack, parameters, faults, compiled = (
-            module.packer.pack_into,
-            module.parameters,
-            module.faults,
-            module.compiled,
-        )
+        compiled, faults, pack = module.compiled, module.faults, module.compiled.addresses.pack_into
+        # They keep the latest launch's addresses, which the next one often has too.
+        parameters = Parameters(module.packer.size, self._driver.values)
+        scalars = memoryview(parameters.buffer).cast("B")[compiled.addresses.size :]
         call, is_current = self._driver.unchecked["launch"], context.is_current
         # The driver refuses a kernel of another context. With one card, that is the only way to be wrong.
         is_alone = self._driver.number(self._driver.device_count) == 1
-        known: dict[Triple, tuple[Any, ...]] = {}
+        packed: tuple[int, ...] | None = None
+
+        @lru_cache(_KNOWN_EXTENTS)
+        def arguments_for(extent: Triple) -> tuple[Any, ...]:
+            """ctypes has least to do for arguments that are already converted."""
+            shape = map(c_uint.from_param, (*compiled.grid(extent), *compiled.block, 0))
+            return c_void_p.from_param(module.function.value), *shape, stream, None, byref(parameters.extra)
 
         def launch(extent: Triple, storages: tuple[int, ...], sizes: tuple[int, ...], block: bytes) -> None:
-            if (arguments := known.get(extent)) is None:
-                if len(known) >= _KNOWN_EXTENTS:
-                    known.clear()
-                # ctypes has least to do for arguments that are already converted.
-                shape = map(c_uint.from_param, (*compiled.grid(extent), *compiled.block, 0))
-                function = c_void_p.from_param(module.function.value)
-                arguments = known[extent] = function, *shape, stream, None, byref(module.extra)
+            nonlocal packed
             with lock:
-                is_plain = thread.current() == context.stream and not reduce(or_, storages, 0) & _MISALIGNED
-                if is_plain and (is_alone or is_current()):
-                    pack(parameters, 0, *storages, faults, 0, block)
-                    if not call(*arguments):
+                if storages != packed:
+                    packed = None
+                    if not reduce(or_, storages, 0) & _MISALIGNED:
+                        pack(parameters.buffer, 0, *storages, faults, 0)
+                        packed = storages
+                if packed is not None and thread.current() == context.stream and (is_alone or is_current()):
+                    scalars[:] = block
+                    if not call(*arguments_for(extent)):
                         return
             general(extent, storages, sizes, block)  # A launch that failed is tried again, and raises there.
 

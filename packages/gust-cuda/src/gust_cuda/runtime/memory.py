@@ -42,7 +42,7 @@ class Pinned:
     def __init__(self, address: int, size: int) -> None:
         self.address, self.size = address, size
         self.raw = (c_char * size).from_address(address)
-        self.bytes = np.frombuffer(self.raw, np.uint8)
+        self.bytes = np.frombuffer(memoryview(self.raw), np.uint8)
 
 
 class Memory:

@@ -22,21 +22,27 @@ from gust_macros.tree import Kernel
 _MAX_STACK_BYTES = 64 << 10
 
 
+class Parameters:
+    """A launch packs `buffer`, under the lock, and the driver finds that in `extra`."""
+
+    def __init__(self, size: int, values: Mapping[str, int]) -> None:
+        self.buffer, self._size = create_string_buffer(size), c_size_t(size)
+        self.extra = (c_void_p * 5)(
+            *(values["extra_buffer"], addressof(self.buffer)),
+            *(values["extra_size"], addressof(self._size)),
+            values["extra_end"],
+        )
+
+
 class Module:
-    """One loaded kernel. A launch packs `parameters`, under the lock, and the driver finds them in `extra`."""
+    """One loaded kernel."""
 
     def __init__(
         self, context: Context, compiled: Compiled, function: int, faults: int, block_size: int
     ) -> None:
         self.compiled, self.function, self.faults = compiled, c_void_p(function), faults
         self.packer = Struct(f"{compiled.addresses.format}{block_size}s")
-        self.parameters = create_string_buffer(self.packer.size)
-        self._size, values = c_size_t(self.packer.size), context.driver.values
-        self.extra = (c_void_p * 5)(
-            *(values["extra_buffer"], addressof(self.parameters)),
-            *(values["extra_size"], addressof(self._size)),
-            values["extra_end"],
-        )
+        self.parameters = Parameters(self.packer.size, context.driver.values)
 
 
 class Modules:

@@ -105,7 +105,7 @@ def _copy(mover: Any, loan: Loan, dense: Allocation) -> None:
         raise RefusalError(f"has more than {_MAX_AXES} strided axes").about("a tensor")
     sizes, strides = zip(*axes, *[(1, 0)] * (_MAX_AXES - len(axes)), strict=True)
     start = layout.address - loan.source.address
-    steps = _Steps(start // unit, len(axes), list(sizes), list(strides))  # type: ignore[arg-type]
+    steps = _Steps(start // unit, len(axes), list(sizes), list(strides))
     form, count = format_of(F16 if unit == 2 else U32), math.prod(sizes)
     span = -(-(start + byte_bounds(layout.shape, loan.strides, size)[1]) // form.stride)
     mover.dispatch(count, _whole(loan.source, form, span), _whole(dense.bare(), form, count), steps)
