@@ -129,6 +129,22 @@ def test_the_old_value_of_a_compare_and_swap_is_refused_with_a_remedy():
     assert out.tolist() == [1, 5]
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.int64])
+def test_the_loops_that_stand_for_atomics_end_with_the_right_answer(dtype):
+    x, cells = (np.arange(5000) % 19 - 9).astype(dtype), np.ones(5, dtype)
+
+    @gust.par_for(len(x))
+    def _(i: int) -> None:
+        cells[0] += x[i]
+        cells[1] -= 2
+        cells[2] *= -1 if i > 0 else 3
+        cells[3] = min(cells[3], x[i] - i)
+        cells[4] = max(x[i] + i, cells[4])
+
+    steps = np.arange(len(x))
+    assert cells.tolist() == [1 + x.sum(), -9999, -3, (x - steps).min(), (x + steps).max()]
+
+
 def test_an_assert_and_an_exchange_work():
     @gust.kernel(independent=("cell",))
     def swap(id: SV_DispatchThreadID, out: RWStructuredBuffer[i32], cell: RWStructuredBuffer[i32]) -> None:

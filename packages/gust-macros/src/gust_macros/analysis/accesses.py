@@ -168,7 +168,7 @@ class Accesses:
 
     def _sources(self, block: Sequence[Stmt]) -> Variation:
         """Of whatever these statements may compute."""
-        found, indices = [], set()
+        found, indices = list[Variation](), set[int]()
         for node in tree.walk(*block):
             if isinstance(node, tree.Access):
                 indices.update(map(id, tree.walk(*node.indices)))

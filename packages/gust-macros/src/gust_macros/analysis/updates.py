@@ -109,8 +109,9 @@ class Updates:
         if isinstance(node, tree.Local) and node.variable.temporary and node.variable in self._definitions:
             return self.key(self._definitions[node.variable].value)
         if node not in self._keys:
-            fields = (self.key(getattr(node, name)) for name, _ in roles_of(type(node)) if name != "site")
-            self._keys[node] = self._texts.setdefault((type(node), *fields), object())
+            cls: type = type(node)
+            fields = (self.key(getattr(node, name)) for name, _ in roles_of(cls) if name != "site")
+            self._keys[node] = self._texts.setdefault((cls, *fields), object())
         return self._keys[node]
 
     def _block(self, block: Block) -> None:
@@ -134,7 +135,7 @@ class Updates:
             and test.operator == "and"
             and not self._reads(test.left, store.place)
         ):
-            test, first = test.right, test.left
+            first, test = test.left, test.right
         flags = tuple(each for each in stmt.then if each is not store)
         nodes = tree.walk(store)
         used = {node.memory for node in nodes if isinstance(node, tree.Access)}
@@ -213,7 +214,7 @@ class Updates:
             and isinstance(value.operand.type, Scalar)
         ):
             # The element was widened for the arithmetic.
-            value, wide = value.operand, value.operand.type
+            wide, value = value.operand.type, value.operand
             if wide.is_integer != to.is_integer or wide.size < to.size:
                 return None
             old = convert(place, wide)
