@@ -83,6 +83,8 @@ def test_each_change_to_each_input_is_seen(tmp_path_factory, monkeypatch):
             history.change(0, how)
             before, after = (step[2]["results"] for step in history.steps)
             assert before[0] != after[0] and before[1] != after[1], history.steps[-1][0]
+            if "reload" in how:
+                history.change(0, how)
             histories.append(history)
     assert_all_agree_with_a_fresh_process(histories)
 

@@ -33,7 +33,8 @@ def host_script(kernel: Kernel) -> str:
             value = 1 if isinstance(parameter.type, Scalar) else f"[1] * {count}"
             example.append(f"{name!r}: {value},  # {parameter.type}")
         else:
-            scalars += [f"*{name}.shape[:{parameter.rank}]"] * convention.has_shape(parameter)
+            if convention.has_shape(parameter):
+                scalars.append(f"*{name}.shape[:{parameter.rank}]")
             example.append(f"{name!r}: {_example(parameter, kernel.rank)},  # {parameter.element}")
     buffers = [f"({names[each]}, {each in kernel.entry.effects.writes})" for each in kernel.buffers]
     text = (files("gust_cli") / "host.py.txt").read_text(encoding="utf-8")

@@ -150,7 +150,7 @@ def translate_kernel(
     with _translating(source):
         kernel, state = _checked(source, library, Rules("f64" in requires, narrow), check)
     for_rank = partial(with_rank, kernel, workgroup_size)
-    return Translation(kernel, state.guards.is_current, for_rank, state.reads, None)
+    return Translation(kernel, state.guards.compiled(), for_rank, state.reads, None)
 
 
 def check_variant(kernel: Source, variant: Source) -> None:
@@ -190,7 +190,7 @@ def translate_map(
     with _translating(source):
         kernel, state = _checked(source, library, Rules(is_double, narrow), check)
     for_rank = partial(with_rank, kernel, None)
-    return Translation(kernel, state.guards.is_current, for_rank, state.reads, state.result)
+    return Translation(kernel, state.guards.compiled(), for_rank, state.reads, state.result)
 
 
 @dataclass(frozen=True)

@@ -289,6 +289,8 @@ class Captures:
         cls = type(thing)
         if cls is FunctionType:
             self._program_guards.met[thing] += 1
+            if getattr(declaration_of(thing), "function", thing) is not thing:
+                self._guards.function(thing)  # A reloader has lent it another's text, and may do so again.
         if cls in _INERT and cls is not range:
             return Static(thing)
         declared = declaration_of(cls) or self.alias(cls)

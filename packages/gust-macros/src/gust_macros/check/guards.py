@@ -3,7 +3,8 @@
 import struct
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
-from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType
+from functools import lru_cache
+from types import BuiltinMethodType, CellType, CodeType, FunctionType, MappingProxyType, MethodType
 from typing import Any, get_origin
 
 MISSING = object()
@@ -28,7 +29,7 @@ def same(a: Any, b: Any) -> bool:
 
 
 class Guards:
-    """`is_current` runs before every launch, so each common kind of read has a list of its own."""
+    """They are tested before every launch, so each common kind of read has a list of its own."""
 
     def __init__(self) -> None:
         self._functions: list[tuple[FunctionType, CodeType, dict[str, object]]] = []
@@ -78,6 +79,33 @@ class Guards:
         self._seen[id(owner), key] = owner
         return len(self._seen) > count
 
+    def compiled(self) -> Callable[[], bool]:
+        """`is_current` as straight-line code, for when no more is read. It holds no text of the user's."""
+        scope: dict[str, Any] = {"is_current": self.is_current}
+
+        def name(value: object) -> str:
+            scope[key := f"k{len(scope)}"] = value
+            return key
+
+        tests = [
+            f"{(f := name(function))}.__code__ is {name(code)} and {f}.__annotations__ == {name(annotations)}"
+            for function, code, annotations in self._functions
+        ]
+        for namespace, key, value in self._entries:
+            is_absent = value is MISSING
+            tests.append(
+                f"{name(key)} not in {name(namespace)}"
+                if is_absent
+                else f"{name(namespace)}[{name(key)}] is {name(value)}"
+            )
+        tests += [f"{name(cell)}.cell_contents is {name(value)}" for cell, value in self._cells]
+        # A mapping of the user's may make an entry when it is asked for one.
+        if self._getters or any(type(each[0]) not in (dict, MappingProxyType) for each in self._entries):
+            return self.is_current
+        exec(_code_for(" and ".join(tests) or "True"), scope)
+        quick: Callable[[], bool] = scope.pop("quick")
+        return quick
+
     def is_current(self) -> bool:
         for function, code, annotations in self._functions:
             if function.__code__ is not code or function.__annotations__ != annotations:
@@ -95,6 +123,13 @@ class Guards:
             if not same(or_missing(getter), value):
                 return False
         return True
+
+
+@lru_cache(maxsize=256)
+def _code_for(test: str) -> CodeType:
+    """A value that was rebound may still be the same, which `is_current` finds out."""
+    lines = "def quick():", "try:", f" if {test}: return True", "except Exception: pass", "return is_current()"
+    return compile("\n ".join(lines), "<gust guards>", "exec")
 
 
 def or_missing(getter: Callable[..., object], *arguments: object) -> object:

@@ -255,7 +255,9 @@ def check_loop(program: KernelState, findings: Findings, loop: LoopState, axes: 
             frame.captures.facts.note("axes", str(list(axes)))
 
     entry = finish(frame, body)
-    kernel = _assemble(program, entry, [*loop.parameters_of(frame), *passed], None, min(len(nodes), DISPATCH_AXES))
+    kernel = _assemble(
+        program, entry, [*loop.parameters_of(frame), *passed], None, min(len(nodes), DISPATCH_AXES)
+    )
     return with_races_settled(kernel, is_loop=True)
 
 
