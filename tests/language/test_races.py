@@ -86,6 +86,7 @@ def test_a_race_in_a_kernel(body, code):
         "a[x[i] * 8 + i] += 1",
         "a[x[i]] = i",
         "a[0] = 1",
+        "a[i % n] = i",
         "if a[x[i]] == 0:\n    a[x[i]] = n",
         "if x[i] == 3:\n    a[0] = i",
         "if i == 0:\n    a[0] += 1",

@@ -10,6 +10,9 @@ from tests.twin.test_races import LOAD, RACING, READ, WRITE, touch
 import gust
 from gust import Buffer3D, RWStructuredBuffer, SV_DispatchThreadID, i32
 
+# Some of these kernels race on purpose.
+pytestmark = pytest.mark.filterwarnings(r"ignore:warning\[GUST-W02")
+
 NOTHING = -1
 subgroup_kernel = gust.kernel(workgroup_size=64, requires="subgroups")
 

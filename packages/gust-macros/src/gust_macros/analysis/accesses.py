@@ -260,6 +260,8 @@ class Accesses:
 
     def _position(self, which: str, axis: int) -> Variation:
         """A workgroup's invocations are told apart as those of a dispatch are."""
+        if which == "local" and self._kernel.workgroup_size[axis] == 1:
+            return Variation(Polynomial.of(0))
         if which == "group" and self._kernel.workgroup_size[axis] > 1:
             return Variation(self._fixed(None, "group", axis))
         return _of_symbol(self.axes[axis])

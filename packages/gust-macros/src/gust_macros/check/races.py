@@ -83,7 +83,9 @@ class _Races:
             return store, WarningCode.SHARED_UPDATE, cause, remedy
         assert store.value
         differs = store.value.axes & merged if merged else store.value.varies
-        if differs and not is_data and not store.guard.filters:
+        # `ring[i % n] = x` need not go round more than once.
+        is_wrapped = any(symbol.whole and symbol.last for symbol in mixed(*store.indices).positions)
+        if differs and not is_data and not is_wrapped and not store.guard.filters:
             cause = (
                 f"several {one}s store different values in one element of `{name}`, and any of them may stay"
             )
