@@ -19,9 +19,16 @@ WORDS: tuple[Any, ...] = (f32, i32, u32)
 LONGS: tuple[Any, ...] = (i64, u64)
 NUMBERS: tuple[Any, ...] = (*WORDS, *LONGS)
 INTEGERS: tuple[Any, ...] = (i32, u32, *LONGS)
-SCALARS: tuple[Any, ...] = (*NUMBERS, bool)
+# A kernel reads each of these as an i32 or an f32.
+NARROW_INTEGERS: tuple[Any, ...] = (gust.i8, gust.u8, gust.i16, gust.u16)
+NARROW: tuple[Any, ...] = (*NARROW_INTEGERS, gust.bf16)
+ANY_NUMBER: tuple[Any, ...] = (*NUMBERS, *NARROW)
+ANY_INTEGER: tuple[Any, ...] = (*INTEGERS, *NARROW_INTEGERS)
+SCALARS: tuple[Any, ...] = (*ANY_NUMBER, bool)
 _NAMED = (
-    *SCALARS,
+    *NUMBERS,
+    *NARROW_INTEGERS,
+    bool,
     *(getattr(gust, f"{kind}{size}") for kind in ("Vec", "IVec", "UVec", "Mat") for size in (2, 3, 4)),
 )
 _SPELLINGS: dict[object, Any] = {float: f32, int: i32}
@@ -36,8 +43,17 @@ dtype_of = specialised(gust.dtype)
 @specialised
 def type_of(dtype: np.dtype[Any]) -> Any:
     """The scalar, vector or matrix type with this dtype. Any other dtype stands for itself."""
+    if dtype.name == "bfloat16":  # Asking for its dtype would import ml_dtypes.
+        return gust.bf16
     native = dtype if dtype.names else dtype.newbyteorder("=")
     return next((named for named in _NAMED if gust.dtype(named) == native), dtype)
+
+
+def read_as(element: Any) -> Any:
+    """The type that a kernel computes with, for an element of this one."""
+    if element is gust.bf16:
+        return f32
+    return i32 if any(element is narrow for narrow in NARROW_INTEGERS) else element
 
 
 def require_function(label: str, function: object) -> None:
@@ -66,6 +82,8 @@ def declared_types(function: Function) -> tuple[Any, Any]:
 
 
 def _concrete(annotation: Any) -> Any:
+    if isinstance(annotation, type) and issubclass(annotation, np.generic):
+        return type_of(np.dtype(annotation))
     return None if isinstance(annotation, TypeVar) else _SPELLINGS.get(annotation, annotation)
 
 
@@ -119,6 +137,7 @@ def _is_nonzero_integer(x: T) -> bool:
 
 IS_NONZERO: dict[Any, Function] = {
     f32: _is_nonzero_float,
-    **dict.fromkeys(INTEGERS, _is_nonzero_integer),
+    gust.bf16: _is_nonzero_float,
+    **dict.fromkeys(ANY_INTEGER, _is_nonzero_integer),
     bool: unchanged,
 }

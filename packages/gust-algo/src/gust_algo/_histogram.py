@@ -10,7 +10,18 @@ from numpy.typing import NDArray
 import gust
 from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, f32, i32
 from gust_algo import _reduce
-from gust_algo._elements import LONGS, NUMBERS, RANKS, SIGN, Integer, bits_of, specialised, type_of
+from gust_algo._elements import (
+    ANY_NUMBER,
+    LONGS,
+    RANKS,
+    SIGN,
+    Integer,
+    bits_of,
+    dtype_of,
+    read_as,
+    specialised,
+    type_of,
+)
 from gust_algo._tiles import PORTABLE_BYTES, Tiling
 from gust_algo._work import Array, SameKind, Work, fill, holding_pools, size
 
@@ -31,11 +42,11 @@ def histogram(
 ) -> SameKind:
     """The i32 counts of `np.histogram`: in `bins` equal bins over `range`, or between the edges `bins`."""
     work = Work("histogram", data, out)
-    source = work.input("data", data, NUMBERS)
+    source = work.input("data", data, ANY_NUMBER)
     element = type_of(source.dtype)
     edges = _edges(work, source, bins, range)
     counts = work.output(out, (len(edges) - 1,), element=i32)
-    lows, top = (_long_bounds if element in LONGS else _bounds)(edges, source.dtype)
+    lows, top = (_long_bounds if element in LONGS else _bounds)(edges, dtype_of(read_as(element)))
     work.run(fill, size(counts), 0, counts)
     if len(lows):
         schedule, width = work.schedule, float(edges[-1]) - float(edges[0])
@@ -64,7 +75,7 @@ def _edges(work: Work, data: Array, bins: Any, span: tuple[float, float] | None)
         with gust.use(work.device):
             ends = [_reduce.min(data), _reduce.max(data)]
     try:
-        edges = np.histogram_bin_edges(np.array(ends, data.dtype), bins, span)
+        edges = np.histogram_bin_edges(np.array(ends, dtype_of(read_as(type_of(data.dtype)))), bins, span)
     except (TypeError, ValueError) as error:
         raise ArgumentError(f"histogram cannot make its bins: {error}") from None
     if len(edges) < 2 or np.isnan(edges).any():
@@ -123,7 +134,7 @@ def _find_bin(lows: StructuredBuffer[Integer], rank: Integer, guess: i32) -> i32
 def _counter(element: Any, tiling: Tiling, local: int) -> gust.Kernel[...]:
     Number: Any = element
     Rank: Any = bits_of(element)
-    threads, tile, rank_of = tiling.threads, tiling.size, RANKS[element]
+    threads, tile, rank_of = tiling.threads, tiling.size, RANKS[read_as(element)]
 
     @gust.gpu
     def count_tile(

@@ -4,7 +4,7 @@ from typing import Any
 
 import gust
 from gust import ArgumentError, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32, u32
-from gust_algo._elements import INTEGERS, Integer, T, specialised, type_of
+from gust_algo._elements import ANY_INTEGER, Integer, T, specialised, type_of
 from gust_algo._work import Array, SameKind, Work, fill, holding_pools, size
 
 
@@ -12,7 +12,7 @@ from gust_algo._work import Array, SameKind, Work, fill, holding_pools, size
 def gather(data: SameKind, indices: Array, *, out: Array | None = None, check: bool = True) -> SameKind:
     """`data[indices]`. An index out of range raises `KernelError`, or with `check=False` gives zeros."""
     work = Work("gather", data, indices, out)
-    source, indices = work.input("data", data), work.input("indices", indices, INTEGERS)
+    source, indices = work.input("data", data), work.input("indices", indices, ANY_INTEGER)
     target = work.output(out, indices.shape, type_of(source.dtype))
     gather_into(work, source, indices, target, check)
     result: SameKind = work.finish(target)
@@ -32,7 +32,7 @@ def scatter(
     An index out of range raises `KernelError`, or with `check=False` is skipped.
     """
     work = Work("scatter", data, indices, out)
-    data, indices = work.input("data", data), work.input("indices", indices, INTEGERS)
+    data, indices = work.input("data", data), work.input("indices", indices, ANY_INTEGER)
     if indices.shape != data.shape:
         raise ArgumentError(f"{work.label('indices')} must have the shape {data.shape}, not {indices.shape}")
     if out is None:

@@ -7,13 +7,14 @@ import numpy as np
 import gust
 from gust import ArgumentError, UVec2, UVec3, f32, i32, u32, u64
 from gust_algo._elements import (
+    ANY_INTEGER,
+    ANY_NUMBER,
     HIGHEST,
     INFINITY,
-    INTEGERS,
     IS_NONZERO,
     LONGS,
     MAGNITUDE,
-    NUMBERS,
+    NARROW,
     RANKS,
     SCALARS,
     SIGN,
@@ -21,6 +22,7 @@ from gust_algo._elements import (
     Integer,
     T,
     declared_types,
+    read_as,
     require_function,
     specialised,
     type_of,
@@ -49,7 +51,7 @@ def _lifting(function: Function, element: Any) -> Function:
 
 def total_type(work: Work, combine: Function, identity: object, otherwise: Any) -> Any:
     """The type that `combine` works on. A generic one takes it from the data, or from a struct's identity."""
-    found = declared_types(combine)[1] or otherwise
+    found = declared_types(combine)[1] or read_as(otherwise)
     if not isinstance(found, np.dtype):
         return found
     if isinstance(identity, tuple | list | np.ndarray | np.generic | int | float):
@@ -94,24 +96,30 @@ _WIDE_SUM, _WIDE_ZERO = Fold(UVec2, _add_wide, lift=_widen), UVec2(0, 0)
 
 @holding_pools
 def sum(data: Array, *, out: Array | None = None) -> Any:
-    """The sum. That of 32-bit integers is exact, in 64 bits: its `out` is one `UVec2`, low word first."""
+    """The sum. That of integers of up to 32 bits is exact, in 64 bits: its `out` is one `UVec2`, low word first."""
     work = Work("sum", data, out)
-    data = work.input("data", data, NUMBERS)
-    element = type_of(data.dtype)
+    data = work.input("data", data, ANY_NUMBER)
+    element = read_as(type_of(data.dtype))
     if element is f32 or element in LONGS:
         return _reduce(work, Fold(element, add), 0, data, out)
     words = _reduce(work, _WIDE_SUM, _WIDE_ZERO, data, out)
     if out is not None or work.is_planned:
         return words
-    return words.view(np.int64 if element is i32 else np.uint64)[0]
+    return words.view(np.int64 if data.dtype.kind == "i" else np.uint64)[0]
 
 
 @holding_pools
 def sum_wrapping(data: Array, *, out: Array | None = None) -> Any:
     """The sum of integers in their own type, which wraps."""
     work = Work("sum_wrapping", data, out)
-    data = work.input("data", data, INTEGERS)
-    return _reduce(work, Fold(type_of(data.dtype), add), 0, data, out)
+    data = work.input("data", data, ANY_INTEGER)
+    return _reduce(work, _giving(Fold(read_as(type_of(data.dtype)), add), data), 0, data, out)
+
+
+def _giving(fold: Fold, data: Array) -> Fold:
+    """The fold of a narrow type's numbers, with its result in that type."""
+    element = type_of(data.dtype)
+    return fold._replace(result=element) if element in NARROW else fold
 
 
 @gust.gpu
@@ -121,13 +129,13 @@ def _product(x: T, y: T, index: i32) -> T:
 
 @holding_pools
 def dot(a: Array, b: Array, *, out: Array | None = None) -> Any:
-    """The sum of the products of two equally shaped arrays. Integers wrap, as they do in NumPy."""
+    """The sum of the products of two equally shaped arrays. Integers wrap, in at least 32 bits."""
     work = Work("dot", a, b, out)
-    a = work.input("a", a, NUMBERS)
+    a = work.input("a", a, ANY_NUMBER)
     b = work.input("b", b, [type_of(a.dtype)])
     if a.shape != b.shape:
         raise ArgumentError(f"arguments 'a' and 'b' of dot have the shapes {a.shape} and {b.shape}")
-    return _reduce(work, Fold(type_of(a.dtype), add, lift=_product), 0, a, out, b)
+    return _reduce(work, Fold(read_as(type_of(a.dtype)), add, lift=_product), 0, a, out, b)
 
 
 @gust.gpu
@@ -220,13 +228,13 @@ def _long_position(best: UVec3) -> i32:
 @holding_pools
 def _find(name: str, data: Array, out: Array | None, *, largest: bool, position: bool) -> Any:
     work = Work(name, data, out)
-    data = work.input("data", data, NUMBERS)
+    data = work.input("data", data, ANY_NUMBER)
     if not size(data):
         raise ArgumentError(f"{work.label('data')} is empty, so there is no {name}")
-    if (element := type_of(data.dtype)) in LONGS:
+    if (element := read_as(type_of(data.dtype))) in LONGS:
         fold = _long_extreme(element, largest, position)
         return _reduce(work, fold, UVec3(HIGHEST) if position else 2**64 - 1, data, out)
-    fold = (_extreme_position if position else _extreme)(element, largest)
+    fold = _extreme_position(element, largest) if position else _giving(_extreme(element, largest), data)
     return _reduce(work, fold, UVec2(HIGHEST, HIGHEST) if position else HIGHEST, data, out)
 
 

@@ -7,11 +7,12 @@ from gust import ArgumentError, RWStructuredBuffer, StructuredBuffer, SV_Dispatc
 from gust.arguments import same_elements
 from gust_algo import _lanes, _lookback
 from gust_algo._elements import (
+    ANY_NUMBER,
     INTEGERS,
-    NUMBERS,
     WORDS,
     Function,
     declared_types,
+    read_as,
     require_function,
     specialised,
     type_of,
@@ -49,8 +50,8 @@ def _scan(
     if (combine is None) != (identity is None):
         raise ArgumentError(f"{name} takes 'combine' and its 'identity' together, or neither")
     if combine is None:
-        data = work.input("data", data, NUMBERS)
-        fold = Fold(type_of(data.dtype), add)
+        data = work.input("data", data, ANY_NUMBER)
+        fold = Fold(read_as(type_of(data.dtype)), add)
         # Adding -0.0 changes nothing, whereas adding 0.0 would change a leading -0.0.
         identity = -0.0 if inclusive and fold.total is f32 else 0
     else:
@@ -58,6 +59,8 @@ def _scan(
         data = work.input("data", data, element=declared_types(combine)[0])
         fold = Fold(total_type(work, combine, identity, type_of(data.dtype)), combine, commutes=False)
     target = work.output(out, (size(data),), fold.total, in_place=True)
+    if read_as(element := type_of(data.dtype)) is not element and fold.total is not element:
+        data = work.convert(data, work.scratch(data.shape, fold.total))
     scan_into(work, fold, identity, data, target, inclusive=inclusive)
     return work.finish(target)
 

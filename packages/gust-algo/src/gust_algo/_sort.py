@@ -5,7 +5,16 @@ from typing import Any
 import gust
 from gust import ArgumentError, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32, i64, u32
 from gust_algo import _radix
-from gust_algo._elements import LONGS, NUMBERS, WORDS, Integer, specialised, type_of
+from gust_algo._elements import (
+    ANY_NUMBER,
+    LONGS,
+    NARROW,
+    WORDS,
+    Integer,
+    read_as,
+    specialised,
+    type_of,
+)
 from gust_algo._folding import Fold
 from gust_algo._indexing import gather_into
 from gust_algo._scan import scan_into
@@ -71,19 +80,24 @@ def sort_by_key(
 
 
 def _keys(work: Work, parameter: str, array: Array) -> Array:
-    keys = work.input(parameter, array, NUMBERS)
+    keys = work.input(parameter, array, ANY_NUMBER)
     if len(keys.shape) != 1:
         raise ArgumentError(f"{work.label(parameter)} must have one axis, not the shape {keys.shape}")
     return keys
 
 
-def _sort(work: Work, keys: Array, keys_out: Array | None, values: Array | None, values_out: Any) -> None:
+def _sort(
+    work: Work, keys: Array, keys_out: Array | None, values: Array | None, values_out: Any, bits: int = 32
+) -> None:
     """With `values_out` and no `values`, the values are the keys' indices. Only the first pass reads inputs."""
     count, schedule, key = size(keys), work.schedule, type_of(keys.dtype)
     if not count:
         return
     if key in LONGS:
         _sort_longs(work, keys, keys_out, values, values_out)
+        return
+    if key in NARROW:
+        _sort_narrow(work, keys, keys_out, values, values_out)
         return
     is_narrow = schedule == "parallel" and work.device.properties.workgroup_bytes < _WIDE_BYTES
     tiling = _NARROW if is_narrow else TILINGS[schedule]
@@ -101,7 +115,8 @@ def _sort(work: Work, keys: Array, keys_out: Array | None, values: Array | None,
     # A kernel takes buffers for values even where it has none to read or to write.
     unused = work.scratch(0, value or key), work.scratch(0, value or key)
     value_buffers = unused if value is None else (work.scratch(count, value), values_out)
-    shifts = range(0, 32, digits.bit_length() - 1)
+    width = digits.bit_length() - 1
+    shifts = range(0, -(-bits // (2 * width)) * 2 * width, width)
     for number, shift in enumerate(shifts):
         work.run(counter(key, tiling), chunks * tiling.threads, keys, shift, span, offsets, totals)
         scan_into(work, Fold(i32, add), 0, totals, starts, inclusive=False)
@@ -112,6 +127,19 @@ def _sort(work: Work, keys: Array, keys_out: Array | None, values: Array | None,
         extent = chunks if is_serial else tiles * tiling.threads
         work.run(mover(moved, tiling), extent, *sources, shift, span, offsets, starts, *targets)
         keys, values = targets
+
+
+def _sort_narrow(
+    work: Work, keys: Array, keys_out: Array | None, values: Array | None, values_out: Any
+) -> None:
+    """Sorts words. Integers are counted from their least, so that only their low digits need passes."""
+    word = read_as(type_of(keys.dtype))
+    bits = 8 * keys.dtype.itemsize if word is i32 else 32
+    bias = 1 << bits - 1 if keys.dtype.kind == "i" else 0
+    words = work.convert(keys, work.scratch(size(keys), word), bias)
+    _sort(work, words, None if keys_out is None else words, values, values_out, bits)
+    if keys_out is not None:
+        work.convert(words, keys_out, -bias)
 
 
 def _sort_longs(work: Work, keys: Array, keys_out: Array | None, values: Array | None, values_out: Any) -> None:

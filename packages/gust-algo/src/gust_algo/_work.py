@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import gust
-from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID
+from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32
 from gust.arguments import conversion, dtypes_agree, overlap, pools_lock, same_elements, with_tensors
-from gust_algo._elements import NUMBERS, T, dtype_of, specialised, type_of
+from gust_algo._elements import ANY_NUMBER, NUMBERS, T, dtype_of, read_as, specialised, type_of
 from gust_algo._schedules import schedule_of
 
 Array: TypeAlias = GpuVec[Any] | NDArray[Any]
@@ -82,6 +82,19 @@ def fill(id: SV_DispatchThreadID, value: T, target: RWStructuredBuffer[T]) -> No
     target[id.x] = value
 
 
+@specialised
+def _converter(element: Any) -> gust.Kernel[...]:
+    Target: Any = element
+
+    @gust.kernel
+    def convert(
+        id: SV_DispatchThreadID, source: StructuredBuffer[T], bias: i32, target: RWStructuredBuffer[Target]
+    ) -> None:
+        target[id.x] = source[id.x] + bias if bias else source[id.x]  # type: ignore[operator]
+
+    return convert
+
+
 def size(array: Array) -> int:
     return math.prod(array.shape)
 
@@ -128,10 +141,16 @@ class Work:
     def scratch(self, shape: int | tuple[int, ...], element: object) -> GpuVec[Any]:
         return GpuVec.empty(shape, element, device=self.device)
 
+    def convert(self, source: Array, target: Array, bias: int = 0) -> Array:
+        """Copies numbers to or from a narrow type, and adds `bias` to each."""
+        self.run(_converter(type_of(target.dtype)), size(source), source, bias, target)
+        return target
+
     def input(self, parameter: str, array: object, allowed: Sequence[Any] = (), element: Any = None) -> Array:
         """`allowed` limits the types. `element` is the one that a user's function declares, if any."""
         given, array = array, self._checked(parameter, array)
         found = type_of(array.dtype)
+        element = found if element is read_as(found) else element
         if allowed and (isinstance(found, np.dtype) or found not in allowed):
             names = " or ".join(option.__name__ for option in allowed)
             remedy = _conversion(given, array.dtype, list(map(dtype_of, allowed)))
@@ -285,7 +304,7 @@ def read(single: Array) -> Any:
 
 @specialised
 def _is_number(dtype: np.dtype[Any]) -> bool:
-    return dtype.isnative and any(type_of(dtype) is number for number in NUMBERS)
+    return dtype.isnative and any(type_of(dtype) is number for number in ANY_NUMBER)
 
 
 def _conversion(given: object, found: np.dtype[Any], options: list[np.dtype[Any]]) -> str:

@@ -14,6 +14,7 @@ from gust_llvm.link import link
 from gust_llvm.pipeline import optimised
 from gust_llvm.ptx import with_reductions, with_rounded_products
 from gust_macros import passes
+from gust_macros.passes.bfloats import bfloats_as_bits
 from gust_macros.passes.coarsen import widen_streams
 from gust_macros.passes.flatten import flatten
 from gust_macros.passes.hoist import hoist_checks
@@ -57,7 +58,7 @@ def to_ir(kernel: Kernel, target: Target, options: Options) -> tuple[str, Compil
     if options.aligned and not options.debug:
         steps.insert(0, partial(widen_streams, padded=False))
     with room_to_recurse():
-        return emit(passes.run(replace(kernel, shape="grid"), *steps), target, options)
+        return emit(passes.run(replace(kernel, shape="grid"), bfloats_as_bits, *steps), target, options)
 
 
 def to_assembly(kernel: Kernel, target: Target, options: Options) -> str:

@@ -33,6 +33,12 @@ from gust_macros.types import (
 )
 
 _PLAIN: dict[object, Scalar] = {float: types.FLOAT, int: types.INT, bool: BOOL}
+# By name, since the translator imports neither NumPy nor ml_dtypes.
+_NUMPYS = {
+    **{("numpy", f"{of.kind}{of.bits}"): of for of in types.SCALARS if of not in (BOOL, types.BF16)},
+    ("numpy", "bool"): BOOL,
+    ("ml_dtypes", "bfloat16"): types.BF16,
+}
 _BUFFERS = {
     "Uniform": (0, False),
     "StructuredBuffer": (1, False),
@@ -63,13 +69,6 @@ _REMEDIES = {
     "ndarray": "use `StructuredBuffer[f32]` to read an array, or `RWStructuredBuffer[f32]` to write it",
     "GpuVec": "use `StructuredBuffer[f32]` to read a GpuVec, or `RWStructuredBuffer[f32]` to write it",
     "list": "use `StructuredBuffer[T]` for a parameter, or `gust.Array[T, n]` for a fixed length",
-    "float32": "use `gust.f32`",
-    "float64": "use `gust.f64`; on a device without it, use `gust.f32` and pass float32 data",
-    "float16": "use `gust.f16`",
-    "int64": "use `gust.i64`",
-    "uint64": "use `gust.u64`",
-    "int32": "use `gust.i32`",
-    "uint32": "use `gust.u32`",
 }
 
 
@@ -165,6 +164,8 @@ class Namespace:
 
     def parameter_type(self, annotation: object) -> Type | BufferType:
         annotation = self.resolve(annotation)
+        if annotation is bytes:
+            return BufferType(types.U8, 1, False)
         if (form := buffer_form(annotation)) and get_args(annotation):
             return BufferType(self.value_type(get_args(annotation)[0]), *form)
         declared = declaration_of(get_origin(annotation))
@@ -213,6 +214,8 @@ class Namespace:
             return self._struct(origin, declared)
         if isinstance(annotation, type) and annotation in _PLAIN:
             return _PLAIN[annotation]
+        if isinstance(annotation, type) and (of := _NUMPYS.get((annotation.__module__, annotation.__name__))):
+            return of
         if isinstance(annotation, type) and issubclass(annotation, IntEnum):
             if self.reader:
                 self.reader.read_class(annotation)

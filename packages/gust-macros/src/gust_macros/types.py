@@ -57,6 +57,11 @@ class Scalar:
         """Whether it is stored as exactly one word. Every device has these, and vectors hold no others."""
         return _STORAGE[self.name].size == WORD
 
+    @property
+    def is_narrow(self) -> bool:
+        """Whether it is a storage type: memory and aggregates hold it, and nothing computes with it."""
+        return _STORAGE[self.name].is_narrow
+
 
 class _Storage(NamedTuple):
     size: int
@@ -64,6 +69,7 @@ class _Storage(NamedTuple):
     words: int
     # What a device must offer. 64-bit integers can be made from pairs of words.
     capability: str | None = None
+    is_narrow: bool = False
 
 
 WORD = 4
@@ -77,6 +83,12 @@ _STORAGE = {
     "f64": _Storage(8, "d", 2, "f64"),
     "i64": _Storage(8, "q", 2),
     "u64": _Storage(8, "Q", 2),
+    "i8": _Storage(1, "b", 1, is_narrow=True),
+    "u8": _Storage(1, "B", 1, is_narrow=True),
+    "i16": _Storage(2, "h", 1, is_narrow=True),
+    "u16": _Storage(2, "H", 1, is_narrow=True),
+    # `struct` has no such float, so a block or a report holds its bits.
+    "bf16": _Storage(2, "H", 1, is_narrow=True),
 }
 BOOL = Scalar("bool", "bool", 32)
 I32 = Scalar("i32", "int", 32)
@@ -87,7 +99,13 @@ F64 = Scalar("f64", "float", 64)
 I64 = Scalar("i64", "int", 64)
 U64 = Scalar("u64", "uint", 64)
 FLOAT, INT, WEAK_F64, WEAK_I64 = (replace(of, is_unstated=True) for of in (F32, I32, F64, I64))
-SCALARS = (BOOL, I32, U32, F32, F16, F64, I64, U64)
+I8 = Scalar("i8", "int", 8)
+U8 = Scalar("u8", "uint", 8)
+I16 = Scalar("i16", "int", 16)
+U16 = Scalar("u16", "uint", 16)
+BF16 = Scalar("bf16", "float", 16)
+NARROW_INTEGERS = (I8, U8, I16, U16)
+SCALARS = (BOOL, I32, U32, F32, F16, F64, I64, U64, *NARROW_INTEGERS, BF16)
 CAPABILITIES = {of: needed for of in SCALARS if (needed := _STORAGE[of.name].capability)}
 
 
@@ -288,6 +306,23 @@ def settled(of: Type, unstated_float: Callable[[], Scalar]) -> Type:
         return unstated_float() if is_same(of, FLOAT) else stated(of)
     inner = parts(of) if isinstance(of, Struct) else [of.element]
     return with_parts(of, [settled(part, unstated_float) for part in inner])
+
+
+@overload
+def computed(of: Scalar) -> Scalar: ...
+@overload
+def computed(of: Type) -> Type: ...
+def computed(of: Type) -> Type:
+    """The type of a variable with this annotation. Arrays and a user's structs keep their storage types."""
+    if isinstance(of, Scalar):
+        return (F32 if of.kind == "float" else I32) if of.is_narrow else of
+    return with_parts(of, list(map(computed, parts(of)))) if isinstance(of, Tuple | Option | Result) else of
+
+
+def has_narrow(of: Type) -> bool:
+    if isinstance(of, Scalar):
+        return of.is_narrow
+    return any(map(has_narrow, parts(of))) if isinstance(of, Struct) else has_narrow(of.element)
 
 
 def leaves(of: Type) -> Iterator[Scalar]:

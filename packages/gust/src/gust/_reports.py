@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gust._errors import KernelError
 from gust._extent_hint import ExtentHint
 from gust._warnings import warn_at
-from gust_macros import types
+from gust_macros import bfloat, types
 from gust_macros.convention import (
     FAULT_GEOMETRY,
     RECORD_HEADER,
@@ -163,6 +163,8 @@ def _value(of: types.Type, leaves: Iterator[Leaf]) -> object:
 def _scalar(of: types.Scalar, leaf: Leaf) -> object:
     if of.kind == "bool":
         return bool(leaf)
+    if of == types.BF16:
+        return _Single(bfloat.from_bits(int(leaf)))
     if of.kind == "float":
         return _FLOATS[of.bits](leaf)
     # A buffer may hold a number that is no member of its enum.

@@ -32,6 +32,7 @@ from gust_cpu.target import Target
 from gust_macros import passes
 from gust_macros import primitives as p
 from gust_macros.layout import round_up
+from gust_macros.passes.bfloats import bfloats_as_bits
 from gust_macros.passes.flatten import flatten
 from gust_macros.passes.quads import split_quads
 from gust_macros.tree import Buffer, Kernel, Site, Variable
@@ -68,7 +69,7 @@ class EmittedKernel:
 
 
 def emit(kernel: Kernel, target: Target) -> EmittedKernel:
-    kernel = passes.run(kernel, split_quads, flatten)
+    kernel = passes.run(kernel, bfloats_as_bits, split_quads, flatten)
     module, effects = Module(kernel, target, statements.run), kernel.entry.effects
     _refuse_unknown_nodes(module)
     grouped = bool(effects.whole_groups or kernel.shared or effects.positions - {"thread"})

@@ -8,10 +8,10 @@ from gust_llvm.emit.writer import FALSE, Value, constant, unknown
 from gust_llvm.spelling import COMPARISONS, INSTRUCTIONS, INTRINSICS, register_type
 from gust_macros import primitives as p
 from gust_macros.primitives import Primitive
-from gust_macros.types import F16, F32, U32, U64, Scalar
+from gust_macros.types import F16, F32, U8, U16, U32, U64, Scalar
 
 Lowering: TypeAlias = Callable[..., Value]
-_HALF_WORD = Scalar("u16", "uint", 16)
+_UNSIGNED = {8: U8, 16: U16, 32: U32}
 
 
 def _negate(frame: Frame, a: Value) -> Value:
@@ -104,7 +104,7 @@ def to_words(frame: Frame, value: Value) -> list[Value]:
     if value.type.kind == "bool":
         return [convert(frame, value, U32)]
     if value.type.words == 1:
-        return [convert(frame, bitcast(frame, value, U32 if value.type.bits == 32 else _HALF_WORD), U32)]
+        return [convert(frame, bitcast(frame, value, _UNSIGNED[value.type.bits]), U32)]
     bits = bitcast(frame, value, U64)
     return [convert(frame, bits, U32), convert(frame, frame.binary("lshr", bits, 32), U32)]
 
@@ -114,6 +114,6 @@ def from_words(frame: Frame, of: Scalar, words: Iterator[Value]) -> Value:
     if of.kind == "bool":
         return frame.binary("icmp ne", low, 0)
     if of.words == 1:
-        return bitcast(frame, low if of.bits == 32 else convert(frame, low, _HALF_WORD), of)
+        return bitcast(frame, convert(frame, low, _UNSIGNED[of.bits]), of)
     high = frame.binary("shl", frame.cast("zext", next(words), U64), 32)
     return bitcast(frame, frame.binary("or", high, convert(frame, low, U64)), of)

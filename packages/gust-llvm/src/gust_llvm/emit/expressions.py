@@ -11,7 +11,7 @@ from gust_macros import primitives as p
 from gust_macros import tree
 from gust_macros.layout import element_stride, layout_of
 from gust_macros.tree import Buffer, Expr, Function
-from gust_macros.types import I32, U32, Array, Scalar, Vector, leaf_count, parts
+from gust_macros.types import I32, U32, Array, Scalar, Vector, has_narrow, leaf_count, parts
 
 # A side of a conditional with at most this many nodes, all cheap, is evaluated whether or not it is chosen.
 _MOST_SPECULATED = 12
@@ -131,6 +131,9 @@ def _element(frame: Frame, expr: tree.Element, writing: bool) -> Place:
 
 def _quad(frame: Frame, expr: tree.Quad, writing: bool) -> Place:
     held = expr.memory
+    if has_narrow(held.element):
+        number = Value(U32, scalar(frame, expr.indices[0]).text)
+        return _in_memory(frame, expr, number, TRUE, layout_of(expr.type).size, writing)
     source = tree.Length(I32, held, 0) if isinstance(held, Buffer) else tree.Constant(I32, held.count)
     number, length = Value(U32, scalar(frame, expr.indices[0]).text), scalar(frame, source)
     valid = frame.binary("icmp ult", number, frame.binary("lshr", length, 2))

@@ -14,9 +14,7 @@ from gust_llvm.spelling import stored_type
 from gust_macros.convention import has_shape
 from gust_macros.layout import element_stride, layout_of, round_up
 from gust_macros.tree import Buffer, Memory, Shared, Table
-from gust_macros.types import BOOL, I32, U32, U64, Array, Scalar, Struct, Type, Vector, leaves, parts
-
-_WORD, _HALF_WORD = U32, Scalar("u16", "uint", 16)
+from gust_macros.types import BOOL, I32, U8, U16, U32, U64, Array, Scalar, Struct, Type, Vector, leaves, parts
 
 
 def offsets_of(of: Type) -> tuple[tuple[Scalar, int], ...]:
@@ -113,7 +111,7 @@ def copy(frame: Frame, target: Place, source: Place | None) -> None:
         store(frame, target, load(frame, source) if source else zeros(target.type))
         return
     layout = layout_of(target.type)
-    unit = _WORD if layout.alignment >= 4 else _HALF_WORD
+    unit = {1: U8, 2: U16}.get(layout.alignment, U32)
     size = unit.bits // 8
     with frame.when(target.valid, LIKELY):
         before, head, after, following = frame.block, frame.label(), frame.label(), frame.name()

@@ -1,20 +1,22 @@
 """Finds kernels in which one thread can run several invocations, and move their data 16 bytes at a time.
 
-A GPU reaches its memory's speed only with wide loads. A stream is a flat buffer of 32-bit scalars that is
-only ever indexed by `id.x`, so no invocation can see another's element.
+A GPU reaches its memory's speed only with wide loads. A stream is a flat buffer of 32-bit scalars, or
+of narrow ones, that is only ever indexed by `id.x`, so no invocation can see another's element.
 """
 
 from collections import Counter
 from dataclasses import dataclass
 
 from gust_macros import primitives, tree
+from gust_macros.layout import element_stride
 from gust_macros.tree import Block, Buffer, Expr, Kernel, Variable
-from gust_macros.types import Scalar, leaf_count
+from gust_macros.types import WORD, Scalar, has_narrow, leaf_count, leaves
 
 LANES, _MAX_ROWS = 4, 8
 # Past this size a kernel waits for arithmetic and not for memory, and four copies only compile slower.
 _MAX_SIZE = 1500
 _MAX_LOCAL = 16
+_RUN_BYTES = 16
 
 
 @dataclass(frozen=True)
@@ -23,14 +25,22 @@ class Streams:
 
     buffers: tuple[Buffer, ...]
     loaded: frozenset[Buffer]
+    # The invocations that one thread takes.
+    lanes: int = LANES
+
+
+def _is_blind(kernel: Kernel) -> bool:
+    """Whether invocations cannot tell which thread runs them."""
+    effects = kernel.entry.effects
+    if kernel.shape == "pixel" or kernel.shared or effects.whole_groups or effects.positions - {"thread"}:
+        return False
+    return not (effects.prints or effects.asserts)
 
 
 def _can_share_thread(kernel: Kernel) -> bool:
     """Whether invocations are short, and cannot tell which thread runs them."""
     entry, effects = kernel.entry, kernel.entry.effects
-    if kernel.shape == "pixel" or kernel.shared or effects.whole_groups or effects.positions - {"thread"}:
-        return False
-    if effects.loops or effects.prints or effects.asserts or effects.atomics or entry.size > _MAX_SIZE:
+    if not _is_blind(kernel) or effects.loops or effects.atomics or entry.size > _MAX_SIZE:
         return False
     # Four copies of an array do not fit in registers.
     return all(leaf_count(v.type) <= _MAX_LOCAL for function in kernel.functions for v in function.locals)
@@ -46,8 +56,11 @@ def rows_of(kernel: Kernel) -> int:
     return _MAX_ROWS if kernel.entry.size * _MAX_ROWS <= _MAX_SIZE * LANES else LANES
 
 
-def find_streams(kernel: Kernel) -> Streams | None:
+def find_streams(kernel: Kernel, *, packs: bool = False) -> Streams | None:
+    """Where a device `packs` narrow scalars, it is always worth giving a thread whole words to write."""
     entry, effects = kernel.entry, kernel.entry.effects
+    if any(has_narrow(buffer.element) and not buffer.independent for buffer in kernel.buffers):
+        return _narrow_streams(kernel, packs)
     if kernel.rank > 1 or not _can_share_thread(kernel):
         return None
     used = [buffer for buffer in kernel.buffers if buffer in effects.reads | effects.writes]
@@ -69,13 +82,65 @@ def find_streams(kernel: Kernel) -> Streams | None:
     return Streams(streams, frozenset(flow.loaded))
 
 
+def _narrow_streams(kernel: Kernel, packs: bool) -> Streams | None:
+    """A buffer that is no stream is used as before, so a table of 256 entries does not spoil the rest."""
+    entry, effects = kernel.entry, kernel.entry.effects
+    if kernel.rank > 1 or not _is_blind(kernel) or effects.quads:
+        return None
+    flow = OwnElements(entry.body, ())
+    others = {memory for memory, _ in effects.atomics}
+    others.update(*(callee.effects.reads | callee.effects.writes for callee in entry.callees))
+    elements = (node for node in flow.nodes if isinstance(node, tree.Element) and node.indices)
+    others.update(node.memory for node in elements if not flow.is_position(node.indices[0]))
+    used = (effects.reads | effects.writes) - others
+    streams = tuple(each for each in kernel.buffers if each in used and _can_stream(each))
+    narrow = {each for each in streams if has_narrow(each.element)}
+    is_short = _can_share_thread(kernel)
+    if not (narrow if is_short else packs and narrow & effects.writes):
+        return None
+    flow = OwnElements(entry.body, streams)
+    flow.leave(flow.block(entry.body, frozenset()))
+    # The stream with the widest scalars moves 16 bytes at a time, and neighbouring threads leave no gaps in it.
+    lanes = max(_RUN_BYTES // max(leaf.size for each in streams for leaf in leaves(each.element)), LANES)
+    widest = max(element_stride(each.element) for each in streams)
+    is_small = is_short and entry.size * lanes <= _MAX_SIZE * LANES and widest <= WORD
+    return Streams(streams, frozenset(flow.loaded), lanes if is_small else LANES)
+
+
+def _can_stream(buffer: Buffer) -> bool:
+    if buffer.independent:
+        return False
+    if has_narrow(buffer.element):
+        return element_stride(buffer.element) <= _RUN_BYTES
+    return isinstance(buffer.element, Scalar) and buffer.element.is_word
+
+
+def unshared_stores(kernel: Kernel) -> set[str]:
+    """The names of the narrow buffers in which each store is indexed by the invocation's whole position."""
+    entry = kernel.entry
+    written = {each for each in kernel.buffers if each in entry.effects.writes and has_narrow(each.element)}
+    if not written:
+        return set()
+    flow = OwnElements(entry.body, ())
+    # For each buffer and each axis of the extent, the indices at which every store has that axis.
+    found: dict[tuple[tree.Memory, int], set[int]] = {}
+    for node in flow.nodes:
+        if isinstance(node, tree.Assign) and isinstance(place := tree.root(node.place), tree.Element):
+            for axis in range(kernel.rank):
+                own = {at for at, index in enumerate(place.indices) if flow.axis_of(index) == axis}
+                found[place.memory, axis] = found.get((place.memory, axis), own) & own
+    written = written.difference(*(callee.effects.writes for callee in entry.callees))
+    return {each.name for each in written if all(found.get((each, axis)) for axis in range(kernel.rank))}
+
+
 class OwnElements:
     """Follows which buffers have had the invocation's own element written on every path."""
 
     def __init__(self, body: Block, streams: tuple[Buffer, ...]) -> None:
         self.streams = frozenset(streams)
         self.loaded: set[Buffer] = set()
-        self.aliases: set[Variable] = set()
+        # The variables that stand for an axis of the position.
+        self.aliases: dict[Variable, int] = {}
         self.nodes = nodes = list(tree.walk(*body))
         stores = Counter(getattr(node, "target", None) for node in nodes)
         places = (node.place for node in nodes if isinstance(node, tree.Assign))
@@ -89,14 +154,18 @@ class OwnElements:
                 mentioned.add(node.variable)
             elif isinstance(node, tree.Assign) and isinstance(node.place, tree.Local) and id(node) in top:
                 variable = node.place.variable
-                if stores[variable] == 1 and variable not in mentioned and self.is_position(node.value):
-                    self.aliases.add(variable)
+                axis = self.axis_of(node.value)
+                if stores[variable] == 1 and variable not in mentioned and axis is not None:
+                    self.aliases[variable] = axis
+
+    def axis_of(self, expr: Expr) -> int | None:
+        match expr:
+            case tree.Part(base=tree.Position(which="thread")):
+                return expr.index
+        return self.aliases.get(expr.variable) if isinstance(expr, tree.Local) else None
 
     def is_position(self, expr: Expr) -> bool:
-        match expr:
-            case tree.Part(base=tree.Position(which="thread"), index=0):
-                return True
-        return isinstance(expr, tree.Local) and expr.variable in self.aliases
+        return self.axis_of(expr) == 0
 
     def outcome(self, test: Expr) -> bool | None:
         """The value of the usual guard, `id.x < len(buffer)`, which always holds."""

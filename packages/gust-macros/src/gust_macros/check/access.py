@@ -21,6 +21,7 @@ from gust_macros.check.frame import Frame, expression
 from gust_macros.check.generic_types import subscripted_type
 from gust_macros.check.helpers import call_helper
 from gust_macros.check.operators import matrix_from, rows_of
+from gust_macros.check.storage import read
 from gust_macros.check.structs import method_source
 from gust_macros.check.tables import as_memory
 from gust_macros.check.unsupported import ATTRIBUTE_REMEDIES
@@ -112,7 +113,7 @@ def _swizzle(frame: Frame, vector: Expr, indices: list[int]) -> Expr:
 def _member(frame: Frame, owner: Expr, cls: type, name: str, index: int) -> Value:
     assert isinstance(owner.type, Struct)
     if index < len(owner.type.fields):
-        return part(owner, index)
+        return read(frame, part(owner, index))
     member = frame.captures.member(frame, cls, name)
     if isinstance(member, property):
         return call_helper(frame, method_source(cls, member.fget), [owner], {})
@@ -208,7 +209,7 @@ def _one_index(frame: Frame, base: Value, index: Value, name: str) -> Value:
     number = known_int(index)
     if isinstance(base, Static) and number is not None:
         thing: Any = base.value
-        if isinstance(thing, tuple | list | range) or is_ndarray(thing):
+        if isinstance(thing, tuple | list | range | bytes) or is_ndarray(thing):
             return lifted(frame, frame.captures.item(frame, base, _in_range(number, len(thing))))
     base = as_memory(frame, base, name or "table")
     if isinstance(base, Items):
@@ -219,7 +220,7 @@ def _one_index(frame: Frame, base: Value, index: Value, name: str) -> Value:
         return index_memory(frame, base, index)
     if isinstance(base, Expr) and isinstance(base.type, Vector | Array | Tuple):
         item = _item(frame, base, index, name)
-        return as_row(frame, item) if isinstance(base.type, Matrix) else item
+        return as_row(frame, item) if isinstance(base.type, Matrix) else read(frame, item)
     if isinstance(base, Expr) and is_unchecked(base):
         raise unchecked(base)
     if isinstance(base, Static) and hasattr(class_of(base), "shape"):
@@ -271,7 +272,7 @@ def index_memory(frame: Frame, ref: Ref, index: Value) -> Value:
         # A report has one type for a bad index, whichever axis it is on.
         indices = tuple(convert(expr, I32) for expr in indices)
     name = "" if isinstance(memory, Table) and memory.name == "table" else memory.name
-    return Element(memory.element, memory, indices, _site(frame, indices[0], name))
+    return read(frame, Element(memory.element, memory, indices, _site(frame, indices[0], name)))
 
 
 def _item(frame: Frame, base: Expr, index: Value, name: str) -> Expr:

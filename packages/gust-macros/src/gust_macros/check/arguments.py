@@ -10,7 +10,7 @@ from gust_macros.check.conversions import coerce, common_type, concrete, items_o
 from gust_macros.check.frame import Frame
 from gust_macros.check.tables import as_memory
 from gust_macros.check.values import Ref, Static, Value, describe, is_none, texture_of
-from gust_macros.check.widening import fitted, fitted_buffer
+from gust_macros.check.widening import fitted, fitted_buffer, fitted_item
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import (
     Expr,
@@ -18,7 +18,7 @@ from gust_macros.tree import (
     Zero,
 )
 from gust_macros.tree.build import zero
-from gust_macros.types import ANY_RANK, Array, BufferType, Option, Type, stated
+from gust_macros.types import ANY_RANK, Array, BufferType, Option, Type, computed, stated
 
 
 def infer_types(
@@ -82,7 +82,7 @@ def pass_argument(frame: Frame, value: Value, wanted: Type | BufferType | None) 
     if _is_position(wanted) and isinstance(value, Expr) and _is_position(value.type):
         return concrete(frame, value)
     if not isinstance(wanted, BufferType):
-        shared = value.memory if isinstance(value, Ref) else None
+        shared, wanted = value.memory if isinstance(value, Ref) else None, computed(wanted)
         wanted = fitted(
             frame, wanted, Zero(Array(shared.element, shared.count)) if isinstance(shared, Shared) else value
         )
@@ -92,12 +92,12 @@ def pass_argument(frame: Frame, value: Value, wanted: Type | BufferType | None) 
     if wanted.texture or texture_of(value):
         return _pass_texture(value, wanted)
     if wanted.rank == 0:
-        return coerce(frame, value, fitted(frame, wanted.element, value))
+        return coerce(frame, value, fitted(frame, computed(wanted.element), value))
     value = as_memory(frame, value, wanted=wanted.element)
     if wanted.rank == ANY_RANK:
         wanted = wanted._replace(rank=value.rank if isinstance(value, Ref) else 1)
     if isinstance(value, Expr) and type(value.type) is Array:
-        wanted = wanted._replace(element=fitted(frame, wanted.element, Zero(value.type.element)))
+        wanted = wanted._replace(element=fitted_item(frame, wanted.element, value.type.element))
     else:
         wanted = fitted_buffer(wanted, value)
     if (

@@ -8,13 +8,14 @@ from gust_macros.check.calls import form
 from gust_macros.check.conversions import coerce, parts_of
 from gust_macros.check.frame import Frame
 from gust_macros.check.places import note_write
+from gust_macros.check.storage import place_of
 from gust_macros.check.values import NONE, Ref, Value, describe, is_number
 from gust_macros.declarations import Form
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import negate
 from gust_macros.tree import Atomic, AtomicOperation, Construct, Element, Expr, Splat, root
 from gust_macros.tree.build import apply, part
-from gust_macros.types import F32, F64, I32, I64, U32, U64, Vector
+from gust_macros.types import F32, F64, I32, I64, U32, U64, Vector, has_narrow
 
 _INTEGERS = (I32, U32, I64, U64)
 _ON_BITS: tuple[AtomicOperation, ...] = ("and", "or", "xor")
@@ -24,7 +25,7 @@ _ON_NUMBERS: tuple[AtomicOperation, ...] = ("add", "sub", "min", "max", "exchang
 def _atomic(operation: AtomicOperation, frame: Frame, buffer: Value, index: Value, *operands: Value) -> Value:
     name = f"atomic_{operation}"
     is_memory = isinstance(buffer, Ref) or (_is_in_memory(buffer) and not is_number(buffer))
-    place = subscript(frame, buffer, index) if is_memory else None
+    place = place_of(subscript(frame, buffer, index)) if is_memory else None
     if not isinstance(place, Expr) or not _is_in_memory(place):
         cause = f"`{name}` works on an element of a buffer or a workgroup array, not on {describe(buffer)}"
         raise Refusal(
@@ -35,6 +36,9 @@ def _atomic(operation: AtomicOperation, frame: Frame, buffer: Value, index: Valu
     if (of.element if isinstance(of, Vector) else of) not in allowed:
         remedy = f"use a buffer of {', '.join(map(str, allowed))}, or of their vectors"
         raise Refusal(Code.ATOMIC, f"`{name}` cannot work on `{of}`", remedy)
+    if has_narrow(whole := root(place).type):
+        cause = f"`{name}` cannot work on a field of `{whole}`, which holds a storage type such as u8"
+        raise Refusal(Code.ATOMIC, cause, "keep this field in a buffer of its own")
     note_write(frame, place)
     is_statement = isinstance(frame.node, ast.Expr) and frame.is_outermost
     gives_old = operation != "store" and (of in (I32, U32, F32) or not is_statement)

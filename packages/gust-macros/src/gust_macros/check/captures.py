@@ -297,6 +297,8 @@ class Captures:
         # NumPy's default scalars are what `np.sqrt(2)` gives. They ask for no 64-bit arithmetic.
         if isinstance(declared, Scalar) and declared.words > 1 and is_ndarray(thing):
             return Static(thing.item())
+        if isinstance(declared, Scalar) and declared.is_narrow:
+            return Static(float(thing) if declared.kind == "float" else int(thing))
         if isinstance(thing, IntEnum):
             return Typed(self._type_of(at, cls), (Static(int(thing)),))
         if isinstance(declared, Scalar):

@@ -11,6 +11,7 @@ from gust_macros.check.conversions import coerce, construct, is_unchecked, items
 from gust_macros.check.frame import Frame
 from gust_macros.check.helpers import bind
 from gust_macros.check.operators import fold, matrix_from
+from gust_macros.check.storage import as_narrow, read
 from gust_macros.check.values import Static, Value, describe, is_literal, is_number
 from gust_macros.diagnostics import Code, Refusal, WarningCode
 from gust_macros.tree import Apply, Constant, Construct, Convert, Expr, Splat
@@ -42,7 +43,7 @@ def construct_type(frame: Frame, of: Type, arguments: Sequence[Value], keywords:
     if isinstance(of, Struct) and of.origin:
         return _struct(frame, of, of.origin, arguments, keywords)
     if not arguments and not keywords:
-        return zero(I32 if is_same(of, INT) else of)
+        return read(frame, zero(I32 if is_same(of, INT) else of))
     if isinstance(of, Scalar) and len(arguments) == 1 and not keywords:
         return cast(frame, arguments[0], of)
     if isinstance(of, Vector) and len(arguments) == 1 and not keywords and is_number(arguments[0]):
@@ -94,7 +95,9 @@ def cast(frame: Frame, value: Value, to: Scalar) -> Expr:
     if to.kind == "float" and isinstance(value, Static) and isinstance(value.value, str):
         value = fold(float, value.value)
     if is_literal(value):
-        return constant(I32 if is_same(to, INT) else to, value.value)
+        return read(frame, constant(I32 if is_same(to, INT) else to, value.value))
+    if to.is_narrow and isinstance(value, Expr) and isinstance(value.type, Scalar):
+        return read(frame, as_narrow(value, to))
     if (to == F64 and is_number(value)) or (
         to == I64 and getattr(value, "type", None) == I32 and frame.may_widen
     ):

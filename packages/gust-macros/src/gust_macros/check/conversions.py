@@ -8,6 +8,7 @@ from typing import Any
 from gust_macros import types
 from gust_macros.annotations import check_size
 from gust_macros.check.frame import Frame
+from gust_macros.check.storage import as_narrow, can_store, check_fields, read
 from gust_macros.check.values import (
     Captured,
     Items,
@@ -69,13 +70,14 @@ def lifted(frame: Frame, captured: Captured) -> Value:
 def buffer_value(frame: Frame, buffer: Buffer) -> Value:
     """What a buffer's name means: a `Uniform[T]` reads as its one element."""
     frame.meet(buffer.element)
-    return Ref(buffer) if buffer.rank else Element(buffer.element, buffer, (), frame.site())
+    check_fields(buffer.element)
+    return Ref(buffer) if buffer.rank else read(frame, Element(buffer.element, buffer, (), frame.site()))
 
 
 def expand(frame: Frame, value: Value) -> Value:
     """A captured tuple, list, range or array as its items."""
     thing: Any = value.value if isinstance(value, Static) else None
-    if isinstance(value, Static) and (isinstance(thing, tuple | list | range) or is_ndarray(thing)):
+    if isinstance(value, Static) and (isinstance(thing, tuple | list | range | bytes) or is_ndarray(thing)):
         check_size(Array(I32, len(thing)))
         return Items(
             tuple(lifted(frame, item) for item in frame.captures.items(frame, value)),
@@ -87,7 +89,7 @@ def expand(frame: Frame, value: Value) -> Value:
 def parts_of(frame: Frame, expr: Expr) -> list[Expr]:
     assert not isinstance(expr.type, Scalar)
     shared = frame.share(expr)
-    return [part(shared, index) for index in range(len(types.parts(expr.type)))]
+    return [read(frame, part(shared, index)) for index in range(len(types.parts(expr.type)))]
 
 
 def items_of(frame: Frame, value: Value) -> Sequence[Value] | None:
@@ -246,6 +248,8 @@ def coerce(frame: Frame, value: Value, to: Type) -> Expr:
     if isinstance(to, Scalar):
         if is_literal(value):
             return _literal(value, to)
+        if to.is_narrow and isinstance(value, Expr) and can_store(value.type, to):
+            return as_narrow(value, to)
         if isinstance(value, Element) and to == F64 and value.memory in frame.program.exact_tables:
             return replace(value, type=F64, memory=frame.program.exact_tables[value.memory])
         if isinstance(value, Conditional) and value in frame.choices and not to.is_word:

@@ -24,6 +24,7 @@ from gust_macros.tree import (
     Assign,
     Constant,
     Construct,
+    Convert,
     Element,
     Expr,
     Function,
@@ -402,6 +403,8 @@ class Frame:
                 return replace(place, base=self.pin(place.base), index=self.hold_expr(place.index))
             case Element():
                 return replace(place, indices=tuple(map(self.hold_expr, place.indices)))
+            case Convert(operand=Expr(type=Scalar(is_narrow=True))):
+                return replace(place, operand=self.pin(place.operand))
             case Construct():
                 return replace(place, operands=tuple(map(self.pin, place.operands)))
         return place

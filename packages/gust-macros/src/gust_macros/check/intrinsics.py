@@ -9,6 +9,7 @@ from gust_macros.check.frame import Frame
 from gust_macros.check.generic_types import array_length, named_type
 from gust_macros.check.operators import dot
 from gust_macros.check.places import store
+from gust_macros.check.storage import place_of, read
 from gust_macros.check.values import NONE, Ref, Value, Wrapped, describe, is_literal, is_number
 from gust_macros.declarations import Form
 from gust_macros.diagnostics import Code, Refusal
@@ -79,7 +80,7 @@ def _bitcast(frame: Frame, value: Value, to: Value) -> Value:
     of = stated(_type(frame, to))
     if isinstance(of, Scalar) and of.is_word and is_number(value) and known_int(value) is None:
         value = narrowed(concrete(frame, value))
-    if is_number(value) and isinstance(of, Scalar):
+    if is_number(value) and isinstance(of, Scalar) and not of.is_narrow:
         is_large = is_literal(value) and (known_int(value) or 0) > I32.bounds[1]
         expr = coerce(frame, value, U32 if of.is_word else U64) if is_large else concrete(frame, value)
         if BOOL not in (of, expr.type) and scalar(expr).size == of.size:
@@ -117,14 +118,14 @@ def _barrier(frame: Frame, *, atomics: Value = TRUE) -> Value:
 
 @form(Form("workgroup_uniform_load"))
 def _uniform_load(frame: Frame, array: Value, index: Value, *, atomics: Value = TRUE) -> Value:
-    element = subscript(frame, array, index)
+    element = place_of(subscript(frame, array, index))
     if not isinstance(element, Element) or not isinstance(element.memory, Shared):
         raise Refusal(Code.ARGUMENTS, f"{describe(array)} is not a workgroup array", "index it as usual")
     element, value = frame.pin(element), frame.fresh(element.type)
     _barrier(frame, atomics=atomics)
     frame.emit_located(Assign(frame.location, value, element, uniform=True))
     _barrier(frame, atomics=atomics)
-    return value
+    return read(frame, value)
 
 
 def _four(frame: Frame, buffer: Value, index: Value) -> Quad:

@@ -46,6 +46,8 @@ from gust_macros.types import (
     Scalar,
     Tuple,
     Type,
+    computed,
+    has_narrow,
     is_same,
     leaf_count,
     settled,
@@ -214,7 +216,7 @@ def check_map(
             if number not in in_place:
                 name = "out" if len(results) == 1 else f"out{number}"
                 wanted = outputs[number] if number < len(outputs) and isinstance(value.type, Scalar) else None
-                of = wanted or stated(value.type)
+                of = wanted or _narrow_result(frame, number) or stated(value.type)
                 parameters.append(Buffer(name, of, 1, writable=True, independent=False))
             output = parameters[in_place.get(number, -1)]
             assert isinstance(output, Buffer)
@@ -225,6 +227,13 @@ def check_map(
     entry = replace(checked := finish(frame, body), origin=None)
     program.warnings[entry] = program.warnings[checked]
     return with_races_settled(_assemble(program, entry, parameters, None, 1), is_loop=False)
+
+
+def _narrow_result(frame: Frame, number: int) -> Type | None:
+    """A helper computes its `-> u8` as an i32, and a map stores that as it is declared."""
+    result = read_signature(frame.source, frame.names, kernel=False).result
+    declared = result.fields[number].type if isinstance(result, Tuple) else result
+    return stated(declared) if declared and has_narrow(declared) else None
 
 
 def check_loop(program: KernelState, findings: Findings, loop: LoopState, axes: Sequence[Axis]) -> Kernel:
@@ -270,7 +279,7 @@ def _keyword(frame: Frame, node: ast.arg) -> None:
     value = lifted(frame, frame.captures.name(frame, node.arg))
     if node.annotation and is_number(value):
         annotation = frame.captures.value_type(frame, frame.source.function.__annotations__[node.arg])
-        value = coerce(frame, value, fitted(frame, annotation, value))
+        value = coerce(frame, value, fitted(frame, computed(annotation), value))
     if frame.stores[node.arg] > 1:
         store_name(frame, node.arg, value)
     else:

@@ -5,6 +5,7 @@ from typing import TypeGuard
 from gust_macros.check.conversions import coerce, parts_of
 from gust_macros.check.frame import Frame
 from gust_macros.check.lost_stores import changes_parameter, copying
+from gust_macros.check.storage import place_of
 from gust_macros.check.values import Ref, Static, Value, describe, is_literal, is_none, is_writable
 from gust_macros.check.variables import stored
 from gust_macros.diagnostics import Code, Refusal
@@ -50,6 +51,7 @@ def note_write(frame: Frame, place: Expr) -> None:
 
 def store(frame: Frame, place: Value, value: Value) -> None:
     """Writes to what an attribute or a subscript evaluated to."""
+    place = place_of(place)
     if isinstance(place, Construct) and isinstance(place.type, Vector):
         # A swizzle, or a matrix's row. The value and the indices may read what is being written.
         held = frame.hold_expr(coerce(frame, value, place.type))
@@ -69,6 +71,7 @@ def store(frame: Frame, place: Value, value: Value) -> None:
     if (
         isinstance(place, Element)
         and _is_float(place.type)
+        and not place.type.is_narrow
         and isinstance(value, Expr)
         and _is_float(value.type)
     ):

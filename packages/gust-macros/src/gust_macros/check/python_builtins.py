@@ -44,6 +44,15 @@ def _sequence(frame: Frame, node: ast.Call) -> Value:
     return Items(tuple(spread(frame, [ast.Starred(node.args[0], ast.Load())])), is_list)
 
 
+@form(ord)
+def _ord(frame: Frame, character: Value, /) -> Value:
+    text = character.value if isinstance(character, Static) else None
+    if not isinstance(text, str | bytes) or len(text) != 1:
+        cause = f"`ord` takes one constant character, not {describe(character)}"
+        raise Refusal(Code.ARGUMENTS, cause, 'write it as `ord("a")`; an item of `bytes` is a number already')
+    return Static(ord(text))
+
+
 @form(divmod)
 def _divmod(frame: Frame, a: Value, b: Value, /) -> Value:
     a, b = (frame.share(value) if isinstance(value, Expr) else value for value in (a, b))

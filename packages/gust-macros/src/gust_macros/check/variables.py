@@ -7,25 +7,26 @@ from gust_macros.check.values import Value, describe, is_literal, is_none, is_nu
 from gust_macros.check.widening import fitted, joined, wider
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Expr, Local, Variable
-from gust_macros.types import I32, U32, Scalar, Type, is_same, stated, unstated_parts
+from gust_macros.types import I32, U32, Scalar, Type, computed, is_same, stated, unstated_parts
 
 
 def declare_parameter(frame: Frame, parameter: Variable, annotation: Type | None) -> None:
     """One that later takes a wider number is copied to a variable of that width."""
-    name = parameter.name
+    name, annotation = parameter.name, annotation and computed(annotation)
     frame.parameters.append(parameter)
     frame.variables[name] = parameter
     frame.annotations[name] = annotation if annotation or isinstance(parameter.type, Scalar) else parameter.type
     frame.homes[name] = frame.block, 0
     if annotation is None or unstated_parts(annotation):
         frame.counts.add(parameter)
-    if (wide := frame.findings.variables.get(name)) is not None:
+    if (wide := frame.findings.variables.get(name, computed(parameter.type))) is not parameter.type:
         value = coerce(frame, Local(parameter.type, parameter), wide)
         frame.assign(Local(wide, _successor(frame, name, wide)), value)
         frame.counts.add(frame.variables[name])
 
 
 def declare_result(frame: Frame, annotation: Type | None, *, is_inferred: bool) -> None:
+    annotation = annotation and computed(annotation)
     frame.result_annotation, frame.infers_result = annotation, is_inferred
     frame.result = frame.findings.result or (annotation and stated(annotation))
     if frame.result:
@@ -33,7 +34,7 @@ def declare_result(frame: Frame, annotation: Type | None, *, is_inferred: bool) 
 
 
 def annotate(frame: Frame, name: str, annotation: Type) -> None:
-    variable = frame.variables.get(name)
+    variable, annotation = frame.variables.get(name), computed(annotation)
     if variable and annotation not in (variable.type, frame.annotations.get(name)):
         raise Refusal(Code.RETYPED, f"`{name}` is already `{variable.type}`", "use another name")
     frame.annotations[name] = annotation

@@ -7,14 +7,16 @@ from gust_macros import types
 from gust_macros.check.conversions import common_scalar, expand, holds, known_int, literal_type
 from gust_macros.check.frame import Frame
 from gust_macros.check.values import Items, Ref, Value, Wrapped, is_literal, is_none
-from gust_macros.tree import Expr, Zero
+from gust_macros.tree import Expr, Table, Zero
 from gust_macros.types import (
+    BF16,
     BOOL,
     F16,
     F32,
     F64,
     I32,
     I64,
+    NARROW_INTEGERS,
     U32,
     WEAK_I64,
     Array,
@@ -26,6 +28,7 @@ from gust_macros.types import (
     Tuple,
     Type,
     Vector,
+    computed,
     stated,
     unstated_parts,
     with_parts,
@@ -52,10 +55,18 @@ def fitted(frame: Frame, annotation: Type, value: Value | None) -> Type:
 def fitted_buffer(annotation: BufferType, value: Value) -> BufferType:
     element = annotation.element
     if isinstance(element, Scalar) and element.is_unstated and isinstance(value, Ref):
-        widths = (F16, F32, F64) if element.kind == "float" else (I32, I64)
+        widths = (BF16, F16, F32, F64) if element.kind == "float" else (*NARROW_INTEGERS, I32, I64)
         if value.memory.element in widths:
             return annotation._replace(element=value.memory.element)
+    if isinstance(value, Ref) and isinstance(value.memory, Table):
+        element = computed(element)  # A captured array's numbers have no storage type.
     return annotation._replace(element=stated(element))
+
+
+def fitted_item(frame: Frame, annotation: Type, item: Type) -> Type:
+    """For an array that is passed as a buffer. One of a storage type is passed as it is."""
+    is_read_alike = isinstance(item, Scalar) and item.is_narrow and computed(item) == annotation
+    return item if is_read_alike and unstated_parts(annotation) else fitted(frame, annotation, Zero(item))
 
 
 def _fitted_to_all(frame: Frame, annotation: Type, values: Sequence[Value]) -> Type:

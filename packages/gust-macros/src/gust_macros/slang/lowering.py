@@ -5,9 +5,12 @@ from functools import partial
 
 from gust_macros import passes
 from gust_macros.analysis.atomics import obstacle
+from gust_macros.analysis.streams import unshared_stores
 from gust_macros.diagnostics import Code, Refusal, Span
+from gust_macros.passes.bfloats import bfloats_as_bits
 from gust_macros.passes.coarsen import stack_rows, widen_streams
 from gust_macros.passes.flatten import flatten
+from gust_macros.passes.pack import pack_words
 from gust_macros.passes.quads import split_quads
 from gust_macros.slang.module import Options
 from gust_macros.tree import Kernel
@@ -20,13 +23,13 @@ def hoists(options: Options) -> bool:
 
 def lower(kernel: Kernel, options: Options) -> Kernel:
     _check_atomics(kernel, options)
-    steps: list[passes.Pass] = []
+    steps: list[passes.Pass] = [bfloats_as_bits]
     effects = kernel.entry.effects
     if options.debug:
         steps.append(split_quads)
     else:
         atomic = {memory for memory, _ in effects.atomics}
-        steps += [partial(split_quads, keep=set(kernel.buffers) - atomic), widen_streams]
+        steps += [partial(split_quads, keep=set(kernel.buffers) - atomic), partial(widen_streams, packs=True)]
         if not options.browser:  # Chromium's software adapter takes minutes over several rows a thread.
             steps.append(stack_rows)
     if not options.int64 or effects.scalars:
@@ -39,7 +42,7 @@ def lower(kernel: Kernel, options: Options) -> Kernel:
         from gust_macros.passes.hoist import hoist_checks
 
         steps.append(partial(hoist_checks, loops_only=True))
-    return passes.run(kernel, *steps)
+    return passes.run(kernel, *steps, partial(pack_words, unshared=unshared_stores(kernel)))
 
 
 def _check_atomics(kernel: Kernel, options: Options) -> None:

@@ -5,7 +5,7 @@ import struct
 from dataclasses import replace
 from typing import Any, Literal
 
-from gust_macros import primitives
+from gust_macros import bfloat, primitives
 from gust_macros.primitives import Primitive
 from gust_macros.tree import (
     Apply,
@@ -23,7 +23,7 @@ from gust_macros.tree import (
     Zero,
     root,
 )
-from gust_macros.types import BOOL, I32, Scalar, Struct, Type
+from gust_macros.types import BF16, BOOL, I32, Scalar, Struct, Type
 
 TRUE, FALSE = Constant(BOOL, True), Constant(BOOL, False)
 # These round as the device does, or exist to stop folding.
@@ -34,6 +34,8 @@ def constant(of: Scalar, value: Any) -> Constant:
     """Converts as `Convert` does."""
     if of.kind == "bool":
         return TRUE if value else FALSE
+    if of == BF16:
+        return Constant(of, bfloat.rounded(value))
     if of.kind == "float":
         try:
             return Constant(of, struct.unpack("<" + of.code, struct.pack("<" + of.code, value))[0])

@@ -6,6 +6,7 @@
 - Buffers, workgroup arrays and tables belong to the kernel. A helper is specialised for the ones it is
   given and for its argument types, so no function has a buffer parameter or is generic or recursive.
 - A variable is always assigned before it is read.
+- No primitive takes a narrow scalar, such as a u8. It is converted first.
 
 Variables, memories and functions are known by their identity. Expressions and statements are not: one may stand
 in several places, and a copy means the same.
@@ -180,6 +181,7 @@ class Quad(Access):
     """Elements `4 * i` to `4 * i + 3` of a flat memory, as a vector that is read or written whole.
 
     The elements are 32-bit scalars, and bools come as u32. A device that has no such access splits it.
+    In a buffer with narrow scalars it is run `i` of one, two or four words, and is always in range.
     """
 
 

@@ -21,6 +21,7 @@ from gust_macros.types import (
     Scalar,
     Type,
     Vector,
+    has_narrow,
     leaves,
     parts,
 )
@@ -197,6 +198,8 @@ def _is_valid_access(access: tree.Access) -> bool:
     rank = memory.rank if isinstance(memory, tree.Buffer) else 1
     if any(of not in _INDICES for of in indices):
         return False
+    if isinstance(access, tree.Quad) and has_narrow(memory.element):
+        return len(indices) == rank == 1 and access.type in (U32, PAIR, Vector(U32, 4))
     if isinstance(access, tree.Quad):
         element = U32 if memory.element == BOOL else memory.element
         return len(indices) == rank == 1 and isinstance(element, Scalar) and access.type == Vector(element, 4)
@@ -208,7 +211,7 @@ def _is_valid_access(access: tree.Access) -> bool:
 def _is_valid_application(expr: tree.Apply) -> bool:
     primitive, of = expr.primitive, expr.operands[0].type
     element = of.element if isinstance(of, Vector) and primitive.on_vectors else of
-    if not isinstance(element, Scalar) or element.kind not in primitive.kinds:
+    if not isinstance(element, Scalar) or element.kind not in primitive.kinds or element.is_narrow:
         return False
     return _types(expr.operands) == [of] * primitive.arity and expr.type == (
         BOOL if primitive.gives_bool else of

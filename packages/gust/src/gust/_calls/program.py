@@ -25,7 +25,7 @@ from gust._profiles import RECORDING
 from gust._warnings import warn
 from gust.devices import Launch
 from gust_macros.source import Source
-from gust_macros.types import BufferType, Scalar, Texture, Type, leaves, unstated_parts, word_format
+from gust_macros.types import BF16, BufferType, Scalar, Texture, Type, leaves, unstated_parts, word_format
 
 if TYPE_CHECKING:
     from gust_macros.annotations import Signature
@@ -81,7 +81,7 @@ def _slot(
     if isinstance(parameter, ValueParameter):
         of = parameter.type
         packer = struct.Struct("<" + word_format(leaves(of)))
-        packable = _PACKABLE[of.kind] if isinstance(of, Scalar) and not of.enum else ()
+        packable = _PACKABLE[of.kind] if isinstance(of, Scalar) and not (of.enum or of == BF16) else ()
         return ValueSlot(label, of, flattener(of), parameter.offset, packer, packable)
     element, rank, writable, texture = parameter.type
     applicable = rules.for_a_parameter(rank, has_shape=parameter.has_shape, writes=parameter.writes)

@@ -15,6 +15,7 @@ from gust._data.uniform import GpuUniform
 from gust._data.values import plain_type_of
 from gust_macros.types import (
     ANY_RANK,
+    BF16,
     F16,
     F32,
     F64,
@@ -22,6 +23,7 @@ from gust_macros.types import (
     I32,
     I64,
     MAX_RANK,
+    NARROW_INTEGERS,
     U32,
     U64,
     Array,
@@ -30,6 +32,7 @@ from gust_macros.types import (
     Texture,
     Tuple,
     Type,
+    computed,
     is_same,
     leaves,
     parts,
@@ -66,7 +69,8 @@ def _as_wide_as(declared: Type, argument: Argument, *, converts: bool, is_many: 
     is_float, value = declared.kind == "float", argument.value
     if argument.vec is not None or (argument.is_array and argument.shape):
         found = scalar_of(argument)
-        fitting = ((F16, F64, I32, U32, I64, U64) if converts else (F16, F64)) if is_float else (I64,)
+        integers = (*NARROW_INTEGERS, I32, U32, I64, U64) if converts else ()
+        fitting = (BF16, F16, F64, *integers) if is_float else (*NARROW_INTEGERS, I64)
         return found if found in fitting else None
     if isinstance(value, _LISTS):
         if not is_many:
@@ -87,7 +91,7 @@ def output_types(result: Type | None, outputs: Sequence[Argument]) -> dict[int, 
     for number, (of, output) in enumerate(zip(declared, outputs, strict=False)):
         if not (output.is_array or output.vec is not None) or (scalar := scalar_of(output)) is None:
             continue
-        is_unstated = isinstance(of, Scalar) and of.is_unstated and scalar.kind == of.kind
+        is_unstated = isinstance(of, Scalar) and of.is_unstated and computed(scalar).kind == of.kind
         if is_unstated or (of is None and isinstance(output.element(), Scalar)):
             found[number] = scalar
     return found
@@ -100,7 +104,7 @@ def takes_doubles(signature: "Signature", varying: Sequence[bool]) -> bool:
         return False
     arrays = [cast(Type, each.type) for each in compress(signature.parameters, varying)]
     scalars = [leaf for of in arrays for leaf in leaves(of)]
-    has_narrow_floats = any(each in (F16, F32) for each in scalars)
+    has_narrow_floats = any(each in (BF16, F16, F32) for each in scalars)
     return not has_narrow_floats and any(each in (I64, U64) for each in scalars)
 
 

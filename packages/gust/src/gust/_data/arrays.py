@@ -8,12 +8,12 @@ import numpy as np
 
 from gust._data import foreign, remedies, rules
 from gust._data.foreign import ForeignArray, OnDevice, is_foreign, readable
-from gust._data.formats import AnyArray, DType, Format, element_of, host_scalar
+from gust._data.formats import AnyArray, DType, Format, element_of, host_scalar, kind_of
 from gust._data.refusal import DtypeError, RefusalError, describe
 from gust._data.shapes import MAX_AXES, Shape
 from gust._data.values import flattener, type_of
 from gust._devices.claims import await_jobs, await_writers, claimed
-from gust_macros.types import F32, I32, Scalar, Type
+from gust_macros.types import BF16, F32, I32, Scalar, Type
 
 
 def plain_array(value: Any, form: Format | None = None) -> AnyArray:
@@ -112,7 +112,7 @@ def _difference(given: DType, wanted: DType, path: str, *, exact: bool) -> str |
         return f"{subject} has the shape {given.shape} and not {wanted.shape}"
     given, wanted = given.base, wanted.base
     if not wanted.names:
-        fits = given.name == wanted.name if exact else given.kind in "biuf"
+        fits = given.name == wanted.name if exact else kind_of(given) in "biuf"
         return None if fits else f"{subject} holds {given.name} and not {wanted.name}"
     if not given.names:
         return f"{subject} holds {given.name}, with no fields"
@@ -159,6 +159,8 @@ def _cast(source: AnyArray, target: AnyArray, scalar: Scalar) -> None:
     try:
         with np.errstate(all="ignore", over="raise"):
             target[...] = source
+        if scalar == BF16 and (np.isinf(target) & np.isfinite(source)).any():
+            raise FloatingPointError  # ml_dtypes does not report an overflow.
     except FloatingPointError:
         raise RefusalError(f"holds a number that is past the largest {scalar}") from None
 

@@ -15,12 +15,17 @@ from gust._errors import ArgumentError
 from gust.devices import Bytes
 from gust_macros.layout import element_stride, layout_of
 from gust_macros.types import (
+    BF16,
     BOOL,
     F16,
     F32,
     F64,
+    I8,
+    I16,
     I32,
     I64,
+    U8,
+    U16,
     U32,
     U64,
     Array,
@@ -37,6 +42,7 @@ AnyArray: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 
 NARROW_SCALARS = {"bool": BOOL, "int32": I32, "uint32": U32, "float32": F32}
+NARROW_SCALARS |= {"int8": I8, "uint8": U8, "int16": I16, "uint16": U16, "bfloat16": BF16}
 SCALARS = NARROW_SCALARS | {"float16": F16, "float64": F64, "int64": I64, "uint64": U64}
 _FIXED = (Scalar, Vector)
 # The struct behind each dtype that has been handed out, so that an array of one needs no element named.
@@ -104,7 +110,8 @@ class Format:
 
     def _on_device(self, plane: Plane, data: Bytes, shape: tuple[int, ...]) -> AnyArray:
         strides = row_major_strides(shape, self.stride)
-        return np.ndarray(shape + plane.shape, plane.scalar.code, data, plane.offset, strides + plane.strides)
+        stored = host_scalar(BF16) if plane.scalar == BF16 else plane.scalar.code
+        return np.ndarray(shape + plane.shape, stored, data, plane.offset, strides + plane.strides)
 
     def from_leaves(self, rows: Sequence[Sequence[object]], shape: tuple[int, ...]) -> AnyArray:
         """An array of elements, each given as its leaves."""
@@ -202,7 +209,16 @@ def element_of(of: DType, scalars: dict[str, Scalar] = SCALARS) -> Type:
 
 
 def host_scalar(scalar: Scalar) -> DType:
+    if scalar == BF16:
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
     return np.dtype(np.bool_ if scalar == BOOL else np.dtype(scalar.code).name)
+
+
+def kind_of(of: DType) -> str:
+    """`of.kind`, which ml_dtypes leaves as "V"."""
+    return "f" if of.kind == "V" and of.name == "bfloat16" else of.kind
 
 
 def _host_dtype(of: Type) -> DType:

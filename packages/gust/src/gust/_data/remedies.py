@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from gust._data.foreign import OnDevice, is_foreign
-from gust._data.formats import SCALARS, DType
+from gust._data.formats import SCALARS, DType, kind_of
 
 
 def spelling(value: object) -> str:
@@ -17,12 +17,14 @@ def spelling(value: object) -> str:
 
 def conversion(x: str, given: DType, wanted: DType | None = None, *, pairs: bool = False) -> str:
     """How to turn `x` into scalars of `wanted`, or of the nearest type. `pairs` says that a Vec2 would do."""
-    if given.kind not in "biuf":
+    if kind_of(given) not in "biuf":
         return into_numbers(x, given, pairs=pairs)
     if wanted is None:
         wanted = np.dtype(np.float32 if given.kind == "f" else np.int32)
     if wanted.kind == "b":
         return f"compare it, as with {x} != 0"
+    if wanted.name == "bfloat16":
+        return f"convert it with {x}.astype(gust.dtype(gust.bf16)), which keeps about 2 digits"
     cast = f"astype(np.{wanted.name})"
     if wanted.kind == "f":
         exact = 2 ** (np.finfo(wanted).nmant + 1)
@@ -33,7 +35,7 @@ def conversion(x: str, given: DType, wanted: DType | None = None, *, pairs: bool
     if np.can_cast(given, wanted):
         return f"convert it with {x}.{cast}"
     limits = np.iinfo(wanted)
-    how = f"round it with np.rint({x}).{cast}" if given.kind == "f" else f"convert it with {x}.{cast}"
+    how = f"round it with np.rint({x}).{cast}" if kind_of(given) == "f" else f"convert it with {x}.{cast}"
     return (
         f"if its numbers lie from {limits.min:,} to {limits.max:,}, {how}, and else use a type that holds them"
     )

@@ -11,8 +11,10 @@ from gust._data.formats import NARROW_SCALARS, element_of
 from gust._data.refusal import RefusalError, describe
 from gust._pickling import field_names
 from gust._types import Err, Ok
+from gust_macros import bfloat
 from gust_macros.declarations import StructDeclaration
 from gust_macros.types import (
+    BF16,
     BOOL,
     F32,
     FLOAT,
@@ -29,6 +31,7 @@ from gust_macros.types import (
     Tuple,
     Type,
     Vector,
+    computed,
     leaf_count,
     tuple_of,
 )
@@ -86,6 +89,11 @@ def _bool(of: Scalar, value: Any) -> bool:
 
 
 def _float(of: Scalar, value: Any) -> float:
+    """A bf16 comes back as its bits."""
+    if isinstance(value, np.generic) and value.dtype.name == "bfloat16":
+        value = float(value.item())
+    if of == BF16:
+        return bfloat.to_bits(_float(F32, value))
     if not isinstance(value, (_FLOATS, _INTEGERS)) or isinstance(value, np.timedelta64):
         raise _wrong(of, value)
     try:
@@ -244,7 +252,7 @@ def type_of(value: object) -> Type | None:
     """The type that a value has when nothing declares one, or None if it cannot be passed by value."""
     declared = _declared(value)
     if isinstance(declared, Scalar | Vector | Array | Struct):
-        return declared
+        return computed(declared)
     if isinstance(declared, StructDeclaration) or isinstance(value, IntEnum):
         from gust_macros.annotations import value_type
 
@@ -254,7 +262,7 @@ def type_of(value: object) -> Type | None:
         return type_of(converted) if isinstance(_declared(converted), StructDeclaration) else None
     if isinstance(value, _BOOLS):
         return BOOL
-    if isinstance(value, _FLOATS):
+    if isinstance(value, _FLOATS) or (isinstance(value, np.generic) and value.dtype.name == "bfloat16"):
         return F32
     if isinstance(value, _INTEGERS):
         return U32 if isinstance(value, np.unsignedinteger) else I32

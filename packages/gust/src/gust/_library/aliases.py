@@ -9,7 +9,7 @@ from gust._devices.claims import await_writers
 from gust._library.declare import DECLARED
 from gust._library.host import NUMPY_TYPES
 from gust_macros.declarations import Library
-from gust_macros.types import BOOL
+from gust_macros.types import BOOL, NARROW_INTEGERS
 
 
 @cache
@@ -19,4 +19,5 @@ def library() -> Library:
         for function, spellings in DECLARED.items()
         for spelling in spellings
     }
-    return Library({np.bool_: BOOL, **NUMPY_TYPES, **aliases}, await_writers, same_array)
+    narrow = {np.dtype(of.code).type: of for of in NARROW_INTEGERS}
+    return Library({np.bool_: BOOL, **NUMPY_TYPES, **narrow, **aliases}, await_writers, same_array)

@@ -69,7 +69,7 @@ class _Halves:
 def views_of(data: Bytes) -> dict[str, Any]:
     """The same bytes as each kind of scalar, by `struct` code. Storing through a float view rounds."""
     views: dict[str, Any] = {"e": _Halves(data.data)}
-    for code in "fiIdqQ":
+    for code in "fiIdqQbBhH":
         whole = data[: data.size - data.size % struct.calcsize(code)]
         # An empty view cannot be cast.
         views[code] = (whole.data if whole.size else memoryview(bytes(WIDEST))).cast(code)  # type: ignore[call-overload]

@@ -22,6 +22,7 @@ from gust._twin.values import build
 from gust.devices import Bytes
 from gust_macros import passes
 from gust_macros.convention import block_of, has_shape
+from gust_macros.passes.bfloats import bfloats_as_bits
 from gust_macros.passes.flatten import flatten
 from gust_macros.passes.quads import split_quads
 from gust_macros.recursion import room_to_recurse
@@ -38,7 +39,7 @@ def _id_name(kernel: Kernel) -> str:
 
 class TwinProgram:
     def __init__(self, kernel: Kernel, subgroup_size: int) -> None:
-        kernel = passes.run(kernel, split_quads, flatten)
+        kernel = passes.run(kernel, bfloats_as_bits, split_quads, flatten)
         self._subgroup_size = subgroup_size
         self._kernel, self._block, self._unit = kernel, block_of(kernel), Unit(kernel)
         self._codes: dict[Function, CodeType] = {}

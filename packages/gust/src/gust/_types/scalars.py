@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gust_macros.types import F16, F32, F64, I32, I64, U32, U64, Scalar
+from gust_macros import bfloat
+from gust_macros.types import BF16, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Scalar, computed
 
 
 def convert(value: Any, to: Scalar) -> Any:
@@ -20,6 +21,8 @@ def convert(value: Any, to: Scalar) -> Any:
     if to.kind == "float":
         if isinstance(value, int | np.integer) and to != F64:
             value = _rounded_to_odd(operator.index(value))
+        if to == BF16:
+            return bfloat.rounded(convert(value, F32))
         try:
             return struct.unpack("<" + to.code, struct.pack("<" + to.code, value))[0]
         except (OverflowError, struct.error):
@@ -45,7 +48,7 @@ def scalar_of(value: object) -> Scalar | None:
     """The type of a number that has one. A plain `int` takes its type from the context."""
     declared = getattr(value, "__gust__", None)
     if isinstance(declared, Scalar):
-        return declared
+        return computed(declared)
     if isinstance(value, float | np.floating):
         return F32
     if isinstance(value, np.integer):
@@ -62,6 +65,11 @@ if TYPE_CHECKING:
     f64 = float
     i64 = int
     u64 = int
+    i8 = int
+    u8 = int
+    i16 = int
+    u16 = int
+    bf16 = float
 else:
 
     class _Scalar:
@@ -113,3 +121,33 @@ else:
 
         __slots__ = ()
         __gust__ = U64
+
+    class i8(_Scalar, int):
+        """A signed byte in memory. A kernel reads it as an i32, and a store wraps."""
+
+        __slots__ = ()
+        __gust__ = I8
+
+    class u8(_Scalar, int):
+        """An unsigned byte in memory. A kernel reads it as an i32, and a store wraps."""
+
+        __slots__ = ()
+        __gust__ = U8
+
+    class i16(_Scalar, int):
+        """A signed 16-bit integer in memory. A kernel reads it as an i32, and a store wraps."""
+
+        __slots__ = ()
+        __gust__ = I16
+
+    class u16(_Scalar, int):
+        """An unsigned 16-bit integer in memory. A kernel reads it as an i32, and a store wraps."""
+
+        __slots__ = ()
+        __gust__ = U16
+
+    class bf16(_Scalar, float):
+        """The upper half of an f32, in memory. A kernel reads it as an f32, and a store rounds to nearest."""
+
+        __slots__ = ()
+        __gust__ = BF16
