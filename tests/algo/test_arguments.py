@@ -62,8 +62,10 @@ def test_structs_are_matched_by_field_name(device):
 
 
 REFUSALS = {
-    "'data' of sum must hold f32 or i32 or u32 or i64 or u64, not float64": lambda: gust_algo.sum(np.ones(2)),
-    r"not int16; convert it with x.astype\(np.int32\)": lambda: gust_algo.sort(np.ones(2, np.int16)),
+    "'data' of sum must hold f32 or i32 or u32 or i64 or u64 or i8 .*, not float64": lambda: gust_algo.sum(
+        np.ones(2)
+    ),
+    r"not bool; convert it with x.astype\(np.\w+\)": lambda: gust_algo.sort(np.ones(2, bool)),
     "'data' of sum must be an array in the host's memory, not list": lambda: gust_algo.sum([1]),
     "'data' of sum is a masked array": lambda: gust_algo.sum(np.ma.array(INTS)),
     "'data' of sum_wrapping must hold i32 or u32": lambda: gust_algo.sum_wrapping(FLOATS),

@@ -48,15 +48,11 @@ def run(code, x):
 @pytest.mark.parametrize(
     "name, x, caveat",
     [
-        ("sum", np.int8(VALUES), ""),
-        ("sum", np.uint16(VALUES), ""),
         ("sum", np.array(VALUES, bool), ""),
         ("sum", np.float16(VALUES), ""),
         ("sum", np.float64(VALUES), ""),
-        ("sort", array.array("h", VALUES), ""),
+        ("sort", array.array("d", VALUES), ""),
         ("gather", np.float64(VALUES), ""),
-        ("gather", np.uint8(VALUES), ""),
-        ("indices of gather", np.int16(VALUES), ""),
         ("indices of gather", np.float32(VALUES), "if its numbers lie"),
         ("predicate", np.int64(VALUES), "if its numbers lie"),
         ("dot", np.float32(VALUES), "if its numbers lie"),

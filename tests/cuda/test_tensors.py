@@ -81,7 +81,7 @@ def test_a_repeated_call_still_obeys_the_rules(library):
             (library.array(np.int32(NUMBERS)), x),
             r"holds int32; convert it with x\.(to\(torch|astype\(cupy)\.float32",
         ),
-        ((library.array(np.uint8(NUMBERS)), x), "holds uint8, which is not a type"),
+        ((library.array(np.uint8(NUMBERS)), x), "but it holds uint8"),
         ((library.array(NUMBERS, card=1), x), "card 1.*card 0.*used where it lies"),
     ]:
         add.dispatch(4, x, long[4:])
@@ -286,5 +286,5 @@ def test_algorithms_take_tensors_and_give_them_back(library):
         assert x.tolist() == [5, -2, 9, 0, 5, 3, 12, 12]
         gust_algo.sort(x[::-1], out=x)
         assert x.tolist() == [-2, 0, 3, 5, 5, 9, 12, 12]
-    with pytest.raises(gust.ArgumentError, match="holds uint8"):
-        gust_algo.sum(library.array(np.uint8([1])))
+    with pytest.raises(gust.ArgumentError, match="holds complex64"):
+        gust_algo.sum(library.array(np.complex64([1])))

@@ -159,7 +159,8 @@ def test_a_photo_of_odd_width():
 def test_scattered_stores_leave_their_neighbours_alone(dtype):
     @gust.kernel(independent="out")
     def mark(id: SV_DispatchThreadID, places: StructuredBuffer[int], out: RWStructuredBuffer[int]) -> None:
-        out[places[id.x]] -= places[id.x]
+        old = out[places[id.x]]
+        out[places[id.x]] = old - places[id.x]
 
     places, out = np.random.default_rng(0).permutation(301)[:200], numbers(dtype, 301)
     expected = out.copy()
@@ -172,9 +173,11 @@ def test_scattered_stores_leave_their_neighbours_alone(dtype):
 def test_one_of_several_racing_stores_wins_whole():
     out = np.zeros(7, np.uint8)
 
-    @gust.par_for(560)
-    def _(i):
-        out[i % 7] = 1 << (i // 7 % 8)
+    with pytest.warns(gust.GustWarning, match="W0202"):
+
+        @gust.par_for(560)
+        def _(i):
+            out[i % 7] = 1 << (i // 7 % 8)
 
     assert set(out) <= {1 << bit for bit in range(8)}
 

@@ -68,7 +68,7 @@ def test_argument_rules_name_the_capture(remote):
     locked = np.broadcast_to(data, 2)
     scale(locked, ramp(2), 1.0)
     for source, target, message in (
-        (np.arange(2, dtype=np.int16), ramp(2), "'source' of par_for must hold i32.*int16"),
+        (np.arange(2).astype("m8[s]"), ramp(2), "'source' of par_for must hold f32.*timedelta"),
         (ramp(2), locked, "'target' of par_for is written.*read-only"),
         (data[::-1], data, "shares memory"),
     ):

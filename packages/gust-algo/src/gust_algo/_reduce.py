@@ -96,7 +96,7 @@ _WIDE_SUM, _WIDE_ZERO = Fold(UVec2, _add_wide, lift=_widen), UVec2(0, 0)
 
 @holding_pools
 def sum(data: Array, *, out: Array | None = None) -> Any:
-    """The sum. That of integers of up to 32 bits is exact, in 64 bits: its `out` is one `UVec2`, low word first."""
+    """The sum. Up to 32 bits, that of integers is exact in 64: its `out` is one `UVec2`, low word first."""
     work = Work("sum", data, out)
     data = work.input("data", data, ANY_NUMBER)
     element = read_as(type_of(data.dtype))

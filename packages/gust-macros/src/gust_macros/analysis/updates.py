@@ -13,7 +13,7 @@ from gust_macros.tree.build import apply, convert, part
 from gust_macros.tree.effects import summarise
 from gust_macros.tree.rewrite import Rewriter
 from gust_macros.tree.traversal import roles_of
-from gust_macros.types import BOOL, F16, Scalar, Vector, leaves, parts
+from gust_macros.types import BOOL, F16, Scalar, Vector, has_narrow, leaves, parts
 
 _OPERATIONS: dict[str, AtomicOperation] = {
     "multiply": "mul",
@@ -61,6 +61,7 @@ class Update(NamedTuple):
         return (
             self.is_private
             and bool(self.steps)
+            and not any(has_narrow(tree.root(step.place).type) for step in self.steps)
             and all(of != F16 and (of, operation) != (BOOL, "xor") for of, operation in held)
         )
 
