@@ -377,3 +377,20 @@ def test_a_float_or_a_large_literal_is_not_stored_unasked():
         @gust.par_for(2)
         def _(i):
             data[i] = 256
+
+
+def test_numpys_scalar_types_are_types():
+    @gust.struct
+    class Sample:
+        level: np.int16
+        gain: np.float32
+
+    @gust.gpu
+    def apply(sample: Sample, count: np.int64, is_on: np.bool_) -> tuple[np.float32, np.uint8]:
+        total: np.float32 = sample.level * sample.gain
+        return total if is_on else 0, count
+
+    data = np.array([(-300, 0.5)], np.dtype([("level", np.int16), ("gain", np.float32)]))
+    scaled, low = apply.map(data, 2**40 + 3, True)
+    assert_array_equal(scaled, np.float32([-150]), strict=True)
+    assert_array_equal(low, np.uint8([3]), strict=True)
