@@ -37,7 +37,7 @@ from gust_macros.check.values import (
     texture_of,
 )
 from gust_macros.diagnostics import Code, Refusal, nearest
-from gust_macros.primitives import maximum, minimum
+from gust_macros.primitives import maximum, minimum, subtract
 from gust_macros.tree import (
     Buffer,
     Construct,
@@ -51,7 +51,7 @@ from gust_macros.tree import (
     Site,
     Table,
 )
-from gust_macros.tree.build import apply, bad_index, convert, is_place, part, scalar
+from gust_macros.tree.build import apply, bad_index, constant, convert, is_place, part, scalar
 from gust_macros.types import BOOL, I32, Array, Matrix, Option, Result, Scalar, Struct, Tuple, Vector
 
 _SWIZZLES = ("xyzw", "rgba")
@@ -163,24 +163,9 @@ def subscript(frame: Frame, base: Value, index: Value, node: ast.expr | None = N
             Code.TEXTURE, f"{describe(base)} cannot be indexed", "use `load(x, y)` or `store(x, y, texel)`"
         )
     name = ast.unparse(node) if node and _is_short(node) else ""
-    for axis, one in enumerate(indices_of(frame, index)):
-        if (number := known_int(one) or 0) < 0:
-            raise _negative(frame, base, node, axis, number)
+    for one in indices_of(frame, index):
         base = _one_index(frame, base, one, name)
     return base
-
-
-def _negative(frame: Frame, base: Value, node: ast.expr | None, axis: int, number: int) -> Refusal:
-    """`base` is what is left of the array after the indices before `axis`."""
-    whole = ast.unparse(node) if node else name_of(frame, base)
-    # Spelling a call a second time would repeat its effects.
-    has_call = node is not None and any(isinstance(inner, ast.Call) for inner in ast.walk(node))
-    whole = "t" if has_call else whole
-    length = f"{whole}.shape[{axis}]" if axis and isinstance(base, Ref) else f"len({whole}{'[0]' * axis})"
-    remedy = f"write `{length} - {-number}`"
-    if has_call:
-        remedy = f"assign what is indexed to a variable `t`, and write `{length} - {-number}`"
-    return Refusal(Code.NEGATIVE_INDEX, "an index cannot be negative", remedy)
 
 
 def name_of(frame: Frame, value: Value) -> str:
@@ -210,7 +195,9 @@ def _one_index(frame: Frame, base: Value, index: Value, name: str) -> Value:
     if isinstance(base, Static) and number is not None:
         thing: Any = base.value
         if isinstance(thing, tuple | list | range | bytes) or is_ndarray(thing):
-            return lifted(frame, frame.captures.item(frame, base, _in_range(number, len(thing))))
+            _in_range(number, len(thing))
+            # A negative number stays so, and follows the end of a list that grows.
+            return lifted(frame, frame.captures.item(frame, base, number))
     base = as_memory(frame, base, name or "table")
     if isinstance(base, Items):
         if number is not None:
@@ -230,10 +217,13 @@ def _one_index(frame: Frame, base: Value, index: Value, name: str) -> Value:
 
 
 def _in_range(number: int, count: int) -> int:
+    """A constant index, counted from the start."""
+    cause = f"index {number} is out of range for a length of {count}"
     if number >= count:
-        cause = f"index {number} is out of range for a length of {count}"
         raise Refusal(Code.INDEX, cause, f"use an index from 0 to {count - 1}")
-    return number
+    if number < -count:
+        raise Refusal(Code.NEGATIVE_INDEX, cause, f"count from the end with -1 to {-count}")
+    return number % count
 
 
 def _index(frame: Frame, index: Value) -> Expr:
@@ -263,16 +253,23 @@ def _site(frame: Frame, index: Expr, name: str) -> Site:
 
 
 def index_memory(frame: Frame, ref: Ref, index: Value) -> Value:
-    memory, indices = ref.memory, (*ref.indices, _index(frame, index))
+    memory, position = ref.memory, _index(frame, index)
+    if (number := known_int(position)) is not None:
+        if not isinstance(memory, Buffer):
+            position = constant(scalar(position), _in_range(number, memory.count))
+        elif number < 0:
+            position = apply(subtract, Length(I32, memory, len(ref.indices)), -number)
+    indices = (*ref.indices, position)
     if ref.rank > 1:
         return Ref(memory, indices)
-    if not isinstance(memory, Buffer) and (number := known_int(index)) is not None:
-        _in_range(number, memory.count)
     if len({expr.type for expr in indices}) > 1:
         # A report has one type for a bad index, whichever axis it is on.
         indices = tuple(convert(expr, I32) for expr in indices)
     name = "" if isinstance(memory, Table) and memory.name == "table" else memory.name
-    return read(frame, Element(memory.element, memory, indices, _site(frame, indices[0], name)))
+    element = Element(memory.element, memory, indices, _site(frame, indices[0], name))
+    if isinstance(memory, Table) and frame.may_widen:
+        frame.counts.add(element)
+    return read(frame, element)
 
 
 def _item(frame: Frame, base: Expr, index: Value, name: str) -> Expr:
