@@ -7,6 +7,7 @@ import pytest
 from xtask import documents
 from xtask.workspace import ROOT
 
+pytestmark = pytest.mark.filterwarnings("error::gust.GustWarning")
 # The web tier runs the others.
 EXAMPLES = [path for path in sorted(ROOT.glob("examples/*.py")) if not path.stem.startswith("web_")]
 

@@ -10,6 +10,7 @@ from PIL import Image, ImageCms
 import gust
 from xtask.workspace import ROOT
 
+pytestmark = pytest.mark.filterwarnings("error::gust.GustWarning")
 GALLERY = ROOT / "examples/gallery"
 # For each program: its options, the size of its picture, and the number of its checks.
 SMALL = {

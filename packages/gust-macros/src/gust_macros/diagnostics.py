@@ -71,6 +71,8 @@ class WarningCode(Enum):
     SHARED_UPDATE = 201
     SHARED_STORE = 202
     SHARED_READ = 203
+    LOST_COPY = 301
+    STALE_COPY = 302
     # From 900 they come while a program runs, and tests of their own take the place of a fixture.
     BAD_INDEX = 901
     RELAYED_SLANG = 902

@@ -19,13 +19,13 @@ from gust_macros.check.conversions import (
 )
 from gust_macros.check.frame import Frame
 from gust_macros.check.helpers import bind, call_helper, library_source
-from gust_macros.check.values import Ref, Value, describe, is_number
+from gust_macros.check.values import Ref, Static, Value, describe, is_number
 from gust_macros.declarations import Builtin, declaration_of
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
 from gust_macros.tree import Constant, Construct, Expr
 from gust_macros.tree.build import apply, constant, convert, plain, scalar
-from gust_macros.types import BOOL, F16, F32, F64, I32, Scalar, Vector, stated
+from gust_macros.types import BOOL, F16, F32, F64, I32, WEAK_I64, Scalar, Vector, stated
 
 Body = Primitive | Callable[..., Any]
 
@@ -65,6 +65,9 @@ def call_builtin(
     frame: Frame, builtin: Builtin, arguments: Sequence[Value], keywords: Mapping[str, Value]
 ) -> Expr:
     if not builtin.elementwise:
+        if not keywords and (of := _double_for(frame, builtin, arguments)):
+            result = _overloaded(frame, builtin, [coerce(frame, each, F64) for each in arguments], {})
+            return retyped(result, of) if result.type == of else result
         return _overloaded(frame, builtin, arguments, keywords)
     arguments = _positional(frame, builtin, arguments, keywords)
     if all(map(is_number, arguments)):
@@ -73,6 +76,16 @@ def call_builtin(
         arguments = list(map(narrowed, arguments))
         return componentwise(frame, count, arguments, lambda *row: _on_scalars(frame, builtin, row))
     raise _not_taken(builtin, arguments)
+
+
+def _double_for(frame: Frame, builtin: Builtin, arguments: Sequence[Value]) -> Scalar | None:
+    """An integer, or a float of unstated width, would also fit the f32 body of, say, `math.log`."""
+    if not (frame.program.rules.is_double and frame.may_widen and all(map(is_number, arguments))):
+        return None
+    if not any(_takes(body, F64) for body in builtin.bodies) or any(_takes(b, I32) for b in builtin.bodies):
+        return None
+    of = common_scalar(frame, [*arguments, Static(0.0)])
+    return of if of == F64 else None
 
 
 def _not_taken(builtin: Builtin, arguments: Sequence[Value]) -> Refusal:
@@ -122,6 +135,9 @@ def _candidates(frame: Frame, common: Scalar) -> Iterator[Scalar]:
 
 
 def _on_scalars(frame: Frame, builtin: Builtin, arguments: Sequence[Value]) -> Expr:
+    may_wrap_at = frame.operation if builtin.name in ("pow", "square") and frame.may_widen else None
+    if may_wrap_at in frame.findings.wide and getattr(arguments[0], "type", None) == I32:
+        arguments = [coerce(frame, arguments[0], frame.widened(WEAK_I64)), *arguments[1:]]
     try:
         common = plain(common_scalar(frame, arguments))
     except Refusal:
@@ -145,7 +161,7 @@ def _on_scalars(frame: Frame, builtin: Builtin, arguments: Sequence[Value]) -> E
         plain_operands = [retyped(operand, stated(of)) for operand in operands]
         result = concrete(frame, call_helper(frame, library_source(body), plain_operands, {}, builtin))
         result = retyped(result, of) if result.type == of else result
-        frame.counts.derive(result, operands)
+        frame.counts.derive(result, operands, may_wrap_at)
         values = [operand.value for operand in operands if isinstance(operand, Constant)]
         # Integer results are exact, so sizes such as `min(TILE, 64)` can be worked out now.
         if builtin.host and len(values) == len(operands) and of.is_integer and result.type == of:

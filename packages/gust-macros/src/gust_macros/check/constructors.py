@@ -7,14 +7,22 @@ from dataclasses import replace
 from functools import partial
 
 from gust_macros.check.comparisons import truth
-from gust_macros.check.conversions import coerce, construct, is_unchecked, items_of, narrow, retyped, unchecked
+from gust_macros.check.conversions import (
+    coerce,
+    construct,
+    is_unchecked,
+    items_of,
+    narrow,
+    retyped,
+    unchecked,
+)
 from gust_macros.check.frame import Frame
 from gust_macros.check.helpers import bind
 from gust_macros.check.operators import fold, matrix_from
 from gust_macros.check.storage import as_narrow, read
 from gust_macros.check.values import Static, Value, describe, is_literal, is_number
 from gust_macros.diagnostics import Code, Refusal, WarningCode
-from gust_macros.tree import Apply, Constant, Construct, Convert, Expr, Splat
+from gust_macros.tree import Constant, Construct, Convert, Expr, Splat
 from gust_macros.tree.build import constant, convert, zero
 from gust_macros.types import (
     BOOL,
@@ -102,8 +110,8 @@ def cast(frame: Frame, value: Value, to: Scalar) -> Expr:
         to == I64 and getattr(value, "type", None) == I32 and frame.may_widen
     ):
         return coerce(frame, value, to)
-    if isinstance(value, Expr) and value.type == I32 == to and not value.type.enum and not to.enum:  # type: ignore[union-attr]
-        return value if to.is_unstated else _as_stated(frame, value)
+    if isinstance(value, Expr) and value.type == I32 == to and not value.type.enum and not to.enum:
+        return value if to.is_unstated else frame.counts.stated(value)
     to = stated(to) if to.is_word else to
     if isinstance(value, Expr) and isinstance(value.type, Scalar):
         # An enum and i32 have the same bits, and print differently.
@@ -116,13 +124,6 @@ def cast(frame: Frame, value: Value, to: Scalar) -> Expr:
     raise Refusal(
         Code.MISMATCH, f"{describe(value)} cannot be converted to `{to}`", "convert one number at a time"
     )
-
-
-def _as_stated(frame: Frame, value: Expr) -> Expr:
-    """`i32(x)` says that x is meant to wrap, so it is no longer followed as a plain integer."""
-    if frame.counts.operations(value) is None:
-        return value
-    return replace(value) if isinstance(value, Apply | Constant) else Convert(I32, value)
 
 
 def identity(frame: Frame, of: Matrix) -> Expr:

@@ -1,5 +1,6 @@
 """Gives literals their types, finds the type that values share, and makes implicit conversions explicit."""
 
+import ast
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -152,6 +153,10 @@ def literal_type(frame: Frame, literal: Static) -> Scalar:
     if isinstance(number, float):
         return frame.unstated_float()
     is_long = not I32.bounds[0] <= number <= I32.bounds[1] and I64.bounds[0] <= number <= I64.bounds[1]
+    # The argument of a helper whose result ends in 64 bits.
+    is_long |= (
+        isinstance(frame.operation, ast.Call) and frame.operation in frame.findings.wide and type(number) is int
+    )
     return WEAK_I64 if is_long and frame.may_widen else BOOL if isinstance(number, bool) else I32
 
 

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 from gust_macros import primitives as p
 from gust_macros.check import variables
@@ -172,7 +173,7 @@ def _range(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
     of = of if of.is_word else replace(of, is_unstated=True)
     start, stop = coerce(frame, first, of), coerce(frame, last, of)
     if known_int(step) == 1 and frame.node is node:
-        return Iteration(stop, lambda k: k, (start, stop))
+        return Iteration(stop, partial(_counted, frame), (start, stop))
     if known_int(step) == 0:
         raise Refusal(Code.LOOP, "the step of a `range` cannot be zero", "use `while`")
     start, stop = frame.hold_expr(start), frame.hold_expr(stop)
@@ -183,12 +184,15 @@ def _range(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
         offset = (
             convert(k, of) if known_int(stride) == 1 else apply(p.multiply, convert(k, of), convert(stride, of))
         )
-        result = retyped(offset if known_int(start) == 0 else apply(p.add, start, offset), of)
-        if frame.may_widen and not isinstance(result, Local):
-            frame.counts.add(result)
-        return result
+        return _counted(frame, retyped(offset if known_int(start) == 0 else apply(p.add, start, offset), of))
 
     return Iteration(count, item)
+
+
+def _counted(frame: Frame, number: Expr) -> Expr:
+    if frame.may_widen:
+        frame.counts.add_result(number, frozenset())
+    return number
 
 
 def _count(frame: Frame, start: Expr, stop: Expr, step: Expr) -> Expr:
@@ -220,7 +224,7 @@ def _enumerate(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
     ]
 
     def item(k: Expr) -> Value:
-        number = convert(k, I32)
+        number = _counted(frame, convert(k, I32))
         return Items((binary(frame, ADD, starts[0], number) if starts else number, inner.item(k)))
 
     return Iteration(inner.count, item)

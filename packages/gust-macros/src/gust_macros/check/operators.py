@@ -33,7 +33,7 @@ from gust_macros.check.values import Items, Ref, Static, Value, describe, is_lit
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
 from gust_macros.source import Source
-from gust_macros.tree import Constant, Construct, Expr, Local, Splat
+from gust_macros.tree import Constant, Construct, Expr, Splat
 from gust_macros.tree.build import apply, constant, convert, plain, scalar
 from gust_macros.types import BOOL, F32, I32, I64, U32, U64, WEAK_I64, Array, Matrix, Scalar, Struct, Vector
 
@@ -158,8 +158,8 @@ def _note_count(frame: Frame, symbol: str, left: Value, right: Value, result: Ex
     is_small_step = symbol in ("+", "-") and any(abs(step or 0) <= _SMALL_STEP for step in steps)
     may_wrap = symbol in _MAY_WRAP and not is_small_step
     frame.counts.derive(result, (left, right), frame.operation if may_wrap else None)
-    if symbol in ("<<", "**") and is_literal(left) and type(result) is not Local:
-        frame.counts.add(result, frozenset([frame.operation]))
+    if symbol in ("<<", "**") and is_literal(left):
+        frame.counts.add_result(result, frozenset([frame.operation]))
 
 
 def _note_pliable(frame: Frame, symbol: str, left: Value, right: Value, result: Expr) -> None:

@@ -3,6 +3,7 @@
 from typing import TypeGuard
 
 from gust_macros.check.conversions import coerce, parts_of
+from gust_macros.check.copies import changes_part, note_assignment
 from gust_macros.check.frame import Frame
 from gust_macros.check.lost_stores import changes_parameter, copying
 from gust_macros.check.storage import place_of
@@ -17,6 +18,7 @@ from gust_macros.tree import (
     Construct,
     Element,
     Expr,
+    Function,
     Local,
     Part,
     Pass,
@@ -27,7 +29,7 @@ from gust_macros.tree.build import convert
 from gust_macros.types import Array, BufferType, Option, Result, Scalar, Struct, Tuple, Type, Vector
 
 
-def note_write(frame: Frame, place: Expr) -> None:
+def note_write(frame: Frame, place: Expr, callee: Function | None = None) -> None:
     """Checks that a place may be changed in part, and notes a change to a parameter."""
     base = root(place)
     if isinstance(base, Access):
@@ -47,6 +49,7 @@ def note_write(frame: Frame, place: Expr) -> None:
             remedy = f"{copying(base.type, f'`{name}`')} and change that, which the caller will not see"
             raise Refusal(Code.CHANGED_ARGUMENT, cause, remedy)
         changes_parameter(frame, base.variable)
+    changes_part(frame, place, callee)
 
 
 def store(frame: Frame, place: Value, value: Value) -> None:
@@ -90,6 +93,7 @@ def store_name(frame: Frame, name: str, value: Value) -> None:
     if isinstance(value, Expr) and type(value.type) is Array and referenced(value):
         raise aliased(f"`{name}` would be another name for the same array")
     expr = stored(frame, name, value)
+    note_assignment(frame, name, value)
     frame.assign(Local(frame.variables[name].type, frame.variables[name]), expr)
     mark_assigned(frame, name)
     if isinstance(expr, Constant) and frame.stores[name] == 1:

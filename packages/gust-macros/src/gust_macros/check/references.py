@@ -1,5 +1,6 @@
 """Emits a call. An argument that the callee changes is copied in and out, where that equals Python."""
 
+from gust_macros.check.copies import changes_result
 from gust_macros.check.frame import Frame
 from gust_macros.check.lost_stores import LostStore, changes_constant, copying
 from gust_macros.check.places import note_write, referenced
@@ -9,6 +10,7 @@ from gust_macros.tree import (
     Call,
     Conditional,
     Construct,
+    Convert,
     Element,
     Expr,
     Function,
@@ -19,13 +21,18 @@ from gust_macros.tree import (
     Part,
     Variable,
     root,
+    walk,
 )
-from gust_macros.tree.build import is_place
+from gust_macros.tree.build import is_place, scalar
 from gust_macros.tree.effects import has_effects
 from gust_macros.types import Option
 
 
 def emit_call(frame: Frame, function: Function, arguments: list[Expr]) -> Value:
+    if function.effects.scalars and not function.builtin:
+        for parameter, argument in zip(function.parameters, arguments, strict=True):
+            if frame.counts.operations(argument) and _is_widened(function, parameter):
+                frame.counts.want_wide(argument)
     if function.result is not None and not has_effects(function):
         return Call(function.result, function, tuple(arguments))
     frame.writing_calls += bool(function.by_reference or function.effects.writes)
@@ -49,6 +56,7 @@ def emit_call(frame: Frame, function: Function, arguments: list[Expr]) -> Value:
             else:
                 if _is_constant(frame, place):
                     changes_constant(frame, function, parameter)
+                changes_result(frame, function, place)
                 local = frame.copy(arguments[index])
             arguments[index] = local
     target = None if function.result is None else frame.fresh(function.result)
@@ -56,6 +64,22 @@ def emit_call(frame: Frame, function: Function, arguments: list[Expr]) -> Value:
     for place, local in copies:
         frame.assign(place, local)
     return target or NONE
+
+
+def _is_widened(function: Function, parameter: Variable) -> bool:
+    """Whether the function, or one that it calls, makes a 64-bit value of the parameter."""
+
+    def is_it(expr: Expr) -> bool:
+        return isinstance(expr, Local) and expr.variable is parameter
+
+    for node in walk(*function.body):
+        if isinstance(node, Convert) and is_it(node.operand) and scalar(node).words > 1:
+            return True
+        if isinstance(node, Call | Invoke):
+            pairs = zip(node.function.parameters, node.arguments, strict=True)
+            if any(is_it(argument) and _is_widened(node.function, inner) for inner, argument in pairs):
+                return True
+    return False
 
 
 def _whole_optional(argument: Expr) -> Expr:
@@ -101,7 +125,7 @@ def _check_reference(
     cause = f"`{function.name}` changes its parameter `{parameter.name}`"
     remedy = f"{copying(place.type, 'the argument')} and pass that; store it back if the change must last"
     try:
-        note_write(frame, place)
+        note_write(frame, place, function)
     except Refusal as refusal:
         remedy = refusal.remedy if isinstance(refusal, LostStore) else remedy
         raise Refusal(Code.CHANGED_ARGUMENT, f"{cause}, and {refusal.cause}", remedy) from None

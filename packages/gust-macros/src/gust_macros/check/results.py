@@ -34,7 +34,7 @@ def _return(frame: Frame, node: ast.Return) -> None:
     for place in referenced(result) if result else ():
         if isinstance(base := root(place), Local):
             frame.returned.add(base.variable)
-    frame.may_wrap |= bool(result and _is_open(frame) and frame.counts.operations(result))
+    frame.may_wrap |= bool(result and _is_open(frame) and frame.counts.operations(result) is not None)
     frame.has_returned = True
     frame.emit(Return(frame.location, result))
     frame.flow = UNREACHABLE

@@ -6,13 +6,26 @@ each variable. `docs/language.md` has the rules.
 
 import ast
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias, TypeVar
 
+from gust_macros.check.onward import Onward, Path
 from gust_macros.check.values import Value
 from gust_macros.diagnostics import Refusal
-from gust_macros.tree import Expr, Length, Local, Part, Position, Variable
-from gust_macros.types import I32, Type
+from gust_macros.tree import (
+    Conditional,
+    Constant,
+    Construct,
+    Expr,
+    Item,
+    Length,
+    Local,
+    Part,
+    Position,
+    Variable,
+    root,
+)
+from gust_macros.types import I32, Array, Tuple, Type
 
 T = TypeVar("T")
 Operations: TypeAlias = frozenset[ast.AST]
@@ -41,6 +54,9 @@ class Findings:
     variables: dict[str, Type] = field(default_factory=dict)
     result: Type | None = None
     wide: set[ast.AST] = field(default_factory=set)
+    # For the present check: each variable that holds a copy, with its original and how that is spelled.
+    originals: dict[str, tuple[Expr, Path]] = field(default_factory=dict)
+    onward: Onward | None = None
     are_settled: bool = True
 
     def widen(self, operations: Operations) -> None:
@@ -53,7 +69,7 @@ def until_settled(check: Callable[[Findings], T]) -> T:
     """A refusal may be due to a type that has since proved too narrow."""
     findings = Findings()
     while True:
-        findings.are_settled = True
+        findings.are_settled, findings.originals = True, {}
         try:
             result = check(findings)
         except Refusal:
@@ -76,28 +92,59 @@ class Counts:
         self._operations: dict[Expr | Variable, Operations] = {}
         # The variables that have become 64-bit values. A later store in a loop matters as much.
         self._wanted: set[Variable] = set()
+        self._stated: set[Expr] = set()
 
     def operations(self, value: Value) -> Operations | None:
         """None if it is no such value."""
-        if not isinstance(value, Expr):
+        if not isinstance(value, Expr) or not _holds_counts(value.type) or value in self._stated:
             return None
         if type(value) is Length or (type(value) is Part and type(value.base) is Position):
             return frozenset()
-        return self._operations.get(value.variable if type(value) is Local else value)
+        if (known := self._operations.get(value.variable if type(value) is Local else value)) is not None:
+            return known
+        # The items of a tuple or an array are followed together.
+        if isinstance(value, Part | Item):
+            return self.operations(value.base)
+        if isinstance(value, Construct):
+            return self._of_any(value.operands)
+        if not isinstance(value, Conditional):
+            return None
+        sides = value.then, value.otherwise
+        return frozenset() if all(type(side) is Constant for side in sides) else self._of_any(sides)
+
+    def stated(self, value: Expr) -> Expr:
+        """`i32(x)` says that x is meant to wrap, so it is no longer followed as a plain integer."""
+        if self.operations(value) is not None:
+            value = replace(value)
+            self._stated.add(value)
+        return value
+
+    def _of_any(self, values: Iterable[Value]) -> Operations | None:
+        found = [operations for each in values if (operations := self.operations(each)) is not None]
+        return frozenset[ast.AST]().union(*found) if found else None
 
     def add(self, count: Expr | Variable, operations: Operations = frozenset()) -> None:
-        if count.type == I32:
+        if _holds_counts(count.type):
             self._operations[count] = self._operations.get(count, frozenset()) | operations
             if count in self._wanted:
                 self._findings.widen(operations)
 
     def derive(self, result: Expr, operands: Iterable[Value], may_wrap_at: ast.AST | None = None) -> None:
-        found = [operations for each in operands if (operations := self.operations(each)) is not None]
-        if found and type(result) is not Local:
-            self.add(result, frozenset([may_wrap_at] if may_wrap_at else ()).union(*found))
+        if (found := self._of_any(operands)) is not None:
+            self.add_result(result, found | {may_wrap_at} if may_wrap_at else found)
+
+    def add_result(self, result: Expr, operations: Operations) -> None:
+        if type(result) is not Local:
+            self.add(result, operations)
+        elif result.variable.temporary:
+            self.add(result.variable, operations)
 
     def want_wide(self, value: Expr) -> None:
         if (operations := self.operations(value)) is not None:
             self._findings.widen(operations)
-            if type(value) is Local:
-                self._wanted.add(value.variable)
+            if type(base := root(value)) is Local:
+                self._wanted.add(base.variable)
+
+
+def _holds_counts(of: Type) -> bool:
+    return isinstance(of, Tuple) or type(of) is Array or of == I32
