@@ -8,7 +8,7 @@ from functools import partial
 
 from .batch import TARGETS, name_of, run_seed, shrink_seed
 from .generator import generate
-from .grammar import WIDE
+from .grammar import UNSTATED, WIDE
 from .worker import workers
 
 
@@ -33,11 +33,16 @@ def parse_options():
         "--devices", type=partial(list_of, TARGETS), default="gpu,cpu,twin", help=",".join(TARGETS)
     )
     parser.add_argument("--capabilities", type=partial(list_of, WIDE), default=[], help=",".join(WIDE))
+    parser.add_argument(
+        "--unstated", action="store_true", help="state no width, and compare with CPython's numbers"
+    )
     parser.add_argument("--jobs", type=int, default=1, help="how many processes to use")
     parser.add_argument("--shrink", type=int, default=3, metavar="N", help="shrink the first N failures")
     parser.add_argument("--shrink-seconds", type=float, default=120, metavar="S", help="the limit for each")
     parser.add_argument("--show", action="store_true", help="print the programs, and run nothing")
     options = parser.parse_args()
+    if options.unstated:
+        options.capabilities = ["f64", UNSTATED]
     if "f64" in options.capabilities and {"gpu", "plain"} & set(options.devices):
         parser.error("f64 takes the SPIR-V route, so it runs on the devices spirv, cpu and twin")
     return options
@@ -61,7 +66,7 @@ def compare(options, each):
 
     print(f"Ran in {seconds:.0f} s on {'; '.join(names)}.")
     print(f"Compared {compared} of {invocations} invocations; the others made a float that may be rounded.")
-    print("Not covered: inexact maths, f16, subgroups, textures, 2D and 3D extents, par_for, print and assert.")
+    print("Not covered: inexact maths, f16, subgroups, textures, 2D and 3D extents, print and assert.")
     failed = len({seed for seed, _ in failures})
     print(f"{len(options.seeds) - failed} passed, {failed} failed")
     return 1 if failed else 0

@@ -1,12 +1,14 @@
 """Runs a program on a device, and says how its results differ from the evaluator's."""
 
 import traceback
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
 
 import gust
 
+from . import plain
 from .evaluator import evaluate
 from .generator import arguments
 
@@ -21,9 +23,13 @@ class Failure:
 
 def run_on(device, program):
     """The arrays after the run, by name."""
-    given = arguments(program)
-    main = gust.from_source(program.source()).main
-    with gust.use(device):
+    with gust.use(device), warnings.catch_warnings():
+        # Programs wrap integers and change copies on purpose.
+        warnings.filterwarnings("ignore", r"warning\[GUST-W03", gust.GustWarning)
+        warnings.filterwarnings("error", r"warning\[GUST-W0101", gust.GustWarning)
+        if isinstance(program, plain.PlainProgram):
+            return plain.run(program)
+        given, main = arguments(program), gust.from_source(program.source()).main
         if program.is_map:
             return {f"result[{k}]": result for k, result in enumerate(main.map(*given.values()))}
         main.dispatch(program.extent, *given.values())
@@ -31,14 +37,15 @@ def run_on(device, program):
 
 
 def expect(program):
-    return evaluate(program, arguments(program))
+    is_plain = isinstance(program, plain.PlainProgram)
+    return plain.expect(program) if is_plain else evaluate(program, arguments(program))
 
 
 def check(program, expected, run):
     """None if `run(program)` gives what was expected."""
     try:
         found = run(program)
-    except gust.GustError as error:
+    except (gust.GustError, gust.GustWarning) as error:
         return Failure(getattr(error, "code", type(error).__name__), str(error))
     except Exception as error:
         origin = traceback.extract_tb(error.__traceback__)[-1].name
@@ -49,6 +56,8 @@ def check(program, expected, run):
             if got.dtype != want.dtype:
                 return Failure("wrong type", f"{label} is {got.dtype}, not {want.dtype}")
             wrong = (want != got) & ((want == want) | (got == got))  # Two NaNs agree.
+            if want.dtype == np.float64:
+                wrong = ~np.isclose(got, want, rtol=plain.TOLERANCE, atol=0)
             for index in np.argwhere(wrong).tolist():
                 if name == "totals" or exact[index[0]]:
                     detail = f"{label}{index} is {got[*index]}, not {want[*index]}"
@@ -66,6 +75,8 @@ def _fields(label, want, got):
 
 
 def _inputs(program, i):
+    if isinstance(program, plain.PlainProgram):
+        return ""
     given = arguments(program)
     shown = [f"{name}={given[name][i]}" for name in ("a", "b", "c", "wild", "cells") if name in given]
     shown += [f"{name}={given[name]}" for name in program.uniforms]

@@ -85,6 +85,9 @@ class Scope:
     def _hole(self, hole, depth, own):
         if hole.startswith("="):
             return self.rng.choice(hole.split()[1:])
+        if hole.endswith("stated"):
+            type = self.rng.choice(_FAMILIES["int" if hole == "stated" else "any"])
+            return self.fill("i32({i32})" if type == "i32" and self.wide else f"{{{type}}}", depth)
         type = hole.strip("@$?")
         type = own if type == "T" else VECTORS[own][0] if type == "S" else type
         type = self.rng.choice(self.wide if type == "wide" else _FAMILIES.get(type, (type,)))

@@ -9,8 +9,9 @@ from random import Random
 
 import numpy as np
 
+from . import plain
 from .expressions import Helper, Unavailable, number
-from .grammar import LIBRARY, SCALARS, STRUCTS, TUPLE, UNIFORMS, VECTORS, WIDE, WILD
+from .grammar import LIBRARY, SCALARS, STRUCTS, TUPLE, UNIFORMS, UNSTATED, VECTORS, WIDE, WILD
 from .program import Block, Program, node
 from .statements import LOCAL_TYPES, Body
 
@@ -34,6 +35,8 @@ _CELL = np.dtype([("n", "i4"), ("p", "f4", 3), ("pair", [("u", "u4"), ("v", "f4"
 
 
 def generate(seed, capabilities=()):
+    if UNSTATED in capabilities:
+        return plain.generate(seed)
     rng = Random(seed)
     is_map = rng.random() < 0.15
     # Workgroups with barriers run whole. Other extents leave the last SIMD vector part full.

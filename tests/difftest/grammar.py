@@ -5,6 +5,7 @@
 | `{i32}`, `{Vec3}` and so on | an expression of that type; `T` is the rule's own type, `S` its component's |
 | `{i32?}` | the same, or a bare literal, which takes its type from context |
 | `{@i32}`, `{$i32}` | a place that can be assigned; a plain variable |
+| `{stated}`, `{any_stated}` | an `{int}` or an `{any}`; an i32 is in `i32(...)`, so that it wraps |
 | `{= a b c}` | one of these words |
 
 Every template is safe for any operands: divisors are not zero, and indices are in range.
@@ -15,6 +16,8 @@ import math
 SCALARS = ("i32", "u32", "f32", "bool")
 # These need a capability, so a program has them only on request.
 WIDE = {"i64": ("i64", "u64"), "f64": ("f64",)}
+# In place of a capability, this asks for the programs of `plain.py`.
+UNSTATED = "unstated"
 UNIFORMS = {"si": "i32", "su": "u32", "sf": "f32", "sl": "i64", "sm": "u64", "sd": "f64"}
 VECTORS = {"IVec3": ("i32", 3), "UVec2": ("u32", 2), "Vec2": ("f32", 2), "Vec3": ("f32", 3)}
 TUPLE = "tuple[i32, u32, f32]"
@@ -116,7 +119,7 @@ _INTEGER = [
     (0.3, "({T} ** {= 0 1 2 3})"),
     (0.3, "divmod({T}, {T} | 1)[{= 0 1}]"),
     (0.3, "gust.count_ones({T})"),
-    (2, "T({any})"),
+    (2, "T({any_stated})"),
     (0.7, "T({wild})"),
 ]
 _VECTOR = [
@@ -169,9 +172,10 @@ EXPRESSIONS = {
         (0.7, "({f32} / {= 2.0 4 -2 0.5})"),
         (1, "({f32} {= // %} {= 1.0 3.0 -3.0 0.75 -2.5 7})"),
         (0.5, "({f32} {= // %} ({f32} or 1.5))"),
-        (1.5, "{= f32 float}({int} % {= 7 16 33})"),
+        (1.5, "f32({int} % {= 7 16 33})"),
+        (0.3, "float({f32})"),
         (1, "({f32} {= + - *} {int} % 5)"),
-        (0.5, "(({int} & 63) / {= 2 4})"),
+        (0.5, "f32(({stated} & 63) / {= 2 4})"),
         (0.4, "({f32} {= + - *} {bool})"),
         (0.7, "gust.{= floor ceil trunc}({f32})"),
         (0.4, "gust.clamp({f32}, -4.0, 6.5)"),
@@ -237,7 +241,7 @@ EXPRESSIONS |= {
         (1, "({T?} * {T})"),
         (0.7, "({T} / {= 2.0 4 -2 0.5})"),
         (1, "({T} {= // %} {= 1.0 3.0 -3.0 0.75 -2.5 7})"),
-        (3, "T({any})"),
+        (3, "T({any_stated})"),
         (0.7, "gust.{= floor ceil trunc}({T})"),
     ],
 }
@@ -246,7 +250,7 @@ NARROWINGS = {
     "i32": ["i32({wide})"],
     "u32": ["u32({wide})"],
     "f32": ["f32({wide} % 64)"],
-    "bool": ["bool({wide})", f"({{wide}} {_COMPARE} {{wide}})", f"({{wide}} {_COMPARE} {{int}})"],
+    "bool": ["bool({wide})", f"({{wide}} {_COMPARE} {{wide}})", f"({{wide}} {_COMPARE} {{stated}})"],
 }
 # Leaves for a scope with few variables of the type, where literals would make every invocation alike.
 DERIVED = {

@@ -14,9 +14,11 @@ from gust_macros import primitives
 from .batch import open_target
 from .compare import check, expect, run_on
 from .generator import generate
+from .grammar import UNSTATED
 from .shrink import describe, shrink
 
 WIDE_SEEDS = [1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 15))]
+UNSTATED_SEEDS = [0, 1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 24))]
 
 
 def judge_on(device):
@@ -44,6 +46,18 @@ def test_more_random_programs_agree(device, seed):
 def test_a_program_with_wide_scalars_agrees(device, seed):
     # On a GPU, f64 would take the SPIR-V route, which is tested below.
     assert_agrees(device, seed, ["i64"] if device.kind == "gpu" else ["i64", "f64"])
+
+
+@pytest.mark.only_on("cpu", "twin")
+@pytest.mark.parametrize("seed", UNSTATED_SEEDS)
+def test_a_program_that_states_no_width_agrees_with_cpython(device, seed):
+    assert_agrees(device, seed, [UNSTATED])
+
+
+@pytest.mark.spirv
+@pytest.mark.parametrize("seed", UNSTATED_SEEDS[:6])
+def test_a_program_that_states_no_width_agrees_through_spirv(seed):
+    assert_agrees(open_target("spirv"), seed, [UNSTATED])
 
 
 @pytest.mark.gpu
