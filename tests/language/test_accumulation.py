@@ -42,7 +42,7 @@ INDICES = [
 SUMS = ["{0} += {1}", "{0} -= {1}", "{0} = {0} + {1}", "{0} = {1} + {0} - 2", "old = {0}; {0} = old - {1}"]
 FAMILIES = {
     "sum": SUMS,
-    "product": ["{0} *= 1 - 2 * (keys[i + j] & 1)"],
+    "product": ["{0} *= 1 - 2 * ((i + j) & 1)"],
     "least": [
         "{0} = min({0}, {1})",
         "{0} = min({1}, {0}, 40)",
@@ -137,6 +137,11 @@ def test_an_improvement_may_have_another_condition_and_set_a_flag(device):
             improved[j] = True
 
     assert (best.tolist(), improved.tolist()) == ([x[:, 0].max(), 2], [True, False])
+
+
+def test_overlapping_windows(device):
+    compare("out[i + j] += x[i, j]", np.zeros(ROWS + COLUMNS))
+    compare("out[i * hop + j] += x[i, j]", np.zeros(2 * ROWS + COLUMNS))
 
 
 def test_two_sums_in_one_statement(device):

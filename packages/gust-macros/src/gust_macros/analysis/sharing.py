@@ -50,6 +50,8 @@ def _decoded(a: Polynomial, b: Polynomial) -> tuple[set[Symbol], set[Polynomial]
     if factors is None or offset is None:
         return None
     digits = sorted(((symbol, _magnitude(weight)) for symbol, weight in factors.items() if symbol), key=_order)
+    if _overlapping([Variation(a)]):
+        return None
     reach: Polynomial | None = Polynomial.of(abs(offset))
     symbols: set[Symbol] = set()
     conditions: set[Polynomial] = set()
