@@ -127,10 +127,9 @@ def test_work_on_a_freed_buffer_still_finishes(device):
     assert_array_equal(out.to_numpy(), ramp(9) + 1)
 
 
-@pytest.mark.parametrize("misuse", [list, copy.copy, lambda vec: vec[0]])
-def test_elements_are_not_on_the_host(remote, misuse):
+def test_a_buffer_is_not_copied_as_an_object(remote):
     with pytest.raises(TypeError, match="to_numpy"):
-        misuse(GpuVec.zeros(3, f32))
+        copy.copy(GpuVec.zeros(3, f32))
 
 
 def test_dtype_has_the_std430_offsets():

@@ -89,9 +89,14 @@ def test_a_failure_names_its_element_in_the_whole(small):
     assert caught.value.filename == __file__
 
 
-def test_a_resident_result_cannot_be_streamed(small):
-    with pytest.raises(gust.DeviceLimitError):
-        saxpy.map_gpu(2, numbers(100), 1)
+def test_resident_arrays_run_in_pieces_where_a_buffer_may_be_longer_than_a_binding(device, small):
+    if device.properties.binding_alignment > 1:
+        with pytest.raises(gust.DeviceLimitError):
+            saxpy.map_gpu(2, numbers(100), 1)
+        return
+    x = saxpy.map_gpu(2, numbers(3, 100), 1)
+    saxpy.map_gpu(1, x[:, ::-1], numbers(100), out=x[:, ::-1])
+    np.testing.assert_array_equal(x.T.copy().to_numpy().T, 2 * numbers(3, 100) + 1 + numbers(100)[::-1])
 
 
 @pytest.mark.gpu

@@ -1,4 +1,4 @@
-"""A GpuVec is a view of an allocation. Views have no public spelling, so these make them through `_view`."""
+"""A GpuVec is a view of an allocation. These make views from offsets and strides, through `_view`."""
 
 import gc
 import itertools
@@ -158,17 +158,18 @@ def test_a_kernel_takes_views_where_they_lie(device):
         assert_array_equal(target.to_numpy(), np.concatenate([np.zeros(128), 2 * base[64:72], np.zeros(120)]))
 
 
-def test_a_view_that_the_device_cannot_bind_is_refused(device):
-    base = np.arange(256, dtype=np.float32)
-    vec = GpuVec.from_numpy(base)
-    with pytest.raises(ArgumentError, match="must be contiguous"):
-        double.dispatch(128, like(vec, base, base[::2]), GpuVec.zeros(128, f32))
-    halves = like(vec, base, base[:128]), like(vec, base, base[128:])
-    if device.properties.mixes_views:
-        double.dispatch(128, *halves)
-        assert_array_equal(vec.to_numpy()[128:], 2 * base[:128])
-    else:
-        with pytest.raises(ArgumentError, match="cannot read one and write the other"):
-            double.dispatch(128, *halves)
-        with pytest.raises(ArgumentError, match="start at a multiple of"):
-            double.dispatch(1, like(vec, base, base[1:2]), GpuVec.zeros(1, f32))
+@pytest.mark.only_on("cpu", "twin")
+def test_a_copy_between_two_imports_of_one_memory_is_safe(device, monkeypatch):
+    def adopt(array):
+        allocation = Allocation.foreign(device, array.ctypes.data, array.nbytes, array)
+        return view_of(allocation, format_of(named_type(f32)), 0, array.shape, None, False)
+
+    def copy_apart(source, source_offset, target, target_offset, size):
+        origin, place = source[source_offset:][:size], target[target_offset:][:size]
+        assert not np.shares_memory(origin, place)  # NumPy would cope, and a card would not.
+        place[:] = origin
+
+    monkeypatch.setattr(device._backend, "copy", copy_apart)
+    array = NUMBERS.copy()
+    adopt(array[4:]).copy_from(adopt(array[:-4]))
+    assert_array_equal(array[4:], NUMBERS[:-4])

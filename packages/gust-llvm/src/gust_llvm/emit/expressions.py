@@ -237,6 +237,7 @@ _HANDLERS: dict[type, Callable[[Frame, Any], Leaves]] = {
     tree.Lane: lambda frame, expr: (subgroups.place(frame, expr.which),),
     tree.Length: lambda frame, expr: (frame.length(expr.buffer, expr.axis),),
     tree.Extent: lambda frame, expr: (frame.word(f"word{expr.axis}"),),
+    tree.Checked: lambda frame, expr: _check(frame, expr)[:1],
     tree.Part: _part,
     tree.Construct: lambda frame, expr: all_leaves(frame, expr.operands),
     tree.Splat: lambda frame, expr: evaluate(frame, expr.operand) * expr.type.count,

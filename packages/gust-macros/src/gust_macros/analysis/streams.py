@@ -37,7 +37,7 @@ def _is_blind(kernel: Kernel) -> bool:
     return not (effects.prints or effects.asserts)
 
 
-def _can_share_thread(kernel: Kernel) -> bool:
+def can_share_thread(kernel: Kernel) -> bool:
     """Whether invocations are short, and cannot tell which thread runs them."""
     entry, effects = kernel.entry, kernel.entry.effects
     if not _is_blind(kernel) or effects.loops or effects.atomics or entry.size > _MAX_SIZE:
@@ -51,7 +51,7 @@ def rows_of(kernel: Kernel) -> int:
 
     That keeps more loads in flight, and the driver shares the loads and the index arithmetic that rows repeat.
     """
-    if kernel.rank == 1 or not _can_share_thread(kernel):
+    if kernel.rank == 1 or not can_share_thread(kernel):
         return 1
     return _MAX_ROWS if kernel.entry.size * _MAX_ROWS <= _MAX_SIZE * LANES else LANES
 
@@ -61,7 +61,7 @@ def find_streams(kernel: Kernel, *, packs: bool = False) -> Streams | None:
     entry, effects = kernel.entry, kernel.entry.effects
     if any(has_narrow(buffer.element) and not buffer.independent for buffer in kernel.buffers):
         return _narrow_streams(kernel, packs)
-    if kernel.rank > 1 or not _can_share_thread(kernel):
+    if kernel.rank > 1 or not can_share_thread(kernel):
         return None
     used = [buffer for buffer in kernel.buffers if buffer in effects.reads | effects.writes]
     streams = tuple(buffer for buffer in used if not buffer.independent)
@@ -95,7 +95,7 @@ def _narrow_streams(kernel: Kernel, packs: bool) -> Streams | None:
     used = (effects.reads | effects.writes) - others
     streams = tuple(each for each in kernel.buffers if each in used and _can_stream(each))
     narrow = {each for each in streams if has_narrow(each.element)}
-    is_short = _can_share_thread(kernel)
+    is_short = can_share_thread(kernel)
     if not (narrow if is_short else packs and narrow & effects.writes):
         return None
     flow = OwnElements(entry.body, streams)

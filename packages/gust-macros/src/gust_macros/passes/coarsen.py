@@ -48,7 +48,7 @@ def widen_streams(kernel: Kernel, padded: bool = True, packs: bool = False) -> K
     if (streams := find_streams(kernel, packs=packs)) is None:
         return kernel
     count, padded = streams.lanes, padded and not any(has_narrow(each.element) for each in streams.buffers)
-    one = _as_helper(kernel.entry, streams.buffers)
+    one = as_helper(kernel.entry, streams.buffers)
     code, values = _new_entry(kernel.entry)
     first = code.let("first", _THREAD.x.to(U32) * count)
     extent = Term(Extent(I32, 0)).to(U32)
@@ -91,7 +91,7 @@ def stack_rows(kernel: Kernel) -> Kernel:
     """A thread takes neighbouring rows of a 2D or 3D kernel."""
     if (rows := rows_of(kernel)) == 1:
         return kernel
-    one = _as_helper(kernel.entry, ())
+    one = as_helper(kernel.entry, ())
     code, values = _new_entry(kernel.entry)
     y, height = code.let("y", _THREAD.y.to(U32) * rows), Term(Extent(I32, 1)).to(U32)
 
@@ -170,7 +170,7 @@ def _with_entry(kernel: Kernel, entry: Function, per_thread: tuple[int, int]) ->
     return replace(kernel, parameters=parameters, functions=functions_of(entry), per_thread=per_thread)
 
 
-def _as_helper(entry: Function, streams: Sequence[Buffer]) -> Function:
+def as_helper(entry: Function, streams: Sequence[Buffer]) -> Function:
     """It takes its position first, and last its own element of each stream."""
     taken = {each.name for each in (*entry.parameters, *entry.locals)}
 

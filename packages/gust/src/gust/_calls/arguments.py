@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from gust import _profiles
+from gust._calls.placing import Placing, is_plain, placing_of
 from gust._calls.plan import Operand, Plan
 from gust._calls.program import BufferSlot, Program, ValueSlot
 from gust._data import rules
@@ -20,7 +22,7 @@ from gust._data.values import Leaves, flattener
 from gust._data.vec import GpuVec
 from gust._devices.choice import resolve_device
 from gust._devices.device import Device
-from gust._errors import ArgumentError, MissingCapabilityError
+from gust._errors import ArgumentError, ArtifactError, MissingCapabilityError
 
 
 def checked_extent(title: str, extent: object) -> Shape:
@@ -90,9 +92,30 @@ def make_plan(
     _check_fit(title, operands, device)
     if program.races and (math.prod(extent) > 1 or program.is_indirect):
         program.warn_of_races(device)
-    launch = program.launch_on(device, len(extent)) if all(extent) else None
     x, y, z = (*extent, 1, 1)[:3]
-    return Plan(program, device, launch, (x, y, z), operands, program.pack(x, y, z, *leaves))
+    plan = Plan(program, device, None, (x, y, z), operands, program.pack(x, y, z, *leaves))
+    if not all(extent):
+        return plan
+    if all(map(is_plain, operands)):
+        return Plan(program, device, program.launch_on(device, len(extent)), *plan[3:])
+    if program.takes_strides:
+        # A strict profile may hold the kernel for contiguous data alone.
+        with suppress(ArtifactError):
+            return _placed(plan, len(extent), placing_of(program, device, operands, strides=True))
+    return _placed(plan, len(extent), placing_of(program, device, operands, strides=False))
+
+
+def _placed(plan: Plan, rank: int, placing: Placing) -> Plan:
+    if found := placing.arrangement:
+        counts = {number: each.nbytes // each.slot.format.stride for number, each in placing.windows.items()}
+        x, y, z = found.extent or plan.extent
+        plan = plan._replace(
+            program=plan.program.strided(found.layouts, found.grid),
+            extent=(x, y, z),
+            operands=[placing.windows.get(number, each) for number, each in enumerate(plan.operands)],
+            block=plan.program.strided_block(plan.block, (x, y, z), counts, (*placing.starts, *found.words)),
+        )
+    return plan._replace(launch=plan.program.launch_on(plan.device, rank), copied=placing.copied)
 
 
 def check_arguments(
@@ -234,30 +257,10 @@ def check_overlaps(title: str, operands: list[Operand]) -> None:
                 )
 
 
-def _check_view(title: str, slot: BufferSlot, view: GpuVec[Any], operands: list[Operand]) -> None:
-    properties = view.device.properties
-    siblings = (
-        each for each in operands if isinstance(each.data, GpuVec) and each.data._allocation is view._allocation
-    )
-    rules.check(
-        rules.FOR_A_VIEW,
-        is_contiguous=view._strides is None,
-        offset=view._offset,
-        alignment=max(properties.binding_alignment, slot.format.base.alignment),
-        mixes_views=properties.mixes_views,
-        shares_allocation=any(each.slot.writes != slot.writes for each in siblings),
-        title=title,
-        label=slot.label,
-        device=view.device,
-    )
-
-
 def _check_fit(title: str, operands: list[Operand], device: Device) -> None:
     largest = device._backend.limits["max_buffer_bytes"]
     for slot, data, shape, nbytes in operands:
-        if isinstance(data, GpuVec) and not data._is_whole:
-            _check_view(title, slot, data, operands)
-        elif isinstance(data, GpuVec) and data._format is slot.format:
+        if isinstance(data, GpuVec) and data._is_whole and data._format is slot.format:
             continue  # It met these rules when it was allocated.
         rules.check(
             rules.FOR_A_DEVICE,

@@ -118,7 +118,7 @@ def with_map(
 
 def _can_bind(plan: Plan, arguments: Sequence[Argument]) -> bool:
     """While the device has detours every binder declines, so the right one may well exist already."""
-    if plan.launch is None or plan.device._detours:
+    if plan.launch is None or plan.device._detours or plan.program.is_strided or plan.copied:
         return False
     shares_memory = plan.device._uses_host_memory
     for slot, data, _, _ in plan.operands:
@@ -130,7 +130,9 @@ def _can_bind(plan: Plan, arguments: Sequence[Argument]) -> bool:
     if loans := [argument.loan for argument in arguments if argument.loan]:
         library, takes_addresses = loans[0].library, plan.device.properties.takes_addresses
         if not (
-            library and takes_addresses and all(each.library is library and each.is_dense for each in loans)
+            library
+            and takes_addresses
+            and all(each.library is library and each.is_contiguous for each in loans)
         ):
             return False
     return not any(argument.is_foreign for argument in arguments)

@@ -7,6 +7,7 @@ from gust._calls.arguments import device_of
 from gust._data import foreign
 from gust._data.argument import Argument
 from gust._data.refusal import RefusalError
+from gust._data.rules import MAX_ELEMENTS
 
 _WORD = 4
 
@@ -37,7 +38,9 @@ def with_tensors(function: Callable[..., Any], args: Sequence[Any], keywords: Ma
     if len(libraries := {loan.library for _, loan in borrowed}) == 1 and None not in libraries:
         # The device now follows that library's stream, so a binder may take these as it takes any buffer.
         for each, loan in borrowed:
-            each.value._is_whole = loan.is_dense and each.value._nbytes % _WORD == 0
+            each.value._is_whole = (
+                loan.is_contiguous and each.value.size <= MAX_ELEMENTS and each.value._nbytes % _WORD == 0
+            )
     buffers = {id(each.given): each.value for each, _ in borrowed}
     result = function(
         *(_replaced(value, buffers) for value in args),

@@ -15,7 +15,7 @@ from gust._calls.program import BufferSlot, Translations, ValueSlot
 from gust._calls.step import BoundLaunch, Step, Tally, submit
 from gust._data.argument import Argument, Independent, pools_lock, resident, unwrapped
 from gust._data.foreign import device_memory, is_foreign, readable
-from gust._data.gpu_pool import GpuPool
+from gust._data.gpu_pool import GpuPool, Movable
 from gust._data.refusal import RefusalError
 from gust._data.uniform import GpuUniform
 from gust._data.vec import UNLOCKED, GpuVec
@@ -168,7 +168,15 @@ class Call:
                     values[index] = self._pack(slot, value, block)
                 self._values = values
                 self._prepare(
-                    Plan(plan.program, plan.device, plan.launch, plan.extent, plan.operands, bytes(block))
+                    Plan(
+                        plan.program,
+                        plan.device,
+                        plan.launch,
+                        plan.extent,
+                        plan.operands,
+                        bytes(block),
+                        plan.copied,
+                    )
                 )
                 return
             for name, value in arguments.items():
@@ -213,10 +221,12 @@ class Call:
         # A tensor can be resized or given other memory too.
         self._has_arrays |= bool(plan.loans) and any(map(is_foreign, map(unwrapped, self._values)))
         self._launch = None
-        if not hosted and not plan.loans and plan.launch is not None:
+        if not hosted and not plan.loans and not plan.copied and plan.launch is not None:
             storages, sizes = [vec._storage for vec in vecs], [operand.nbytes for operand in plan.operands]
             self._launch = BoundLaunch(plan.launch, plan.extent, tuple(storages), tuple(sizes))
-        self._blocks = plan.launch is not None and (bool(hosted) or plan.device._backend.blocks(plan.launch))
+        self._blocks = plan.launch is not None and (
+            bool(hosted or plan.copied) or plan.device._backend.blocks(plan.launch)
+        )
         self._tally = Tally(
             tuple((id(vec), vec._nbytes) for vec in vecs),
             uploaded=sum(operand.nbytes for operand in hosted if operand.slot.needs_contents),
@@ -225,7 +235,7 @@ class Call:
         )
         self._prepare(plan)
         # Last, so that a copy which another thread makes meanwhile knows that it is stale.
-        self._pools = [(vec, vec._version) for vec in self._vecs if isinstance(vec, GpuPool)]
+        self._pools = [(vec, vec._version) for vec in self._vecs if isinstance(vec, Movable)]
 
     def _prepare(self, plan: Plan) -> None:
         run: Any = plan.perform

@@ -18,6 +18,12 @@ def stand_in(array: Any) -> Any:
     return np.broadcast_to(np.zeros((), array.dtype), array.shape)
 
 
+def lazily_broadcast(array: Any, shape: tuple[int, ...]) -> Any:
+    import dask.array as da
+
+    return array if array.shape == shape else da.broadcast_to(array, shape)
+
+
 class _Task:
     """Maps one block of each array. The other arguments are the same for every block."""
 

@@ -5,7 +5,7 @@ import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from itertools import compress
+from itertools import combinations, compress, zip_longest
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, Protocol, TypeVar, cast, overload
 
 import numpy as np
@@ -19,13 +19,12 @@ from gust._calls.runs import Runner
 from gust._calls.widths import output_types, takes_doubles
 from gust._data import rules
 from gust._data.argument import Argument, classified, pools_lock
-from gust._data.arrays import outer_shape
 from gust._data.foreign import is_lazy
-from gust._data.formats import Format, format_of
+from gust._data.formats import SCALARS, Format, element_of, format_of
 from gust._data.overlap import same_elements
 from gust._data.refusal import RefusalError, describe
-from gust._data.shapes import Shape
-from gust._data.vec import GpuVec, allocate
+from gust._data.shapes import Shape, row_major_strides
+from gust._data.vec import GpuVec, allocate, takes_long_arrays
 from gust._devices.claims import await_writers, claimed
 from gust._devices.device import Device
 from gust._errors import USER_ERRORS, ArgumentError, KernelError, without_our_frames
@@ -116,7 +115,7 @@ class _Request(NamedTuple):
             for each, varies in zip(self.inputs, self.varying, strict=True)
         ]
         outputs = [Argument(output.value[index]) for output in self.outputs]
-        shape = outer_shape(outputs[0].value.shape, format_of(self.result_types[0]))
+        shape = outputs[0].as_buffer(format_of(self.result_types[0]))[1]
         return self._replace(inputs=inputs, outputs=outputs, shape=shape)
 
 
@@ -131,7 +130,7 @@ class _Map:
         return self._translations.title
 
     def run(self, /, *args: Any, out: Any = None, **keywords: Any) -> Any:
-        """Calls the function on each element of equally shaped arrays. Other arguments are broadcast.
+        """Calls the function on each element of some arrays, which are broadcast together as in NumPy.
 
         `map` returns NumPy arrays and `map_gpu` returns `GpuVec`s: one, or a tuple for a tuple result.
         `out` names where to put them, and may be one of the inputs. Over Dask arrays, `map` is lazy.
@@ -171,7 +170,7 @@ class _Map:
         device, shape = device_of(self._title, labelled), request.shape
         sized = [*compress(request.inputs, request.varying), *request.outputs]
         is_hosted = not (self._resident and out is None) and all(each.is_array for each in sized)
-        is_streamed = is_hosted and bool(shape) and not request.fits(device)
+        is_streamed = bool(shape) and (is_hosted or takes_long_arrays(device)) and not request.fits(device)
         if not is_streamed:
             rules.check_count(math.prod(shape), shape)
         if out is None:
@@ -208,9 +207,11 @@ class _Map:
         # An overlap may lie between one piece and another, so the whole arrays are checked first.
         program, arguments = self._arguments(request, stand_in)
         check_overlaps(self._title, check_arguments(program, (math.prod(request.shape),), arguments)[0])
-        for first, index in streaming.pieces(device, request.shape, request.stride):
+        sized = [*compress(request.inputs, request.varying), *request.outputs]
+        is_resident = not any(each.is_array for each in sized)
+        for first, index in streaming.pieces(device, request.shape, request.stride, is_resident=is_resident):
             piece = request.piece(index)
-            program, arguments = self._arguments(piece, np.ndarray.copy)
+            program, arguments = self._arguments(piece, lambda array: array.copy())
             try:
                 make_plan(program, (math.prod(piece.shape),), arguments, device).run()
             except KernelError as error:
@@ -219,7 +220,7 @@ class _Map:
 
     def _run_lazily(self, args: tuple[Any, ...], out: Any) -> Any:
         """Checks all that needs no data and no device."""
-        from gust._calls.lazy import lazy_map, stand_in
+        from gust._calls.lazy import lazily_broadcast, lazy_map, stand_in
 
         if out is not None:
             raise ArgumentError(f"{self._title} of a Dask array is lazy, so it takes no 'out'")
@@ -244,7 +245,8 @@ class _Map:
         empty = [each.given[:0] if varies else each.given for each, varies in inputs]
         check_arguments(program, (0,), classified([*empty, *(np.empty(0, form.dtype) for form in forms)]))
         values = [
-            given if is_lazy(given) else used.given for given, used in zip(args, request.inputs, strict=True)
+            lazily_broadcast(given, used.given.shape) if is_lazy(given) else used.given
+            for given, used in zip(args, request.inputs, strict=True)
         ]
         return request.results(
             lazy_map(self.run, self._title, values, request.varying, len(request.shape), forms)
@@ -281,7 +283,10 @@ class _Map:
             sized += [("'out'", o.as_buffer(format_of(of))[1]) for o, of in zip(outputs, types, strict=False)]
         except RefusalError as refusal:
             raise refusal.about(f"argument 'out' of {self._title}") from None
-        shape, is_tuple = self._common_shape(sized), isinstance(result, Tuple)
+        shape, is_tuple = self._common_shape(sized, len(outputs)), isinstance(result, Tuple)
+        for index, own in shapes.items():
+            if own != shape:
+                inputs[index] = Argument(_broadcast(inputs[index].value, own, shape))
         return request._replace(outputs=outputs, result_types=types, shape=shape, returns_tuple=is_tuple)
 
     def _convert(self, inputs: list[Argument], parameters: "Mapping[int, Parameter]") -> dict[int, Shape]:
@@ -340,13 +345,29 @@ class _Map:
         separate = [output for number, output in enumerate(request.outputs) if number not in in_place]
         return self._program(request, in_place), [*inputs, *separate]
 
-    def _common_shape(self, sized: list[tuple[str, Shape]]) -> Shape:
-        first, shape = sized[0] if sized else ("", ())
-        for label, other in sized[1:]:
-            rules.check(
-                (rules.same_shape,), shape=other, first_shape=shape, title=self._title, first=first, label=label
-            )
-        return shape
+    def _common_shape(self, sized: list[tuple[str, Shape]], outputs: int) -> Shape:
+        """The last of `sized` are the outputs, which are not broadcast."""
+        shapes = {shape for _, shape in sized}
+        if len(shapes) < 2:
+            return shapes.pop() if shapes else ()
+        for (first, ours), (label, theirs) in combinations(sized, 2):
+            if any(a != b and 1 not in (a, b) for a, b in zip(ours[::-1], theirs[::-1], strict=False)):
+                rules.check(
+                    (rules.same_shape,),
+                    shape=theirs,
+                    first_shape=ours,
+                    title=self._title,
+                    first=first,
+                    label=label,
+                )
+        columns = zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1)
+        common = tuple(max(sizes) if all(sizes) else 0 for sizes in columns)[::-1]
+        for label, own in sized[len(sized) - outputs :]:
+            if own != common:
+                raise ArgumentError(
+                    f"argument {label} of {self._title} has the shape {own}, but the result has {common}"
+                )
+        return common
 
     def _program(self, request: _Request, in_place: dict[int, int]) -> Program:
         varying, types = request.varying, request.type_arguments
@@ -401,6 +422,17 @@ class _RoutedMap(_Map):
     def _routed(self) -> Callable[..., Any]:
         assert self._route
         return self._route.applied(super().run)
+
+
+def _broadcast(data: Any, own: Shape, shape: Shape) -> Any:
+    """`own` is the shape of the data in the parameter's elements. Any further axes lie inside those."""
+    if not isinstance(data, GpuVec):
+        return np.broadcast_to(data, shape + data.shape[len(own) :])
+    if len(own) > data.ndim:  # The parameter takes its vectors number by number.
+        base = data._format.base
+        strides = data.strides + row_major_strides(data._format.item_shape, base.itemsize)
+        data = data._sibling(format_of(element_of(base, SCALARS)), data._offset, data._array_shape, strides)
+    return data._broadcast(shape + data.shape[len(own) :])
 
 
 def _as_tuple(results: Any) -> tuple[Any, ...]:

@@ -1,14 +1,14 @@
 """A launch whose arguments have been checked, and how host arrays travel to the device and back."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
 from gust._calls.program import BufferSlot, Program
 from gust._data import spans
 from gust._data.formats import AnyArray
-from gust._data.gpu_pool import GpuPool
+from gust._data.gpu_pool import Movable
 from gust._data.shapes import Shape
 from gust._data.vec import GpuVec, download
 from gust._devices.claims import Claims, await_jobs, claimed
@@ -39,6 +39,8 @@ class Plan(NamedTuple):
     extent: tuple[int, int, int]
     operands: list[Operand]
     block: bytes
+    # The numbers of the operands that are views, and that the kernel can only take as contiguous copies.
+    copied: frozenset[int] = frozenset()
 
     @property
     def claims(self) -> Claims:
@@ -55,7 +57,7 @@ class Plan(NamedTuple):
 
     def run(self) -> None:
         for operand in self.operands:
-            if isinstance(operand.data, GpuPool):
+            if isinstance(operand.data, Movable):
                 with operand.data._lock:  # Or it might move while the kernel runs.
                     return self._run()
         return self._run()
@@ -75,11 +77,12 @@ class Plan(NamedTuple):
         try:
             for loan, vec, slot in loans:
                 loan.begin(vec, reads=slot.needs_contents)
+            operands = self._with_copies() if self.copied else self.operands
             storages = [
                 operand.data._storage
                 if isinstance(operand.data, GpuVec)
                 else transfers.send(operand, operand.data)
-                for operand in self.operands
+                for operand in operands
             ]
             sizes = [operand.nbytes for operand in self.operands]
             launch = partial(self.launch, self.extent, tuple(storages), tuple(sizes), self.block)
@@ -87,11 +90,21 @@ class Plan(NamedTuple):
                 record(self.program.name, self.device, self.extent, launch)
             else:
                 launch()
+            for number in self.copied:
+                slot, view, _, _ = self.operands[number]
+                if slot.writes:
+                    cast(GpuVec[Any], view)._take(cast(GpuVec[Any], operands[number].data))
             for loan, vec, slot in loans:
                 loan.end(vec, wrote=slot.writes)
             transfers.fetch()
         finally:
             transfers.close()
+
+    def _with_copies(self) -> list[Operand]:
+        return [
+            each._replace(data=cast(GpuVec[Any], each.data)._dense()) if number in self.copied else each
+            for number, each in enumerate(self.operands)
+        ]
 
 
 class _Lending:

@@ -7,7 +7,7 @@ import struct
 import weakref
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -16,6 +16,7 @@ from gust._calls.older import Ways
 from gust._calls.recompiles import history_of
 from gust._data import rules
 from gust._data.formats import Format, format_of
+from gust._data.shapes import Shape
 from gust._data.textures import host_format
 from gust._data.values import Flatten, flattener
 from gust._devices.device import Device
@@ -30,6 +31,7 @@ from gust_macros.types import BF16, BufferType, Scalar, Texture, Type, leaves, u
 if TYPE_CHECKING:
     from gust_macros.annotations import Signature
     from gust_macros.interface import BufferParameter, KernelInterface, ValueParameter
+    from gust_macros.passes.strides import Grid, Layout
     from gust_macros.translate import Translation
     from gust_macros.tree import Kernel
 
@@ -135,6 +137,11 @@ class Program:
         # For a map: what its helper returns.
         self.result: Type | None = None
         self._counted: dict[Scalar, Program] = {}
+        self._strided: dict[Hashable, Program] = {}
+        self._is_map = first_output is not None
+        # Whether it was made by `strided`, and whether it can be.
+        self.is_strided = False
+        self.takes_strides = interface.shape != "pixel" and "slang" not in self.requires
         self.slots = [
             _slot(
                 parameter,
@@ -172,6 +179,54 @@ class Program:
                 self._for_rank(rank)
             )
         return launches[rank]
+
+    @cached_property
+    def suits_a_grid(self) -> bool:
+        from gust_macros.passes.strides import suits_a_grid
+
+        return self._is_map and suits_a_grid(self.tree)
+
+    @cached_property
+    def is_short(self) -> bool:
+        """Whether a GPU's thread should take several invocations."""
+        from gust_macros.analysis.streams import can_share_thread
+
+        return can_share_thread(self.tree)
+
+    def strided(self, layouts: "tuple[Layout | None, ...]", grid: "Grid | None") -> "Program":
+        """This program for buffers that lie as the layouts say."""
+        if (program := self._strided.get((layouts, grid))) is None:
+            from gust_macros import passes
+            from gust_macros.interface import interface_of
+            from gust_macros.passes.strides import with_layouts
+
+            for_rank, step = self._for_rank, partial(with_layouts, layouts=layouts, grid=grid)
+            changed = cache(lambda rank: passes.run(for_rank(rank), step))
+            interface = interface_of(changed(self.interface.rank))
+            program = Program(
+                self.title,
+                interface,
+                self.is_current,
+                changed,
+                requires=self.requires,
+                is_indirect=self.is_indirect,
+            )
+            program.name, program.is_strided = self.name, True
+            _keep(self._strided, (layouts, grid), program)
+        return program
+
+    def strided_block(self, block: bytes, extent: Shape, counts: Mapping[int, int], words: Shape) -> bytes:
+        """The block for `strided`. `counts` has the length of each window, by its buffer's number."""
+        parts, at, number = [struct.pack("<3i", *extent)], 12, 0
+        for slot in self.slots:
+            size = slot.packer.size if isinstance(slot, ValueSlot) else 4 * slot.rank * slot.has_shape
+            parts.append(block[at : at + size])
+            at += size
+            if isinstance(slot, BufferSlot):
+                if number in counts:
+                    parts[-1] = struct.pack("<i", counts[number])
+                number += 1
+        return b"".join([*parts, struct.pack(f"<{len(words)}i", *words)])
 
     def counted(self, count_type: Scalar) -> "Program":
         """This program over one axis, with a last parameter that holds the number of invocations."""

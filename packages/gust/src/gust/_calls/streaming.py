@@ -1,4 +1,4 @@
-"""Cuts a map over host arrays that is too large for its device into pieces."""
+"""Cuts a map that is too large for its device into pieces."""
 
 import math
 import re
@@ -13,11 +13,16 @@ from gust._errors import KernelError
 
 # The most that one array adds to a piece. A copy of this size takes far longer than a launch.
 _PIECE_BYTES = 1 << 25
+# Where nothing is copied, a piece need only have few enough elements to index.
+_RESIDENT_BYTES = 1 << 30
 
 
-def pieces(device: Device, shape: Shape, stride: int) -> Iterator[tuple[int, tuple[Any, ...]]]:
+def pieces(
+    device: Device, shape: Shape, stride: int, *, is_resident: bool
+) -> Iterator[tuple[int, tuple[Any, ...]]]:
     """Runs of elements in row-major order, each as its first one's number and the index of a view."""
-    most = max(1, min(device.limits["max_buffer_bytes"], _PIECE_BYTES) // stride)
+    room = _RESIDENT_BYTES if is_resident else _PIECE_BYTES
+    most = max(1, min(device.limits["max_buffer_bytes"], room) // stride)
     axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= most)
     row = math.prod(shape[axis + 1 :])
     for number, outer in enumerate(np.ndindex(shape[:axis])):

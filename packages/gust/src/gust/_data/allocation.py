@@ -63,20 +63,6 @@ class Allocation:
             self.address, self.space = address, self.device
         return self._owner
 
-    def bare(self) -> "Allocation":
-        """The same memory, without its loan. It keeps this allocation alive."""
-        made = object.__new__(Allocation)
-        made._owner, made.storage, made.address, made.loan, made.lent = (
-            self,
-            self.storage,
-            self.address,
-            None,
-            (),
-        )
-        made.space = self.space if self.loan and self.loan.is_dense else self._owner
-        made.home = made.device = self.device
-        return made
-
     def move_to(self, other: "Allocation") -> None:
         """Takes the other's memory and frees its own. Views and graphs go on referring to this object."""
         self.storage, self._owner, other._owner = other.storage, other._owner, self._owner

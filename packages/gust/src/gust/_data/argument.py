@@ -9,7 +9,7 @@ import numpy as np
 from gust._data import foreign, remedies
 from gust._data.arrays import array_view, as_buffer, check_dtype, inferred_element, outer_shape
 from gust._data.formats import AnyArray, DType, Format, element_of
-from gust._data.gpu_pool import GpuPool
+from gust._data.gpu_pool import Movable
 from gust._data.refusal import RefusalError, describe
 from gust._data.resident import Resident
 from gust._data.shapes import Shape, row_major_strides
@@ -214,6 +214,6 @@ def resident(value: Any) -> GpuVec[Any] | None:
 def pools_lock(*values: object) -> AbstractContextManager[object]:
     """Keeps every `GpuPool` among the values from changing. Hold it from a call's checks to its last launch."""
     for value in values:
-        if isinstance(pool := value._buffer if type(value) is IndependentBuffer else value, GpuPool):
+        if isinstance(pool := value._buffer if type(value) is IndependentBuffer else value, Movable):
             return pool._lock
     return UNLOCKED

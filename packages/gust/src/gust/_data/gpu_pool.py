@@ -3,18 +3,18 @@
 import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar, cast, overload
 
 import numpy as np
 
 from gust._data import spans
 from gust._data.allocation import Allocation
 from gust._data.arrays import as_buffer
-from gust._data.formats import format_of, named_type
+from gust._data.formats import Format, format_of, named_type
 from gust._data.refusal import RefusalError
 from gust._data.rules import MAX_ELEMENTS, check_count
 from gust._data.shapes import Shape, checked_count
-from gust._data.vec import GpuVec, HostData, allocate
+from gust._data.vec import GpuVec, HostData, allocate, view_of
 from gust._devices.choice import resolve_device
 from gust._devices.device import Device
 from gust._errors import ArgumentError
@@ -33,7 +33,56 @@ def _locked(method: F) -> F:
     return cast(F, locked)
 
 
-class GpuPool(GpuVec[T]):
+class Movable(GpuVec[T]):
+    """A pool, or a view of one. Its memory moves as the pool grows, and each change gives a new `_version`."""
+
+    __slots__ = ()
+
+    _version: int
+
+    if not TYPE_CHECKING:
+        to_numpy, to_numpy_async = _locked(GpuVec.to_numpy), _locked(GpuVec.to_numpy_async)
+        write, fill = _locked(GpuVec.write), _locked(GpuVec.fill)
+        copy, copy_from = _locked(GpuVec.copy), _locked(GpuVec.copy_from)
+        _repr_pretty_ = _locked(GpuVec._repr_pretty_)
+
+    @property
+    def _can_lend(self) -> bool:
+        """An array would silently stop following a pool that had moved."""
+        return False
+
+    @property
+    def _lock(self) -> AbstractContextManager[object]:
+        return self._device._pools_lock
+
+    def _sibling(self, form: Format, offset: int, shape: Shape, strides: Shape | None) -> GpuVec[Any]:
+        view = view_of(self._allocation, form, offset, shape, strides, self._read_only, PoolView)
+        assert isinstance(view, PoolView)
+        view._pool = self._pool if isinstance(self, PoolView) else self
+        return view
+
+    def _view(self, offset: int, shape: Shape, strides: Shape | None = None) -> GpuVec[T]:
+        view = super()._view(offset, shape, strides)
+        view._is_whole = False  # The pool may grow into what follows.
+        return view
+
+
+class PoolView(Movable[T]):
+    """It keeps its shape and its place in the pool, whatever the pool's length becomes."""
+
+    __slots__ = ("_pool",)
+
+    _pool: Movable[Any]
+
+    @property
+    def _version(self) -> int:  # type: ignore[override]
+        return self._pool._version
+
+    def free(self) -> None:
+        self._pool.free()
+
+
+class GpuPool(Movable[T]):
     """A flat `GpuVec` whose length can change. Calls and graphs that were given it follow it as it does.
 
     Threads may share it: each method, and each call that is given it, takes effect whole.
@@ -54,6 +103,7 @@ class GpuPool(GpuVec[T]):
         self._capacity = checked_count(capacity, "the capacity of a GpuPool")
         self._count: GpuVec[int] = allocate(device, format_of(I32), (1,), read_only=True)
         self._version = 0
+        check_count(self._capacity, (self._capacity,))
         self._allocate(device, form, (self._capacity,), read_only=False)
         self._set_length(0)
 
@@ -64,11 +114,6 @@ class GpuPool(GpuVec[T]):
             raise TypeError("make a pool with GpuPool(element), and fill it with extend() or resize()")
 
         zeros = empty = from_numpy
-
-        to_numpy, to_numpy_async = _locked(GpuVec.to_numpy), _locked(GpuVec.to_numpy_async)
-        write, fill = _locked(GpuVec.write), _locked(GpuVec.fill)
-        copy, copy_from = _locked(GpuVec.copy), _locked(GpuVec.copy_from)
-        _repr_pretty_ = _locked(GpuVec._repr_pretty_)
 
     @property
     def capacity(self) -> int:
@@ -103,6 +148,7 @@ class GpuPool(GpuVec[T]):
             return
         room = self._room_for(shape[0])
         if isinstance(items, GpuVec):
+            items = items._dense() if items._strides else items
             spans.copy(items._rows(None, None)[1], room)
         else:
             spans.write(room, self._format.pack(items, shape))
@@ -138,7 +184,7 @@ class GpuPool(GpuVec[T]):
         check_count(capacity, (capacity,))
         held, larger = self._span(0, len(self)), Allocation(self._device, capacity * self._format.stride)
         if held.size:
-            spans.copy(held, held._replace(storage=larger.storage))
+            spans.copy(held, held._replace(storage=larger.storage, address=0))
         self._capacity = capacity
         self._version += 1
         self._allocation.move_to(larger)
@@ -147,18 +193,6 @@ class GpuPool(GpuVec[T]):
     def free(self) -> None:
         super().free()
         self._count.free()
-
-    @property
-    def _can_lend(self) -> bool:
-        """A view would silently stop following a pool that had moved."""
-        return False
-
-    def _view(self, offset: int, shape: Shape, strides: Shape | None = None) -> NoReturn:
-        raise ArgumentError("a GpuPool has no views, since its length can change; use x.copy()")
-
-    @property
-    def _lock(self) -> AbstractContextManager[object]:
-        return self._device._pools_lock
 
     def _room_for(self, count: int) -> spans.Span:
         """The place past the end. It is filled before the length grows, so a failure adds nothing.

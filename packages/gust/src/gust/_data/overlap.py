@@ -63,7 +63,7 @@ def _in_one_space(first: Array, second: Array) -> bool:
 
 
 def _view_of(vec: GpuVec[Any]) -> tuple[object, ...]:
-    if (loan := vec._allocation.loan) and not loan.is_dense:
+    if (loan := vec._allocation.loan) and loan.is_copied:
         return loan.layout.address, vec._shape, loan.strides, vec._format
     return vec._allocation.address + vec._offset, vec._shape, vec._strides, vec._format
 
@@ -72,7 +72,7 @@ def _footprint(array: Array) -> AnyArray:
     """An array at the same addresses, for NumPy to compare. It must never be read."""
     if not isinstance(array, GpuVec):
         return array
-    if loan := array._allocation.loan:
+    if (loan := array._allocation.loan) and loan.is_copied:
         return loan.footprint
     interface = {
         "version": 3,

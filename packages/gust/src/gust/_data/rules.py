@@ -148,28 +148,6 @@ def byte_limit(buffer: Facts) -> Exception:
 FOR_A_DEVICE = (element_limit, byte_limit)
 
 
-# A view of part of an allocation. A binder takes none.
-
-
-@rule("{is_contiguous} and {offset} % {alignment} == 0")
-def bindable(view: Facts) -> Exception:
-    return ArgumentError(
-        f"argument {view.label} of {view.title} is a view that {view.device.name} cannot bind: it must be "
-        f"contiguous, and start at a multiple of {view.alignment} bytes; {COPY_IT}"
-    )
-
-
-@rule("{mixes_views} or not {shares_allocation}")
-def own_allocation(view: Facts) -> Exception:
-    return ArgumentError(
-        f"argument {view.label} of {view.title} is a view of the same buffer as another argument, and "
-        f"{view.device.name} cannot read one and write the other in one launch; pass a copy of one of them"
-    )
-
-
-FOR_A_VIEW = (bindable, own_allocation)
-
-
 def check_count(count: int, shape: Shape) -> None:
     """`element_limit`, for a buffer that is about to be made."""
     if not 0 < count <= MAX_ELEMENTS:
@@ -191,5 +169,5 @@ def no_overlap(pair: Facts) -> Exception:
 def same_shape(pair: Facts) -> Exception:
     return ArgumentError(
         f"arguments {pair.first} and {pair.label} of {pair.title} have the shapes {pair.first_shape} and "
-        f"{pair.shape}; only single values are broadcast, so reshape one or use np.broadcast_to"
+        f"{pair.shape}; they cannot be broadcast together, so reshape one"
     )

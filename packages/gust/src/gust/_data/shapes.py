@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from gust._devices.claims import await_writers, claimed
@@ -48,6 +49,27 @@ def row_major_strides(shape: Shape, stride: int) -> Shape:
 def is_row_major(shape: Shape, strides: Shape, stride: int) -> bool:
     axes = zip(shape, strides, row_major_strides(shape, stride), strict=True)
     return 0 in shape or all(size == 1 or given == packed for size, given, packed in axes)
+
+
+def merged_axes(shape: Shape, strides: Sequence[Shape]) -> tuple[Shape, list[Shape]]:
+    """The fewest axes, but at least one, that visit the same elements of each view in the same order."""
+    sizes: list[int] = []
+    steps: list[Shape] = []
+    for size, own in zip(shape, zip(*strides, strict=True), strict=True):
+        if size == 1:
+            continue
+        if steps and steps[-1] == tuple(size * step for step in own):
+            size *= sizes.pop()
+            steps.pop()
+        sizes.append(size)
+        steps.append(own)
+    return (tuple(sizes), list(zip(*steps, strict=True))) if sizes else ((1,), [(1,)] * len(strides))
+
+
+def broadcast_strides(shape: Shape, strides: Shape, wanted: Shape) -> Shape:
+    """For a view of this shape, which is known to broadcast to the wanted one."""
+    own = (0 if size == 1 else step for size, step in zip(shape, strides, strict=True))
+    return (*[0] * len(wanted), *own)[len(shape) :]
 
 
 def byte_bounds(shape: Shape, strides: Shape, stride: int) -> tuple[int, int]:

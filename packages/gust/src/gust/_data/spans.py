@@ -1,4 +1,4 @@
-"""Moves runs of bytes. A backend takes whole words alone, and a run of f16 may begin or end inside one."""
+"""Moves runs of bytes. A backend takes whole words alone, and a run may begin or end inside one."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -14,13 +14,17 @@ _SEED_BYTES, _RUN_BYTES = 1 << 16, 1 << 24
 
 
 class Span(NamedTuple):
-    """`size` bytes of a storage. If it `is_last`, what follows it is padding, and need not be kept."""
+    """`size` bytes of a storage. If it `is_last`, what follows it is padding, and need not be kept.
+
+    `address` is the storage's, if another library can reach that memory, so that another storage may too.
+    """
 
     device: Device
     storage: Storage
     offset: int
     size: int
     is_last: bool
+    address: int = 0
 
     @property
     def words(self) -> tuple[int, int]:
@@ -66,14 +70,27 @@ def write(span: Span, data: Bytes) -> None:
         backend.write(span.storage, offset, words)
 
 
+def may_overlap(first: Span, second: Span) -> bool:
+    """Two runs of one storage always count, since a device may not read and write it at once."""
+    if first.storage is second.storage:
+        return True
+    ours, theirs = first.address + first.offset, second.address + second.offset
+    return bool(first.address and second.address) and ours < theirs + second.size and theirs < ours + first.size
+
+
+def in_words(source: Span, target: Span) -> bool:
+    """Whether a backend can copy one to the other by itself."""
+    return not source.offset % _WORD and target.owns_its_words
+
+
 def copy(source: Span, target: Span) -> None:
     """The two may overlap."""
     backend, (offset, size) = target.device._backend, target.words
-    if source.offset % _WORD or not target.owns_its_words:
+    if not in_words(source, target):
         data = np.empty(source.size, np.uint8)
         read(source, data)
         write(target, data)
-    elif source.storage is not target.storage:
+    elif not may_overlap(source, target):
         backend.copy(source.storage, source.offset, target.storage, offset, size)
     else:
 
@@ -91,8 +108,8 @@ def fill(span: Span, element: Bytes) -> None:
     elif not element.any():
         backend.clear(span.storage, offset, size)
     else:
-        # An even count of elements is whole words.
-        seed = np.tile(element, 2 * -(-min(size, _SEED_BYTES) // (2 * len(element))))[:size]
+        # Any four elements are whole words.
+        seed = np.tile(element, _WORD * -(-min(size, _SEED_BYTES) // (_WORD * len(element))))[:size]
         backend.write(span.storage, offset, seed)
 
         def spread(spare: Storage) -> None:

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from gust._data import dlpack
+from gust._data import copies, dlpack
 from gust._data.allocation import Allocation
 from gust._data.arrays import overlaps_itself
 from gust._data.foreign import TO_THE_HOST, device_memory
 from gust._data.formats import SCALARS, AnyArray, DType, Format, element_of, format_of
 from gust._data.libraries import Layout, Library, dtype_named, library_of, stream_handle
 from gust._data.refusal import DtypeError, RefusalError, describe
-from gust._data.rules import MAX_ELEMENTS
 from gust._data.shapes import Shape, byte_bounds, is_row_major, row_major_strides
 from gust._data.vec import GpuVec, view_of
 from gust._devices.cards import card_device, some_card_device
 from gust._devices.device import Device
 from gust._errors import DeviceError
+from gust_macros.types import U8
 
 _WORD = 4
 # What libraries raise for an array that they cannot export.
@@ -29,7 +29,7 @@ _FAILURES = (BufferError, RuntimeError, TypeError, ValueError)
 class Loan:
     """Orders work on a tensor with its owner's. `begin` and `end` go round each use.
 
-    A kernel takes a strided tensor or a mask as a dense copy, which `begin` fills and `end` writes back.
+    A kernel takes a mask as a copy with a word for each element, which `begin` fills and `end` writes back.
     `stream` is the owner's if it has no `library`, or None if that is unknown too.
     """
 
@@ -37,10 +37,9 @@ class Loan:
         self.layout, self.form, self.library, self._stream = layout, form, library, stream
         size = layout.dtype.itemsize
         self.strides = layout.strides or row_major_strides(layout.shape, size)
-        self.is_dense = not all(layout.shape) or (
-            size == form.stride and is_row_major(layout.shape, self.strides, size)
-        )
-        # The words that the tensor spans, if it is not dense.
+        self.is_copied = all(layout.shape) and size != form.stride
+        self.is_contiguous = not self.is_copied and is_row_major(layout.shape, self.strides, size)
+        # The words that the tensor spans, if it is copied.
         self.source: Allocation | None = None
 
     @property
@@ -55,17 +54,13 @@ class Loan:
         layout, library = self.layout, self.library
         low, high = byte_bounds(layout.shape, self.strides, layout.dtype.itemsize)
         start = layout.address + low
-        if not self.is_dense:
+        if self.is_copied:
             start -= start % _WORD
         # On its default stream a library's allocator is safe by itself, and may reuse the memory sooner.
         is_kept = library and (not (stream := library.current()) or library.keep(stream, (layout.owner,)))
         size = -(-(layout.address + high - start) // _WORD) * _WORD
         made = Allocation.foreign(device, start, size, None if is_kept else layout.owner)
-        if not self.is_dense:
-            if size // min(_WORD, layout.dtype.itemsize) > MAX_ELEMENTS:
-                raise RefusalError(
-                    f"is strided, and spans {size:,} bytes, which is too many; pass a copy of it"
-                )
+        if self.is_copied:
             self.source, made = made, Allocation(device, math.prod(layout.shape) * self.form.stride)
             made.space = device
         elif not size:
@@ -87,26 +82,29 @@ class Loan:
                 "is written, but its library does not let it change; pass a GpuVec, and take the result from "
                 "that with the library's from_dlpack"
             )
-        if not self.is_dense and overlaps_itself(self.footprint):
+        if not self.is_contiguous and overlaps_itself(self.footprint):
             raise RefusalError("is written, but its elements share memory; pass a contiguous copy of it")
 
     def begin(self, vec: GpuVec[Any], *, reads: bool = True) -> None:
         self._join(vec.device)
-        if reads and not self.is_dense:
-            from gust._data import strided
-
-            strided.gather(self, vec._allocation)
+        if reads and self.is_copied:
+            copies.copy(*self._bytes_and_words(vec))
 
     def end(self, vec: GpuVec[Any], *, wrote: bool) -> None:
-        if wrote and not self.is_dense:
-            from gust._data import strided
-
-            strided.scatter(self, vec._allocation)
+        if wrote and self.is_copied:
+            copies.copy(*self._bytes_and_words(vec)[::-1])
         backend, stream = vec.device._backend, self.library.current() if self.library else self._stream
         if stream and self.library:
             self.library.keep(stream, (self.layout.owner,))
         if stream != backend.stream() and (wrote or stream is not None):
             backend.export_memory(vec._allocation.storage, stream)
+
+    def _bytes_and_words(self, vec: GpuVec[Any]) -> tuple[copies.View, copies.View]:
+        """The whole mask and its whole copy, of which `vec` may be a part."""
+        assert self.source is not None
+        shape, start = self.layout.shape, self.layout.address - self.source.address
+        words = copies.View(vec._allocation, self.form, 0, shape, row_major_strides(shape, self.form.stride))
+        return copies.View(self.source, format_of(U8), start, shape, self.strides), words
 
     def shape_as(self, vec: GpuVec[Any], form: Format) -> Shape:
         try:
@@ -143,7 +141,10 @@ def borrowed(value: Any) -> GpuVec[Any]:
     loan = Loan(layout, _format_for(layout, library), library, stream)
     if any(each % loan.form.base.alignment for each in (layout.address, *loan.strides)):
         raise RefusalError("is not aligned as its elements need; pass a copy of it")
-    return view_of(loan.allocation_on(device), loan.form, 0, layout.shape, None, layout.read_only)
+    offset, strides = 0, None
+    if not (loan.is_contiguous or loan.is_copied):
+        offset, strides = -byte_bounds(layout.shape, loan.strides, 0)[0], loan.strides
+    return view_of(loan.allocation_on(device), loan.form, offset, layout.shape, strides, layout.read_only)
 
 
 def _format_for(layout: Layout, library: Library | None) -> Format:

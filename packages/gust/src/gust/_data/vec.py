@@ -1,22 +1,24 @@
 """Buffers that stay on a device."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, SupportsIndex, TypeAlias, TypeVar, overload
+from itertools import zip_longest
+from numbers import Number
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, SupportsIndex, TypeAlias, TypeVar, cast, overload
 
 import numpy as np
 
-from gust._data import preview, remedies, spans
+from gust._data import copies, indexing, preview, remedies, rules, spans
 from gust._data.allocation import HOST, Allocation
 from gust._data.arrays import as_buffer, converted, inferred_element, outer_shape, plain_array
 from gust._data.foreign import ForeignArray, OnDevice, is_foreign
 from gust._data.formats import AnyArray, DType, Format, bytes_of, format_of, named_format, named_type
 from gust._data.refusal import DtypeError, RefusalError, describe
-from gust._data.rules import check_count
 from gust._data.shapes import (
     Shape,
+    broadcast_strides,
     byte_bounds,
     checked_count,
     checked_shape,
@@ -29,8 +31,8 @@ from gust._devices.claims import Claims, await_jobs, await_writers, claimed
 from gust._devices.device import Device
 from gust._devices.job import Job, Started
 from gust._errors import ArgumentError
-from gust.devices import Storage
-from gust_macros.types import Type
+from gust.devices import Bytes, Storage
+from gust_macros.types import Scalar, Type
 
 T = TypeVar("T")
 E = TypeVar("E")
@@ -48,7 +50,7 @@ class GpuVec(OnDevice, Generic[T]):
 
     # It is a view of `_allocation`. `_offset` and `_strides` are in bytes, and `_strides` is None for
     # row-major order with no gaps. `_nbytes` is the size of its elements, and `_is_whole` says that
-    # nothing but padding lies before or after them.
+    # nothing but padding lies before or after them, and that a kernel can index them all.
     __slots__ = (
         "_allocation",
         "_offset",
@@ -69,10 +71,12 @@ class GpuVec(OnDevice, Generic[T]):
 
     def _allocate(self, device: Device, form: Format, shape: Shape, read_only: bool) -> None:
         count = math.prod(shape)
-        check_count(count, shape)
+        is_long = not 0 < count <= rules.MAX_ELEMENTS
+        if is_long and not (count and takes_long_arrays(device)):
+            rules.check_count(count, shape)
         self._nbytes = count * form.stride
         self._allocation = Allocation(device, self._nbytes)
-        self._offset, self._strides, self._is_whole = 0, None, True
+        self._offset, self._strides, self._is_whole = 0, None, not (is_long and count)
         self._format, self._shape, self._array_shape = form, shape, shape + form.item_shape
         self._read_only = read_only
 
@@ -177,7 +181,7 @@ class GpuVec(OnDevice, Generic[T]):
         """A new array of the contents, or of `[start:stop]` on the first axis, after all earlier work."""
         self._require_ready()
         if self._strides is not None:
-            return self._gathered(start, stop)
+            return self._part(start, stop)._dense().to_numpy()
         shape, span = self._rows(start, stop)
         if (form := self._format).direct and span.size:
             array = np.empty(shape, form.dtype)
@@ -192,32 +196,68 @@ class GpuVec(OnDevice, Generic[T]):
     ) -> Job[AnyArray]:
         """Like `to_numpy`, as a job. It gives the contents at this point, whatever is dispatched afterwards."""
         self._require_live()
-        read = partial(self._start_read, *self._rows(start, stop))
+        read = self._reader(start, stop)[0]
         return Job(self._device, read, blocks=self._device._uses_host_memory, claims=self._claims(False))
 
     def write(self, array: HostData, *, start: SupportsIndex | None = None) -> None:
         """Replaces the contents with an array or a list of the same shape, or the rows from `start`."""
         self._require_ready()
-        array, shape, span = self._placed(array, start)
-        if span.size:
-            spans.write(span, self._format.pack(array, shape))
+        array, target = self._placed(array, start)
+        if target._nbytes:
+            target._upload(self._format.pack(array, target._shape))
 
     def fill(self, value: T, *, start: SupportsIndex | None = None, stop: SupportsIndex | None = None) -> None:
         """Sets every element, or those of `[start:stop]` on the first axis, to one value."""
         self._require_ready()
-        element, span = self._one(value, "the value to fill with"), self._rows(start, stop)[1]
-        if span.size:
-            spans.fill(span, self._format.pack(element, ()))
+        element = self._one(value, "the value to fill with")
+        self._part(start, stop)._spread(element, ())
 
     def copy(self) -> "GpuVec[T]":
         """A new, writable buffer on the same device."""
         self._require_ready()
-        result = allocate(self._device, self._format, self._shape)
+        return self._dense()
+
+    @overload
+    def astype(self, element: type[E], /, *, copy: bool = True) -> "GpuVec[E]": ...
+    @overload
+    def astype(self, element: object, /, *, copy: bool = True) -> "GpuVec[Any]": ...
+    def astype(self, element: object, /, *, copy: bool = True) -> "GpuVec[Any]":
+        """A new buffer of its numbers, converted as in NumPy, where `float` and `int` have 64 bits."""
+        is_numpys = element is float or element is int or element is complex or isinstance(element, str)
+        try:
+            form = named_format(np.dtype(cast(Any, element)) if is_numpys else element)
+        except TypeError as error:
+            raise ArgumentError(str(error)) from None
+        with self._lock:
+            self._require_ready()
+            if form.planes == self._format.planes and not copy:
+                return self
+            result = allocate(self._device, form, self._shape)
+            result._assign(self)
+            return result
+
+    def reshape(self, *shape: ShapeLike) -> "GpuVec[T]":
+        """A view with another shape, in which one size may be -1. As in NumPy, it copies if it must."""
+        wanted = indexing.new_shape(self._shape, shape)
         if self._strides is None:
-            result.copy_from(self)
-        else:
-            result.write(self._gathered(None, None))
-        return result
+            return self._view(0, wanted)
+        if (strides := indexing.reshaped(self._shape, self._strides, wanted)) is None:
+            return self.copy().reshape(wanted)
+        return self._view(0, wanted, strides)
+
+    def transpose(self, *axes: ShapeLike | None) -> "GpuVec[T]":
+        """A view with its axes in this order, or else reversed."""
+        order, strides = indexing.permutation(len(self._shape), axes), self.strides
+        return self._view(0, tuple(self._shape[k] for k in order), tuple(strides[k] for k in order))
+
+    def item(self) -> Any:
+        """Its one element: a Python number, or else what indexing `to_numpy()` would give."""
+        if self.size != 1:
+            raise ArgumentError(
+                f"only a buffer of one element has an item, and this has the shape {self._shape}"
+            )
+        array = self.reshape(1).to_numpy()
+        return array.item() if isinstance(self._format.element, Scalar) else array[0]
 
     def copy_from(
         self,
@@ -232,15 +272,13 @@ class GpuVec(OnDevice, Generic[T]):
         self._checked_source(source)
         with source._lock:
             source._require_ready()
-            shape, origin = source._rows(None, None)
+            origin = source
             if source_start is not None or count is not None:
                 first = 0 if source_start is None else checked_count(source_start, "source_start")
                 stop = None if count is None else first + checked_count(count, "count")
-                shape, origin = source._rows(first, stop)
+                origin = source._part(first, stop)
                 start = 0 if start is None else start
-            target = self._place(shape, start, "the source")
-            if target.size:
-                spans.copy(origin, target)
+            self._place(origin._shape, start, "the source")._take(origin)
 
     def free(self) -> None:
         """Gives the memory back now. Work that was already launched or submitted still finishes."""
@@ -255,11 +293,13 @@ class GpuVec(OnDevice, Generic[T]):
         printer.text(repr(self))
         if self._home is None or self._device._ended:
             return
-        if self._strides is not None or preview.is_shown_whole(self._nbytes, self._format):
+        if preview.is_shown_whole(self._nbytes, self._format):
             printer.text("\n" + np.array2string(self.to_numpy()))
         else:
             self._require_ready()
-            printer.text("\n" + preview.ends(self._rows(None, None)[1], self._format))
+            printer.text(
+                "\n" + preview.ends((self.copy() if self._strides else self)._rows(None, None)[1], self._format)
+            )
 
     # Hidden, or a type checker would take a GpuVec of any element type for a host array.
     if not TYPE_CHECKING:
@@ -316,18 +356,65 @@ class GpuVec(OnDevice, Generic[T]):
     def __reduce__(self) -> NoReturn:
         raise TypeError("a GpuVec cannot be copied or pickled; use .to_numpy() and GpuVec.from_numpy()")
 
-    # The buffer protocols ask for these. Only a kernel can use them.
-    def __getitem__(self, index: Any, /) -> T:
-        raise TypeError(_NOT_ON_THE_HOST)
+    @overload
+    def __getitem__(self, index: object, /) -> "GpuVec[T]": ...
+    # No call gets this far. To a type checker, it makes a `GpuVec[T]` a buffer of T and of nothing else.
+    @overload
+    def __getitem__(self, index: int | tuple[int, ...], /) -> T: ...  # type: ignore[overload-cannot-match]
+    def __getitem__(self, index: Any, /) -> Any:
+        """As in NumPy, slices give a view, and arrays give a copy. So does one element, which has no axes."""
+        index = _as_index(index)
+        with self._lock:
+            if not indexing.is_basic(index):
+                return self._like(self._packed()[(*index, ...) if _lacks_ellipsis(index) else index])
+            view = self._view(*indexing.indexed(self._shape, self.strides, index))
+            return view if view._shape or not _lacks_ellipsis(index) else view.copy()
 
-    def __setitem__(self, index: Any, value: T, /) -> None:
-        raise TypeError(_NOT_ON_THE_HOST)
+    def __setitem__(self, index: object, value: "T | float | GpuVec[Any] | HostData", /) -> None:
+        """As in NumPy, the value is converted and broadcast, and may overlap its target."""
+        items = _as_index(index)
+        with self._lock:
+            self._require_ready()
+            if indexing.is_basic(items):
+                self._view(*indexing.indexed(self._shape, self.strides, items))._assign(value)
+                return
+            packed = self._packed()
+            chosen = allocate(self._device, self._format, np.shape(packed[items]))
+            chosen._assign(value)
+            packed[items] = chosen._packed()
+            if self._nbytes:
+                self._upload(bytes_of(packed))
 
-    def __iter__(self) -> Iterator[T]:
-        raise TypeError(_NOT_ON_THE_HOST)
+    def __iter__(self) -> Iterator[Any]:
+        """Views of its rows or, with one axis, its elements as they are now."""
+        rows = range(len(self))
+        return iter(self.to_numpy()) if len(self._shape) == 1 else map(self.__getitem__, rows)
 
     def __contains__(self, value: T, /) -> bool:
-        raise TypeError(_NOT_ON_THE_HOST)
+        return value in self.to_numpy()
+
+    def __bool__(self) -> bool:
+        """With no axes it is its element's. With any, it says whether there are rows, as a list's does."""
+        return bool(len(self) if self._shape else self.item())
+
+    def __float__(self) -> float:
+        return float(self._number())
+
+    def __int__(self) -> int:
+        return int(self._number())
+
+    def __eq__(self, other: object) -> bool:
+        """Only what has no axes is compared by value, so that `v[0] == 1` means what it says."""
+        if self._shape or not isinstance(other, GpuVec | Number | np.generic) or getattr(other, "shape", ()):
+            return NotImplemented
+        return bool(np.all(self.to_numpy() == (other.to_numpy() if isinstance(other, GpuVec) else other)))
+
+    __hash__ = object.__hash__
+
+    def _number(self) -> Any:
+        if self._shape:
+            raise TypeError(f"a GpuVec of shape {self._shape} is not one number; index it, or use .item()")
+        return self.item()
 
     @property
     def _device(self) -> Device:
@@ -379,21 +466,160 @@ class GpuVec(OnDevice, Generic[T]):
         )
         if not low <= offset + first <= offset + end <= high:
             raise ArgumentError(f"a view of shape {shape} at byte {offset} reaches outside {self!r}")
-        return view_of(self._allocation, self._format, self._offset + offset, shape, strides, self._read_only)
+        view = self._sibling(self._format, self._offset + offset, shape, strides)
+        view._is_whole = self._is_whole and view._strides is None and view._nbytes == self._nbytes
+        return view
+
+    def _sibling(self, form: Format, offset: int, shape: Shape, strides: Shape | None) -> "GpuVec[Any]":
+        """Any view of the same allocation. The caller has checked that it lies within that."""
+        return view_of(self._allocation, form, offset, shape, strides, self._read_only)
+
+    def _broadcast(self, shape: Shape) -> "GpuVec[T]":
+        """For reading alone. The caller has checked the shape."""
+        strides = broadcast_strides(self._shape, self.strides, shape)
+        return self._sibling(self._format, self._offset, shape, strides)
+
+    @property
+    def _elements(self) -> copies.View:
+        return copies.View(self._allocation, self._format, self._offset, self._shape, self.strides)
+
+    def _part(self, start: object, stop: object) -> "GpuVec[T]":
+        if start is None and stop is None:
+            return self
+        first, last = self._row_range(start, stop)
+        part = self._sibling(
+            self._format,
+            self._offset + first * self.strides[0],
+            (last - first, *self._shape[1:]),
+            self._strides,
+        )
+        if not part._nbytes:
+            part._offset = self._offset
+        return part
+
+    # The next five do not wait for jobs, since a job may be running them.
+
+    def _dense(self) -> "GpuVec[T]":
+        result = allocate(self._device, self._format, self._shape)
+        result._take(self)
+        return result
+
+    def _take(self, source: "GpuVec[Any]") -> None:
+        """Copies a buffer of the same shape."""
+        if not self._nbytes:
+            return
+        if not (self._strides or source._strides) and self._format.planes == source._format.planes:
+            origin, target = source._rows(None, None)[1], self._rows(None, None)[1]
+            if spans.in_words(origin, target):
+                spans.copy(origin, target)
+                return
+        copies.copy(source._elements, self._elements)
+
+    def _upload(self, data: Bytes) -> None:
+        """`data` holds the elements in row-major order, as the device lays each out."""
+        if self._strides is None:
+            spans.write(self._rows(None, None)[1], data)
+        else:
+            (spare := allocate(self._device, self._format, self._shape))._upload(data)
+            self._take(spare)
+
+    def _spread(self, array: AnyArray, shape: Shape) -> None:
+        """Stores a host array of elements, whose `shape` broadcasts to this one's."""
+        if not self._nbytes:
+            return
+        data, count = self._format.pack(array, shape), math.prod(shape)
+        if count == self.size:
+            self._upload(data)
+        elif count == 1 and self._strides is None and (span := self._rows(None, None)[1]).owns_its_words:
+            spans.fill(span, data)
+        else:
+            (spare := allocate(self._device, self._format, shape))._upload(data)
+            self._take(spare._broadcast(self._shape))
+
+    def _reader(self, start: object, stop: object) -> tuple[Callable[[], Started], int]:
+        """A function that starts to read these rows, and their size."""
+        if self._strides is None:
+            shape, span = self._rows(start, stop)
+            return partial(self._start_read, shape, span), span.size
+        part = self._part(start, stop)
+
+        def read() -> Started:
+            dense = part._dense()
+            return dense._start_read(*dense._rows(None, None))
+
+        return read, part._nbytes
+
+    def _assign(self, value: object) -> None:
+        if isinstance(value, GpuVec) and value._require_live() is self._device:
+            ours, theirs = self._format, value._format
+            if ours.planes != theirs.planes and (
+                ours.item_shape != theirs.item_shape or ours.base.names or theirs.base.names
+            ):
+                raise ArgumentError(f"a buffer of {theirs.element} cannot be converted to {ours.element}")
+            with value._lock:
+                value._require_ready()
+                self._check_broadcast(value._shape)
+                self._take(value if value._shape == self._shape else value._broadcast(self._shape))
+            return
+        value = value.to_numpy() if isinstance(value, GpuVec) else value
+        is_scalar = isinstance(self._format.element, Scalar)
+        if is_scalar and isinstance(value, Number | np.generic):
+            value = np.asarray(value)
+        elif self._format.item_shape and isinstance(value, Number):
+            value = np.full(self._format.item_shape, value)
+        if not (
+            isinstance(value, np.ndarray | list | range)
+            or is_foreign(value)
+            or (is_scalar and isinstance(value, tuple))
+        ):
+            self._spread(self._one(value, "the value to store"), ())
+            return
+        try:
+            array, shape = converted(value, self._format)
+        except RefusalError as refusal:
+            raise refusal.about("the value to store") from None
+        self._check_broadcast(shape)
+        self._spread(array, shape)
+
+    def _check_broadcast(self, shape: Shape) -> None:
+        pairs = zip_longest(reversed(shape), reversed(self._shape), fillvalue=1)
+        if any(theirs not in (1, ours) for theirs, ours in pairs):
+            raise ArgumentError(f"a value of shape {shape} cannot be broadcast to the shape {self._shape}")
+
+    def _packed(self) -> AnyArray:
+        """A new host array of its elements, each as the device's bytes."""
+        self._require_ready()
+        packed = np.empty(self._shape, f"V{self._format.stride}")
+        if self._nbytes:
+            dense = self._dense() if self._strides else self
+            spans.read(dense._rows(None, None)[1], bytes_of(packed))
+        return packed
+
+    def _like(self, packed: AnyArray) -> "GpuVec[T]":
+        result = allocate(self._device, self._format, packed.shape)
+        if result._nbytes:
+            result._upload(bytes_of(np.ascontiguousarray(packed)))
+        return result
 
     def _span(self, start: int, stop: int) -> spans.Span:
         row, allocation = math.prod(self._shape[1:]) * self._format.stride, self._allocation
         is_last = self._is_whole and stop == len(self)
         offset = self._offset + start * row
-        return spans.Span(allocation.device, allocation.storage, offset, (stop - start) * row, is_last)
+        return spans.Span(
+            allocation.device, allocation.storage, offset, (stop - start) * row, is_last, allocation.address
+        )
 
     def _rows(self, start: object, stop: object) -> tuple[Shape, spans.Span]:
-        if self._strides is not None:
-            raise ArgumentError(f"{self!r} is a strided view, and not one run of bytes; use x.copy()")
+        assert self._strides is None
         if start is None and stop is None:
             allocation = self._allocation
             whole = spans.Span(
-                allocation.device, allocation.storage, self._offset, self._nbytes, self._is_whole
+                allocation.device,
+                allocation.storage,
+                self._offset,
+                self._nbytes,
+                self._is_whole,
+                allocation.address,
             )
             return self._shape, whole
         first, last = self._row_range(start, stop)
@@ -409,34 +635,20 @@ class GpuVec(OnDevice, Generic[T]):
             raise ArgumentError(f"[{first}:{last}] is not within a buffer of length {len(self)}")
         return first, last
 
-    def _gathered(self, start: object, stop: object) -> AnyArray:
-        """The rows of a strided view. All the bytes that it spans are read, and NumPy picks among them."""
-        assert self._strides is not None
-        form, rows = self._format, slice(*self._row_range(start, stop))
-        low, high = byte_bounds(self._shape, self._strides, form.stride)
-        data = np.empty(high - low, np.uint8)
-        spans.read(
-            spans.Span(self._device, self._allocation.storage, self._offset + low, high - low, False), data
-        )
-        packed = np.ndarray(self._shape, f"V{form.stride}", data, -low, self._strides)[rows].copy()
-        array = np.zeros(packed.shape, form.dtype)
-        form.unpack(bytes_of(packed), array, packed.shape)
-        return array
-
-    def _place(self, shape: Shape, start: object, subject: str) -> spans.Span:
+    def _place(self, shape: Shape, start: object, subject: str) -> "GpuVec[T]":
         """Where data of this shape goes: over the whole buffer, or over the rows from `start`."""
         first = None if start is None else checked_count(start, "start")
-        room, span = self._rows(first, first + shape[0] if shape and first is not None else None)
-        if shape != room:
+        room = self._part(first, first + shape[0] if shape and first is not None else None)
+        if shape != room._shape:
             raise ArgumentError(f"{subject} has the shape {shape}, but the buffer has {self._shape}")
-        return span
+        return room
 
-    def _placed(self, data: object, start: object, *, waits: bool = True) -> tuple[AnyArray, Shape, spans.Span]:
+    def _placed(self, data: object, start: object, *, waits: bool = True) -> "tuple[AnyArray, GpuVec[T]]":
         try:
             array, shape = as_buffer(data, self._format, waits=waits)
         except RefusalError as refusal:
             raise refusal.about("the array to write") from None
-        return array, shape, self._place(shape, start, "the array to write")
+        return array, self._place(shape, start, "the array to write")
 
     def _one(self, value: object, subject: str, of: Type | None = None) -> AnyArray:
         """An array with no axes but those inside its one element."""
@@ -489,8 +701,25 @@ class GpuVec(OnDevice, Generic[T]):
             f"{cause}; convert it with GpuVec.from_numpy(x.to_numpy(), {form.element}, device=x.device){drops}"
         )
 
+    # Last, since from here on the name hides the type variable.
+    @property
+    def T(self: "GpuVec[E]") -> "GpuVec[E]":
+        """A view with its axes reversed."""
+        return self.transpose()
 
-_NOT_ON_THE_HOST = "only a kernel can reach the elements of a GpuVec; use .to_numpy() and .write()"
+
+def takes_long_arrays(device: Device) -> bool:
+    """Whether a buffer may hold more elements than a kernel can index. Work on one then runs in pieces."""
+    return device.properties.shares_host_memory or device.properties.takes_addresses
+
+
+def _as_index(index: object) -> tuple[Any, ...]:
+    items = index if isinstance(index, tuple) else (index,)
+    return tuple(item.to_numpy() if isinstance(item, GpuVec) else item for item in items)
+
+
+def _lacks_ellipsis(index: tuple[Any, ...]) -> bool:
+    return all(item is not ... for item in index)
 
 
 def allocate(device: Device, form: Format, shape: Shape, read_only: bool = False) -> GpuVec[Any]:
@@ -500,12 +729,17 @@ def allocate(device: Device, form: Format, shape: Shape, read_only: bool = False
 
 
 def view_of(
-    allocation: Allocation, form: Format, offset: int, shape: Shape, strides: Shape | None, read_only: bool
+    allocation: Allocation,
+    form: Format,
+    offset: int,
+    shape: Shape,
+    strides: Shape | None,
+    read_only: bool,
+    cls: type[GpuVec[Any]] = GpuVec,
 ) -> GpuVec[Any]:
     """The caller has checked that the view lies within the allocation."""
     count = math.prod(shape)
-    check_count(count, shape)
-    vec: GpuVec[Any] = object.__new__(GpuVec)
+    vec = object.__new__(cls)
     vec._allocation, vec._offset, vec._is_whole = allocation, offset, False
     vec._strides = None if strides is None or is_row_major(shape, strides, form.stride) else strides
     vec._format, vec._shape, vec._array_shape = form, shape, shape + form.item_shape

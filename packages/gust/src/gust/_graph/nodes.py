@@ -8,7 +8,7 @@ import numpy as np
 from gust._calls.call import Call
 from gust._calls.step import Step, Tally
 from gust._data import spans
-from gust._data.gpu_pool import GpuPool
+from gust._data.gpu_pool import Movable
 from gust._data.refusal import describe
 from gust._data.resident import Resident
 from gust._data.uniform import GpuUniform
@@ -32,7 +32,7 @@ class Node:
     def __init__(self, verb: str, devices: list[Device], accesses: list[Access]) -> None:
         self._verb, self._devices, self._accesses = verb, devices, accesses
         self._is_derived = True
-        self._has_pools = any(isinstance(access.buffer, GpuPool) for access in accesses)
+        self._has_pools = any(isinstance(access.buffer, Movable) for access in accesses)
 
     def _steps(self) -> list[Step]:
         """Checks the node as things stand, and does no work."""
@@ -68,11 +68,14 @@ class WriteNode(Node):
     def _steps_for(self, array: object) -> list[Step]:
         vec = self._vec
         vec._require_live()
-        array, shape, span = vec._placed(array, self._start)
-        tally = Tally(((id(vec), vec._nbytes),), uploaded=span.size)
-        if not span.size:
+        array, target = vec._placed(array, self._start)
+        tally = Tally(((id(vec), vec._nbytes),), uploaded=target._nbytes)
+        if not target._nbytes:
             return [Step(_nothing, False, tally, vec, ())]
-        data = vec._format.pack(array, shape)
+        data = vec._format.pack(array, target._shape)
+        if target._strides:
+            return [Step(partial(target._upload, data), True, tally, vec, vec._claims(True))]
+        span = target._rows(None, None)[1]
         blocks = vec.device._uses_host_memory or span.size > _PROMPT_BYTES or not span.owns_its_words
         return [Step(partial(spans.write, span, data), blocks, tally, vec, vec._claims(True))]
 
@@ -88,9 +91,8 @@ class ReadNode(Node):
     def _steps(self) -> list[Step]:
         vec = self._vec
         vec._require_live()
-        shape, span = vec._rows(*self._rows)
-        tally = Tally(((id(vec), vec._nbytes),), read_back=span.size)
-        read = partial(vec._start_read, shape, span)
+        read, size = vec._reader(*self._rows)
+        tally = Tally(((id(vec), vec._nbytes),), read_back=size)
         return [Step(read, vec.device._uses_host_memory, tally, vec, vec._claims(False))]
 
 
