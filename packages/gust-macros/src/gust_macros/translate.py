@@ -58,19 +58,23 @@ def _checked(
         except Refusal:
             raise refusal from None
         remedy = "state the widths that meet here, as in `f32(0)` or `x: i32 = ...`"
+        cause = f"numbers with no stated width have 32 bits in this kernel, because with 64: {refusal.cause}"
         span = refusal.spans[0] if refusal.spans else span_of(source)
-        return _narrow(kernel, f"with 64: {refusal.cause}", remedy, span), rest
+        return _warning(kernel, cause, remedy, span), rest
     if rules.are_narrow:
         remedy = "build it again with `gust build`, or with `gust build --record` if it was recorded"
-        kernel = _narrow(kernel, "its artifact was built that way", remedy, span_of(source))
+        cause = (
+            "this runs from an older artifact, in which numbers with no stated width have 32 bits, and the "
+            "rounds of a `par_for` may lose each other's updates"
+        )
+        kernel = _warning(kernel, cause, remedy, span_of(source))
     elif rules.widened:
         # An artifact of schema 1 has the narrow rules.
         kernel = replace(kernel, fingerprint=Fingerprint(kernel.fingerprint.including("widened").current))
     return kernel, rest
 
 
-def _narrow(kernel: Kernel, reason: str, remedy: str, span: Span) -> Kernel:
-    cause = f"numbers with no stated width have 32 bits in this kernel, because {reason}"
+def _warning(kernel: Kernel, cause: str, remedy: str, span: Span) -> Kernel:
     return replace(kernel, warnings=(*kernel.warnings, notice(WarningCode.NARROW_RULES, cause, remedy, span)))
 
 

@@ -267,7 +267,7 @@ def check_loop(program: KernelState, findings: Findings, loop: LoopState, axes: 
     kernel = _assemble(
         program, entry, [*loop.parameters_of(frame), *passed], None, min(len(nodes), DISPATCH_AXES)
     )
-    return with_races_settled(kernel, is_loop=True)
+    return with_races_settled(kernel, is_loop=True, is_old=program.rules.are_narrow)
 
 
 def _keyword(frame: Frame, node: ast.arg) -> None:

@@ -11,17 +11,23 @@ from gust_macros.analysis.sharing import are_apart, is_same_place, merged_axes, 
 from gust_macros.analysis.updates import Update, Updates
 from gust_macros.analysis.variation import mixed
 from gust_macros.diagnostics import Notice, Span, WarningCode, notice
+from gust_macros.fingerprint import Fingerprint
 from gust_macros.passes.accumulate import accumulate
 from gust_macros.tree import Kernel, Location, Shared
 from gust_macros.types import BOOL, F32, F64, Scalar, Struct, Vector
 
 
-def with_races_settled(kernel: Kernel, *, is_loop: bool) -> Kernel:
-    """A loop's shared updates become atomic. What still races gets a warning."""
+def with_races_settled(kernel: Kernel, *, is_loop: bool, is_old: bool = False) -> Kernel:
+    """A loop's shared updates become atomic. What still races gets a warning.
+
+    An artifact of schema 1 has no such atomics, so it stands for the kernel only if that `is_old`.
+    """
     if not kernel.entry.effects.writes:
         return kernel
     accesses = Accesses(kernel)
     if is_loop and (changed := accumulate(kernel, accesses)) is not kernel:
+        if changed.entry.effects.atomics != kernel.entry.effects.atomics and not is_old:
+            changed = replace(changed, fingerprint=Fingerprint(changed.fingerprint.current))
         kernel, accesses = changed, Accesses(changed)
     found: dict[Location, Notice] = {}
     for use, code, cause, remedy in _Races(kernel, accesses, is_loop).all():
