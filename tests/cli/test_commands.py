@@ -117,7 +117,7 @@ def test_check_reports_the_error_of_every_kernel_variant_and_map(user):
 
         @second.variant(requires="subgroups")
         def second(id: Id, out: Out):
-            out[-1] = 1.0
+            out[0] = gust.Vec2(1.0)[-3]
 
         @gust.gpu
         def third(x: f32) -> i32:

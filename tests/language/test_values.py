@@ -96,6 +96,7 @@ def test_a_matrix_is_written_by_row_or_by_element(device):
     assert edit.map([0, 1]).tolist() == [[[3, 4], [5, 1]], [[1, 5], [3, 4]]]
 
 
+@pytest.mark.filterwarnings("ignore:.*GUST-W030")  # The copies are changed on purpose.
 def test_assignment_copies_vectors_and_structs(device):
     @gust.gpu
     def copies(x: f32) -> tuple[f32, f32]:

@@ -73,6 +73,13 @@ class WarningCode(Enum):
     SHARED_READ = 203
     LOST_COPY = 301
     STALE_COPY = 302
+    WRAPPED = 311
+    SHIFT_COUNT = 312
+    SATURATED = 313
+    ROUNDED_INTEGER = 314
+    NOT_FINITE = 315
+    NOT_A_MEMBER = 316
+    UNDERFLOW = 317
     # From 900 they come while a program runs, and tests of their own take the place of a fixture.
     BAD_INDEX = 901
     RELAYED_SLANG = 902

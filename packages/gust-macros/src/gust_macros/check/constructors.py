@@ -7,11 +7,13 @@ from dataclasses import replace
 from functools import partial
 
 from gust_macros.check.comparisons import truth
+from gust_macros.check.constants import check_member
 from gust_macros.check.conversions import (
     coerce,
     construct,
     is_unchecked,
     items_of,
+    known_int,
     narrow,
     retyped,
     unchecked,
@@ -22,7 +24,7 @@ from gust_macros.check.operators import fold, matrix_from
 from gust_macros.check.storage import as_narrow, read
 from gust_macros.check.values import Static, Value, describe, is_literal, is_number
 from gust_macros.diagnostics import Code, Refusal, WarningCode
-from gust_macros.tree import Constant, Construct, Convert, Expr, Splat
+from gust_macros.tree import Apply, Constant, Construct, Convert, Expr, Splat
 from gust_macros.tree.build import constant, convert, zero
 from gust_macros.types import (
     BOOL,
@@ -46,6 +48,7 @@ from gust_macros.types import (
 
 def construct_type(frame: Frame, of: Type, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Expr:
     frame.meet(of)
+    names_width = not (isinstance(of, Scalar) and of.is_unstated)
     if isinstance(of, Scalar) and of.is_unstated and of.is_word:
         of = _plain_type(frame, of, arguments[0] if arguments else Static(0))
     if isinstance(of, Struct) and of.origin:
@@ -53,7 +56,7 @@ def construct_type(frame: Frame, of: Type, arguments: Sequence[Value], keywords:
     if not arguments and not keywords:
         return read(frame, zero(I32 if is_same(of, INT) else of))
     if isinstance(of, Scalar) and len(arguments) == 1 and not keywords:
-        return cast(frame, arguments[0], of)
+        return (cast if names_width else _cast)(frame, arguments[0], of)
     if isinstance(of, Vector) and len(arguments) == 1 and not keywords and is_number(arguments[0]):
         return Splat(of, _component(frame, of, arguments[0]))
     if isinstance(of, Vector) and keywords and all(map(is_number, arguments)):
@@ -97,7 +100,21 @@ def _flatten(frame: Frame, value: Value) -> list[Value]:
 
 
 def cast(frame: Frame, value: Value, to: Scalar) -> Expr:
-    """An explicit conversion."""
+    """An explicit conversion. It names its width, and so asks for the value to wrap or to be rounded."""
+    result = _cast(frame, value, to)
+    if to.enum and (number := known_int(result)) is not None:
+        check_member(frame, number, to)
+    if to == BOOL or not isinstance(result, Apply | Convert) or result.is_asked:
+        return result
+    asked = replace(result, is_asked=True)
+    frame.counts.derive(asked, [result])
+    for kind in (frame.pliable, frame.masks):
+        if result in kind:
+            kind.add(asked)
+    return asked
+
+
+def _cast(frame: Frame, value: Value, to: Scalar) -> Expr:
     if to == BOOL:
         return truth(frame, value)
     if to.kind == "float" and isinstance(value, Static) and isinstance(value.value, str):

@@ -8,6 +8,7 @@ from typing import Any
 
 from gust_macros import types
 from gust_macros.annotations import check_size
+from gust_macros.check.constants import check_underflow
 from gust_macros.check.frame import Frame
 from gust_macros.check.storage import as_narrow, can_store, check_fields, read
 from gust_macros.check.values import (
@@ -252,7 +253,10 @@ def coerce(frame: Frame, value: Value, to: Type) -> Expr:
         return retyped(value, to)
     if isinstance(to, Scalar):
         if is_literal(value):
-            return _literal(value, to)
+            typed = _literal(value, to)
+            if isinstance(value.value, float):
+                check_underflow(frame, value.value, typed)
+            return typed
         if to.is_narrow and isinstance(value, Expr) and can_store(value.type, to):
             return as_narrow(value, to)
         if isinstance(value, Element) and to == F64 and value.memory in frame.program.exact_tables:
@@ -321,7 +325,7 @@ def _literal(literal: Static, to: Scalar) -> Constant:
             low, high = to.bounds
             remedy = (
                 f"`{plain(to)}` runs from {low:,} to {high:,}; convert the other operand to a type that holds "
-                f"both, or keep this one's low bits with `{plain(to)}(...)`"
+                f"both, or keep the low bits of this one and of the result with `{plain(to)}(...)`"
             )
         raise Refusal(Code.LITERAL, f"{describe(literal)} does not fit in `{plain(to)}`", remedy)
     return typed

@@ -11,6 +11,7 @@ from typing import Any
 from gust_macros import primitives as p
 from gust_macros.annotations import check_size
 from gust_macros.check.builtins import call_alias, componentwise, vector_size
+from gust_macros.check.constants import check_shift, check_wrap
 from gust_macros.check.conversions import (
     coerce,
     common_scalar,
@@ -106,6 +107,8 @@ def binary(frame: Frame, op: Operator, left: Value, right: Value) -> Value:
         if frame.operation in frame.findings.wide and op.symbol in _MAY_WRAP:
             left, right = _as_long(frame, left), right if op.symbol in ("<<", "**") else _as_long(frame, right)
         result = _scalars(frame, op, left, right)
+        if isinstance(result, Constant) and op.symbol in _MAY_WRAP:
+            _check_constant(frame, op, left, right, result)
         if result.type == I32:
             _note_pliable(frame, op.symbol, left, right, result)
             _note_count(frame, op.symbol, left, right, result)
@@ -125,6 +128,12 @@ def binary(frame: Frame, op: Operator, left: Value, right: Value) -> Value:
             check_size(Array(I32, len(items.values) * count))
             return Items(tuple(frame.hold(item) for item in items.values) * count, is_list=True)
     raise bad_operands(frame, op.symbol, left, right)
+
+
+def _check_constant(frame: Frame, op: Operator, left: Value, right: Value, result: Constant) -> None:
+    a, b = known_int(left), known_int(right)
+    if a is not None and b is not None and (op.python not in _GROWING or 0 <= b < scalar(result).bits):
+        check_wrap(frame, op.python(a, b), result)
 
 
 def special_method(frame: Frame, value: Value, prefix: str, python: Callable[..., Any]) -> Source | None:
@@ -248,6 +257,8 @@ def _shift(frame: Frame, op: Operator, left: Value, right: Value) -> Expr:
         raise Refusal(
             Code.OPERAND, f"`{op.symbol}` cannot take floats", "convert with `i32(...)` or `u32(...)`"
         )
+    if (number := known_int(count)) is not None:
+        check_shift(frame, number, of.bits)
     return apply(op.primitive, coerce(frame, left, of), apply(p.bit_and, convert(count, of), of.bits - 1))
 
 

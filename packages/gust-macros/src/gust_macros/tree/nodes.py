@@ -227,8 +227,11 @@ class Splat(Expr):
 
 @_node
 class Apply(Expr):
+    """`is_asked` says that the text asks for the result to wrap, so the twin gives no warning if it does."""
+
     primitive: Primitive
     operands: tuple[Expr, ...]
+    is_asked: bool = False
 
 
 @_node
@@ -236,9 +239,11 @@ class Convert(Expr):
     """A scalar as another scalar type, which is never bool.
 
     Between integers it wraps. A float is truncated and saturates at the integer's bounds, and NaN gives 0.
+    `is_asked` says that the text names the type, so the twin gives no warning if the value changes.
     """
 
     operand: Expr
+    is_asked: bool = False
 
 
 @_node

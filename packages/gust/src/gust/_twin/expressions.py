@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from itertools import repeat
 
 from gust._twin import operations
+from gust._twin.arithmetic import Arithmetic
 from gust._twin.faults import fail
 from gust._twin.memory import Cells, cells_for, leaves_of
 from gust._twin.races import READ, Access, watch_each
@@ -29,9 +30,9 @@ from gust._twin.syntax import (
 from gust._twin.unit import SCHEDULE, variable_name
 from gust._twin.values import NUMBERS, build, class_of
 from gust._twin.writer import Writer
-from gust._types.scalars import convert
 from gust_macros import tree, types
 from gust_macros.tree import Expr, Site
+from gust_macros.tree.build import scalar
 from gust_macros.types import Scalar, Type
 
 # Python's compiler recurses, so a deeper expression is cut into statements.
@@ -50,9 +51,10 @@ def addressed(place: Expr) -> tree.Element | None:
 class Expressions:
     """`lists` are the array variables that are held as lists, so that storing an item copies nothing."""
 
-    def __init__(self, out: Writer, lists: set[tree.Variable]) -> None:
+    def __init__(self, out: Writer, function: tree.Function, lists: set[tree.Variable]) -> None:
         self._out, self._unit, self._lists = out, out.unit, lists
         self._depth = 0
+        self.arithmetic = Arithmetic(out, function, self.value)
 
     def value(self, node: Expr, *, wrapped: bool = True) -> ast.expr:
         """Unless `wrapped` is set, an integer may be right only modulo its type's range."""
@@ -70,7 +72,7 @@ class Expressions:
             case tree.Constant() if isinstance(of, Scalar):
                 return constant(NUMBERS[of.kind](node.value))
             case tree.Apply() if isinstance(of, Scalar):
-                return self._apply(node, of, wrapped)
+                return self.arithmetic.apply(node, wrapped)
             case tree.Apply() | tree.Splat() | tree.Construct():
                 return self.construct(of, self._parts(node))
             case tree.Element() | tree.Part() | tree.Item() if element := addressed(node):
@@ -93,8 +95,10 @@ class Expressions:
                 return item(attribute(name(SCHEDULE), "extent"), constant(node.axis))
             case tree.Length():
                 return self._unit.member(node.buffer, f"size {node.axis}")
-            case tree.Convert() | tree.Bitcast():
-                return self._convert(node)
+            case tree.Convert():
+                return self.arithmetic.convert(node)
+            case tree.Bitcast():
+                return self._out.through_memory(self.value(node.operand), scalar(node.operand), scalar(node))
             case tree.Logical(operator="and"):
                 return self._choose(node.left, node.right, tree.Constant(of, False))
             case tree.Logical():
@@ -102,32 +106,8 @@ class Expressions:
             case tree.Conditional():
                 return self._choose(node.condition, node.then, node.otherwise)
             case tree.Call():
-                return self.call(node.function, node.arguments)
+                return self.arithmetic.call(node.function, node.arguments)
         raise tree.UnknownNodeError("the twin", node)
-
-    # Arithmetic
-
-    def _apply(self, node: tree.Apply, of: Scalar, wrapped: bool) -> ast.expr:
-        modular = of.is_integer and node.primitive in operations.MODULAR
-        operands = [self.value(operand, wrapped=not modular) for operand in node.operands]
-        result = operations.apply(self._out, node.primitive, operands)
-        if node.primitive in operations.EXACT or (modular and not wrapped):
-            return result
-        return self._out.fit(result, of)
-
-    def _convert(self, node: tree.Convert | tree.Bitcast) -> ast.expr:
-        source, to = node.operand.type, node.type
-        assert isinstance(source, Scalar)
-        assert isinstance(to, Scalar)
-        operand = self.value(node.operand)
-        if isinstance(node, tree.Bitcast):
-            return self._out.through_memory(operand, source, to)
-        if source.kind == "float" and to.is_integer:
-            return operations.saturate(self._out, operand, to)
-        if source.is_integer and source.words > 1 and to.kind == "float":
-            # A store would round twice, first to f64.
-            return call(self._unit.refer(convert), operand, self._unit.refer(to))
-        return self._out.fit(operand, to)
 
     def _choose(self, condition: Expr, *sides: Expr) -> ast.expr:
         test, blocks, values = self.value(condition), [], []
@@ -142,13 +122,6 @@ class Expressions:
             block.append(at(self._out.lineno, assign(result, value)))
         self._out.emit(ast.If(test, blocks[0], blocks[1]))
         return result
-
-    def call(self, function: tree.Function, arguments: Sequence[Expr]) -> ast.expr:
-        values = [self.value(argument) for argument in arguments]
-        if function.builtin and function.builtin.host and isinstance(function.result, Scalar):
-            return self._out.fit(call(self._unit.refer(function.builtin.host), *values), function.result)
-        self._unit.called.add(function)
-        return call(self._unit.member(function), *values)
 
     # Aggregates
 

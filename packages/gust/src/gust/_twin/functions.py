@@ -52,7 +52,7 @@ class _Statements:
     def __init__(self, unit: Unit, function: Function) -> None:
         self._unit, self._function, self._out = unit, function, Writer(unit)
         self._lists = _updated_arrays(function)
-        self._expressions = Expressions(self._out, self._lists)
+        self._expressions = Expressions(self._out, function, self._lists)
         self._value = self._expressions.value
 
     def body(self) -> list[ast.stmt]:
@@ -140,7 +140,7 @@ class _Statements:
 
     def _invoke(self, node: tree.Invoke) -> None:
         callee = node.function
-        result = self._expressions.call(callee, node.arguments)
+        result = self._expressions.arithmetic.call(callee, node.arguments)
         if callee.effects.whole_groups:
             result = ast.YieldFrom(result)
         if callee.by_reference:

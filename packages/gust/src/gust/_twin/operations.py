@@ -1,14 +1,12 @@
-"""Primitives and conversions on Python numbers."""
+"""Primitives on Python numbers."""
 
 import ast
 from collections.abc import Sequence
 
-from gust._twin.syntax import between, call, constant
+from gust._twin.syntax import call
 from gust._twin.writer import Writer
-from gust._types.scalars import convert
 from gust_macros import primitives as p
 from gust_macros.primitives import Primitive
-from gust_macros.types import Scalar
 
 # The primitives that Python has an operator for. The others call their `host`.
 _OPERATORS: dict[Primitive, ast.operator | ast.unaryop | ast.cmpop] = {
@@ -48,10 +46,3 @@ def apply(out: Writer, primitive: Primitive, operands: Sequence[ast.expr]) -> as
         case ast.cmpop() as operator:
             return ast.Compare(operands[0], [operator], [operands[1]])
     return call(out.unit.refer(primitive.host), *operands)
-
-
-def saturate(out: Writer, value: ast.expr, to: Scalar) -> ast.expr:
-    """A float as an integer."""
-    value, (low, high), refer = out.once(value), to.bounds, out.unit.refer
-    fits = between(low, value, constant(high))
-    return ast.IfExp(fits, call(refer(int), value), call(refer(convert), value, refer(to)))

@@ -6,6 +6,7 @@ Everything that is not the user's has a name that Python source cannot spell, so
 import ast
 from collections import defaultdict
 
+from gust._twin.differences import Line
 from gust._twin.races import Access
 from gust._twin.syntax import name
 from gust_macros.tree import Function, Kernel, Location, Memory, Variable
@@ -27,6 +28,7 @@ class Unit:
     def __init__(self, kernel: Kernel) -> None:
         self.objects: dict[str, object] = {}
         self.locations: list[Location] = []
+        self.lines: dict[Location, Line] = {}
         self.accesses: defaultdict[Memory, set[Access]] = defaultdict(set)
         self.called = {kernel.entry}
         self.scratch_cells = 0
