@@ -33,6 +33,8 @@ class Code(Enum):
     UNCHECKED = 306
     ARITHMETIC = 307
     ARRAY_ALIAS = 308
+    STALE_VIEW = 320
+    OVERLAP = 321
     INDEX = 401
     NEGATIVE_INDEX = 402
     READ_ONLY = 403

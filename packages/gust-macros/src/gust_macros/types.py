@@ -132,10 +132,15 @@ PAIR = Vector(U32, 2)
 
 @dataclass(frozen=True)
 class Array:
-    """A fixed number of values of one type."""
+    """A fixed number of values of one type.
+
+    Only the checker tells the kinds apart. Operators act on each element of a "numpy" one. So they do on a
+    "local" one, except that `==` compares it whole, as it does a list.
+    """
 
     element: "Type"
     count: int
+    kind: Literal["list", "local", "numpy"] = field(default="list", compare=False)
 
     def __str__(self) -> str:
         return f"Array[{self.element}, {self.count}]"

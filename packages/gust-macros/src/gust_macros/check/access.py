@@ -1,7 +1,8 @@
 """Attributes and subscripts."""
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
 from typing import Any
 
 from gust_macros import primitives, types
@@ -28,18 +29,25 @@ from gust_macros.check.unsupported import ATTRIBUTE_REMEDIES
 from gust_macros.check.values import (
     Items,
     Ref,
+    Slice,
     Static,
     Value,
+    View,
     class_of,
     describe,
     is_ndarray,
+    is_none,
     is_number,
     texture_of,
 )
+from gust_macros.check.views.elements import stored_element
+from gust_macros.check.views.elementwise import as_view, is_array
+from gust_macros.check.views.slicing import ALL, gathered, makes_view, sliced, transposed
 from gust_macros.diagnostics import Code, Refusal, nearest
 from gust_macros.primitives import maximum, minimum, subtract
 from gust_macros.tree import (
     Buffer,
+    Constant,
     Construct,
     Convert,
     Element,
@@ -67,11 +75,13 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
         return lifted(frame, frame.captures.attribute(frame, owner, name))
     if isinstance(owner, Ref) and texture_of(owner) and name in ("height", "width"):
         return shape_of(owner)[name == "width"]
+    if name in _OF_ARRAYS and _has_axes(owner, name) and (view := as_view(frame, owner)):
+        return _OF_ARRAYS[name](view)
     if isinstance(owner, Ref) and name in ("shape", "ndim"):
         return Items(shape_of(owner)) if name == "shape" else Static(owner.rank)
     if isinstance(owner, Ref) and name == "size":
         return size_of(owner)
-    known: Sequence[str] = ("shape", "ndim", "size") if isinstance(owner, Ref) else ()
+    known: Sequence[str] = ("shape", "ndim", "size") if isinstance(owner, Ref | View) else ()
     if isinstance(owner, Expr):
         match owner.type:
             case Vector(count=count):
@@ -102,6 +112,13 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
     raise Refusal(Code.UNKNOWN_ATTRIBUTE, f"{describe(owner)} has no `{name}` in a kernel", remedy)
 
 
+def _has_axes(owner: Value, name: str) -> bool:
+    """The shape of a buffer of arrays leaves theirs out."""
+    if isinstance(owner, Ref):
+        return name in ("T", "dtype") or getattr(owner.memory.element, "kind", None) == "local"
+    return isinstance(owner, View) or (isinstance(owner, Expr) and type(owner.type) is Array)
+
+
 def _swizzle(frame: Frame, vector: Expr, indices: list[int]) -> Expr:
     if len(indices) == 1:
         return part(vector, indices[0])
@@ -120,20 +137,34 @@ def _member(frame: Frame, owner: Expr, cls: type, name: str, index: int) -> Valu
     return lifted(frame, frame.captures.class_constant(frame, cls, name))
 
 
-def shape_of(ref: Ref) -> tuple[Value, ...]:
+def shape_of(ref: Ref | View) -> tuple[Value, ...]:
+    if isinstance(ref, View):
+        return tuple(Static(length.value) if isinstance(length, Constant) else length for length in ref.shape)
     memory = ref.memory
     if isinstance(memory, Buffer):
         return tuple(Length(I32, memory, axis) for axis in range(len(ref.indices), memory.rank))
     return (Static(memory.count),)
 
 
-def size_of(ref: Ref) -> Value:
+def size_of(ref: Ref | View) -> Value:
+    if isinstance(ref, View):
+        size = reduce(partial(apply, primitives.multiply), ref.shape)
+        return Static(size.value) if isinstance(size, Constant) else size
     count, *others = shape_of(ref)
     for length in others:
         assert isinstance(count, Expr)
         assert isinstance(length, Expr)
         count = apply(primitives.multiply, count, length)
     return count
+
+
+_OF_ARRAYS: dict[str, Callable[[View], Value]] = {
+    "shape": lambda view: Items(shape_of(view)),
+    "ndim": lambda view: Static(view.rank),
+    "size": size_of,
+    "dtype": lambda view: Static(stored_element(view)),
+    "T": transposed,
+}
 
 
 @expression(ast.Subscript)
@@ -163,9 +194,36 @@ def subscript(frame: Frame, base: Value, index: Value, node: ast.expr | None = N
             Code.TEXTURE, f"{describe(base)} cannot be indexed", "use `load(x, y)` or `store(x, y, texel)`"
         )
     name = ast.unparse(node) if node and _is_short(node) else ""
-    for one in indices_of(frame, index):
+    indices = [index] if is_array(index) else indices_of(frame, index)
+    if isinstance(base, View) or any(makes_view(one) or is_array(one) for one in indices):
+        return _part_of_array(frame, base, indices, name)
+    for one in indices:
         base = _one_index(frame, base, one, name)
     return base
+
+
+def _part_of_array(frame: Frame, base: Value, indices: Sequence[Value], name: str) -> Value:
+    only = indices[0] if len(indices) == 1 and not is_array(base) else None
+    if isinstance(only, Slice) and (items := _constant_slice(frame, base, only)):
+        return items
+    if isinstance(base, Static):
+        as_memory(frame, base, name or "table")  # It takes the name by which it is first used.
+    if (view := as_view(frame, base)) is None:
+        raise Refusal(Code.INDEX, f"{describe(base)} cannot be sliced", "slice a buffer or an array")
+    if indices and is_array(indices[0]) and (chosen := as_view(frame, indices[0])):
+        return gathered(frame, sliced(frame, view, [ALL, *indices[1:]], partial(_index, frame)), chosen, _index)
+    return sliced(frame, view, indices, partial(_index, frame))
+
+
+def _constant_slice(frame: Frame, base: Value, index: Slice) -> Items | None:
+    """Part of a tuple, or of a list that is in no variable."""
+    bounds = index.start, index.stop, index.step
+    if any(known_int(bound) is None and not is_none(bound) for bound in bounds) or known_int(index.step) == 0:
+        return None
+    base = expand(frame, base)
+    if isinstance(base, Expr) and isinstance(base.type, Tuple):
+        base = Items(tuple(parts_of(frame, base)))
+    return Items(base.values[slice(*map(known_int, bounds))], base.is_list) if isinstance(base, Items) else None
 
 
 def name_of(frame: Frame, value: Value) -> str:

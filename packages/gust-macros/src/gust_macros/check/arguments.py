@@ -9,16 +9,37 @@ from gust_macros.annotations import (
 from gust_macros.check.conversions import coerce, common_type, concrete, items_of
 from gust_macros.check.frame import Frame
 from gust_macros.check.tables import as_memory
-from gust_macros.check.values import Ref, Static, Value, describe, is_none, texture_of
+from gust_macros.check.values import (
+    Computed,
+    Ref,
+    Static,
+    Value,
+    View,
+    describe,
+    is_none,
+    is_writable,
+    texture_of,
+)
+from gust_macros.check.views.elements import stored_element, view_of
+from gust_macros.check.views.staleness import storage_of
 from gust_macros.check.widening import fitted, fitted_buffer, fitted_item
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import (
     Expr,
     Shared,
+    Variable,
     Zero,
 )
 from gust_macros.tree.build import zero
-from gust_macros.types import ANY_RANK, Array, BufferType, Option, Type, computed, stated
+from gust_macros.types import (
+    ANY_RANK,
+    Array,
+    BufferType,
+    Option,
+    Type,
+    computed,
+    stated,
+)
 
 
 def infer_types(
@@ -36,6 +57,9 @@ def infer_types(
         elif get_origin(annotation) is tuple:
             for pair in zip(inner, items_of(frame, value) or (), strict=False):
                 visit(*pair)
+        elif isinstance(value, View):
+            if isinstance(inner[0], TypeVar):
+                fixed.setdefault(inner[0], stored_element(value))
         elif isinstance(value := as_memory(frame, value), Ref):
             if isinstance(inner[0], TypeVar):
                 fixed.setdefault(inner[0], value.memory.element)
@@ -72,7 +96,13 @@ def _is_position(of: Type | BufferType) -> bool:
     return hasattr(getattr(of, "origin", None), "__gust_position__")
 
 
-def pass_argument(frame: Frame, value: Value, wanted: Type | BufferType | None) -> Expr | Ref:
+def pass_argument(frame: Frame, value: Value, wanted: Type | BufferType | None) -> Expr | Ref | View:
+    if wanted is None or (isinstance(wanted, BufferType) and wanted.rank and not wanted.texture):
+        is_nested = (
+            wanted is not None and wanted.rank != 1 and isinstance(value, Expr) and _has_rows(value.type)
+        )
+        if isinstance(value, View | Ref | Expr) and (is_nested or _is_part(value)):
+            return _pass_view(frame, view_of(frame, value), wanted)
     if wanted is None:
         # A captured tuple stays a value, and a captured list or array is a table.
         is_table = isinstance(value, Static) and not isinstance(value.value, tuple)
@@ -83,6 +113,7 @@ def pass_argument(frame: Frame, value: Value, wanted: Type | BufferType | None) 
         return concrete(frame, value)
     if not isinstance(wanted, BufferType):
         shared, wanted = value.memory if isinstance(value, Ref) else None, computed(wanted)
+        shared = None if _is_part(value) else shared
         wanted = fitted(
             frame, wanted, Zero(Array(shared.element, shared.count)) if isinstance(shared, Shared) else value
         )
@@ -117,6 +148,38 @@ def pass_argument(frame: Frame, value: Value, wanted: Type | BufferType | None) 
     if wanted.writable and not value.writable:
         raise Refusal(Code.READ_ONLY, f"{describe(value)} is read-only", f"declare it as `{wanted}`")
     return value
+
+
+def _has_rows(of: Type) -> bool:
+    return type(of) is Array and type(of.element) is Array
+
+
+def _is_part(value: Value) -> bool:
+    return isinstance(value, View) or (isinstance(value, Ref) and bool(value.indices))
+
+
+def _pass_view(frame: Frame, view: View, wanted: BufferType | None) -> View:
+    if view.is_list:
+        cause = "in Python a slice of a list is a copy, and the helper would get a view"
+        raise Refusal(Code.ARRAY_ALIAS, cause, "make the list an array, with `np.array([...])`")
+    if wanted:
+        held = stored_element(view)
+        if held != fitted_buffer(wanted, Ref(Shared("", held, 1))).element or wanted.rank not in (
+            ANY_RANK,
+            view.rank,
+        ):
+            cause = f"expected `{wanted}`, found {describe(view)} of `{held}` with {view.rank} axes"
+            raise Refusal(Code.MISMATCH, cause, "pass a view of that element type and rank")
+        if wanted.writable and not _can_be_written(view):
+            raise Refusal(Code.READ_ONLY, f"{describe(view)} is read-only", "pass part of a writable buffer")
+    return frame.hold_view(view)
+
+
+def _can_be_written(view: View) -> bool:
+    if isinstance(view.base, Computed):
+        return False
+    storage = storage_of(view.base)
+    return isinstance(storage, Variable) or is_writable(storage)
 
 
 def _pass_texture(value: Value, wanted: BufferType) -> Ref:

@@ -11,8 +11,12 @@ from gust_macros.check.frame import Frame, expression, statement
 from gust_macros.check.operators import OPERATORS, binary, special_method
 from gust_macros.check.places import aliased, store, store_name
 from gust_macros.check.unsupported import unsupported
-from gust_macros.check.values import Items, Ref, Value, describe
+from gust_macros.check.values import Computed, Items, Ref, Value, View, describe, is_number
 from gust_macros.check.variables import annotate, wanted_for
+from gust_macros.check.views import elements
+from gust_macros.check.views.elementwise import as_view, is_array
+from gust_macros.check.views.names import named_view
+from gust_macros.check.views.stores import store_view
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Construct, Expr, Local, Pass, Shared
 from gust_macros.types import Array, BufferType, unstated_parts
@@ -29,9 +33,23 @@ def assign(frame: Frame, target: ast.expr, value: Value) -> None:
         case ast.Attribute() | ast.Subscript():
             mark = frame.mark()
             place = _target(frame, target)
-            store(frame, place, frame.as_of(mark, value))
+            value = frame.as_of(mark, value)
+            if _takes_elements(place, value) and (view := as_view(frame, place)):
+                store_view(frame, view, value)
+            else:
+                store(frame, place, value)
         case _:
             raise unsupported(target)
+
+
+def _takes_elements(place: Value, value: Value) -> bool:
+    """Whether a store goes element by element. One array of a type is stored in another whole."""
+    if not isinstance(place, Expr):
+        return isinstance(place, View | Ref)
+    if type(place.type) is not Array or getattr(value, "type", None) == place.type:
+        return False
+    is_spread = place.type.kind == "numpy" or (is_array(place) and is_number(value))
+    return is_spread or isinstance(value, View | Ref)
 
 
 def _target(frame: Frame, node: ast.expr) -> Value:
@@ -55,6 +73,8 @@ def _is_swizzle(frame: Frame, node: ast.Attribute) -> bool:
 def unpacked(frame: Frame, targets: list[ast.expr], value: Value) -> Iterator[tuple[ast.expr, Value]]:
     if starred := [target for target in targets if isinstance(target, ast.Starred)]:
         raise unsupported(starred[0])
+    if isinstance(value, View | Ref) and is_array(value):
+        return zip(targets, list(map(frame.hold, elements.items(frame, value, len(targets)))), strict=True)
     items = items_of(frame, frame.hold(value))
     if items is None or len(items) != len(targets):
         cause = f"{describe(value)} cannot be unpacked into {len(targets)} targets"
@@ -69,6 +89,8 @@ def _value_for(frame: Frame, target: ast.expr, node: ast.expr) -> Value:
     value = evaluate_for(frame, node, wanted_for(frame, name), may_widen=may_widen)
     if name and isinstance(node, ast.Call) and isinstance(value, Ref) and isinstance(value.memory, Shared):
         return Ref(replace(value.memory, name=name))
+    if name and isinstance(value, View) and isinstance(value.base, Shared) and not value.name:
+        return replace(value, base=replace(value.base, name=name), name=name)
     return value
 
 
@@ -76,7 +98,8 @@ def _value_for(frame: Frame, target: ast.expr, node: ast.expr) -> Value:
 def _assign(frame: Frame, node: ast.Assign) -> None:
     value = _value_for(frame, node.targets[0], node.value)
     if len(node.targets) > 1:
-        if value.is_list if isinstance(value, Items) else type(getattr(value, "type", None)) is Array:
+        is_new = isinstance(value, View) and isinstance(value.base, Computed)
+        if value.is_list if isinstance(value, Items) else is_new or type(getattr(value, "type", None)) is Array:
             raise aliased("these would all be names for the same array")
         value = frame.hold(value)
     for target in node.targets:
@@ -100,6 +123,9 @@ def _annotated(frame: Frame, node: ast.AnnAssign) -> None:
 @statement(ast.AugAssign)
 def _augmented(frame: Frame, node: ast.AugAssign) -> None:
     place = old = _target(frame, node.target)
+    if (is_array(place) or isinstance(place, View)) and (view := as_view(frame, place)):
+        _update_view(frame, node, frame.hold_view(view))
+        return
     mark = frame.mark()
     operand = frame.evaluate(node.value)
     if frame.has_changed(mark) and isinstance(place, Expr):
@@ -118,10 +144,22 @@ def _augmented(frame: Frame, node: ast.AugAssign) -> None:
         store(frame, place, value)
 
 
+def _update_view(frame: Frame, node: ast.AugAssign, view: View) -> None:
+    value = binary(frame, OPERATORS[type(node.op)], view, frame.evaluate(node.value))
+    name = node.target.id if isinstance(node.target, ast.Name) else None
+    # A result that only this name can show needs no store.
+    if name and isinstance(view.base, Computed) and frame.views.names.get(view.base) == {name}:
+        store_name(frame, name, value)
+    else:
+        store_view(frame, view, value)
+
+
 @expression(ast.NamedExpr)
 def _walrus(frame: Frame, node: ast.NamedExpr) -> Value:
     assign(frame, node.target, _value_for(frame, node.target, node.value))
     name = node.target.id
+    if view := named_view(frame, name):
+        return view
     # The variable's own type, so that testing the result narrows the variable.
     return frame.bindings.get(name) or Local(frame.variables[name].type, frame.variables[name])
 

@@ -9,7 +9,7 @@ from gust_macros.check.conversions import coerce, parts_of
 from gust_macros.check.frame import Frame
 from gust_macros.check.places import note_write
 from gust_macros.check.storage import place_of
-from gust_macros.check.values import NONE, Ref, Value, describe, is_number
+from gust_macros.check.values import NONE, Ref, Value, View, describe, is_number
 from gust_macros.declarations import Form
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import negate
@@ -24,7 +24,7 @@ _ON_NUMBERS: tuple[AtomicOperation, ...] = ("add", "sub", "min", "max", "exchang
 
 def _atomic(operation: AtomicOperation, frame: Frame, buffer: Value, index: Value, *operands: Value) -> Value:
     name = f"atomic_{operation}"
-    is_memory = isinstance(buffer, Ref) or (_is_in_memory(buffer) and not is_number(buffer))
+    is_memory = isinstance(buffer, Ref | View) or (_is_in_memory(buffer) and not is_number(buffer))
     place = place_of(subscript(frame, buffer, index)) if is_memory else None
     if not isinstance(place, Expr) or not _is_in_memory(place):
         cause = f"`{name}` works on an element of a buffer or a workgroup array, not on {describe(buffer)}"

@@ -20,6 +20,7 @@ from gust_macros.check.conversions import (
 from gust_macros.check.frame import Frame
 from gust_macros.check.helpers import bind, call_helper, library_source
 from gust_macros.check.values import Ref, Static, Value, describe, is_number
+from gust_macros.check.views.elementwise import is_array, pointwise
 from gust_macros.declarations import Builtin, declaration_of
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
@@ -61,6 +62,23 @@ def call_alias(frame: Frame, foreign: object, arguments: Sequence[Value]) -> Exp
     return call_builtin(frame, builtin, arguments, {})
 
 
+def call_on_anything(
+    frame: Frame, builtin: Builtin, arguments: Sequence[Value], keywords: Mapping[str, Value]
+) -> Value:
+    """Runs a builtin on each element, if it is given arrays. Python's `min` and `max` take none."""
+    arrays = [each for each in (*arguments, *keywords.values()) if is_array(each)]
+    if arrays and builtin.elementwise and builtin.name not in ("min", "max"):
+        arguments = _positional(frame, builtin, arguments, keywords)
+    # A captured array can stand for a vector in `where`.
+    elif (
+        builtin.name != "where"
+        or keywords
+        or all(isinstance(a, Static) and a is not arguments[0] for a in arrays)
+    ):
+        return call_builtin(frame, builtin, arguments, keywords)
+    return pointwise(frame, lambda frame, *items: call_builtin(frame, builtin, items, {}), *arguments)
+
+
 def call_builtin(
     frame: Frame, builtin: Builtin, arguments: Sequence[Value], keywords: Mapping[str, Value]
 ) -> Expr:
@@ -93,7 +111,9 @@ def _not_taken(builtin: Builtin, arguments: Sequence[Value]) -> Refusal:
         if isinstance(argument, Expr) and is_unchecked(argument):
             return unchecked(argument)
     remedy = "docs/semantics.md lists what each builtin takes"
-    if any(isinstance(argument, Ref) for argument in arguments):
+    if builtin.name in ("min", "max") and any(map(is_array, arguments)):
+        remedy = f"to choose for each element, use `np.{builtin.name}imum`"
+    elif any(isinstance(argument, Ref) for argument in arguments):
         remedy = "a kernel works on one element at a time: index it, as in `a[id.x]`"
     return Refusal(
         Code.ARGUMENTS, f"`{builtin.name}` cannot take {' and '.join(map(describe, arguments))}", remedy

@@ -5,13 +5,14 @@ import inspect
 import sys
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import reduce
 from types import FunctionType
 from typing import Any, TypeVar
 
 from gust_macros import primitives
 from gust_macros.check import textures
 from gust_macros.check.access import attribute
-from gust_macros.check.builtins import call_builtin
+from gust_macros.check.builtins import call_builtin, call_on_anything
 from gust_macros.check.comprehensions import spread
 from gust_macros.check.constructors import construct_type, identity
 from gust_macros.check.conversions import coerce, parts_of
@@ -21,7 +22,9 @@ from gust_macros.check.helpers import call_helper, library_source, usage
 from gust_macros.check.operators import fold
 from gust_macros.check.structs import method_source
 from gust_macros.check.unsupported import CALL_REMEDIES
-from gust_macros.check.values import Static, Value, describe, is_literal, texture_of
+from gust_macros.check.values import Items, Ref, Static, Value, View, describe, is_literal, texture_of
+from gust_macros.check.views.elements import MAX_HELD
+from gust_macros.check.views.elementwise import is_array
 from gust_macros.declarations import Builtin, Foreign, Form, StructDeclaration, declaration_of
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
@@ -44,6 +47,12 @@ _SPECIAL: dict[object, Callable[[Frame, ast.Call], Value]] = {}
 # Handlers for a call whose first argument is a generator expression. They get it, and the other arguments.
 _OF_GENERATORS: dict[object, Callable[[Frame, ast.GeneratorExp, list[ast.expr]], Value]] = {}
 form, special, of_generator = registrar(_FORMS), registrar(_SPECIAL), registrar(_OF_GENERATORS)
+# Handlers for arrays: methods, and functions by NumPy's name or as Python's own. A form takes any arguments.
+_ARRAY_METHODS: dict[str, Callable[..., Value]] = {}
+_ARRAY_FUNCTIONS: dict[object, Callable[..., Value]] = {}
+_NUMPY_FORMS: dict[object, Callable[..., Value]] = {}
+array_method, array_function = registrar(_ARRAY_METHODS), registrar(_ARRAY_FUNCTIONS)
+numpy_form = registrar(_NUMPY_FORMS)
 _FOLDED = (abs, min, max, round, pow, divmod)
 
 
@@ -66,11 +75,15 @@ def _call(frame: Frame, node: ast.Call) -> Value:
     function: Any = callee.value
     if isinstance(function, Hashable) and function in _SPECIAL:
         return _SPECIAL[function](frame, node)
-    meaning = _meaning(frame, function)
+    name = _numpy_name(function)
+    of_arrays = _ARRAY_FUNCTIONS.get(name or function) if isinstance(function, Hashable) else None
+    meaning = _NUMPY_FORMS.get(name) or (None if of_arrays else _meaning(frame, function))
     items = node.args[0] if node.args and not node.keywords else None
     if isinstance(items, ast.GeneratorExp) and isinstance(function, Hashable) and function in _OF_GENERATORS:
         return _OF_GENERATORS[function](frame, items, node.args[1:])
     given = arguments_of(frame, node)
+    if of_arrays:
+        meaning = of_arrays if _is_on_arrays(frame, function, given) else _meaning(frame, function)
     is_pythons = getattr(function, "__module__", None) == "math" or any(function is f for f in _FOLDED)
     if not is_pythons and isinstance(meaning, Builtin) and (host := _float_host(meaning, given)):
         function = host
@@ -78,6 +91,39 @@ def _call(frame: Frame, node: ast.Call) -> Value:
     if is_pure and given.positional and all(map(is_literal, given.positional)) and not given.keywords:
         return fold(function, *(value.value for value in given.positional if isinstance(value, Static)))
     return _invoke(frame, getattr(function, "__name__", "this"), meaning, given)
+
+
+def numpy_function(name: str) -> object:
+    """This package does not import NumPy, but the library of builtins has."""
+    return reduce(lambda owner, step: getattr(owner, step, None), name.split("."), sys.modules.get("numpy"))
+
+
+def _numpy_name(function: object) -> str | None:
+    name = getattr(function, "__name__", None)
+    for spelling in (name, f"linalg.{name}") if isinstance(name, str) else ():
+        is_known = spelling in _ARRAY_FUNCTIONS or spelling in _NUMPY_FORMS
+        if is_known and numpy_function(spelling) is function:
+            return spelling
+    return None
+
+
+def _is_on_arrays(frame: Frame, function: object, given: Arguments) -> bool:
+    """Vectors and short lists keep any meaning that the function has for them."""
+    values = given.positional
+    if function in _FORMS:
+        if not values or (len(values) > 1 and function is not sum):
+            return False
+        count = values[0].type.count if isinstance(values[0], Expr) and type(values[0].type) is Array else 0
+        if isinstance(values[0], Static) and is_array(values[0]):
+            count = len(values[0].value)  # type: ignore[arg-type]
+        return isinstance(values[0], View | Ref) or count > MAX_HELD
+    if frame.captures.alias(function) is not None:
+        return any(is_array(value) and not isinstance(value, Static) for value in values)
+    return any(is_array(v) or isinstance(v, View | Items) or _is_fixed_array(v) for v in values)
+
+
+def _is_fixed_array(value: Value) -> bool:
+    return isinstance(value, Expr) and type(value.type) is Array
 
 
 def _float_host(builtin: Builtin, given: Arguments) -> Callable[..., Any] | None:
@@ -139,7 +185,7 @@ def _invoke(frame: Frame, name: str, meaning: Any, given: Arguments) -> Value:
         case Foreign():
             return call_helper(frame, meaning.source, given.positional, given.keywords, meaning)
         case Builtin():
-            return call_builtin(frame, meaning, given.positional, given.keywords)
+            return call_on_anything(frame, meaning, given.positional, given.keywords)
         case Primitive():
             return call_builtin(frame, Builtin(meaning.name, (meaning,)), given.positional, given.keywords)
         case Scalar() | Vector() | Array() | Struct():
@@ -176,6 +222,8 @@ def _method(frame: Frame, owner: Value, name: str, node: ast.Call) -> Value | No
         return _invoke(frame, name, textures.METHODS[name], _with_receiver(frame, owner, node))
     if isinstance(owner, Expr) and name in _METHODS and isinstance(owner.type, _METHODS[name][0]):
         return _invoke(frame, name, _METHODS[name][1], _with_receiver(frame, owner, node))
+    if name in _ARRAY_METHODS and (is_array(owner) or isinstance(owner, View) or _is_fixed_array(owner)):
+        return _invoke(frame, name, _ARRAY_METHODS[name], _with_receiver(frame, owner, node))
     return None
 
 

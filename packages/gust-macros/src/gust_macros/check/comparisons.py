@@ -8,7 +8,8 @@ from gust_macros import primitives as p
 from gust_macros.check.conversions import coerce, common_scalar, expand, holds, items_of, narrowed, parts_of
 from gust_macros.check.frame import Frame
 from gust_macros.check.operators import bad_operands, fold
-from gust_macros.check.values import Items, Ref, Static, Value, describe, is_ndarray, is_none, is_number
+from gust_macros.check.values import Items, Ref, Static, Value, View, describe, is_ndarray, is_none, is_number
+from gust_macros.check.views.elementwise import is_array, pointwise
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
 from gust_macros.tree import Expr
@@ -34,6 +35,8 @@ def truth(frame: Frame, value: Value) -> Expr:
         if isinstance(value.type, Option):
             present, inner = parts_of(frame, value)
             return logical("and", present, truth(frame, inner)) if isinstance(inner.type, Scalar) else present
+    if isinstance(value, View):
+        raise _ambiguous(value)
     is_result = isinstance(value, Expr) and isinstance(value.type, Result)
     remedy = "call `is_ok()`" if is_result else "compare a number, as in `v.x != 0` or `len(a) > 0`"
     raise Refusal(Code.OPERAND, f"{describe(value)} is neither true nor false", remedy)
@@ -55,6 +58,28 @@ def compare(frame: Frame, op: ast.cmpop, left: Value, right: Value) -> Expr:
     return negation(test) if isinstance(op, ast.IsNot | ast.NotIn) else test
 
 
+def compare_arrays(frame: Frame, op: ast.cmpop, left: Value, right: Value) -> View | None:
+    """None unless this gives a bool for each element."""
+    if type(op) not in _ORDER or not (is_array(left) or is_array(right)):
+        return None
+    if isinstance(op, ast.Eq | ast.NotEq) and not any(_is_numpys(v) or is_number(v) for v in (left, right)):
+        return None
+    return pointwise(frame, lambda frame, a, b: compare(frame, op, a, b), left, right)
+
+
+def _is_numpys(value: Value) -> bool:
+    if isinstance(value, Expr):
+        return getattr(value.type, "kind", None) == "numpy"
+    return isinstance(value, View | Ref) and is_array(value)
+
+
+def _ambiguous(value: Value) -> Refusal:
+    cause = f"{describe(value)} gives a truth for each element, where one is needed"
+    return Refusal(
+        Code.OPERAND, cause, "reduce it, as in `(a > b).any()` or `(a == b).all()`, or use `len(a) > 0`"
+    )
+
+
 def equals(frame: Frame, left: Value, right: Value) -> Expr:
     return _ordered(frame, ast.Eq, left, right)
 
@@ -73,6 +98,8 @@ def _ordered(frame: Frame, op: type, left: Value, right: Value) -> Expr:
         return constant(BOOL, frame.captures.ask(frame, symbol, answer, left, right))
     if is_number(left) and is_number(right):
         return _numbers(frame, primitive, left, right)
+    for operand in filter(_is_numpys, (left, right)):
+        raise _ambiguous(operand)
     if symbol not in ("==", "!="):
         raise bad_operands(frame, symbol, left, right)
     test = (

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Literal
 
-from gust_macros.check.comparisons import compare, truth
+from gust_macros.check.comparisons import compare, compare_arrays, truth
 from gust_macros.check.conversions import coerce, common_type, known_int
 from gust_macros.check.frame import UNREACHABLE, Frame, expression
 from gust_macros.check.tables import element_type
@@ -120,7 +120,11 @@ def _chain(frame: Frame, node: ast.Compare) -> Test:
 
 @expression(ast.Compare)
 def _compare(frame: Frame, node: ast.Compare) -> Value:
-    return _chain(frame, node).as_value(frame)
+    if len(node.ops) > 1 or isinstance(node.ops[0], ast.In | ast.NotIn):
+        return _chain(frame, node).as_value(frame)
+    left, right = frame.evaluate_all([node.left, *node.comparators])
+    mask = compare_arrays(frame, node.ops[0], left, right)
+    return mask or make_test(frame, compare(frame, node.ops[0], left, right)).as_value(frame)
 
 
 @expression(ast.BoolOp)

@@ -22,7 +22,9 @@ from gust_macros.check.frame import Frame
 from gust_macros.check.helpers import bind
 from gust_macros.check.operators import fold, matrix_from
 from gust_macros.check.storage import as_narrow, read
-from gust_macros.check.values import Static, Value, describe, is_literal, is_number
+from gust_macros.check.values import Items, Ref, Static, Value, View, describe, is_literal, is_number
+from gust_macros.check.views import elements
+from gust_macros.check.views.elementwise import is_array
 from gust_macros.diagnostics import Code, Refusal, WarningCode
 from gust_macros.tree import Apply, Constant, Construct, Convert, Expr, Splat
 from gust_macros.tree.build import constant, convert, zero
@@ -63,6 +65,8 @@ def construct_type(frame: Frame, of: Type, arguments: Sequence[Value], keywords:
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
         signature = inspect.Signature([inspect.Parameter(name, kind) for name in "xyzw"[: of.count]])
         arguments, keywords = list(bind(frame, str(of), signature, arguments, keywords).values()), {}
+    if isinstance(of, Vector | Matrix):
+        arguments = _with_lengths(frame, of, arguments)
     numbers = [number for argument in arguments for number in _flatten(frame, argument)]
     if isinstance(of, Vector) and len(numbers) == of.count and not keywords:
         return Construct(of, tuple(_component(frame, of, number) for number in numbers))
@@ -92,6 +96,24 @@ def _component(frame: Frame, of: Vector, value: Value) -> Expr:
         remedy = "write `f32(x)` if that is meant, or keep the numbers in a tuple or a `@gust.struct`"
         frame.warn(WarningCode.NARROW_VECTOR, cause, remedy, frame.span(frame.operation))
     return cast(frame, value, of.element)
+
+
+def _with_lengths(frame: Frame, of: Vector | Matrix, arguments: Sequence[Value]) -> Sequence[Value]:
+    """A row of no known length must be as long as a matrix's row, or as what a vector still needs."""
+
+    def sized(value: Value, count: int) -> Value:
+        if not (isinstance(value, View | Ref) and is_array(value)):
+            return value
+        length = elements.number(elements.view_of(frame, value).shape[0])
+        found = elements.items(frame, value, count if length is None else length)
+        return Items(tuple(sized(item, of.count) for item in found))
+
+    if not any(isinstance(value, View | Ref) for value in arguments):
+        return arguments
+    others = sum(getattr(getattr(value, "type", None), "count", 1) for value in arguments) - 1
+    return [
+        sized(value, of.count if isinstance(of, Matrix) else max(of.count - others, 1)) for value in arguments
+    ]
 
 
 def _flatten(frame: Frame, value: Value) -> list[Value]:

@@ -4,6 +4,7 @@ import ast
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from gust_macros import types
@@ -13,18 +14,22 @@ from gust_macros.check.frame import Frame
 from gust_macros.check.storage import as_narrow, can_store, check_fields, read
 from gust_macros.check.values import (
     Captured,
+    Computed,
     Items,
     Ref,
     Static,
     Typed,
     Value,
+    View,
     Wrapped,
     describe,
     is_literal,
     is_ndarray,
     is_none,
     is_number,
+    texture_of,
 )
+from gust_macros.check.views import elements
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Buffer, Conditional, Constant, Construct, Convert, Element, Expr, Local, Zero
 from gust_macros.tree.build import FALSE, TRUE, choose, constant, convert, part, plain, zero
@@ -99,6 +104,8 @@ def items_of(frame: Frame, value: Value) -> Sequence[Value] | None:
     value = expand(frame, value)
     if isinstance(value, Items):
         return value.values
+    if isinstance(value, View) and (count := elements.number(value.shape[0])) is not None:
+        return elements.items(frame, value, count)
     if not isinstance(value, Expr) or not isinstance(value.type, Vector | Array | Tuple):
         return None
     parts = parts_of(frame, value)
@@ -202,6 +209,7 @@ def common_type(frame: Frame, values: Sequence[Value]) -> Type:
         inner = common_type(frame, present)
         return inner if isinstance(inner, Option) else types.option_of(inner)
     typed = [v.type for v in values if isinstance(v, Expr)]
+    typed += [elements.array_type(v) for v in values if isinstance(v, View) and isinstance(v.base, Computed)]
     if typed:
         return next((of for of in typed if isinstance(of, Option)), typed[0])
     rows = [value for value in values if isinstance(value, Items)]
@@ -227,6 +235,9 @@ def _untyped(value: Value, *, ragged: bool) -> Refusal:
             "these rows differ in length" if ragged else "an empty list or tuple has no type, and cannot grow"
         )
         return Refusal(Code.MISMATCH, cause, "use `gust.local_array(T, n)`, which has a fixed length")
+    if isinstance(value, View):
+        remedy = "index it or reduce it; if its length is a constant, `.copy()` makes a value of it"
+        return Refusal(Code.MISMATCH, f"{describe(value)} is not one value", remedy)
     if isinstance(value, Ref):
         return Refusal(Code.MISMATCH, f"{describe(value)} is not one value", "index it, as in `a[id.x]`")
     remedy = "use numbers, vectors, tuples and structs; pass arrays as buffer parameters"
@@ -286,9 +297,18 @@ def coerce(frame: Frame, value: Value, to: Type) -> Expr:
             return construct(frame, to, [TRUE, value.value, bad] if value.ok else [FALSE, good, value.value])
         if isinstance(value, Expr) and isinstance(value.type, Result) and _can_convert(frame, value.type, to):
             return construct(frame, to, parts_of(frame, value))
+    elif isinstance(to, Vector | Array) and isinstance(value, View | Ref) and not texture_of(value):
+        frame.aliases.add(whole := _from_view(frame, elements.view_of(frame, value), to))
+        return whole
     elif (items := _convertible_items(frame, value, to)) and len(items) == len(types.parts(to)):
         return construct(frame, to, items)
     raise mismatch(value, to)
+
+
+def _from_view(frame: Frame, view: View, to: Vector | Array) -> Expr:
+    if isinstance(view.base, Computed) and elements.fixed_size(view) and elements.array_type(view) == to:
+        return elements.worked_out(frame, view, partial(coerce, frame))
+    return construct(frame, to, elements.items(frame, view, to.count))
 
 
 def _can_convert(frame: Frame, of: Struct, to: Struct) -> bool:
@@ -306,6 +326,8 @@ def _convertible_items(frame: Frame, value: Value, to: Vector | Array | Struct) 
         captured_array = isinstance(value, Static) and is_ndarray(value.value)
         return items_of(frame, value) if captured_array or isinstance(to, Tuple | Array) else None
     is_narrowed = type(to) is Array and bool(unstated_parts(value.type))
+    if type(value.type) is Array and value.type.kind == "numpy" and isinstance(to, Vector | Array):
+        return items_of(frame, value)
     same_shape = type(value.type) is type(to) and (isinstance(to, Tuple | Vector) or is_narrowed)
     return (
         items_of(frame, value) if same_shape or (isinstance(value.type, Vector) and type(to) is Array) else None
@@ -349,7 +371,7 @@ def mismatch(value: Value, to: Type) -> Refusal:
     code, remedy = Code.MISMATCH, f"give a `{to}` here"
     if isinstance(value, Expr) and is_unchecked(value) and not isinstance(to, Option | Result):
         return unchecked(value)
-    if isinstance(value, Ref):
+    if isinstance(value, Ref | View):
         remedy = "index it, as in `a[id.x]`"
     elif isinstance(to, Result):
         remedy = "wrap it in `gust.Ok(...)` or `gust.Err(...)`"

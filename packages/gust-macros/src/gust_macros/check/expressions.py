@@ -7,7 +7,8 @@ from gust_macros.check.conditions import condition
 from gust_macros.check.conversions import lifted
 from gust_macros.check.frame import Frame, expression
 from gust_macros.check.operators import OPERATORS, binary, unary
-from gust_macros.check.values import Items, Static, Value
+from gust_macros.check.values import NONE, Items, Slice, Static, Value
+from gust_macros.check.views.names import named_view
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Local
 from gust_macros.tree.build import negation, part
@@ -33,6 +34,8 @@ def _name(frame: Frame, node: ast.Name) -> Value:
                 f"to add to the caller's variable, start with `nonlocal {node.id}`, or `global` in a script"
             )
         raise Refusal(Code.UNASSIGNED, f"`{node.id}` may be read before it is assigned", remedy)
+    if view := named_view(frame, name):
+        return view
     if name in frame.bindings:
         return frame.bindings[name]
     local = Local(frame.variables[name].type, frame.variables[name])
@@ -42,6 +45,12 @@ def _name(frame: Frame, node: ast.Name) -> Value:
 @expression(ast.Tuple, ast.List)
 def _display(frame: Frame, node: ast.Tuple | ast.List) -> Value:
     return Items(tuple(spread(frame, node.elts)), is_list=isinstance(node, ast.List))
+
+
+@expression(ast.Slice)
+def _slice(frame: Frame, node: ast.Slice) -> Value:
+    bounds = node.lower, node.upper, node.step
+    return Slice(*frame.in_order(frame.evaluate(bound) if bound else NONE for bound in bounds))
 
 
 @expression(ast.BinOp)

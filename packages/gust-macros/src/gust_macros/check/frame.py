@@ -14,7 +14,8 @@ from gust_macros.check.live import live_value
 from gust_macros.check.loop_captures import LoopState
 from gust_macros.check.reads import Place, Read, spelling
 from gust_macros.check.unsupported import unsupported
-from gust_macros.check.values import Items, Ref, Value, Wrapped
+from gust_macros.check.values import Axis, Items, Ref, Slice, Value, View, Wrapped, is_invariant
+from gust_macros.check.views.state import Views
 from gust_macros.check.widths import BecomesDouble, Counts, Findings, Rules
 from gust_macros.declarations import Library
 from gust_macros.diagnostics import Notice, Refusal, Span, WarningCode, notice
@@ -179,6 +180,7 @@ class Frame:
         self.writing_calls = 0
         # The place that a copy stands for, where a write must reach the original.
         self.origins: dict[Expr, Expr] = {}
+        self.views = Views()
         self._facts: dict[tuple[str, str], int] = {}
         self._changes = 0
         self._open: list[ast.expr] = []
@@ -379,7 +381,25 @@ class Frame:
                 return replace(value, value=self.hold(value.value))
             case Ref():
                 return replace(value, indices=tuple(map(self.hold_expr, value.indices)))
+            case View():
+                return self.hold_view(value)
+            case Slice():
+                return Slice(self.hold(value.start), self.hold(value.stop), self.hold(value.step))
         return value
+
+    def hold_view(self, view: View) -> View:
+        """The same elements, whatever becomes of the indices. A store to them still shows."""
+        return replace(
+            view,
+            base=self.pin(view.base) if isinstance(view.base, Expr) else view.base,
+            origin=tuple(map(self.hold_index, view.origin)),
+            axes=tuple(Axis(a.along, self.hold_index(a.step), self.hold_index(a.length)) for a in view.axes),
+        )
+
+    def hold_index(self, index: Expr) -> Expr:
+        """A variable that is set in one place cannot change between the making of a view and its use."""
+        is_settled = isinstance(index, Local) and self.stores[index.variable.name] == 1
+        return index if is_settled or is_invariant(index) else self.hold_expr(index)
 
     def hold_expr(self, expr: Expr) -> Expr:
         base = _base(expr)

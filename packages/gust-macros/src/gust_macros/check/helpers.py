@@ -20,8 +20,11 @@ from gust_macros.check.conversions import coerce, known_int, lifted
 from gust_macros.check.facts import storage_text, type_text
 from gust_macros.check.frame import UNREACHABLE, Changes, Frame, KernelState
 from gust_macros.check.references import emit_call
-from gust_macros.check.values import Captured, Ref, Static, Value, is_none
+from gust_macros.check.values import Captured, Ref, Static, Value, View, is_none
 from gust_macros.check.variables import declare_parameter, declare_result
+from gust_macros.check.views.names import name_view, names_variable, needs_meanings
+from gust_macros.check.views.passing import ViewForm, declare_view, form_of
+from gust_macros.check.views.staleness import check_views
 from gust_macros.check.widths import Findings, until_settled
 from gust_macros.declarations import STENCIL_OFFSET, Builtin, Foreign
 from gust_macros.diagnostics import Code, Refusal, nearest
@@ -59,8 +62,8 @@ from gust_macros.types import (
     unstated_parts,
 )
 
-# A parameter's type, or the memory that it names.
-Given = Type | Memory
+# A parameter's type, the memory that it names, or the form of its view.
+Given = Type | Memory | ViewForm
 # GUST's own builtins read nothing of the user's, so one check serves every kernel.
 _LIBRARY: dict[object, Function] = {}
 library_source: Callable[[FunctionType], Source] = cache(capture)
@@ -121,7 +124,7 @@ def call_helper(
             with located(source, node.annotation):
                 annotations.append(names.resolve(function.__annotations__.get(node.arg)))
     names = replace(names, type_arguments=infer_types(frame, names, annotations, arguments))
-    passed: list[Expr | Ref] = []
+    passed: list[Expr | Ref | View] = []
     declared: list[Type | None] = []
     for node, annotation, argument in zip(nodes, annotations, arguments, strict=True):
         with _Callee(), located(source, node.annotation):
@@ -145,7 +148,10 @@ def call_helper(
             frame.origins[passed[-1]] = frame.origins.get(argument, argument)
         if isinstance(argument, Static) and not is_none(argument) and isinstance(passed[-1], Expr):
             frame.as_constant(passed[-1])
-    given = tuple(value.memory if isinstance(value, Ref) else value.type for value in passed)
+    given = tuple(_given(frame, value) for value in passed)
+    passed = [
+        each for value, of in zip(passed, given, strict=True) for each in getattr(of, "arguments", [value])
+    ]
     with _Callee():
         checked = _specialise(frame.program, source, names, given, declared, builtin)
     if _can_fail(checked) and is_library(function) and not is_library(frame.source.function):
@@ -168,6 +174,12 @@ def call_helper(
     ):
         frame.aliases.add(result)
     return result
+
+
+def _given(frame: Frame, value: Expr | Ref | View) -> Given:
+    if isinstance(value, View):
+        return form_of(frame, value)
+    return value.memory if isinstance(value, Ref) else value.type
 
 
 def _is_converted(argument: Expr, passed: Expr) -> bool:
@@ -207,7 +219,9 @@ def _specialise(
     builtin: Builtin | Foreign | None,
 ) -> Function:
     unstated = tuple(
-        unstated_parts(of) for of in (*given, *names.type_arguments.values()) if not isinstance(of, Memory)
+        (unstated_parts(of), getattr(of, "kind", None))
+        for of in (*given, *names.type_arguments.values())
+        if not isinstance(of, Memory | ViewForm)
     )
     key = (source.function, builtin, given, unstated, tuple(names.type_arguments.items()), program.blame)
     is_shared = not (program.blame or source.function.__closure__ or any(map(_is_users, given)))
@@ -228,7 +242,12 @@ def _specialise(
         is_inferred = "return" not in source.function.__annotations__ and not is_foreign
         declare_result(frame, stated(result) if result and is_foreign else result, is_inferred=is_inferred)
         for node, of, annotation in zip(parameters_of(source), given, declared, strict=True):
-            declare(frame, node.arg, Ref(of) if isinstance(of, Memory) else Variable(node.arg, of), annotation)
+            if isinstance(of, ViewForm):
+                declare_view(frame, node.arg, of)
+            else:
+                declare(
+                    frame, node.arg, Ref(of) if isinstance(of, Memory) else Variable(node.arg, of), annotation
+                )
         if isinstance(builtin, Foreign):
             return _foreign(frame, builtin)
         function = finish(frame, lambda: frame.execute(syntax_of(source).node.body))
@@ -274,6 +293,9 @@ def declare(frame: Frame, name: str, meaning: Variable | Value, annotation: Type
     if isinstance(meaning, Variable):
         frame.meet(meaning.type)
         declare_parameter(frame, meaning, annotation)
+        names_variable(frame, name)
+    elif isinstance(meaning, Ref) and needs_meanings(frame, name, meaning):
+        name_view(frame, name, meaning)
     else:
         frame.bindings[name] = meaning
     frame.flow |= frame.fact(name)
@@ -289,6 +311,7 @@ def finish(frame: Frame, check_body: Callable[[], None]) -> Function:
         check_body()
     finally:
         del frame.program.active[depth:]
+    check_views(frame)
     if frame.result is not None:
         if frame.flow != UNREACHABLE and not isinstance(frame.result, Option):
             cause = f"`{node.name}` can reach its end without returning a `{frame.result}`"

@@ -1,16 +1,19 @@
 """GUST's functions that the checker implements itself: workgroups, arrays and bit casts."""
 
+from typing import Literal
+
 from gust_macros import limits
 from gust_macros.annotations import check_size
 from gust_macros.check.access import name_of, subscript
 from gust_macros.check.calls import form
-from gust_macros.check.conversions import coerce, concrete, constant_int, known_int, narrowed, retyped
+from gust_macros.check.conversions import coerce, concrete, constant_int, items_of, known_int, narrowed, retyped
 from gust_macros.check.frame import Frame
 from gust_macros.check.generic_types import array_length, named_type
 from gust_macros.check.operators import dot
 from gust_macros.check.places import store
 from gust_macros.check.storage import place_of, read
 from gust_macros.check.values import NONE, Ref, Value, Wrapped, describe, is_literal, is_number
+from gust_macros.check.views.elements import whole
 from gust_macros.declarations import Form
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import greater_equal
@@ -54,7 +57,7 @@ def _type(frame: Frame, value: Value) -> Type:
     return of
 
 
-def _element_type(frame: Frame, value: Value) -> Type:
+def element_type(frame: Frame, value: Value) -> Type:
     """An array of `float` is as wide as the kernel's floats."""
     of = _type(frame, value)
     return frame.unstated_float() if is_same(of, FLOAT) else stated(of)
@@ -92,7 +95,17 @@ def _bitcast(frame: Frame, value: Value, to: Value) -> Value:
 
 @form(Form("local_array"))
 def _local_array(frame: Frame, element: Value, count: Value) -> Value:
-    return Zero(check_size(Array(_element_type(frame, element), array_length(count))))
+    kind: Literal["local", "numpy"] = "local" if known_int(count) is not None else "numpy"
+    return Zero(check_size(shaped(frame, element_type(frame, element), count, kind)))
+
+
+def shaped(frame: Frame, element: Type, shape: Value, kind: Literal["local", "numpy"]) -> Array:
+    """An array of arrays, from a length or a tuple of them."""
+    *outer, last = items_of(frame, shape) or [shape]
+    of = Array(element, array_length(last), kind)
+    for length in reversed(outer):
+        of = Array(of, array_length(length), kind)
+    return of
 
 
 def needs_size(frame: Frame) -> None:
@@ -102,11 +115,12 @@ def needs_size(frame: Frame) -> None:
 @form(Form("workgroup_array"))
 def _workgroup_array(frame: Frame, element: Value, count: Value) -> Value:
     needs_size(frame)
-    shared = Shared("shared", _element_type(frame, element), array_length(count))
+    of = shaped(frame, element_type(frame, element), count, "numpy")
+    shared = Shared("shared", of.element, of.count)
     if leaf_count(shared.element) * shared.count > limits.MAX_WORKGROUP_SCALARS:
         cause = f"a workgroup array holds at most {limits.MAX_WORKGROUP_SCALARS:,} scalars"
         raise Refusal(Code.TOO_LARGE, cause, "work on smaller tiles")
-    return Ref(shared)
+    return whole(shared) if getattr(of.element, "kind", None) == "numpy" else Ref(shared)
 
 
 @form(Form("workgroup_barrier"))

@@ -17,7 +17,9 @@ from gust_macros.check.iterators import iterator_name
 from gust_macros.check.operators import ADD, binary
 from gust_macros.check.places import mark_assigned
 from gust_macros.check.tables import as_memory
-from gust_macros.check.values import Items, Ref, Static, Value, describe, is_number
+from gust_macros.check.values import Items, Ref, Static, Value, View, describe, is_number
+from gust_macros.check.views.elements import element, row
+from gust_macros.check.views.staleness import note_use
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.syntax import stored_names
 from gust_macros.tree import (
@@ -146,6 +148,9 @@ def iteration_of(frame: Frame, node: ast.expr, stored: set[str]) -> Iteration:
     if isinstance(node, ast.Call) and (name := iterator_name(frame, node)):
         return _ITERATORS[name](frame, node, stored)
     value = as_memory(frame, frame.evaluate(node))
+    if isinstance(value, View):
+        view = frame.hold_view(value)
+        return Iteration(view.shape[0], lambda k: _item_of(frame, view, convert(k, I32)))
     if isinstance(value, Ref):
         held = frame.hold(value)
         count = frame.share(coerce(frame, shape_of(value)[0], I32))
@@ -160,6 +165,13 @@ def iteration_of(frame: Frame, node: ast.expr, stored: set[str]) -> Iteration:
     live = is_place(value) and not (isinstance(base, Local) and base.variable.name in stored)
     array = frame.pin(value) if live else frame.copy(value)
     return Iteration(length, lambda k: subscript(frame, array, k))
+
+
+def _item_of(frame: Frame, view: View, index: Expr) -> Value:
+    if view.rank > 1:
+        return row(view, index)
+    note_use(frame, view)
+    return element(frame, view, [index])
 
 
 def _range(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:

@@ -5,7 +5,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from gust_macros import primitives as p
@@ -25,12 +25,13 @@ from gust_macros.check.conversions import (
     retyped,
     unchecked,
 )
-from gust_macros.check.frame import Frame
+from gust_macros.check.frame import Frame, registrar
 from gust_macros.check.generic_types import is_type, optional_type
 from gust_macros.check.guards import MISSING
 from gust_macros.check.helpers import call_helper
 from gust_macros.check.structs import method_source
-from gust_macros.check.values import Items, Ref, Static, Value, describe, is_literal, is_none, is_number
+from gust_macros.check.values import Items, Ref, Static, Value, View, describe, is_literal, is_none, is_number
+from gust_macros.check.views.elementwise import is_array, on_masks, pointwise
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
 from gust_macros.source import Source
@@ -75,6 +76,9 @@ _UNARY: dict[type, tuple[str, Callable[[Any], Any], Primitive | None]] = {
     ast.Invert: ("~", operator.invert, p.invert),
 }
 ADD, MULTIPLY = OPERATORS[ast.Add], OPERATORS[ast.Mult]
+# Operators on arrays that do not act on each element.
+_OF_ARRAYS: dict[str, Callable[[Frame, Value, Value], Value]] = {}
+of_arrays = registrar(_OF_ARRAYS)
 
 
 def fold(function: Callable[..., Any], *literals: Any) -> Static:
@@ -101,6 +105,10 @@ def binary(frame: Frame, op: Operator, left: Value, right: Value) -> Value:
         return optional_type(frame, left)
     if (result := _overloaded(frame, op.python, left, right)) is not None:
         return result
+    if not (is_number(left) and is_number(right)) and (is_array(left) or is_array(right)):
+        if op.symbol in _OF_ARRAYS:
+            return _OF_ARRAYS[op.symbol](frame, left, right)
+        return pointwise(frame, partial(_on_elements, op), left, right)
     if op.symbol == "@":
         return _matmul(frame, left, right)
     if is_number(left) and is_number(right):
@@ -134,6 +142,10 @@ def _check_constant(frame: Frame, op: Operator, left: Value, right: Value, resul
     a, b = known_int(left), known_int(right)
     if a is not None and b is not None and (op.python not in _GROWING or 0 <= b < scalar(result).bits):
         check_wrap(frame, op.python(a, b), result)
+
+
+def _on_elements(op: Operator, frame: Frame, left: Value, right: Value) -> Value:
+    return on_masks(op.python, left, right) or binary(frame, op, left, right)
 
 
 def special_method(frame: Frame, value: Value, prefix: str, python: Callable[..., Any]) -> Source | None:
@@ -190,14 +202,14 @@ def bad_operands(frame: Frame, symbol: str, *operands: Value) -> Refusal:
             return unchecked(operand)
         if isinstance(operand, Expr) and getattr(operand.type, "origin", None):
             remedy = "a struct takes the arithmetic that it defines, such as `__add__`; otherwise call a method"
-        if isinstance(operand, Ref | Items) or expand(frame, operand) is not operand:
-            remedy = (
-                "a kernel works on one element at a time: index it, or use a vector such as `Vec3(x, y, z)`"
-            )
+        if isinstance(operand, Items) or expand(frame, operand) is not operand:
+            remedy = "index it, or make an array of it with `np.array(...)`"
     if symbol in ("<", "<=", ">", ">=") and not any(isinstance(operand, Ref) for operand in operands):
         remedy = f"compare one number at a time, as in `u[0] {symbol} v[0]`"
     if symbol == "+" and len(operands) == 2 and all(isinstance(operand, Items) for operand in operands):
         remedy = "write `[*u, *v]` to join them, or use vectors such as `Vec3(x, y, z)` to add their items"
+    if any(isinstance(operand, View) and operand.is_list for operand in operands):
+        remedy = "on lists an operator means something else: make arrays of them, with `np.array([...])`"
     return Refusal(Code.OPERAND, f"`{symbol}` cannot take {' and '.join(map(describe, operands))}", remedy)
 
 
@@ -338,7 +350,9 @@ def _inner(frame: Frame, a: Sequence[Expr], b: Sequence[Expr]) -> Expr:
     return reduce(lambda total, product: apply(p.add, total, product), products)
 
 
-def dot(frame: Frame, left: Value, right: Value) -> Expr:
+def dot(frame: Frame, left: Value, right: Value) -> Value:
+    if is_array(left) or is_array(right):
+        return binary(frame, OPERATORS[ast.MatMult], left, right)
     if is_number(left) and is_number(right):
         return concrete(frame, binary(frame, MULTIPLY, left, right))
     return _matmul(frame, left, right)
@@ -353,7 +367,7 @@ def _matmul(frame: Frame, left: Value, right: Value) -> Expr:
         and left.type.count == right.type.count
     ):
         cause = f"a product needs vectors or matrices of one size, not {describe(left)} and {describe(right)}"
-        raise Refusal(Code.OPERAND, cause, "for buffers and arrays, sum the products in a `for` loop")
+        raise Refusal(Code.OPERAND, cause, "make arrays of lists, with `np.array([...])`")
     rows = rows_of(frame, left) if _is_matrix(left) else [parts_of(frame, left)]
     columns = (
         list(zip(*rows_of(frame, right), strict=True)) if _is_matrix(right) else [tuple(parts_of(frame, right))]
@@ -371,6 +385,8 @@ def unary(frame: Frame, op: ast.unaryop, operand: Value) -> Value:
         return fold(python, operand.value)
     if (overloaded := _overloaded(frame, python, operand)) is not None:
         return overloaded
+    if is_array(operand):
+        return pointwise(frame, lambda frame, x: on_masks(python, x) or unary(frame, op, x), operand)
     if _is_matrix(operand) and symbol != "~":
         return binary(frame, MULTIPLY, operand, fold(python, 1.0))
     if not isinstance(operand, Expr) or not isinstance(operand.type, Scalar | Vector):

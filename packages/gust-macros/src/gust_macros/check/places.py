@@ -1,5 +1,6 @@
 """Writes to variables and to memory."""
 
+from functools import partial
 from typing import TypeGuard
 
 from gust_macros.check.conversions import coerce, parts_of
@@ -7,8 +8,20 @@ from gust_macros.check.copies import changes_part, note_assignment
 from gust_macros.check.frame import Frame
 from gust_macros.check.lost_stores import changes_parameter, copying
 from gust_macros.check.storage import place_of
-from gust_macros.check.values import Ref, Static, Value, describe, is_literal, is_none, is_writable
+from gust_macros.check.values import (
+    Computed,
+    Ref,
+    Static,
+    Value,
+    View,
+    describe,
+    is_literal,
+    is_none,
+    is_writable,
+)
 from gust_macros.check.variables import stored
+from gust_macros.check.views.elements import fixed_size, is_small, worked_out
+from gust_macros.check.views.names import name_view, names_variable, needs_meanings
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import (
     Access,
@@ -19,13 +32,14 @@ from gust_macros.tree import (
     Element,
     Expr,
     Function,
+    Item,
     Local,
     Part,
     Pass,
     Table,
     root,
 )
-from gust_macros.tree.build import convert
+from gust_macros.tree.build import convert, is_place
 from gust_macros.types import Array, BufferType, Option, Result, Scalar, Struct, Tuple, Type, Vector
 
 
@@ -62,11 +76,7 @@ def store(frame: Frame, place: Value, value: Value) -> None:
             store(frame, component, item)
         return
     if not isinstance(place, Expr):
-        remedy = (
-            "write one element at a time"
-            if isinstance(place, Ref)
-            else "captured values are constants: pass a `RWStructuredBuffer` parameter, and write to that"
-        )
+        remedy = "captured values are constants: pass a `RWStructuredBuffer` parameter, and write to that"
         raise Refusal(Code.READ_ONLY, "this cannot be written", remedy)
     if isinstance(place, Part) and isinstance(place.base.type, Tuple | Result):
         raise Refusal(Code.READ_ONLY, f"a `{place.base.type}` cannot be changed", "assign a whole new one")
@@ -87,6 +97,13 @@ def _is_float(of: Type) -> TypeGuard[Scalar]:
 
 
 def store_name(frame: Frame, name: str, value: Value) -> None:
+    if isinstance(value, View) and _is_kept(frame, name, value):
+        value = worked_out(frame, value, partial(coerce, frame))
+    if isinstance(value, View | Ref) and isinstance(declared := frame.annotations.get(name), Vector):
+        value = coerce(frame, value, declared)
+    if isinstance(value, View | Ref | Expr) and (needs_meanings(frame, name, value) or _is_shared(value)):
+        name_view(frame, name, value)
+        return
     if name in frame.bindings or _is_binding(value):
         _bind(frame, name, value)
         return
@@ -100,6 +117,22 @@ def store_name(frame: Frame, name: str, value: Value) -> None:
         frame.bindings[name] = expr
     if isinstance(expr.type, Option) and isinstance(expr, Construct):
         frame.flow |= frame.fact(name, "present")
+
+
+def _is_kept(frame: Frame, name: str, view: View) -> bool:
+    """Whether a variable takes the result of arithmetic, as it can if the shape is a constant."""
+    if not isinstance(view.base, Computed) or view.base in frame.views.names:
+        return False
+    has_room = name in frame.variables and isinstance(frame.variables[name].type, Array)
+    return is_small(view) or (has_room and bool(fixed_size(view)))
+
+
+def _is_shared(value: Value) -> bool:
+    """A NumPy array that has a name already, or a row of a local array."""
+    if not isinstance(value, Expr) or type(value.type) is not Array or not is_place(value):
+        return False
+    is_row = isinstance(value, Element) or (isinstance(value, Part | Item) and type(value.base.type) is Array)
+    return bool(referenced(value)) and (value.type.kind == "numpy" or (value.type.kind == "local" and is_row))
 
 
 def aliased(cause: str) -> Refusal:
@@ -124,6 +157,7 @@ def referenced(expr: Expr) -> list[Expr]:
 def mark_assigned(frame: Frame, name: str) -> None:
     frame.rebindings += not isinstance(frame.variables[name].type, Scalar)
     frame.forget_narrowings([name])
+    names_variable(frame, name)
     frame.flow |= frame.fact(name) | (
         frame.fact(name, "own") if frame.variables[name] in frame.parameters else 0
     )

@@ -11,7 +11,18 @@ from gust_macros.check.comprehensions import spread
 from gust_macros.check.conversions import concrete, known_int
 from gust_macros.check.frame import Frame
 from gust_macros.check.operators import OPERATORS, binary
-from gust_macros.check.values import NONE, Items, Ref, Static, Value, class_of, describe, is_none, is_number
+from gust_macros.check.values import (
+    NONE,
+    Items,
+    Ref,
+    Static,
+    Value,
+    View,
+    class_of,
+    describe,
+    is_none,
+    is_number,
+)
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
 from gust_macros.tree import Expr, Pass
@@ -22,7 +33,7 @@ from gust_macros.types import BOOL, F64, I32, I64, WEAK_I64, Array, Scalar, Tupl
 @form(len)
 def _len(frame: Frame, items: Value, /) -> Value:
     match items:
-        case Ref():
+        case Ref() | View():
             return shape_of(items)[0]
         case Items():
             return Static(len(items.values))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gust_macros.annotations import check_size
 from gust_macros.check.conversions import coerce, common_type, expand, known_int
 from gust_macros.check.frame import Frame
-from gust_macros.check.values import Items, Ref, Static, Value, is_literal
+from gust_macros.check.values import Items, Ref, Static, Value, is_literal, is_ndarray
 from gust_macros.tree import Constant, Construct, Expr, Table, Zero
 from gust_macros.types import F32, F64, I32, I64, U32, U64, WEAK_F64, Array, Type, is_same, leaves
 
@@ -35,6 +35,7 @@ def as_memory(frame: Frame, value: Value, name: str = "table", wanted: Type | No
             return value
         element = element_type(frame, items)
         element = F32 if is_narrow and is_same(element, WEAK_F64) else element
+        element = _as_rows(element) if is_ndarray(value.value) else element
         check_size(Array(element, len(items.values)))
         values = tuple(leaf for item in items.values for leaf in _leaves(coerce(frame, item, element)))
         tables[key] = value.value, Table(name, element, len(items.values), values)
@@ -42,6 +43,10 @@ def as_memory(frame: Frame, value: Value, name: str = "table", wanted: Type | No
             exact = tuple(leaf for item in items.values for leaf in _leaves(coerce(frame, item, F64)))
             frame.program.exact_tables[tables[key][1]] = Table(name, F64, len(exact), exact)
     return Ref(tables[key][1])
+
+
+def _as_rows(of: Type) -> Type:
+    return Array(_as_rows(of.element), of.count, "local") if type(of) is Array else of
 
 
 def _leaves(expr: Expr) -> Iterator[bool | int | float]:

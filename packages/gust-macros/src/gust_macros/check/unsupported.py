@@ -17,7 +17,6 @@ _SYNTAX: dict[type, tuple[str, str]] = {
     ast.Lambda: ("a lambda", "define a `@gust.gpu` function outside the kernel"),
     ast.FunctionDef: ("a nested function", "define it outside the kernel, with `@gust.gpu`"),
     ast.ClassDef: ("a class definition", "define it outside the kernel, with `@gust.struct`"),
-    ast.Slice: ("a slice", "index one element at a time, in a `for` loop if need be"),
     ast.Starred: ("`*` unpacking here", "name each item"),
     ast.JoinedStr: ("an f-string outside `print` and `assert`", "keep numbers as numbers"),
     ast.Yield: ("`yield`", "write results to a buffer"),
@@ -31,20 +30,12 @@ _SYNTAX: dict[type, tuple[str, str]] = {
     ast.Global: ("`global`", "write to a buffer; `gust.atomic_add` can keep a shared total"),
     ast.Nonlocal: ("`nonlocal`", "write to a buffer; `gust.atomic_add` can keep a shared total"),
 }
-_ARRAY = "use `gust.local_array(T, n)`, or a vector such as `Vec3(0)`"
 _ITERATOR = "use it directly in a `for` statement"
 _REDUCTIONS = {
     name: f"use Python's own, as in `{name}(x for x in items)`, with a `for` for each axis"
     for name in ("sum", "min", "max", "any", "all")
 }
 CALL_REMEDIES = {
-    **dict.fromkeys(("zeros", "empty", "zeros_like"), _ARRAY),
-    **dict.fromkeys(
-        ("ones", "full"), "repeat the item, as in `[1.0] * n`, or use a vector such as `Vec3(1.0)`"
-    ),
-    **dict.fromkeys(
-        ("array", "asarray"), "write a list, `[x, y, z]`, or for arithmetic a vector, `Vec3(x, y, z)`"
-    ),
     **dict.fromkeys(("enumerate", "zip", "reversed"), _ITERATOR),
     **dict.fromkeys(("mean", "prod", "cumsum", "argmax", "argmin"), "write a `for` loop"),
     **_REDUCTIONS,
@@ -54,7 +45,7 @@ CALL_REMEDIES = {
     "isinstance": "types are fixed in a kernel; test `x is None`, or use `match`",
 }
 ATTRIBUTE_REMEDIES = {
-    **dict.fromkeys(("mean", "dot", "fill", "sort"), "write a `for` loop"),
+    **dict.fromkeys(("mean", "dot", "sort"), "write a `for` loop"),
     **_REDUCTIONS,
     "bit_count": "use `gust.count_ones(abs(x))`",
     **dict.fromkeys(("astype", "dtype"), "convert one number at a time, with `i32(x)` or `f32(x)`"),

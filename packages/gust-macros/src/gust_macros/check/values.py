@@ -1,11 +1,11 @@
 """What an expression can evaluate to while it is checked. Only an `Expr` reaches the tree."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import FunctionType, ModuleType
-from typing import Literal, NoReturn, TypeAlias, TypeGuard
+from typing import Any, Literal, NoReturn, TypeAlias, TypeGuard
 
-from gust_macros.tree import Buffer, Expr, Memory, Shared
+from gust_macros.tree import Apply, Buffer, Constant, Expr, Length, Memory, Shared
 from gust_macros.types import Scalar, Texture, Type
 
 # Reads a captured object from Python again, given the function that captures it.
@@ -67,7 +67,60 @@ class Ref:
         return is_writable(self.memory)
 
 
-Value: TypeAlias = Expr | Static | Items | Wrapped | Ref
+@dataclass(frozen=True, eq=False)
+class Slice:
+    start: "Value"
+    stop: "Value"
+    step: "Value"
+
+
+# Gives an element from a frame, the operands and its indices.
+Rule: TypeAlias = Callable[[Any, Sequence["Value"], Sequence[Expr]], "Value"]
+
+
+@dataclass(frozen=True, eq=False)
+class Computed:
+    """An array that is kept nowhere. If it `is_pointwise`, its rule gets one element of each view."""
+
+    rule: Rule
+    operands: tuple["Value", ...]
+    shape: tuple[Expr, ...]
+    element: Type
+    is_pointwise: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """An axis of a view moves `along` one of its base's, or repeats one element."""
+
+    along: int | None
+    step: Expr
+    length: Expr
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """Part of a memory, of an array in a variable, or of the result of arithmetic. Its numbers are i32.
+
+    `origin` has an index for each axis of the base, those of nested arrays included. `name` is for messages.
+    """
+
+    base: Memory | Expr | Computed
+    origin: tuple[Expr, ...]
+    axes: tuple[Axis, ...]
+    name: str = ""
+    is_list: bool = False
+
+    @property
+    def rank(self) -> int:
+        return len(self.axes)
+
+    @property
+    def shape(self) -> tuple[Expr, ...]:
+        return tuple(axis.length for axis in self.axes)
+
+
+Value: TypeAlias = Expr | Static | Items | Wrapped | Ref | View | Slice
 NONE = Static(None)
 
 
@@ -84,6 +137,13 @@ Captured: TypeAlias = Value | Typed
 
 def is_writable(memory: Memory) -> bool:
     return memory.writable if isinstance(memory, Buffer) else isinstance(memory, Shared)
+
+
+def is_invariant(expr: Expr, depth: int = 3) -> bool:
+    """Whether it is a short expression of constants and lengths, which means the same in every function."""
+    if isinstance(expr, Apply):
+        return depth > 0 and all(is_invariant(operand, depth - 1) for operand in expr.operands)
+    return isinstance(expr, Constant | Length)
 
 
 def texture_of(value: Value) -> Texture | None:
@@ -120,6 +180,10 @@ def describe(value: Value) -> str:
             return f"a {'list' if value.is_list else 'tuple'} of {len(value.values)}"
         case Wrapped():
             return "`Ok(...)`" if value.ok else "`Err(...)`"
+        case Slice():
+            return "a slice"
+        case View():
+            return f"a view of `{value.name}`" if value.name else "an array"
         case Ref() if texture_of(value):
             return f"the texture `{value.memory.name}`"
         case Ref():

@@ -57,6 +57,9 @@ class Findings:
     # For the present check: each variable that holds a copy, with its original and how that is spelled.
     originals: dict[str, tuple[Expr, Path]] = field(default_factory=dict)
     onward: Onward | None = None
+    # The names that are assigned more than once and hold a view, and which of its numbers then differ.
+    views: set[str] = field(default_factory=set)
+    varying: set[tuple[str, int, int]] = field(default_factory=set)
     are_settled: bool = True
 
     def widen(self, operations: Operations) -> None:

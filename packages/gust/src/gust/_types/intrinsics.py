@@ -7,7 +7,7 @@ from typing import Any, NoReturn, TypeVar, overload
 
 import numpy as np
 
-from gust._types.memory import Array, RWStructuredBuffer, StructuredBuffer
+from gust._types.memory import RWStructuredBuffer, StructuredBuffer
 from gust._types.scalars import convert, reinterpret, scalar_of
 from gust._types.values import LocalArray, from_leaves
 from gust._types.vectors import IVec3, IVec4, UVec4, Vec4, Vector, vector_of
@@ -57,12 +57,20 @@ def bitcast(value: float | Vector[Any], to: type[T]) -> T:
 
 
 @intrinsic
-def local_array(element: type[T], count: int) -> Array[T, Any]:
-    """An array of zeros that belongs to one invocation. `count` is a constant."""
+def local_array(element: type[T], count: int | tuple[int, ...]) -> Any:
+    """An array of zeros that belongs to one invocation. `count` is a constant length, or a shape."""
+    if isinstance(count, tuple):
+        if element is float or not isinstance(of := _type_of(element), types.Scalar):
+            return np.zeros(count) if element is float else _nested(element, *count)
+        return np.zeros(count, bool if of.kind == "bool" else of.code)
     if operator.index(count) < 1:
         raise ValueError(f"a local array holds at least one item, not {count}")
     of = _type_of(element)
     return LocalArray(from_leaves(of, repeat(0)) for _ in range(count))
+
+
+def _nested(element: type[Any], count: int, *inner: int) -> Any:
+    return LocalArray(_nested(element, *inner) for _ in range(count)) if inner else local_array(element, count)
 
 
 def _run_of_four(buffer: Any, index: int) -> range:
@@ -109,7 +117,7 @@ def needs_a_kernel(name: str) -> NoReturn:
 
 
 @intrinsic
-def workgroup_array(element: type[T], count: int) -> RWStructuredBuffer[T]:
+def workgroup_array(element: type[T], count: int | tuple[int, ...]) -> RWStructuredBuffer[T]:
     """An array that a workgroup shares. Its items are unspecified until they are written."""
     needs_a_kernel("workgroup_array")
 

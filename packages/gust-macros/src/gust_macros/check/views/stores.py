@@ -1,0 +1,204 @@
+"""Stores to a row or a slice.
+
+NumPy reads the whole source before it writes. A loop does the same if it never reads an element that it has
+written, which for a shifted slice is a matter of its direction.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial, reduce
+
+from gust_macros import primitives as p
+from gust_macros.check.conversions import coerce
+from gust_macros.check.frame import Frame
+from gust_macros.check.places import store
+from gust_macros.check.storage import place_of
+from gust_macros.check.values import Computed, Value, View, describe
+from gust_macros.check.views.elements import (
+    ONE,
+    ZERO,
+    Indices,
+    common_length,
+    element,
+    element_of,
+    for_each,
+    is_equal,
+    is_small,
+    minus,
+    number,
+    plus,
+    report,
+    spans_base,
+    times,
+    view_of,
+    with_shape,
+    worked_out,
+)
+from gust_macros.check.views.elementwise import as_operand
+from gust_macros.check.views.staleness import computed_in, note_use, storage_of
+from gust_macros.diagnostics import Code, Refusal
+from gust_macros.tree import Expr
+from gust_macros.tree.build import FALSE, TRUE, apply, choose, convert, logical, negation
+from gust_macros.types import Scalar
+
+
+def store_view(frame: Frame, target: View, value: Value) -> None:
+    if isinstance(target.base, Computed):
+        cause = "the result of arithmetic on arrays is kept nowhere, so it cannot be written"
+        raise Refusal(Code.READ_ONLY, cause, "keep it in an array: `d = np.zeros(3)`, and then `d[:] = ...`")
+    target = frame.hold_view(target)
+    source = frame.hold(as_operand(frame, value, has_vectors=not isinstance(element_of(target), Scalar)))
+    forward: Expr = TRUE
+    if isinstance(source, View):
+        target, source = _matched(frame, target, source)
+        note_use(frame, source)
+        forward, backward = _directions(target, source)
+        if forward is not TRUE and is_small(source):
+            source, forward = view_of(frame, worked_out(frame, source, partial(coerce, frame))), TRUE
+        elif forward is not TRUE:
+            forward = _direction(frame, target, forward, backward)
+
+    def each(indices: Indices) -> None:
+        if forward is not TRUE:
+            pairs = zip(indices, target.shape, strict=True)
+            indices = [frame.share(choose(forward, k, minus(minus(length, ONE), k))) for k, length in pairs]
+        place = place_of(element(frame, target, indices))
+        item = element(frame, source, indices) if isinstance(source, View) else source
+        if isinstance(item, Expr) and isinstance(place, Expr) and isinstance(place.type, Scalar):
+            is_float = place.type.kind == getattr(item.type, "kind", None) == "float"
+            item = convert(item, place.type) if is_float and not place.type.is_narrow else item
+        store(frame, place, item)
+
+    for_each(frame, target.shape, each)
+
+
+def _matched(frame: Frame, target: View, source: View) -> tuple[View, View]:
+    while source.rank > target.rank and number(source.shape[0]) == 1:
+        source = replace(source, axes=source.axes[1:])
+    if source.rank > target.rank:
+        cause = f"{describe(source)} has {source.rank} axes, and cannot be stored to {target.rank}"
+        raise Refusal(Code.MISMATCH, cause, "index or reduce the other axes")
+    shape = list(target.shape)
+    for axis in range(-source.rank, 0):
+        if number(source.shape[axis]) != 1:
+            shape[axis] = common_length(frame, shape[axis], source.shape[axis])
+    axes = tuple(replace(axis, length=length) for axis, length in zip(target.axes, shape, strict=True))
+    return replace(target, axes=axes), with_shape(source, shape)
+
+
+def _direction(frame: Frame, target: View, forward: Expr, backward: Expr) -> Expr:
+    cause = "this is stored to a slice that overlaps it, in no order that a loop can follow"
+    if forward is FALSE and backward is FALSE:
+        raise Refusal(Code.OVERLAP, cause, "store it to another array, and copy that back")
+    size = reduce(times, target.shape)
+    forward = forward if forward is FALSE else frame.copy(forward)
+    is_wrong = negation(logical("or", forward, backward, apply(p.less_equal, size, 1)))
+    if backward is not TRUE:
+        words = " elements are stored from a slice that overlaps them out of order, which only ", " can be"
+        report(frame, is_wrong, size, ONE, "these ", *words)
+    return TRUE if backward is FALSE else forward
+
+
+def _directions(target: View, source: View) -> tuple[Expr, Expr]:
+    """When a loop may run forwards, and when backwards."""
+    assert not isinstance(target.base, Computed)
+    forward, backward, certain = list[Expr](), list[Expr](), list[Expr]()
+    is_hopeless = False
+    for read, is_in_step in _reads(source):
+        assert not isinstance(read.base, Computed)
+        if storage_of(read.base) is not storage_of(target.base) or not _is_alike(read, target):
+            continue
+        ahead, behind = _shift(target, read) if is_in_step else (FALSE, FALSE)
+        apart = logical("or", *(_apart(target, read, along) for along in range(len(target.origin))))
+        forward.append(logical("or", ahead, apart))
+        backward.append(logical("or", behind, apart))
+        if _in_one_line(target, read):
+            certain.append(ahead)
+            is_hopeless |= behind is FALSE
+    if is_hopeless and FALSE in certain:
+        return FALSE, FALSE
+    return logical("and", *forward), logical("and", *backward)
+
+
+def _is_alike(one: View, other: View) -> bool:
+    """Two arrays of one struct lie apart if they differ in type."""
+    return getattr(one.base, "type", None) == getattr(other.base, "type", None)
+
+
+def _reads(source: View) -> Iterator[tuple[View, bool]]:
+    """Each stored array that is read, and whether the loop reads it at its own indices alone."""
+    if not isinstance(source.base, Computed):
+        yield source, True
+        return
+    in_step = {source.base: _is_identity(source)}
+    # A later round only turns more of them false.
+    for _ in (parts := computed_in(source)):
+        for each in parts:
+            for view in (operand for operand in each.operands if isinstance(operand, View)):
+                if isinstance(view.base, Computed):
+                    follows = in_step.get(each, True) and each.is_pointwise and _is_identity(view)
+                    in_step[view.base] = in_step.get(view.base, True) and follows
+    for each in parts:
+        for read in each.operands:
+            if isinstance(read, View) and not isinstance(read.base, Computed):
+                yield read, in_step[each] and each.is_pointwise
+
+
+def _is_identity(view: View) -> bool:
+    return (
+        len(view.origin) == view.rank
+        and all(number(index) == 0 for index in view.origin)
+        and all(
+            number(axis.length) == 1 or (axis.along == at and number(axis.step) == 1)
+            for at, axis in enumerate(view.axes)
+        )
+    )
+
+
+def _shift(target: View, read: View) -> tuple[Expr, Expr]:
+    """When the elements that are read come no sooner in the loop than those written, and when no later."""
+    ahead: Expr = TRUE
+    behind: Expr = TRUE
+    for written, other in reversed(list(zip(target.axes, read.axes, strict=True))):
+        if number(written.length) == 1:
+            continue
+        if written.along != other.along or written.along is None:
+            return FALSE, FALSE
+        alike = TRUE if is_equal(written.step, other.step) else apply(p.equal, written.step, other.step)
+        distance = minus(read.origin[written.along], target.origin[written.along])
+        distance = choose(apply(p.less, written.step, 0), minus(ZERO, distance), distance)
+        level = apply(p.equal, distance, 0)
+        ahead = logical(
+            "and", alike, logical("or", apply(p.greater, distance, 0), logical("and", level, ahead))
+        )
+        behind = logical("and", alike, logical("or", apply(p.less, distance, 0), logical("and", level, behind)))
+    return ahead, behind
+
+
+def _extent(view: View, along: int) -> tuple[Expr, Expr]:
+    first = view.origin[along]
+    for axis in view.axes:
+        if axis.along == along and number(axis.length) != 1:
+            last = plus(first, times(axis.step, minus(axis.length, ONE)))
+            is_forward = apply(p.greater, axis.step, 0)
+            return choose(is_forward, first, last), choose(is_forward, last, first)
+    return first, first
+
+
+def _apart(one: View, other: View, along: int) -> Expr:
+    (low, high), (other_low, other_high) = _extent(one, along), _extent(other, along)
+    if is_equal(low, other_low):
+        return FALSE
+    return logical("or", apply(p.less, high, other_low), apply(p.less, other_high, low))
+
+
+def _in_one_line(target: View, read: View) -> bool:
+    """Whether the two overlap for all but the shortest arrays, so that the run need not be awaited."""
+    for along, (a, b) in enumerate(zip(target.origin, read.origin, strict=True)):
+        axes = [(view, axis) for view in (target, read) for axis in view.axes if axis.along == along]
+        is_near = (distance := number(minus(a, b))) is not None and abs(distance) <= (len(axes) == 2)
+        if not is_near and not any(spans_base(view, axis) for view, axis in axes):
+            return False
+        if any(number(axis.step) not in (1, -1) for _, axis in axes):
+            return False
+    return True
