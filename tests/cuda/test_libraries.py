@@ -225,6 +225,14 @@ def test_numba_in_both_directions(numba):
     assert lent.copy_to_host().tolist() == [4, 8, 12, 16]
 
 
+def test_a_tensor_outlives_its_device(torch):
+    with gust.open_device("cuda") as device:
+        tensor = torch.from_dlpack(GpuVec.from_numpy(np.ones(MANY, np.float32), device=device))
+    assert tensor.sum().item() == MANY
+    del tensor
+    assert torch.ones(3, device="cuda").sum().item() == 3
+
+
 def test_a_buffer_is_one_memory_in_every_library_and_outlives_itself(torch, cupy):
     vec = GpuVec.from_numpy(np.ones((MANY // 4, 4), np.float32), gust.Vec4)
     with torch.cuda.stream(torch.cuda.Stream()):

@@ -253,6 +253,21 @@ def test_a_capsule_is_ready_on_the_consumers_stream_and_outlives_the_buffer(driv
     assert gust.default_device().stats()["live_buffers"] == 0
 
 
+def test_a_capsule_outlives_the_device_and_then_frees_its_memory(driver):
+    with gust.open_device("cuda") as device:
+        capsule = GpuVec.from_numpy(NUMBERS, device=device).__dlpack__(stream=1)
+        GpuVec.from_numpy(NUMBERS, device=device).__dlpack__(stream=1)
+    address = dlpack.opened(capsule)[0].data
+    assert list(driver.blocks) == [address] and contents(address, 4) == NUMBERS.tolist()
+    del capsule
+    assert not driver.blocks
+
+
+def test_a_pool_is_never_lent_since_it_may_move(driver):
+    pool = gust.GpuPool(f32)
+    assert pool.__dlpack_device__() == (1, 0) and not hasattr(pool, "__cuda_array_interface__")
+
+
 def test_the_interface_names_the_stream_and_a_lent_buffer_overlaps_its_tensor(driver, torch):
     vec = GpuVec.from_numpy(NUMBERS)
     interface = vec.__cuda_array_interface__

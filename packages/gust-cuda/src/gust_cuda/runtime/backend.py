@@ -104,6 +104,7 @@ class CardBackend(Backend):
         else:
             with self._context.lock:
                 self._context.bound(self._context.order, self._context.stream, stream)
+        (storage if storage.base is None else storage.base).is_exported = True
         return storage.at(0, 0)
 
     def index_of(self, address: int) -> int:

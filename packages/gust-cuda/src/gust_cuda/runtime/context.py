@@ -75,6 +75,15 @@ class Context:
         """Calls `action` in this context. The earlier one comes back, since it is PyTorch's current card."""
         if self.stream is None:
             raise DeviceError(self._why_ended)
+        return self._bound(action, arguments)
+
+    def after_closing(self, action: Callable[..., object], *arguments: object) -> None:
+        """For a finaliser. The context itself lasts as long as the process."""
+        if self.driver.process == os.getpid():
+            with suppress(DeviceError):
+                self._bound(self._relaxed, (action, arguments))
+
+    def _bound(self, action: Callable[..., T], arguments: tuple[Any, ...]) -> T:
         driver = self.driver
         driver.get_current(previous := driver.context_type())
         if previous.value == self.identity:

@@ -1,5 +1,6 @@
 """The card's memory, and the host's pinned memory."""
 
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from ctypes import c_char
@@ -21,7 +22,7 @@ class Storage(int):
     # For a view, the storage that it lies in. For another library's memory, whatever keeps that alive.
     base: "Storage | None" = None
     owner: object = None
-    is_ours = False
+    is_ours = is_exported = False
 
     def at(self, offset: int, size: int) -> int:
         """Checked here, because one bad address would end the context for every library in the process."""
@@ -45,6 +46,13 @@ class Pinned:
         self.bytes = np.frombuffer(memoryview(self.raw), np.uint8)
 
 
+class _Orphan:
+    """Frees memory that another library still used when its device was closed."""
+
+    def __init__(self, context: Context, address: int) -> None:
+        weakref.finalize(self, context.after_closing, context.driver.free, address).atexit = False
+
+
 class Memory:
     """Knows all that it has allocated, so that closing leaves nothing behind in the shared context."""
 
@@ -52,7 +60,7 @@ class Memory:
         self._context, self._driver = context, context.driver
         # Asks for the storage that lies idle above the backend to be released.
         self.reclaim: Callable[[], None] = lambda: None
-        self._allocated: set[int] = set()
+        self._allocated: dict[int, Storage] = {}
         self._pinned: set[int] = set()
         # Other libraries' memory that only unfinished work keeps alive. A loop that ran far ahead of the card
         # could fill it with such arrays.
@@ -61,8 +69,7 @@ class Memory:
     def allocate(self, size: int) -> Storage:
         self._context.collect()
         address = self.with_room(self._driver.made, self._driver.allocate, size)
-        self._allocated.add(address)
-        storage = storage_at(address, size)
+        storage = self._allocated[address] = storage_at(address, size)
         storage.is_ours = True
         return storage
 
@@ -105,8 +112,12 @@ class Memory:
         return self._context.aside(make, *arguments)
 
     def free_all(self) -> None:
-        for address in list(self._allocated):
-            self._free(address)
+        for address, storage in list(self._allocated.items()):
+            if storage.is_exported:
+                storage.owner = _Orphan(self._context, address)
+                del self._allocated[address]
+            else:
+                self._free(address)
         for address in list(self._pinned):
             self._free_pinned(address)
 
@@ -121,7 +132,7 @@ class Memory:
         storage.owner = None
 
     def _free(self, address: int) -> None:
-        self._allocated.discard(address)
+        self._allocated.pop(address, None)
         self._driver.free(address)
 
     def _free_pinned(self, address: int) -> None:

@@ -59,6 +59,8 @@ class Allocation:
     def shared(self, address: int) -> object:
         """Like `exported`, for a card's memory at this address. It lasts as long as the result."""
         if not isinstance(self._owner, _Export):
+            if type(self._owner) is PooledStorage:
+                self.device._pool.lent.add(self._owner)
             self._owner = _Export(self.device._pool, self._owner, self.storage)
             self.address, self.space = address, self.device
         return self._owner

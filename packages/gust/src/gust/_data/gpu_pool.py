@@ -47,7 +47,7 @@ class Movable(GpuVec[T]):
         _repr_pretty_ = _locked(GpuVec._repr_pretty_)
 
     @property
-    def _can_lend(self) -> bool:
+    def _is_shareable(self) -> bool:
         """An array would silently stop following a pool that had moved."""
         return False
 

@@ -334,11 +334,15 @@ class GpuVec(OnDevice, Generic[T]):
 
     def __dlpack_device__(self) -> tuple[int, int]:
         """A device that cannot lend this buffer's memory exports a copy on the host."""
-        return (self._format.direct and self._device.properties.dlpack_device) or _DLPACK_HOST
+        return (self._is_shareable and self._device.properties.dlpack_device) or _DLPACK_HOST
+
+    @property
+    def _is_shareable(self) -> bool:
+        return self._format.direct
 
     @property
     def _can_lend(self) -> bool:
-        return self._device._uses_host_memory and self._format.direct
+        return self._device._uses_host_memory and self._is_shareable
 
     def _exported(self, copy: bool | None, error: type[Exception]) -> AnyArray:
         """The buffer's own memory where that is possible, and else a copy. `copy` is as in NumPy."""

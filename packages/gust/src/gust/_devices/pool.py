@@ -43,6 +43,8 @@ class Pool:
         self._live: set[PooledStorage] = set()
         # Blocks that another library's graph may use at any time. They are never reused.
         self._captured: set[PooledStorage] = set()
+        # Blocks that another library holds. Closing leaves them to the backend, under which they outlast it.
+        self.lent: set[PooledStorage] = set()
         self._idle: dict[PooledStorage, None] = {}  # Oldest first.
         self._idle_by_size: dict[int, dict[PooledStorage, None]] = {}
         self._live_bytes = self._idle_bytes = self._hits = self._misses = self._evictions = 0
@@ -112,6 +114,7 @@ class Pool:
                 if block not in self._live or block in self._captured:
                     continue  # The first means that it was freed twice at once, or after the device closed.
                 self._live.remove(block)
+                self.lent.discard(block)
                 self._live_bytes -= block.size
                 room = max(IDLE_BYTES, 2 * self._live_bytes)
                 if block.size > room:
@@ -134,7 +137,10 @@ class Pool:
 
     def close(self) -> None:
         with self.lock:
-            self._evict(0, 0)
+            self._empty()
+            self._live -= self.lent
+            self.lent.clear()
+            self.drop = deque[PooledStorage](maxlen=0).append  # Nothing collects from now on.
             while self._live:
                 self._backend.release(self._live.pop().storage)
 

@@ -96,7 +96,8 @@ class Backend(ABC):
     def export_memory(self, storage: Storage, stream: int | None = None) -> int:
         """The address of a storage. All work so far comes before what the consumer then puts on `stream`.
 
-        With no stream, that work has finished. The caller keeps the storage for as long as it is used.
+        With no stream, that work has finished. The caller keeps the storage for as long as it is used. If it
+        has not been released when the device closes, its memory lasts as long as the storage object.
         """
         raise DeviceError(f"{self.name} cannot lend its memory to another library")
 
