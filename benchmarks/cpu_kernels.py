@@ -2,6 +2,7 @@
 
 import importlib
 import math
+from typing import Literal
 
 import numpy as np
 
@@ -276,3 +277,26 @@ def histogram_entries(device, scale):
     yield Check(np.bincount(keys, minlength=256), rtol=0)
     yield _into("GUST", bins, lambda: histogram.dispatch(len(keys), keys, bins), calls=3)
     yield from peers(device, lambda kernels: kernels.histogram, keys, device.limits["threads"], bins, calls=3)
+
+
+@gust.gpu
+def grey(rgb: gust.Array[gust.u8, Literal[3]]) -> gust.u8:
+    return (77 * rgb[0] + 150 * rgb[1] + 29 * rgb[2]) >> 8
+
+
+@_spellings("grey", 1.0, "par_for", "map")
+def rgb_to_grey(device, scale, spelling):
+    photo = np.random.default_rng(0).integers(0, 256, (max(1, int(1080 * scale)), 1920, 3), np.uint8)
+    out = np.zeros(photo.shape[:2], np.uint8)
+    yield Check(photo @ np.int32([77, 150, 29]) >> 8, rtol=0)
+
+    def loop():
+        @gust.par_for(*out.shape)
+        def _(y, x):
+            out[y, x] = (77 * photo[y, x, 0] + 150 * photo[y, x, 1] + 29 * photo[y, x, 2]) >> 8
+
+    yield _into("GUST", out, loop if spelling == "par_for" else lambda: grey.map(photo, out=out), calls=20)
+    if peer("numba"):
+        kernels = importlib.import_module("benchmarks.numba_kernels")
+        kernels.use_threads(device.limits["threads"])
+        yield _into("Numba", out, *kernels.prepare(kernels.grey, photo, out), calls=20)

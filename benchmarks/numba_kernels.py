@@ -126,3 +126,10 @@ def energy(x, y):
         for j in range(i):
             found += 1 / math.sqrt((x[i] - x[j]) ** 2 + (y[i] - y[j]) ** 2)
     return found
+
+
+@compiled
+def grey(photo, out):
+    for y in prange(out.shape[0]):
+        for x in range(out.shape[1]):
+            out[y, x] = (77 * i32(photo[y, x, 0]) + 150 * i32(photo[y, x, 1]) + 29 * i32(photo[y, x, 2])) >> 8

@@ -3,6 +3,7 @@
 import io
 import math
 from pathlib import Path
+from typing import Literal
 
 import click
 import numpy as np
@@ -11,14 +12,20 @@ from PIL import Image, ImageCms, ImageOps
 from shared import Array
 
 import gust
-from gust import Buffer2D, GpuVec, GridPos, RWBuffer2D, Vec3, Vec4, f32
+from gust import Buffer2D, GpuVec, GridPos, RWBuffer2D, Vec3, Vec4, f32, u8
 
+Rgba = gust.Array[u8, Literal[4]]
 LUMA = Vec3(0.299, 0.587, 0.114)
 RADIUS, PASSES = 3, 3
 LIKENESS = 0.07  # Colours that differ by much more than this are not mixed.
 TONES = 6
 REACH = RADIUS * PASSES + 1  # How far a pixel's influence spreads through the chain.
 BAND_PIXELS = 1 << 21  # A large photograph goes through in bands, so that any device can hold it.
+
+
+@gust.gpu
+def fractions(pixel: Rgba) -> Vec4:
+    return Vec4(pixel[0], pixel[1], pixel[2], pixel[3]) / 255
 
 
 @gust.stencil(halo=RADIUS)
@@ -45,17 +52,20 @@ def edges(pos: GridPos, image: Buffer2D[Vec4], out: RWBuffer2D[f32]) -> None:
 
 
 @gust.gpu
-def paint(pixel: Vec4, edge: f32) -> Vec4:
+def paint(pixel: Vec4, edge: f32) -> Rgba:
     light = gust.dot(pixel.rgb, LUMA)
     tone = (math.floor(light * TONES) + gust.smoothstep(0.35, 0.65, light * TONES % 1)) / TONES
     colour = gust.saturate(tone + 1.4 * (pixel.rgb - light))
-    return Vec4(colour * (1 - 0.9 * gust.smoothstep(0.2, 0.6, edge)), pixel.a)
+    inked, levels = Vec4(colour * (1 - 0.9 * gust.smoothstep(0.2, 0.6, edge)), pixel.a), gust.local_array(u8, 4)
+    for channel in range(4):
+        levels[channel] = round(255 * inked[channel])
+    return levels
 
 
 def filtered(pixels: Array) -> Array:
-    """The chain, whose images stay on the device from one filter to the next."""
+    """The chain, from bytes to bytes. Its images stay on the device from one filter to the next."""
     shape = pixels.shape[:2]
-    image, spare, edge = GpuVec.from_numpy(pixels, Vec4), GpuVec.empty(shape, Vec4), GpuVec.empty(shape, f32)
+    image, spare, edge = fractions.map_gpu(pixels), GpuVec.empty(shape, Vec4), GpuVec.empty(shape, f32)
     for _ in range(PASSES):
         smooth.dispatch(shape[::-1], image, spare)
         image, spare = spare, image
@@ -120,8 +130,8 @@ def main(photograph: Path, out: Path) -> None:
     drawing = np.empty_like(pixels)
     for rows in shared.progress(height, "rows", max(1, BAND_PIXELS // width)):
         top = max(0, rows.start - REACH)
-        band = filtered(pixels[top : rows.stop + REACH] / np.float32(255))
-        drawing[rows.start : rows.stop] = np.rint(255 * band[rows.start - top :][: len(rows)])
+        band = filtered(pixels[top : rows.stop + REACH])
+        drawing[rows.start : rows.stop] = band[rows.start - top :][: len(rows)]
     shared.save(Image.fromarray(drawing), out)
 
     expected = reference(pixels[: 48 + REACH, : 48 + REACH] / 255)[:48, :48]

@@ -112,6 +112,19 @@ def test_what_a_tensor_hides_is_seen_on_every_call(torch):
             scaled.map_gpu(bad, 1)
 
 
+@pytest.mark.parametrize("name", ["uint8", "int16", "bfloat16"])
+def test_narrow_tensors_and_masks(torch, name):
+    @gust.gpu
+    def masked(x, keep: bool):
+        return 2 * x if keep else 0
+
+    x = torch.arange(61, device="cuda").to(getattr(torch, name))
+    for part in (x, x[1:], x[::2]):
+        masked.map_gpu(part, part > 9, out=(out := torch.empty_like(part)))
+        assert torch.equal(out, 2 * part * (part > 9))
+    assert torch.equal(torch.from_dlpack(gust.GpuVec.from_numpy(x.cpu())), x)
+
+
 def test_loops_and_algorithms_on_tensors(torch):
     x = torch.randint(-99, 99, (100_000,), device="cuda", dtype=torch.int32)
     out = torch.empty_like(x)

@@ -283,7 +283,7 @@ def test_the_interface_names_the_stream_and_a_lent_buffer_overlaps_its_tensor(dr
 def test_numpy_still_gets_a_copy(driver):
     vec, mask = GpuVec.from_numpy(NUMBERS), GpuVec.from_numpy([True, False])
     assert np.from_dlpack(vec).tolist() == np.asarray(vec).tolist() == NUMBERS.tolist()
-    assert mask.__dlpack_device__() == (1, 0) and not hasattr(mask, "__cuda_array_interface__")
+    assert np.from_dlpack(mask).tolist() == [True, False] and mask.__cuda_array_interface__["typestr"] == "|b1"
     assert not hasattr(GpuVec.zeros(1, i32, device=gust.open_device("cpu")), "__cuda_array_interface__")
 
 

@@ -29,6 +29,23 @@ class _Rows(list):
         super().__getitem__(index[0])[index[1]] = value
 
 
+class _Narrow(list):
+    """A row of a storage type, whose stores wrap."""
+
+    def __init__(self, array):
+        super().__init__(map(I32, array.tolist()))
+        self._wrap = _storage(array.dtype)
+
+    def __setitem__(self, index, value):
+        super().__setitem__(index, self._wrap(value))
+
+
+def _storage(dtype):
+    limits = np.iinfo(dtype)
+    narrow = type("Narrow", (Integer,), {"BITS": limits.bits, "LOW": limits.min})
+    return lambda x: I32(narrow(x))
+
+
 @dataclass
 class _Ok:
     value: object
@@ -59,6 +76,8 @@ def _dot(a, b):
 
 def _load(x):
     """NumPy data as the evaluator's values. A field of floats is a vector, and one of integers an array."""
+    if isinstance(x, np.ndarray) and x.ndim == 1 and x.itemsize < 4:
+        return _Narrow(x)
     if isinstance(x, np.ndarray):
         return (_Rows if x.ndim == 2 else list)(map(_load, x))
     if x.dtype.names is None:
@@ -117,6 +136,7 @@ def _builtins():
     return {
         **dict.fromkeys(("IVec3", "UVec2", "Vec2", "Vec3"), Vector),
         **_SCALARS,
+        **{f"{kind}{8 * size}": _storage(f"{kind}{size}") for kind in "iu" for size in (1, 2)},
         **{"int": I32, "float": F32, "copy": copy, "range": _range},
         **{"Mat2": _Matrix, "Ok": _Ok, "Err": _Err, "IntEnum": IntEnum, "TypeVar": TypeVar},
         "gust": gust,

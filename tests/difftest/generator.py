@@ -21,7 +21,8 @@ _KERNEL = """\
 def main(
     id: SV_DispatchThreadID, a: RWStructuredBuffer[i32], b: StructuredBuffer[u32], c: RWStructuredBuffer[f32],
     wild: StructuredBuffer[f32], {}, cells: RWStructuredBuffer[Cell],
-    ints: RWBuffer2D[i32], floats: RWBuffer2D[f32], totals: RWStructuredBuffer[i32]
+    ints: RWBuffer2D[i32], floats: RWBuffer2D[f32], totals: RWStructuredBuffer[i32],
+    octets: RWBuffer2D[i8], shorts: RWStructuredBuffer[u16]
 ) -> None:
     i = id.x
 """
@@ -74,7 +75,8 @@ def arguments(program):
     cells["pair"]["u"], cells["pair"]["v"] = column("u32", n), column("f32", n, 2)
     ints, floats = np.zeros((n, _COLUMNS), np.int32), np.zeros((n, _COLUMNS), np.float32)
     ints[:, :_SCRATCH] = column("i32", n, _SCRATCH)
-    return made | {"cells": cells, "ints": ints, "floats": floats, "totals": column("i32", 4)}
+    made |= {"cells": cells, "ints": ints, "floats": floats, "totals": column("i32", 4)}
+    return made | {"octets": column("i32", n, 3).astype(np.int8), "shorts": column("u32", n).astype(np.uint16)}
 
 
 def _struct(name, fields):
@@ -150,7 +152,7 @@ def _results(body):
         if (
             place.writable
             and "{int}" not in place.template
-            and not place.template.startswith(("cells", "ints"))
+            and not place.template.startswith(("cells", "ints", "octets"))
         ):
             if place.type == TUPLE:
                 yield from ((f"{place.template}[{k}]", type) for k, type in enumerate(SCALARS[:3]))
@@ -178,6 +180,8 @@ def _kernel(body, group):
     rng = body.rng
     body = replace(_with_scratch(body), leave="return" if group == 1 else None, extras=_ATOMICS)
     body = body.declare("a[i]", "i32").declare("c[i]", "f32").declare("cells[i]", "Cell")
+    body = body.declare("octets[i, {int} % 3]", "i32")
+    body = replace(body, extras=(*body.extras, "shorts[i] {= = += ^=} {i32}"))
     for name, type in (("b", "u32"), ("wild", "wild")):
         for index in ("i", "i", f"u32({{int}}) % u32(len({name}))"):
             body = body.declare(f"{name}[{index}]", type, writable=False)

@@ -152,6 +152,7 @@ EXPRESSIONS = {
         (0.3, "{TUPLE}[0]"),
         (0.4, "TABLE[{int} % 4]"),
         (0.2, "({i32} + Mode.HIGH)"),
+        (0.5, "i32({= i8 u8 i16 u16}({any_stated}))"),
     ],
     "u32": [
         *_SCALAR,

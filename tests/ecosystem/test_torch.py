@@ -95,7 +95,7 @@ def test_dtypes_bind_type_variables_and_rows_are_vectors(device):
     ("x", "message"),
     [
         (numbers(2).requires_grad_(), r"requires a gradient.*x\.detach\(\)"),
-        (numbers(2).bfloat16(), "holds torch.bfloat16.*convert it to float32"),
+        (numbers(2).bfloat16(), "holds bfloat16"),
         (numbers(2).double(), "holds float64"),
         (numbers(2).to(torch.complex64), "holds complex64"),
         (numbers(2).to(torch.complex64).conj(), "complex64"),
@@ -290,3 +290,16 @@ def test_torch_may_be_imported_before_or_after(imports):
     variables = os.environ | {"GUST_DEVICE": "cpu"}
     done = subprocess.run([sys.executable, "-c", script], env=variables, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("[-1.0, 0.0, 1.0] SourceFileLoader\n", "")
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.uint8, torch.int16, torch.uint16, torch.bfloat16])
+def test_narrow_tensors_go_in_and_out(device, dtype):
+    @gust.gpu
+    def triple(x):
+        return 3 * x
+
+    x, out = torch.arange(21).to(dtype), torch.zeros(21, dtype=dtype)
+    triple.map(x, out=out)
+    assert out.tolist() == list(range(0, 63, 3))
+    back = torch.from_dlpack(gust.GpuVec.from_numpy(x))
+    assert back.dtype == dtype and back.tolist() == list(range(21))

@@ -170,14 +170,13 @@ def test_scattered_stores_leave_their_neighbours_alone(dtype):
 
 
 @pytest.mark.only_on("gpu", "cpu")
+@pytest.mark.filterwarnings("ignore:.*W0202")
 def test_one_of_several_racing_stores_wins_whole():
     out = np.zeros(7, np.uint8)
 
-    with pytest.warns(gust.GustWarning, match="W0202"):
-
-        @gust.par_for(560)
-        def _(i):
-            out[i % 7] = 1 << (i // 7 % 8)
+    @gust.par_for(560)
+    def _(i):
+        out[i % 7] = 1 << (i // 7 % 8)
 
     assert set(out) <= {1 << bit for bit in range(8)}
 
@@ -353,6 +352,19 @@ def test_a_stencil_over_bytes():
     assert_array_equal(out, (padded[:, :-2] + padded[:, 2:]) // 2)
 
 
+@pytest.mark.parametrize("part", [slice(0, 5), slice(3, 22), slice(256, 273), slice(30, 1, -3)])
+def test_a_store_through_a_view_leaves_the_rest_alone(part):
+    @gust.gpu
+    def invert(x: u8) -> u8:
+        return ~x
+
+    data = numbers(np.uint8, 300)
+    vec = GpuVec.from_numpy(data)
+    invert.map_gpu(vec[part], out=vec[part])
+    data[part] = ~data[part]
+    assert_array_equal(vec.to_numpy(), data)
+
+
 def test_the_host_writes_part_of_a_word():
     vec = GpuVec.zeros(11, u8)
     vec.fill(7, start=0, stop=11)
@@ -388,7 +400,7 @@ def test_numpys_scalar_types_are_types():
     @gust.gpu
     def apply(sample: Sample, count: np.int64, is_on: np.bool_) -> tuple[np.float32, np.uint8]:
         total: np.float32 = sample.level * sample.gain
-        return total if is_on else 0, count
+        return total if is_on else 0, u8(count)
 
     data = np.array([(-300, 0.5)], np.dtype([("level", np.int16), ("gain", np.float32)]))
     scaled, low = apply.map(data, 2**40 + 3, True)

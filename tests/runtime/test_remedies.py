@@ -131,7 +131,6 @@ def test_following_the_remedies_where_no_type_is_named(remote, data, kind):
         [result] = followed(lambda x: GpuVec.from_numpy(x).to_numpy(), x)
     else:
         [[result]] = followed(lambda x: GpuTexture.from_numpy(x).to_numpy(), np.asarray(x)[None])
-        expected = np.float32(expected) / 255 if data == "uint8" else expected
     assert_array_equal(result, expected)
 
 
@@ -211,8 +210,3 @@ def test_a_longer_buffer_is_marked_independent(remote):
     code = re.search(r"pass (.*?), or", refusal(lambda x: add.dispatch(2, x, 1.0, out), ramp(3)))[1]
     add.dispatch(2, eval(code, NAMES | {"x": ramp(3)}), 1.0, out)
     assert_array_equal(out, [1, 2])
-
-
-def test_an_image_gets_its_fourth_channel(remote):
-    for x, opaque in (np.full((1, 1, 3), 9, np.uint8), 255), (np.full((1, 1, 3), 9.0), 1):
-        assert_array_equal(followed(lambda x: GpuTexture.from_numpy(x).to_numpy(), x), [[[[9, 9, 9, opaque]]]])

@@ -20,6 +20,9 @@ LAYOUTS = {
     formats.Rgba32Uint: (np.uint32, (4,)),
     formats.Rgba32Sint: (np.int32, (4,)),
     formats.Rgba8Unorm: (np.uint8, (4,)),
+    formats.R8Unorm: (np.uint8, ()),
+    formats.Rgb8Unorm: (np.uint8, (3,)),
+    formats.Rgb32Float: (np.float32, (3,)),
 }
 VIEWS = {
     "flipped": lambda x: x[::-1, ::-1],
@@ -83,29 +86,15 @@ def test_naming_a_format_converts_the_numbers(device):
     )
 
 
-@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
-def test_the_remedy_for_three_channels_gives_an_opaque_image(device, dtype):
-    x = np.zeros((2, 5, 3), dtype)
-    with pytest.raises(ArgumentError, match="three channels") as caught:
-        GpuTexture.from_numpy(x)
-    remedied = eval(str(caught.value).partition("fourth with ")[2], {"np": np, "x": x})
-    assert GpuTexture.from_numpy(remedied).to_numpy()[1, 4].tolist() == [
-        0,
-        0,
-        0,
-        255 if dtype is np.uint8 else 1,
-    ]
-
-
 @pytest.mark.only_on("twin")
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ([np.zeros((2, 2))], r"float64.*astype\(np.float32\)$"),
-        ([np.zeros((2, 2), np.uint8)], r"four channels of uint8.*/ 255"),
+        ([np.zeros((2, 2, 2), np.uint8)], r"RGBA in uint8.*/ 255"),
         ([np.zeros(4, np.float32)], r"an image is \(height, width"),
         ([np.zeros((2, 2, 2, 2), np.float32)], r"an image is \(height, width"),
-        ([np.zeros((4, 8, 8), np.float32)], "last axis must hold 1, 2 or 4 channels"),
+        ([np.zeros((4, 8, 8), np.float32)], "last axis must hold 1 to 4 channels"),
         ([np.zeros((0, 2), np.float32)], "at least one texel"),
         ([[[1.0]]], "NumPy array, not list"),
         ([np.ma.zeros((2, 2), np.float32)], "masked"),

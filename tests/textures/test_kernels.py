@@ -150,7 +150,10 @@ REFUSALS = {
     "a buffer": (lambda: [GpuVec.zeros((2, 2), f32), floats()], "'image'.*must be a GpuTexture.*GpuVec"),
     "a sampler": (lambda: [Sampler(), floats()], "'image'.*must be a GpuTexture.*Sampler"),
     "float64": (lambda: [np.zeros((2, 2)), floats()], "'image'.*float64.*float32"),
-    "three channels": (lambda: [np.zeros((2, 2, 3), np.uint8), floats()], "'image'.*three channels.*np.pad"),
+    "three channels": (
+        lambda: [np.zeros((2, 2, 3), np.uint8), floats()],
+        "'image'.*r32float needs one of float32",
+    ),
     "no texels": (lambda: [np.zeros((2, 0), np.float32), floats()], "'image'.*at least one texel"),
     "read and written": (lambda: [floats()] * 2, "'out'.*shares memory with 'image'"),
     "a read-only output": (lambda: [floats(), np.broadcast_to(np.float32(0), (2, 2))], "'out'.*read-only"),

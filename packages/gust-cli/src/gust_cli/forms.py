@@ -19,7 +19,7 @@ from gust_cli.targets import Target
 from gust_macros import tree
 from gust_macros.annotations import Generic
 from gust_macros.diagnostics import Code, Notice
-from gust_macros.types import FORMATS, BufferType, Texture, Tuple, Type
+from gust_macros.types import FORMATS, RGBA8, BufferType, Texture, Tuple, Type
 
 # A map of up to this many parameters is built for every choice of which are arrays.
 _EVERY_PATTERN = 4
@@ -141,7 +141,10 @@ def _kernel_forms(kernel: gust.Kernel[Any], uses: list[_Use], forms: Forms) -> I
     flat = {p.name for p in parameters if getattr(p.type, "rank", None) == 1}
     wrappings = {declared} | {declared | (_wrapped(use, [p.name for p in parameters]) & flat) for use in uses}
     either = [p.name for p in parameters if getattr(p.type, "texture", None) == EITHER_FORMAT]
-    unorms = [frozenset(itertools.compress(either, choice)) for choice in _patterns(len(either))]
+    unorms = [
+        frozenset((name, RGBA8) for name in itertools.compress(either, choice))
+        for choice in _patterns(len(either))
+    ]
     ranks = [1] if kernel._options.shape == "pixel" else [2] if kernel._options.stencil else [1, 2, 3]
     for types, independent, unorm in itertools.product(
         bindings_of(kernel._translations, forms), sorted(wrappings, key=sorted), unorms

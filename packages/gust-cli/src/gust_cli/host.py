@@ -12,7 +12,7 @@ from gust_macros import convention
 from gust_macros.slang.emitter import emit
 from gust_macros.slang.module import Options
 from gust_macros.tree import Buffer, Kernel, Variable
-from gust_macros.types import Scalar, Type, leaf_count
+from gust_macros.types import BF16, Scalar, Type, leaf_count, leaves
 
 _FEATURES = {"f16": "shader-f16", "subgroups": "subgroup"}
 # The length of each axis in the script's example.
@@ -67,6 +67,8 @@ def _example(buffer: Buffer, rank: int) -> str:
 def _device_dtype(element: Type) -> np.dtype[np.generic]:
     """An element whose bytes on the device are not NumPy's is given as words."""
     form = format_of(element)
+    if form.direct and BF16 in leaves(element):
+        return np.dtype(("u2", form.stride // 2) if form.stride > 2 else "u2")
     return form.dtype if form.direct else np.dtype(("u4", form.stride // 4) if form.stride > 4 else "u4")
 
 

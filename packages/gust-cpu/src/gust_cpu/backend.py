@@ -38,6 +38,7 @@ class CpuBackend(HostBackend):
             lanes=target.lanes,
             subgroup_sizes=(target.lanes,),
             workgroup_bytes=4 * MAX_WORKGROUP_SCALARS,
+            has_byte_masks=True,
         )
         self._target, self._threads = target, threads
         self._counts = {"cache_hits": 0, "cache_misses": 0}

@@ -1,12 +1,12 @@
 """A kernel's interface: all that a call needs to know about it, as plain data apart from its tree."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from gust_macros.diagnostics import Notice
 from gust_macros.fingerprint import Fingerprint
 from gust_macros.type_json import Json, type_from_json, type_to_json
-from gust_macros.types import FORMATS, BufferType, Texture, Type
+from gust_macros.types import FORMATS, RGBA8, BufferType, Texture, Type
 
 if TYPE_CHECKING:
     from gust_macros.tree import Kernel
@@ -123,16 +123,25 @@ def _parameter_to_json(parameter: ValueParameter | BufferParameter) -> Json:
         "element": type_to_json(of.element, with_classes=True),
         "rank": of.rank,
         "writable": of.writable,
-        "texture": [texture.kind, texture.format.name] if texture else None,
+        "texture": _texture_to_json(texture) if texture else None,
     }
     return vars(parameter) | {"type": declared}
+
+
+def _texture_to_json(texture: Texture) -> list[str]:
+    is_padded = texture.format not in FORMATS.values()
+    return [texture.kind, texture.format.name, *(["opaque"] if is_padded else [])]
+
+
+def _texture_from_json(kind: Any, name: str, opaque: str = "") -> Texture:
+    return Texture(kind, FORMATS[name]._replace(texel=RGBA8.texel) if opaque else FORMATS[name])
 
 
 def _parameter_from_json(found: Json) -> ValueParameter | BufferParameter:
     of = found["type"]
     if "offset" in found:
         return ValueParameter(found["name"], type_from_json(of), found["offset"])
-    texture = Texture(of["texture"][0], FORMATS[of["texture"][1]]) if of["texture"] else None
+    texture = _texture_from_json(*of["texture"]) if of["texture"] else None
     declared = BufferType(type_from_json(of["element"]), of["rank"], of["writable"], texture)
     return BufferParameter(
         found["name"], declared, found["independent"], found["has_shape"], found["reads"], found["writes"]

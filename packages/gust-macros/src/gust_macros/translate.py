@@ -24,7 +24,7 @@ from gust_macros.source import Source
 from gust_macros.syntax import span_of
 from gust_macros.tree import Kernel
 from gust_macros.tree.builder import with_rank
-from gust_macros.types import F64, FLOAT, I32, RGBA8, BufferType, Texture, Type
+from gust_macros.types import F64, FLOAT, I32, BufferType, Texture, TextureFormat, Type
 
 T = TypeVar("T")
 _NOTHING: Given = MappingProxyType({})
@@ -124,18 +124,18 @@ def translate_kernel(
     requires: frozenset[str] = frozenset(),
     shape: Literal["grid", "pixel"] = "grid",
     portable: bool = False,
-    unorm: frozenset[str] = frozenset(),
+    images: frozenset[tuple[str, TextureFormat]] = frozenset(),
     stencil: Stencil | None = None,
     given: Given = _NOTHING,
     narrow: bool = False,
 ) -> Translation:
     """The kernel's parameters are the function's, without the leading id.
 
-    `unorm` names the `Texture2D[Vec4]` parameters that hold rgba8unorm. `given` has the type of the data, for
-    a parameter that has no annotation or has `float` or `int`. There `FLOAT` stands for floats with no width of
-    their own. `narrow` asks for the rules by which artifacts of schema 1 were built.
+    `images` has the format of each `Texture2D` parameter whose texels are stored in another form. `given` has
+    the type of the data, for a parameter that has no annotation or has `float` or `int`. There `FLOAT` stands
+    for floats with no width of their own. `narrow` asks for the rules of artifacts of schema 1.
     """
-    given = {**given, **dict.fromkeys(unorm, BufferType(RGBA8.stored, 2, False, Texture("sampled", RGBA8)))}
+    given = {**given, **{name: BufferType(of.stored, 2, False, Texture("sampled", of)) for name, of in images}}
 
     def check(program: KernelState, findings: Findings) -> tuple[Kernel, KernelState]:
         program.requires, program.halo = requires, stencil.halo if stencil else None

@@ -193,7 +193,12 @@ class TextureFormat(NamedTuple):
 
     name: str
     texel: Scalar | Vector
-    stored: Scalar | Vector
+    stored: Scalar | Vector | Array
+
+    @property
+    def is_unorm(self) -> bool:
+        """Whether each channel is a byte, which a kernel sees as 0.0 to 1.0."""
+        return self.name.endswith("8unorm")
 
 
 def _exact_formats() -> Iterator[TextureFormat]:
@@ -205,7 +210,17 @@ def _exact_formats() -> Iterator[TextureFormat]:
 
 # Red is the lowest byte, so an `(h, w, 4)` array of uint8 needs no repacking.
 RGBA8 = TextureFormat("rgba8unorm", Vector(F32, 4), U32)
-FORMATS = {one.name: one for one in (*_exact_formats(), RGBA8)}
+R8 = TextureFormat("r8unorm", F32, U8)
+RGB8 = TextureFormat("rgb8unorm", Vector(F32, 3), Array(U8, 3))
+RGB32 = TextureFormat("rgb32float", Vector(F32, 3), Vector(F32, 3))
+FORMATS = {one.name: one for one in (*_exact_formats(), RGB32, RGBA8, R8, RGB8)}
+
+
+def sampled_as(stored: TextureFormat, texel: Type) -> TextureFormat | None:
+    """The format in which a `Texture2D[texel]` reads an image, if it can. RGB serves as RGBA that is opaque."""
+    if stored in (RGB8, RGB32) and texel == RGBA8.texel:
+        return stored._replace(texel=RGBA8.texel)
+    return stored if stored.texel == texel else None
 
 
 class Texture(NamedTuple):

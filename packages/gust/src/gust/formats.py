@@ -2,7 +2,7 @@
 
 from gust._types.scalars import f32, i32, u32
 from gust._types.textures import Format
-from gust._types.vectors import IVec2, IVec4, UVec2, UVec4, Vec2, Vec4
+from gust._types.vectors import IVec2, IVec4, UVec2, UVec4, Vec2, Vec3, Vec4
 
 __all__ = [
     "R32Float",
@@ -15,6 +15,9 @@ __all__ = [
     "Rgba32Uint",
     "Rgba32Sint",
     "Rgba8Unorm",
+    "R8Unorm",
+    "Rgb8Unorm",
+    "Rgb32Float",
 ]
 
 
@@ -56,3 +59,15 @@ class Rgba32Sint(Format[IVec4]):
 
 class Rgba8Unorm(Format[Vec4]):
     """Four channels of uint8, which a kernel sees as 0.0 to 1.0."""
+
+
+class R8Unorm(Format[f32]):
+    """A grey image of uint8, which a kernel sees as 0.0 to 1.0."""
+
+
+class Rgb8Unorm(Format[Vec3]):
+    """Three channels of uint8, which a kernel sees as 0.0 to 1.0."""
+
+
+class Rgb32Float(Format[Vec3]):
+    """Three channels of float32."""

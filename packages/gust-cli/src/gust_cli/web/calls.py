@@ -14,7 +14,7 @@ from gust_cli.web.limits import obstacle
 from gust_macros.annotations import Signature
 from gust_macros.diagnostics import Code, Refusal, Span
 from gust_macros.tree import Kernel
-from gust_macros.types import BufferType, Tuple, Type
+from gust_macros.types import RGBA8, BufferType, Tuple, Type
 
 # Past this many textures that take either format, a call gives them all the same one.
 _MIXED_TEXTURES = 3
@@ -121,7 +121,11 @@ def _kernel_forms(kernel: gust.Kernel[Any], types: TypeArguments) -> list[Form]:
     loose = declared | {name for name, of in buffers.items() if of.rank == 1 and not (is_pixel and of.writable)}
     either = [name for name, of in buffers.items() if of.texture == EITHER_FORMAT]
     counts = range(len(either) + 1) if len(either) <= _MIXED_TEXTURES else (0, len(either))
-    unorms = [frozenset(chosen) for count in counts for chosen in itertools.combinations(either, count)]
+    unorms = [
+        frozenset((name, RGBA8) for name in chosen)
+        for count in counts
+        for chosen in itertools.combinations(either, count)
+    ]
     forms: dict[object, Form] = {}
     for needs in sorted(kernel._bodies, key=len, reverse=True):
         for unorm, (independent, rank) in itertools.product(unorms, ((declared, 0), (loose, 0), (loose, 3))):

@@ -22,7 +22,7 @@ from gust_macros.diagnostics import WarningCode
 from gust_macros.slang import module as slang
 from gust_macros.slang.emitter import emit
 from gust_macros.tree import Buffer, Site, Variable
-from gust_macros.types import FORMATS, RGBA8, BufferType, Tuple, leaf_count
+from gust_macros.types import FORMATS, BufferType, Tuple, leaf_count
 
 OPTIONS = slang.Options(int64=False, browser=True)
 # The checker has proved them uniform. A browser cannot, once Slang has put the subgroup's size in a global.
@@ -52,7 +52,7 @@ def program_record(calls: Sequence[Call], folder: Path) -> Json:
             "name": of.name,
             "type": (stored := table.name(of.stored)),
             "channels": leaf_count(of.texel),
-            "arrays": ["Uint8ClampedArray", "Uint8Array"] if of == RGBA8 else [table.records[stored]["array"]],
+            "arrays": ["Uint8ClampedArray", "Uint8Array"] if of.is_unorm else [table.records[stored]["array"]],
         }
         for of in FORMATS.values()
     ]

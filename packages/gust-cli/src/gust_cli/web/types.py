@@ -14,6 +14,10 @@ _TYPED_ARRAYS = {
     "u32": "Uint32Array",
     "i64": "BigInt64Array",
     "u64": "BigUint64Array",
+    "i8": "Int8Array",
+    "u8": "Uint8Array",
+    "i16": "Int16Array",
+    "u16": "Uint16Array",
     "f16": "Float16Array",
     "f32": "Float32Array",
 }
@@ -24,6 +28,7 @@ _ALWAYS: tuple[Type, ...] = (
     types.BOOL,
     types.I64,
     types.U64,
+    *types.NARROW_INTEGERS,
     *(Vector(scalar, count) for scalar in _WORDS for count in (2, 3, 4)),
 )
 
@@ -72,5 +77,5 @@ def _typed_array(of: Type) -> str | None:
     while isinstance(item, Vector | Array):
         item = item.element
     if isinstance(item, Scalar) and element_stride(of) == types.leaf_count(of) * item.size:
-        return _TYPED_ARRAYS[item.name]
+        return _TYPED_ARRAYS.get(item.name)
     return None

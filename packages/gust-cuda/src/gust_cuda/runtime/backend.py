@@ -70,6 +70,7 @@ class CardBackend(Backend):
             is_asynchronous=True,
             dlpack_device=(driver.dlpack_type, adapter.index),
             takes_addresses=True,
+            has_byte_masks=True,
             runs_slang=True,
         )
         self._context = context = Context(driver, adapter.index)

@@ -4,14 +4,28 @@ from collections.abc import Callable
 
 from gust_macros import primitives as p
 from gust_macros.check.access import index_memory
-from gust_macros.check.conversions import coerce, parts_of
+from gust_macros.check.conversions import coerce, construct, parts_of
 from gust_macros.check.frame import Frame
 from gust_macros.check.places import store
 from gust_macros.check.values import NONE, Ref, Value, describe, texture_of
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Assign, Buffer, Construct, Expr, If, Length, Splat
 from gust_macros.tree.build import apply, choose, constant, convert, part
-from gust_macros.types import F32, I32, RGBA8, SAMPLER, U32, Texture, Vector, leaves
+from gust_macros.types import (
+    F32,
+    I32,
+    R8,
+    RGB8,
+    RGBA8,
+    SAMPLER,
+    U8,
+    U32,
+    Array,
+    Scalar,
+    Texture,
+    Vector,
+    leaves,
+)
 
 _REMEDIES = {
     "store": "declare it as `WriteTexture2D[F]` or `StorageTexture2D[F]` to write it",
@@ -38,11 +52,23 @@ def _texel(frame: Frame, ref: Ref, x: Value, y: Value) -> Expr:
 
 def _load(frame: Frame, self: Ref, x: Value, y: Value) -> Expr:
     texture = _allowed(self, "load", "sampled", "storage")
-    stored = frame.copy(_texel(frame, self, x, y))
-    if texture.format is not RGBA8:
+    stored, of = frame.copy(_texel(frame, self, x, y)), texture.format
+    if of.stored == of.texel:
         return stored
-    channels = [convert(apply(p.bit_and, apply(p.shift_right, stored, 8 * k), 255), F32) for k in range(4)]
-    return frame.copy(Construct(RGBA8.texel, tuple(apply(p.divide, channel, 255.0) for channel in channels)))
+    if of == RGBA8:
+        channels = [apply(p.bit_and, apply(p.shift_right, stored, 8 * k), 255) for k in range(4)]
+    else:
+        channels = [stored] if isinstance(of.stored, Scalar) else parts_of(frame, stored)
+    if of.is_unorm:
+        channels = [apply(p.divide, convert(channel, F32), 255.0) for channel in channels]
+    if isinstance(of.texel, Scalar):
+        return frame.copy(channels[0])
+    return frame.copy(Construct(of.texel, (*channels, constant(F32, 1.0))[: of.texel.count]))
+
+
+def _byte(channel: Expr) -> Expr:
+    # The conversion saturates, and takes NaN to 0.
+    return apply(p.minimum, convert(apply(p.round_even, apply(p.multiply, channel, 255.0)), U32), 255)
 
 
 def _store(frame: Frame, self: Ref, x: Value, y: Value, texel: Value) -> Value:
@@ -51,9 +77,11 @@ def _store(frame: Frame, self: Ref, x: Value, y: Value, texel: Value) -> Value:
     if texture.format is RGBA8:
         channels, value = parts_of(frame, value), constant(U32, 0)
         for k, channel in enumerate(channels):
-            # The conversion saturates, and takes NaN to 0.
-            byte = apply(p.minimum, convert(apply(p.round_even, apply(p.multiply, channel, 255.0)), U32), 255)
-            value = apply(p.bit_or, value, apply(p.shift_left, byte, 8 * k))
+            value = apply(p.bit_or, value, apply(p.shift_left, _byte(channel), 8 * k))
+    elif texture.format == RGB8:
+        value = construct(frame, Array(U8, 3), list(map(_byte, parts_of(frame, value))))
+    elif texture.format == R8:
+        value = _byte(value)
     store(frame, _texel(frame, self, x, y), value)
     return NONE
 

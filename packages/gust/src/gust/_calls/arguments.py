@@ -80,13 +80,10 @@ def make_plan(
 ) -> Plan:
     """`device` is the one to run on if no argument is resident."""
     title = program.title
+    if program.has_masks and _device_for(program, arguments, device).properties.has_byte_masks:
+        program = program.with_byte_masks
     operands, leaves = check_arguments(program, extent, arguments)
-    buffers = (
-        (slot.label, argument)
-        for slot, argument in zip(program.slots, arguments, strict=True)
-        if type(slot) is not ValueSlot
-    )
-    device = device_of(title, buffers, device)
+    device = _device_for(program, arguments, device)
     _check_capabilities(program, device)
     check_overlaps(title, operands)
     _check_fit(title, operands, device)
@@ -116,6 +113,15 @@ def _placed(plan: Plan, rank: int, placing: Placing) -> Plan:
             block=plan.program.strided_block(plan.block, (x, y, z), counts, (*placing.starts, *found.words)),
         )
     return plan._replace(launch=plan.program.launch_on(plan.device, rank), copied=placing.copied)
+
+
+def _device_for(program: Program, arguments: Sequence[Argument], otherwise: Device | None) -> Device:
+    buffers = (
+        (slot.label, argument)
+        for slot, argument in zip(program.slots, arguments, strict=True)
+        if type(slot) is not ValueSlot
+    )
+    return device_of(program.title, buffers, otherwise)
 
 
 def check_arguments(
@@ -233,9 +239,9 @@ def _uniform(slot: BufferSlot, argument: Argument) -> Operand:
         )
     rules.check(
         slot.rules,
-        same_element=vec._format.planes == form.planes,
+        same_element=vec._format.planes == form.planes or vec._format.element is form.element,
         nbytes=vec._nbytes,
-        stride=form.stride,
+        stride=vec._format.stride if vec._format.element is form.element else form.stride,
         element=form.element,
         value=argument.value,
     )

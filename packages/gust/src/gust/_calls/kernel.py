@@ -28,7 +28,7 @@ from gust._calls.routes import checked_route, route_of
 from gust._data.argument import Argument, classified, pools_lock
 from gust._data.gpu_pool import GpuPool
 from gust._data.refusal import describe
-from gust._data.textures import is_unorm
+from gust._data.textures import other_format
 from gust._devices.capabilities import Names, checked_requires
 from gust._devices.device import Device
 from gust._devices.job import Job
@@ -38,7 +38,7 @@ from gust._types import SV_DispatchThreadID
 from gust_macros.declarations import Form
 from gust_macros.errors import CompileError
 from gust_macros.source import Source, capture
-from gust_macros.types import ANY_RANK, FORMATS, I32, U32, Scalar, Texture
+from gust_macros.types import ANY_RANK, I32, U32, Scalar, TextureFormat
 
 if TYPE_CHECKING:
     from gust._calls.descriptor import Descriptor
@@ -50,7 +50,6 @@ P = ParamSpec("P")
 Extent: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | GpuPool[Any]
 
 # The one annotation that takes two formats.
-_SAMPLED_VEC4 = Texture("sampled", FORMATS["rgba32float"])
 
 
 class Kernel(Generic[P]):
@@ -212,12 +211,12 @@ class Kernel(Generic[P]):
             if written.takes_any_rank and _rank(parameter) == 1 and len(argument.contents) != math.prod(sizes)
         ]
         independent = self._declared_independent(types).union(parameter.name for parameter in wrapped)
-        unorm = frozenset(
-            parameter.name
+        images = frozenset(
+            (parameter.name, of)
             for parameter, argument in zip(signature.parameters, arguments, strict=True)
-            if getattr(parameter.type, "texture", None) == _SAMPLED_VEC4 and is_unorm(argument)
+            if (texture := getattr(parameter.type, "texture", None)) and (of := other_format(argument, texture))
         )
-        program = self._chosen(self._programs(independent, types, unorm, narrow), arguments, device)
+        program = self._chosen(self._programs(independent, types, images, narrow), arguments, device)
         if count is None:
             return make_plan(program, sizes, arguments, device)
         count_type = self._count_type(count, sizes)
@@ -225,7 +224,7 @@ class Kernel(Generic[P]):
         # With every length in the block, a device is free to launch the count in place of the extent.
         flat = frozenset(parameter.name for parameter in signature.parameters if _rank(parameter) == 1)
         arguments = [*arguments, Argument(count)]
-        program = self._chosen(self._programs(flat, types, unorm, narrow), arguments, device)
+        program = self._chosen(self._programs(flat, types, images, narrow), arguments, device)
         return make_plan(program.counted(count_type), sizes, arguments, device)
 
     def _count_type(self, count: object, extent: tuple[int, ...]) -> Scalar:
@@ -272,7 +271,11 @@ class Kernel(Generic[P]):
         return chosen
 
     def _programs(
-        self, independent: frozenset[str], types: TypeArguments, unorm: frozenset[str], narrow: bool = False
+        self,
+        independent: frozenset[str],
+        types: TypeArguments,
+        images: frozenset[tuple[str, TextureFormat]],
+        narrow: bool = False,
     ) -> dict[frozenset[str], Program]:
         """Every body is checked on every device, so that a mistake in one does not wait for other hardware."""
 
@@ -291,13 +294,13 @@ class Kernel(Generic[P]):
                 requires=requires,
                 shape=self._options.shape,
                 portable=self._options.portable,
-                unorm=unorm,
+                images=images,
                 stencil=self._options.stencil,
                 given=given_in(types),
                 narrow=narrow,
             )
 
-        key, programs = (independent, key_of(types), unorm, narrow), {}
+        key, programs = (independent, key_of(types), images, narrow), {}
         inferred = (
             [each.name for each in self._translations.signature().parameters if each.takes_any_rank]
             if types

@@ -1,5 +1,6 @@
 """Translations of a function, with what a call needs to know about each parameter."""
 
+import copy
 import inspect
 import operator
 import os
@@ -15,7 +16,7 @@ import numpy as np
 from gust._calls.older import Ways
 from gust._calls.recompiles import history_of
 from gust._data import rules
-from gust._data.formats import Format, format_of
+from gust._data.formats import MASK, Format, format_of
 from gust._data.shapes import Shape
 from gust._data.textures import host_format
 from gust._data.values import Flatten, flattener
@@ -26,7 +27,7 @@ from gust._profiles import RECORDING
 from gust._warnings import warn
 from gust.devices import Launch
 from gust_macros.source import Source
-from gust_macros.types import BF16, BufferType, Scalar, Texture, Type, leaves, unstated_parts, word_format
+from gust_macros.types import BF16, BOOL, BufferType, Scalar, Texture, Type, leaves, unstated_parts, word_format
 
 if TYPE_CHECKING:
     from gust_macros.annotations import Signature
@@ -151,6 +152,20 @@ class Program:
             for index, parameter in enumerate(interface.parameters)
         ]
 
+    @cached_property
+    def has_masks(self) -> bool:
+        return any(isinstance(slot, BufferSlot) and slot.format.element is BOOL for slot in self.slots)
+
+    @cached_property
+    def with_byte_masks(self) -> "Program":
+        """This program, with the slots that it has on a device that `has_byte_masks`."""
+        other = copy.copy(self)
+        other.slots = [
+            slot._replace(format=MASK) if isinstance(slot, BufferSlot) and slot.format.element is BOOL else slot
+            for slot in self.slots
+        ]
+        return other
+
     @property
     def tree(self) -> "Kernel":
         """At the rank that its code suggests, for the tools that show it."""
@@ -174,10 +189,12 @@ class Program:
 
                 for program in (self, *self.variants):
                     record_use(program._for_rank(rank), folder)
-            backend = device._backend
-            launches[rank] = (backend.compile_indirect if self.is_indirect else backend.compile)(
-                self._for_rank(rank)
-            )
+            backend, kernel = device._backend, self._for_rank(rank)
+            if self.has_masks and device.properties.has_byte_masks:
+                from gust_macros.passes import masks, run
+
+                kernel = run(kernel, masks.masks_as_bytes)
+            launches[rank] = (backend.compile_indirect if self.is_indirect else backend.compile)(kernel)
         return launches[rank]
 
     @cached_property

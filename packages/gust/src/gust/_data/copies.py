@@ -125,10 +125,14 @@ def _on_device(device: Device, source: View, target: View) -> None:
     found = found or layouts.by_index(tuple(axes))._replace(extent=(math.prod(shape), 1, 1))
     known, key = _launches.setdefault(device, {}), (source.format, target.format, found.layouts, found.grid)
     if key not in known:
+        from gust_macros.passes.masks import masks_as_bytes
         from gust_macros.passes.strides import with_layouts
 
         kernel = _kernel(source.format.element, target.format.element)
-        known[key] = device._backend.compile(with_layouts(kernel, found.layouts, found.grid))
+        kernel = with_layouts(kernel, found.layouts, found.grid)
+        known[key] = device._backend.compile(
+            masks_as_bytes(kernel) if device.properties.has_byte_masks else kernel
+        )
     placed = list(zip((source, target), windows, strict=True))
     sizes = tuple(window.count * view.format.stride for view, window in placed)
     storages = tuple(

@@ -7,7 +7,7 @@ from typing import Any
 CPU, CUDA, ROCM, CUDA_MANAGED = 1, 2, 10, 13
 VERSION = (1, 0)
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
-_BOOL = 6
+_UNSIGNED, _BFLOAT, _BOOL = 1, 4, 6
 # The flags for a tensor that must not be written, and for one that is a copy.
 _READ_ONLY, _COPIED = 1, 2
 
@@ -60,12 +60,37 @@ def opened(capsule: object) -> tuple[Tensor, bool]:
     return managed.tensor, bool(managed.flags & (_READ_ONLY | _COPIED))
 
 
+def of_array(array: Any, **options: Any) -> Any:
+    """`array.__dlpack__(**options)`, which NumPy refuses for bfloat16."""
+    if array.dtype.name != "bfloat16":
+        return array.__dlpack__(**options)
+    capsule = array.view("u2").__dlpack__(**options)
+    opened(capsule)[0].code = _BFLOAT
+    return capsule
+
+
 def capsule_of(footprint: Any, place: tuple[int, int], max_version: object) -> Any:
     """For a NumPy array at the card's addresses. NumPy makes the capsule, whose deleter is then safe C."""
-    capsule = footprint.__dlpack__(**({"max_version": max_version} if max_version else {}))
+    capsule = of_array(footprint, **({"max_version": max_version} if max_version else {}))
     tensor = opened(capsule)[0]
     tensor.device_type, tensor.device_id = place
     return capsule
+
+
+class AsBits:
+    """Another library's array, which NumPy imports as uint16 if it `was_bfloat`."""
+
+    def __init__(self, array: Any) -> None:
+        self._array, self.was_bfloat = array, False
+
+    def __dlpack__(self, **options: Any) -> Any:
+        tensor = opened(capsule := self._array.__dlpack__(**options))[0]
+        if tensor.dtype_name == "bfloat16":
+            tensor.code, self.was_bfloat = _UNSIGNED, True
+        return capsule
+
+    def __dlpack_device__(self) -> Any:
+        return self._array.__dlpack_device__()
 
 
 def stream_number(handle: int, device_type: int) -> int:

@@ -40,7 +40,7 @@ def capsule(vec: GpuVec[Any], stream: int | None, max_version: object) -> Any:
     # Any other library's stream may be gone by then. Such a library waits for its work before it lets go.
     lent = _Lent(vec.device, memory, handle if library else 0, library and library.current_object())
     footprint = np.asarray(SimpleNamespace(__array_interface__=interface, lent=lent))
-    return dlpack.capsule_of(footprint, place, max_version)
+    return dlpack.capsule_of(footprint.view(vec._format.base), place, max_version)
 
 
 def cuda_interface(vec: GpuVec[Any]) -> dict[str, Any]:

@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 
-from gust._data.formats import AnyArray
+from gust._data.dlpack import AsBits
+from gust._data.formats import AnyArray, host_scalar
 from gust._data.refusal import RefusalError, describe
 from gust._devices.claims import claimed, writers
+from gust_macros.types import BF16
 
 if TYPE_CHECKING:
 
@@ -123,9 +125,12 @@ def _has_buffer(value: Any) -> bool:
 def _exported(value: Any, *, copy: bool | None) -> AnyArray:
     if _is(value, "torch", "Tensor"):
         # Its DLPack export does not check that the memory holds the values, which a negated view's does not.
+        if value.dtype is sys.modules["torch"].bfloat16:
+            return np.asarray(value.view(sys.modules["torch"].int16).numpy()).view(host_scalar(BF16))
         return np.asarray(value.numpy())
     if hasattr(value, "__dlpack__"):
-        return np.from_dlpack(value)
+        array = np.from_dlpack(bits := AsBits(value))
+        return array.view(host_scalar(BF16)) if bits.was_bfloat else array
     if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
         array = np.asanyarray(value, copy=copy)
         if isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array):
@@ -146,11 +151,6 @@ def _check_exportable(value: Any) -> None:
         raise RefusalError("is a Tensor that requires a gradient, which no kernel gives; pass x.detach()")
     if _is(value, "PIL.Image", "Image") and value.mode in ("P", "PA"):
         raise RefusalError('is an image that holds indices into a palette; pass x.convert("RGBA")')
-    if "bfloat16" in (dtype := str(getattr(value, "dtype", ""))):
-        how = "x.float()" if _is(value, "torch", "Tensor") else "x.astype(np.float32)"
-        raise RefusalError(
-            f"holds {dtype}, which is not a type of the kernel language; convert it to float32 with {how}"
-        )
     # NaN in a column of plain floats is a number.
     is_nullable = hasattr(value, "isna") and hasattr(getattr(value, "dtype", None), "na_value")
     if is_nullable and value.isna().any():

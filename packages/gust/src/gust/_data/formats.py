@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from gust._data.refusal import RefusalError
 from gust._data.shapes import row_major_strides
 from gust._errors import ArgumentError
-from gust.devices import Bytes
+from gust.devices import Bytes, Properties
 from gust_macros.layout import element_stride, layout_of
 from gust_macros.types import (
     BF16,
@@ -123,9 +123,24 @@ class Format:
     @cached_property
     def _record(self) -> DType:
         """The device's layout, with one field a leaf."""
-        codes, offsets = zip(*_leaf_offsets(self.element, 0), strict=True)
+        codes, offsets = zip(*_leaf_offsets(U8 if self is MASK else self.element, 0), strict=True)
         names = [f"leaf{index}" for index in range(len(codes))]
         return np.dtype({"names": names, "formats": codes, "offsets": offsets, "itemsize": self.stride})
+
+
+class _Mask(Format):
+    """Bools as they lie on a device that `has_byte_masks`."""
+
+    def __init__(self) -> None:
+        super().__init__(U8)
+        self.element, self.dtype = BOOL, host_scalar(BOOL)
+        self.base, self.planes = self.dtype, (Plane((), _MaskByte(U8.name, U8.kind, U8.bits), 0, (), ()),)
+
+
+class _MaskByte(Scalar):
+    """It equals no other scalar, so a mask never passes for a buffer of u8."""
+
+    code = "?"
 
 
 @lru_cache(maxsize=1024)
@@ -133,11 +148,18 @@ def format_of(element: Type) -> Format:
     return Format(_without_enum(element))
 
 
+def format_on(form: Format, properties: Properties) -> Format:
+    """How a buffer of these elements lies on a device."""
+    if form.element is not BOOL:
+        return form
+    return MASK if properties.has_byte_masks else format_of(BOOL)
+
+
 def _without_enum(of: Type) -> Type:
     """An enum equals i32, so the two share a cached format, which must not take after either's first user."""
     if isinstance(of, Array):
         return replace(of, element=_without_enum(of.element))
-    return I32 if of == I32 else of
+    return I32 if of == I32 else BOOL if of == BOOL else of
 
 
 def bytes_of(array: AnyArray) -> Bytes:
@@ -261,3 +283,6 @@ def _leaf_offsets(of: Type, start: int) -> Iterator[tuple[str, int]]:
         yield from _leaf_offsets(
             part, start + (layout.offsets[index] if layout.offsets else index * layout.step)
         )
+
+
+MASK = _Mask()

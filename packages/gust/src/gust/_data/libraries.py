@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gust._data.formats import host_scalar
 from gust._data.refusal import RefusalError
 from gust._data.shapes import Shape
 from gust.devices import Backend
+from gust_macros.types import BF16
 
 _KEPT_STREAMS = 16
 _NUMPYS = frozenset(np.dtype(code).name for code in "?bBhHiIqQefdFD")
@@ -162,6 +164,8 @@ def plain_dtype(value: Any) -> np.dtype[Any] | None:
 def dtype_named(dtype: object) -> Any:
     """NumPy's dtype, or the name if it has none."""
     name = str(dtype).removeprefix("torch.")
+    if name == "bfloat16":
+        return host_scalar(BF16)
     return np.dtype(name) if name in _NUMPYS else name
 
 

@@ -11,7 +11,7 @@ from gust._data import copies, dlpack
 from gust._data.allocation import Allocation
 from gust._data.arrays import overlaps_itself
 from gust._data.foreign import TO_THE_HOST, device_memory
-from gust._data.formats import SCALARS, AnyArray, DType, Format, element_of, format_of
+from gust._data.formats import SCALARS, AnyArray, DType, Format, element_of, format_of, format_on
 from gust._data.libraries import Layout, Library, dtype_named, library_of, stream_handle
 from gust._data.refusal import DtypeError, RefusalError, describe
 from gust._data.shapes import Shape, byte_bounds, is_row_major, row_major_strides
@@ -29,7 +29,7 @@ _FAILURES = (BufferError, RuntimeError, TypeError, ValueError)
 class Loan:
     """Orders work on a tensor with its owner's. `begin` and `end` go round each use.
 
-    A kernel takes a mask as a copy with a word for each element, which `begin` fills and `end` writes back.
+    Where a bool takes a word, a kernel takes a mask as a copy, which `begin` fills and `end` writes back.
     `stream` is the owner's if it has no `library`, or None if that is unknown too.
     """
 
@@ -138,7 +138,7 @@ def borrowed(value: Any) -> GpuVec[Any]:
         raise RefusalError(f"{cause} ({error}); {TO_THE_HOST}") from None
     except _FAILURES as error:
         raise RefusalError(f"({describe(value)}) cannot be used where it lies: {error}") from None
-    loan = Loan(layout, _format_for(layout, library), library, stream)
+    loan = Loan(layout, format_on(_format_for(layout, library), device.properties), library, stream)
     if any(each % loan.form.base.alignment for each in (layout.address, *loan.strides)):
         raise RefusalError("is not aligned as its elements need; pass a copy of it")
     offset, strides = 0, None

@@ -1,5 +1,6 @@
 """Images that stay on a device, and the rules by which a NumPy array is an image."""
 
+import math
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -18,7 +19,7 @@ from gust._devices.choice import resolve_device
 from gust._devices.device import Device
 from gust._errors import ArgumentError
 from gust._types import textures
-from gust_macros.types import FORMATS, RGBA8, U32, Scalar, Texture, TextureFormat, leaf_count
+from gust_macros.types import FORMATS, RGBA8, U8, U32, Texture, TextureFormat, sampled_as
 
 if TYPE_CHECKING:
     # It is the argument for all three annotations, whose methods only a kernel has.
@@ -32,16 +33,12 @@ _CLASSES: dict[TextureFormat, FormatClass] = {
 }
 
 
-class _Byte(Scalar):
-    code = "B"
-
-
 class _PackedBytes(Format):
     """rgba8unorm: four uint8 on the host, which are one u32 on the device."""
 
     def __init__(self) -> None:
         super().__init__(U32)
-        self.planes = (Plane((), _Byte("u8", "uint", 8), 0, (4,), (1,)),)
+        self.planes = (Plane((), U8, 0, (4,), (1,)),)
         self.dtype = np.dtype((np.uint8, (4,)))
         self.base, self.item_shape = self.dtype.base, self.dtype.shape
 
@@ -57,7 +54,7 @@ def host_format(of: TextureFormat) -> Format:
 
 
 def _channels(of: TextureFormat) -> tuple[DType, int]:
-    return host_format(of).base, leaf_count(of.texel)
+    return host_format(of).base, math.prod(host_format(of).item_shape)
 
 
 _BY_CHANNELS = {(dtype.name, count): of for of in FORMATS.values() for dtype, count in [_channels(of)]}
@@ -72,15 +69,7 @@ def _as_image(image: Argument) -> tuple[AnyArray, int]:
         raise RefusalError(f"has the shape {array.shape}, but an image is (height, width[, channels])")
     if 0 in array.shape[:2]:
         raise RefusalError(f"has the shape {array.shape}, but a texture holds at least one texel")
-    count = array.shape[2] if array.ndim == 3 else 1
-    if count == 3:
-        opaque = 255 if array.dtype == np.uint8 else 1
-        in_pillow = ', or x.convert("RGBA")' if hasattr(image.value, "convert") else ""
-        raise RefusalError(
-            "has three channels, which no texture format has; add a fourth with "
-            f"np.pad(x, ((0, 0), (0, 0), (0, 1)), constant_values={opaque}){in_pillow}"
-        )
-    return array, count
+    return array, array.shape[2] if array.ndim == 3 else 1
 
 
 def _implied_format(image: Argument) -> TextureFormat:
@@ -88,16 +77,17 @@ def _implied_format(image: Argument) -> TextureFormat:
     array, count = _as_image(image)
     if of := _BY_CHANNELS.get((array.dtype.name, count)):
         return of
-    if count not in (1, 2, 4):
-        raise RefusalError(f"has the shape {array.shape}, but the last axis must hold 1, 2 or 4 channels")
+    if not 1 <= count <= 4:
+        raise RefusalError(f"has the shape {array.shape}, but the last axis must hold 1 to 4 channels")
     x = remedies.spelling(image.value)
     if array.dtype == np.uint8:
         remedy = f"scale it to between 0 and 1 with {x}.astype(np.float32) / 255"
     else:
-        remedy = remedies.conversion(x, array.dtype, pairs=array.ndim == 2)
+        wanted = np.dtype(np.float32) if count == 3 else None
+        remedy = remedies.conversion(x, array.dtype, wanted, pairs=array.ndim == 2)
     raise RefusalError(
-        f"is {describe(array)}, but a texture holds float32, uint32 or int32, or four channels of uint8; "
-        f"{remedy}"
+        f"is {describe(array)}, but a texture holds float32; 1, 2 or 4 channels of uint32 or int32; or grey, "
+        f"RGB or RGBA in uint8; {remedy}"
     )
 
 
@@ -118,24 +108,25 @@ def texels_of(argument: Argument, texture: Texture) -> Argument:
         raise RefusalError("is a tensor on a card, but the parameter is a texture; declare it as a buffer")
     if not isinstance(value := argument.value, GpuTexture):
         raise RefusalError(f"must be a GpuTexture or an image in a NumPy array, not {describe(value)}")
-    if value._format != texture.format:
+    if value._format.name != texture.format.name:
         raise RefusalError(f"must be a {texture}, but the texture's format is {value._format.name}")
     return Argument(argument.vec)
 
 
-def is_unorm(argument: Argument) -> bool:
-    if isinstance(argument.value, GpuTexture):
-        return argument.value._format == RGBA8
+def other_format(argument: Argument, texture: Texture) -> TextureFormat | None:
+    """For a `Texture2D`: the format in which it reads this image, if that is not the one that it implies."""
     try:
-        return _as_image(argument)[0].dtype == np.uint8
+        stored = argument.value._format if isinstance(argument.value, GpuTexture) else _implied_format(argument)
     except RefusalError:
-        return False  # The argument rules say why.
+        return None  # The argument rules say why.
+    is_other = texture.kind == "sampled" and stored != texture.format
+    return sampled_as(stored, texture.format.texel) if is_other else None
 
 
 def _converted(image: Argument, of: TextureFormat) -> AnyArray:
     """Only numbers are converted. Whether 0.5 or 128 is half of a byte's range is the caller's to say."""
     array, dtype = _as_image(image)[0], _channels(of)[0]
-    return array if of == RGBA8 else converted(array, format_of(element_of(dtype)))[0]
+    return array if of.is_unorm else converted(array, format_of(element_of(dtype)))[0]
 
 
 def _named(format: object) -> TextureFormat:
@@ -183,7 +174,7 @@ class GpuTexture(Resident, _Anything):  # type: ignore[misc]
         if sizes is None or len(sizes) != 2 or min(sizes) < 1:
             raise ArgumentError(f"a texture's shape is (height, width), each at least 1, not {shape!r}")
         vec = allocate(resolve_device(device), host_format(of), sizes)
-        vec._device._backend.clear(vec._allocation.storage, 0, vec._nbytes)
+        vec._device._backend.clear(vec._allocation.storage, *vec._rows(None, None)[1].words)
         return GpuTexture._over(vec, of)
 
     @property

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, SupportsIndex, TypeAli
 
 import numpy as np
 
-from gust._data import copies, indexing, preview, remedies, rules, spans
+from gust._data import copies, dlpack, indexing, preview, remedies, rules, spans
 from gust._data.allocation import HOST, Allocation
 from gust._data.arrays import as_buffer, converted, inferred_element, outer_shape, plain_array
 from gust._data.foreign import ForeignArray, OnDevice, is_foreign
-from gust._data.formats import AnyArray, DType, Format, bytes_of, format_of, named_format, named_type
+from gust._data.formats import AnyArray, DType, Format, bytes_of, format_of, format_on, named_format, named_type
 from gust._data.refusal import DtypeError, RefusalError, describe
 from gust._data.shapes import (
     Shape,
@@ -32,7 +32,7 @@ from gust._devices.device import Device
 from gust._devices.job import Job, Started
 from gust._errors import ArgumentError
 from gust.devices import Bytes, Storage
-from gust_macros.types import Scalar, Type
+from gust_macros.types import BOOL, Scalar, Type
 
 T = TypeVar("T")
 E = TypeVar("E")
@@ -74,6 +74,8 @@ class GpuVec(OnDevice, Generic[T]):
         is_long = not 0 < count <= rules.MAX_ELEMENTS
         if is_long and not (count and takes_long_arrays(device)):
             rules.check_count(count, shape)
+        if form.element is BOOL:
+            form = format_on(form, device.properties)
         self._nbytes = count * form.stride
         self._allocation = Allocation(device, self._nbytes)
         self._offset, self._strides, self._is_whole = 0, None, not (is_long and count)
@@ -109,7 +111,7 @@ class GpuVec(OnDevice, Generic[T]):
             raise ArgumentError(f"the array {refusal}" + (f"; {remedy}" if remedy else "")) from None
         vec = allocate(resolve_device(device), form, shape, read_only=bool(read_only))
         if vec._nbytes:
-            spans.write(vec._rows(None, None)[1], form.pack(array, shape))
+            spans.write(vec._rows(None, None)[1], vec._format.pack(array, shape))
         return vec
 
     @overload
@@ -324,7 +326,7 @@ class GpuVec(OnDevice, Generic[T]):
         # NumPy takes nothing but the host's memory, without saying so. Only it names no stream and no device.
         is_numpy = "stream" not in options and options.get("dl_device", place) is None
         if place == _DLPACK_HOST or is_numpy or wanted == _DLPACK_HOST:
-            return self._exported(copy, BufferError).__dlpack__(**options)
+            return dlpack.of_array(self._exported(copy, BufferError), **options)
         if wanted not in (None, place):
             raise BufferError(f"{self!r} is on the DLPack device {place}, and not on {wanted}")
         from gust._data import exports
@@ -693,7 +695,7 @@ class GpuVec(OnDevice, Generic[T]):
     def _shape_as(self, form: Format) -> Shape:
         """The shape in elements of `form`. As with an array, an (n, 3) buffer of f32 is n `Vec3`."""
         own = self._format
-        if own is form or (own.stride, own.planes) == (form.stride, form.planes):
+        if own is form or (own.stride, own.planes) == (form.stride, form.planes) or own.element is form.element:
             return self._shape
         if own.direct and form.direct and own.base == form.base:
             return outer_shape(self._array_shape, form)

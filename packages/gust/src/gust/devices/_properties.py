@@ -23,6 +23,8 @@ class Properties:
     is_asynchronous: bool = False
     # Whether storage is a NumPy array, and kernels use host arrays where they lie. See `HostBackend`.
     shares_host_memory: bool = False
+    # Whether a buffer of bools takes a byte an element, and not a word. Its kernels then see a buffer of u8.
+    has_byte_masks: bool = False
     # DLPack's device type and index, if the device can import and export memory.
     dlpack_device: tuple[int, int] | None = None
     # Whether a launch also takes a plain address in that memory, as an int, in place of a storage.

@@ -30,7 +30,8 @@ export class HostArray {
   /** From a typed array, an array of values, or either as `{data, shape}`. */
   static of(type, value) {
     const [data, shape] = isShaped(value) ? [value.data, value.shape] : [value];
-    if (!Array.isArray(data) && !(type.array && arrayName(data) === type.array)) {
+    // An ImageData's bytes are as good as any.
+    if (!Array.isArray(data) && !(type.array && arrayName(data)?.replace("Clamped", "") === type.array)) {
       const typed = type.array ? `${withArticle(type.array)}, ` : "";
       throw new Refusal(`must be ${typed}an Array of ${type.name} or a GpuVec, not ${describe(data)}`);
     }

@@ -20,7 +20,7 @@ export function fillHole({ type, spec, asRepr }, next) {
   if (asRepr || !type.scalar) {
     return padded("", [...repr(type, next)].slice(0, precision).join(""), { ...options, align: align ?? "<" });
   }
-  const leaf = next();
+  const leaf = decoded(type, next());
   if (type.kind === "bool" && !spec) return repr(type, () => leaf);
   return formatNumber(type, type.kind === "bool" ? Number(leaf !== 0) : leaf, {
     ...options,
@@ -28,8 +28,10 @@ export function fillHole({ type, spec, asRepr }, next) {
   });
 }
 
+const decoded = (type, leaf) => (type.decode ? type.decode(leaf) : leaf);
+
 function repr(type, next) {
-  if (type.scalar) return scalarRepr(type, next());
+  if (type.scalar) return scalarRepr(type, decoded(type, next()));
   const parts = type.parts.map((part) => repr(part.type, next));
   switch (type.kind) {
     case "array":
@@ -131,10 +133,11 @@ function significant(value, count) {
 
 /** The fewest digits that identify a value among those of its type. */
 function shortest(type, value) {
+  const round = type.decode ? Math.fround : type.round; // A bf16 shows as the f32 that a kernel reads.
   for (let count = 1; ; count++) {
     const [digits, exponent] = significant(value, count);
     // At a power of two the gap above is the wider one, so the next decimal up may do where the nearest fails.
-    const fits = (each) => type.round(Number(`${each}e${exponent - count + 1}`)) === value;
+    const fits = (each) => round(Number(`${each}e${exponent - count + 1}`)) === value;
     const found = [digits, String(Number(digits) + 1)].find(fits);
     if (found) return [found, exponent + found.length - count];
   }

@@ -46,9 +46,9 @@ export class Queue {
     this.requireOpen();
     const whole = bytes.length - (bytes.length % 4);
     this.device.queue.writeBuffer(buffer, 0, bytes, 0, whole);
-    // An odd number of f16 ends in half a word.
+    // Scalars of one or two bytes may end inside a word.
     if (whole < bytes.length)
-      this.device.queue.writeBuffer(buffer, whole, Uint8Array.of(...bytes.slice(whole), 0, 0));
+      this.device.queue.writeBuffer(buffer, whole, Uint8Array.of(...bytes.slice(whole), 0, 0, 0), 0, 4);
   }
 
   /**

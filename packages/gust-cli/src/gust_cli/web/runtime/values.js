@@ -2,12 +2,37 @@
 
 import { Refusal, describe, inPart } from "./refusal.js";
 
+// No DataView knows bf16, which is the upper half of an f32.
+const SINGLE = new Float32Array(1);
+const SINGLE_BITS = new Uint32Array(SINGLE.buffer);
+
+function toBfloatBits(value) {
+  SINGLE[0] = value;
+  return Number.isNaN(value) ? 0x7fc0 : (SINGLE_BITS[0] + 0x7fff + ((SINGLE_BITS[0] >>> 16) & 1)) >>> 16;
+}
+
+function fromBfloatBits(bits) {
+  SINGLE_BITS[0] = bits << 16;
+  return SINGLE[0];
+}
+
 const SCALARS = {
   bool: { view: "Uint32", bytes: 4 },
   i32: { view: "Int32", bytes: 4, low: -(2 ** 31), high: 2 ** 31 - 1 },
   u32: { view: "Uint32", bytes: 4, low: 0, high: 2 ** 32 - 1 },
   i64: { view: "BigInt64", bytes: 8, low: -(2n ** 63n), high: 2n ** 63n - 1n },
   u64: { view: "BigUint64", bytes: 8, low: 0n, high: 2n ** 64n - 1n },
+  i8: { view: "Int8", bytes: 1, low: -128, high: 127 },
+  u8: { view: "Uint8", bytes: 1, low: 0, high: 255 },
+  i16: { view: "Int16", bytes: 2, low: -32768, high: 32767 },
+  u16: { view: "Uint16", bytes: 2, low: 0, high: 65535 },
+  bf16: {
+    view: "Uint16",
+    bytes: 2,
+    round: (value) => fromBfloatBits(toBfloatBits(value)),
+    encode: toBfloatBits,
+    decode: fromBfloatBits,
+  },
   f16: { view: "Float16", bytes: 2, round: Math.f16round },
   f32: { view: "Float32", bytes: 4, round: Math.fround },
 };
@@ -28,7 +53,7 @@ export function linkTypes(records) {
   return types;
 }
 
-/** Appends the value's leaves. An integer of 64 bits is a BigInt, and any other leaf a number. */
+/** Appends the value's leaves. An integer of 64 bits is a BigInt, a bf16 its bits, and any other leaf a number. */
 export function flatten(type, value, leaves = []) {
   KINDS[type.kind].flatten(type, value, leaves);
   return leaves;
@@ -71,7 +96,7 @@ function flattenFloat(type, value, leaves) {
   if (Number.isFinite(value) && !Number.isFinite(type.round(value))) {
     throw new Refusal(`is ${value}, which is past the largest ${type.name}`);
   }
-  leaves.push(value);
+  leaves.push(type.encode ? type.encode(value) : value);
 }
 
 function flattenInteger(type, value, leaves) {
@@ -148,7 +173,7 @@ const asGiven = (type, parts) => parts;
 const SEQUENCE = { flatten: flattenSequence, build: asGiven };
 const KINDS = {
   bool: { flatten: flattenBool, build: (type, leaf) => leaf !== 0 },
-  float: { flatten: flattenFloat, build: asGiven },
+  float: { flatten: flattenFloat, build: (type, leaf) => (type.decode ? type.decode(leaf) : leaf) },
   int: { flatten: flattenInteger, build: asGiven },
   uint: { flatten: flattenInteger, build: asGiven },
   vector: SEQUENCE,
