@@ -12,6 +12,8 @@ def spelling(value: object) -> str:
     """How a message writes the user's value as a NumPy array."""
     if isinstance(value, OnDevice):
         return "x.to_numpy()"
+    if is_foreign(value) and "bfloat16" in str(getattr(value, "dtype", "")):
+        return "gust.asarray(x)"  # PyTorch does not give NumPy such a tensor.
     return "np.asarray(x)" if is_foreign(value) or isinstance(value, list | tuple | range) else "x"
 
 
