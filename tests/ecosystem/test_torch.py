@@ -139,7 +139,7 @@ def test_the_remedies_for_a_tensor_keep_its_numbers(device):
     ]:
         with pytest.raises(gust.ArgumentError) as caught:
             saxpy.map(1, tensor, 0)
-        mended = eval(re.search(pattern, str(caught.value))[1], {"x": tensor, "np": np})
+        mended = eval(re.search(pattern, str(caught.value))[1], {"x": tensor, "np": np, "gust": gust})
         assert saxpy.map(1, mended, 0).tolist() == expected
 
 

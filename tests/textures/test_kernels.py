@@ -28,7 +28,8 @@ from gust import (
     u32,
 )
 
-TEXELS = dict(zip(LAYOUTS, [f32, u32, i32, Vec2, UVec2, IVec2, Vec4, UVec4, IVec4, Vec4], strict=True))
+_TEXELS = [f32, u32, i32, Vec2, UVec2, IVec2, Vec4, UVec4, IVec4, Vec4, f32, gust.Vec3, gust.Vec3]
+TEXELS = dict(zip(LAYOUTS, _TEXELS, strict=True))
 
 
 def turn_kernel(T, F):

@@ -11,11 +11,12 @@ from gust_cpu.emit.gang import Gang, scalar_inputs
 from gust_cpu.emit.ir import EACH, TRUE, Leaves, Value, constant, stored_type, suffix
 from gust_cpu.emit.survey import is_large
 from gust_macros import primitives as p
-from gust_macros.types import Array, Struct, leaves
+from gust_macros.types import F16, Array, Struct, leaves
 
 # An access uses whole vectors, and no gather, if its stride is at most `_WIDEST` units, and if it needs
 # at least one in `_SPARSEST` of the units that it spans.
 _WIDEST, _SPARSEST = 16, 8
+_CHANNELS = 3, 4, 2
 # In a kernel past this size, compile time matters more than prefetches, or a test that may avoid a gather.
 _TUNED_SIZE = 2000
 # Prefetches go to the second-level cache. Into the first, they slow a Zen 4's streams by a fifth.
@@ -107,7 +108,9 @@ def _probe(frame: Frame, address: Address, access: Callable[[Address], Leaves], 
         wrong = gang.any(gang.both(frame.mask, frame.apply(p.not_equal, index, guess)))
         return gang.either(wrong, lambda: attempt(strides[1:]), lambda: access(replace(address, index=guess)))
 
-    return attempt([address.pitch, 0] if loading else [address.pitch])
+    # No processor gathers or scatters bytes, and one channel of an image is the usual reason to.
+    is_narrow = address.unit < storage.WORD and address.pitch == 1 and address.type != F16
+    return attempt([address.pitch, *(_CHANNELS if is_narrow else ()), *([0] if loading else [])])
 
 
 def _is_dense(address: Address) -> bool:
