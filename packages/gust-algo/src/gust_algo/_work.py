@@ -16,6 +16,7 @@ import gust
 from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32
 from gust.arguments import conversion, dtypes_agree, overlap, pools_lock, same_elements, with_tensors
 from gust_algo._elements import ANY_NUMBER, NUMBERS, T, dtype_of, read_as, specialised, type_of
+from gust_algo._long import MOST_ELEMENTS, TooLongError, in_pieces
 from gust_algo._schedules import schedule_of
 
 Array: TypeAlias = GpuVec[Any] | NDArray[Any]
@@ -48,6 +49,8 @@ def drafting(draft: Draft) -> Iterator[Draft]:
         _draft.reset(token)
 
 
+# Any device takes an array of this many bytes, even as a mask.
+_SURELY_FITS = 1 << 24
 _HOLD_NO_POOL = frozenset({GpuVec, np.ndarray, NoneType, FunctionType, bool, int, float, str})
 
 
@@ -63,11 +66,18 @@ def holding_pools(algorithm: Algorithm) -> Algorithm:
     """
 
     @functools.wraps(algorithm)
+    def at_any_length(*args: Any, **keywords: Any) -> Any:
+        try:
+            return algorithm(*args, **keywords)
+        except TooLongError as error:
+            return in_pieces(algorithm, args, keywords, error)
+
+    @functools.wraps(algorithm)
     def locked(*args: Any, **keywords: Any) -> Any:
         if _HOLD_NO_POOL.issuperset(map(type, (*args, *keywords.values()) if keywords else args)):
-            return algorithm(*args, **keywords)
+            return at_any_length(*args, **keywords)
         with lock_for(args, keywords):
-            return with_tensors(algorithm, args, keywords)
+            return with_tensors(at_any_length, args, keywords)
 
     return cast(Algorithm, locked)
 
@@ -165,6 +175,8 @@ class Work:
         elif isinstance(found, np.dtype) and isinstance(array, np.ndarray) and not found.names:
             remedy = _conversion(given, found, list(map(dtype_of, NUMBERS)))
             raise ArgumentError(f"{self.label(parameter)} holds {found}, which no algorithm takes{remedy}")
+        if array.nbytes > _SURELY_FITS:
+            self._check_length(parameter, array, element)
         self._inputs.append(array)
         if isinstance(array, GpuVec) or (self._lends(array) and (element is None or element is found)):
             return array
@@ -244,6 +256,21 @@ class Work:
         """For a step that reads a value back, which a plan cannot do."""
         if self.is_planned:
             raise ArgumentError(f"a plan of {self.name} cannot wait for the device, so {remedy}")
+
+    def _check_length(self, parameter: str, array: Array, element: Any) -> None:
+        is_plain = isinstance(array, GpuVec) or element is None or not dtype_of(element).shape
+        count = array.size if is_plain else array.size // math.prod(dtype_of(element).shape)
+        # A device holds a bool in a word.
+        nbytes = 4 * count if array.dtype == bool else array.nbytes
+        most = self.device.limits["max_buffer_bytes"]
+        if count > MOST_ELEMENTS or nbytes > most:
+            message = (
+                f"{self.label(parameter)} has {count:,} elements in {nbytes:,} bytes, which is past "
+                f"the limit of {MOST_ELEMENTS:,} elements or {most:,} bytes for one launch"
+            )
+            if self.is_planned or not is_plain:
+                raise gust.DeviceLimitError(f"{message}; split the data")
+            raise TooLongError(message, self.device)
 
     def _checked(self, parameter: str, array: Any, *, writable: bool = False) -> Array:
         """Every array passes through this before it is touched, since a job may still be writing it."""

@@ -93,7 +93,8 @@ class Launcher:
         self._limits = [
             (index, buffer.name, largest(buffer.element))
             for index, buffer in enumerate(kernel.buffers)
-            if largest(buffer.element) < MAX_BYTES and not isinstance(buffer.element, Scalar)
+            if largest(buffer.element) < MAX_BYTES
+            and not (isinstance(buffer.element, Scalar) or buffer.is_long)
         ]
         self._plain = not (self._prints or self._limits)
         # The seconds that one thread took for a unit of the last dispatch.

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gust_cpu.emit import reports
-from gust_cpu.emit.arithmetic import bitcast
+from gust_cpu.emit.arithmetic import bitcast, convert
 from gust_cpu.emit.frame import CACHE_LINE, Address, Frame
 from gust_cpu.emit.ir import LANE, Value, constant
 from gust_cpu.emit.refusals import unknown
@@ -13,9 +13,10 @@ from gust_cpu.emit.survey import is_large
 from gust_macros import primitives as p
 from gust_macros.layout import element_stride, layout_of
 from gust_macros.tree import Buffer, Element, Function, Shared, Site, Table, Variable
-from gust_macros.types import I32, Array, Scalar, Struct, Type, Vector, leaves, parts
+from gust_macros.types import I32, I64, Array, Scalar, Struct, Type, Vector, leaves, parts
 
 # An index counts units in an i32, which is what the processors' gather instructions take.
+# Only in a long buffer is it an i64.
 _MOST_UNITS = 2**31 - 4
 MAX_BYTES = WORD * _MOST_UNITS
 _FIRST = constant(I32, 0)
@@ -46,7 +47,8 @@ def of_element(frame: Frame, element: Element, flat: Value) -> Address:
     else:
         raise unknown("memory", type(memory).__name__)
     frame.flow.require_lanes()
-    index = frame.apply(p.multiply, bitcast(gang, flat, I32), constant(I32, pitch))
+    of = I64 if flat.type.bits == 64 else I32
+    index = frame.apply(p.multiply, bitcast(gang, flat, of), constant(of, pitch))
     return Address(
         memory.element,
         base,
@@ -108,6 +110,7 @@ def item(frame: Frame, address: Address, index: Value, site: Site | None = None)
     if site:
         reports.check_index(frame, index, constant(I32, of.count), site)
     distance = frame.apply(p.multiply, bitcast(frame.gang, index, I32), constant(I32, _step(address)))
+    distance = convert(frame.gang, distance, address.index.type)
     return replace(address, type=of.element, index=frame.apply(p.add, address.index, distance))
 
 

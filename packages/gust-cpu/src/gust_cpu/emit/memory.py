@@ -59,7 +59,7 @@ def pointer(gang: Gang, address: Address, index: str, offset: int) -> str:
     unit, start = _unit(address), address.base
     if offset:
         start = gang.emit(f"getelementptr {unit}, ptr {start}, i64 {offset}", (start,))
-    return gang.emit(f"getelementptr {unit}, ptr {start}, i32 {index}", (start, index))
+    return gang.emit(f"getelementptr {unit}, ptr {start}, i{address.index.type.bits} {index}", (start, index))
 
 
 def _start(frame: Frame, address: Address, offset: int) -> str:
@@ -74,7 +74,7 @@ def _start(frame: Frame, address: Address, offset: int) -> str:
 
 def _first(frame: Frame, address: Address, offset: int) -> str:
     gang = frame.gang
-    if address.spread or not address.index.stride or frame.lag.known == 0:
+    if address.spread or not address.index.stride or frame.lag.known == 0 or address.index.type.bits == 64:
         return pointer(gang, address, address.index.text, offset)
     start, moved = frame.rewind(address.index)
     origin = pointer(gang, address, start.text, offset)
@@ -191,7 +191,7 @@ def _store(frame: Frame, address: Address, values: Leaves) -> Leaves:
 def _pointers(gang: Gang, address: Address, indices: str, offset: int) -> tuple[str, str]:
     start = pointer(gang, address, "0", offset)
     return gang.wide("ptr"), gang.emit(
-        f"getelementptr {_unit(address)}, ptr {start}, {gang.wide('i32')} {indices}"
+        f"getelementptr {_unit(address)}, ptr {start}, {gang.wide(f'i{address.index.type.bits}')} {indices}"
     )
 
 

@@ -11,7 +11,7 @@ from gust_macros import primitives as p
 from gust_macros import tree
 from gust_macros.layout import element_stride, layout_of
 from gust_macros.tree import Buffer, Expr, Function
-from gust_macros.types import I32, U32, Array, Scalar, Vector, has_narrow, leaf_count, parts
+from gust_macros.types import I32, U32, U64, Array, Scalar, Vector, has_narrow, leaf_count, parts
 
 # A side of a conditional with at most this many nodes, all cheap, is evaluated whether or not it is chosen.
 _MOST_SPECULATED = 12
@@ -108,6 +108,9 @@ def _check(frame: Frame, expr: tree.Checked) -> tuple[Value, Value]:
 
 def _flat_index(frame: Frame, expr: Expr, axes: int) -> tuple[Value, Value]:
     """What `flatten` made, and whether every axis is in range. Only then does the index mean anything."""
+    if axes == 1 and type(expr) is tree.Convert and expr.type == U64:
+        index, valid = _flat_index(frame, expr.operand, 1)
+        return frame.cast("zext", index, U64), valid
     if axes == 1:
         return _check(frame, expr) if type(expr) is tree.Checked else (scalar(frame, expr), TRUE)
     match expr:
@@ -148,7 +151,7 @@ def _in_memory(frame: Frame, expr: tree.Access, index: Value, valid: Value, step
         frame, expr.memory, at_least=(4 if type(expr) is tree.Quad else 1) if is_clamped else 0
     )
     if is_clamped:
-        index = frame.select(valid, index, constant(U32, 0))
+        index = frame.select(valid, index, constant(index.type, 0))
     return memory.item(frame, start, expr.type, index, step)._replace(valid=valid)
 
 

@@ -52,7 +52,7 @@ def part(frame: Frame, place: Place, of: Type, index: int) -> Place:
 
 def item(frame: Frame, place: Place, of: Type, index: Value, step: int) -> Place:
     """`index` is in range, and `step` is in bytes."""
-    if place.space == GLOBAL:
+    if place.space == GLOBAL and index.type != U64:
         index = frame.cast("zext nneg", index, U64)
     pointer = frame.emit(f"getelementptr inbounds nuw [{step} x i8], {place}, {index}")
     return Place(of, place.space, pointer, math.gcd(place.alignment, step), place.valid, place.memory)

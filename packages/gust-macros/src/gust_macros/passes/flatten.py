@@ -3,7 +3,7 @@
 from gust_macros import primitives as p
 from gust_macros.tree import Apply, Buffer, Checked, Constant, Convert, Element, Expr, Function, Kernel, Length
 from gust_macros.tree.rewrite import Rewriter
-from gust_macros.types import I32, U32
+from gust_macros.types import I32, U32, U64
 
 
 def flatten(kernel: Kernel) -> Kernel:
@@ -18,11 +18,13 @@ class _Flatten(Rewriter):
         if type(expr) is not Element or expr.is_flat or not expr.indices:
             return self.rebuilt(expr)
         memory, flat = expr.memory, None
+        of = U64 if isinstance(memory, Buffer) and memory.is_long else U32
         for axis, index in enumerate(expr.indices):
             length = Length(I32, memory, axis) if isinstance(memory, Buffer) else Constant(I32, memory.count)
             checked: Expr = Checked(U32, self.expression(index), length, expr.site)
+            checked = checked if of is U32 else Convert(of, checked)
             if flat is not None:
-                checked = Apply(U32, p.add, (Apply(U32, p.multiply, (flat, Convert(U32, length))), checked))
+                checked = Apply(of, p.add, (Apply(of, p.multiply, (flat, Convert(of, length))), checked))
             flat = checked
         assert flat is not None
         return Element(expr.type, memory, (flat,), expr.site, is_flat=True)

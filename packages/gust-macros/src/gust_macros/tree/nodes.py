@@ -79,6 +79,8 @@ class Buffer:
     writable: bool
     independent: bool
     texture: Texture | None = None
+    # Whether its axes together hold more than an i32 can count. Only the CPU and cards take such a buffer.
+    is_long: bool = False
 
 
 @_node
@@ -170,7 +172,8 @@ class Access(Expr):
 class Element(Access):
     """An element, with one index an axis, slowest first. Any may be out of range.
 
-    After `passes.flatten` it `is_flat`, unless it has no axis: its one u32 index needs no further check.
+    After `passes.flatten` it `is_flat`, unless it has no axis: its one index needs no further check.
+    That is a u32, or in a long buffer a u64.
     """
 
     is_flat: bool = False

@@ -19,10 +19,10 @@ from gust._data.shapes import Shape, whole_numbers
 from gust._data.textures import GpuTexture, texels_of
 from gust._data.uniform import GpuUniform
 from gust._data.values import Leaves, flattener
-from gust._data.vec import GpuVec
+from gust._data.vec import GpuVec, takes_long_arrays
 from gust._devices.choice import resolve_device
 from gust._devices.device import Device
-from gust._errors import ArgumentError, ArtifactError, MissingCapabilityError
+from gust._errors import ArgumentError, ArtifactError, DeviceLimitError, MissingCapabilityError
 
 
 def checked_extent(title: str, extent: object) -> Shape:
@@ -86,23 +86,23 @@ def make_plan(
     device = _device_for(program, arguments, device)
     _check_capabilities(program, device)
     check_overlaps(title, operands)
-    _check_fit(title, operands, device)
+    long = _check_fit(program, operands, device)
     if program.races and (math.prod(extent) > 1 or program.is_indirect):
         program.warn_of_races(device)
     x, y, z = (*extent, 1, 1)[:3]
     plan = Plan(program, device, None, (x, y, z), operands, program.pack(x, y, z, *leaves))
     if not all(extent):
         return plan
-    if all(map(is_plain, operands)):
+    if not long and all(map(is_plain, operands)):
         return Plan(program, device, program.launch_on(device, len(extent)), *plan[3:])
     if program.takes_strides:
         # A strict profile may hold the kernel for contiguous data alone.
         with suppress(ArtifactError):
-            return _placed(plan, len(extent), placing_of(program, device, operands, strides=True))
-    return _placed(plan, len(extent), placing_of(program, device, operands, strides=False))
+            return _placed(plan, len(extent), long, placing_of(program, device, operands, strides=True))
+    return _placed(plan, len(extent), long, placing_of(program, device, operands, strides=False))
 
 
-def _placed(plan: Plan, rank: int, placing: Placing) -> Plan:
+def _placed(plan: Plan, rank: int, long: list[int], placing: Placing) -> Plan:
     if found := placing.arrangement:
         counts = {number: each.nbytes // each.slot.format.stride for number, each in placing.windows.items()}
         x, y, z = found.extent or plan.extent
@@ -112,6 +112,8 @@ def _placed(plan: Plan, rank: int, placing: Placing) -> Plan:
             operands=[placing.windows.get(number, each) for number, each in enumerate(plan.operands)],
             block=plan.program.strided_block(plan.block, (x, y, z), counts, (*placing.starts, *found.words)),
         )
+    if numbers := frozenset(long).difference(placing.windows):
+        plan = plan._replace(program=plan.program.lengthened(numbers))
     return plan._replace(launch=plan.program.launch_on(plan.device, rank), copied=placing.copied)
 
 
@@ -263,18 +265,24 @@ def check_overlaps(title: str, operands: list[Operand]) -> None:
                 )
 
 
-def _check_fit(title: str, operands: list[Operand], device: Device) -> None:
-    largest = device._backend.limits["max_buffer_bytes"]
-    for slot, data, shape, nbytes in operands:
+def _check_fit(program: Program, operands: list[Operand], device: Device) -> list[int]:
+    """Gives the numbers of the operands that are past the usual limits, and need wider indices."""
+    largest, long = device._backend.limits["max_buffer_bytes"], []
+    for number, (slot, data, shape, nbytes) in enumerate(operands):
         if isinstance(data, GpuVec) and data._is_whole and data._format is slot.format:
             continue  # It met these rules when it was allocated.
-        rules.check(
-            rules.FOR_A_DEVICE,
-            shape=shape,
-            nbytes=nbytes,
-            stride=slot.format.stride,
-            largest=largest,
-            title=title,
-            label=slot.label,
-            device=device,
-        )
+        facts = {"shape": shape, "nbytes": nbytes, "stride": slot.format.stride, "largest": largest}
+        if not rules.first_broken(rules.FOR_A_DEVICE)(facts):
+            continue
+        can_widen = takes_long_arrays(device) and program.takes_strides and not device.properties.is_interpreted
+        if not (can_widen and slot.rank > 1 and not slot.texture and max(shape) <= rules.MAX_AXIS):
+            rules.check(rules.FOR_A_DEVICE, **facts, title=program.title, label=slot.label, device=device)
+        for buffer, axes in program.counted_axes:
+            if buffer == number and (count := math.prod(shape[axis] for axis in axes)) > rules.MAX_ELEMENTS:
+                raise DeviceLimitError(
+                    f"{program.title} multiplies the lengths of {slot.label}, as `.size` does, which gives "
+                    f"{count:,} and is past the largest i32; write "
+                    "`gust.i64(a.shape[0]) * a.shape[1]`"
+                )
+        long.append(number)
+    return long

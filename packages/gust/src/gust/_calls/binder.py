@@ -118,7 +118,7 @@ def with_map(
 
 def _can_bind(plan: Plan, arguments: Sequence[Argument]) -> bool:
     """While the device has detours every binder declines, so the right one may well exist already."""
-    if plan.launch is None or plan.device._detours or plan.program.is_strided or plan.copied:
+    if plan.launch is None or plan.device._detours or plan.program.is_derived or plan.copied:
         return False
     shares_memory = plan.device._uses_host_memory
     for slot, data, _, _ in plan.operands:

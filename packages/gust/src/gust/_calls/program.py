@@ -32,6 +32,7 @@ from gust_macros.types import BF16, BOOL, BufferType, Scalar, Texture, Type, lea
 if TYPE_CHECKING:
     from gust_macros.annotations import Signature
     from gust_macros.interface import BufferParameter, KernelInterface, ValueParameter
+    from gust_macros.passes import Pass
     from gust_macros.passes.strides import Grid, Layout
     from gust_macros.translate import Translation
     from gust_macros.tree import Kernel
@@ -138,10 +139,10 @@ class Program:
         # For a map: what its helper returns.
         self.result: Type | None = None
         self._counted: dict[Scalar, Program] = {}
-        self._strided: dict[Hashable, Program] = {}
+        self._derived: dict[Hashable, Program] = {}
         self._is_map = first_output is not None
-        # Whether it was made by `strided`, and whether it can be.
-        self.is_strided = False
+        # Whether it was made by `strided` or `lengthened`, and whether it can be.
+        self.is_derived, self._is_recorded = False, True
         self.takes_strides = interface.shape != "pixel" and "slang" not in self.requires
         self.slots = [
             _slot(
@@ -184,7 +185,7 @@ class Program:
             for notice in () if launches else self.interface.warnings:
                 if notice not in self.races:
                     warn(*notice)
-            if folder := os.environ.get(RECORDING):
+            if self._is_recorded and (folder := os.environ.get(RECORDING)):
                 from gust._artifacts.export import record_use
 
                 for program in (self, *self.variants):
@@ -210,26 +211,48 @@ class Program:
 
         return can_share_thread(self.tree)
 
+    @cached_property
+    def counted_axes(self) -> frozenset[tuple[int, tuple[int, ...]]]:
+        from gust_macros.passes.long import counted_axes
+
+        return frozenset(counted_axes(self.tree))
+
     def strided(self, layouts: "tuple[Layout | None, ...]", grid: "Grid | None") -> "Program":
         """This program for buffers that lie as the layouts say."""
-        if (program := self._strided.get((layouts, grid))) is None:
-            from gust_macros import passes
-            from gust_macros.interface import interface_of
+        if (program := self._derived.get((layouts, grid))) is None:
             from gust_macros.passes.strides import with_layouts
 
-            for_rank, step = self._for_rank, partial(with_layouts, layouts=layouts, grid=grid)
-            changed = cache(lambda rank: passes.run(for_rank(rank), step))
-            interface = interface_of(changed(self.interface.rank))
-            program = Program(
-                self.title,
-                interface,
-                self.is_current,
-                changed,
-                requires=self.requires,
-                is_indirect=self.is_indirect,
-            )
-            program.name, program.is_strided = self.name, True
-            _keep(self._strided, (layouts, grid), program)
+            program = self._derive((layouts, grid), partial(with_layouts, layouts=layouts, grid=grid))
+            # A device that is given the same arrays as contiguous copies needs this program itself.
+            program.variants = [self, *self.variants]
+        return program
+
+    def lengthened(self, numbers: frozenset[int]) -> "Program":
+        """This program for buffers, by their numbers, that hold more elements than an i32 can count."""
+        if (program := self._derived.get(numbers)) is None:
+            from gust_macros.passes.long import with_long_buffers
+
+            program = self._derive(numbers, partial(with_long_buffers, numbers=numbers))
+            program._is_recorded = False  # No shader can take such a buffer.
+        return program
+
+    def _derive(self, key: Hashable, step: "Pass") -> "Program":
+        from gust_macros import passes
+        from gust_macros.interface import interface_of
+
+        original = self._for_rank
+        for_rank = cache(lambda rank: passes.run(original(rank), step))
+        interface = interface_of(for_rank(self.interface.rank))
+        program = Program(
+            self.title,
+            interface,
+            self.is_current,
+            for_rank,
+            requires=self.requires,
+            is_indirect=self.is_indirect,
+        )
+        program.name, program.is_derived = self.name, True
+        _keep(self._derived, key, program)
         return program
 
     def strided_block(self, block: bytes, extent: Shape, counts: Mapping[int, int], words: Shape) -> bytes:

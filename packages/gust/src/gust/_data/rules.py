@@ -133,7 +133,8 @@ def for_a_parameter(axes: int, *, has_shape: bool, writes: bool) -> tuple[Rule, 
 def element_limit(buffer: Facts) -> Exception:
     return DeviceLimitError(
         f"a buffer of shape {buffer.shape} is past the limit of {MAX_ELEMENTS:,} elements; "
-        "split the data into smaller buffers"
+        "split the data into smaller buffers, "
+        "or on the CPU or CUDA give it several axes that a kernel indexes one by one"
     )
 
 

@@ -362,11 +362,11 @@ class GpuVec(OnDevice, Generic[T]):
     def __reduce__(self) -> NoReturn:
         raise TypeError("a GpuVec cannot be copied or pickled; use .to_numpy() and GpuVec.from_numpy()")
 
+    # Integers give a GpuVec too. But only `Any` lets a type checker take this for a buffer, whose items are T.
+    @overload
+    def __getitem__(self, index: int | tuple[int, ...], /) -> Any: ...
     @overload
     def __getitem__(self, index: object, /) -> "GpuVec[T]": ...
-    # No call gets this far. To a type checker, it makes a `GpuVec[T]` a buffer of T and of nothing else.
-    @overload
-    def __getitem__(self, index: int | tuple[int, ...], /) -> T: ...  # type: ignore[overload-cannot-match]
     def __getitem__(self, index: Any, /) -> Any:
         """As in NumPy, slices give a view, and arrays give a copy. So does one element, which has no axes."""
         index = _as_index(index)
@@ -391,7 +391,7 @@ class GpuVec(OnDevice, Generic[T]):
             if self._nbytes:
                 self._upload(bytes_of(packed))
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[T]:
         """Views of its rows or, with one axis, its elements as they are now."""
         rows = range(len(self))
         return iter(self.to_numpy()) if len(self._shape) == 1 else map(self.__getitem__, rows)
