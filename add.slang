@@ -1,1 +1,0 @@
-float add(float x, float y) { return x + y; }

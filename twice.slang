@@ -1,1 +1,0 @@
-float twice(float x) { return 2 * x; }
