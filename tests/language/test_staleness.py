@@ -209,16 +209,16 @@ def test_a_mapped_function_follows_its_own_code_and_defaults(device):
 
 
 def test_a_refusal_ends_when_its_remedy_is_followed(device):
-    def plain(x: i32) -> i32:
-        return x + 1
-
     @gust.gpu
     def outer(x: i32) -> i32:
-        return plain(x)
+        return later(x)
 
-    with pytest.raises(gust.CompileError, match="decorate it"):
+    with pytest.raises(gust.CompileError, match="define it"):
         outer.map([1])
-    gust.gpu(plain)
+
+    def later(x):
+        return x + 1
+
     assert outer.map([1])[0] == 2
 
 

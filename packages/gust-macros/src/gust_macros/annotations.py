@@ -16,6 +16,7 @@ from typing import Annotated, Any, Final, ForwardRef, Literal, Protocol, TypeVar
 from gust_macros import limits, types
 from gust_macros.declarations import Form, StructDeclaration, declaration_of
 from gust_macros.diagnostics import Code, Refusal, nearest
+from gust_macros.plain import fields_of, is_record_class, names_no_type
 from gust_macros.source import Source
 from gust_macros.syntax import span_of, syntax_of
 from gust_macros.types import (
@@ -212,6 +213,8 @@ class Namespace:
             return declared
         if isinstance(declared, StructDeclaration):
             return self._struct(origin, declared)
+        if is_record_class(annotation):
+            return self._struct(annotation, None)
         if isinstance(annotation, type) and annotation in _PLAIN:
             return _PLAIN[annotation]
         if isinstance(annotation, type) and (of := _NUMPYS.get((annotation.__module__, annotation.__name__))):
@@ -234,24 +237,41 @@ class Namespace:
                 return Array(self.value_type(arguments[0]), int(count))  # Slang knows no `True`.
         raise _not_a_type(annotation, origin)
 
-    def _struct(self, cls: Any, declared: StructDeclaration) -> Struct:
-        module = vars(sys.modules[cls.__module__]) if cls.__module__ in sys.modules else {}
-        inside = Namespace(module, declared.scope, {}, self.enclosing, reader=self.reader)
+    def _inside(self, cls: type, scope: Mapping[str, object]) -> "Namespace":
         if self.reader:
             self.reader.read_class(cls)
-        fields = []
-        for member in dataclasses.fields(cls):
+        module = vars(sys.modules[cls.__module__]) if cls.__module__ in sys.modules else {}
+        return Namespace(module, scope, {}, self.enclosing, reader=self.reader)
+
+    def field_types(self, cls: type) -> dict[str, Type | BufferType | None]:
+        """Of a named tuple or a dataclass. None for a field whose annotation leaves its type to its value."""
+        inside = self._inside(cls, {})
+        return {name: inside.hinted_type(annotation) for name, annotation in fields_of(cls).items()}
+
+    def hinted_type(self, annotation: object) -> Type | BufferType | None:
+        """Undecorated code has annotations for other readers too, such as `np.ndarray`. These give None."""
+        try:
+            return None if names_no_type(self.resolve(annotation)) else self.parameter_type(annotation)
+        except Refusal as refusal:
+            if refusal.code not in (Code.ANNOTATION, Code.UNKNOWN_NAME):
+                raise
+            return None
+
+    def _struct(self, cls: Any, declared: StructDeclaration | None) -> Struct:
+        inside, fields = self._inside(cls, declared.scope if declared else {}), []
+        for name, annotation in fields_of(cls).items():
             try:
-                fields.append(types.Field(member.name, types.stated(inside.value_type(member.type))))
+                of = inside.value_type(annotation)
+                fields.append(types.Field(name, types.stated(of) if declared else of))
             except Refusal as refusal:
                 if refusal.code is not Code.TOO_LARGE:
                     inner = _FIELD.match(refusal.cause)
                     path, cause = inner.groups() if inner else ("", refusal.cause)
-                    refusal.cause = f"in the field `{cls.__name__}.{member.name}{path}`: {cause}"
+                    refusal.cause = f"in the field `{cls.__name__}.{name}{path}`: {cause}"
                 raise
         if not fields:
             raise Refusal(Code.ANNOTATION, f"`{cls.__name__}` has no fields", "give it an annotated field")
-        return Struct(cls.__name__, tuple(fields), cls)
+        return (Struct if declared else types.Record)(cls.__name__, tuple(fields), cls)
 
 
 def check_size(of: Type) -> Type:
@@ -317,7 +337,20 @@ def _is_none(annotation: object) -> bool:
     return annotation is None or annotation is NoneType
 
 
+def infers_result(source: Source, names: Namespace) -> bool:
+    annotations = source.function.__annotations__
+    if "return" not in annotations or syntax_of(source).is_generator:
+        return True
+    with located(source, syntax_of(source).node.returns):
+        if not source.is_plain:
+            return is_record_class(names.resolve(annotations["return"]))
+        return annotations["return"] not in (None, "None") and names.hinted_type(annotations["return"]) is None
+
+
 def result_type(source: Source, names: Namespace) -> Type | None:
+    """None also if the result is inferred."""
+    if infers_result(source, names):
+        return None
     with located(source, syntax_of(source).node.returns):
         annotation = names.resolve(source.function.__annotations__.get("return"))
         return None if _is_none(annotation) else names.value_type(annotation)
@@ -332,11 +365,11 @@ def read_signature(source: Source, names: Namespace, *, kernel: bool) -> Signatu
         with located(source, node.annotation):
             annotation = source.function.__annotations__.get(node.arg)
             is_annotated = node.arg in source.function.__annotations__
-            found = _parameter_type(names, names.resolve(annotation)) if is_annotated else None
+            is_typed = is_annotated and not names_no_type(annotation := names.resolve(annotation))
+            found = _parameter_type(names, annotation) if is_typed else None
         parameters.append(Parameter(node.arg, found, defaults[node.arg].default))
     try:
-        is_inferred = "return" not in source.function.__annotations__
-        return Signature(tuple(parameters), result_type(source, names), is_inferred)
+        return Signature(tuple(parameters), result_type(source, names), infers_result(source, names))
     except UnboundVariable:
         if not any(isinstance(parameter.type, Generic) for parameter in parameters):
             raise

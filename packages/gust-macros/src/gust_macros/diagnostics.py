@@ -125,6 +125,8 @@ class Refusal(Exception):
         self.code, self.cause, self.remedy = code, cause, remedy
         self.spans = [span] if span else []
         self.located = span is not None
+        # For a call among the spans, by its index: the callee with the types that were inferred for it.
+        self.signatures: dict[int, str] = {}
 
     def locate(self, span: Span) -> None:
         """The innermost node that sees the refusal names its place in the current function."""
@@ -135,8 +137,9 @@ class Refusal(Exception):
     def error(self) -> CompileError:
         first, *callers = self.spans
         text = [f"error[{self.code}]: {self.cause}", *_excerpt(first), f"  = help: {self.remedy}"]
-        for span in callers:
-            text += ["note: called from here", *_excerpt(span)]
+        for index, span in enumerate(callers, 1):
+            inferred = f", as `{self.signatures[index]}`" if index in self.signatures else ""
+            text += [f"note: called from here{inferred}", *_excerpt(span)]
         return CompileError("\n".join(text), str(self.code), first.filename, first.lineno)
 
 

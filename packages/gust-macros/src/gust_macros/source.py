@@ -5,9 +5,10 @@ import __future__
 import linecache
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
 from itertools import zip_longest
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import CellType, CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, TypeVar, get_origin
 from weakref import WeakValueDictionary
 
@@ -22,10 +23,18 @@ class Text:
 _STARTED = time.time()
 # By the code's id. A factory or a loop keeps its first text, whatever happens to its file.
 _TEXTS: WeakValueDictionary[int, Text] = WeakValueDictionary()
+# No decorator holds the text of a plain function.
+_PLAIN_TEXTS: deque[Text] = deque(maxlen=256)
 
 
 class Source:
-    """A function, with its text and the local names that its annotations may use."""
+    """A function, with its text and the local names that its annotations may use.
+
+    One that `is_plain` has no decorator. `around` is the kernel or helper in whose text it is defined.
+    """
+
+    is_plain = False
+    around: "Source | None" = None
 
     def __init__(self, function: FunctionType, text: Text, scope: Mapping[str, object]) -> None:
         self.function, self._text, self.scope = function, text, scope
@@ -64,6 +73,21 @@ def capture(function: Callable[..., Any]) -> Source:
     if not isinstance(function, FunctionType):
         raise TypeError(f"expected a function defined with `def`, not {type(function).__name__}")
     return Source(function, _text_of(function), annotation_scope(function))
+
+
+def capture_plain(function: FunctionType) -> Source:
+    source = capture(function)
+    source.is_plain = True
+    if source.text not in _PLAIN_TEXTS:
+        _PLAIN_TEXTS.append(source.text)
+    return source
+
+
+def without_captures(function: FunctionType) -> FunctionType:
+    if not (function.__closure__ or function.__defaults__ or function.__kwdefaults__):
+        return function
+    cells = tuple(CellType() for _ in function.__closure__ or ())
+    return FunctionType(function.__code__, function.__globals__, function.__name__, None, cells)
 
 
 def annotation_scope(function: FunctionType) -> dict[str, object]:

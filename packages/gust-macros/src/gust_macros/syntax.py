@@ -5,6 +5,7 @@ import inspect
 import tokenize
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType
@@ -20,13 +21,17 @@ class Syntax:
     """`stores` counts the places that bind each local name. A parameter is one of them.
 
     `text` has no decorators, and does not depend on line ends or on how far the `def` is indented.
-    `nodes` holds every node of the body, but for operators and contexts.
+    `nodes` holds every node of the body, but for operators and contexts. `nested` holds those of the functions
+    that are defined in it, and `shared` the names that these declare `nonlocal`.
     """
 
     node: ast.FunctionDef
     stores: Counter[str]
     text: str
     nodes: tuple[ast.AST, ...]
+    nested: tuple[ast.AST, ...]
+    shared: frozenset[str]
+    is_generator: bool
 
 
 _PARSED: WeakKeyDictionary[Text, Syntax] = WeakKeyDictionary()
@@ -42,12 +47,31 @@ def span_of(source: Source, node: ast.AST | None = None) -> Span:
 
 def syntax_of(source: Source) -> Syntax:
     if source.text not in _PARSED:
-        node = _parse(source)
-        nodes = tuple(_walk_within_limits(source, node))
-        lines = source.lines[node.lineno - 1 : node.end_lineno]
-        text = "\n".join(line.rstrip().removeprefix(lines[0][: node.col_offset]) for line in lines)
-        _PARSED[source.text] = Syntax(node, _stores((*ast.walk(node.args), *nodes)), text, nodes)
+        adopt(source, _parse(source))
     return _PARSED[source.text]
+
+
+def adopt(source: Source, written: ast.FunctionDef | ast.Lambda) -> None:
+    """Takes a node as the syntax of a function. A lambda becomes a `def` with one `return`."""
+    if isinstance(written, ast.Lambda):
+        body = ast.copy_location(ast.Return(written.body), written.body)
+        node = ast.copy_location(ast.FunctionDef("lambda_", written.args, [body], [], None), written)
+        text = ast.unparse(written)
+    else:
+        node, lines = written, source.lines[written.lineno - 1 : written.end_lineno]
+        text = "\n".join(line.rstrip().removeprefix(lines[0][: node.col_offset]) for line in lines)
+    nodes = tuple(_walk_within_limits(source, node))
+    nested = tuple(
+        inner for outer in nodes if isinstance(outer, ast.FunctionDef | ast.Lambda) for inner in ast.walk(outer)
+    )
+    stores, shared = _stores((*ast.iter_child_nodes(node.args), *nodes)), _nonlocal_names(nested)
+    stores.update(shared & (stores.keys() | _nonlocal_names(nodes)))
+    is_generator = any(isinstance(each, ast.Yield | ast.YieldFrom) for each in nodes)
+    _PARSED[source.text] = Syntax(node, stores, text, nodes, nested, shared, is_generator)
+
+
+def _nonlocal_names(nodes: Iterable[ast.AST]) -> frozenset[str]:
+    return frozenset(name for node in nodes if isinstance(node, ast.Nonlocal) for name in node.names)
 
 
 def stored_names(nodes: Iterable[ast.AST]) -> Counter[str]:
@@ -66,15 +90,13 @@ def _stores(nodes: Iterable[ast.AST]) -> Counter[str]:
                 names[node.id] += 1
         elif isinstance(node, ast.arg):
             names[node.arg] += 1
-        elif isinstance(node, ast.MatchAs) and node.name:
+        elif isinstance(node, ast.MatchAs | ast.FunctionDef) and node.name:
             names[node.name] += 1
     return names
 
 
-def _parse(source: Source) -> ast.FunctionDef:
+def _parse(source: Source) -> ast.FunctionDef | ast.Lambda:
     code, span = source.function.__code__, span_of(source)
-    if code.co_name == "<lambda>":
-        raise Refusal(Code.SYNTAX, "a lambda cannot be translated", "define the function with `def`", span)
     if hasattr(source.function, "__wrapped__"):
         cause = f"`{source.function.__name__}` is wrapped by another decorator"
         remedy = "remove that decorator, and do its work in the function itself"
@@ -82,6 +104,8 @@ def _parse(source: Source) -> ast.FunctionDef:
     if source.text.was_edited and not _still_compiles_to_code(source.text):
         cause = f"the file of `{code.co_name}` has changed since Python loaded it"
         raise Refusal(Code.NO_SOURCE, cause, "reload the module, or start the program again", span)
+    if code.co_name == "<lambda>":
+        return _lambda(source)
     first = code.co_firstlineno
     last = max(line or 0 for _, _, line in code.co_lines())
     if last - first > limits.MAX_LINES:
@@ -104,6 +128,38 @@ def _parse(source: Source) -> ast.FunctionDef:
         remedy = "define it in a file or a notebook, or pass its text to `gust.from_source(text)`"
         raise Refusal(Code.NO_SOURCE, cause, remedy, span)
     return node
+
+
+def _lambda(source: Source) -> ast.Lambda:
+    """A line may hold several, so it is the innermost whose body has all of the code's instructions."""
+    code = source.function.__code__
+    found = _lambdas("".join(source.lines)).get(code.co_firstlineno, [])
+    places = [
+        ((line, start), (last, end))
+        for line, last, start, end in code.co_positions()
+        if line and last and start is not None and end
+    ]
+    if len(found) > 1:
+        found = [each for each in found if places and all(_spans(each.body, *place) for place in places)][-1:]
+    if not found:
+        cause = "Python kept no source for this lambda, or its file changed before it was read"
+        raise Refusal(Code.NO_SOURCE, cause, "define it with `def`, in a file or a notebook", span_of(source))
+    return found[0]
+
+
+def _spans(node: ast.expr, start: tuple[int, int], end: tuple[int, int]) -> bool:
+    return (node.lineno, node.col_offset) <= start and end <= (node.end_lineno or 0, node.end_col_offset or 0)
+
+
+@lru_cache(maxsize=4)
+def _lambdas(text: str) -> dict[int, list[ast.Lambda]]:
+    """By line, with each before those inside it."""
+    found: dict[int, list[ast.Lambda]] = {}
+    with suppress(SyntaxError, ValueError, RecursionError):
+        for node in ast.walk(ast.parse(text)):
+            if isinstance(node, ast.Lambda):
+                found.setdefault(node.lineno, []).append(node)
+    return found
 
 
 def _indented_block(lines: list[str], first: int, last: int) -> list[str]:
@@ -168,7 +224,7 @@ def _walk_within_limits(source: Source, function: ast.FunctionDef) -> Iterator[a
         if loops > limits.MAX_LOOP_DEPTH:
             raise _too_deep("loops", limits.MAX_LOOP_DEPTH, span_of(source, node))
         yield node
-        if isinstance(node, (ast.Name, ast.Constant)):
+        if isinstance(node, (ast.Name, ast.Constant, ast.FunctionDef, ast.Lambda)):
             continue
         below = blocks + _branches(node)
         for name in node._fields:

@@ -254,6 +254,7 @@ def translate_loop(
                 continue
             arrays, names = loop.shared_arrays(kernel.entry.effects.writes)
             if arrays <= changing and not names:
+                loop.forget_functions()
                 return LoopTranslation(
                     kernel, loop.arguments, tried[-1].reads, loop.tables, tried[-1].accumulators
                 )

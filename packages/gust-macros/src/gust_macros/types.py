@@ -174,6 +174,10 @@ class Tuple(Struct):
     """Fields `item0`, `item1` and so on."""
 
 
+class Record(Struct):
+    """A named tuple or a dataclass. As in a tuple, each field is as wide as what it is given."""
+
+
 class Option(Struct):
     """`T | None`, with the fields `present` and `value`."""
 
@@ -284,6 +288,8 @@ def with_parts(of: Vector | Array | Struct, new: Sequence[Type]) -> Type:
         return of if new[0] is of.element else replace(of, element=new[0])  # type: ignore[arg-type]
     if all(a is b for a, b in zip(new, parts(of), strict=True)):
         return of
+    if isinstance(of, Record):
+        return replace(of, fields=tuple(Field(f.name, part) for f, part in zip(of.fields, new, strict=True)))
     return (
         option_of(new[1])
         if isinstance(of, Option)
@@ -299,7 +305,7 @@ def unstated_parts(of: Type) -> tuple[object, ...]:
         return (True,) if of.is_unstated else ()
     if isinstance(of, Vector | Array):
         return unstated_parts(of.element)
-    found = () if of.origin else tuple(map(unstated_parts, parts(of)))
+    found = () if of.origin and not isinstance(of, Record) else tuple(map(unstated_parts, parts(of)))
     return found if any(found) else ()
 
 

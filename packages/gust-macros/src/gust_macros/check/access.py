@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
+from types import FunctionType
 from typing import Any
 
 from gust_macros import primitives, types
@@ -11,6 +12,8 @@ from gust_macros.check.conversions import (
     concrete,
     construct,
     expand,
+    fields_in,
+    is_named_tuple,
     is_unchecked,
     known_int,
     lifted,
@@ -27,6 +30,7 @@ from gust_macros.check.structs import method_source
 from gust_macros.check.tables import as_memory
 from gust_macros.check.unsupported import ATTRIBUTE_REMEDIES
 from gust_macros.check.values import (
+    Bundle,
     Items,
     Ref,
     Slice,
@@ -43,6 +47,7 @@ from gust_macros.check.values import (
 from gust_macros.check.views.elements import stored_element
 from gust_macros.check.views.elementwise import as_view, is_array
 from gust_macros.check.views.slicing import ALL, gathered, makes_view, sliced, transposed
+from gust_macros.declarations import StructDeclaration, declaration_of
 from gust_macros.diagnostics import Code, Refusal, nearest
 from gust_macros.primitives import maximum, minimum, subtract
 from gust_macros.tree import (
@@ -73,6 +78,11 @@ def _attribute(frame: Frame, node: ast.Attribute) -> Value:
 def attribute(frame: Frame, owner: Value, name: str) -> Value:
     if isinstance(owner, Static):
         return lifted(frame, frame.captures.attribute(frame, owner, name))
+    if isinstance(owner, Bundle) and isinstance(owner.kind, type):
+        if name in owner.parts:
+            return fields_in(frame, owner)[name]
+        if hasattr(owner.kind, name):
+            return _class_member(frame, owner, owner.kind, name)
     if isinstance(owner, Ref) and texture_of(owner) and name in ("height", "width"):
         return shape_of(owner)[name == "width"]
     if name in _OF_ARRAYS and _has_axes(owner, name) and (view := as_view(frame, owner)):
@@ -82,6 +92,7 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
     if isinstance(owner, Ref) and name == "size":
         return size_of(owner)
     known: Sequence[str] = ("shape", "ndim", "size") if isinstance(owner, Ref | View) else ()
+    known = list(owner.parts) if isinstance(owner, Bundle) else known
     if isinstance(owner, Expr):
         match owner.type:
             case Vector(count=count):
@@ -131,9 +142,15 @@ def _member(frame: Frame, owner: Expr, cls: type, name: str, index: int) -> Valu
     assert isinstance(owner.type, Struct)
     if index < len(owner.type.fields):
         return read(frame, part(owner, index))
+    return _class_member(frame, owner, cls, name)
+
+
+def _class_member(frame: Frame, owner: Value, cls: type, name: str) -> Value:
     member = frame.captures.member(frame, cls, name)
     if isinstance(member, property):
-        return call_helper(frame, method_source(cls, member.fget), [owner], {})
+        return call_helper(frame, method_source(frame, cls, member.fget), [owner], {})
+    if isinstance(member, FunctionType) and not isinstance(declaration_of(cls), StructDeclaration):
+        return Bundle(partial, {"function": Static(member), "0": frame.hold(owner)})
     return lifted(frame, frame.captures.class_constant(frame, cls, name))
 
 
@@ -256,6 +273,8 @@ def _one_index(frame: Frame, base: Value, index: Value, name: str) -> Value:
             _in_range(number, len(thing))
             # A negative number stays so, and follows the end of a list that grows.
             return lifted(frame, frame.captures.item(frame, base, number))
+    if is_named_tuple(base) and not isinstance(base, Static):
+        base = Items(tuple(fields_in(frame, base).values()))
     base = as_memory(frame, base, name or "table")
     if isinstance(base, Items):
         if number is not None:

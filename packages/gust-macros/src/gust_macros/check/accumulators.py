@@ -49,7 +49,8 @@ class _Update(NamedTuple):
 
 @statement(ast.Nonlocal, ast.Global)
 def _declaration(frame: Frame, node: ast.Nonlocal | ast.Global) -> None:
-    if frame.role != "loop":
+    is_kernels = isinstance(node, ast.Nonlocal) and set(node.names) <= set(frame.borrowed.values())
+    if frame.role != "loop" and not is_kernels:
         raise unsupported(node)
 
 
@@ -91,6 +92,8 @@ def accumulators_of(frame: Frame, updates: dict[str, _Update]) -> tuple[Accumula
         for (_, spelt), read in frame.program.reads.items():
             if spelt == name:
                 raise _unfinished(name, read.span)
+        if frame.program.loop and frame.program.loop.passes(name):
+            raise _unfinished(name, frame.span(node))
     return tuple(Accumulator(name, frame.variables[name], each.operation) for name, each in updates.items())
 
 
@@ -105,8 +108,9 @@ def _unfinished(name: str, span: Span) -> Refusal:
 
 def _first_update(frame: Frame, name: str) -> _Update:
     """Checks that every use of the name is part of an update, and that they are all of one kind."""
+    syntax = syntax_of(frame.source)
     nodes = sorted(
-        (node for node in syntax_of(frame.source).nodes if isinstance(node, ast.stmt | ast.Name)),
+        (node for node in (*syntax.nodes, *syntax.nested) if isinstance(node, ast.stmt | ast.Name)),
         key=lambda node: (node.lineno, node.col_offset),
     )
     updates: list[_Update] = []

@@ -60,7 +60,13 @@ def _target(frame: Frame, node: ast.expr) -> Value:
         base = base.value
     if not isinstance(base, ast.Name):
         raise Refusal(Code.READ_ONLY, "this would change a temporary copy", "assign to the variable itself")
-    return frame.evaluate(node)
+    place = frame.evaluate(node)
+    is_field = isinstance(node, ast.Attribute | ast.Subscript) and isinstance(place, Local)
+    if is_field and (frame.role != "loop" or place.variable not in frame.passed.values()):  # type: ignore[union-attr]
+        cause = f"`{ast.unparse(node)}` is a copy of the caller's value, so a change to it would be lost"
+        remedy = "keep it in an array of one element, or return the new value"
+        raise Refusal(Code.READ_ONLY, cause, remedy)
+    return place
 
 
 def _is_swizzle(frame: Frame, node: ast.Attribute) -> bool:

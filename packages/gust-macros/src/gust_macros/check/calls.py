@@ -1,11 +1,13 @@
 """Finds what a call means: a helper, a builtin, a method, a constructor or one of the checker's own forms."""
 
 import ast
+import dataclasses
 import inspect
 import sys
-from collections.abc import Callable, Hashable
+from collections import Counter
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from types import FunctionType
 from typing import Any, TypeVar
 
@@ -15,18 +17,32 @@ from gust_macros.check.access import attribute
 from gust_macros.check.builtins import call_builtin, call_on_anything
 from gust_macros.check.comprehensions import spread
 from gust_macros.check.constructors import construct_type, identity
-from gust_macros.check.conversions import coerce, parts_of
+from gust_macros.check.conversions import coerce, is_named_tuple, parts_of
 from gust_macros.check.frame import Frame, expression, registrar
 from gust_macros.check.guards import MISSING
 from gust_macros.check.helpers import call_helper, library_source, usage
 from gust_macros.check.operators import fold
+from gust_macros.check.records import build_record, replaced
 from gust_macros.check.structs import method_source
 from gust_macros.check.unsupported import CALL_REMEDIES
-from gust_macros.check.values import Items, Ref, Static, Value, View, describe, is_literal, texture_of
+from gust_macros.check.values import (
+    Bundle,
+    Generated,
+    Items,
+    Ref,
+    Static,
+    Value,
+    View,
+    describe,
+    is_literal,
+    texture_of,
+)
 from gust_macros.check.views.elements import MAX_HELD
 from gust_macros.check.views.elementwise import is_array
+from gust_macros.check.wrappers import unwrapped
 from gust_macros.declarations import Builtin, Foreign, Form, StructDeclaration, declaration_of
 from gust_macros.diagnostics import Code, Refusal
+from gust_macros.plain import is_plain_function, is_record_class, library_of
 from gust_macros.primitives import Primitive
 from gust_macros.source import Source, is_library
 from gust_macros.tree import Expr, Fail, Hole, If, Local
@@ -66,23 +82,71 @@ def _call(frame: Frame, node: ast.Call) -> Value:
             callee = attribute(frame, owner, node.func.attr)
     else:
         callee = frame.evaluate(node.func)
+    function: Any = callee.value if isinstance(callee, Static) else None
+    if _is_in(function, _SPECIAL):
+        return _SPECIAL[function](frame, node)
+    items = node.args[0] if node.args and not node.keywords else None
+    if isinstance(items, ast.GeneratorExp) and _is_in(function, _OF_GENERATORS):
+        return _OF_GENERATORS[function](frame, items, node.args[1:])
+    call = callable_of(frame, callee)
+    given = arguments_of(frame, node)
+    if (
+        items
+        and _is_in(function, _OF_GENERATORS)
+        and given.positional
+        and isinstance(given.positional[0], Generated)
+    ):
+        return _OF_GENERATORS[function](frame, *_as_expression(frame, items, given.positional))
+    return call(given)
+
+
+def _is_in(function: object, table: Mapping[object, object]) -> bool:
+    try:
+        return function in table
+    except TypeError:
+        return False
+
+
+def _as_expression(
+    frame: Frame, node: ast.expr, values: list[Value]
+) -> tuple[ast.GeneratorExp, list[ast.expr]]:
+    """A generator that has been called, as `x for x in generator`, and the arguments after it."""
+    names = [f"argument.{len(frame.bindings) + index}" for index in range(len(values))]
+    frame.stores = frame.stores + Counter(names)
+    for name, value in zip(names, values, strict=True):
+        frame.bindings[name] = frame.hold(value)
+        frame.flow |= frame.fact(name)
+    first, *others = (ast.copy_location(ast.Name(name, ast.Load()), node) for name in names)
+    each = ast.GeneratorExp(
+        ast.Name("item", ast.Load()), [ast.comprehension(ast.Name("item", ast.Store()), first, [], 0)]
+    )
+    return ast.fix_missing_locations(ast.copy_location(each, node)), [*others]
+
+
+def callable_of(frame: Frame, callee: Value) -> Callable[[Arguments], Value]:
+    """Refuses what cannot be called, before any argument is looked at."""
+    if isinstance(callee, Bundle) and isinstance(source := callee.kind, Source):
+        return lambda given: call_helper(frame, source, given.positional, given.keywords, None, callee.parts)
+    if (wrapped := unwrapped(frame, callee)) is not None:
+        inner, first, named = callable_of(frame, wrapped[0]), wrapped[1], wrapped[2]
+        return lambda given: inner(Arguments([*first, *given.positional], named | given.keywords))
     if not isinstance(callee, Static) or not (callable(callee.value) or isinstance(callee.value, TypeVar)):
         raise Refusal(
             Code.NOT_CALLABLE,
             f"{describe(callee)} cannot be called",
             "use `[...]` to index, or `*` to multiply",
         )
+    name = _numpy_name(callee.value)
+    # What a function of arrays means depends on its arguments.
+    is_of_arrays = _is_in(name or callee.value, _ARRAY_FUNCTIONS)
+    meaning = None if is_of_arrays else _NUMPY_FORMS.get(name) or _meaning(frame, callee.value)
+    return partial(_call_known, frame, callee, meaning)
+
+
+def _call_known(frame: Frame, callee: Static, meaning: object, given: Arguments) -> Value:
     function: Any = callee.value
-    if isinstance(function, Hashable) and function in _SPECIAL:
-        return _SPECIAL[function](frame, node)
-    name = _numpy_name(function)
-    of_arrays = _ARRAY_FUNCTIONS.get(name or function) if isinstance(function, Hashable) else None
-    meaning = _NUMPY_FORMS.get(name) or (None if of_arrays else _meaning(frame, function))
-    items = node.args[0] if node.args and not node.keywords else None
-    if isinstance(items, ast.GeneratorExp) and isinstance(function, Hashable) and function in _OF_GENERATORS:
-        return _OF_GENERATORS[function](frame, items, node.args[1:])
-    given = arguments_of(frame, node)
-    if of_arrays:
+    if meaning is None:
+        of_arrays = _ARRAY_FUNCTIONS[_numpy_name(function) or function]
         meaning = of_arrays if _is_on_arrays(frame, function, given) else _meaning(frame, function)
     is_pythons = getattr(function, "__module__", None) == "math" or any(function is f for f in _FOLDED)
     if not is_pythons and isinstance(meaning, Builtin) and (host := _float_host(meaning, given)):
@@ -146,7 +210,7 @@ def arguments_of(frame: Frame, node: ast.Call) -> Arguments:
 
 
 def _meaning(frame: Frame, function: Any) -> object:
-    if isinstance(function, Hashable) and function in _FORMS:
+    if _is_in(function, _FORMS):
         return _FORMS[function]
     alias = frame.captures.alias(function)
     declared = declaration_of(function) or declaration_of(alias) or alias
@@ -161,21 +225,27 @@ def _meaning(frame: Frame, function: Any) -> object:
         return function
     if isinstance(function, FunctionType) and is_library(function) and is_library(frame.source.function):
         return library_source(function)
+    if is_plain_function(function):
+        return frame.program.plain_source(function)
+    if is_record_class(function):
+        return lambda frame, /, *given, **named: build_record(frame, function, given, named)
     is_enum = isinstance(function, type) and issubclass(function, int)
     if isinstance(declared, StructDeclaration) or isinstance(function, TypeVar) or function is float or is_enum:
         return frame.captures.value_type(frame, function)
     name = getattr(function, "__name__", type(function).__name__)
     package = str(getattr(function, "__module__", "")).partition(".")[0]
-    remedy = "docs/semantics.md lists the builtins; write others as `@gust.gpu` helpers"
+    cause = f"`{name}` cannot be called in a kernel"
+    remedy = "docs/semantics.md lists the builtins; write others as functions of your own"
+    if library_of(function if hasattr(function, "__module__") else type(function)) not in (None, "builtins"):
+        cause = f"`{name}` is library code, which cannot be translated for a kernel"
+        remedy = f"call it before the kernel and pass the result; {remedy}"
     if hasattr(function, "__wrapped__") and hasattr(function, "__gust__"):
         remedy = "a kernel cannot run the decorator that wraps it: do that one's work in a `@gust.gpu` helper"
-    elif isinstance(function, FunctionType) and package not in ("numpy", *sys.stdlib_module_names):
-        remedy = "decorate it with `@gust.gpu`"
     elif isinstance(function, type) and package not in ("numpy", "gust", *sys.stdlib_module_names):
         remedy = "make it a plain class with annotated fields, and decorate it with `@gust.struct`"
     elif name in CALL_REMEDIES:
         remedy = CALL_REMEDIES[name]
-    raise Refusal(Code.NOT_CALLABLE, f"`{name}` cannot be called in a kernel", remedy)
+    raise Refusal(Code.NOT_CALLABLE, cause, remedy)
 
 
 def _invoke(frame: Frame, name: str, meaning: Any, given: Arguments) -> Value:
@@ -209,12 +279,20 @@ def _method(frame: Frame, owner: Value, name: str, node: ast.Call) -> Value | No
         cls = owner.value if is_struct and isinstance(owner.value, type) else None
     else:
         cls = owner.type.origin if isinstance(owner, Expr) and isinstance(owner.type, Struct) else None
+        cls = owner.kind if isinstance(owner, Bundle) and isinstance(owner.kind, type) else cls
+    if name == "_replace" and is_named_tuple(owner):
+        return _invoke(frame, name, replaced, _with_receiver(frame, owner, node))
+    if isinstance(owner, Bundle) and name in owner.parts:
+        return None
     if cls is not None and (member := frame.captures.member(frame, cls, name)) is not MISSING:
+        if isinstance(member, classmethod) and not declaration_of(cls):
+            source = method_source(frame, cls, member.__func__)
+            return _invoke(frame, name, source, _with_receiver(frame, Static(cls), node))
         if isinstance(member, classmethod):
             raise Refusal(
                 Code.NOT_CALLABLE, "a class method cannot be called in a kernel", "use `@staticmethod`"
             )
-        source = method_source(cls, member.__func__ if isinstance(member, staticmethod) else member)
+        source = method_source(frame, cls, member.__func__ if isinstance(member, staticmethod) else member)
         if isinstance(owner, Static) or isinstance(member, staticmethod):
             return _invoke(frame, name, source, arguments_of(frame, node))
         return _invoke(frame, name, source, _with_receiver(frame, owner, node))
@@ -257,6 +335,7 @@ def _unwrap_or(frame: Frame, self: Expr, default: Value) -> Expr:
     return choose(ok, value, frame.share(coerce(frame, default, value.type)))
 
 
+form(dataclasses.replace)(replaced)
 _METHODS: dict[str, tuple[type | tuple[type, ...], Callable[..., Value]]] = {
     "copy": ((Vector, Array), _copy),
     "is_ok": (Result, lambda frame, self: part(self, 0)),

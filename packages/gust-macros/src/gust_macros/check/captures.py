@@ -14,7 +14,7 @@ from copy import deepcopy
 from enum import Enum, IntEnum
 from functools import partial
 from types import FunctionType, ModuleType, NoneType
-from typing import Any, Protocol, TypeVar, get_origin
+from typing import Any, Protocol, TypeVar, cast, get_origin
 
 from gust_macros import limits
 from gust_macros.annotations import Namespace, namespace_of
@@ -33,10 +33,11 @@ from gust_macros.check.values import (
 )
 from gust_macros.declarations import Foreign, Form, Library, SlangFile, StructDeclaration, declaration_of
 from gust_macros.diagnostics import Code, Refusal, nearest
+from gust_macros.plain import is_record_class
 from gust_macros.source import Source, is_library, is_library_class
 from gust_macros.tree import Function, Variable
 from gust_macros.tree.build import constant
-from gust_macros.types import Array, BufferType, Matrix, Scalar, Struct, Type, Vector
+from gust_macros.types import Array, BufferType, Matrix, Scalar, Struct, Type, Vector, unstated_parts
 
 T = TypeVar("T", bound=int | str | None)
 PASS_IT = "pass it as a `StructuredBuffer` parameter"
@@ -134,7 +135,7 @@ class Captures:
         answer = operation(*things)
         if operation is operator.is_:
             is_settled = any(thing is None for thing in things)
-            may_change = not is_settled and not all(isinstance(thing, type | FunctionType) for thing in things)
+            may_change = not is_settled and not all(isinstance(thing, type) for thing in things)
         else:
             is_settled = all(type(thing) in _INERT[:-2] for thing in things)
             may_change = not all(type(thing) in _INERT or isinstance(thing, Enum) for thing in things)
@@ -144,6 +145,20 @@ class Captures:
             sources = [_then(operand, _itself) for operand in operands]
             self._expect(object(), lambda function: operation(*[again(function) for again in sources]), answer)
         return answer
+
+    # Objects that go from one function to another
+
+    def given(self, at: Reading, name: str, thing: object) -> Captured:
+        """What the host passes, and has chosen this translation by."""
+        return self._lift(at, f"argument {name}", thing, None)
+
+    def identity(self, value: Static) -> Hashable:
+        return id(unsealed(value))
+
+    def lent(self, value: Static) -> Static:
+        """The same object, for a function that this one calls."""
+        again, function = value.again, self._function
+        return Static(value.value, again and (lambda _: again(function)))
 
     # Functions
 
@@ -224,6 +239,16 @@ class Captures:
                 cls, "_member_map_" if issubclass(cls, Enum) else "__dataclass_fields__"
             )
 
+    def read_record(self, at: Reading, cls: type) -> dict[str, Type | BufferType | None]:
+        """The types that a named tuple or a dataclass declares."""
+        found = Namespace(reader=self).field_types(cls)
+        texts = {
+            name: type_text(of) + str(unstated_parts(of)) if of and not isinstance(of, BufferType) else ""
+            for name, of in found.items()
+        }
+        self._note(at, f"record {cls.__name__}", str(texts))
+        return found
+
     def member(self, at: Reading, cls: type, name: str) -> object:
         """What a struct's class defines, or MISSING."""
         is_ours = self.is_library and is_library_class(cls)
@@ -236,19 +261,29 @@ class Captures:
     def class_constant(self, at: Reading, cls: type, name: str) -> Captured:
         return self._lift(at, f"constant {name}", self.member(at, cls, name), None)
 
-    def has_own_equality(self, cls: type) -> bool:
+    def has_own_equality(self, cls: Any) -> bool:
+        if issubclass(cls, tuple):
+            return self._program_guards.member(cls, "__eq__") is not tuple.__eq__
         # A dataclass makes its `__eq__` from a string.
         code = getattr(self._program_guards.member(cls, "__eq__"), "__code__", None)
         fields = dataclasses.fields(cls)
         return code is None or code.co_filename != "<string>" or not all(field.compare for field in fields)
 
-    def constructor(self, cls: type) -> inspect.Signature | None:
+    def constructor(self, cls: Any) -> inspect.Signature | None:
         """None if making one runs code of the user's."""
-        self._program_guards.member(cls, "__init__")
+        if issubclass(cls, tuple):
+            maker = next(base for base in cls.__mro__ if "__new__" in vars(base))
+            self._program_guards.member(cls, "__new__")
+            return inspect.signature(cls) if "_fields" in vars(maker) else None
+        code = getattr(self._program_guards.member(cls, "__init__"), "__code__", None)
+        if is_record_class(cls) and (code is None or code.co_filename != "<string>"):
+            return None
         has_more = self._program_guards.member(cls, "__post_init__") is not MISSING
         return None if has_more or not all(f.init for f in dataclasses.fields(cls)) else inspect.signature(cls)
 
-    def field_default(self, at: Reading, cls: type, name: str) -> Captured:
+    def field_default(self, at: Reading, cls: Any, name: str) -> Captured:
+        if issubclass(cls, tuple):
+            return self.default(at, cast(FunctionType, cls.__new__), name)
         factory: Any = {field.name: field.default_factory for field in dataclasses.fields(cls)}[name]
         if not callable(factory):
             initialise = self._program_guards.member(cls, "__init__")

@@ -2,10 +2,10 @@
 
 import ast
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from functools import partial, reduce
+from typing import Any, cast
 
 from gust_macros import types
 from gust_macros.annotations import check_size
@@ -13,8 +13,11 @@ from gust_macros.check.constants import check_underflow
 from gust_macros.check.frame import Frame
 from gust_macros.check.storage import as_narrow, can_store, check_fields, read
 from gust_macros.check.values import (
+    Bundle,
     Captured,
+    Cell,
     Computed,
+    Generated,
     Items,
     Ref,
     Static,
@@ -22,6 +25,7 @@ from gust_macros.check.values import (
     Value,
     View,
     Wrapped,
+    class_of,
     describe,
     is_literal,
     is_ndarray,
@@ -31,6 +35,7 @@ from gust_macros.check.values import (
 )
 from gust_macros.check.views import elements
 from gust_macros.diagnostics import Code, Refusal
+from gust_macros.plain import fields_of, is_record_class
 from gust_macros.tree import Buffer, Conditional, Constant, Construct, Convert, Element, Expr, Local, Zero
 from gust_macros.tree.build import FALSE, TRUE, choose, constant, convert, part, plain, zero
 from gust_macros.types import (
@@ -45,6 +50,7 @@ from gust_macros.types import (
     Array,
     Matrix,
     Option,
+    Record,
     Result,
     Scalar,
     Struct,
@@ -83,6 +89,8 @@ def buffer_value(frame: Frame, buffer: Buffer) -> Value:
 
 def expand(frame: Frame, value: Value) -> Value:
     """A captured tuple, list, range or array as its items."""
+    if isinstance(value, Bundle) and isinstance(value.kind, type) and issubclass(value.kind, tuple):
+        return Items(tuple(fields_in(frame, value).values()))
     thing: Any = value.value if isinstance(value, Static) else None
     if isinstance(value, Static) and (isinstance(thing, tuple | list | range | bytes) or is_ndarray(thing)):
         check_size(Array(I32, len(thing)))
@@ -91,6 +99,55 @@ def expand(frame: Frame, value: Value) -> Value:
             not isinstance(thing, tuple),
         )
     return value
+
+
+def record_class(value: Value) -> type | None:
+    """The named tuple or dataclass that this is one of."""
+    if isinstance(value, Expr):
+        return value.type.origin if isinstance(value.type, Record) else None
+    cls = value.kind if isinstance(value, Bundle) else class_of(value) if isinstance(value, Static) else None
+    return cls if is_record_class(cls) else None
+
+
+def is_named_tuple(value: Value) -> bool:
+    return issubclass(record_class(value) or object, tuple)
+
+
+def fields_in(frame: Frame, record: Value) -> dict[str, Value]:
+    if isinstance(record, Bundle):
+        return {name: part for name, part in record.parts.items() if not isinstance(part, Cell)}
+    if isinstance(record, Static):
+        frame.captures.read_record(frame, cls := class_of(record))
+        return {name: lifted(frame, frame.captures.attribute(frame, record, name)) for name in fields_of(cls)}
+    assert isinstance(record, Expr) and isinstance(record.type, Struct)
+    return {field.name: part for field, part in zip(record.type.fields, parts_of(frame, record), strict=True)}
+
+
+def record_of(frame: Frame, cls: type, given: Mapping[str, Value]) -> Expr:
+    """A record of values. A field that does not state its width takes that of its value."""
+    from gust_macros.check.widening import fitted
+
+    fields, operands = [], []
+    for name, declared in frame.captures.read_record(frame, cls).items():
+        value = given[name]
+        try:
+            is_open = declared is None or isinstance(declared, types.BufferType)
+            of = common_type(frame, [value]) if is_open else fitted(frame, cast(Type, declared), value)
+            operands.append(coerce(frame, value, of))
+        except Refusal as refusal:
+            refusal.cause = f"in the field `{cls.__name__}.{name}`: {refusal.cause}"
+            raise
+        fields.append(types.Field(name, of))
+    if not fields:
+        raise Refusal(Code.ANNOTATION, f"`{cls.__name__}` has no fields", "give it an annotated field")
+    return Construct(check_size(Record(cls.__name__, tuple(fields), cls)), tuple(operands))
+
+
+def _as_struct(frame: Frame, value: Value) -> Value:
+    """A record that is captured, or that the host passes in parts, as one value."""
+    if isinstance(value, Expr) or (cls := record_class(value)) is None:
+        return value
+    return frame.as_constant(record_of(frame, cls, fields_in(frame, value)))
 
 
 def parts_of(frame: Frame, expr: Expr) -> list[Expr]:
@@ -106,7 +163,9 @@ def items_of(frame: Frame, value: Value) -> Sequence[Value] | None:
         return value.values
     if isinstance(value, View) and (count := elements.number(value.shape[0])) is not None:
         return elements.items(frame, value, count)
-    if not isinstance(value, Expr) or not isinstance(value.type, Vector | Array | Tuple):
+    if not isinstance(value, Expr) or not (
+        isinstance(value.type, Vector | Array | Tuple) or is_named_tuple(value)
+    ):
         return None
     parts = parts_of(frame, value)
     return [as_row(frame, row) for row in parts] if isinstance(value.type, Matrix) else parts
@@ -201,7 +260,7 @@ def holds(wide: Scalar, narrow: Scalar) -> bool:
 
 def common_type(frame: Frame, values: Sequence[Value]) -> Type:
     """The one type that can hold each of the values."""
-    values = [expand(frame, value) for value in values]
+    values = [expand(frame, _as_struct(frame, value)) for value in values]
     if values and all(map(is_number, values)):
         return common_scalar(frame, values)
     present = [value for value in values if not is_none(value)]
@@ -210,6 +269,10 @@ def common_type(frame: Frame, values: Sequence[Value]) -> Type:
         return inner if isinstance(inner, Option) else types.option_of(inner)
     typed = [v.type for v in values if isinstance(v, Expr)]
     typed += [elements.array_type(v) for v in values if isinstance(v, View) and isinstance(v.base, Computed)]
+    if len(typed) > 1 and all(isinstance(of, Record) for of in typed):
+        from gust_macros.check.widening import joined
+
+        return reduce(partial(joined, frame), typed)
     if typed:
         return next((of for of in typed if isinstance(of, Option)), typed[0])
     rows = [value for value in values if isinstance(value, Items)]
@@ -241,6 +304,8 @@ def _untyped(value: Value, *, ragged: bool) -> Refusal:
     if isinstance(value, Ref):
         return Refusal(Code.MISMATCH, f"{describe(value)} is not one value", "index it, as in `a[id.x]`")
     remedy = "use numbers, vectors, tuples and structs; pass arrays as buffer parameters"
+    if isinstance(value, Generated):
+        remedy = "call it where it is used: in a `for`, or in `sum`, `min`, `max`, `any` or `all`"
     return Refusal(Code.CAPTURE, f"{describe(value)} is not a value that a kernel can hold", remedy)
 
 
@@ -300,6 +365,8 @@ def coerce(frame: Frame, value: Value, to: Type) -> Expr:
     elif isinstance(to, Vector | Array) and isinstance(value, View | Ref) and not texture_of(value):
         frame.aliases.add(whole := _from_view(frame, elements.view_of(frame, value), to))
         return whole
+    elif isinstance(to, Record) and record_class(value) is to.origin:
+        return construct(frame, to, list(fields_in(frame, value).values()))
     elif (items := _convertible_items(frame, value, to)) and len(items) == len(types.parts(to)):
         return construct(frame, to, items)
     raise mismatch(value, to)
@@ -329,6 +396,7 @@ def _convertible_items(frame: Frame, value: Value, to: Vector | Array | Struct) 
     if type(value.type) is Array and value.type.kind == "numpy" and isinstance(to, Vector | Array):
         return items_of(frame, value)
     same_shape = type(value.type) is type(to) and (isinstance(to, Tuple | Vector) or is_narrowed)
+    same_shape |= isinstance(to, Tuple) and is_named_tuple(value)
     return (
         items_of(frame, value) if same_shape or (isinstance(value.type, Vector) and type(to) is Array) else None
     )

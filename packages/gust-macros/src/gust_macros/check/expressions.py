@@ -8,10 +8,9 @@ from gust_macros.check.conversions import lifted
 from gust_macros.check.frame import Frame, expression
 from gust_macros.check.operators import OPERATORS, binary, unary
 from gust_macros.check.values import NONE, Items, Slice, Static, Value
-from gust_macros.check.views.names import named_view
+from gust_macros.check.variables import read_variable
 from gust_macros.diagnostics import Code, Refusal
-from gust_macros.tree import Local
-from gust_macros.tree.build import negation, part
+from gust_macros.tree.build import negation
 
 
 @expression(ast.Constant)
@@ -26,20 +25,7 @@ def _constant(frame: Frame, node: ast.Constant) -> Value:
 def _name(frame: Frame, node: ast.Name) -> Value:
     if node.id not in frame.stores and node.id not in frame.renamed:
         return lifted(frame, frame.captures.name(frame, node.id))
-    name = frame.renamed.get(node.id, node.id)
-    if not frame.knows(name):
-        remedy = f"give `{node.id}` a value before the `if` or the loop that sets it"
-        if frame.role == "loop" and name not in frame.variables:
-            remedy = (
-                f"to add to the caller's variable, start with `nonlocal {node.id}`, or `global` in a script"
-            )
-        raise Refusal(Code.UNASSIGNED, f"`{node.id}` may be read before it is assigned", remedy)
-    if view := named_view(frame, name):
-        return view
-    if name in frame.bindings:
-        return frame.bindings[name]
-    local = Local(frame.variables[name].type, frame.variables[name])
-    return part(local, 1) if frame.knows(name, "present") else local
+    return read_variable(frame, frame.renamed.get(node.id, node.id), node.id)
 
 
 @expression(ast.Tuple, ast.List)

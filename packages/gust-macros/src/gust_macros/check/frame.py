@@ -19,7 +19,7 @@ from gust_macros.check.views.state import Views
 from gust_macros.check.widths import BecomesDouble, Counts, Findings, Rules
 from gust_macros.declarations import Library
 from gust_macros.diagnostics import Notice, Refusal, Span, WarningCode, notice
-from gust_macros.source import Source
+from gust_macros.source import Source, capture_plain
 from gust_macros.syntax import span_of, syntax_of
 from gust_macros.tree import (
     Assign,
@@ -97,6 +97,8 @@ class KernelState:
     warnings: dict[Function, list[Notice]] = field(default_factory=dict)
     may_wrap: set[Function] = field(default_factory=set)
     active: list[Source] = field(default_factory=list)
+    # The functions that are being checked, each with the functions and objects that it was given.
+    specialising: list[tuple[FunctionType, object]] = field(default_factory=list)
     spans: dict[Stmt, Span] = field(default_factory=dict)
     needs_size: Span | None = None
     requires: frozenset[str] = frozenset()
@@ -107,11 +109,22 @@ class KernelState:
     reads: dict[Place, Read] = field(default_factory=dict)
     loop: LoopState | None = None
     accumulators: "tuple[Accumulator, ...]" = ()
+    # The undecorated functions that have been met, and those that are defined inside others.
+    sources: dict[object, Source] = field(default_factory=dict)
+    # For each function, the type that it needs in each variable that it shares with its caller.
+    borrowed: dict[Function, dict[Variable, Type]] = field(default_factory=dict)
     # The whole result of a mapped helper.
     result: Type | None = None
 
-    def captures_of(self, source: Source) -> Captures:
-        return self.loop.captures_of(source) if self.loop else Captures(self.guards, self.library, source)
+    def plain_source(self, function: FunctionType) -> Source:
+        if function not in self.sources:
+            self.sources[function] = capture_plain(function)
+        return self.sources[function]
+
+    def captures_of(self, source: Source, *, takes_objects: bool = False) -> Captures:
+        if self.loop:
+            return self.loop.captures_of(source, takes_objects=takes_objects)
+        return Captures(self.guards, self.library, source)
 
 
 @dataclass
@@ -137,6 +150,11 @@ class Frame:
         self.role: Literal["helper", "kernel", "map", "loop"] = "helper"
         self.program, self.source, self.names, self.captures = program, source, names, captures
         self.stores = syntax_of(source).stores
+        # The variables that another function may assign, and the parameters among them that are the caller's.
+        self.shared = syntax_of(source).shared
+        self.borrowed: dict[Variable, str] = {}
+        # The names of a closure's variables and of the parts of bundles.
+        self.unpacked: list[str] = []
         self.node: ast.AST = syntax_of(source).node
         self.location = Location(source.function.__code__.co_filename, syntax_of(source).node.lineno)
         self.findings, self.counts = findings, Counts(findings)
@@ -221,6 +239,10 @@ class Frame:
             of == F64 if isinstance(of, Scalar) else F64 in leaves(of)
         ):
             raise BecomesDouble
+
+    @property
+    def own_parameters(self) -> list[str]:
+        return [each.arg for each in ast.iter_child_nodes(self._definition.args) if isinstance(each, ast.arg)]
 
     @property
     def may_widen(self) -> bool:

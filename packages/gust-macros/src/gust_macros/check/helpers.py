@@ -3,33 +3,52 @@
 import ast
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
-from types import FunctionType
+from itertools import zip_longest
+from types import FunctionType, MappingProxyType
 
 from gust_macros import limits
 from gust_macros.annotations import (
     Namespace,
+    UnboundVariable,
+    infers_result,
     located,
     parameters_of,
     result_type,
 )
 from gust_macros.check import schema1
 from gust_macros.check.arguments import infer_types, pass_argument
-from gust_macros.check.conversions import coerce, known_int, lifted
+from gust_macros.check.bundles import Known, Outline, Packed, Packer, Parts, is_bundled, unpack
+from gust_macros.check.conversions import coerce, concrete, known_int, lifted, record_class
 from gust_macros.check.facts import storage_text, type_text
 from gust_macros.check.frame import UNREACHABLE, Changes, Frame, KernelState
+from gust_macros.check.inlining import inline_call
 from gust_macros.check.references import emit_call
-from gust_macros.check.values import Captured, Ref, Static, Value, View, is_none
+from gust_macros.check.values import (
+    Bundle,
+    Captured,
+    Cell,
+    Generated,
+    Ref,
+    Static,
+    Value,
+    View,
+    class_of,
+    describe,
+    is_none,
+)
 from gust_macros.check.variables import declare_parameter, declare_result
+from gust_macros.check.views.elements import stored_element, view_of
 from gust_macros.check.views.names import name_view, names_variable, needs_meanings
-from gust_macros.check.views.passing import ViewForm, declare_view, form_of
 from gust_macros.check.views.staleness import check_views
 from gust_macros.check.widths import Findings, until_settled
 from gust_macros.declarations import STENCIL_OFFSET, Builtin, Foreign
 from gust_macros.diagnostics import Code, Refusal, nearest
 from gust_macros.fingerprint import Fingerprint, digest
-from gust_macros.source import Source, capture, is_library, is_library_class
+from gust_macros.plain import is_record_class, names_no_type
+from gust_macros.source import Source, capture, is_library, is_library_class, without_captures
 from gust_macros.syntax import span_of, syntax_of
 from gust_macros.tree import (
     Buffer,
@@ -62,10 +81,11 @@ from gust_macros.types import (
     unstated_parts,
 )
 
-# A parameter's type, the memory that it names, or the form of its view.
-Given = Type | Memory | ViewForm
+# A parameter's type, the memory that it names, or the outline of a view, a function or an object.
+Given = Type | Memory | Outline
 # GUST's own builtins read nothing of the user's, so one check serves every kernel.
 _LIBRARY: dict[object, Function] = {}
+_NOTHING: Mapping[str, Value | Cell] = MappingProxyType({})
 library_source: Callable[[FunctionType], Source] = cache(capture)
 
 
@@ -109,12 +129,16 @@ def call_helper(
     arguments: Sequence[Value],
     keywords: Mapping[str, Value],
     builtin: Builtin | Foreign | None = None,
+    enclosed: Mapping[str, Value | Cell] = _NOTHING,
 ) -> Value:
+    """`enclosed` has the parts of the function's `Bundle`, if it is one."""
     function = source.function
     with _Callee():
-        nodes, names = parameters_of(source), frame.captures.namespace(source, {})
+        nodes, is_generator = parameters_of(source), syntax_of(source).is_generator
+        # In a loop, what a plain function's annotations name is read along the path to it.
+        names = (frame.program.captures_of(source) if source.is_plain else frame.captures).namespace(source, {})
     if keywords or len(arguments) != len(nodes) or function.__code__.co_kwonlyargcount:
-        default = partial(frame.captures.default, frame, function)
+        default = partial(_default, frame, source, enclosed)
         arguments = list(
             bind(frame, function.__name__, inspect.signature(function), arguments, keywords, default).values()
         )
@@ -122,13 +146,16 @@ def call_helper(
     with _Callee():
         for node in nodes:
             with located(source, node.annotation):
-                annotations.append(names.resolve(function.__annotations__.get(node.arg)))
+                annotations.append(_annotation(source, names, node.arg))
     names = replace(names, type_arguments=infer_types(frame, names, annotations, arguments))
-    passed: list[Expr | Ref | View] = []
+    passed: list[Expr | Ref | Packed] = []
+    packer = Packer(frame, shares_all=is_generator)
     declared: list[Type | None] = []
     for node, annotation, argument in zip(nodes, annotations, arguments, strict=True):
         with _Callee(), located(source, node.annotation):
-            wanted = None if annotation is None else names.parameter_type(annotation)
+            wanted = (
+                None if annotation is None or names_no_type(annotation) else names.parameter_type(annotation)
+            )
             if isinstance(builtin, Foreign) and wanted and not isinstance(wanted, BufferType):
                 wanted = stated(wanted)  # Slang's `float` and `int` have 32 bits.
         declared.append(wanted.element if isinstance(wanted, BufferType) else wanted)
@@ -136,7 +163,14 @@ def call_helper(
         if is_plain and frame.operation in frame.findings.wide and getattr(argument, "type", None) == I32:
             argument = coerce(frame, argument, frame.widened(WEAK_I64))
         try:
-            passed.append(pass_argument(frame, argument, wanted))
+            _check_class(annotation, argument)
+            # A record of numbers that the callee rebinds must be a variable there.
+            is_rebound = bool(record_class(argument)) and syntax_of(source).stores[node.arg] > 1
+            if wanted is None and is_bundled(argument) and not is_rebound:
+                passed.append(packer.pack(argument))
+            else:
+                fit = pass_argument(frame, concrete(frame, argument) if is_rebound else argument, wanted)
+                passed.append(packer.pack(fit) if isinstance(fit, View) else fit)
         except Refusal as refusal:
             refusal.cause = f"in the argument `{node.arg}` of `{function.__name__}`: {refusal.cause}"
             raise
@@ -148,11 +182,11 @@ def call_helper(
             frame.origins[passed[-1]] = frame.origins.get(argument, argument)
         if isinstance(argument, Static) and not is_none(argument) and isinstance(passed[-1], Expr):
             frame.as_constant(passed[-1])
-    given = tuple(_given(frame, value) for value in passed)
-    passed = [
-        each for value, of in zip(passed, given, strict=True) for each in getattr(of, "arguments", [value])
-    ]
-    with _Callee():
+    free = {name: packer.pack(part) for name, part in enclosed.items() if name.isidentifier()}
+    given = dict(zip((node.arg for node in nodes), map(_given, passed), strict=True))
+    given |= {name: packed.outline for name, packed in free.items()}
+    is_inferred = None in declared and not is_library(function)
+    with _Callee(partial(_signature, frame, function, nodes, passed, arguments) if is_inferred else None):
         checked = _specialise(frame.program, source, names, given, declared, builtin)
     if _can_fail(checked) and is_library(function) and not is_library(frame.source.function):
         checked = _specialise(
@@ -161,12 +195,22 @@ def call_helper(
     frame.captures.called(frame, checked, is_ours=is_library(function))
     if frame.program.halo is not None:
         _check_offsets(frame.program.halo, function, dict(zip((n.arg for n in nodes), arguments, strict=True)))
+    passed += free.values()
     if loop := frame.program.loop:
         passed += [loop.value_in(frame, key) for key in loop.extras.get(checked, ())]
-    result = emit_call(frame, checked, [value for value in passed if isinstance(value, Expr)])
+    values = [value for each in passed for value in _values(each)]
+    result: Value
+    if is_generator:
+        held = tuple(value if value in packer.shared else _held(frame, value) for value in values)
+        result = Generated(checked, held, packer.shared, frame.fresh(checked.result or I32, "item"))
+    elif packer.shared:
+        result = inline_call(frame, checked, values, packer.shared)
+    else:
+        result = emit_call(frame, checked, values)
     frame.warnings += frame.program.warnings.get(checked, ())
-    if isinstance(result, Expr) and checked in frame.program.may_wrap:
-        frame.counts.add(result.variable if isinstance(result, Local) else result, frozenset([frame.operation]))
+    count = result.item if isinstance(result, Generated) else result
+    if isinstance(count, Expr) and checked in frame.program.may_wrap:
+        frame.counts.add(count.variable if isinstance(count, Local) else count, frozenset([frame.operation]))
     if (
         function in frame.program.changes
         and frame.program.changes[function].returned
@@ -176,10 +220,65 @@ def call_helper(
     return result
 
 
-def _given(frame: Frame, value: Expr | Ref | View) -> Given:
-    if isinstance(value, View):
-        return form_of(frame, value)
-    return value.memory if isinstance(value, Ref) else value.type
+def _default(frame: Frame, source: Source, enclosed: Mapping[str, Value | Cell], name: str) -> Captured:
+    if (found := enclosed.get(f"{name}.default")) is not None and not isinstance(found, Cell):
+        return found
+    return frame.captures.default(frame, source.function, name)
+
+
+def _annotation(source: Source, names: Namespace, name: str) -> object:
+    """None also for one in undecorated code that is no kernel type, such as `np.ndarray`."""
+    written = source.function.__annotations__.get(name)
+    with suppress(UnboundVariable):
+        if written is not None and source.is_plain and names.hinted_type(written) is None:
+            return written if is_record_class(written) else None
+    return names.resolve(written)
+
+
+def _check_class(annotation: object, argument: Value) -> None:
+    if is_record_class(annotation) and not issubclass(record_class(argument) or object, annotation):
+        cause = f"expected `{annotation.__name__}`, found {describe(argument)}"
+        raise Refusal(Code.MISMATCH, cause, f"give a `{annotation.__name__}` here")
+
+
+def _given(value: Expr | Ref | Packed) -> Given:
+    return (
+        value.outline if isinstance(value, Packed) else value.memory if isinstance(value, Ref) else value.type
+    )
+
+
+def _values(value: Expr | Ref | Packed) -> list[Expr]:
+    return value.values if isinstance(value, Packed) else [value] if isinstance(value, Expr) else []
+
+
+def _held(frame: Frame, value: Expr) -> Expr:
+    """A generator sees later changes to an aggregate, as in Python, but not a later value of a number."""
+    return value if isinstance(value, Local) and not isinstance(value.type, Scalar) else frame.hold_expr(value)
+
+
+def _signature(
+    frame: Frame,
+    function: FunctionType,
+    nodes: Sequence[ast.arg],
+    passed: Sequence[Expr | Ref | Packed],
+    given: Sequence[Value],
+) -> str:
+    def text(value: Expr | Ref | Packed, argument: Value) -> str:
+        if isinstance(value, Ref):
+            return str(BufferType(value.memory.element, value.rank, value.writable))
+        if isinstance(value, Expr):
+            return str(value.type)
+        if isinstance(argument, View | Ref | Expr):
+            return f"a view of {stored_element(view_of(frame, argument))}"
+        if isinstance(argument, Static):
+            return getattr(argument.value, "__name__", None) or class_of(argument).__name__
+        return getattr(argument.kind, "__name__", "function") if isinstance(argument, Bundle) else ""
+
+    shown = (
+        f"{node.arg}: {text(value, argument)}"
+        for node, value, argument in zip(nodes, passed, given, strict=True)
+    )
+    return f"{function.__name__}({', '.join(shown)})"
 
 
 def _is_converted(argument: Expr, passed: Expr) -> bool:
@@ -202,58 +301,70 @@ def _check_offsets(halo: int, function: FunctionType, arguments: Mapping[str, Va
 class _Callee:
     """A refusal that passes out of the callee has its place there, and still needs that of the call."""
 
+    def __init__(self, signature: Callable[[], str] | None = None) -> None:
+        self._signature = signature
+
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         if isinstance(error, Refusal):
             error.located = False
+            if self._signature:
+                error.signatures[len(error.spans)] = self._signature()
 
 
 def _specialise(
     program: KernelState,
     source: Source,
     names: Namespace,
-    given: tuple[Given, ...],
+    given: Mapping[str, Given],
     declared: Sequence[Type | None],
     builtin: Builtin | Foreign | None,
 ) -> Function:
     unstated = tuple(
         (unstated_parts(of), getattr(of, "kind", None))
-        for of in (*given, *names.type_arguments.values())
-        if not isinstance(of, Memory | ViewForm)
+        for of in (*given.values(), *names.type_arguments.values())
+        if isinstance(of, Scalar | Vector | Array | Struct)
     )
-    key = (source.function, builtin, given, unstated, tuple(names.type_arguments.items()), program.blame)
-    is_shared = not (program.blame or source.function.__closure__ or any(map(_is_users, given)))
+    outlines = tuple(given.items())
+    key = (source.function, builtin, outlines, unstated, tuple(names.type_arguments.items()), program.blame)
+    is_shared = not (program.blame or source.function.__closure__ or any(map(_is_users, given.values())))
     known = _LIBRARY if is_library(source.function) and is_shared else program.functions
     if key in known:
         return known[key]
     name = source.function.__name__
-    if any(active.function is source.function for active in program.active):
+    # With other functions as its arguments it is another function, as in `twice(lambda x: twice(f, x), x)`.
+    functions = [of for of in given.values() if isinstance(of, Known | Parts)]
+    if (source.function, functions) in program.specialising:
         raise Refusal(Code.RECURSION, f"`{name}` calls itself, and a GPU has no stack", "rewrite it as a loop")
     if len(program.active) > limits.MAX_CALL_DEPTH and not is_library(source.function):
         cause = f"calls are nested more than {limits.MAX_CALL_DEPTH} deep"
         raise Refusal(Code.TOO_LARGE, cause, "call the helpers one after another")
 
     def check(findings: Findings) -> Function:
-        captures = program.captures_of(source)
+        captures = program.captures_of(source, takes_objects=bool(functions))
         frame = Frame(program, source, captures.namespace(source, names.type_arguments), captures, findings)
         result, is_foreign = result_type(source, frame.names), isinstance(builtin, Foreign)
-        is_inferred = "return" not in source.function.__annotations__ and not is_foreign
+        is_inferred = infers_result(source, frame.names) and not is_foreign
         declare_result(frame, stated(result) if result and is_foreign else result, is_inferred=is_inferred)
-        for node, of, annotation in zip(parameters_of(source), given, declared, strict=True):
-            if isinstance(of, ViewForm):
-                declare_view(frame, node.arg, of)
+        for (name, of), annotation in zip_longest(given.items(), declared):
+            if isinstance(of, Scalar | Vector | Array | Struct):
+                declare(frame, name, Variable(name, of), annotation)
+            elif isinstance(of, Memory):
+                declare(frame, name, Ref(of))
             else:
-                declare(
-                    frame, node.arg, Ref(of) if isinstance(of, Memory) else Variable(node.arg, of), annotation
-                )
+                unpack(frame, name, of)
         if isinstance(builtin, Foreign):
             return _foreign(frame, builtin)
         function = finish(frame, lambda: frame.execute(syntax_of(source).node.body))
         return replace(function, name=builtin.name, builtin=builtin) if builtin else function
 
-    known[key] = until_settled(check)
+    program.specialising.append((source.function, functions))
+    try:
+        known[key] = until_settled(check)
+    finally:
+        program.specialising.pop()
     return known[key]
 
 
@@ -312,7 +423,7 @@ def finish(frame: Frame, check_body: Callable[[], None]) -> Function:
     finally:
         del frame.program.active[depth:]
     check_views(frame)
-    if frame.result is not None:
+    if frame.result is not None and not syntax_of(source).is_generator:
         if frame.flow != UNREACHABLE and not isinstance(frame.result, Option):
             cause = f"`{node.name}` can reach its end without returning a `{frame.result}`"
             raise Refusal(Code.NO_RETURN, cause, "end every path with `return`", span_of(source, node))
@@ -334,13 +445,17 @@ def finish(frame: Frame, check_body: Callable[[], None]) -> Function:
         frame.result,
         body,
         effects,
-        origin=source.function,
+        # A loop's translation outlives the arrays that its plain functions capture.
+        origin=without_captures(source.function) if frame.program.loop and source.is_plain else source.function,
         callees=callees,
         size=size,
         memories=tuple(_memories(frame)),
         fingerprint=_fingerprint(frame),
     )
     frame.program.warnings[function] = frame.warnings
+    frame.program.borrowed[function] = {
+        each: frame.variables[name].type for each, name in frame.borrowed.items()
+    }
     if frame.program.loop and frame.passed:
         frame.program.loop.extras[function] = list(frame.passed)
     if frame.may_wrap:
@@ -359,6 +474,7 @@ def _fingerprint(frame: Frame) -> Fingerprint:
     memories = dict(_memories(frame))
     given: dict[str, Variable | Memory] = {parameter.name: parameter for parameter in frame.parameters}
     given |= {node.arg: memories[node.arg] for node in parameters_of(frame.source) if node.arg in memories}
+    given |= {name: memories[name] for name in frame.unpacked if name in memories}
     for name, storage in given.items():
         facts.note(f"parameter {name}", storage_text(storage))
 

@@ -131,7 +131,7 @@ def check_kernel(
     entry = finish(frame, lambda: frame.execute(node.body))
     axes = {
         letter
-        for inner in syntax_of(source).nodes
+        for inner in (*syntax_of(source).nodes, *syntax_of(source).nested)
         if isinstance(inner, ast.Attribute) and isinstance(inner.value, ast.Name) and inner.value.id == first
         for letter in inner.attr
     }

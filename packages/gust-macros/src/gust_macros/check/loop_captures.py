@@ -8,15 +8,16 @@ import dataclasses
 from collections.abc import Callable, Collection, Hashable, Mapping
 from enum import Enum
 from functools import partial
-from types import FunctionType, ModuleType, SimpleNamespace
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from gust_macros.annotations import Namespace, namespace_of
-from gust_macros.check.captures import Captures, Reading, lookup, read_attribute, unsealed
+from gust_macros.check.captures import Captures, Reading, default_of, lookup, read_attribute, unsealed
 from gust_macros.check.guards import MISSING, Guards, or_missing, same
 from gust_macros.check.reads import Place
 from gust_macros.check.values import Again, Captured, Opaque, Ref, Static
 from gust_macros.declarations import Library, declaration_of
+from gust_macros.plain import is_callable_object, is_plain_function, is_record_class
 from gust_macros.source import Source, annotation_scope, is_library
 from gust_macros.tree import Buffer, Function, Local, Variable
 from gust_macros.types import BOOL, I64, U64, BufferType, Scalar, Type, is_same, settled
@@ -28,7 +29,26 @@ class _Free(str):
     """A step from a function to what one of its names means. A plain `str` is a step to an attribute."""
 
 
-# The first step is a name of the body's.
+class _Default(str):
+    """A step from a function to the default of one of its parameters."""
+
+
+class _Root(str):
+    """A first step, to a function that is the same in every call."""
+
+    function: Any
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Root) and other.function is self.function
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return id(self.function)
+
+
+# The first step is a name of the body's, or a root.
 Path: TypeAlias = tuple[str, ...]
 
 
@@ -61,7 +81,7 @@ class LoopState:
         library: Library,
         classify: Classify,
         changing: frozenset[Place],
-        merged: Mapping[Hashable, Hashable],
+        merged: dict[Hashable, Hashable],
         fixed: Collection[Hashable],
     ) -> None:
         self.body, self._guards, self._library, self._classify = body, guards, library, classify
@@ -73,15 +93,56 @@ class LoopState:
         # The arrays that were read as constants, or could not be.
         self.tables: dict[Place, Any] = {}
         self.paths: dict[Again, Path] = {}
+        # Those that start in the body or in a plain function. The numbers and arrays along them are passed.
+        self.live: set[Again] = set()
         self.routes: dict[FunctionType, Path] = {body.function: ()}
         self.expected: dict[Hashable, tuple[Again, object]] = {}
+        self._of_others: set[Hashable] = set()
         self._identical: dict[Hashable, tuple[Again, Again]] = {}
         self._annotations = body.function.__annotations__.copy()
 
-    def captures_of(self, source: Source) -> Captures:
-        if source.function in self.routes:
-            return _RemadeCaptures(self._guards, self._library, source, self)
-        return Captures(self._guards, self._library, source)
+    def captures_of(self, source: Source, *, takes_objects: bool = False) -> Captures:
+        """A helper that `takes_objects` reads them along their paths from the body."""
+        outermost = source
+        while outermost.around:
+            outermost = outermost.around
+        if outermost.function not in self.routes and (source.is_plain or takes_objects or source.around):
+            root = _Root()
+            root.function = outermost.function
+            self.routes[root.function] = (root,)
+        if outermost.function not in self.routes:
+            return Captures(self._guards, self._library, source)
+        self.routes[source.function] = self.routes[outermost.function]
+        is_live = source.is_plain or outermost is self.body
+        return _RemadeCaptures(self._guards, self._library, source, self, is_live=is_live)
+
+    def passes(self, name: str) -> bool:
+        """Whether a function reads the variable that the body knows by this name."""
+        body = self.body.function
+        return any(
+            each.name == name and each.read(body) is _reach((name,), body) for each in self.parameters.values()
+        )
+
+    def join(self, key: Hashable, name: str, thing: object, *, is_bodys: bool) -> None:
+        """An array that several functions capture under one name is one parameter."""
+        if key in self.parameters or key in self._merged:
+            return
+        if not is_bodys:
+            self._of_others.add(key)
+        for other, each in self.parameters.items():
+            may_join = each.buffer and each.name == name and not self._of_others.isdisjoint((key, other))
+            if may_join and each.read(self.body.function) is thing:
+                self._merged[key] = other
+
+    def name_of(self, key: Hashable) -> str:
+        while key in self._merged:
+            key = self._merged[key]
+        return self.parameters[key].name
+
+    def forget_functions(self) -> None:
+        """The translation is kept for good, and must not keep what this call's functions capture."""
+        self.routes.clear()
+        self._guards.met.clear()
 
     def route_to(self, function: FunctionType) -> Callable[[FunctionType], Any]:
         path = self.routes.get(function)
@@ -181,37 +242,94 @@ def _is_alike(kind: Type | BufferType | None, of: Type | BufferType) -> bool:
 
 
 class _RemadeCaptures(Captures):
-    """The reads of the body, or of a local helper that it leads to."""
+    """The reads of the body, or of a function that it leads to."""
 
-    def __init__(self, guards: Guards, library: Library, source: Source, loop: LoopState) -> None:
+    def __init__(
+        self, guards: Guards, library: Library, source: Source, loop: LoopState, *, is_live: bool
+    ) -> None:
         self._loop, self._source, self._route = loop, source, loop.routes[source.function]
+        self._is_live = is_live
         super().__init__(guards, library, source)
 
     def _guard_definition(self) -> None:
-        """The caller keeps a translation with the body's code, and `_visit` has noted a helper's."""
+        """The caller keeps a translation with the body's code, and `_visit` has noted a local helper's."""
+        if len(self._route) == 1 and isinstance(self._route[0], _Root):
+            self._guards.function(self._route[0].function)
+
+    def identity(self, value: Static) -> Hashable:
+        return super().identity(value), self._loop.paths.get(value.again) if value.again else None
+
+    def lent(self, value: Static) -> Static:
+        return value
+
+    def default(self, at: Any, function: FunctionType, name: str) -> Captured:
+        if not is_plain_function(function) or (route := self._loop.routes.get(function)) is None:
+            return super().default(at, function, name)
+        return self._visit(at, (*route, _Default(name)), default_of(function, name), is_live=True)
+
+    def item(self, at: Reading, sequence: Static, index: int) -> Captured:
+        if not self._is_named_tuple(sequence):
+            return super().item(at, sequence, index)
+        return self.attribute(at, sequence, unsealed(sequence)._fields[index])
+
+    def items(self, at: Reading, sequence: Static) -> tuple[Captured, ...]:
+        if not self._is_named_tuple(sequence):
+            return super().items(at, sequence)
+        return tuple(self.attribute(at, sequence, name) for name in unsealed(sequence)._fields)
+
+    def _is_named_tuple(self, sequence: Static) -> bool:
+        """Whether its items are read as its fields are. In the body, those of plain numbers are constants."""
+        thing, again = unsealed(sequence), sequence.again
+        if again is None or again not in self._loop.paths or not is_record_class(type(thing)):
+            return False
+        is_numbers = not any(getattr(item, "shape", ()) for item in thing)
+        if is_numbers and not self._source.is_plain and not self._source.around:
+            self._expect(("items", again), again, thing)
+            return False
+        return True
 
     def _expect(self, key: Hashable, again: Again, value: object) -> None:
         self._loop.expected[self._route, key] = again, value
 
     def name(self, at: Any, name: str) -> Captured:
         thing = self._found(at, name, _reach((name,), self._function))
-        return self._visit(at, (*self._route, _Free(name)), thing)
+        return self._visit(at, (*self._route, _Free(name)), thing, is_live=self._is_live)
 
     def attribute(self, at: Any, owner: Static, name: str) -> Captured:
         thing = unsealed(owner)
         is_constant = isinstance(thing, ModuleType) and thing.__name__ in ("math", "numpy", "gust")
         if owner.again not in self._loop.paths or is_constant:
             return super().attribute(at, owner, name)
-        return self._visit(at, (*self._loop.paths[owner.again], name), read_attribute(owner, name))
+        path, found = self._loop.paths[owner.again], read_attribute(owner, name)
+        if name == "__self__" and len(path) > 1 and _reach(path[:-1], self._loop.body.function) is found:
+            # The object that a method was taken from, so that `self.x` is one parameter everywhere.
+            own, other = partial(_reach, (*path, name)), partial(_reach, path[:-1])
+            self._expect(("receiver", path), lambda body: own(body) is other(body), True)
+            path = path[:-1]
+        else:
+            path = (*path, name)
+        return self._visit(at, path, found, is_live=owner.again in self._loop.live)
 
-    def _visit(self, at: Holder, path: Path, thing: object) -> Captured:
+    def _passed(self, at: Holder, path: Path, key: Hashable, again: Again, thing: object) -> Captured | None:
+        start = max(index for index, step in enumerate(path) if isinstance(step, _Free | _Default))
+        name, is_bodys = ".".join(path[start:]), self._source is self._loop.body and not start
+        self._loop.join(key, name, thing, is_bodys=not start)
+        passed = self._loop.parameter(at, key, name, again, thing)
+        if passed and not (is_bodys and self._loop.name_of(key).rstrip("_") == name):
+            self._note(at, f"parameter {name}", self._loop.name_of(key))
+        return passed
+
+    def _visit(self, at: Holder, path: Path, thing: object, *, is_live: bool) -> Captured:
         again, key = partial(_reach, path), tuple((type(step), step) for step in path)
-        if not self._route and (passed := self._loop.parameter(at, key, ".".join(path), again, thing)):
+        if is_live and (passed := self._passed(at, path, key, again, thing)):
             return passed
         self._loop.paths[again] = path
+        if is_live:
+            self._loop.live.add(again)
         is_name = isinstance(path[-1], _Free)
         value = self._lift(at, f"{'name' if is_name else 'attribute'} {path[-1]}", thing, again)
-        if isinstance(value, Static) and isinstance(value.value, Opaque) and _is_holder(thing):
+        is_opaque = isinstance(value, Static) and isinstance(value.value, Opaque)
+        if (is_opaque and _is_holder(thing)) or _is_open_holder(thing):
             self._expect(key, partial(_class_at, path), type(thing))
         elif isinstance(thing, FunctionType) and _is_local_helper(thing):
             self._program_guards.met[thing] -= 1
@@ -225,6 +343,8 @@ class _RemadeCaptures(Captures):
     def _annotation_name(self, names: Namespace, name: str) -> object:
         if not names.owner or (route := self._loop.routes.get(names.owner.function)) is None:
             return super()._annotation_name(names, name)
+        if names.owner.around:
+            return self._annotation_name(namespace_of(names.owner.around, {}), name)
         function = names.owner.function
         if name in names.locals and name not in function.__code__.co_freevars:
             self._expect((route, "scope", name), lambda body: _scope(route, body)[name], names.locals[name])
@@ -236,6 +356,8 @@ class _RemadeCaptures(Captures):
     def _evaluator(self, names: Namespace, text: str) -> Again:
         if not names.owner or (route := self._loop.routes.get(names.owner.function)) is None:
             return super()._evaluator(names, text)
+        if names.owner.around:
+            return self._evaluator(namespace_of(names.owner.around, {}), text)
         code = names.owner.text
 
         def evaluate(body: FunctionType) -> object:
@@ -246,6 +368,8 @@ class _RemadeCaptures(Captures):
 
 def _is_holder(thing: object) -> bool:
     """An object such as `self`, which is another in each call and has the same class."""
+    if is_record_class(type(thing)) and not isinstance(thing, Mapping):
+        return True
     if isinstance(thing, ModuleType | Enum | Mapping) or not hasattr(thing, "__dict__"):
         return False
     return (
@@ -253,14 +377,26 @@ def _is_holder(thing: object) -> bool:
     )
 
 
+def _is_open_holder(thing: object) -> bool:
+    """A named tuple or a callable that is read only through its attributes."""
+    if isinstance(thing, MethodType):
+        return is_plain_function(thing.__func__)
+    is_named_tuple = isinstance(thing, tuple) and is_record_class(type(thing))
+    return is_named_tuple or (type(thing) is partial and not declaration_of(thing)) or is_callable_object(thing)
+
+
 def _is_local_helper(function: FunctionType) -> bool:
     is_helper = isinstance(declaration_of(function), Source) and not is_library(function)
+    if is_plain_function(function):
+        return "<" in function.__qualname__
     return is_helper and "<locals>" in function.__qualname__
 
 
 def _definition(function: Any) -> tuple[object, ...]:
-    keywords = tuple((function.__kwdefaults__ or {}).items())
     annotations = tuple(function.__annotations__.items())
+    if not hasattr(function, "__gust__"):  # Its defaults are read along paths.
+        return function.__code__, annotations
+    keywords = tuple((function.__kwdefaults__ or {}).items())
     return function.__code__, type(declaration_of(function)), function.__defaults__, keywords, annotations
 
 
@@ -269,12 +405,15 @@ def _definition_at(path: Path, body: FunctionType) -> tuple[object, ...]:
 
 
 def _scope(route: Path, body: FunctionType) -> Mapping[str, object]:
-    scope: Mapping[str, object] = _reach(route, body).__gust__.scope if route else annotation_scope(body)
-    return scope
+    declared = declaration_of(function := _reach(route, body))
+    return declared.scope if route and isinstance(declared, Source) else annotation_scope(function)
 
 
 def _class_at(path: Path, function: FunctionType) -> type:
     return type(_reach(path, function))
+
+
+_STEPS: dict[type, Callable[[Any, str], Any]] = {str: getattr, _Free: lookup, _Default: default_of}
 
 
 def _reach(path: Path, function: FunctionType) -> Any:
@@ -283,9 +422,12 @@ def _reach(path: Path, function: FunctionType) -> Any:
         return function
     name, keywords = path[0], function.__kwdefaults__
     try:
-        thing: Any = keywords[name] if keywords and name in keywords else lookup(function, name)
+        if type(name) is _Root:
+            thing: Any = name.function
+        else:
+            thing = keywords[name] if keywords and name in keywords else lookup(function, name)
         for step in path[1:]:
-            thing = lookup(thing, step) if type(step) is _Free else getattr(thing, step)
+            thing = _STEPS[type(step)](thing, step)
     except Exception:  # A property may raise anything.
         return MISSING
     return thing

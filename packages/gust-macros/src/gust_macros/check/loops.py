@@ -1,7 +1,7 @@
 """`for` and `while`. Every `for` becomes a count from one integer to another."""
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,18 +11,28 @@ from gust_macros.check import variables
 from gust_macros.check.access import shape_of, subscript
 from gust_macros.check.assignment import assign
 from gust_macros.check.conditions import condition
-from gust_macros.check.conversions import coerce, common_scalar, concrete, items_of, known_int, retyped
+from gust_macros.check.conversions import (
+    coerce,
+    common_scalar,
+    concrete,
+    is_named_tuple,
+    items_of,
+    known_int,
+    retyped,
+)
 from gust_macros.check.frame import UNREACHABLE, Frame, Loop, statement
+from gust_macros.check.inlining import inline_generator
 from gust_macros.check.iterators import iterator_name
 from gust_macros.check.operators import ADD, binary
 from gust_macros.check.places import mark_assigned
 from gust_macros.check.tables import as_memory
-from gust_macros.check.values import Items, Ref, Static, Value, View, describe, is_number
+from gust_macros.check.values import Generated, Items, Ref, Static, Value, View, describe, is_number
 from gust_macros.check.views.elements import element, row
 from gust_macros.check.views.staleness import note_use
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.syntax import stored_names
 from gust_macros.tree import (
+    Assign,
     Break,
     Constant,
     Continue,
@@ -36,6 +46,7 @@ from gust_macros.tree import (
     Table,
     While,
     root,
+    walk,
 )
 from gust_macros.tree.build import (
     FALSE,
@@ -55,11 +66,24 @@ from gust_macros.types import I32, U32, U64, Array, Tuple, Vector
 
 @dataclass(frozen=True)
 class Iteration:
-    """`item(k)` for each k below `count`. A loop's own range with a step of 1 gives `bounds` instead."""
+    """`item(k)` for each k below `count`. A loop's own range with a step of 1 gives `bounds` instead.
+
+    A generator has no count. Its `around` emits it, with a body at each `yield`.
+    """
 
     count: Expr
     item: Callable[[Expr], Value]
     bounds: tuple[Expr, Expr] | None = None
+    around: Callable[[Sequence[Stmt]], None] | None = None
+
+    def emit(self, frame: Frame, counter: Local, body: Sequence[Stmt]) -> None:
+        if self.around is None:
+            frame.emit(For(frame.location, counter.variable, *self.limits, tuple(body)))
+        elif any(isinstance(node, Local) and node.variable is counter.variable for node in walk(*body)):
+            frame.assign(counter, constant(I32, -1))
+            self.around([Assign(frame.location, counter, apply(p.add, counter, 1)), *body])
+        else:
+            self.around(body)
 
     @property
     def limits(self) -> tuple[Expr, Expr]:
@@ -93,7 +117,7 @@ def _for(frame: Frame, node: ast.For) -> None:
                 item = frame.copy(item)
             assign(frame, node.target, item)
         frame.execute(node.body)
-    frame.emit(For(frame.location, counter.variable, start, stop, tuple(body)))
+    iteration.emit(frame, counter, body)
     _leave(frame, node, loop, frame.flow & loop.continues if apply(p.less, start, stop) is TRUE else before)
 
 
@@ -151,11 +175,14 @@ def iteration_of(frame: Frame, node: ast.expr, stored: set[str]) -> Iteration:
     if isinstance(value, View):
         view = frame.hold_view(value)
         return Iteration(view.shape[0], lambda k: _item_of(frame, view, convert(k, I32)))
+    if isinstance(value, Generated):
+        item = value.item
+        return Iteration(constant(I32, 0), lambda k: item, around=inline_generator(frame, value, stored))
     if isinstance(value, Ref):
         held = frame.hold(value)
         count = frame.share(coerce(frame, shape_of(value)[0], I32))
         return Iteration(count, lambda k: subscript(frame, held, k))
-    if isinstance(value, Items) or (isinstance(value, Expr) and isinstance(value.type, Tuple)):
+    if isinstance(value, Items) or is_named_tuple(value) or isinstance(getattr(value, "type", None), Tuple):
         value = concrete(frame, Items(tuple(items_of(frame, value) or ()), is_list=True))
     if not isinstance(value, Expr) or not isinstance(value.type, Vector | Array):
         remedy = "write `range(n)`" if is_number(value) else "loop over a range, a buffer, an array or a tuple"
@@ -172,6 +199,15 @@ def _item_of(frame: Frame, view: View, index: Expr) -> Value:
         return row(view, index)
     note_use(frame, view)
     return element(frame, view, [index])
+
+
+def counted(frame: Frame, node: ast.expr, stored: set[str]) -> Iteration:
+    """An iteration whose items can be taken in any order."""
+    iteration = iteration_of(frame, node, stored)
+    if iteration.around:
+        cause = "a generator gives its items only to a loop of its own"
+        raise Refusal(Code.LOOP, cause, "loop over it with `enumerate`, and index the others", frame.span(node))
+    return iteration
 
 
 def _range(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
@@ -239,11 +275,11 @@ def _enumerate(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
         number = _counted(frame, convert(k, I32))
         return Items((binary(frame, ADD, starts[0], number) if starts else number, inner.item(k)))
 
-    return Iteration(inner.count, item)
+    return Iteration(inner.count, item, around=inner.around)
 
 
 def _zip(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
-    inner = [iteration_of(frame, argument, stored) for argument in node.args]
+    inner = [counted(frame, argument, stored) for argument in node.args]
     counts = [iteration.count for iteration in inner]
     if len({count.type for count in counts}) > 1:
         widest = U32 if all(scalar(count).is_word for count in counts) else U64
@@ -259,7 +295,7 @@ def _zip(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
 
 
 def _reversed(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
-    inner = iteration_of(frame, node.args[0], stored)
+    inner = counted(frame, node.args[0], stored)
     last = apply(p.subtract, inner.count, 1)
     return Iteration(inner.count, lambda k: inner.item(apply(p.subtract, last, convert(k, scalar(last)))))
 

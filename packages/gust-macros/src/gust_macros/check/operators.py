@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from types import WrapperDescriptorType
 from typing import Any
 
 from gust_macros import primitives as p
@@ -22,6 +23,7 @@ from gust_macros.check.conversions import (
     known_int,
     narrowed,
     parts_of,
+    record_class,
     retyped,
     unchecked,
 )
@@ -150,9 +152,12 @@ def _on_elements(op: Operator, frame: Frame, left: Value, right: Value) -> Value
 
 def special_method(frame: Frame, value: Value, prefix: str, python: Callable[..., Any]) -> Source | None:
     """A struct's method for an operator, such as `__radd__` for the prefix "r", or None."""
-    cls = value.type.origin if isinstance(value, Expr) and isinstance(value.type, Struct) else None
+    cls = (
+        value.type.origin if isinstance(value, Expr) and isinstance(value.type, Struct) else record_class(value)
+    )
     member = cls and frame.captures.member(frame, cls, f"__{prefix}{python.__name__.rstrip('_')}__")
-    return method_source(cls, member) if cls and member is not MISSING else None
+    is_own = member is not MISSING and not isinstance(member, WrapperDescriptorType)
+    return method_source(frame, cls, member) if cls and is_own else None
 
 
 def _overloaded(frame: Frame, python: Callable[..., Any], *operands: Value) -> Value | None:

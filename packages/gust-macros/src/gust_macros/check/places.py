@@ -3,12 +3,13 @@
 from functools import partial
 from typing import TypeGuard
 
-from gust_macros.check.conversions import coerce, parts_of
+from gust_macros.check.conversions import coerce, concrete, parts_of, record_class
 from gust_macros.check.copies import changes_part, note_assignment
 from gust_macros.check.frame import Frame
 from gust_macros.check.lost_stores import changes_parameter, copying
 from gust_macros.check.storage import place_of
 from gust_macros.check.values import (
+    Bundle,
     Computed,
     Ref,
     Static,
@@ -23,6 +24,7 @@ from gust_macros.check.variables import stored
 from gust_macros.check.views.elements import fixed_size, is_small, worked_out
 from gust_macros.check.views.names import name_view, names_variable, needs_meanings
 from gust_macros.diagnostics import Code, Refusal
+from gust_macros.plain import is_frozen
 from gust_macros.tree import (
     Access,
     Buffer,
@@ -40,7 +42,7 @@ from gust_macros.tree import (
     root,
 )
 from gust_macros.tree.build import convert, is_place
-from gust_macros.types import Array, BufferType, Option, Result, Scalar, Struct, Tuple, Type, Vector
+from gust_macros.types import Array, BufferType, Option, Record, Result, Scalar, Struct, Tuple, Type, Vector
 
 
 def note_write(frame: Frame, place: Expr, callee: Function | None = None) -> None:
@@ -78,7 +80,7 @@ def store(frame: Frame, place: Value, value: Value) -> None:
     if not isinstance(place, Expr):
         remedy = "captured values are constants: pass a `RWStructuredBuffer` parameter, and write to that"
         raise Refusal(Code.READ_ONLY, "this cannot be written", remedy)
-    if isinstance(place, Part) and isinstance(place.base.type, Tuple | Result):
+    if isinstance(place, Part) and _is_frozen(place.base.type):
         raise Refusal(Code.READ_ONLY, f"a `{place.base.type}` cannot be changed", "assign a whole new one")
     note_write(frame, place)
     if (
@@ -92,11 +94,18 @@ def store(frame: Frame, place: Value, value: Value) -> None:
     frame.assign(place, coerce(frame, value, place.type))
 
 
+def _is_frozen(of: Type) -> bool:
+    return isinstance(of, Tuple | Result) or (isinstance(of, Record) and is_frozen(of.origin))
+
+
 def _is_float(of: Type) -> TypeGuard[Scalar]:
     return isinstance(of, Scalar) and of.kind == "float"
 
 
 def store_name(frame: Frame, name: str, value: Value) -> None:
+    if record_class(value) and not isinstance(value, Expr):
+        # A record of numbers that is assigned again must be a variable.
+        value = concrete(frame, value) if frame.stores[name] > 1 else value
     if isinstance(value, View) and _is_kept(frame, name, value):
         value = worked_out(frame, value, partial(coerce, frame))
     if isinstance(value, View | Ref) and isinstance(declared := frame.annotations.get(name), Vector):
@@ -165,8 +174,12 @@ def mark_assigned(frame: Frame, name: str) -> None:
 
 def _is_binding(value: Value) -> bool:
     if isinstance(value, Static):
-        return not is_literal(value) and not is_none(value) and not isinstance(value.value, tuple)
-    return isinstance(value, Ref)
+        return (
+            not is_literal(value)
+            and not is_none(value)
+            and (not isinstance(value.value, tuple) or bool(record_class(value)))
+        )
+    return isinstance(value, Ref | Bundle)
 
 
 def _bind(frame: Frame, name: str, value: Value) -> None:

@@ -8,11 +8,12 @@ from gust_macros import primitives as p
 from gust_macros.check.access import shape_of
 from gust_macros.check.calls import form, special
 from gust_macros.check.comprehensions import spread
-from gust_macros.check.conversions import concrete, known_int
+from gust_macros.check.conversions import concrete, fields_in, is_named_tuple, known_int
 from gust_macros.check.frame import Frame
 from gust_macros.check.operators import OPERATORS, binary
 from gust_macros.check.values import (
     NONE,
+    Bundle,
     Items,
     Ref,
     Static,
@@ -39,6 +40,8 @@ def _len(frame: Frame, items: Value, /) -> Value:
             return Static(len(items.values))
         case Static() if hasattr(cls := class_of(items), "__len__") and not issubclass(cls, type | dict | set):
             return Static(frame.captures.ask(frame, "len", len, items))
+        case Expr() | Bundle() if is_named_tuple(items):
+            return Static(len(fields_in(frame, items)))
         case Expr(type=Vector() | Array() | Tuple() as of):
             return Static(len(parts(of)))
     raise Refusal(

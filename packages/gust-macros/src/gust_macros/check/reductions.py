@@ -17,7 +17,7 @@ from gust_macros.check.loops import Iteration, iteration_of
 from gust_macros.check.operators import ADD, binary
 from gust_macros.check.values import Items, Static, Value, describe
 from gust_macros.diagnostics import Code, Refusal
-from gust_macros.tree import Break, Continue, Expr, Fail, For, If, Local
+from gust_macros.tree import Break, Continue, Expr, Fail, If, Local
 from gust_macros.tree.build import FALSE, TRUE, choose, constant, logical, negation, zero
 from gust_macros.types import BOOL, Struct
 
@@ -84,8 +84,7 @@ def _loop(
     """Nests a loop for each `for` around `each`. They all end once `done` is true."""
 
     def nest(clauses: list[ast.comprehension], iteration: Iteration) -> None:
-        start, stop = iteration.limits
-        counter, before = frame.fresh(start.type, "k"), frame.flow
+        counter, before = frame.fresh(iteration.limits[0].type, "k"), frame.flow
         with frame.nested() as body, bound(frame, clauses[0].target, iteration.item(counter)):
             for test in (condition(frame, one) for one in clauses[0].ifs):
                 frame.emit(If(frame.location, negation(test.expr), (Continue(frame.location),), ()))
@@ -98,7 +97,7 @@ def _loop(
                 each()
             if done:
                 frame.emit(If(frame.location, done, (Break(frame.location),), ()))
-        frame.emit(For(frame.location, counter.variable, start, stop, tuple(body)))
+        iteration.emit(frame, counter, body)
         frame.flow = before
 
     with own_scope(frame, node):

@@ -10,7 +10,8 @@ from gust_macros.check.places import referenced
 from gust_macros.check.values import NONE, Value, is_none
 from gust_macros.check.widening import fitted, joined, wider
 from gust_macros.diagnostics import Code, Refusal
-from gust_macros.tree import Local, Return, root
+from gust_macros.syntax import syntax_of
+from gust_macros.tree import Expr, Local, Return, root
 from gust_macros.types import Option, is_same, unstated_parts
 
 
@@ -21,23 +22,35 @@ def _is_open(frame: Frame) -> bool:
 
 @statement(ast.Return)
 def _return(frame: Frame, node: ast.Return) -> None:
-    value = evaluate_for(frame, node.value, frame.result, may_widen=_is_open(frame)) if node.value else NONE
-    with frame.at(node.value or node):
+    if not syntax_of(frame.source).is_generator:
+        frame.emit(Return(frame.location, result_of(frame, node.value, node)))
+    elif node.value and not is_none(frame.evaluate(node.value)):
+        raise Refusal(
+            Code.SYNTAX, "a loop never sees what a generator returns", "`yield` it, and then `return`"
+        )
+    else:
+        frame.emit(Return(frame.location, None))
+    frame.flow = UNREACHABLE
+
+
+def result_of(frame: Frame, node: ast.expr | None, around: ast.stmt | ast.expr) -> Expr | None:
+    """What is returned or yielded, in the type of the function's result."""
+    value = evaluate_for(frame, node, frame.result, may_widen=_is_open(frame)) if node else NONE
+    with frame.at(node or around):
         if _is_open(frame):
             _make_room(frame, value)
     if frame.result is None and not is_none(value):
         cause = f"`{frame.source.function.__name__}` is declared to return nothing"
         remedy = "annotate a helper's result, as in `-> f32`; a kernel writes its results to a buffer"
         raise Refusal(Code.NO_ANNOTATION, cause, remedy)
-    with frame.at(node.value or node):
+    with frame.at(node or around):
         result = None if frame.result is None else coerce(frame, value, frame.result)
     for place in referenced(result) if result else ():
         if isinstance(base := root(place), Local):
             frame.returned.add(base.variable)
     frame.may_wrap |= bool(result and _is_open(frame) and frame.counts.operations(result) is not None)
     frame.has_returned = True
-    frame.emit(Return(frame.location, result))
-    frame.flow = UNREACHABLE
+    return result
 
 
 def _make_room(frame: Frame, value: Value) -> None:

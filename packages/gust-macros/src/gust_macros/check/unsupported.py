@@ -14,13 +14,9 @@ _SYNTAX: dict[type, tuple[str, str]] = {
         "a generator expression here",
         "write it in `[...]`, or as the first argument of `sum`, `min`, `max`, `any`, `all` or `tuple`",
     ),
-    ast.Lambda: ("a lambda", "define a `@gust.gpu` function outside the kernel"),
-    ast.FunctionDef: ("a nested function", "define it outside the kernel, with `@gust.gpu`"),
     ast.ClassDef: ("a class definition", "define it outside the kernel, with `@gust.struct`"),
     ast.Starred: ("`*` unpacking here", "name each item"),
     ast.JoinedStr: ("an f-string outside `print` and `assert`", "keep numbers as numbers"),
-    ast.Yield: ("`yield`", "write results to a buffer"),
-    ast.YieldFrom: ("`yield`", "write results to a buffer"),
     ast.Try: ("`try`", "test for the condition, or return a `gust.Result`"),
     ast.Raise: ("`raise`", 'use `assert condition, "message"`, or return a `gust.Err`'),
     ast.With: ("`with`", _OUTSIDE),
@@ -41,7 +37,6 @@ CALL_REMEDIES = {
     **_REDUCTIONS,
     "range": f"{_ITERATOR}; for `x in range(a, b)`, write `a <= x < b`",
     **dict.fromkeys(("random", "rand", "uniform", "randint", "normal"), "draw from a `gust.random.Generator`"),
-    "replace": "build a new struct from the fields, as in `P(x=1.0, y=p.y)`",
     "isinstance": "types are fixed in a kernel; test `x is None`, or use `match`",
 }
 ATTRIBUTE_REMEDIES = {

@@ -1,11 +1,11 @@
 """What an expression can evaluate to while it is checked. Only an `Expr` reaches the tree."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import FunctionType, ModuleType
-from typing import Any, Literal, NoReturn, TypeAlias, TypeGuard
+from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias, TypeGuard
 
-from gust_macros.tree import Apply, Buffer, Constant, Expr, Length, Memory, Shared
+from gust_macros.tree import Apply, Buffer, Constant, Expr, Function, Length, Local, Memory, Shared
 from gust_macros.types import Scalar, Texture, Type
 
 # Reads a captured object from Python again, given the function that captures it.
@@ -120,7 +120,35 @@ class View:
         return tuple(axis.length for axis in self.axes)
 
 
-Value: TypeAlias = Expr | Static | Items | Wrapped | Ref | View | Slice
+class Cell(NamedTuple):
+    """A variable of the function that is being checked, which a closure reads when it is called."""
+
+    name: str
+    spelling: str
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle:
+    """A record that holds arrays, or a function with what it captures. `kind` is the class, or the `Source`.
+
+    A function's parts are its free variables and, as `name.default`, its defaults.
+    """
+
+    kind: object
+    parts: Mapping[str, "Value | Cell"]
+
+
+@dataclass(frozen=True, eq=False)
+class Generated:
+    """A call of a generator function. `shared` names the arguments that are the caller's own variables."""
+
+    function: Function
+    arguments: tuple[Expr, ...]
+    shared: Mapping[Expr, str]
+    item: Local
+
+
+Value: TypeAlias = Expr | Static | Items | Wrapped | Ref | View | Slice | Bundle | Generated
 NONE = Static(None)
 
 
@@ -178,6 +206,10 @@ def describe(value: Value) -> str:
             return f"`{value.type}`"
         case Items():
             return f"a {'list' if value.is_list else 'tuple'} of {len(value.values)}"
+        case Bundle():
+            return f"this `{value.kind.__name__}`" if isinstance(value.kind, type) else "a function"
+        case Generated():
+            return f"the generator `{value.function.name}(...)`"
         case Wrapped():
             return "`Ok(...)`" if value.ok else "`Err(...)`"
         case Slice():

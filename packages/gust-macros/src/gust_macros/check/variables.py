@@ -4,25 +4,55 @@ from gust_macros import tree
 from gust_macros.check.conversions import coerce, concrete
 from gust_macros.check.frame import Frame
 from gust_macros.check.values import Value, describe, is_literal, is_none, is_number
+from gust_macros.check.views.names import named_view
 from gust_macros.check.widening import fitted, joined, wider
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Expr, Local, Variable
+from gust_macros.tree.build import part
 from gust_macros.types import I32, U32, Scalar, Type, computed, is_same, stated, unstated_parts
 
 
-def declare_parameter(frame: Frame, parameter: Variable, annotation: Type | None) -> None:
+def declare_parameter(
+    frame: Frame, parameter: Variable, annotation: Type | None, *, is_shared: bool = False
+) -> None:
     """One that later takes a wider number is copied to a variable of that width."""
     name, annotation = parameter.name, annotation and computed(annotation)
     frame.parameters.append(parameter)
     frame.variables[name] = parameter
     frame.annotations[name] = annotation if annotation or isinstance(parameter.type, Scalar) else parameter.type
-    frame.homes[name] = frame.block, 0
+    frame.homes[name] = [] if is_shared else frame.block, 0
     if annotation is None or unstated_parts(annotation):
         frame.counts.add(parameter)
     if (wide := frame.findings.variables.get(name, computed(parameter.type))) is not parameter.type:
         value = coerce(frame, Local(parameter.type, parameter), wide)
         frame.assign(Local(wide, _successor(frame, name, wide)), value)
         frame.counts.add(frame.variables[name])
+
+
+def read_variable(frame: Frame, name: str, spelling: str) -> Value:
+    if not frame.knows(name):
+        remedy = f"give `{spelling}` a value before the `if` or the loop that sets it"
+        if frame.role == "loop" and name not in frame.variables:
+            remedy = (
+                f"to add to the caller's variable, start with `nonlocal {spelling}`, or `global` in a script"
+            )
+        raise Refusal(Code.UNASSIGNED, f"`{spelling}` may be read before it is assigned", remedy)
+    if view := named_view(frame, name):
+        return view
+    if name in frame.bindings:
+        return frame.bindings[name]
+    local = Local(frame.variables[name].type, frame.variables[name])
+    return part(local, 1) if frame.knows(name, "present") else local
+
+
+def widen_shared(frame: Frame, name: str, needed: Type) -> None:
+    """Makes room for what another function stores in a variable of this one."""
+    frame.homes[name] = [], 0
+    if needed != frame.variables[name].type:
+        stored(frame, name, tree.Zero(needed))
+        if frame.findings.are_settled:
+            cause = f"`{name}` is `{frame.variables[name].type}`, and this call stores `{needed}` in it"
+            raise Refusal(Code.RETYPED, cause, f"declare it as that type, as in `{name}: {needed}`")
 
 
 def declare_result(frame: Frame, annotation: Type | None, *, is_inferred: bool) -> None:

@@ -4,7 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gust_macros import types
-from gust_macros.check.conversions import common_scalar, expand, holds, known_int, literal_type
+from gust_macros.check.conversions import (
+    common_scalar,
+    expand,
+    fields_in,
+    holds,
+    known_int,
+    literal_type,
+    record_class,
+)
 from gust_macros.check.frame import Frame
 from gust_macros.check.values import Items, Ref, Value, Wrapped, is_literal, is_none
 from gust_macros.tree import Expr, Table, Zero
@@ -23,6 +31,7 @@ from gust_macros.types import (
     BufferType,
     Matrix,
     Option,
+    Record,
     Result,
     Scalar,
     Tuple,
@@ -82,6 +91,8 @@ def _distinct_parts(of: Vector | Array | types.Struct) -> tuple[Type, ...]:
 
 def _parts_as(frame: Frame, of: Vector | Array | types.Struct, value: Value) -> list[Sequence[Value]]:
     """For each distinct part of a type, the parts of the value that would go there. It emits no code."""
+    if isinstance(of, Record) and record_class(value) is of.origin and not isinstance(value, Expr):
+        return [[part] for part in fields_in(frame, value).values()]
     value, count = expand(frame, value), len(_distinct_parts(of))
     if isinstance(value, Expr) and not isinstance(value.type, Scalar) and _have_one_shape(of, value.type):
         return [[Zero(part)] for part in _distinct_parts(value.type)]
@@ -95,7 +106,8 @@ def _parts_as(frame: Frame, of: Vector | Array | types.Struct, value: Value) -> 
 
 
 def _have_one_shape(a: Vector | Array | types.Struct, b: Vector | Array | types.Struct) -> bool:
-    is_open = isinstance(a, Vector | Array | Tuple | Option | Result) and not isinstance(a, Matrix)
+    is_open = isinstance(a, Vector | Array | Tuple | Option | Result | Record) and not isinstance(a, Matrix)
+    is_open &= getattr(a, "origin", None) is getattr(b, "origin", None)
     return is_open and type(a) is type(b) and len(types.parts(a)) == len(types.parts(b))
 
 

@@ -111,7 +111,9 @@ class _Loop:
         # The translation keeps its function for good, and must not keep this call's arrays with it.
         for cell in stand_in.__closure__ or ():
             with suppress(ValueError):
-                if not callable(cell.cell_contents) and not isinstance(cell.cell_contents, ModuleType):
+                if not isinstance(cell.cell_contents, type | ModuleType) and not hasattr(
+                    cell.cell_contents, "__gust__"
+                ):
                     del cell.cell_contents
         kernel, self.reads, self.way = translation.kernel, translation.reads, way
         # `arguments` notices a rebound constant, so the program itself is never stale.

@@ -1,0 +1,55 @@
+"""Named tuples and dataclasses. One of numbers is a struct, and one that holds an array is a bundle."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from gust_macros.check.bundles import is_bundled
+from gust_macros.check.conversions import construct, fields_in, record_class, record_of
+from gust_macros.check.frame import Frame
+from gust_macros.check.helpers import bind
+from gust_macros.check.values import Bundle, Ref, Static, Value, describe, is_ndarray, is_none
+from gust_macros.diagnostics import Code, Refusal, nearest
+from gust_macros.tree import Expr
+from gust_macros.types import Struct
+
+
+def build_record(frame: Frame, cls: type, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
+    if (signature := frame.captures.constructor(cls)) is None:
+        cause = f"`{cls.__name__}` has its own initialisation, which a kernel cannot run"
+        raise Refusal(Code.NOT_CALLABLE, cause, "move that code into a function that builds the record")
+    default = partial(frame.captures.field_default, frame, cls)
+    return _record(frame, cls, bind(frame, cls.__name__, signature, arguments, keywords, default))
+
+
+def _record(frame: Frame, cls: type, given: Mapping[str, Value]) -> Value:
+    if any(_is_no_value(frame, value) for value in given.values()):
+        return Bundle(cls, {name: frame.hold(value) for name, value in given.items()})
+    return record_of(frame, cls, given)
+
+
+def _is_no_value(frame: Frame, value: Value) -> bool:
+    if isinstance(value, Bundle | Static) and record_class(value):
+        return any(_is_no_value(frame, part) for part in fields_in(frame, value).values())
+    is_array = isinstance(value, Ref) or (isinstance(value, Static) and is_ndarray(value.value))
+    return is_array or (is_bundled(value) and not is_none(value))
+
+
+def replaced(frame: Frame, record: Value, /, **changes: Value) -> Value:
+    """`_replace` and `dataclasses.replace`."""
+    cls = (
+        record.type.origin
+        if isinstance(record, Expr) and isinstance(record.type, Struct)
+        else record_class(record)
+    )
+    if cls is None or (dataclasses.is_dataclass(cls) and frame.captures.constructor(cls) is None):
+        remedy = "build a new one from the fields, as in `P(x=1.0, y=p.y)`"
+        raise Refusal(Code.ARGUMENTS, f"the fields of {describe(record)} cannot be replaced", remedy)
+    fields = fields_in(frame, record)
+    for name in changes.keys() - fields.keys():
+        remedy = nearest(name, fields, f"its fields are {', '.join(fields)}")
+        raise Refusal(Code.ARGUMENTS, f"`{cls.__name__}` has no field `{name}`", remedy)
+    if record_class(record):
+        return _record(frame, cls, fields | changes)
+    assert isinstance(record, Expr) and isinstance(record.type, Struct)
+    return construct(frame, record.type, list((fields | changes).values()))

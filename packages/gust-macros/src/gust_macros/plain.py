@@ -1,0 +1,63 @@
+"""Recognises the undecorated functions and classes that a kernel can use."""
+
+import dataclasses
+import sys
+import sysconfig
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, TypeGuard, get_origin
+
+# Their Python code only prepares calls of native code.
+_NATIVE = frozenset(
+    {"numpy", "scipy", "numba", "torch", "jax", "cupy", "pandas", "sklearn", "sympy", "mpmath", "matplotlib"}
+)
+_OURS = ("gust", "gust_macros", "gust_algo")
+
+
+def library_of(thing: object) -> str | None:
+    """The package that a function or a class is from, if no kernel could run that package's code."""
+    package = str(getattr(thing, "__module__", "")).partition(".")[0]
+    if package in sys.stdlib_module_names:
+        # A user's module may have the name of a standard one.
+        file = getattr(sys.modules.get(package), "__file__", None)
+        return package if not file or file.startswith(sysconfig.get_path("stdlib")) else None
+    return package if package in _NATIVE else None
+
+
+def _is_users(thing: object) -> bool:
+    is_ours = str(getattr(thing, "__module__", "")).partition(".")[0] in _OURS
+    return not (is_ours or hasattr(thing, "__gust__") or library_of(thing))
+
+
+def is_plain_function(thing: object) -> TypeGuard[FunctionType]:
+    return isinstance(thing, FunctionType) and _is_users(thing)
+
+
+def is_callable_object(thing: object) -> bool:
+    """An instance of a user's class that defines `__call__`."""
+    return callable(thing) and _is_users(type(thing)) and is_plain_function(type(thing).__call__)
+
+
+def is_record_class(cls: object) -> TypeGuard[type]:
+    """A named tuple or a dataclass that is not declared as anything else."""
+    if not isinstance(cls, type) or hasattr(cls, "__gust_struct__"):
+        return False
+    is_record = hasattr(cls, "_fields") if issubclass(cls, tuple) else dataclasses.is_dataclass(cls)
+    return is_record and _is_users(cls)
+
+
+def fields_of(cls: Any) -> dict[str, object]:
+    """A record's fields, with their annotations. That of a field with none is `Any`."""
+    if not issubclass(cls, tuple):
+        return {field.name: field.type for field in dataclasses.fields(cls)}
+    base: Any = next(each for each in cls.__mro__ if "_fields" in vars(each))
+    return {name: base.__annotations__.get(name, Any) for name in base._fields}
+
+
+def is_frozen(cls: Any) -> bool:
+    return issubclass(cls, tuple) or bool(cls.__dataclass_params__.frozen)
+
+
+def names_no_type(annotation: object) -> bool:
+    """Whether a parameter with this annotation takes its type from the argument, as one with none does."""
+    return (get_origin(annotation) or annotation) is Callable or is_record_class(annotation)
