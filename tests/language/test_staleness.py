@@ -213,7 +213,7 @@ def test_a_refusal_ends_when_its_remedy_is_followed(device):
     def outer(x: i32) -> i32:
         return later(x)
 
-    with pytest.raises(gust.CompileError, match="define it"):
+    with pytest.raises(gust.CompileError, match="`later` is not defined"):
         outer.map([1])
 
     def later(x):

@@ -1,7 +1,6 @@
 """Turns Python annotations into kernel types."""
 
 import ast
-import dataclasses
 import inspect
 import re
 import sys
@@ -288,9 +287,8 @@ def _not_a_type(annotation: object, origin: object) -> Refusal:
     if isinstance(declaration_of(origin), Form) and name in _EXAMPLES:
         remedy = f"write, say, `{name}[{_EXAMPLES[name]}]`"
         return Refusal(Code.ANNOTATION, f"`{name}` needs its arguments", remedy)
-    remedy = "decorate it with `@gust.struct`" if dataclasses.is_dataclass(origin) else _KNOWN
     shown = name if isinstance(annotation, type) else str(annotation)
-    return Refusal(Code.ANNOTATION, f"`{shown}` is not a kernel type", _REMEDIES.get(name, remedy))
+    return Refusal(Code.ANNOTATION, f"`{shown}` is not a kernel type", _REMEDIES.get(name, _KNOWN))
 
 
 def buffer_form(annotation: object) -> tuple[int, bool] | None:

@@ -25,6 +25,7 @@ class Held(NamedTuple):
     type: Type
     unstated: tuple[object, ...]
     is_shared: bool = False
+    annotation: Type | None = None
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class Packer:
             raise Refusal(Code.UNCHECKED, cause, "return the new value, and assign it after the call")
         values.append(Local(variable.type, variable))
         self.shared[values[-1]] = name
-        return Held(variable.type, unstated_parts(variable.type), is_shared=True)
+        return Held(variable.type, unstated_parts(variable.type), True, self._frame.annotations.get(name))
 
 
 def unpack(frame: Frame, name: str, outline: Outline) -> None:
@@ -117,7 +118,8 @@ def unpack(frame: Frame, name: str, outline: Outline) -> None:
         frame.unpacked.append(name)
     if isinstance(outline, Held):
         frame.meet(outline.type)
-        declare_parameter(frame, variable := Variable(name, outline.type), None, is_shared=outline.is_shared)
+        variable = Variable(name, outline.type)
+        declare_parameter(frame, variable, outline.annotation, is_shared=outline.is_shared)
         if outline.is_shared:
             frame.shared = frame.shared | {name}
             frame.borrowed[variable] = name

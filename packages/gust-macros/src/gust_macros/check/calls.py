@@ -242,7 +242,7 @@ def _meaning(frame: Frame, function: Any) -> object:
     if hasattr(function, "__wrapped__") and hasattr(function, "__gust__"):
         remedy = "a kernel cannot run the decorator that wraps it: do that one's work in a `@gust.gpu` helper"
     elif isinstance(function, type) and package not in ("numpy", "gust", *sys.stdlib_module_names):
-        remedy = "make it a plain class with annotated fields, and decorate it with `@gust.struct`"
+        remedy = "make it a dataclass or a `NamedTuple`, with annotated fields"
     elif name in CALL_REMEDIES:
         remedy = CALL_REMEDIES[name]
     raise Refusal(Code.NOT_CALLABLE, cause, remedy)

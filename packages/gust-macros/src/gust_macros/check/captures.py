@@ -361,6 +361,8 @@ class Captures:
         return of
 
     def _container(self, at: Reading, thing: Any) -> Captured:
+        if type(thing).__name__ == "MaskedConstant":  # NumPy's mark for a missing item has no bytes.
+            return Static(Opaque(thing))
         if (size := len(thing) if isinstance(thing, list) else thing.size) > limits.MAX_VALUE_SCALARS:
             cause = (
                 f"a captured array holds at most {limits.MAX_VALUE_SCALARS:,} numbers, and this has {size:,}"

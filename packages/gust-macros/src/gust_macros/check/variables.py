@@ -50,9 +50,7 @@ def widen_shared(frame: Frame, name: str, needed: Type) -> None:
     frame.homes[name] = [], 0
     if needed != frame.variables[name].type:
         stored(frame, name, tree.Zero(needed))
-        if frame.findings.are_settled:
-            cause = f"`{name}` is `{frame.variables[name].type}`, and this call stores `{needed}` in it"
-            raise Refusal(Code.RETYPED, cause, f"declare it as that type, as in `{name}: {needed}`")
+        assert not frame.findings.are_settled, "the two functions widen a variable by the same rules"
 
 
 def declare_result(frame: Frame, annotation: Type | None, *, is_inferred: bool) -> None:

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 from gust_macros.check.access import attribute
 from gust_macros.check.conversions import items_of, lifted
 from gust_macros.check.frame import Frame
+from gust_macros.check.guards import MISSING
 from gust_macros.check.values import Bundle, Cell, Static, Value
 from gust_macros.declarations import declaration_of
 from gust_macros.plain import is_callable_object, is_plain_function
@@ -45,7 +46,8 @@ def _is_translatable(function: object) -> bool:
 
 def _of_bundle(frame: Frame, callee: Bundle) -> Unwrapped | None:
     if callee.kind is not partial:
-        is_callable = any("__call__" in vars(base) for base in getattr(callee.kind, "__mro__", ()))
+        cls = callee.kind
+        is_callable = isinstance(cls, type) and frame.captures.member(frame, cls, "__call__") is not MISSING
         return (attribute(frame, callee, "__call__"), [], {}) if is_callable else None
     parts = {name: part for name, part in callee.parts.items() if not isinstance(part, Cell)}
     function = parts.pop("function")
