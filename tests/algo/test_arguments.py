@@ -62,8 +62,8 @@ def test_structs_are_matched_by_field_name(device):
 
 
 REFUSALS = {
-    "'data' of sum must hold f32 or i32 or u32 or i64 or u64 or i8 .*, not float64": lambda: gust_algo.sum(
-        np.ones(2)
+    "'data' of sum must hold f32 or i32 or u32 or i64 or u64 or f64 .*, not float16": lambda: gust_algo.sum(
+        np.ones(2, np.float16)
     ),
     r"not bool; convert it with x.astype\(np.\w+\)": lambda: gust_algo.sort(np.ones(2, bool)),
     "'data' of sum must be an array in the host's memory, not list": lambda: gust_algo.sum([1]),
@@ -72,7 +72,7 @@ REFUSALS = {
     "'out' of sum must hold one element, not 4": lambda: gust_algo.sum(FLOATS, out=FLOATS.copy()),
     "'b' of dot must hold f32, not int32": lambda: gust_algo.dot(FLOATS, INTS),
     r"have the shapes \(4,\) and \(3,\)": lambda: gust_algo.dot(INTS, INTS[1:]),
-    "'combine' of reduce must be a function with the decorator": lambda: gust_algo.reduce(INTS, max, 0),
+    "'combine' of reduce must be a function written in Python": lambda: gust_algo.reduce(INTS, "+", 0),
     "'data' of reduce must hold f32, not int32": lambda: gust_algo.reduce(INTS, plus, 0),
     "in reduce: argument 'identity'": lambda: gust_algo.reduce(INTS, latest_nonzero, 0.5),
     "'combine' and its 'identity' together": lambda: gust_algo.inclusive_scan(FLOATS, plus),
@@ -84,7 +84,7 @@ REFUSALS = {
     "'values' of sort_by_key must have the shape": lambda: gust_algo.sort_by_key(INTS, INTS[1:]),
     "must be a tuple of two arrays": lambda: gust_algo.sort_by_key(INTS, INTS, out=INTS),
     "shares memory with another output": lambda: gust_algo.sort_by_key(INTS, INTS, out=(INTS, INTS[::-1])),
-    "'values' of sort_by_key holds float64": lambda: gust_algo.sort_by_key(INTS, np.ones(4)),
+    "'values' of sort_by_key holds <U1": lambda: gust_algo.sort_by_key(INTS, np.full(4, "a")),
     "'keep' of compact must have the shape": lambda: gust_algo.compact(INTS, INTS[1:] > 0),
     "plus, must return bool": lambda: gust_algo.compact(FLOATS, plus),
     "'indices' of gather must hold i32 or .*, not float32": lambda: gust_algo.gather(INTS, FLOATS),

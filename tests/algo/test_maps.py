@@ -77,7 +77,7 @@ def test_a_fused_map_is_one_dispatch(device):
 def test_fuse_refuses_what_is_not_a_chain():
     with pytest.raises(gust.ArgumentError, match="at least one function"):
         gust_algo.fuse()
-    with pytest.raises(gust.ArgumentError, match="argument 2 of fuse must be a function with the decorator"):
+    with pytest.raises(gust.ArgumentError, match="argument 2 of fuse must be a function written in Python"):
         gust_algo.fuse(axpy, abs)
     with pytest.raises(gust.ArgumentError, match="is_large's result does not fit the parameters of axpy"):
         gust_algo.fuse(is_large, axpy)

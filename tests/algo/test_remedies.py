@@ -1,6 +1,5 @@
 """Each test does what a message says, and gets NumPy's answer."""
 
-import array
 import re
 
 import numpy as np
@@ -50,9 +49,8 @@ def run(code, x):
     [
         ("sum", np.array(VALUES, bool), ""),
         ("sum", np.float16(VALUES), ""),
-        ("sum", np.float64(VALUES), ""),
-        ("sort", array.array("d", VALUES), ""),
-        ("gather", np.float64(VALUES), ""),
+        ("sort", memoryview(np.array(VALUES, bool)), ""),
+        ("gather", np.float16(VALUES), ""),
         ("indices of gather", np.float32(VALUES), "if its numbers lie"),
         ("predicate", np.int64(VALUES), "if its numbers lie"),
         ("dot", np.float32(VALUES), "if its numbers lie"),
@@ -66,7 +64,7 @@ def test_a_conversion_works_and_says_what_it_may_lose(device, name, x, caveat):
     assert_array_equal(call(run(code_in(message), x)), reference(np.asarray(x)))
 
 
-@pytest.mark.parametrize("name, dtype", [("sum", bool), ("sum", np.float64), ("predicate", np.int64)])
+@pytest.mark.parametrize("name, dtype", [("sum", bool), ("sum", np.float16), ("predicate", np.int64)])
 def test_a_resident_buffer_is_converted_by_way_of_the_host(device, name, dtype):
     call, reference = CALLS[name]
     x = GpuVec.from_numpy(np.array(VALUES, dtype), np.dtype(dtype))

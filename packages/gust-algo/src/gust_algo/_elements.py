@@ -1,14 +1,15 @@
 """Element types: those of arrays, those that a user's functions declare, and the order of the numbers."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any, TypeAlias, TypeVar, get_type_hints
 
 import numpy as np
+from numpy.typing import NDArray
 
 import gust
-from gust import ArgumentError, f32, i32, i64, u32, u64
+from gust import ArgumentError, GpuVec, f32, f64, i32, i64, u32, u64
 
 Function: TypeAlias = Callable[..., Any]
 T = TypeVar("T")
@@ -17,7 +18,9 @@ Integer = TypeVar("Integer", bound=int)
 # The fastest kernels are for words. A long integer takes two.
 WORDS: tuple[Any, ...] = (f32, i32, u32)
 LONGS: tuple[Any, ...] = (i64, u64)
-NUMBERS: tuple[Any, ...] = (*WORDS, *LONGS)
+WIDE: tuple[Any, ...] = (*LONGS, f64)
+FLOATS: tuple[Any, ...] = (f32, f64)
+NUMBERS: tuple[Any, ...] = (*WORDS, *WIDE)
 INTEGERS: tuple[Any, ...] = (i32, u32, *LONGS)
 # A kernel reads each of these as an i32 or an f32.
 NARROW_INTEGERS: tuple[Any, ...] = (gust.i8, gust.u8, gust.i16, gust.u16)
@@ -31,9 +34,9 @@ _NAMED = (
     bool,
     *(getattr(gust, f"{kind}{size}") for kind in ("Vec", "IVec", "UVec", "Mat") for size in (2, 3, 4)),
 )
-_SPELLINGS: dict[object, Any] = {float: f32, int: i32}
 
 SIGN, MAGNITUDE, INFINITY, HIGHEST = 0x8000_0000, 0x7FFF_FFFF, 0x7F80_0000, 0xFFFF_FFFF
+WIDE_SIGN, WIDE_MAGNITUDE, WIDE_INFINITY, WIDE_HIGHEST = 2**63, 2**63 - 1, 0x7FF << 52, 2**64 - 1
 
 # Kernels and helpers are made for each combination of functions and types, and kept for the next call.
 specialised = lru_cache(maxsize=256)
@@ -56,9 +59,23 @@ def read_as(element: Any) -> Any:
     return i32 if any(element is narrow for narrow in NARROW_INTEGERS) else element
 
 
-def require_function(label: str, function: object) -> None:
-    if not (inspect.isfunction(function) and hasattr(function, "map_gpu")):
-        raise ArgumentError(f"{label} must be a function with the decorator @gust.gpu, not {function!r}")
+def helper_of(label: str, function: object, operands: int | None = None) -> Function:
+    """A builtin, such as `max`, has no signature, so it serves only where the number of `operands` is known."""
+    if inspect.isfunction(function):
+        return function if hasattr(function, "map_gpu") else _decorated(function)
+    if not (operands and (inspect.isbuiltin(function) or isinstance(function, np.ufunc))):
+        raise ArgumentError(f"{label} must be a function written in Python, not {function!r}")
+    return _calling(function, operands)
+
+
+@specialised
+def _decorated(function: Function) -> Function:
+    return gust.gpu(function)
+
+
+@specialised
+def _calling(builtin: Function, operands: int) -> Function:
+    return gust.gpu((lambda x: builtin(x)) if operands == 1 else (lambda a, b: builtin(a, b)))  # noqa: PLW0108
 
 
 @specialised
@@ -84,7 +101,30 @@ def declared_types(function: Function) -> tuple[Any, Any]:
 def _concrete(annotation: Any) -> Any:
     if isinstance(annotation, type) and issubclass(annotation, np.generic):
         return type_of(np.dtype(annotation))
-    return None if isinstance(annotation, TypeVar) else _SPELLINGS.get(annotation, annotation)
+    return None if isinstance(annotation, TypeVar) else annotation
+
+
+def at_width_of(element: Any, declared: Any) -> Any:
+    """`float` and `int` have the width of the data."""
+    if declared is float:
+        return f64 if _is_wide(element) else f32
+    if declared is int:
+        return next((long for long in LONGS if element is long), i32)
+    return declared
+
+
+def result_of(function: Function, data: GpuVec[Any] | NDArray[Any], others: Iterable[object] = ()) -> Any:
+    """The type that `function(element, *others)` gives. None if a type variable makes it the element's."""
+    element, declared = type_of(data.dtype), declared_types(function)[1]
+    if "return" in annotations_of(function) and not (declared in (float, int) and _is_wide(element)):
+        return at_width_of(element, declared)
+    # Only the compiler knows, and a map of no elements asks it.
+    nothing = (data if data.shape else data[None])[:0] if isinstance(data, GpuVec) else GpuVec.empty(0, element)
+    return type_of(function.map_gpu(nothing, *others).dtype)  # type: ignore[attr-defined]
+
+
+def _is_wide(element: Any) -> bool:
+    return any(element is wide for wide in WIDE)
 
 
 @gust.gpu
@@ -109,6 +149,13 @@ def _long_rank(bits: u64) -> u64:
     return bits ^ (SIGN << 32)
 
 
+@gust.gpu
+def _double_rank(bits: u64) -> u64:
+    magnitude = bits & WIDE_MAGNITUDE
+    rank = WIDE_SIGN - magnitude if bits >= WIDE_SIGN else WIDE_SIGN + magnitude
+    return WIDE_HIGHEST if magnitude > WIDE_INFINITY else rank
+
+
 # From a number's bits to an unsigned integer in NumPy's order: the zeros are equal, and NaN comes last.
 # Unlike a comparison of floats, this tells denormals apart on a device that flushes them.
 RANKS: dict[Any, Function] = {
@@ -117,17 +164,23 @@ RANKS: dict[Any, Function] = {
     f32: _float_rank,
     u64: unchanged,
     i64: _long_rank,
+    f64: _double_rank,
 }
 
 
 def bits_of(element: Any) -> Any:
     """The unsigned type of a number's width."""
-    return u64 if element in LONGS else u32
+    return u64 if element in WIDE else u32
 
 
 @gust.gpu
 def _is_nonzero_float(x: f32) -> bool:
     return gust.bitcast(x, u32) & MAGNITUDE != 0
+
+
+@gust.gpu
+def _is_nonzero_double(x: f64) -> bool:
+    return gust.bitcast(x, u64) & WIDE_MAGNITUDE != 0
 
 
 @gust.gpu
@@ -137,6 +190,7 @@ def _is_nonzero_integer(x: T) -> bool:
 
 IS_NONZERO: dict[Any, Function] = {
     f32: _is_nonzero_float,
+    f64: _is_nonzero_double,
     gust.bf16: _is_nonzero_float,
     **dict.fromkeys(ANY_INTEGER, _is_nonzero_integer),
     bool: unchanged,

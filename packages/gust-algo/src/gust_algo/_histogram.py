@@ -15,6 +15,7 @@ from gust_algo._elements import (
     LONGS,
     RANKS,
     SIGN,
+    WIDE_SIGN,
     Integer,
     bits_of,
     dtype_of,
@@ -86,6 +87,10 @@ def _edges(work: Work, data: Array, bins: Any, span: tuple[float, float] | None)
 def _bounds(edges: NDArray[Any], dtype: np.dtype[Any]) -> tuple[NDArray[Any], int]:
     """The lowest rank in each bin that the type can reach, and the highest rank in the last."""
     edges = edges.astype(np.float64)
+    if dtype == np.float64:
+        magnitudes = np.abs(edges).view(np.uint64)
+        wide = np.where(edges < 0, WIDE_SIGN - magnitudes, WIDE_SIGN + magnitudes)
+        return wide[:-1], int(wide[-1])
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
             nearest = edges.astype(np.float32)

@@ -5,12 +5,22 @@ here, and the function's own parameter names, go into it.
 """
 
 import inspect
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import Any, get_origin
 
+import numpy as np
+
 import gust
-from gust import ArgumentError, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID
-from gust_algo._elements import Function, annotations_of, declared_types, require_function, specialised, type_of
+from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID
+from gust_algo._elements import (
+    Function,
+    annotations_of,
+    declared_types,
+    helper_of,
+    result_of,
+    specialised,
+    type_of,
+)
 from gust_algo._work import Array, SameKind, Work, holding_pools, size
 
 
@@ -18,32 +28,37 @@ from gust_algo._work import Array, SameKind, Work, holding_pools, size
 def map_indexed(function: Function, data: SameKind, *args: object, out: Array | None = None) -> SameKind:
     """`function(element, index, *args)` for each element, where the index is flat and an i32."""
     work = Work("map_indexed", data, out, *args)
-    require_function(work.label("function"), function)
+    function = helper_of(work.label("function"), function)
     try:
         inspect.signature(function).bind(None, None, *args)
     except TypeError as error:
         raise ArgumentError(f"map_indexed calls {function.__name__}(element, index, *args): {error}") from None
-    parameter, returned = declared_types(function)
-    source = work.input("data", data, element=parameter)
-    if returned is None and parameter is not None:
-        raise ArgumentError(f"{work.label('function')} must declare the type that it returns")
-    target = work.output(out, source.shape, returned or type_of(source.dtype))
-    work.run(_indexed(function, len(args)), size(source), source, target, *args)
+    source = work.input("data", data, element=declared_types(function)[0])
+    arrays = tuple(isinstance(each, GpuVec | np.ndarray) and each.ndim > 0 for each in args)
+    whole = (gust.Independent(each) if is_array else each for each, is_array in zip(args, arrays, strict=True))
+    returned = result_of(function, source, chain([0], whole)) or type_of(source.dtype)
+    target = work.output(out, source.shape, returned)
+    work.run(_indexed(function, arrays), size(source), source, target, *args)
     result: SameKind = work.finish(target)
     return result
 
 
 @specialised
-def _indexed(function: Function, extras: int) -> gust.Kernel[...]:
+def _indexed(function: Function, arrays: tuple[bool, ...]) -> gust.Kernel[...]:
     annotations: Any = annotations_of(function)
     element, _, *others = (annotations.get(name) for name in inspect.signature(function).parameters)
-    names = [f"argument{number}" for number in range(extras)]
+    names = [f"argument{number}" for number in range(len(arrays))]
     body = f"out[id.x] = function({', '.join(['data[id.x]', 'id.x', *names])})"
     reads: Any = StructuredBuffer
     writes: Any = RWStructuredBuffer
-    types = {"id": SV_DispatchThreadID, "data": reads[element], "out": writes[annotations["return"]]}
+    result = annotations.get("return")
+    types = {"id": SV_DispatchThreadID, "data": element and reads[element], "out": result and writes[result]}
     types |= dict(zip(names, others, strict=False))
-    whole = [name for name in names if get_origin(types[name]) in (reads, writes)]
+    whole = [
+        name
+        for name, is_array in zip(names, arrays, strict=True)
+        if (get_origin(types[name]) in (reads, writes) if types[name] else is_array)
+    ]
     return gust.kernel(independent=whole)(_define("map_indexed", types, body, {"function": function}))
 
 
@@ -54,9 +69,9 @@ def fuse(*functions: Function) -> Any:
     """
     if not functions:
         raise ArgumentError("fuse needs at least one function")
-    for number, function in enumerate(functions, 1):
-        require_function(f"argument {number} of fuse", function)
-    return _fused(functions)
+    return _fused(
+        tuple(helper_of(f"argument {number} of fuse", each) for number, each in enumerate(functions, 1))
+    )
 
 
 @specialised
@@ -75,7 +90,8 @@ def _fused(functions: tuple[Function, ...]) -> Function:
         lines.append(f"{result} = {name}({arguments})")
     types = {p.name: annotations_of(first).get(p.name) for p in parameters}
     fused = _define("fused", types, "\n    ".join([*lines, f"return {result}"]), steps)
-    fused.__annotations__["return"] = returned
+    if returned:
+        fused.__annotations__["return"] = returned
     fused.__defaults__ = tuple(p.default for p in takewhile(_has_default, reversed(parameters)))[::-1]
     return gust.gpu(fused)
 
@@ -99,6 +115,8 @@ def _passed_on(result: str, returned: Any, giver: Function, function: Function) 
 
 def _result_type(function: Function, given: Any) -> Any:
     """A generic function's result has the type of what it is given."""
+    if "return" not in annotations_of(function):
+        return None
     given = given.__args__[0] if get_origin(given) is tuple else given
     return declared_types(function)[1] or given or annotations_of(function).get("return")
 

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 import gust
-from gust import ArgumentError, UVec2, UVec3, f32, i32, u32, u64
+from gust import ArgumentError, UVec2, UVec3, f32, f64, i32, u32, u64
 from gust_algo._elements import (
     ANY_INTEGER,
     ANY_NUMBER,
+    FLOATS,
     HIGHEST,
     INFINITY,
     IS_NONZERO,
@@ -18,12 +19,19 @@ from gust_algo._elements import (
     RANKS,
     SCALARS,
     SIGN,
+    WIDE,
+    WIDE_HIGHEST,
+    WIDE_INFINITY,
+    WIDE_MAGNITUDE,
+    WIDE_SIGN,
     Function,
     Integer,
     T,
+    at_width_of,
     declared_types,
+    helper_of,
     read_as,
-    require_function,
+    result_of,
     specialised,
     type_of,
 )
@@ -51,7 +59,7 @@ def _lifting(function: Function, element: Any) -> Function:
 
 def total_type(work: Work, combine: Function, identity: object, otherwise: Any) -> Any:
     """The type that `combine` works on. A generic one takes it from the data, or from a struct's identity."""
-    found = declared_types(combine)[1] or read_as(otherwise)
+    found = at_width_of(otherwise, declared_types(combine)[1]) or read_as(otherwise)
     if not isinstance(found, np.dtype):
         return found
     if isinstance(identity, tuple | list | np.ndarray | np.generic | int | float):
@@ -67,15 +75,14 @@ def reduce(
 ) -> Any:
     """Joins all `pre(element)` in order. `combine` must be associative, and `identity` neutral for it."""
     work = Work("reduce", data, out)
-    require_function(work.label("combine"), combine)
+    combine = helper_of(work.label("combine"), combine, 2)
     if pre is None:
         data = work.input("data", data, element=declared_types(combine)[0])
         fold = Fold(total_type(work, combine, identity, type_of(data.dtype)), combine, False)
     else:
-        require_function(work.label("pre"), pre)
-        parameter, result = declared_types(pre)
-        data = work.input("data", data, element=parameter)
-        total = total_type(work, combine, identity, result or type_of(data.dtype))
+        pre = helper_of(work.label("pre"), pre, 1)
+        data = work.input("data", data, element=declared_types(pre)[0])
+        total = total_type(work, combine, identity, result_of(pre, data) or type_of(data.dtype))
         fold = Fold(total, combine, False, _lifting(pre, total))
     return _reduce(work, fold, identity, data, out)
 
@@ -100,7 +107,7 @@ def sum(data: Array, *, out: Array | None = None) -> Any:
     work = Work("sum", data, out)
     data = work.input("data", data, ANY_NUMBER)
     element = read_as(type_of(data.dtype))
-    if element is f32 or element in LONGS:
+    if element in FLOATS or element in LONGS:
         return _reduce(work, Fold(element, add), 0, data, out)
     words = _reduce(work, _WIDE_SUM, _WIDE_ZERO, data, out)
     if out is not None or work.is_planned:
@@ -192,7 +199,7 @@ def _extreme_position(element: Any, largest: bool) -> Fold:
 @specialised
 def _long_extreme(element: Any, largest: bool, position: bool) -> Fold:
     Number: Any = element
-    rank, flip = RANKS[element], 2**64 - 1 if largest else 0
+    rank, flip = RANKS[element], WIDE_HIGHEST if largest else 0
 
     @gust.gpu
     def key(x: Number, y: Number, index: i32) -> u64:
@@ -213,6 +220,32 @@ def _long_extreme(element: Any, largest: bool, position: bool) -> Fold:
     return Fold(u64, _lesser, lift=key, finish=number, result=element)
 
 
+@specialised
+def _double_extreme(largest: bool, position: bool) -> Fold:
+    """NaN has the key 0, as for 32 bits."""
+    rank, flip, step = RANKS[f64], WIDE_HIGHEST if largest else 0, int(not largest)
+
+    @gust.gpu
+    def key(x: f64, y: f64, index: i32) -> u64:
+        bits = gust.bitcast(x, u64)
+        ordered = bits ^ WIDE_MAGNITUDE if bits >= WIDE_SIGN else bits
+        return 0 if bits & WIDE_MAGNITUDE > WIDE_INFINITY else ordered ^ WIDE_SIGN ^ flip
+
+    @gust.gpu
+    def number(key: u64) -> f64:
+        bits = key ^ WIDE_SIGN ^ flip
+        return gust.bitcast(bits ^ WIDE_MAGNITUDE if bits >= WIDE_SIGN else bits, f64)
+
+    @gust.gpu
+    def placed_key(x: f64, y: f64, index: i32) -> UVec3:
+        bits = (rank(gust.bitcast(x, u64)) ^ flip) + step
+        return UVec3(u32(bits), u32(index), u32(bits >> 32))
+
+    if position:
+        return Fold(UVec3, _earlier_lesser_long, lift=placed_key, finish=_long_position, result=i32)
+    return Fold(u64, _lesser, lift=key, finish=number, result=f64)
+
+
 @gust.gpu
 def _earlier_lesser_long(a: UVec3, b: UVec3) -> UVec3:
     if a.z != b.z:
@@ -231,9 +264,11 @@ def _find(name: str, data: Array, out: Array | None, *, largest: bool, position:
     data = work.input("data", data, ANY_NUMBER)
     if not size(data):
         raise ArgumentError(f"{work.label('data')} is empty, so there is no {name}")
-    if (element := read_as(type_of(data.dtype))) in LONGS:
-        fold = _long_extreme(element, largest, position)
-        return _reduce(work, fold, UVec3(HIGHEST) if position else 2**64 - 1, data, out)
+    if (element := read_as(type_of(data.dtype))) in WIDE:
+        fold = (
+            _double_extreme(largest, position) if element is f64 else _long_extreme(element, largest, position)
+        )
+        return _reduce(work, fold, UVec3(HIGHEST) if position else WIDE_HIGHEST, data, out)
     fold = _extreme_position(element, largest) if position else _giving(_extreme(element, largest), data)
     return _reduce(work, fold, UVec2(HIGHEST, HIGHEST) if position else HIGHEST, data, out)
 
@@ -275,11 +310,11 @@ def tested_input(
     if predicate is None:
         array = work.input(parameter, data, SCALARS)
         return array, IS_NONZERO[type_of(array.dtype)]
-    require_function(f"the predicate of {work.name}", predicate)
-    element, result = declared_types(predicate)
-    if result is not bool:
+    predicate = helper_of(f"the predicate of {work.name}", predicate, 1)
+    array = work.input(parameter, data, element=declared_types(predicate)[0])
+    if result_of(predicate, array) is not bool:
         raise ArgumentError(f"the predicate of {work.name}, {predicate.__name__}, must return bool")
-    return work.input(parameter, data, element=element), predicate
+    return array, predicate
 
 
 @holding_pools

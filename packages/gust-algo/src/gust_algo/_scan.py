@@ -3,17 +3,18 @@
 from typing import Any
 
 import gust
-from gust import ArgumentError, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, f32, i32, u32
+from gust import ArgumentError, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32, u32
 from gust.arguments import same_elements
 from gust_algo import _lanes, _lookback
 from gust_algo._elements import (
     ANY_NUMBER,
+    FLOATS,
     INTEGERS,
     WORDS,
     Function,
     declared_types,
+    helper_of,
     read_as,
-    require_function,
     specialised,
     type_of,
 )
@@ -53,9 +54,9 @@ def _scan(
         data = work.input("data", data, ANY_NUMBER)
         fold = Fold(read_as(type_of(data.dtype)), add)
         # Adding -0.0 changes nothing, whereas adding 0.0 would change a leading -0.0.
-        identity = -0.0 if inclusive and fold.total is f32 else 0
+        identity = -0.0 if inclusive and fold.total in FLOATS else 0
     else:
-        require_function(work.label("combine"), combine)
+        combine = helper_of(work.label("combine"), combine, 2)
         data = work.input("data", data, element=declared_types(combine)[0])
         fold = Fold(total_type(work, combine, identity, type_of(data.dtype)), combine, commutes=False)
     target = work.output(out, (size(data),), fold.total, in_place=True)

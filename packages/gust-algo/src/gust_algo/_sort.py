@@ -3,12 +3,23 @@
 from typing import Any
 
 import gust
-from gust import ArgumentError, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32, i64, u32
+from gust import (
+    ArgumentError,
+    RWStructuredBuffer,
+    StructuredBuffer,
+    SV_DispatchThreadID,
+    f64,
+    i32,
+    i64,
+    u32,
+    u64,
+)
 from gust_algo import _radix
 from gust_algo._elements import (
     ANY_NUMBER,
     LONGS,
     NARROW,
+    RANKS,
     WORDS,
     Integer,
     read_as,
@@ -96,6 +107,9 @@ def _sort(
     if key in LONGS:
         _sort_longs(work, keys, keys_out, values, values_out)
         return
+    if key is f64:
+        _sort_doubles(work, keys, keys_out, values, values_out)
+        return
     if key in NARROW:
         _sort_narrow(work, keys, keys_out, values, values_out)
         return
@@ -165,6 +179,33 @@ def _sort_longs(work: Work, keys: Array, keys_out: Array | None, values: Array |
         work.run(copy, count, order if values is None else moved, values_out)
     if keys_out is not None:
         work.run(_joiner(key), count, lows, highs, keys_out)
+
+
+def _sort_doubles(
+    work: Work, keys: Array, keys_out: Array | None, values: Array | None, values_out: Any
+) -> None:
+    """Ranks lose a zero's sign and a NaN's bits, so they only give the order in which the keys are moved."""
+    count = size(keys)
+    ranks, order = work.scratch(count, u64), work.scratch(count, i32)
+    work.run(_rank_doubles, count, keys, ranks)
+    _sort_longs(work, ranks, None, None, order)
+    del ranks
+    # Either output may be either input.
+    moved = [work.scratch(count, type_of(each.dtype)) if each is not None else order for each in (keys, values)]
+    for source, target, out in zip((keys, values), moved, (keys_out, values_out), strict=True):
+        if source is not None and out is not None:
+            gather_into(work, source, order, target)
+    for source, out in zip(moved, (keys_out, values_out), strict=True):
+        if out is not None:
+            work.run(copy, count, source, out)
+
+
+_rank_of_double = RANKS[f64]
+
+
+@gust.kernel
+def _rank_doubles(id: SV_DispatchThreadID, keys: StructuredBuffer[f64], ranks: RWStructuredBuffer[u64]) -> None:
+    ranks[id.x] = _rank_of_double(gust.bitcast(keys[id.x], u64))
 
 
 @specialised

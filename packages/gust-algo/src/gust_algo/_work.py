@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 import gust
 from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32
 from gust.arguments import conversion, dtypes_agree, overlap, pools_lock, same_elements, with_tensors
-from gust_algo._elements import ANY_NUMBER, NUMBERS, T, dtype_of, read_as, specialised, type_of
+from gust_algo._elements import ANY_NUMBER, NUMBERS, T, at_width_of, dtype_of, read_as, specialised, type_of
 from gust_algo._long import MOST_ELEMENTS, TooLongError, in_pieces
 from gust_algo._schedules import schedule_of
 
@@ -160,6 +160,7 @@ class Work:
         """`allowed` limits the types. `element` is the one that a user's function declares, if any."""
         given, array = array, self._checked(parameter, array)
         found = type_of(array.dtype)
+        element = at_width_of(found, element)
         element = found if element is read_as(found) else element
         if allowed and (isinstance(found, np.dtype) or found not in allowed):
             names = " or ".join(option.__name__ for option in allowed)

@@ -12,17 +12,17 @@ import numpy as np
 
 import gust
 import gust_algo as algo
-from gust import GpuVec, f32, i32, i64, u32, u64
+from gust import GpuVec, f32, f64, i32, i64, u32, u64
 from gust._artifacts.record import key_of
 from gust.devices import Backend, Bytes, Launch, Properties, Storage
 from gust_macros.tree import Kernel
 
-NUMBERS: tuple[Any, ...] = (f32, i32, u32, i64, u64)
+NUMBERS: tuple[Any, ...] = (f32, i32, u32, i64, u64, f64)
+FLOATS = (f32, f64)
 # Algorithms only move these, or test them for being zero.
 MOVED: tuple[Any, ...] = (
     bool,
     gust.f16,
-    gust.f64,
     *(getattr(gust, f"{kind}{size}") for kind in ("Vec", "IVec", "UVec", "Mat") for size in (2, 3, 4)),
 )
 # These take the user's functions, or no data.
@@ -76,7 +76,7 @@ def kernels() -> dict[str, Kernel]:
     found = kernels_on(Collector(1024, 48, CAPABILITIES, True), NUMBERS, SIZES)
     found |= kernels_on(Collector(1024, 48, CAPABILITIES, True), MOVED, FEW_SIZES)
     for (threads, kibibytes), is_hardware in itertools.product(LIMITS, (True, False)):
-        found |= kernels_on(Collector(threads, kibibytes, frozenset(), is_hardware), NUMBERS, FEW_SIZES)
+        found |= kernels_on(Collector(threads, kibibytes, frozenset({"f64"}), is_hardware), NUMBERS, FEW_SIZES)
     return found
 
 
@@ -107,7 +107,7 @@ def _moves(data: GpuVec[Any], element: Any) -> Iterator[Callable[[], object]]:
         others = GpuVec.empty(size, number)
         yield partial(algo.sort_by_key, others, data)
         yield partial(algo.sort_by_key, others, data, out=(others, data))
-        for check in () if number is f32 else (True, False):
+        for check in () if number in FLOATS else (True, False):
             yield partial(algo.gather, data, others, out=data, check=check)
             yield partial(algo.scatter, data, others, data, check=check)
             yield partial(algo.scatter, data, others, data, check=check, unique=True)
@@ -117,7 +117,7 @@ def _arithmetic(data: GpuVec[Any], element: Any) -> Iterator[Callable[[], object
     yield partial(algo.dot, data, data)
     yield partial(algo.sum, data)
     yield partial(algo.argsort, data)
-    if element is not f32:
+    if element not in FLOATS:
         yield partial(algo.sum_wrapping, data)
     if len(data):
         yield from (partial(algorithm, data) for algorithm in (algo.min, algo.max, algo.argmin, algo.argmax))
