@@ -181,6 +181,19 @@ def test_one_of_several_racing_stores_wins_whole():
     assert set(out) <= {1 << bit for bit in range(8)}
 
 
+@pytest.mark.only_on("gpu", "cpu")
+@pytest.mark.filterwarnings("ignore:.*W0202")
+def test_a_double_kernel_scatters_bytes():
+    """On wgpu it goes through SPIR-V, where a compare-and-swap has no result."""
+    x, places, out = np.tile([15.5, 240.5], 250), np.arange(500) // 2 % 7 * 2, np.full(15, 7, np.uint8)
+
+    @gust.par_for(len(x))
+    def _(i):
+        out[places[i]] = x[i]
+
+    assert set(out[:14:2]) <= {15, 240} and set(out[1::2]) == {7}
+
+
 def test_a_kernel_that_skips_elements_keeps_them():
     @gust.kernel
     def clip(id: SV_DispatchThreadID, data: RWStructuredBuffer[i8], floor: i8) -> None:

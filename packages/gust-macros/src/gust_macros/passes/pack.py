@@ -32,9 +32,12 @@ M = TypeVar("M", bound=Memory)
 _WHOLE = words.mask_of(U32)
 
 
-def pack_words(kernel: Kernel, unshared: Collection[str] = ()) -> Kernel:
-    """`unshared` names the buffers in which no two invocations store to one element."""
-    return _Pack(kernel, unshared).kernel(kernel) if holds_any(kernel, NARROW_INTEGERS) else kernel
+def pack_words(kernel: Kernel, unshared: Collection[str] = (), *, blind_swaps: bool = False) -> Kernel:
+    """`unshared` names the buffers in which no two invocations store to one element.
+
+    With `blind_swaps`, the device's `compare_exchange` gives no result.
+    """
+    return _Pack(kernel, unshared, blind_swaps).kernel(kernel) if holds_any(kernel, NARROW_INTEGERS) else kernel
 
 
 def _wrapped(value: Term, of: Scalar) -> Term:
@@ -75,8 +78,9 @@ class _Address(NamedTuple):
 
 
 class _Pack(Retyper):
-    def __init__(self, kernel: Kernel, unshared: Collection[str]) -> None:
+    def __init__(self, kernel: Kernel, unshared: Collection[str], blind_swaps: bool) -> None:
         super().__init__(dict.fromkeys(NARROW_INTEGERS, I32))
+        self._blind_swaps = blind_swaps
         self._entry, self._unshared, self._at = kernel.entry, unshared, kernel.entry.location
         self._accessors: dict[object, Function] = {}
 
@@ -220,9 +224,13 @@ class _Pack(Retyper):
             atomic(seen, "load")
             with code.loop((seen & ~rest).differs_from(bits)):
                 code.assign(old, seen)
-                atomic(seen, "compare_exchange", old, old & rest | bits)
-                with code.when(seen.equals(old)):
-                    code.emit(tree.Break(code.location))
+                if self._blind_swaps:
+                    atomic(None, "compare_exchange", old, old & rest | bits)
+                    atomic(seen, "or", make(U32, 0))  # A load may be a plain one, which need not be repeated.
+                else:
+                    atomic(seen, "compare_exchange", old, old & rest | bits)
+                    with code.when(seen.equals(old)):
+                        code.emit(tree.Break(code.location))
 
 
 def _atomic(

@@ -42,7 +42,8 @@ def lower(kernel: Kernel, options: Options) -> Kernel:
         from gust_macros.passes.hoist import hoist_checks
 
         steps.append(partial(hoist_checks, loops_only=True))
-    return passes.run(kernel, *steps, partial(pack_words, unshared=unshared_stores(kernel)))
+    steps.append(partial(pack_words, unshared=unshared_stores(kernel), blind_swaps=options.spirv))
+    return passes.run(kernel, *steps)
 
 
 def _check_atomics(kernel: Kernel, options: Options) -> None:
