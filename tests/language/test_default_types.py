@@ -152,3 +152,39 @@ def test_a_series_with_factorials():
 
     # From Abramowitz and Stegun, table 9.1.
     assert_allclose(bessel.map(np.array([1.0, 2.0])), [0.765197686557967, 0.223890779141236], rtol=1e-13)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.int64])
+def test_an_array_of_integers_drops_the_fraction_of_a_float(device, dtype):
+    x = np.array([0.9, 7.5, 254.99])
+    out, expected = np.zeros((2, 3, 3), dtype)
+
+    def fill(a, i):
+        a[i] = 1e10 * x[i] if dtype is np.int64 else x[i]
+        a[i, 1] *= 0.5
+        a[i, 2] = 2.5
+
+    gust.par_for(3)(lambda i: fill(out, i))
+    for i in range(3):
+        fill(expected, i)
+    assert out.tolist() == expected.tolist()
+
+
+def test_a_shared_integer_that_adds_floats_is_a_race(device):
+    total, x = np.zeros(1, np.int32), np.full(64, 1.5)
+    with pytest.raises((gust.GustWarning, gust.KernelError), match="W020|race"):
+
+        @gust.par_for(64)
+        def _(i):
+            total[0] += x[i]
+
+
+def test_records_have_their_fields_by_name(device):
+    rows = np.zeros(3, [("id", "u1"), ("time", "f8"), ("ticks", "i2")])
+    rows["id"], rows["time"] = [1, 2, 255], [0.25, 0.5, 3.0]
+
+    @gust.par_for(3)
+    def _(i):
+        rows[i]["ticks"] = int(rows[i].time * 100) + rows[i]["id"]
+
+    assert rows["ticks"].tolist() == [26, 52, 555]

@@ -44,7 +44,7 @@ def test_resident_captures(device):
 def test_indices_run_as_in_nested_loops(device, layout):
     out = LAYOUTS[layout](np.zeros((2, 3, 4), np.int32))
 
-    @gust.par_for(*out.shape)
+    @gust.par_for(out.shape)
     def _(i: int, j: int, k: int) -> None:
         out[i, j, k] = (i * 3 + j) * 4 + k
 
@@ -84,7 +84,7 @@ def test_extent_must_suit_the_body(remote):
         gust.par_for(2, 2)(body)
     with pytest.raises(ArgumentError, match="negative"):
         gust.par_for(-1)(body)
-    for extent in ((), (body,), ((2, 2),)):
+    for extent in ((), (body,), ((2, 2), 2), ((),)):
         with pytest.raises(ArgumentError, match=r"write @gust.par_for\(n\)"):
             gust.par_for(*extent)
 

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeGuard
 
 from gust_macros import primitives, types
 from gust_macros.check.conversions import (
@@ -113,6 +113,9 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
                 known = [*(field.name for field in fields), *dir(cls)]
                 if name in known:
                     return _member(frame, owner, cls, name, known.index(name))
+            case Struct(fields=fields) if not isinstance(owner.type, Tuple | Result):  # A record of NumPy's
+                if name in (known := [field.name for field in fields]):
+                    return read(frame, part(owner, known.index(name)))
             case Scalar(enum=type()) if name == "value":
                 return owner
     public = [f"`{one}`" for one in known if not one.startswith("_")]
@@ -282,6 +285,8 @@ def _one_index(frame: Frame, base: Value, index: Value, name: str) -> Value:
         base = concrete(frame, Items(base.values, is_list=True))
     if isinstance(base, Ref):
         return index_memory(frame, base, index)
+    if isinstance(base, Expr) and isinstance(base.type, Struct) and _is_text(index):
+        return attribute(frame, base, index.value)  # As for a record of NumPy's.
     if isinstance(base, Expr) and isinstance(base.type, Vector | Array | Tuple):
         item = _item(frame, base, index, name)
         return as_row(frame, item) if isinstance(base.type, Matrix) else read(frame, item)
@@ -291,6 +296,10 @@ def _one_index(frame: Frame, base: Value, index: Value, name: str) -> Value:
         raise Refusal(Code.CAPTURE, f"{describe(base)} cannot be captured", "pass it as a buffer parameter")
     remedy = "give one index an axis; `a[y, x]` needs `Buffer2D[T]`"
     raise Refusal(Code.INDEX, f"{describe(base)} cannot be indexed", remedy)
+
+
+def _is_text(value: Value) -> TypeGuard[Static]:
+    return isinstance(value, Static) and isinstance(value.value, str)
 
 
 def _in_range(number: int, count: int) -> int:

@@ -1,13 +1,13 @@
 """Writes to variables and to memory."""
 
 from functools import partial
-from typing import TypeGuard
+from typing import TypeGuard, cast
 
 from gust_macros.check.conversions import coerce, concrete, parts_of, record_class
 from gust_macros.check.copies import changes_part, note_assignment
 from gust_macros.check.frame import Frame
 from gust_macros.check.lost_stores import changes_parameter, copying
-from gust_macros.check.storage import place_of
+from gust_macros.check.storage import as_narrow, place_of, read
 from gust_macros.check.values import (
     Bundle,
     Computed,
@@ -83,15 +83,27 @@ def store(frame: Frame, place: Value, value: Value) -> None:
     if isinstance(place, Part) and _is_frozen(place.base.type):
         raise Refusal(Code.READ_ONLY, f"a `{place.base.type}` cannot be changed", "assign a whole new one")
     note_write(frame, place)
-    if (
-        isinstance(place, Element)
-        and _is_float(place.type)
-        and not place.type.is_narrow
-        and isinstance(value, Expr)
-        and _is_float(value.type)
-    ):
-        value = convert(value, place.type)  # An array rounds what is stored in it, as NumPy's do.
+    if isinstance(place, Element):
+        value = _for_array(frame, place, value)
     frame.assign(place, coerce(frame, value, place.type))
+
+
+def _for_array(frame: Frame, place: Element, value: Value) -> Value:
+    """An array converts a float that is stored in it, as NumPy's do. Declared integers still need a cast."""
+    of = place.type
+    is_float = _is_float(value.type) if isinstance(value, Expr) else False
+    if is_float and _is_float(of) and not of.is_narrow:
+        return convert(cast(Expr, value), of)
+    is_float |= isinstance(value, Static) and isinstance(value.value, float)
+    if not (is_float and isinstance(of, Scalar) and of.is_integer and not of.enum):
+        return value
+    declared = (frame.bindings.get(name) for name in frame.source.function.__annotations__)
+    if not isinstance(place.memory, Buffer) or any(
+        getattr(one, "memory", None) is place.memory for one in declared
+    ):
+        return value
+    number = concrete(frame, value)
+    return read(frame, as_narrow(number, of)) if of.is_narrow else convert(number, of)
 
 
 def _is_frozen(of: Type) -> bool:

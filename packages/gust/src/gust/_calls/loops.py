@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from types import CellType, CodeType, FunctionType, ModuleType
-from typing import TYPE_CHECKING, Any, SupportsIndex, cast
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias, cast
 
 import numpy as np
 
@@ -34,21 +34,24 @@ if TYPE_CHECKING:
     from gust_macros.check.axes import Axis
     from gust_macros.check.reads import Place
 
+_Axis: TypeAlias = SupportsIndex | range
 _KEPT = 16
 _WIDE = {"float16": "f16", "float64": "f64"}
 _NOTHING: frozenset[str] = frozenset()
 
 
-def par_for(*extent: SupportsIndex | range, requires: Names = ()) -> Callable[[Callable[..., None]], None]:
+def par_for(*extent: _Axis | tuple[_Axis, ...], requires: Names = ()) -> Callable[[Callable[..., None]], None]:
     """Runs the function below it at once for every index, as nested `for` loops over `extent` would.
 
-    Each axis is a length or a `range`. The arrays and scalars that the function captures are arguments, so new
-    values need no compilation. A `nonlocal` or `global` that it adds to is a reduction.
+    Each axis is a length or a `range`, and a shape gives them all. The arrays and scalars that the function
+    captures are arguments, so new values need no compilation. A `nonlocal` or `global` that it adds to is a
+    reduction.
     `requires` names capabilities that a device must have; "f64" also makes the loop compute in doubles.
     """
-    if not 1 <= len(extent) <= MOST_AXES or isinstance(extent[0], tuple | FunctionType):
+    each: tuple[Any, ...] = extent[0] if len(extent) == 1 and isinstance(extent[0], tuple) else extent
+    if not 1 <= len(each) <= MOST_AXES or isinstance(each[0], tuple | FunctionType):
         raise ArgumentError(
-            "write @gust.par_for(n), @gust.par_for(rows, range(1, columns)) or @gust.par_for(*a.shape), "
+            "write @gust.par_for(n), @gust.par_for(rows, range(1, columns)) or @gust.par_for(a.shape), "
             f"with at most {MOST_AXES} axes"
         )
     needs = _NOTHING if requires == () else checked_requires(requires)
@@ -56,11 +59,11 @@ def par_for(*extent: SupportsIndex | range, requires: Names = ()) -> Callable[[C
     def run(body: Any, /) -> None:
         try:
             # The last index runs fastest, as in NumPy, so it is the x axis.
-            axes: Any = (), extent[::-1], ()
-            if len(extent) > 3 or range in map(type, extent):
-                axes = axes_of(extent)
+            axes: Any = (), each[::-1], ()
+            if len(each) > 3 or range in map(type, each):
+                axes = axes_of(each)
             kinds, sizes, numbers = axes
-            site = _site_of(body, len(extent), needs, kinds)
+            site = _site_of(body, len(each), needs, kinds)
             for loop in site.loops:
                 if (args := loop.arguments(body)) is not None:
                     args += numbers
