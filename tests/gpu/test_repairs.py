@@ -46,6 +46,7 @@ def widen_twice(pair: Pair) -> None:
     widen(pair)
 
 
+@pytest.mark.filterwarnings(r"ignore:warning\[GUST-W0302")
 def test_members_of_a_struct_from_a_buffer_reach_helpers(device):
     @gust.kernel
     def measure(

@@ -36,7 +36,8 @@ def imported(path):
 
 @pytest.mark.parametrize("source", sources(), ids=lambda source: source.name)
 def test_a_package_imports_only_what_it_declares(source):
-    allowed = importable(source) | sys.stdlib_module_names
+    # `gust show` says what to install for a card's target.
+    allowed = importable(source) | sys.stdlib_module_names | {"gust_cli": {"gust_llvm"}}.get(source.name, set())
     assert [(p.name, name) for p in source.rglob("*.py") for name in imported(p) if name not in allowed] == []
 
 
@@ -53,7 +54,7 @@ def private_imports(path, package):
                     yield name
 
 
-@pytest.mark.parametrize("package", ["gust_cpu", "gust_wgpu"])
+@pytest.mark.parametrize("package", ["gust_cpu", "gust_wgpu", "gust_cuda", "gust_hip", "gust_llvm"])
 def test_a_device_package_imports_nothing_private(package):
     (source,) = (source for source in sources() if source.name == package)
     assert [name for path in source.rglob("*.py") for name in private_imports(path, package)] == []

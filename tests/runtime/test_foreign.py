@@ -164,8 +164,7 @@ def test_a_pillow_image_is_a_texture_or_an_array(device):
     assert GpuTexture.from_numpy(image).to_numpy().tolist() == pixels.tolist()
     assert GpuVec.from_numpy(image.convert("RGB"), Vec3).to_numpy().tolist() == pixels[..., :3].tolist()
     assert twice.map(image.getchannel(0).convert("F")).tolist() == (2.0 * pixels[..., 0]).tolist()
-    with pytest.raises(gust.ArgumentError, match=r'x\.convert\("RGBA"\)'):
-        GpuTexture.from_numpy(image.convert("RGB"))
+    assert GpuTexture.from_numpy(image.convert("RGB")).to_numpy().tolist() == pixels[..., :3].tolist()
     with pytest.raises(gust.ArgumentError, match="in place"):
         twice.map(out, out=image.convert("F"))
 

@@ -40,8 +40,13 @@ def test_a_float_truncates_and_saturates(x, signed, unsigned):
     assert (i32(x), u32(x)) == (signed, unsigned)
 
 
-@pytest.mark.parametrize("cls", [f16, f32, f64, i32, u32, i64, u64])
-def test_text_is_not_a_number(cls):
+@pytest.mark.parametrize("cls", [f16, f32, f64])
+def test_a_float_type_reads_text_as_float_does(cls):
+    assert cls("-inf") == float("-inf")
+
+
+@pytest.mark.parametrize("cls", [i32, u32, i64, u64])
+def test_text_is_not_an_integer(cls):
     with pytest.raises(TypeError, match="takes a number, not str"):
         cls("1")
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from gust import _cache
-from gust._errors import DeviceLimitError
+from gust import DeviceLimitError
+from gust.devices.support import cache_key, dump, load_cached, store_cached
 from gust_llvm.compiled import Compiled, Options, Target
 from gust_llvm.emit.program import emit
 from gust_llvm.link import link
@@ -39,16 +39,16 @@ def build(kernel: Kernel, target: Target, options: Options) -> Compiled:
     # This takes a lock that `fork` waits for, so no child is made in the middle of a call into LLVM.
     with room_to_recurse():
         text, compiled = to_ir(kernel, target, options)
-        _cache.dump(kernel.name, "ll", text)
-        key = _cache.key(text, target.processor, str(llvm.llvm_version_info), __version__, _REVISION)
-        if cached := _cache.load(target.family, key):
+        dump(kernel.name, "ll", text)
+        key = cache_key(text, target.processor, str(llvm.llvm_version_info), __version__, _REVISION)
+        if cached := load_cached(target.family, key):
             return replace(compiled, code=cached, was_cached=True)
         if target.family == "nvptx":
             code = _assembly(kernel.name, text, target).encode("ascii")
         else:
             with optimised(kernel.name, text, target_machine(target), LEVEL) as module:
                 code = link(bytes(target_machine(target).emit_object(module)))
-        _cache.store(target.family, key, code)
+        store_cached(target.family, key, code)
         return replace(compiled, code=code)
 
 

@@ -8,7 +8,7 @@ import struct
 from dataclasses import astuple, dataclass
 from typing import NamedTuple
 
-from gust._errors import DeviceError
+from gust import DeviceError
 from gust_macros.layout import round_up
 
 _HEADER = struct.Struct("<16sHHIQQQIHHHHHH")

@@ -7,8 +7,8 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from gust import _cache
-from gust._errors import DeviceError
+from gust import DeviceError
+from gust.devices.support import keep_for_report
 from gust_llvm.spelling import UNROLL_LATER
 
 # A thread may hold llvmlite's lock just to look up or unload code, and a forked child has no such thread.
@@ -24,7 +24,7 @@ def optimised(name: str, text: str, machine: Any, level: int) -> Iterator[Any]:
             module = llvm.parse_assembly(text, context)
             module.verify()
         except RuntimeError as error:
-            path = _cache.keep_for_report(name, "ll", text)
+            path = keep_for_report(name, "ll", text)
             raise DeviceError(f"LLVM refused {name}, which is a bug in GUST (see {path}):\n{error}") from None
         with module:
             module.triple, module.data_layout = machine.triple, str(machine.target_data)

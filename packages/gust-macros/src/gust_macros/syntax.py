@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 
 from gust_macros import limits
 from gust_macros.diagnostics import Code, Refusal, Span
+from gust_macros.recursion import LOCK
 from gust_macros.source import Source, Text
 
 
@@ -47,7 +48,8 @@ def span_of(source: Source, node: ast.AST | None = None) -> Span:
 
 def syntax_of(source: Source) -> Syntax:
     if source.text not in _PARSED:
-        adopt(source, _parse(source))
+        with LOCK:
+            adopt(source, _parse(source))
     return _PARSED[source.text]
 
 

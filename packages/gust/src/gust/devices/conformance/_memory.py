@@ -37,6 +37,8 @@ def transfers(rig: Rig) -> None:
 def large_transfers(rig: Rig) -> None:
     words = np.arange(min(rig.backend.limits["max_buffer_bytes"] // 16 * 4, (1 << 20) + 4))
     storage = rig.holding(np.zeros_like(words))
+    # If writes are cut short, the memory may still hold the words of an earlier run.
+    rig.backend.clear(storage, 0, WORD * len(words))
     data = bytes_of(words[1:])
     rig.backend.write(storage, WORD, data)
     data.fill(0)
