@@ -6,7 +6,7 @@ from gust_macros import tree
 from gust_macros.analysis.streams import OwnElements
 from gust_macros.diagnostics import Code
 from gust_macros.tree import Buffer, Kernel, Location
-from gust_macros.types import FORMATS, leaves
+from gust_macros.types import FORMATS, leaf_count
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def pixel_obstacle(kernel: Kernel) -> Obstacle | None:
         if buffer.independent:
             return Obstacle(Code.PIXEL_OUTPUT, f"`{buffer.name}` need not match the extent", entry.location)
         # No GPU renders to three channels.
-        if all(buffer.element != one.texel or len(leaves(one.texel)) == 3 for one in FORMATS.values()):
+        if all(buffer.element != one.texel or leaf_count(one.texel) == 3 for one in FORMATS.values()):
             cause = f"`{buffer.name}` holds `{buffer.element}`, not a 32-bit scalar or a vector of two or four"
             return Obstacle(Code.PIXEL_OUTPUT, cause, entry.location)
     return _access_obstacle(kernel, outputs)
