@@ -44,7 +44,8 @@ def test_every_algorithm_and_type_is_surveyed():
     with gust.open_device("twin") as device, gust.use(device):
         called = {call.func.__name__ for of in NUMBERS for call in algorithm_kernels.calls(of, 1)}
     assert called | algorithm_kernels.LEFT_OUT == set(gust_algo.__all__)
-    assert set(gust_algo._elements._NAMED) <= {*NUMBERS, *MOVED, *gust_algo._elements.NARROW}
+    recorded = *gust_algo._elements.NARROW, *gust_algo._elements.COMPLEXES
+    assert set(gust_algo._elements._NAMED) <= {*NUMBERS, *MOVED, *recorded}
 
 
 @slow

@@ -71,13 +71,6 @@ def test_a_resident_buffer_is_converted_by_way_of_the_host(device, name, dtype):
     assert call(run(code_in(refusal(call, x)), x)) == reference(np.array(VALUES, dtype))
 
 
-@pytest.mark.parametrize("name", ["sum", "gather"])
-def test_complex_data_goes_in_two_parts(device, name):
-    (call, reference), x = CALLS[name], np.complex64([1 + 2j, 3 - 5j, 4j])
-    real, imaginary = re.search(r"apart, as (\S+) and (\S+)$", refusal(call, x)).groups()
-    assert_array_equal(call(run(real, x)) + 1j * call(run(imaginary, x)), reference(x))
-
-
 @pytest.mark.parametrize("x", [np.array(["a"]), np.array(["2020-01-01"], "M8[D]"), np.array([None])])
 def test_what_is_no_number_is_not_told_to_become_one(device, x):
     assert "convert" not in refusal(algo.sort, x) + refusal(algo.gather, x, np.int32([0]))

@@ -301,5 +301,5 @@ def test_algorithms_take_tensors_and_give_them_back(library):
         assert x.tolist() == [5, -2, 9, 0, 5, 3, 12, 12]
         gust_algo.sort(x[::-1], out=x)
         assert x.tolist() == [-2, 0, 3, 5, 5, 9, 12, 12]
-    with pytest.raises(gust.ArgumentError, match="holds complex64"):
-        gust_algo.sum(library.array(np.complex64([1])))
+    with pytest.raises(gust.ArgumentError, match="not complex64"):
+        gust_algo.sort(library.array(np.complex64([1])))

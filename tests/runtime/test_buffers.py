@@ -81,7 +81,7 @@ def test_conversion(remote, given, element, expected):
         ([], None, "name the type"),
         (np.ma.array(ramp(2)), None, "masked"),
         (ramp(2), str, "not an element type"),
-        (ramp(2), np.complex64, "not an element type"),
+        (ramp(2), np.datetime64, "not an element type"),
         (3.0, None, "not float"),
     ],
 )

@@ -107,14 +107,16 @@ USES = {
 @pytest.mark.parametrize("data", DATA)
 def test_following_the_remedies_keeps_the_numbers(use, data):
     x, expected = DATA[data]
+    if "complex" in data and use == "generic map":
+        expected = [COMPLEX]
     with gust.open_device("twin") as twin, gust.use(twin):
         assert_array_equal(followed(USES[use], x), expected)
 
 
-@pytest.mark.parametrize("data", ["complex128", "uint8", "int16", "datetime", "object", "text"])
+@pytest.mark.parametrize("data", ["uint8", "int16", "datetime", "object", "text"])
 def test_the_remedies_for_a_captured_array_keep_the_numbers(remote, data):
     x, expected = DATA[data]
-    if x.dtype.kind in "cMO":  # These come to float64, for which par_for has advice of its own.
+    if x.dtype.kind in "MO":  # These come to float64, for which par_for has advice of its own.
         parts = code_of(refusal(looped, x)).split(" and ")
         results = [looped(eval(part, NAMES | {"x": x}).astype(np.float32)) for part in parts]
     else:
@@ -128,6 +130,7 @@ def test_following_the_remedies_where_no_type_is_named(remote, data, kind):
     x, parts = DATA[data]
     expected = np.stack(parts, axis=-1) if len(parts) == 2 else np.array(parts[0])
     if kind == "buffer":
+        expected = COMPLEX if "complex" in data else expected
         [result] = followed(lambda x: GpuVec.from_numpy(x).to_numpy(), x)
     else:
         [[result]] = followed(lambda x: GpuTexture.from_numpy(x).to_numpy(), np.asarray(x)[None])
@@ -141,7 +144,7 @@ def test_complex_numbers_become_vec2(remote):
 @pytest.mark.parametrize("x", [[2**40 + 1, -1], [2**63 + 1], [1j, 2], (2**40 + 1,), range(2**40, 2**40 + 2)])
 def test_the_remedy_for_a_list_loses_no_digit(remote, x):
     [result] = followed(lambda x: GpuVec.from_numpy(x).to_numpy(), x)
-    assert result.tolist() == ([[0, 1], [2, 0]] if 1j in list(x) else list(x))
+    assert result.tolist() == list(x)
 
 
 @pytest.mark.parametrize("x", [[[1, 2], [3]], [1, None]])

@@ -27,10 +27,14 @@ NARROW_INTEGERS: tuple[Any, ...] = (gust.i8, gust.u8, gust.i16, gust.u16)
 NARROW: tuple[Any, ...] = (*NARROW_INTEGERS, gust.bf16)
 ANY_NUMBER: tuple[Any, ...] = (*NUMBERS, *NARROW)
 ANY_INTEGER: tuple[Any, ...] = (*INTEGERS, *NARROW_INTEGERS)
-SCALARS: tuple[Any, ...] = (*ANY_NUMBER, bool)
+# These have sums and products, and no order.
+COMPLEXES: tuple[Any, ...] = (gust.c64, gust.c128)
+SUMMANDS: tuple[Any, ...] = (*ANY_NUMBER, *COMPLEXES)
+SCALARS: tuple[Any, ...] = (*SUMMANDS, bool)
 _NAMED = (
     *NUMBERS,
     *NARROW_INTEGERS,
+    *COMPLEXES,
     bool,
     *(getattr(gust, f"{kind}{size}") for kind in ("Vec", "IVec", "UVec", "Mat") for size in (2, 3, 4)),
 )
@@ -105,7 +109,9 @@ def _concrete(annotation: Any) -> Any:
 
 
 def at_width_of(element: Any, declared: Any) -> Any:
-    """`float` and `int` have the width of the data."""
+    """`float`, `int` and `complex` have the width of the data."""
+    if declared is complex:
+        return gust.c128 if _is_wide(element) else gust.c64
     if declared is float:
         return f64 if _is_wide(element) else f32
     if declared is int:
@@ -116,7 +122,7 @@ def at_width_of(element: Any, declared: Any) -> Any:
 def result_of(function: Function, data: GpuVec[Any] | NDArray[Any], others: Iterable[object] = ()) -> Any:
     """The type that `function(element, *others)` gives. None if a type variable makes it the element's."""
     element, declared = type_of(data.dtype), declared_types(function)[1]
-    if "return" in annotations_of(function) and not (declared in (float, int) and _is_wide(element)):
+    if "return" in annotations_of(function) and not (declared in (float, int, complex) and _is_wide(element)):
         return at_width_of(element, declared)
     # Only the compiler knows, and a map of no elements asks it.
     nothing = (data if data.shape else data[None])[:0] if isinstance(data, GpuVec) else GpuVec.empty(0, element)
@@ -124,7 +130,7 @@ def result_of(function: Function, data: GpuVec[Any] | NDArray[Any], others: Iter
 
 
 def _is_wide(element: Any) -> bool:
-    return any(element is wide for wide in WIDE)
+    return any(element is wide for wide in (*WIDE, gust.c128))
 
 
 @gust.gpu
@@ -192,6 +198,6 @@ IS_NONZERO: dict[Any, Function] = {
     f32: _is_nonzero_float,
     f64: _is_nonzero_double,
     gust.bf16: _is_nonzero_float,
-    **dict.fromkeys(ANY_INTEGER, _is_nonzero_integer),
+    **dict.fromkeys((*ANY_INTEGER, *COMPLEXES), _is_nonzero_integer),
     bool: unchanged,
 }

@@ -66,7 +66,8 @@ def _results(run: Run, given: Given, *names: str) -> Any:
 
 def _total(parts: Any) -> Any:
     with np.errstate(all="ignore"):
-        return parts.sum(dtype=np.float64 if parts.dtype.kind == "f" else parts.dtype).astype(parts.dtype)
+        wide = {"f": np.float64, "c": np.complex128}.get(parts.dtype.kind, parts.dtype)
+        return parts.sum(dtype=wide).astype(parts.dtype)
 
 
 def _find(run: Run, given: Given) -> Any:

@@ -9,6 +9,7 @@ from gust import ArgumentError, UVec2, UVec3, f32, f64, i32, u32, u64
 from gust_algo._elements import (
     ANY_INTEGER,
     ANY_NUMBER,
+    COMPLEXES,
     FLOATS,
     HIGHEST,
     INFINITY,
@@ -19,6 +20,7 @@ from gust_algo._elements import (
     RANKS,
     SCALARS,
     SIGN,
+    SUMMANDS,
     WIDE,
     WIDE_HIGHEST,
     WIDE_INFINITY,
@@ -105,9 +107,9 @@ _WIDE_SUM, _WIDE_ZERO = Fold(UVec2, _add_wide, lift=_widen), UVec2(0, 0)
 def sum(data: Array, *, out: Array | None = None) -> Any:
     """The sum. Up to 32 bits, that of integers is exact in 64: its `out` is one `UVec2`, low word first."""
     work = Work("sum", data, out)
-    data = work.input("data", data, ANY_NUMBER)
+    data = work.input("data", data, SUMMANDS)
     element = read_as(type_of(data.dtype))
-    if element in FLOATS or element in LONGS:
+    if element in (*FLOATS, *LONGS, *COMPLEXES):
         return _reduce(work, Fold(element, add), 0, data, out)
     words = _reduce(work, _WIDE_SUM, _WIDE_ZERO, data, out)
     if out is not None or work.is_planned:
@@ -138,7 +140,7 @@ def _product(x: T, y: T, index: i32) -> T:
 def dot(a: Array, b: Array, *, out: Array | None = None) -> Any:
     """The sum of the products of two equally shaped arrays. Integers wrap, in at least 32 bits."""
     work = Work("dot", a, b, out)
-    a = work.input("a", a, ANY_NUMBER)
+    a = work.input("a", a, SUMMANDS)
     b = work.input("b", b, [type_of(a.dtype)])
     if a.shape != b.shape:
         raise ArgumentError(f"arguments 'a' and 'b' of dot have the shapes {a.shape} and {b.shape}")

@@ -7,9 +7,10 @@ from gust import ArgumentError, RWStructuredBuffer, StructuredBuffer, SV_Dispatc
 from gust.arguments import same_elements
 from gust_algo import _lanes, _lookback
 from gust_algo._elements import (
-    ANY_NUMBER,
+    COMPLEXES,
     FLOATS,
     INTEGERS,
+    SUMMANDS,
     WORDS,
     Function,
     declared_types,
@@ -25,6 +26,7 @@ from gust_algo._work import Array, SameKind, Work, holding_pools, size
 
 # The fewest tiles that are worth a CPU thread of their own.
 _LEAST_SPAN = 32
+_NEGATIVE_ZEROS = {**dict.fromkeys(FLOATS, -0.0), **dict.fromkeys(COMPLEXES, -0j)}
 
 
 def inclusive_scan(
@@ -51,10 +53,10 @@ def _scan(
     if (combine is None) != (identity is None):
         raise ArgumentError(f"{name} takes 'combine' and its 'identity' together, or neither")
     if combine is None:
-        data = work.input("data", data, ANY_NUMBER)
+        data = work.input("data", data, SUMMANDS)
         fold = Fold(read_as(type_of(data.dtype)), add)
         # Adding -0.0 changes nothing, whereas adding 0.0 would change a leading -0.0.
-        identity = -0.0 if inclusive and fold.total in FLOATS else 0
+        identity = _NEGATIVE_ZEROS.get(fold.total, 0) if inclusive else 0
     else:
         combine = helper_of(work.label("combine"), combine, 2)
         data = work.input("data", data, element=declared_types(combine)[0])

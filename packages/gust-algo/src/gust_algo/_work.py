@@ -15,7 +15,16 @@ from numpy.typing import NDArray
 import gust
 from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32
 from gust.arguments import conversion, dtypes_agree, overlap, pools_lock, same_elements, with_tensors
-from gust_algo._elements import ANY_NUMBER, NUMBERS, T, at_width_of, dtype_of, read_as, specialised, type_of
+from gust_algo._elements import (
+    NUMBERS,
+    SUMMANDS,
+    T,
+    at_width_of,
+    dtype_of,
+    read_as,
+    specialised,
+    type_of,
+)
 from gust_algo._long import MOST_ELEMENTS, TooLongError, in_pieces
 from gust_algo._schedules import schedule_of
 
@@ -165,6 +174,8 @@ class Work:
         if allowed and (isinstance(found, np.dtype) or found not in allowed):
             names = " or ".join(option.__name__ for option in allowed)
             remedy = _conversion(given, array.dtype, list(map(dtype_of, allowed)))
+            if array.dtype.kind == "c" and gust.f32 in allowed and gust.c64 not in allowed:
+                remedy = "; complex numbers have no order, so pass abs(x), x.real or x.imag"
             if found is bool and parameter == "indices":
                 remedy = "; for the places that a mask chooses, pass gust_algo.indices(x)"
             raise ArgumentError(f"{self.label(parameter)} must hold {names}, not {array.dtype}{remedy}")
@@ -332,7 +343,7 @@ def read(single: Array) -> Any:
 
 @specialised
 def _is_number(dtype: np.dtype[Any]) -> bool:
-    return dtype.isnative and any(type_of(dtype) is number for number in ANY_NUMBER)
+    return dtype.isnative and any(type_of(dtype) is number for number in SUMMANDS)
 
 
 def _conversion(given: object, found: np.dtype[Any], options: list[np.dtype[Any]]) -> str:

@@ -107,6 +107,8 @@ class Library(NamedTuple):
     await_writers: Callable[[Any], None] = lambda array: None
     # Whether two captured arrays have the very same elements.
     same_array: Callable[[Any, Any], bool] = lambda one, other: one is other
+    # The function on the parts of complex numbers that has this name, if there is one.
+    complex_body: Callable[[str], Callable[..., Any] | None] = lambda name: None
 
 
 def declaration_of(thing: object) -> object:

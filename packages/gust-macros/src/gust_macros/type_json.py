@@ -12,7 +12,7 @@ Json: TypeAlias = dict[str, Any]
 
 _SCALARS = {of.name: of for of in types.SCALARS}
 _SEQUENCES: dict[str, Any] = {of.__name__: of for of in (types.Vector, types.Array, types.Matrix)}
-_RECORDS = {of.__name__: of for of in (types.Struct, types.Tuple, types.Option, types.Result)}
+_RECORDS = {of.__name__: of for of in (types.Struct, types.Complex, types.Tuple, types.Option, types.Result)}
 
 
 def type_to_json(of: types.Type, *, with_classes: bool) -> Json:

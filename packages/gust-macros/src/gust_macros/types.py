@@ -1,13 +1,13 @@
 """The types of the kernel language.
 
-Emitters see four shapes: scalars, vectors, arrays and structs. A matrix is an array, and a tuple, an
-optional and a result are structs, so only the checker and the printing of values tell them apart.
+Emitters see four shapes: scalars, vectors, arrays and structs. A matrix is an array. A complex number, a
+tuple, an optional and a result are structs. Only the checker and the host tell them apart.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import Literal, NamedTuple, TypeAlias, overload
+from typing import ClassVar, Literal, NamedTuple, TypeAlias, cast, overload
 
 
 @dataclass(frozen=True)
@@ -186,7 +186,24 @@ class Result(Struct):
     """`gust.Result[T, E]`, with the fields `ok`, `value` and `error`."""
 
 
+class Complex(Struct):
+    """The fields `real` and `imag`, which are both f32 or both f64. Its width is stated if theirs is."""
+
+    kind: ClassVar[str] = "complex"
+
+    @property
+    def part(self) -> Scalar:
+        return cast(Scalar, self.fields[0].type)
+
+
+def complex_of(part: Scalar) -> Complex:
+    return Complex(f"c{2 * part.bits}", (Field("real", part), Field("imag", part)))
+
+
 Type: TypeAlias = Scalar | Vector | Array | Struct
+# No part of one can be changed, so nothing tells a copy from the original.
+Number: TypeAlias = Scalar | Complex
+C64, C128, COMPLEX = map(complex_of, (F32, F64, FLOAT))
 
 
 SAMPLER = Struct("Sampler", (Field("linear", BOOL), Field("repeat", BOOL)))
@@ -288,6 +305,8 @@ def with_parts(of: Vector | Array | Struct, new: Sequence[Type]) -> Type:
         return of if new[0] is of.element else replace(of, element=new[0])  # type: ignore[arg-type]
     if all(a is b for a, b in zip(new, parts(of), strict=True)):
         return of
+    if isinstance(of, Complex):
+        return complex_of(cast(Scalar, new[0]))
     if isinstance(of, Record):
         return replace(of, fields=tuple(Field(f.name, part) for f, part in zip(of.fields, new, strict=True)))
     return (

@@ -110,9 +110,12 @@ class _Single(float):
         return repr(float(str(self.narrow(self))))
 
     def __format__(self, spec: str) -> str:
-        # With neither a precision nor a presentation type, a spec only pads the repr.
-        pads = "." not in spec and not spec.endswith(tuple("eEfFgGn%"))
-        return format(float(repr(self)) if pads else float(self), spec)
+        return format(float(repr(self)) if _only_pads(spec) else float(self), spec)
+
+
+def _only_pads(spec: str) -> bool:
+    """With neither a precision nor a presentation type, a spec only pads the repr."""
+    return "." not in spec and not spec.endswith(tuple("eEfFgGn%"))
 
 
 class _Half(_Single):
@@ -120,6 +123,19 @@ class _Half(_Single):
 
 
 _FLOATS = {16: _Half, 32: _Single, 64: float}
+
+
+class _Complex:
+    """It shows its parts as floats of their width are shown."""
+
+    def __init__(self, *parts: Any) -> None:
+        self._exact, self._short = complex(*parts), complex(*(float(repr(part)) for part in parts))
+
+    def __repr__(self) -> str:
+        return repr(self._short)
+
+    def __format__(self, spec: str) -> str:
+        return format(self._short if _only_pads(spec) else self._exact, spec)
 
 
 @dataclass(frozen=True)
@@ -134,7 +150,7 @@ class _Shown:
 
 def _fill(hole: Hole, leaves: Iterator[Leaf]) -> str:
     value = _value(hole.type, leaves)
-    if hole.as_repr or not isinstance(value, int | float):
+    if hole.as_repr or not isinstance(value, int | float | _Complex):
         return format(repr(value), hole.spec)
     return format(value, hole.spec)
 
@@ -149,6 +165,8 @@ def _value(of: types.Type, leaves: Iterator[Leaf]) -> object:
             return _Shown(f"{of}({', '.join(map(repr, parts))})")
         case types.Array():
             return parts
+        case types.Complex():
+            return _Complex(*parts)
         case types.Tuple():
             return tuple(parts)
         case types.Option():

@@ -66,7 +66,7 @@ def _value(record: Json) -> str:
             return f"{{ ok: true; value: {parts['value']} }} | {{ ok: false; error: {parts['error']} }}"
         case "sampler":
             return '{ filter?: "nearest" | "linear"; address?: "clamp" | "repeat" }'
-        case "struct":
+        case "struct" | "complex":
             return _object(f"{literal(key)}: {part}" for key, part in parts.items())
         case "array" if len(parts) > _LONGEST_TUPLE:
             return f"{parts[0]}[]"

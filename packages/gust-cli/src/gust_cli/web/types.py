@@ -26,6 +26,7 @@ _WORDS = (types.F32, types.I32, types.U32)
 _ALWAYS: tuple[Type, ...] = (
     *_WORDS,
     types.BOOL,
+    types.C64,
     types.I64,
     types.U64,
     *types.NARROW_INTEGERS,
@@ -76,6 +77,7 @@ def _typed_array(of: Type) -> str | None:
     item = of
     while isinstance(item, Vector | Array):
         item = item.element
+    item = item.part if isinstance(item, types.Complex) else item
     if isinstance(item, Scalar) and element_stride(of) == types.leaf_count(of) * item.size:
         return _TYPED_ARRAYS.get(item.name)
     return None

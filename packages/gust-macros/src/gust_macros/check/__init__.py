@@ -11,6 +11,7 @@ from gust_macros.check import (  # noqa: F401
     branches,
     calls,
     closures,
+    complex_calls,
     conditions,
     expressions,
     generators,

@@ -7,6 +7,7 @@ from types import FunctionType
 from typing import Any, TypeGuard
 
 from gust_macros import primitives, types
+from gust_macros.check.complex_numbers import part_named
 from gust_macros.check.conversions import (
     as_row,
     concrete,
@@ -39,13 +40,15 @@ from gust_macros.check.values import (
     View,
     class_of,
     describe,
+    is_any_literal,
+    is_any_number,
     is_ndarray,
     is_none,
     is_number,
     texture_of,
 )
 from gust_macros.check.views.elements import stored_element
-from gust_macros.check.views.elementwise import as_view, is_array
+from gust_macros.check.views.elementwise import as_view, is_array, pointwise
 from gust_macros.check.views.slicing import ALL, gathered, makes_view, sliced, transposed
 from gust_macros.declarations import StructDeclaration, declaration_of
 from gust_macros.diagnostics import Code, Refusal, nearest
@@ -65,9 +68,10 @@ from gust_macros.tree import (
     Table,
 )
 from gust_macros.tree.build import apply, bad_index, constant, convert, is_place, part, scalar
-from gust_macros.types import BOOL, I32, Array, Matrix, Option, Result, Scalar, Struct, Tuple, Vector
+from gust_macros.types import BOOL, I32, Array, Complex, Matrix, Option, Result, Scalar, Struct, Tuple, Vector
 
 _SWIZZLES = ("xyzw", "rgba")
+_PARTS = ("real", "imag")
 
 
 @expression(ast.Attribute)
@@ -76,8 +80,11 @@ def _attribute(frame: Frame, node: ast.Attribute) -> Value:
 
 
 def attribute(frame: Frame, owner: Value, name: str) -> Value:
-    if isinstance(owner, Static):
+    if isinstance(owner, Static) and not (name in _PARTS and is_any_literal(owner)):
         return lifted(frame, frame.captures.attribute(frame, owner, name))
+    if name in _PARTS and (is_any_number(owner) or is_array(owner)):
+        take = partial(part_named, name)
+        return pointwise(frame, take, owner) if is_array(owner) else take(frame, owner)
     if isinstance(owner, Bundle) and isinstance(owner.kind, type):
         if name in owner.parts:
             return fields_in(frame, owner)[name]
@@ -102,6 +109,8 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
                         return _swizzle(frame, owner, [letters.index(letter) for letter in name])
             case Matrix() if name == "T":
                 return matrix_from(frame, owner.type, list(zip(*rows_of(frame, owner), strict=True)))
+            case Complex():
+                known = [*_PARTS, "conjugate"]
             case Option():
                 raise unchecked(owner)
             case Result() if name in ("value", "error"):

@@ -19,7 +19,15 @@ from gust_macros.passes.reduce import Accumulator, Operation
 from gust_macros.syntax import syntax_of
 from gust_macros.tree import Local
 from gust_macros.tree.build import zero
-from gust_macros.types import BOOL, FLOAT, I64, WEAK_I64, Scalar, Type, Vector, is_same
+from gust_macros.types import (
+    BOOL,
+    I64,
+    WEAK_I64,
+    Number,
+    Type,
+    Vector,
+    settled,
+)
 
 _Extreme: TypeAlias = Literal["min", "max"]
 _OPERATIONS: dict[type, Operation] = {
@@ -67,11 +75,11 @@ def declare_accumulators(frame: Frame, loop: LoopState) -> dict[str, _Update]:
 
 
 def _declare(frame: Frame, name: str, of: Type | None) -> None:
-    if not isinstance(of, Scalar | Vector):
+    if not isinstance(of, Number | Vector):
         cause = f"a `par_for` reduces into numbers and vectors, and `{name}` is neither"
         remedy = "start it as a number, such as `0.0` or `math.inf`; for an array, store to its elements"
         raise Refusal(Code.REDUCTION, cause, remedy)
-    of = frame.unstated_float() if is_same(of, FLOAT) else WEAK_I64 if of == I64 else of
+    of = WEAK_I64 if of == I64 else settled(of, frame.unstated_float)
     value = stored(frame, name, zero(of))
     frame.assign(Local(value.type, frame.variables[name]), value)
     mark_assigned(frame, name)

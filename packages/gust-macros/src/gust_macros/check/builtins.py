@@ -7,6 +7,7 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 from gust_macros.annotations import namespace_of
+from gust_macros.check import complex_numbers
 from gust_macros.check.conversions import (
     coerce,
     common_scalar,
@@ -82,6 +83,8 @@ def call_on_anything(
 def call_builtin(
     frame: Frame, builtin: Builtin, arguments: Sequence[Value], keywords: Mapping[str, Value]
 ) -> Expr:
+    if builtin.name == "where" and len(arguments) == 3 and complex_numbers.are_complex(*arguments[1:]):
+        return complex_numbers.where(frame, coerce(frame, arguments[0], BOOL), *arguments[1:])
     if not builtin.elementwise:
         if not keywords and (of := _double_for(frame, builtin, arguments)):
             result = _overloaded(frame, builtin, [coerce(frame, each, F64) for each in arguments], {})
@@ -90,6 +93,8 @@ def call_builtin(
     arguments = _positional(frame, builtin, arguments, keywords)
     if all(map(is_number, arguments)):
         return _on_scalars(frame, builtin, arguments)
+    if complex_numbers.are_complex(*arguments):
+        return complex_numbers.call(frame, builtin.name, arguments)
     if count := vector_size(arguments):
         arguments = list(map(narrowed, arguments))
         return componentwise(frame, count, arguments, lambda *row: _on_scalars(frame, builtin, row))

@@ -10,7 +10,17 @@ from typing import NamedTuple, TypeAlias
 
 from gust_macros.check.arguments import pass_argument
 from gust_macros.check.frame import Frame
-from gust_macros.check.values import Bundle, Cell, Opaque, Ref, Static, Value, View, is_literal, is_none
+from gust_macros.check.values import (
+    Bundle,
+    Cell,
+    Opaque,
+    Ref,
+    Static,
+    Value,
+    View,
+    is_any_literal,
+    is_none,
+)
 from gust_macros.check.variables import declare_parameter, read_variable
 from gust_macros.check.views.passing import ViewForm, declare_view, form_of
 from gust_macros.diagnostics import Code, Refusal
@@ -86,7 +96,7 @@ class Packer:
             return Parts(self._inside.pop().kind, parts)
         if isinstance(value, Constant):
             return Known((value.type, unstated_parts(value.type), repr(value.value)), value)
-        if is_literal(value) or (isinstance(value, Static) and is_none(value)):
+        if is_any_literal(value) or (isinstance(value, Static) and is_none(value)):
             return Known(repr(value.value), value)
         if isinstance(value, Static) and (is_bundled(value) or self._inside):
             return Known(frame.captures.identity(value), frame.captures.lent(value))

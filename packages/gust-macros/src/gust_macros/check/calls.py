@@ -15,6 +15,7 @@ from gust_macros import primitives
 from gust_macros.check import textures
 from gust_macros.check.access import attribute
 from gust_macros.check.builtins import call_builtin, call_on_anything
+from gust_macros.check.complex_numbers import REAL_INSTEAD
 from gust_macros.check.comprehensions import spread
 from gust_macros.check.constructors import construct_type, identity
 from gust_macros.check.conversions import coerce, is_named_tuple, parts_of
@@ -34,7 +35,9 @@ from gust_macros.check.values import (
     Value,
     View,
     describe,
-    is_literal,
+    is_any_literal,
+    is_any_number,
+    is_complex,
     texture_of,
 )
 from gust_macros.check.views.elements import MAX_HELD
@@ -47,7 +50,7 @@ from gust_macros.primitives import Primitive
 from gust_macros.source import Source, is_library
 from gust_macros.tree import Expr, Fail, Hole, If, Local
 from gust_macros.tree.build import choose, negation, part
-from gust_macros.types import Array, Matrix, Result, Scalar, Struct, Vector
+from gust_macros.types import COMPLEX, Array, Complex, Matrix, Result, Scalar, Struct, Vector
 
 
 @dataclass(frozen=True)
@@ -68,8 +71,9 @@ _ARRAY_METHODS: dict[str, Callable[..., Value]] = {}
 _ARRAY_FUNCTIONS: dict[object, Callable[..., Value]] = {}
 _NUMPY_FORMS: dict[object, Callable[..., Value]] = {}
 array_method, array_function = registrar(_ARRAY_METHODS), registrar(_ARRAY_FUNCTIONS)
-numpy_form = registrar(_NUMPY_FORMS)
-_FOLDED = (abs, min, max, round, pow, divmod)
+_NUMBER_METHODS: dict[str, Callable[..., Value]] = {}
+numpy_form, number_method = registrar(_NUMPY_FORMS), registrar(_NUMBER_METHODS)
+_FOLDED = (abs, min, max, round, pow, divmod, complex)
 
 
 @expression(ast.Call)
@@ -148,11 +152,15 @@ def _call_known(frame: Frame, callee: Static, meaning: object, given: Arguments)
     if meaning is None:
         of_arrays = _ARRAY_FUNCTIONS[_numpy_name(function) or function]
         meaning = of_arrays if _is_on_arrays(frame, function, given) else _meaning(frame, function)
-    is_pythons = getattr(function, "__module__", None) == "math" or any(function is f for f in _FOLDED)
+    module = getattr(function, "__module__", None)
+    if module == "math" and any(map(is_complex, given.positional)):
+        cause = f"`math.{function.__name__}` cannot take a complex number"
+        raise Refusal(Code.ARGUMENTS, cause, f"use `cmath` or NumPy, or {REAL_INSTEAD}")
+    is_pythons = module in ("math", "cmath") or any(function is f for f in _FOLDED)
     if not is_pythons and isinstance(meaning, Builtin) and (host := _float_host(meaning, given)):
         function = host
     is_pure = is_pythons or function is not callee.value
-    if is_pure and given.positional and all(map(is_literal, given.positional)) and not given.keywords:
+    if is_pure and given.positional and all(map(is_any_literal, given.positional)) and not given.keywords:
         return fold(function, *(value.value for value in given.positional if isinstance(value, Static)))
     return _invoke(frame, getattr(function, "__name__", "this"), meaning, given)
 
@@ -219,7 +227,7 @@ def _meaning(frame: Frame, function: Any) -> object:
         raise Refusal(Code.NOT_CALLABLE, "a kernel cannot call another kernel", remedy)
     if isinstance(declared, Form) and declared in _FORMS:
         return _FORMS[declared]
-    if isinstance(declared, Source | Builtin | Foreign | Scalar | Vector | Array):
+    if isinstance(declared, Source | Builtin | Foreign | Scalar | Complex | Vector | Array):
         return declared
     if isinstance(function, Primitive):
         return function
@@ -300,6 +308,8 @@ def _method(frame: Frame, owner: Value, name: str, node: ast.Call) -> Value | No
         return _invoke(frame, name, textures.METHODS[name], _with_receiver(frame, owner, node))
     if isinstance(owner, Expr) and name in _METHODS and isinstance(owner.type, _METHODS[name][0]):
         return _invoke(frame, name, _METHODS[name][1], _with_receiver(frame, owner, node))
+    if name in _NUMBER_METHODS and is_any_number(owner):
+        return _invoke(frame, name, _NUMBER_METHODS[name], _with_receiver(frame, owner, node))
     if name in _ARRAY_METHODS and (is_array(owner) or isinstance(owner, View) or _is_fixed_array(owner)):
         return _invoke(frame, name, _ARRAY_METHODS[name], _with_receiver(frame, owner, node))
     return None
@@ -336,6 +346,7 @@ def _unwrap_or(frame: Frame, self: Expr, default: Value) -> Expr:
 
 
 form(dataclasses.replace)(replaced)
+form(complex)(lambda frame, /, *given, **named: construct_type(frame, COMPLEX, given, named))
 _METHODS: dict[str, tuple[type | tuple[type, ...], Callable[..., Value]]] = {
     "copy": ((Vector, Array), _copy),
     "is_ok": (Result, lambda frame, self: part(self, 0)),

@@ -5,16 +5,50 @@ import operator
 from typing import Any
 
 from gust_macros import primitives as p
-from gust_macros.check.conversions import coerce, common_scalar, expand, holds, items_of, narrowed, parts_of
+from gust_macros.check import complex_numbers
+from gust_macros.check.conversions import (
+    coerce,
+    common_scalar,
+    complex_parts,
+    expand,
+    holds,
+    items_of,
+    narrowed,
+    parts_of,
+)
 from gust_macros.check.frame import Frame
 from gust_macros.check.operators import bad_operands, fold
-from gust_macros.check.values import Items, Ref, Static, Value, View, describe, is_ndarray, is_none, is_number
+from gust_macros.check.values import (
+    Items,
+    Ref,
+    Static,
+    Value,
+    View,
+    describe,
+    is_any_number,
+    is_ndarray,
+    is_none,
+    is_number,
+)
 from gust_macros.check.views.elementwise import is_array, pointwise
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
 from gust_macros.tree import Expr
 from gust_macros.tree.build import FALSE, apply, choose, constant, convert, logical, negation, part, plain
-from gust_macros.types import BOOL, F32, F64, I32, Option, Result, Scalar, Struct, Tuple, Vector
+from gust_macros.types import (
+    BOOL,
+    F32,
+    F64,
+    I32,
+    Complex,
+    Number,
+    Option,
+    Result,
+    Scalar,
+    Struct,
+    Tuple,
+    Vector,
+)
 
 _ORDER: dict[type, tuple[str, Primitive]] = {
     ast.Lt: ("<", p.less),
@@ -32,9 +66,11 @@ def truth(frame: Frame, value: Value) -> Expr:
     if isinstance(value, Expr):
         if isinstance(value.type, Scalar):
             return value if value.type == BOOL else apply(p.not_equal, value, 0)
+        if isinstance(value.type, Complex):
+            return logical("or", *(truth(frame, each) for each in parts_of(frame, value)))
         if isinstance(value.type, Option):
             present, inner = parts_of(frame, value)
-            return logical("and", present, truth(frame, inner)) if isinstance(inner.type, Scalar) else present
+            return logical("and", present, truth(frame, inner)) if isinstance(inner.type, Number) else present
     if isinstance(value, View):
         raise _ambiguous(value)
     is_result = isinstance(value, Expr) and isinstance(value.type, Result)
@@ -62,7 +98,7 @@ def compare_arrays(frame: Frame, op: ast.cmpop, left: Value, right: Value) -> Vi
     """None unless this gives a bool for each element."""
     if type(op) not in _ORDER or not (is_array(left) or is_array(right)):
         return None
-    if isinstance(op, ast.Eq | ast.NotEq) and not any(_is_numpys(v) or is_number(v) for v in (left, right)):
+    if isinstance(op, ast.Eq | ast.NotEq) and not any(_is_numpys(v) or is_any_number(v) for v in (left, right)):
         return None
     return pointwise(frame, lambda frame, a, b: compare(frame, op, a, b), left, right)
 
@@ -98,6 +134,13 @@ def _ordered(frame: Frame, op: type, left: Value, right: Value) -> Expr:
         return constant(BOOL, frame.captures.ask(frame, symbol, answer, left, right))
     if is_number(left) and is_number(right):
         return _numbers(frame, primitive, left, right)
+    if complex_numbers.are_complex(left, right):
+        if symbol not in ("==", "!="):
+            cause = f"complex numbers have no order, so `{symbol}` cannot take them"
+            raise Refusal(Code.OPERAND, cause, complex_numbers.REAL_INSTEAD)
+        left, right = (frame.share(each) if isinstance(each, Expr) else each for each in (left, right))
+        pairs = zip(complex_parts(left), complex_parts(right), strict=True)
+        return logical("and" if symbol == "==" else "or", *(_ordered(frame, op, *pair) for pair in pairs))
     for operand in filter(_is_numpys, (left, right)):
         raise _ambiguous(operand)
     if symbol not in ("==", "!="):

@@ -7,9 +7,12 @@ from dataclasses import replace
 from functools import partial
 
 from gust_macros.check.comparisons import truth
+from gust_macros.check.complex_numbers import REAL_INSTEAD
 from gust_macros.check.constants import check_member
 from gust_macros.check.conversions import (
     coerce,
+    common_complex,
+    complex_parts,
     construct,
     is_unchecked,
     items_of,
@@ -22,7 +25,18 @@ from gust_macros.check.frame import Frame
 from gust_macros.check.helpers import bind
 from gust_macros.check.operators import fold, matrix_from
 from gust_macros.check.storage import as_narrow, read
-from gust_macros.check.values import Items, Ref, Static, Value, View, describe, is_literal, is_number
+from gust_macros.check.values import (
+    Items,
+    Ref,
+    Static,
+    Value,
+    View,
+    describe,
+    is_any_number,
+    is_complex,
+    is_literal,
+    is_number,
+)
 from gust_macros.check.views import elements
 from gust_macros.check.views.elementwise import is_array
 from gust_macros.diagnostics import Code, Refusal, WarningCode
@@ -30,6 +44,7 @@ from gust_macros.tree import Apply, Constant, Construct, Convert, Expr, Splat
 from gust_macros.tree.build import constant, convert, zero
 from gust_macros.types import (
     BOOL,
+    COMPLEX,
     F16,
     F32,
     F64,
@@ -38,6 +53,7 @@ from gust_macros.types import (
     INT,
     U64,
     WEAK_I64,
+    Complex,
     Matrix,
     Scalar,
     Struct,
@@ -47,9 +63,13 @@ from gust_macros.types import (
     stated,
 )
 
+_COMPLEX_PARTS = inspect.signature(lambda real=0.0, imag=0.0: None)
+
 
 def construct_type(frame: Frame, of: Type, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Expr:
     frame.meet(of)
+    if isinstance(of, Complex):
+        return _complex(frame, of, arguments, keywords)
     names_width = not (isinstance(of, Scalar) and of.is_unstated)
     if isinstance(of, Scalar) and of.is_unstated and of.is_word:
         of = _plain_type(frame, of, arguments[0] if arguments else Static(0))
@@ -75,6 +95,24 @@ def construct_type(frame: Frame, of: Type, arguments: Sequence[Value], keywords:
     needed = of.count if isinstance(of, Vector) else of.count**2 if isinstance(of, Matrix) else 1
     cause = f"`{of}` takes {needed} number{'' if needed == 1 else 's'}, and this gives {len(numbers)}"
     raise Refusal(Code.ARGUMENTS, cause, "give each number in order; a vector counts as its components")
+
+
+def _complex(frame: Frame, of: Complex, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Expr:
+    name = "complex" if of.part.is_unstated else of.name
+    given = bind(frame, name, _COMPLEX_PARTS, arguments, keywords, lambda _: Static(0.0))
+    real, imag = given.values()
+    if isinstance(real, Static) and isinstance(real.value, str):
+        real = fold(complex, real.value)
+    if not (is_any_number(real) and is_number(imag)) or (
+        is_complex(real) and len(arguments) + len(keywords) > 1
+    ):
+        cause = f"`{name}` takes one number or two real ones, not {describe(real)} and {describe(imag)}"
+        raise Refusal(Code.ARGUMENTS, cause, "write `a + 1j * b`")
+    if is_same(of, COMPLEX):
+        of = common_complex(frame, [real, imag])
+    if is_complex(real):
+        real, imag = complex_parts(frame.share(real) if isinstance(real, Expr) else real)
+    return Construct(of, tuple((_cast if name == "complex" else cast)(frame, x, of.part) for x in (real, imag)))
 
 
 def _plain_type(frame: Frame, of: Scalar, value: Value) -> Scalar:
@@ -160,9 +198,8 @@ def _cast(frame: Frame, value: Value, to: Scalar) -> Expr:
         return Convert(to, value) if renamed else retyped(convert(value, to), to)
     if isinstance(value, Expr) and is_unchecked(value):
         raise unchecked(value)
-    raise Refusal(
-        Code.MISMATCH, f"{describe(value)} cannot be converted to `{to}`", "convert one number at a time"
-    )
+    remedy = REAL_INSTEAD if is_complex(value) else "convert one number at a time"
+    raise Refusal(Code.MISMATCH, f"{describe(value)} cannot be converted to `{to}`", remedy)
 
 
 def identity(frame: Frame, of: Matrix) -> Expr:

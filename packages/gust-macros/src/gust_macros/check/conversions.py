@@ -27,6 +27,8 @@ from gust_macros.check.values import (
     Wrapped,
     class_of,
     describe,
+    is_any_number,
+    is_complex,
     is_literal,
     is_ndarray,
     is_none,
@@ -40,6 +42,7 @@ from gust_macros.tree import Buffer, Conditional, Constant, Construct, Convert, 
 from gust_macros.tree.build import FALSE, TRUE, choose, constant, convert, part, plain, zero
 from gust_macros.types import (
     BOOL,
+    F16,
     F32,
     F64,
     I32,
@@ -48,6 +51,7 @@ from gust_macros.types import (
     U64,
     WEAK_I64,
     Array,
+    Complex,
     Matrix,
     Option,
     Record,
@@ -209,6 +213,22 @@ def common_scalar(frame: Frame, values: Sequence[Value]) -> Scalar:
     return integers[-1]
 
 
+def complex_parts(value: Value) -> tuple[Value, Value]:
+    """The real and the imaginary part of any number. Unless it is shared, each part works it out again."""
+    if isinstance(value, Static) and isinstance(value.value, complex):
+        return Static(value.value.real), Static(value.value.imag)
+    if isinstance(value, Expr) and isinstance(value.type, Complex):
+        return part(value, 0), part(value, 1)
+    return value, Static(0.0)
+
+
+def common_complex(frame: Frame, values: Sequence[Value]) -> Complex:
+    """It is as wide as the float that all the parts share."""
+    parts = [Zero(v.type.part) if isinstance(v, Expr) and isinstance(v.type, Complex) else v for v in values]
+    of = common_scalar(frame, [*parts, Static(0.0)])
+    return types.complex_of(F32 if of == F16 else of)
+
+
 def _width(of: Scalar) -> tuple[int, str, bool]:
     """Of two that are otherwise alike, the stated one decides."""
     return of.bits, of.kind, not of.is_unstated
@@ -263,6 +283,8 @@ def common_type(frame: Frame, values: Sequence[Value]) -> Type:
     values = [expand(frame, _as_struct(frame, value)) for value in values]
     if values and all(map(is_number, values)):
         return common_scalar(frame, values)
+    if values and all(map(is_any_number, values)):
+        return common_complex(frame, values)
     present = [value for value in values if not is_none(value)]
     if present and len(present) < len(values):
         inner = common_type(frame, present)
@@ -325,6 +347,8 @@ def construct(frame: Frame, of: Vector | Array | Struct, parts: Sequence[Value])
 
 def coerce(frame: Frame, value: Value, to: Type) -> Expr:
     """A value where a `to` is expected."""
+    if isinstance(to, Complex) and is_any_number(value):
+        return _as_complex(frame, value, to)
     if isinstance(value, Expr) and value.type == to:
         return retyped(value, to)
     if isinstance(to, Scalar):
@@ -370,6 +394,26 @@ def coerce(frame: Frame, value: Value, to: Type) -> Expr:
     elif (items := _convertible_items(frame, value, to)) and len(items) == len(types.parts(to)):
         return construct(frame, to, items)
     raise mismatch(value, to)
+
+
+def _as_complex(frame: Frame, value: Value, to: Complex) -> Expr:
+    if isinstance(value, Expr) and is_same(value.type, to):
+        return value
+    if isinstance(value, Expr) and to == types.C64 and is_same(common_complex(frame, [value]), types.C128):
+        raise mismatch(value, to)
+    is_used_twice = isinstance(value, Expr) and is_complex(value)
+    return construct(frame, to, complex_parts(frame.share(cast(Expr, value)) if is_used_twice else value))
+
+
+def rounded(frame: Frame, value: Value, to: Type) -> Value:
+    """An array rounds a float or a complex number that is stored in it, as NumPy's do."""
+    if not isinstance(value, Expr) or value.type == to:
+        return value
+    if isinstance(to, Complex) and is_any_number(value):
+        parts = complex_parts(frame.share(value) if is_complex(value) else value)
+        return construct(frame, to, [rounded(frame, each, to.part) for each in parts])
+    is_float = isinstance(to, Scalar) and to.kind == getattr(value.type, "kind", None) == "float"
+    return convert(value, to) if is_float and isinstance(to, Scalar) and not to.is_narrow else value
 
 
 def _from_view(frame: Frame, view: View, to: Vector | Array) -> Expr:
@@ -443,6 +487,10 @@ def mismatch(value: Value, to: Type) -> Refusal:
         remedy = "index it, as in `a[id.x]`"
     elif isinstance(to, Result):
         remedy = "wrap it in `gust.Ok(...)` or `gust.Err(...)`"
+    elif isinstance(to, Scalar) and is_complex(value):
+        remedy = "take `z.real`, `z.imag` or `abs(z)`, or make the destination complex"
+    elif isinstance(to, Complex) and is_any_number(value):
+        remedy = f"convert it with `{to}(...)`"
     elif isinstance(to, Scalar) and is_number(value):
         remedy = "compare it, as in `x != 0`" if to.kind == "bool" else f"convert it with `{plain(to)}(...)`"
         if (

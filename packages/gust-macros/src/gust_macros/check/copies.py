@@ -25,7 +25,7 @@ from gust_macros.tree import (
     root,
     walk,
 )
-from gust_macros.types import Option, Scalar, Struct, Type, Vector
+from gust_macros.types import Number, Option, Struct, Type, Vector
 
 # The step to whichever item a loop has reached.
 _ANY_ITEM = "[]"
@@ -43,7 +43,7 @@ def original_of(frame: Frame, value: Expr) -> Expr | None:
     """The place in a variable or in memory that Python would give itself, where a kernel gives its value."""
     value = frame.origins.get(value, value)
     base = root(value)
-    if isinstance(value.type, Scalar):
+    if isinstance(value.type, Number):
         return None
     if isinstance(base, Conditional):
         return original_of(frame, base.then) or original_of(frame, base.otherwise)
@@ -84,7 +84,7 @@ def _sources(value: Expr) -> Iterator[Expr]:
         yield from (*_sources(base.then), *_sources(base.otherwise))
     elif isinstance(base, Construct) and isinstance(base.type, Option):
         yield from _sources(base.operands[1])
-    elif not isinstance(value.type, Scalar):
+    elif not isinstance(value.type, Number):
         yield base
 
 

@@ -9,15 +9,11 @@ from gust_macros.check.frame import Frame, expression
 from gust_macros.check.operators import OPERATORS, binary, unary
 from gust_macros.check.values import NONE, Items, Slice, Static, Value
 from gust_macros.check.variables import read_variable
-from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree.build import negation
 
 
 @expression(ast.Constant)
 def _constant(frame: Frame, node: ast.Constant) -> Value:
-    if isinstance(node.value, complex):
-        remedy = "hold its parts in a `Vec2`, and write out products and quotients: a vector's act on each part"
-        raise Refusal(Code.SYNTAX, "a complex number cannot be used in a kernel", remedy)
     return Static(node.value)
 
 

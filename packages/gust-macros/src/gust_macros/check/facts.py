@@ -70,12 +70,14 @@ def value_text(thing: Any, depth: int = 0) -> str:
     if isinstance(thing, Enum):
         return f"{thing.name}={value_text(thing.value, depth + 1)}"
     if is_ndarray(thing) and thing.size <= limits.MAX_VALUE_SCALARS:
-        if thing.dtype.kind in "biuf":
+        if thing.dtype.kind in "biufc":
             return f"{thing.dtype.str}{thing.shape} {hashlib.sha256(thing.tobytes()).hexdigest()}"
         return f"array {value_text(thing.tolist(), depth + 1)}"
     if isinstance(thing, int | float):
         number = struct.pack("<d", thing).hex() if isinstance(thing, float) else hex(thing)
         return f"{declared.name if isinstance(declared, Scalar) else isinstance(thing, bool)} {number}"
+    if isinstance(thing, complex):
+        return f"{declared or 'complex'} {struct.pack('<2d', thing.real, thing.imag).hex()}"
     if thing is None or isinstance(thing, str | bytes | range):
         return ascii(thing)
     if isinstance(declared, Matrix):

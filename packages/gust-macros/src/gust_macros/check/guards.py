@@ -21,6 +21,8 @@ def same(a: Any, b: Any) -> bool:
         return len(a) == len(b) and all(map(same, a, b))
     if isinstance(a, float):
         return _bits(a) == _bits(b)
+    if isinstance(a, complex):
+        return same(a.real, b.real) and same(a.imag, b.imag)
     if hasattr(a, "__array_interface__") and getattr(a, "shape", None) == ():
         return bool(a.dtype == b.dtype and a.tobytes() == b.tobytes())
     # A bound method and an annotation such as `tuple[f32, f32]` are new objects each time.

@@ -34,17 +34,17 @@ from gust_macros.tree.build import TRUE, apply, convert, plain, scalar
 from gust_macros.types import (
     BOOL,
     F32,
-    FLOAT,
     I32,
     IVEC3,
     U32,
     U64,
     Array,
+    Number,
     Scalar,
     Type,
     Vector,
-    is_same,
     leaf_count,
+    settled,
     stated,
 )
 
@@ -58,9 +58,9 @@ def _type(frame: Frame, value: Value) -> Type:
 
 
 def element_type(frame: Frame, value: Value) -> Type:
-    """An array of `float` is as wide as the kernel's floats."""
+    """An array of `float` or `complex` is as wide as the kernel's floats."""
     of = _type(frame, value)
-    return frame.unstated_float() if is_same(of, FLOAT) else stated(of)
+    return settled(of, frame.unstated_float) if isinstance(of, Number) else stated(of)
 
 
 @form(Form("Ok"))

@@ -5,7 +5,6 @@ host works out the largest expression around it that needs nothing from the devi
 """
 
 import ast
-import math
 import operator
 import re
 from collections import Counter
@@ -61,8 +60,16 @@ _OPERATORS: dict[type, Callable[..., object]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
 }
-_PURE = (abs, min, max, round, pow, int, float)
-_PLAIN_NUMBERS = ("builtins.int", "builtins.float", "builtins.bool", "numpy.float64", "numpy.int64")
+_PURE = (abs, min, max, round, pow, int, float, complex)
+_PLAIN_NUMBERS = (
+    "builtins.int",
+    "builtins.float",
+    "builtins.bool",
+    "builtins.complex",
+    "numpy.float64",
+    "numpy.int64",
+    "numpy.complex128",
+)
 
 
 class _Hosted(NamedTuple):
@@ -137,7 +144,9 @@ class _Host:
 
     def _is_pure(self, function: object) -> bool:
         """NumPy's spellings of the elementwise builtins are ufuncs."""
-        is_pythons = getattr(function, "__module__", None) == math.__name__ or any(function is f for f in _PURE)
+        is_pythons = getattr(function, "__module__", None) in ("math", "cmath") or any(
+            function is f for f in _PURE
+        )
         return is_pythons or (hasattr(function, "nin") and self._frame.captures.alias(function) is not None)
 
     def _name(self, name: str) -> _Hosted | None:

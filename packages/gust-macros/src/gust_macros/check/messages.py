@@ -14,7 +14,7 @@ from gust_macros.check.values import NONE, Static, Value
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Expr, Fail, Hole, If, Pass, Print, Site
 from gust_macros.tree.build import FALSE, TRUE, negation
-from gust_macros.types import Scalar, leaf_count
+from gust_macros.types import Number, leaf_count
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def _message(frame: Frame, pieces: Sequence[str | _Shown]) -> tuple[Site, tuple[
         else:
             exprs.append(concrete(frame, value))
             of = exprs[-1].type
-            _format((0.0 if of.kind == "float" else 0) if isinstance(of, Scalar) else (), piece)
+            _format({"float": 0.0, "complex": 0j}.get(of.kind, 0) if isinstance(of, Number) else (), piece)
             parts.append(Hole(of, piece.spec, piece.as_repr))
     if sum(leaf_count(expr.type) for expr in exprs) > limits.MAX_MESSAGE_SCALARS:
         cause = f"a message holds at most {limits.MAX_MESSAGE_SCALARS} numbers"

@@ -11,6 +11,7 @@ from typing import Any
 
 from gust_macros import primitives as p
 from gust_macros.annotations import check_size
+from gust_macros.check import complex_numbers
 from gust_macros.check.builtins import call_alias, componentwise, vector_size
 from gust_macros.check.constants import check_shift, check_wrap
 from gust_macros.check.conversions import (
@@ -32,7 +33,20 @@ from gust_macros.check.generic_types import is_type, optional_type
 from gust_macros.check.guards import MISSING
 from gust_macros.check.helpers import call_helper
 from gust_macros.check.structs import method_source
-from gust_macros.check.values import Items, Ref, Static, Value, View, describe, is_literal, is_none, is_number
+from gust_macros.check.values import (
+    Items,
+    Ref,
+    Static,
+    Value,
+    View,
+    describe,
+    is_any_literal,
+    is_any_number,
+    is_complex,
+    is_literal,
+    is_none,
+    is_number,
+)
 from gust_macros.check.views.elementwise import is_array, on_masks, pointwise
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
@@ -90,7 +104,11 @@ def fold(function: Callable[..., Any], *literals: Any) -> Static:
         if grows and literals[0].bit_length() * literals[-1] > _MAX_LITERAL_BITS:
             raise OverflowError("the result is too large")
         result = function(*literals)
-        if isinstance(result, complex):
+        if (
+            isinstance(result, complex)
+            and function in _GROWING
+            and not any(type(n) is complex for n in literals)
+        ):
             raise ValueError("the result is not a real number")
     except (ArithmeticError, TypeError, ValueError) as error:
         remedy = "correct the constants; write infinity as `math.inf` and NaN as `math.nan`"
@@ -101,7 +119,7 @@ def fold(function: Callable[..., Any], *literals: Any) -> Static:
 
 
 def binary(frame: Frame, op: Operator, left: Value, right: Value) -> Value:
-    if is_literal(left) and is_literal(right) and op.symbol != "@":
+    if is_any_literal(left) and is_any_literal(right) and op.symbol != "@":
         return fold(op.python, left.value, right.value)
     if op.symbol == "|" and is_type(left) and is_none(right):
         return optional_type(frame, left)
@@ -111,6 +129,8 @@ def binary(frame: Frame, op: Operator, left: Value, right: Value) -> Value:
         if op.symbol in _OF_ARRAYS:
             return _OF_ARRAYS[op.symbol](frame, left, right)
         return pointwise(frame, partial(_on_elements, op), left, right)
+    if complex_numbers.are_complex(left, right):
+        return complex_numbers.binary(frame, op.symbol, left, right)
     if op.symbol == "@":
         return _matmul(frame, left, right)
     if is_number(left) and is_number(right):
@@ -358,7 +378,7 @@ def _inner(frame: Frame, a: Sequence[Expr], b: Sequence[Expr]) -> Expr:
 def dot(frame: Frame, left: Value, right: Value) -> Value:
     if is_array(left) or is_array(right):
         return binary(frame, OPERATORS[ast.MatMult], left, right)
-    if is_number(left) and is_number(right):
+    if is_any_number(left) and is_any_number(right):
         return concrete(frame, binary(frame, MULTIPLY, left, right))
     return _matmul(frame, left, right)
 
@@ -386,8 +406,10 @@ def _matmul(frame: Frame, left: Value, right: Value) -> Expr:
 
 def unary(frame: Frame, op: ast.unaryop, operand: Value) -> Value:
     symbol, python, primitive = _UNARY[type(op)]
-    if is_literal(operand):
+    if is_any_literal(operand):
         return fold(python, operand.value)
+    if is_complex(operand):
+        return complex_numbers.unary(frame, symbol, operand)
     if (overloaded := _overloaded(frame, python, operand)) is not None:
         return overloaded
     if is_array(operand):

@@ -1,9 +1,9 @@
 """Writes to variables and to memory."""
 
 from functools import partial
-from typing import TypeGuard, cast
+from typing import TypeGuard
 
-from gust_macros.check.conversions import coerce, concrete, parts_of, record_class
+from gust_macros.check.conversions import coerce, concrete, parts_of, record_class, rounded
 from gust_macros.check.copies import changes_part, note_assignment
 from gust_macros.check.frame import Frame
 from gust_macros.check.lost_stores import changes_parameter, copying
@@ -16,7 +16,7 @@ from gust_macros.check.values import (
     Value,
     View,
     describe,
-    is_literal,
+    is_any_literal,
     is_none,
     is_writable,
 )
@@ -42,7 +42,20 @@ from gust_macros.tree import (
     root,
 )
 from gust_macros.tree.build import convert, is_place
-from gust_macros.types import Array, BufferType, Option, Record, Result, Scalar, Struct, Tuple, Type, Vector
+from gust_macros.types import (
+    Array,
+    BufferType,
+    Complex,
+    Number,
+    Option,
+    Record,
+    Result,
+    Scalar,
+    Struct,
+    Tuple,
+    Type,
+    Vector,
+)
 
 
 def note_write(frame: Frame, place: Expr, callee: Function | None = None) -> None:
@@ -90,10 +103,8 @@ def store(frame: Frame, place: Value, value: Value) -> None:
 
 def _for_array(frame: Frame, place: Element, value: Value) -> Value:
     """An array converts a float that is stored in it, as NumPy's do. Declared integers still need a cast."""
-    of = place.type
+    of, value = place.type, rounded(frame, value, place.type)
     is_float = _is_float(value.type) if isinstance(value, Expr) else False
-    if is_float and _is_float(of) and not of.is_narrow:
-        return convert(cast(Expr, value), of)
     is_float |= isinstance(value, Static) and isinstance(value.value, float)
     if not (is_float and isinstance(of, Scalar) and of.is_integer and not of.enum):
         return value
@@ -107,7 +118,7 @@ def _for_array(frame: Frame, place: Element, value: Value) -> Value:
 
 
 def _is_frozen(of: Type) -> bool:
-    return isinstance(of, Tuple | Result) or (isinstance(of, Record) and is_frozen(of.origin))
+    return isinstance(of, Tuple | Result | Complex) or (isinstance(of, Record) and is_frozen(of.origin))
 
 
 def _is_float(of: Type) -> TypeGuard[Scalar]:
@@ -163,7 +174,7 @@ def aliased(cause: str) -> Refusal:
 
 def referenced(expr: Expr) -> list[Expr]:
     """The aggregates in variables and memory that Python would share with this value, and not copy."""
-    if isinstance(expr.type, Scalar):
+    if isinstance(expr.type, Number):
         return []
     if isinstance(expr, Conditional):
         return referenced(expr.then) + referenced(expr.otherwise)
@@ -187,7 +198,7 @@ def mark_assigned(frame: Frame, name: str) -> None:
 def _is_binding(value: Value) -> bool:
     if isinstance(value, Static):
         return (
-            not is_literal(value)
+            not is_any_literal(value)
             and not is_none(value)
             and (not isinstance(value.value, tuple) or bool(record_class(value)))
         )

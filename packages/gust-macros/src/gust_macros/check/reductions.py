@@ -15,7 +15,7 @@ from gust_macros.check.conversions import coerce, concrete, items_of
 from gust_macros.check.frame import UNREACHABLE, Frame
 from gust_macros.check.loops import Iteration, iteration_of
 from gust_macros.check.operators import ADD, binary
-from gust_macros.check.values import Items, Static, Value, describe
+from gust_macros.check.values import Items, Static, Value, describe, is_complex
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Break, Continue, Expr, Fail, If, Local
 from gust_macros.tree.build import FALSE, TRUE, choose, constant, logical, negation, zero
@@ -143,7 +143,7 @@ def _generated_sum(frame: Frame, node: ast.GeneratorExp, others: Sequence[ast.ex
         (total,) = totals
         with frame.back_at(mark):
             is_typed = isinstance(start, Expr) and start.type == total.type
-            if isinstance(total.type, Struct) and not is_typed:
+            if isinstance(total.type, Struct) and not (is_typed or is_complex(total)):
                 cause = f"a sum of `{total.type}` has no value if there are no items"
                 raise Refusal(Code.ARGUMENTS, cause, f"give it a start, as in `sum((...), {total.type}(...))`")
             initial = start if is_typed else binary(frame, ADD, start, zero(total.type))

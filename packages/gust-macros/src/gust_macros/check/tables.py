@@ -7,7 +7,21 @@ from gust_macros.check.conversions import coerce, common_type, expand, known_int
 from gust_macros.check.frame import Frame
 from gust_macros.check.values import Items, Ref, Static, Value, is_literal, is_ndarray
 from gust_macros.tree import Constant, Construct, Expr, Table, Zero
-from gust_macros.types import F32, F64, I32, I64, U32, U64, WEAK_F64, Array, Type, is_same, leaves
+from gust_macros.types import (
+    C64,
+    F32,
+    F64,
+    I32,
+    I64,
+    U32,
+    U64,
+    WEAK_F64,
+    Array,
+    Type,
+    complex_of,
+    is_same,
+    leaves,
+)
 
 
 def element_type(frame: Frame, items: Items) -> Type:
@@ -26,7 +40,7 @@ def as_memory(frame: Frame, value: Value, name: str = "table", wanted: Type | No
         return value
     tables, is_narrow = (
         frame.program.tables,
-        frame.program.rules.is_double and wanted is not None and is_same(wanted, F32),
+        frame.program.rules.is_double and wanted is not None and (is_same(wanted, F32) or is_same(wanted, C64)),
     )
     key = id(value.value), is_narrow
     if key not in tables:
@@ -35,6 +49,7 @@ def as_memory(frame: Frame, value: Value, name: str = "table", wanted: Type | No
             return value
         element = element_type(frame, items)
         element = F32 if is_narrow and is_same(element, WEAK_F64) else element
+        element = C64 if is_narrow and is_same(element, complex_of(WEAK_F64)) else element
         element = _as_rows(element) if is_ndarray(value.value) else element
         check_size(Array(element, len(items.values)))
         values = tuple(leaf for item in items.values for leaf in _leaves(coerce(frame, item, element)))

@@ -6,7 +6,7 @@ from types import FunctionType, ModuleType
 from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias, TypeGuard
 
 from gust_macros.tree import Apply, Buffer, Constant, Expr, Function, Length, Local, Memory, Shared
-from gust_macros.types import Scalar, Texture, Type
+from gust_macros.types import Complex, Scalar, Texture, Type
 
 # Reads a captured object from Python again, given the function that captures it.
 Again: TypeAlias = Callable[[FunctionType], object]
@@ -199,6 +199,21 @@ def is_number(value: Value) -> bool:
     return is_literal(value) or (isinstance(value, Expr) and isinstance(value.type, Scalar))
 
 
+def is_complex(value: Value) -> bool:
+    if isinstance(value, Static):
+        return isinstance(value.value, complex)
+    return isinstance(value, Expr) and isinstance(value.type, Complex)
+
+
+def is_any_literal(value: Value) -> TypeGuard[Static]:
+    """A real or a complex one."""
+    return isinstance(value, Static) and isinstance(value.value, int | float | complex)
+
+
+def is_any_number(value: Value) -> bool:
+    return is_number(value) or is_complex(value)
+
+
 def describe(value: Value) -> str:
     """A value as a message names it."""
     match value:
@@ -221,7 +236,11 @@ def describe(value: Value) -> str:
         case Ref():
             return f"the {'buffer' if isinstance(value.memory, Buffer) else 'array'} `{value.memory.name}`"
     thing = value.value
-    if thing is None or isinstance(thing, float) or (isinstance(thing, int) and thing.bit_length() < 200):
+    if (
+        thing is None
+        or isinstance(thing, float | complex)
+        or (isinstance(thing, int) and thing.bit_length() < 200)
+    ):
         return f"`{thing!r}`"
     if isinstance(thing, Opaque):
         return thing.description

@@ -9,7 +9,7 @@ from gust_macros.check.widening import fitted, joined, wider
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Expr, Local, Variable
 from gust_macros.tree.build import part
-from gust_macros.types import I32, U32, Scalar, Type, computed, is_same, stated, unstated_parts
+from gust_macros.types import I32, U32, Complex, Number, Scalar, Type, computed, is_same, stated, unstated_parts
 
 
 def declare_parameter(
@@ -19,7 +19,7 @@ def declare_parameter(
     name, annotation = parameter.name, annotation and computed(annotation)
     frame.parameters.append(parameter)
     frame.variables[name] = parameter
-    frame.annotations[name] = annotation if annotation or isinstance(parameter.type, Scalar) else parameter.type
+    frame.annotations[name] = annotation if annotation or isinstance(parameter.type, Number) else parameter.type
     frame.homes[name] = [] if is_shared else frame.block, 0
     if annotation is None or unstated_parts(annotation):
         frame.counts.add(parameter)
@@ -131,7 +131,7 @@ def _make_room(frame: Frame, name: str, annotation: Type | None, value: Value) -
         needed = U32
     else:
         needed = wider(frame, variable.type, value)
-    if is_same(needed, variable.type) or (variable in frame.parameters and not isinstance(needed, Scalar)):
+    if is_same(needed, variable.type) or (variable in frame.parameters and not isinstance(needed, Number)):
         return
     if _can_start_anew(frame, name, needed):
         _successor(
@@ -144,9 +144,10 @@ def _make_room(frame: Frame, name: str, annotation: Type | None, value: Value) -
 
 
 def _can_start_anew(frame: Frame, name: str, needed: Type) -> bool:
-    """Whether an integer that becomes a float can stay exact until then, since no later read sees it."""
+    """Whether a number that turns float or complex can stay as it is until then: no later read sees it."""
     current, (block, start) = frame.variables[name].type, frame.homes[name]
-    if not (isinstance(current, Scalar) and current.is_integer and getattr(needed, "kind", None) == "float"):
+    becomes_float = getattr(current, "is_integer", False) and getattr(needed, "kind", None) == "float"
+    if not (isinstance(current, Scalar) and (becomes_float or isinstance(needed, Complex))):
         return False
     jumps = (isinstance(node, tree.Break | tree.Continue) for node in tree.walk(*block[start:]))
     return block is frame.block and frame.variables[name] not in frame.only_literals and not any(jumps)

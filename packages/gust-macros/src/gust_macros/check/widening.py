@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from gust_macros import types
 from gust_macros.check.conversions import (
+    common_complex,
     common_scalar,
     expand,
     fields_in,
@@ -14,11 +15,12 @@ from gust_macros.check.conversions import (
     record_class,
 )
 from gust_macros.check.frame import Frame
-from gust_macros.check.values import Items, Ref, Value, Wrapped, is_literal, is_none
+from gust_macros.check.values import Items, Ref, Value, Wrapped, is_any_number, is_complex, is_literal, is_none
 from gust_macros.tree import Expr, Table, Zero
 from gust_macros.types import (
     BF16,
     BOOL,
+    COMPLEX,
     F16,
     F32,
     F64,
@@ -29,7 +31,9 @@ from gust_macros.types import (
     WEAK_I64,
     Array,
     BufferType,
+    Complex,
     Matrix,
+    Number,
     Option,
     Record,
     Result,
@@ -38,6 +42,7 @@ from gust_macros.types import (
     Type,
     Vector,
     computed,
+    is_same,
     stated,
     unstated_parts,
     with_parts,
@@ -50,6 +55,8 @@ def fitted(frame: Frame, annotation: Type, value: Value | None) -> Type:
         return annotation
     if value is None or is_none(value):
         return stated(annotation)
+    if isinstance(annotation, Complex):
+        return common_complex(frame, [value]) if is_any_number(value) else stated(annotation)
     if not isinstance(annotation, Scalar):
         pairs = zip(_distinct_parts(annotation), _parts_as(frame, annotation, value), strict=True)
         return with_parts(annotation, [_fitted_to_all(frame, *pair) for pair in pairs])
@@ -63,6 +70,8 @@ def fitted(frame: Frame, annotation: Type, value: Value | None) -> Type:
 
 def fitted_buffer(annotation: BufferType, value: Value) -> BufferType:
     element = annotation.element
+    if is_same(element, COMPLEX) and isinstance(value, Ref) and isinstance(value.memory.element, Complex):
+        return annotation._replace(element=value.memory.element)
     if isinstance(element, Scalar) and element.is_unstated and isinstance(value, Ref):
         widths = (BF16, F16, F32, F64) if element.kind == "float" else (*NARROW_INTEGERS, I32, I64)
         if value.memory.element in widths:
@@ -124,6 +133,12 @@ def wider(frame: Frame, current: Type, value: Value) -> Type:
         current = types.option_of(current)
     if is_none(value):
         return current
+    if (
+        isinstance(current, Number)
+        and is_any_number(value)
+        and (is_complex(value) or current.kind == "complex")
+    ):
+        return common_complex(frame, [Zero(current), value])
     if isinstance(current, Scalar):
         return _wider_scalar(frame, current, value)
     parts = []

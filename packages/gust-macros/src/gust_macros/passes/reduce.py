@@ -15,7 +15,7 @@ from gust_macros.tree import Buffer, Expr, Function, Kernel, Local, Position, Sh
 from gust_macros.tree.builder import FunctionBuilder, kernel_of, summarised
 from gust_macros.tree.rewrite import Rewriter
 from gust_macros.tree.terms import Term, make
-from gust_macros.types import BOOL, I32, IVEC3, U32, Scalar, Type, Vector, tuple_of
+from gust_macros.types import BOOL, I32, IVEC3, U32, Complex, Scalar, Type, Vector, tuple_of
 
 Operation: TypeAlias = Literal["add", "multiply", "min", "max", "and", "or", "xor"]
 
@@ -127,6 +127,10 @@ def _join_in_a_tree(
 def _joined(operation: Operation, a: Term, b: Term) -> Term:
     if isinstance(a.type, Vector):
         return make(a.type, *(_joined(operation, a[index], b[index]) for index in range(a.type.count)))
+    if isinstance(a.type, Complex):
+        if operation == "add":
+            return make(a.type, a[0] + b[0], a[1] + b[1])
+        return make(a.type, a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0])
     if operation in _PRIMITIVES:
         return a.apply(_PRIMITIVES[operation], b)
     # A total is NaN only if the body's own `min` or `max` passes a NaN on.
@@ -136,6 +140,8 @@ def _joined(operation: Operation, a: Term, b: Term) -> Term:
 def _identity(operation: Operation, of: Type) -> Term:
     if isinstance(of, Vector):
         return make(of, *[_identity(operation, of.element)] * of.count)
+    if isinstance(of, Complex):
+        return make(of, _identity(operation, of.part), 0)
     assert isinstance(of, Scalar)
     low, high = (-math.inf, math.inf) if of.kind == "float" else (0, 1) if of == BOOL else of.bounds
     return make(of, {"multiply": 1, "min": high, "max": low, "and": -1}.get(operation, 0))

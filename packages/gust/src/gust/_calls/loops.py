@@ -28,7 +28,20 @@ from gust._errors import USER_ERRORS, ArgumentError, without_our_frames
 from gust._warnings import warn_at
 from gust_macros.errors import CompileError
 from gust_macros.source import capture
-from gust_macros.types import F16, F32, FLOAT, I32, MAX_RANK, U32, BufferType, Texture, Type
+from gust_macros.types import (
+    C64,
+    COMPLEX,
+    F16,
+    F32,
+    FLOAT,
+    I32,
+    MAX_RANK,
+    U32,
+    BufferType,
+    Number,
+    Texture,
+    Type,
+)
 
 if TYPE_CHECKING:
     from gust_macros.check.axes import Axis
@@ -250,7 +263,7 @@ def _capture_type(requires: frozenset[str], value: object) -> Type | BufferType 
         return _array_type(value.dtype, value.ndim, requires)
     if type(value) is float:
         return FLOAT
-    if type(value) in (int, np.float64, np.int64, np.uint64, tuple):
+    if type(value) in (int, complex, np.float64, np.int64, np.uint64, np.complex128, tuple):
         return plain_type_of(value)
     if isinstance(value, np.number):
         return F16 if type(value) is np.float16 and "f16" in requires else type_of(value)
@@ -277,12 +290,14 @@ def _buffer_type(element: Type, rank: int) -> BufferType:
 @lru_cache(maxsize=256)
 def _array_type(dtype: np.dtype[Any], rank: int, requires: frozenset[str]) -> Type | BufferType:
     """Data of a dtype that kernels lack gets a near type, so that the argument rules refuse it by name."""
-    if not rank and dtype == np.float64:
-        return FLOAT
+    if not rank and dtype in (np.float64, np.complex128):
+        return FLOAT if dtype.kind == "f" else COMPLEX
     # A single value does not make a loop need a capability.
-    narrowed = {} if rank else {name: F32 for name, needs in _WIDE.items() if needs not in requires}
+    narrowed: dict[str, Number] = (
+        {} if rank else {name: F32 for name, needs in _WIDE.items() if needs not in requires}
+    )
     try:
         element = element_of(dtype, SCALARS | narrowed)
     except RefusalError:
-        element = {"i": I32, "u": U32}.get(dtype.kind, F32)
+        element = C64 if dtype.kind == "c" else {"i": I32, "u": U32}.get(dtype.kind, F32)
     return _buffer_type(element, rank) if rank else element

@@ -111,7 +111,7 @@ def _join(body: FunctionType, name: str, operation: str, partials: AnyArray) -> 
     cell = body.__closure__[free.index(name)] if body.__closure__ and name in free else None
     old = cell.cell_contents if cell else body.__globals__[name]
     with np.errstate(all="ignore"):
-        wide = np.float64 if partials.dtype.kind == "f" else partials.dtype
+        wide = {"f": np.float64, "c": np.complex128}.get(partials.dtype.kind, partials.dtype)
         new = fold.reduce(partials, axis=0, dtype=wide).tolist()
     if isinstance(new, list):
         items = list(map(join, old, new))

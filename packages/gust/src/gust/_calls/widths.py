@@ -16,6 +16,10 @@ from gust._data.values import plain_type_of
 from gust_macros.types import (
     ANY_RANK,
     BF16,
+    BOOL,
+    C64,
+    C128,
+    COMPLEX,
     F16,
     F32,
     F64,
@@ -28,6 +32,7 @@ from gust_macros.types import (
     U64,
     Array,
     BufferType,
+    Number,
     Scalar,
     Texture,
     Tuple,
@@ -37,12 +42,14 @@ from gust_macros.types import (
     leaves,
     parts,
     stated,
+    unstated_parts,
 )
 
 if TYPE_CHECKING:
     from gust_macros.annotations import Signature
 
 _LISTS = (list, tuple, range)
+_UNSTATED: dict[Type, Type] = {F32: FLOAT, C64: COMPLEX}
 
 
 def given_type(
@@ -64,6 +71,8 @@ def _as_wide_as(declared: Type, argument: Argument, *, converts: bool, is_many: 
     if isinstance(declared, Array):
         element = _as_wide_as(declared.element, argument, converts=False, is_many=is_many)
         return None if element is None else replace(declared, element=element)
+    if is_same(declared, COMPLEX):
+        return _complex_for(argument, converts=converts, is_many=is_many)
     if not (isinstance(declared, Scalar) and declared.is_unstated):
         return None
     is_float, value = declared.kind == "float", argument.value
@@ -82,6 +91,15 @@ def _as_wide_as(declared: Type, argument: Argument, *, converts: bool, is_many: 
     return I64 if own == I64 or needs_64_bits(value) else None
 
 
+def _complex_for(argument: Argument, *, converts: bool, is_many: bool) -> Type | None:
+    if argument.vec is not None or (argument.is_array and argument.shape):
+        found = scalar_of(argument)
+        return found if found == C128 or (converts and found not in (C64, BOOL)) else None
+    if isinstance(argument.value, _LISTS):
+        return COMPLEX if is_many else None
+    return C128 if getattr(type(argument.value), "__gust__", None) in (C128, F64) else None
+
+
 def output_types(result: Type | None, outputs: Sequence[Argument]) -> dict[int, Type]:
     """A map's `out` gives its width to a result that has none. `result` is None if it has no annotation."""
     declared = (
@@ -91,8 +109,9 @@ def output_types(result: Type | None, outputs: Sequence[Argument]) -> dict[int, 
     for number, (of, output) in enumerate(zip(declared, outputs, strict=False)):
         if not (output.is_array or output.vec is not None) or (scalar := scalar_of(output)) is None:
             continue
-        is_unstated = isinstance(of, Scalar) and of.is_unstated and computed(scalar).kind == of.kind
-        if is_unstated or (of is None and isinstance(output.element(), Scalar)):
+        read = computed(scalar) if isinstance(scalar, Scalar) else scalar
+        is_unstated = isinstance(of, Number) and unstated_parts(of) and read.kind == of.kind
+        if is_unstated or (of is None and isinstance(output.element(), Number)):
             found[number] = scalar
     return found
 
@@ -108,7 +127,7 @@ def takes_doubles(signature: "Signature", varying: Sequence[bool]) -> bool:
     return not has_narrow_floats and any(each in (I64, U64) for each in scalars)
 
 
-def scalar_of(argument: Argument) -> Scalar | None:
+def scalar_of(argument: Argument) -> Number | None:
     """What an array's numbers are."""
     dtype = argument.dtype
     return None if dtype is None else SCALARS.get(dtype.base.name)
@@ -133,7 +152,7 @@ def _inferred(argument: Argument, *, in_map: bool) -> Type | BufferType:
         return BufferType(argument.element(), 0, False)
     if isinstance(value, list | range):
         element = argument.element()
-        element = FLOAT if element == F32 else I64 if element == I32 and needs_64_bits(value) else element
+        element = _UNSTATED.get(element, I64 if element == I32 and needs_64_bits(value) else element)
         rank = 1 if in_map and not argument.is_independent else _depth(value)
     elif argument.vec is not None or (argument.is_array and argument.shape):
         element, rank = argument.element(), len(argument.shape or ())

@@ -13,7 +13,7 @@ from gust._data.refusal import DtypeError, RefusalError, describe
 from gust._data.shapes import MAX_AXES, Shape
 from gust._data.values import flattener, type_of
 from gust._devices.claims import await_jobs, await_writers, claimed
-from gust_macros.types import BF16, F32, I32, Scalar, Type
+from gust_macros.types import BF16, C64, F32, I32, Scalar, Type
 
 
 def plain_array(value: Any, form: Format | None = None) -> AnyArray:
@@ -112,7 +112,7 @@ def _difference(given: DType, wanted: DType, path: str, *, exact: bool) -> str |
         return f"{subject} has the shape {given.shape} and not {wanted.shape}"
     given, wanted = given.base, wanted.base
     if not wanted.names:
-        fits = given.name == wanted.name if exact else kind_of(given) in "biuf"
+        fits = given.name == wanted.name if exact else kind_of(given) in _kinds_for(wanted)
         return None if fits else f"{subject} holds {given.name} and not {wanted.name}"
     if not given.names:
         return f"{subject} holds {given.name}, with no fields"
@@ -121,6 +121,11 @@ def _difference(given: DType, wanted: DType, path: str, *, exact: bool) -> str |
     prefix = path and path + "."
     differences = (_difference(given[name], wanted[name], prefix + name, exact=exact) for name in wanted.names)
     return next(filter(None, differences), None)
+
+
+def _kinds_for(wanted: DType) -> str:
+    """The kinds of number that convert to a dtype."""
+    return "biufc" if wanted.kind == "c" else "biuf"
 
 
 def converted(value: Any, form: Format) -> tuple[AnyArray, Shape]:
@@ -143,7 +148,11 @@ def converted(value: Any, form: Format) -> tuple[AnyArray, Shape]:
 def _numbers(items: Any, form: Format) -> AnyArray:
     await_writers(items)
     with suppress(ValueError):  # Rows of unequal length, which `from_list` explains.
-        if not form.base.names and len(items) and (array := np.array(items)).dtype.kind in "biuf":
+        if (
+            not form.base.names
+            and len(items)
+            and (array := np.array(items)).dtype.kind in _kinds_for(form.base)
+        ):
             # NumPy makes floats of a list with integers on both sides of 2**63, and so rounds them.
             rounded = array.dtype.kind == "f" and form.base.kind in "iu" and (abs(array) >= 2**53).any()
             return from_list(items, form) if rounded else array
@@ -231,7 +240,9 @@ def inferred_element(value: Any) -> Type:
             found = {type_of(item) for item in level}
             break
         level = [item for row in rows for item in (row.flat if isinstance(row, np.ndarray) else row)]
-    element = F32 if found == {F32, I32} else found.pop() if len(found) == 1 else None
+    if found <= {C64, F32, I32}:
+        found = {C64} if C64 in found else {F32} if F32 in found else found
+    element = found.pop() if len(found) == 1 else None
     if element is None:
         raise RefusalError("is a list whose items do not share one type of the kernel language")
     return element

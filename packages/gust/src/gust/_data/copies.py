@@ -17,7 +17,22 @@ from gust._data.formats import AnyArray, Format, bytes_of, format_of
 from gust._data.shapes import Shape, broadcast_strides, byte_bounds, is_row_major, row_major_strides
 from gust._devices.device import Device
 from gust.devices import Bytes, Launch
-from gust_macros.types import BF16, BOOL, F16, F32, F64, SCALARS, U8, U16, U32, Scalar, Type, Vector, computed
+from gust_macros.types import (
+    BF16,
+    BOOL,
+    F16,
+    F32,
+    F64,
+    U8,
+    U16,
+    U32,
+    Complex,
+    Number,
+    Scalar,
+    Type,
+    Vector,
+    computed,
+)
 
 if TYPE_CHECKING:
     from gust_macros.tree import Kernel
@@ -103,7 +118,9 @@ def _in_units(source: View, target: View) -> tuple[View, View]:
 
 def _can_run(device: Device, source: View, target: View) -> bool:
     ours, theirs = source.format.element, target.format.element
-    if ours != theirs and not (ours in SCALARS and theirs in SCALARS):
+    if ours != theirs and not (isinstance(ours, Number) and isinstance(theirs, Number)):
+        return False
+    if isinstance(ours, Complex) and not isinstance(theirs, Complex):
         return False
     if ours == F64 and theirs in (F16, BF16):
         return False  # A kernel would round twice, by way of f32.
@@ -171,7 +188,13 @@ def _kernel(source: Type, target: Type) -> "Kernel":
     buffers = Buffer("source", source, 1, False, False), Buffer("target", target, 1, True, False)
     code, index = FunctionBuilder("copy_view", Location(__file__, 1)), Term(Position(IVEC3, "thread")).x
     value = code.element(buffers[0], index)
-    if source != target:
+    if source != target and isinstance(target, Complex):
+        if isinstance(source, Scalar):
+            real = value.choose(make(F32, 1), 0) if source == BOOL else value.to(computed(source))
+            value = make(target, real.to(target.part), 0)
+        else:
+            value = make(target, value[0].to(target.part), value[1].to(target.part))
+    elif source != target:
         assert isinstance(source, Scalar)
         assert isinstance(target, Scalar)
         value, wide = value.to(computed(source)), F32 if target == F16 else computed(target)

@@ -78,7 +78,7 @@ def _contents(value: Any, records: bool) -> AnyArray:
         if _is(value, "pandas", "DataFrame"):
             return _table(value, records)
         if _is(value, "torch", "Tensor"):
-            value = value.resolve_neg()
+            value = value.resolve_conj().resolve_neg()
         return _exported(value, copy=None)
     except _FAILURES as error:
         holding = f" of {value.dtype}" if hasattr(value, "dtype") else ""

@@ -17,6 +17,8 @@ from gust_macros.layout import element_stride, layout_of
 from gust_macros.types import (
     BF16,
     BOOL,
+    C64,
+    C128,
     F16,
     F32,
     F64,
@@ -29,7 +31,9 @@ from gust_macros.types import (
     U32,
     U64,
     Array,
+    Complex,
     Field,
+    Number,
     Scalar,
     Struct,
     Type,
@@ -41,10 +45,17 @@ from gust_macros.types import (
 AnyArray: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 
-NARROW_SCALARS = {"bool": BOOL, "int32": I32, "uint32": U32, "float32": F32}
+NARROW_SCALARS: dict[str, Number] = {
+    "bool": BOOL,
+    "int32": I32,
+    "uint32": U32,
+    "float32": F32,
+    "complex64": C64,
+}
 NARROW_SCALARS |= {"int8": I8, "uint8": U8, "int16": I16, "uint16": U16, "bfloat16": BF16}
-SCALARS = NARROW_SCALARS | {"float16": F16, "float64": F64, "int64": I64, "uint64": U64}
-_FIXED = (Scalar, Vector)
+SCALARS = dict(NARROW_SCALARS)
+SCALARS |= {"float16": F16, "float64": F64, "int64": I64, "uint64": U64, "complex128": C128}
+_FIXED = (Scalar, Complex, Vector)
 # The struct behind each dtype that has been handed out, so that an array of one needs no element named.
 _structs: dict[DType, Struct] = {}
 
@@ -61,7 +72,7 @@ class Plane:
 
     def of_host(self, array: AnyArray) -> AnyArray:
         for name in self.path:
-            array = array[name]
+            array = array[name] if array.dtype.names else getattr(array, name)  # `real` or `imag`
         return array
 
 
@@ -79,7 +90,7 @@ class Format:
         self.dtype = _host_dtype(element)
         self.base, self.item_shape = self.dtype.base, self.dtype.shape
         self.direct = self.dtype.itemsize == self.stride and all(map(self._lies_alike, self.planes))
-        if isinstance(element, Struct):
+        if isinstance(element, Struct) and self.dtype.names:
             _structs[self.dtype] = element
 
     def _lies_alike(self, plane: Plane) -> bool:
@@ -205,7 +216,7 @@ def dtype(element: object, /) -> DType:
     return format_of(named_type(element)).dtype
 
 
-def element_of(of: DType, scalars: dict[str, Scalar] = SCALARS) -> Type:
+def element_of(of: DType, scalars: dict[str, Number] = SCALARS) -> Type:
     """The element type that a dtype stands for when none is named."""
     if of.subdtype:
         element = element_of(of.base, scalars)
@@ -246,6 +257,8 @@ def kind_of(of: DType) -> str:
 def _host_dtype(of: Type) -> DType:
     if isinstance(of, Scalar):
         return host_scalar(of)
+    if isinstance(of, Complex):
+        return np.dtype(np.complex64 if of == C64 else np.complex128)
     if not isinstance(of, Struct):
         item = _host_dtype(of.element)
         items: DType = np.dtype((item.base, (of.count, *item.shape)))

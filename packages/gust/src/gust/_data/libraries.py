@@ -68,7 +68,7 @@ class Library(ABC):
 class _Torch(Library):
     guard = (
         "{0}.dtype is {dtype} and {0}.is_cuda and {0}.get_device() == {index} and {0}.is_contiguous() "
-        "and not {0}.requires_grad and not {0}.is_neg()"
+        "and not {0}.requires_grad and not {0}.is_neg() and not {0}.is_conj()"
     )
     address = "{0}.data_ptr()"
 
@@ -84,7 +84,8 @@ class _Torch(Library):
             raise RefusalError("is a Tensor that requires a gradient, which no kernel gives; pass x.detach()")
         if value.layout is not self._torch.strided:
             raise RefusalError(f"is a Tensor with the layout {value.layout}; pass x.to_dense()")
-        held, dtype, size = value.resolve_neg(), dtype_named(value.dtype), value.element_size()
+        held = value.resolve_conj().resolve_neg()
+        dtype, size = dtype_named(value.dtype), value.element_size()
         strides = tuple(size * stride for stride in held.stride())
         return Layout(held.data_ptr(), dtype, tuple(held.shape), strides, held is not value, held)
 

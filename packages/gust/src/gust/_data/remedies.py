@@ -19,6 +19,8 @@ def spelling(value: object) -> str:
 
 def conversion(x: str, given: DType, wanted: DType | None = None, *, pairs: bool = False) -> str:
     """How to turn `x` into scalars of `wanted`, or of the nearest type. `pairs` says that a Vec2 would do."""
+    if kind_of(given) in "biufc" and not pairs and (given if wanted is None else wanted).kind == "c":
+        return f"convert it with {x}.astype(np.{'complex128' if wanted is None else wanted.name})"
     if kind_of(given) not in "biuf":
         return into_numbers(x, given, pairs=pairs)
     if wanted is None:
@@ -48,7 +50,7 @@ def into_numbers(x: str, given: DType, *, pairs: bool = False) -> str:
     if given.kind == "c":
         if pairs:
             return f"make each number a pair, with np.stack([{x}.real, {x}.imag], axis=-1)"
-        return f"a kernel has no complex numbers, so pass the two parts apart, as {x}.real and {x}.imag"
+        return f"pass the two parts apart, as {x}.real and {x}.imag"
     if given.kind in "Mm":
         span = f"({x} - {x}.min())" if given.kind == "M" else x
         return f'make numbers of it in a unit of your choice, as with {span} / np.timedelta64(1, "s")'
@@ -70,6 +72,8 @@ def naming(value: object, array: object) -> str | None:
             return _name("f32")
         with suppress(ValueError):  # Rows of unequal length, which no type mends.
             kind = (array := np.array(array)).dtype.kind
+            if kind == "c":
+                return _name("c64")
             if kind in "biuf":
                 return _name("f32" if kind == "f" else "u64" if kind == "u" else "i64")
             if kind == "O":
@@ -78,6 +82,8 @@ def naming(value: object, array: object) -> str | None:
         return None
     if given.names:
         return "name a @gust.struct class with the same fields to convert it to, as in GpuVec.from_numpy(x, T)"
+    if given.kind == "c":
+        return _name("c128")
     if given.kind in "iu":
         return _name("i32")
     return _name("f32") if given.kind == "f" else into_numbers(spelling(value), given, pairs=True)

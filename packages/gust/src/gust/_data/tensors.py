@@ -150,10 +150,9 @@ def borrowed(value: Any) -> GpuVec[Any]:
 def _format_for(layout: Layout, library: Library | None) -> Format:
     dtype = layout.dtype
     if isinstance(dtype, str) or not (dtype.names or (dtype.name in SCALARS and dtype.isnative)):
-        near = "int32" if "int" in str(dtype) else "float32"
+        near = "int32" if "int" in str(dtype) else "complex64" if "complex" in str(dtype) else "float32"
         how = library.conversion(near) if library else f"x.astype(np.{near})"
-        remedy = "pass its two parts apart" if "complex" in str(dtype) else f"convert it with {how}"
-        raise RefusalError(f"holds {dtype}, which is not a type of the kernel language; {remedy}")
+        raise RefusalError(f"holds {dtype}, which is not a type of the kernel language; convert it with {how}")
     form = format_of(element_of(dtype, SCALARS))
     if dtype.names and not (form.direct and form.dtype == dtype):
         raise RefusalError("has fields that do not lie as a kernel's do; make it with a struct's gust.dtype(T)")

@@ -16,6 +16,8 @@ from gust_macros.declarations import StructDeclaration
 from gust_macros.types import (
     BF16,
     BOOL,
+    C64,
+    COMPLEX,
     F32,
     FLOAT,
     I32,
@@ -24,6 +26,7 @@ from gust_macros.types import (
     U32,
     U64,
     Array,
+    Complex,
     Option,
     Result,
     Scalar,
@@ -40,9 +43,11 @@ Leaves: TypeAlias = list[Any]
 Flatten: TypeAlias = Callable[[Any], Leaves]
 
 # What NumPy makes of plain Python numbers, and the types that those have in a kernel.
-PLAIN_SCALARS = NARROW_SCALARS | {"int64": I32, "float64": F32}
+PLAIN_SCALARS = dict(NARROW_SCALARS)
+PLAIN_SCALARS |= {"int64": I32, "float64": F32, "complex128": C64}
 _LARGEST_I32, _LARGEST_U32, _LARGEST_I64 = (of.bounds[1] for of in (I32, U32, I64))
 _BOOLS, _INTEGERS, _FLOATS = (bool, np.bool_), (int, np.integer), (float, np.floating)
+_COMPLEXES = (complex, np.complexfloating)
 
 
 def flattener(of: Type) -> Flatten:
@@ -50,6 +55,8 @@ def flattener(of: Type) -> Flatten:
     match of:
         case Scalar():
             return _scalar(of)
+        case Complex():
+            return _complex(of)
         case Vector() | Array():
             return _sequence(of, [flattener(of.element)] * of.count)
         case Tuple():
@@ -78,6 +85,19 @@ def _scalar(of: Scalar) -> Flatten:
         if of.kind != "bool" and isinstance(value, _BOOLS):
             raise _wrong(of, value, "write int(x) to pass it as a number")
         return [check(of, value)]
+
+    return flatten
+
+
+def _complex(of: Complex) -> Flatten:
+    def flatten(value: Any) -> Leaves:
+        if type(value) is np.ndarray and value.ndim == 0:
+            value = value[()]
+        if isinstance(value, _BOOLS):
+            raise _wrong(of, value, "write int(x) to pass it as a number")
+        if not isinstance(value, (_COMPLEXES, _FLOATS, _INTEGERS)) or isinstance(value, np.timedelta64):
+            raise _wrong(of, value)
+        return [_float(of.part, value.real), _float(of.part, value.imag)]
 
     return flatten
 
@@ -236,6 +256,8 @@ def plain_type_of(value: object) -> Type | None:
     """Like `type_of`, but a plain float has no width of its own, and a plain integer has the one it needs."""
     if type(value) is float or type(value) is np.float64:
         return FLOAT
+    if type(value) is complex or type(value) is np.complex128:
+        return COMPLEX
     if type(value) is int or type(value) is np.int64:
         if not -_LARGEST_I32 - 1 <= value <= _LARGEST_U32:
             return U64 if value > _LARGEST_I64 else I64
@@ -264,6 +286,8 @@ def type_of(value: object) -> Type | None:
         return BOOL
     if isinstance(value, _FLOATS) or (isinstance(value, np.generic) and value.dtype.name == "bfloat16"):
         return F32
+    if isinstance(value, _COMPLEXES):
+        return C64
     if isinstance(value, _INTEGERS):
         return U32 if isinstance(value, np.unsignedinteger) else I32
     if isinstance(value, np.void) and value.dtype.names:

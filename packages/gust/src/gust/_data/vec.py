@@ -32,7 +32,7 @@ from gust._devices.device import Device
 from gust._devices.job import Job, Started
 from gust._errors import ArgumentError
 from gust.devices import Bytes, Storage
-from gust_macros.types import BOOL, Scalar, Type
+from gust_macros.types import BOOL, Complex, Scalar, Type
 
 T = TypeVar("T")
 E = TypeVar("E")
@@ -259,7 +259,7 @@ class GpuVec(OnDevice, Generic[T]):
                 f"only a buffer of one element has an item, and this has the shape {self._shape}"
             )
         array = self.reshape(1).to_numpy()
-        return array.item() if isinstance(self._format.element, Scalar) else array[0]
+        return array.item() if isinstance(self._format.element, Scalar | Complex) else array[0]
 
     def copy_from(
         self,
@@ -568,7 +568,7 @@ class GpuVec(OnDevice, Generic[T]):
                 self._take(value if value._shape == self._shape else value._broadcast(self._shape))
             return
         value = value.to_numpy() if isinstance(value, GpuVec) else value
-        is_scalar = isinstance(self._format.element, Scalar)
+        is_scalar = isinstance(self._format.element, Scalar | Complex)
         if is_scalar and isinstance(value, Number | np.generic):
             value = np.asarray(value)
         elif self._format.item_shape and isinstance(value, Number):
@@ -702,6 +702,8 @@ class GpuVec(OnDevice, Generic[T]):
         cause = f"must hold {form.element}, but it is a GpuVec[{own.element}]"
         if own.base.names or form.base.names:
             raise RefusalError(f"{cause}; make the buffer with {form.element} as its element type")
+        if own.base.kind == "c" and form.base.kind != "c":
+            raise DtypeError(f"{cause}; {remedies.into_numbers('x.to_numpy()', own.base)}")
         drops = ", which drops fractions" if own.base.kind == "f" and form.base.kind in "iu" else ""
         raise DtypeError(
             f"{cause}; convert it with GpuVec.from_numpy(x.to_numpy(), {form.element}, device=x.device){drops}"

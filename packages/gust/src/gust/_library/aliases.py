@@ -1,6 +1,8 @@
 """What `math`, NumPy, `operator` and Python's own functions mean in a kernel."""
 
+from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from gust._devices.claims import await_writers
 from gust._library.declare import DECLARED
 from gust._library.host import NUMPY_TYPES
 from gust_macros.declarations import Library
-from gust_macros.types import BOOL, NARROW_INTEGERS
+from gust_macros.types import BOOL, C64, C128, NARROW_INTEGERS, Type
 
 
 @cache
@@ -20,4 +22,11 @@ def library() -> Library:
         for spelling in spellings
     }
     narrow = {np.dtype(of.code).type: of for of in NARROW_INTEGERS}
-    return Library({np.bool_: BOOL, **NUMPY_TYPES, **narrow, **aliases}, await_writers, same_array)
+    others: dict[object, Type] = {np.bool_: BOOL, np.complex64: C64, np.complex128: C128}
+    return Library({**others, **NUMPY_TYPES, **narrow, **aliases}, await_writers, same_array, _complex_body)
+
+
+def _complex_body(name: str) -> Callable[..., Any] | None:
+    from gust._library.complex_numbers import BODIES
+
+    return BODIES.get(name)

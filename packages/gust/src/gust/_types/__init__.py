@@ -39,7 +39,7 @@ from gust._types.memory import (
     Uniform,
 )
 from gust._types.results import Err, Ok, Result
-from gust._types.scalars import bf16, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
+from gust._types.scalars import bf16, c64, c128, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
 from gust._types.structs import struct
 from gust._types.subgroups import (
     quad_broadcast,
@@ -162,6 +162,8 @@ __all__ = [
     "i16",
     "u16",
     "bf16",
+    "c64",
+    "c128",
     "workgroup_array",
     "workgroup_barrier",
     "workgroup_uniform_load",

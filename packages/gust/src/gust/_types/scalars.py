@@ -9,7 +9,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gust_macros import bfloat
-from gust_macros.types import BF16, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Scalar, computed
+from gust_macros.types import (
+    BF16,
+    C64,
+    C128,
+    F16,
+    F32,
+    F64,
+    I8,
+    I16,
+    I32,
+    I64,
+    U8,
+    U16,
+    U32,
+    U64,
+    Scalar,
+    computed,
+)
 
 
 def convert(value: Any, to: Scalar) -> Any:
@@ -70,6 +87,8 @@ if TYPE_CHECKING:
     i16 = int
     u16 = int
     bf16 = float
+    c64 = complex
+    c128 = complex
 else:
 
     class _Scalar:
@@ -151,3 +170,22 @@ else:
 
         __slots__ = ()
         __gust__ = BF16
+
+    class _Complex(complex):
+        __slots__ = ()
+
+        def __new__(cls, *parts, **keywords):
+            value, part = complex(*parts, **keywords), cls.__gust__.part
+            return super().__new__(cls, convert(value.real, part), convert(value.imag, part))
+
+    class c64(_Complex):
+        """A complex number of two f32, as `np.complex64` is."""
+
+        __slots__ = ()
+        __gust__ = C64
+
+    class c128(_Complex):
+        """A complex number of two f64, which needs the capability "f64"."""
+
+        __slots__ = ()
+        __gust__ = C128

@@ -17,6 +17,9 @@ export function fillHole({ type, spec, asRepr }, next) {
     precision,
     code,
   };
+  if (type.kind === "complex" && !asRepr) {
+    return padded("", complexText(type, next, options), { ...options, align: align ?? ">" });
+  }
   if (asRepr || !type.scalar) {
     return padded("", [...repr(type, next)].slice(0, precision).join(""), { ...options, align: align ?? "<" });
   }
@@ -32,6 +35,7 @@ const decoded = (type, leaf) => (type.decode ? type.decode(leaf) : leaf);
 
 function repr(type, next) {
   if (type.scalar) return scalarRepr(type, decoded(type, next()));
+  if (type.kind === "complex") return complexText(type, next, {});
   const parts = type.parts.map((part) => repr(part.type, next));
   switch (type.kind) {
     case "array":
@@ -48,6 +52,19 @@ function repr(type, next) {
     default:
       return `${type.title}(${type.parts.map((part, index) => `${part.key}=${parts[index]}`).join(", ")})`;
   }
+}
+
+/** With no presentation type, it has brackets, or else leaves out a real part of 0. No part ends in ".0". */
+function complexText(type, next, options) {
+  const [real, imag] = [next(), next()];
+  const code = options.code ?? (options.precision === undefined ? undefined : "g");
+  const shown = (value, sign) => {
+    const text = formatNumber(type.parts[0].type, value, { ...options, code, sign, fill: " ", width: 0 });
+    return code ? text : text.replace(/\.0$/, options.alternate ? "." : "");
+  };
+  if (!options.code && Object.is(real, 0)) return `${shown(imag, options.sign)}j`;
+  const text = `${shown(real, options.sign)}${shown(imag, "+")}j`;
+  return options.code ? text : `(${text})`;
 }
 
 function scalarRepr(type, leaf) {

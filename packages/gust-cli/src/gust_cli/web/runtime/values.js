@@ -171,6 +171,10 @@ function flattenSampler(type, value, leaves) {
 
 const asGiven = (type, parts) => parts;
 const SEQUENCE = { flatten: flattenSequence, build: asGiven };
+const STRUCT = {
+  flatten: flattenStruct,
+  build: (type, parts) => Object.fromEntries(type.parts.map((part, index) => [part.key, parts[index]])),
+};
 const KINDS = {
   bool: { flatten: flattenBool, build: (type, leaf) => leaf !== 0 },
   float: { flatten: flattenFloat, build: (type, leaf) => (type.decode ? type.decode(leaf) : leaf) },
@@ -182,10 +186,8 @@ const KINDS = {
   tuple: SEQUENCE,
   option: { flatten: flattenOption, build: (type, [present, value]) => (present ? value : null) },
   result: { flatten: flattenResult, build: (type, [ok, value, error]) => (ok ? { ok, value } : { ok, error }) },
-  struct: {
-    flatten: flattenStruct,
-    build: (type, parts) => Object.fromEntries(type.parts.map((part, index) => [part.key, parts[index]])),
-  },
+  struct: STRUCT,
+  complex: STRUCT,
   sampler: {
     flatten: flattenSampler,
     build: (type, [linear, repeat]) => ({

@@ -36,7 +36,7 @@ from gust_macros.check.views.staleness import note_computed
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Expr
 from gust_macros.tree.build import apply
-from gust_macros.types import BOOL, I32, Array, Matrix, Scalar, Tuple, Vector
+from gust_macros.types import BOOL, I32, Array, Matrix, Number, Tuple, Vector
 
 
 def is_array(value: Value) -> bool:
@@ -111,7 +111,7 @@ def common_shape(frame: Frame, views: Sequence[View]) -> list[Expr]:
 def pointwise(frame: Frame, operation: Callable[..., Value], *values: Value) -> View:
     """`operation` takes a frame and one element of each value. It may be run in the frame of a helper."""
     arrays = [as_view(frame, value) if is_array(value) else None for value in values]
-    has_vectors = any(view and not isinstance(element_of(view), Scalar) for view in arrays)
+    has_vectors = any(view and not isinstance(element_of(view), Number) for view in arrays)
     operands = [
         view or as_operand(frame, value, has_vectors=has_vectors)
         for view, value in zip(arrays, values, strict=True)

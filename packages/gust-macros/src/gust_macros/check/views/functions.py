@@ -11,12 +11,23 @@ from gust_macros.annotations import check_size
 from gust_macros.check.builtins import call_alias
 from gust_macros.check.calls import array_function, array_method, numpy_form, numpy_function
 from gust_macros.check.comparisons import compare, truth
+from gust_macros.check.complex_numbers import conjugate
 from gust_macros.check.constructors import construct_type
 from gust_macros.check.conversions import coerce, concrete, constant_int
 from gust_macros.check.frame import Frame
 from gust_macros.check.intrinsics import element_type, shaped
 from gust_macros.check.operators import ADD, MULTIPLY, OPERATORS, binary, of_arrays, unary
-from gust_macros.check.values import NONE, Axis, Items, Static, Value, View, describe, is_none, is_number
+from gust_macros.check.values import (
+    NONE,
+    Axis,
+    Items,
+    Static,
+    Value,
+    View,
+    describe,
+    is_any_number,
+    is_none,
+)
 from gust_macros.check.views import reductions as r
 from gust_macros.check.views.elements import (
     ONE,
@@ -34,14 +45,14 @@ from gust_macros.check.views.stores import store_view
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Expr, Zero
 from gust_macros.tree.build import apply, negation
-from gust_macros.types import I32, Array, Scalar, Type
+from gust_macros.types import I32, Array, Number, Type
 
 _FALSE, _ZERO = Static(False), Static(0)
 
 
 def _numbers(frame: Frame, name: str, value: Value) -> View:
     view = needed_view(frame, value, f"`{name}`")
-    if not isinstance(element_of(view), Scalar):
+    if not isinstance(element_of(view), Number):
         cause = f"`{name}` takes an array of numbers, and this holds `{element_of(view)}`"
         raise Refusal(Code.ARGUMENTS, cause, "write a `for` loop")
     return view
@@ -110,12 +121,20 @@ def _norm(frame: Frame, x: Value, ord: Value = NONE, axis: Value = NONE, keepdim
 
 
 def _dot(frame: Frame, self: Value, b: Value, /) -> Value:
-    return binary(frame, MULTIPLY if is_number(self) or is_number(b) else OPERATORS[ast.MatMult], self, b)
+    return binary(
+        frame, MULTIPLY if is_any_number(self) or is_any_number(b) else OPERATORS[ast.MatMult], self, b
+    )
 
 
 _both("dot", _dot)
 array_function("matmul")(r.matrix_product)
 of_arrays("@")(r.matrix_product)
+
+
+@array_function("vdot")
+def _vdot(frame: Frame, a: Value, b: Value, /) -> Value:
+    conjugates = pointwise(frame, conjugate, _flat(frame, "vdot", a))
+    return r.matrix_product(frame, conjugates, _flat(frame, "vdot", b))
 
 
 @array_function("outer")

@@ -10,10 +10,11 @@ from gust_macros import primitives as p
 from gust_macros.check.builtins import call_alias
 from gust_macros.check.calls import numpy_function
 from gust_macros.check.comparisons import truth
-from gust_macros.check.conversions import coerce, concrete, constant_int, items_of
+from gust_macros.check.complex_numbers import REAL_INSTEAD
+from gust_macros.check.conversions import coerce, complex_parts, concrete, constant_int, items_of
 from gust_macros.check.frame import Frame
 from gust_macros.check.operators import ADD, MULTIPLY, OPERATORS, Operator, binary
-from gust_macros.check.values import NONE, Axis, Static, Value, View, describe, is_none
+from gust_macros.check.values import NONE, Axis, Static, Value, View, describe, is_complex, is_none
 from gust_macros.check.views.elements import (
     ONE,
     ZERO,
@@ -34,7 +35,7 @@ from gust_macros.check.views.staleness import note_use
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Assign, Expr, If
 from gust_macros.tree.build import apply, constant, convert, logical, negation, plain, zero
-from gust_macros.types import BOOL, F16, F32, I32, WEAK_I64, Scalar, Type
+from gust_macros.types import BOOL, F16, F32, I32, WEAK_I64, Complex, Number, Scalar, Type
 
 # Reduces all of a view. Any further values are the same for each result.
 Reduction = Callable[..., Value]
@@ -64,7 +65,7 @@ def _accumulator(frame: Frame, of: Type) -> Type:
 
 def _total(op: Operator, frame: Frame, view: View) -> Expr:
     of = _accumulator(frame, element_of(view))
-    start = constant(of, op is MULTIPLY) if isinstance(of, Scalar) else zero(of)
+    start = coerce(frame, Static(int(op is MULTIPLY)), of) if isinstance(of, Number) else zero(of)
     return _fold(frame, view, start, partial(binary, frame, op))
 
 
@@ -92,15 +93,24 @@ def mean(frame: Frame, view: View) -> Value:
     return _like_elements(view, _mean(frame, view))
 
 
+def _real(of: Type) -> Type:
+    return of.part if isinstance(of, Complex) else of
+
+
+def _squared_length(frame: Frame, number: Value) -> Value:
+    parts = complex_parts(number) if is_complex(number) else [number]
+    return reduce(partial(binary, frame, ADD), (binary(frame, MULTIPLY, each, each) for each in parts))
+
+
 def _variance(frame: Frame, view: View, ddof: Value) -> Value:
     centre = frame.copy(concrete(frame, _mean(frame, view)))
 
     def add(so_far: Expr, item: Expr) -> Value:
         deviation = frame.hold(binary(frame, _SUBTRACT, item, centre))
-        return binary(frame, ADD, so_far, binary(frame, MULTIPLY, deviation, deviation))
+        return binary(frame, ADD, so_far, _squared_length(frame, deviation))
 
     count = call_alias(frame, max, [binary(frame, _SUBTRACT, _size(view), ddof), Static(0)])
-    return binary(frame, _DIVIDE, _fold(frame, view, zero(centre.type), add), count)
+    return binary(frame, _DIVIDE, _fold(frame, view, zero(_real(centre.type)), add), count)
 
 
 def variance(frame: Frame, view: View, ddof: Value = _NO_CHANGE) -> Value:
@@ -112,6 +122,10 @@ def deviation(frame: Frame, view: View, ddof: Value = _NO_CHANGE) -> Value:
 
 
 def _first(frame: Frame, name: str, view: View) -> Expr:
+    if isinstance(element_of(view), Complex):
+        raise Refusal(
+            Code.ARGUMENTS, f"complex numbers have no order, so `{name}` cannot take them", REAL_INSTEAD
+        )
     if fixed_size(view) == 0:
         raise Refusal(Code.ARGUMENTS, f"`{name}` needs an element, and this has none", "take a longer slice")
     is_empty = logical("or", *(apply(p.equal, length, 0) for length in view.shape))
@@ -180,12 +194,14 @@ def count_nonzero(frame: Frame, view: View) -> Expr:
 
 def norm(order: float, frame: Frame, view: View) -> Value:
     """`order` is 1, 2 or infinity."""
-    of = element_of(view)
+    of = _real(element_of(view))
     assert isinstance(of, Scalar)
     of = frame.unstated_float() if of.kind != "float" else F32 if of == F16 else of
 
     def add(so_far: Expr, item: Expr) -> Value:
-        item = frame.share(convert(item, of))
+        if is_complex(item) and order == 2:
+            return binary(frame, ADD, so_far, _squared_length(frame, frame.share(item)))
+        item = frame.share(call_alias(frame, abs, [item]) if is_complex(item) else convert(item, of))
         if order == math.inf:
             return call_alias(frame, numpy_function("maximum"), [so_far, apply(p.absolute, item)])
         return apply(p.add, so_far, apply(p.multiply, item, item) if order == 2 else apply(p.absolute, item))
@@ -246,7 +262,7 @@ def _inner(frame: Frame, view: View) -> Value:
 
 def matrix_product(frame: Frame, left: Value, right: Value) -> Value:
     a, b = (replace(needed_view(frame, each, "a product"), is_list=False) for each in (left, right))
-    if max(a.rank, b.rank) > 2 or not all(isinstance(element_of(each), Scalar) for each in (a, b)):
+    if max(a.rank, b.rank) > 2 or not all(isinstance(element_of(each), Number) for each in (a, b)):
         cause = f"a product takes numbers on one or two axes, not {describe(left)} and {describe(right)}"
         raise Refusal(Code.OPERAND, cause, "loop over the other axes")
     length = common_length(frame, a.shape[-1], b.shape[0])

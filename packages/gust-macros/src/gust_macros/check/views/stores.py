@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from gust_macros import primitives as p
-from gust_macros.check.conversions import coerce
+from gust_macros.check.conversions import coerce, rounded
 from gust_macros.check.frame import Frame
 from gust_macros.check.places import store
 from gust_macros.check.storage import place_of
@@ -38,8 +38,8 @@ from gust_macros.check.views.elementwise import as_operand
 from gust_macros.check.views.staleness import computed_in, note_use, storage_of
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Expr
-from gust_macros.tree.build import FALSE, TRUE, apply, choose, convert, logical, negation
-from gust_macros.types import Scalar
+from gust_macros.tree.build import FALSE, TRUE, apply, choose, logical, negation
+from gust_macros.types import Number
 
 
 def store_view(frame: Frame, target: View, value: Value) -> None:
@@ -47,7 +47,7 @@ def store_view(frame: Frame, target: View, value: Value) -> None:
         cause = "the result of arithmetic on arrays is kept nowhere, so it cannot be written"
         raise Refusal(Code.READ_ONLY, cause, "keep it in an array: `d = np.zeros(3)`, and then `d[:] = ...`")
     target = frame.hold_view(target)
-    source = frame.hold(as_operand(frame, value, has_vectors=not isinstance(element_of(target), Scalar)))
+    source = frame.hold(as_operand(frame, value, has_vectors=not isinstance(element_of(target), Number)))
     forward: Expr = TRUE
     if isinstance(source, View):
         target, source = _matched(frame, target, source)
@@ -64,10 +64,7 @@ def store_view(frame: Frame, target: View, value: Value) -> None:
             indices = [frame.share(choose(forward, k, minus(minus(length, ONE), k))) for k, length in pairs]
         place = place_of(element(frame, target, indices))
         item = element(frame, source, indices) if isinstance(source, View) else source
-        if isinstance(item, Expr) and isinstance(place, Expr) and isinstance(place.type, Scalar):
-            is_float = place.type.kind == getattr(item.type, "kind", None) == "float"
-            item = convert(item, place.type) if is_float and not place.type.is_narrow else item
-        store(frame, place, item)
+        store(frame, place, rounded(frame, item, place.type) if isinstance(place, Expr) else item)
 
     for_each(frame, target.shape, each)
 
