@@ -15,7 +15,7 @@ from gust_llvm.pipeline import optimised
 from gust_llvm.ptx import with_reductions, with_rounded_products
 from gust_macros import passes
 from gust_macros.passes.bfloats import bfloats_as_bits
-from gust_macros.passes.coarsen import widen_streams
+from gust_macros.passes.coarsen import stack_rows, widen_streams
 from gust_macros.passes.flatten import flatten
 from gust_macros.passes.hoist import hoist_checks
 from gust_macros.recursion import room_to_recurse
@@ -55,6 +55,8 @@ def build(kernel: Kernel, target: Target, options: Options) -> Compiled:
 def to_ir(kernel: Kernel, target: Target, options: Options) -> tuple[str, Compiled]:
     """The LLVM IR, and all of the record but its code."""
     steps: list[passes.Pass] = [flatten, hoist_checks]
+    if not options.debug:
+        steps.insert(1, partial(stack_rows, tests_first=True))
     if options.aligned and not options.debug:
         steps.insert(0, partial(widen_streams, padded=False))
     with room_to_recurse():

@@ -10,9 +10,11 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
+from gust_macros import primitives
 from gust_macros.analysis.streams import LANES, Streams, find_streams, rows_of
 from gust_macros.layout import element_stride
 from gust_macros.passes import words
+from gust_macros.passes.dry_run import dry_run
 from gust_macros.tree import (
     Buffer,
     Element,
@@ -87,23 +89,38 @@ def _one_by_one(
                 code.assign(element, value)
 
 
-def stack_rows(kernel: Kernel) -> Kernel:
-    """A thread takes neighbouring rows of a 2D or 3D kernel."""
+def stack_rows(kernel: Kernel, tests_first: bool = False) -> Kernel:
+    """A thread takes neighbouring rows of a 2D or 3D kernel.
+
+    With `tests_first`, which follows `flatten`, it tests the indices of all its rows and then runs them with
+    no checks. Only where that fails, as at a stencil's edge, does it take them one by one.
+    """
     if (rows := rows_of(kernel)) == 1:
         return kernel
     one = as_helper(kernel.entry, ())
     code, values = _new_entry(kernel.entry)
     y, height = code.let("y", _THREAD.y.to(U32) * rows), Term(Extent(I32, 1)).to(U32)
 
-    def run(row: Term) -> None:
-        code.invoke(one, make(IVEC3, _THREAD.x, row.to(I32), _THREAD[2]), *values)
+    def run(function: Function, count: int, *others: Term) -> None:
+        for row in range(count):
+            position = make(IVEC3, _THREAD.x, (y + row if row else y).to(I32), _THREAD[2])
+            code.invoke(function, position, *values, *others)
 
-    with code.when(y + (rows - 1) < height):
-        for row in range(rows):
-            run(y + row if row else y)
-        code.leave()
+    if tests_first:
+        test, unchecked = dry_run(one)
+        is_safe = code.let("is_safe", y + (rows - 1) < height)
+        with code.when(is_safe):
+            run(test, rows, is_safe)
+        with code.when(is_safe):
+            run(unchecked, rows)
+            code.leave()
+        height = code.let("stop", height.apply(primitives.minimum, y + rows))
+    else:
+        with code.when(y + (rows - 1) < height):
+            run(one, rows)
+            code.leave()
     with code.loop(y < height):
-        run(y)
+        run(one, 1)
         code.assign(y, y + 1)
     return _with_entry(kernel, code.finish(), (1, rows))
 
