@@ -9,9 +9,22 @@ from gust._errors import ArgumentError, DeviceError, NoAdapterError
 from gust._profiles import Profile
 from gust.devices import Adapter, Backend
 
+# The process that opened a hardware GPU.
+_started_in: int | None = None
+
+
+def _refuse_after_fork() -> None:
+    """Backends may share a driver: CUDA can crash as it starts in the child of a process that used Vulkan."""
+    if _started_in not in (None, os.getpid()):
+        raise DeviceError(
+            "this process was forked after its parent had opened a GPU, whose driver does not survive that; "
+            'start workers with multiprocessing.get_context("spawn"), or use gust.open_device("cpu") in them'
+        )
+
 
 def list_adapters() -> list[Adapter]:
     """The adapters that `open_device("gpu", ...)` can choose from. Each backend lists its best first."""
+    _refuse_after_fork()
     found = [adapter for provider in _gpu_providers(scan=True) for adapter in provider.adapters()]
     return [adapter._replace(index=index) for index, adapter in enumerate(found)]
 
@@ -23,6 +36,8 @@ def open_gpu(
 
     A broken backend is passed over with a warning if another opens, unless `strict` is set.
     """
+    global _started_in
+    _refuse_after_fork()
     options = profile.gpu_options(options)
     candidates, options = _narrowed(offering, profile, options)
     found: list[Backend] = []
@@ -38,6 +53,7 @@ def open_gpu(
             continue
         found.append(backend)
         if backend.is_hardware:
+            _started_in = os.getpid()
             caveat = provider.caveat if len(candidates) > 1 else ""
             break
     opened = max(found, key=lambda backend: backend.is_hardware, default=None)
