@@ -180,8 +180,10 @@ def _kernel(body, group):
     rng = body.rng
     body = replace(_with_scratch(body), leave="return" if group == 1 else None, extras=_ATOMICS)
     body = body.declare("a[i]", "i32").declare("c[i]", "f32").declare("cells[i]", "Cell")
-    body = body.declare("octets[i, {int} % 3]", "i32")
-    body = replace(body, extras=(*body.extras, "shorts[i] {= = += ^=} {i32}"))
+    body = body.declare("octets[i, {int} % 3]", "i32", writable=False)
+    # A literal that does not fit is refused, so these take no bare one.
+    narrow = [f"{place} {{= = += ^=}} {{i32}}" for place in ("shorts[i]", "octets[i, {int} % 3]")]
+    body = replace(body, extras=(*body.extras, *narrow))
     for name, type in (("b", "u32"), ("wild", "wild")):
         for index in ("i", "i", f"u32({{int}}) % u32(len({name}))"):
             body = body.declare(f"{name}[{index}]", type, writable=False)

@@ -10,6 +10,7 @@ import pytest
 from tests.difftest.worker import Died, Worker  # By the name that a spawned process can import.
 
 from gust_macros import primitives
+from gust_macros.slang import spellings
 
 from .batch import open_target
 from .compare import check, expect, run_on
@@ -75,12 +76,9 @@ def test_a_random_program_agrees_through_spirv(seed, capabilities):
 
 
 @pytest.fixture
-def planted_bug():
+def planted_bug(monkeypatch):
     """The Slang emitter prints `^` as `|`."""
-    original = primitives.bit_xor.slang
-    object.__setattr__(primitives.bit_xor, "slang", "|")
-    yield
-    object.__setattr__(primitives.bit_xor, "slang", original)
+    monkeypatch.setitem(spellings.PRIMITIVES, primitives.bit_xor, "|")
 
 
 @pytest.mark.slow

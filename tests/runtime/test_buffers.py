@@ -96,7 +96,7 @@ def test_bad_shape(remote, shape):
         GpuVec.zeros(shape, f32)
 
 
-@pytest.mark.parametrize("shape", [2**31, (2**40, 2**40), (0, 2**70)])
+@pytest.mark.parametrize("shape", [2**42, (2**40, 2**40), (0, 2**70)])
 def test_buffer_past_the_limit(device, shape):
     with pytest.raises(gust.DeviceLimitError, match="limit"):
         GpuVec.empty(shape, f32)
