@@ -56,6 +56,7 @@ def type_of(dtype: np.dtype[Any]) -> Any:
     return next((named for named in _NAMED if gust.dtype(named) == native), dtype)
 
 
+@specialised
 def read_as(element: Any) -> Any:
     """The type that a kernel computes with, for an element of this one."""
     if element is gust.bf16:

@@ -34,7 +34,8 @@ def tiling_for(device: gust.Device, combine: Function = add) -> Tiling:
     if schedule != "parallel":
         return TILINGS[schedule]
     widest = min(
-        limits.get(name, _PORTABLE_THREADS) for name in ("max_workgroup_invocations", "max_workgroup_size_x")
+        limits.get("max_workgroup_invocations", _PORTABLE_THREADS),
+        limits.get("max_workgroup_size_x", _PORTABLE_THREADS),
     )
     fit = _first_that_fits if combine is add else _fitted
     return fit(TILINGS[schedule], widest, device.properties.workgroup_bytes // 4)

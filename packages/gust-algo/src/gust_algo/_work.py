@@ -84,7 +84,10 @@ def holding_pools(algorithm: Algorithm) -> Algorithm:
     @functools.wraps(algorithm)
     def locked(*args: Any, **keywords: Any) -> Any:
         if _HOLD_NO_POOL.issuperset(map(type, (*args, *keywords.values()) if keywords else args)):
-            return at_any_length(*args, **keywords)
+            try:  # A small call would feel one more frame.
+                return algorithm(*args, **keywords)
+            except TooLongError as error:
+                return in_pieces(algorithm, args, keywords, error)
         with lock_for(args, keywords):
             return with_tensors(at_any_length, args, keywords)
 
@@ -115,7 +118,7 @@ def _converter(element: Any) -> gust.Kernel[...]:
 
 
 def size(array: Array) -> int:
-    return math.prod(array.shape)
+    return array.size
 
 
 class Work:
@@ -169,8 +172,9 @@ class Work:
         """`allowed` limits the types. `element` is the one that a user's function declares, if any."""
         given, array = array, self._checked(parameter, array)
         found = type_of(array.dtype)
-        element = at_width_of(found, element)
-        element = found if element is read_as(found) else element
+        if element is not None:
+            element = at_width_of(found, element)
+            element = found if element is read_as(found) else element
         if allowed and (isinstance(found, np.dtype) or found not in allowed):
             names = " or ".join(option.__name__ for option in allowed)
             remedy = _conversion(given, array.dtype, list(map(dtype_of, allowed)))

@@ -14,6 +14,7 @@ from gust._calls.program import Program
 from gust._data.argument import Argument, classified, pools_lock
 from gust._data.formats import AnyArray, format_of
 from gust._data.shapes import Shape
+from gust._data.vec import allocate
 from gust._devices.device import Device
 from gust._errors import DeviceLimitError
 from gust._types.vectors import vector_of
@@ -46,7 +47,8 @@ _FOLDS: dict[str, tuple[Any, Callable[[Any, Any], Any]]] = {
 class Reduction:
     def __init__(self, plain: Program, kernel: "Kernel", accumulators: "Sequence[Accumulator]") -> None:
         self._plain, self._kernel, self._accumulators = plain, kernel, accumulators
-        self._dtype = format_of(tuple_of(*(each.variable.type for each in accumulators))).dtype
+        self._format = format_of(tuple_of(*(each.variable.type for each in accumulators)))
+        self._dtype = self._format.dtype
         self._programs: dict[tuple[int, int], Program] = {}
         self._binders: dict[tuple[int, int], Binders] = {}
 
@@ -61,11 +63,18 @@ class Reduction:
             raise DeviceLimitError("this par_for has too many rounds to reduce; split it into several")
         share = _share(device, tiles)
         groups = -(-tiles // (share * rows))
-        results = np.empty(groups * (lanes if rows == 1 else 1), self._dtype)
+        count = groups * (lanes if rows == 1 else 1)
+        # A host array would be uploaded first, and would keep the call off the fast path.
+        results = (
+            np.empty(count, self._dtype)
+            if device._uses_host_memory
+            else allocate(device, self._format, (count,))
+        )
         self._launch(shape, (lanes, groups * rows), [*args, (x, y, z), tiles, share, results], device)
         if tiles:
+            partials = results if isinstance(results, np.ndarray) else results.to_numpy()
             for each, field in zip(self._accumulators, self._dtype.names or (), strict=True):
-                _join(body, each.name, each.operation, results[field])
+                _join(body, each.name, each.operation, partials[field])
 
     def _launch(self, shape: tuple[int, int], extent: Shape, args: list[Any], device: Device) -> None:
         for binder in self._binders.get(shape, ()):

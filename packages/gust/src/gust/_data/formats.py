@@ -201,14 +201,15 @@ def named_type(annotation: object) -> Type:
 
 def named_format(annotation: object) -> Format:
     """Scalars and vectors never change, so their formats are found by class, with no type to hash."""
-    if isinstance(annotation, type) and isinstance(vars(annotation).get("__gust__"), _FIXED):
-        return _fixed_format(annotation)
-    return format_of(named_type(annotation))
+    if type(annotation) is type and (known := _fixed_formats.get(annotation)):
+        return known
+    found = format_of(named_type(annotation))
+    if type(annotation) is type and isinstance(vars(annotation).get("__gust__"), _FIXED):
+        _fixed_formats[annotation] = found
+    return found
 
 
-@lru_cache(maxsize=256)
-def _fixed_format(annotation: type) -> Format:
-    return format_of(named_type(annotation))
+_fixed_formats: dict[type, Format] = {}
 
 
 def dtype(element: object, /) -> DType:
