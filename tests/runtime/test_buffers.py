@@ -188,3 +188,15 @@ def test_uniform_refusals(remote):
         add.dispatch(1, ramp(1), uniform, ramp(1))
     with pytest.raises(ArgumentError, match="name it"):
         GpuUniform([1, 2, 3])
+
+
+def test_dtype_is_another_word_for_the_element(device):
+    rows = np.arange(6.0).reshape(2, 3)
+    for vec in (GpuVec.from_numpy(rows, dtype=Vec3), GpuVec(rows, dtype=Vec3), GpuVec([Vec3(r) for r in rows])):
+        assert vec.shape == (2,)
+        assert_array_equal(vec.to_numpy(), rows.astype(np.float32), strict=True)
+    assert_array_equal(GpuVec.zeros(3, dtype=np.int64).to_numpy(), np.zeros(3, np.int64), strict=True)
+    with pytest.raises(ArgumentError, match="give only one"):
+        GpuVec.empty(3, f32, dtype=i32)
+    with pytest.raises(ArgumentError, match="name the type"):
+        GpuVec.zeros(3)

@@ -66,8 +66,11 @@ class GpuVec(OnDevice, Generic[T]):
 
     _strides: Shape | None
 
-    def __init__(self) -> None:
-        raise TypeError("make a GpuVec with GpuVec.from_numpy, GpuVec.zeros or GpuVec.empty")
+    def __init__(
+        self, array: HostData, element: object = None, *, dtype: object = None, device: Device | None = None
+    ) -> None:
+        """The same as `from_numpy`."""
+        self._copy_in(array, _either(element, dtype), device, False)
 
     def _allocate(self, device: Device, form: Format, shape: Shape, read_only: bool) -> None:
         count = math.prod(shape)
@@ -90,16 +93,32 @@ class GpuVec(OnDevice, Generic[T]):
     @overload
     @staticmethod
     def from_numpy(
-        array: HostData, element: object = None, *, device: Device | None = None, read_only: bool = False
+        array: HostData,
+        element: object = None,
+        *,
+        dtype: object = None,
+        device: Device | None = None,
+        read_only: bool = False,
     ) -> "GpuVec[Any]": ...
     @staticmethod
     def from_numpy(
-        array: HostData, element: object = None, *, device: Device | None = None, read_only: bool = False
+        array: HostData,
+        element: object = None,
+        *,
+        dtype: object = None,
+        device: Device | None = None,
+        read_only: bool = False,
     ) -> "GpuVec[Any]":
         """A copy of an array or a list. Naming `element` converts the numbers to it, if they fit.
 
+        `dtype` is NumPy's word for `element`, here and in `zeros` and `empty`.
         No kernel may write a buffer that is `read_only`. The host still can.
         """
+        vec: GpuVec[Any] = object.__new__(GpuVec)
+        vec._copy_in(array, _either(element, dtype), device, bool(read_only))
+        return vec
+
+    def _copy_in(self, array: HostData, element: object, device: Device | None, read_only: bool) -> None:
         given = array
         try:
             if element is None and is_foreign(array):
@@ -109,31 +128,38 @@ class GpuVec(OnDevice, Generic[T]):
         except RefusalError as refusal:
             remedy = remedies.naming(given, array) if element is None else None
             raise ArgumentError(f"the array {refusal}" + (f"; {remedy}" if remedy else "")) from None
-        vec = allocate(resolve_device(device), form, shape, read_only=bool(read_only))
-        if vec._nbytes:
-            spans.write(vec._rows(None, None)[1], vec._format.pack(array, shape))
-        return vec
+        self._allocate(resolve_device(device), form, shape, read_only)
+        if self._nbytes:
+            spans.write(self._rows(None, None)[1], self._format.pack(array, shape))
 
     @overload
     @staticmethod
     def empty(shape: ShapeLike, element: type[E], *, device: Device | None = None) -> "GpuVec[E]": ...
     @overload
     @staticmethod
-    def empty(shape: ShapeLike, element: object, *, device: Device | None = None) -> "GpuVec[Any]": ...
+    def empty(
+        shape: ShapeLike, element: object = None, *, dtype: object = None, device: Device | None = None
+    ) -> "GpuVec[Any]": ...
     @staticmethod
-    def empty(shape: ShapeLike, element: object, *, device: Device | None = None) -> "GpuVec[Any]":
+    def empty(
+        shape: ShapeLike, element: object = None, *, dtype: object = None, device: Device | None = None
+    ) -> "GpuVec[Any]":
         """A buffer whose contents are unspecified."""
-        return allocate(resolve_device(device), named_format(element), checked_shape(shape))
+        return allocate(resolve_device(device), named_format(_needed(element, dtype)), checked_shape(shape))
 
     @overload
     @staticmethod
     def zeros(shape: ShapeLike, element: type[E], *, device: Device | None = None) -> "GpuVec[E]": ...
     @overload
     @staticmethod
-    def zeros(shape: ShapeLike, element: object, *, device: Device | None = None) -> "GpuVec[Any]": ...
+    def zeros(
+        shape: ShapeLike, element: object = None, *, dtype: object = None, device: Device | None = None
+    ) -> "GpuVec[Any]": ...
     @staticmethod
-    def zeros(shape: ShapeLike, element: object, *, device: Device | None = None) -> "GpuVec[Any]":
-        vec = GpuVec.empty(shape, element, device=device)
+    def zeros(
+        shape: ShapeLike, element: object = None, *, dtype: object = None, device: Device | None = None
+    ) -> "GpuVec[Any]":
+        vec = GpuVec.empty(shape, element, dtype=dtype, device=device)
         if vec._nbytes:
             vec._device._backend.clear(vec._allocation.storage, *vec._rows(None, None)[1].words)
         return vec
@@ -714,6 +740,18 @@ class GpuVec(OnDevice, Generic[T]):
     def T(self: "GpuVec[E]") -> "GpuVec[E]":
         """A view with its axes reversed."""
         return self.transpose()
+
+
+def _either(element: object, dtype: object) -> object:
+    if element is not None and dtype is not None:
+        raise ArgumentError("`element` and `dtype` are two words for one thing: give only one")
+    return dtype if element is None else element
+
+
+def _needed(element: object, dtype: object) -> object:
+    if element is None and dtype is None:
+        raise ArgumentError("name the type of its elements, as in GpuVec.zeros(n, np.float32)")
+    return _either(element, dtype)
 
 
 def takes_long_arrays(device: Device) -> bool:
