@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from gust_macros import tree
 from gust_macros.tree import Buffer, Expr, Function, Kernel, Stmt, Variable
-from gust_macros.types import Scalar, Type, Vector, leaf_count
+from gust_macros.types import Number, Type, Vector, leaf_count
 
 # A value with more leaves than this lives in memory and is copied by a loop.
 _LARGE = 64
@@ -160,5 +160,5 @@ def _reductions(nodes: list[Expr | Stmt], read: set[Variable]) -> dict[Buffer, s
         for buffer, kinds in updates.items()
         if kinds[0]
         and kinds.count(kinds[0]) == accesses[buffer]
-        and isinstance(buffer.element, Scalar | Vector)
+        and isinstance(buffer.element, Number | Vector)
     }

@@ -39,9 +39,15 @@ def elementwise(
     the width in bits before the arguments, and the twin runs the body in its place.
     """
     builtin = Builtin(name, bodies, host=None if sized else host, instruction=instruction)
-    return _publish(
-        lambda *arguments: call_elementwise(builtin, host, arguments, wrapping, sized), builtin, spellings
-    )
+    spellings = tuple(spellings)
+    ufunc = next((each for each in spellings if isinstance(each, np.ufunc)), None)
+
+    def on_host(*arguments: Any) -> Any:
+        if ufunc and any(isinstance(each, complex | np.complexfloating) for each in arguments):
+            return ufunc(*arguments).item()
+        return call_elementwise(builtin, host, arguments, wrapping, sized)
+
+    return _publish(on_host, builtin, spellings)
 
 
 def total(function: Callable[..., float], ufunc: np.ufunc) -> Callable[..., float]:

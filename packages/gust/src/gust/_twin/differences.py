@@ -102,5 +102,9 @@ _SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "floord
 
 
 def _spelled(name: str, operands: Sequence[Any]) -> str:
-    shown = [f"{operand:g}" if isinstance(operand, float) else repr(operand) for operand in operands]
+    if name.startswith("complex_"):
+        name = name.removeprefix("complex_").removesuffix("_by_real")
+        if name != "rect":  # The others take the parts of each number in turn.
+            operands = [complex(*operands[at : at + 2]) for at in range(0, len(operands), 2)]
+    shown = [f"{operand:g}" if isinstance(operand, float | complex) else repr(operand) for operand in operands]
     return f" {_SYMBOLS[name]} ".join(shown) if name in _SYMBOLS else f"{name}({', '.join(shown)})"

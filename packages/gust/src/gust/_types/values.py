@@ -35,6 +35,8 @@ def from_leaves(of: Type, leaves: Iterator[Any]) -> Any:
             return _MATRICES[of.count](*(item for row in items for item in row))
         case types.Array():
             return LocalArray(items)
+        case types.Complex():
+            return complex(*items)
         case types.Option():
             return items[1] if items[0] else None
         case types.Result():
