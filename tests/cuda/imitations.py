@@ -93,6 +93,9 @@ class Tensor(Array):
     def is_neg(self):
         return False
 
+    def is_conj(self):
+        return False
+
     def resolve_conj(self):
         return self
 
