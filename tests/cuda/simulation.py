@@ -45,5 +45,5 @@ def install(patch, backend, **options):
     simulator = Simulator(DRIVERS[backend], PROGRAMS, **options)
     patch.setattr("gust_cuda.runtime.driver._started", {})
     patch.setattr(DRIVERS[backend], "load_library", lambda: simulator)
-    patch.setattr("gust_llvm.compiled.compile_kernel", compile_kernel)
+    patch.setattr("gust_llvm.compiler.compile_kernel", compile_kernel)
     return simulator

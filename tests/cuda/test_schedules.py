@@ -16,7 +16,7 @@ def test_scans_and_sorts_keep_their_tiles_in_registers(simulate, monkeypatch):
         assembly[kernel] = to_assembly(kernel, target, options)
         return simulation.compile_kernel(kernel, target, options)
 
-    monkeypatch.setattr("gust_llvm.compiled.compile_kernel", compile_kernel)
+    monkeypatch.setattr("gust_llvm.compiler.compile_kernel", compile_kernel)
     keys = np.random.default_rng(0).integers(-1000, 1000, 20_000, np.int32)
     with gust.open_device("cuda") as device, gust.use(device):
         assert np.array_equal(gust_algo.sort(keys), np.sort(keys))

@@ -1,6 +1,6 @@
 """Runs the code for a card on the host: the same IR, optimised for that card, with its intrinsics simulated.
 
-    compiled = compile_kernel(kernel, target, options)  # In place of `gust_llvm.compiled.compile_kernel`.
+    compiled = compile_kernel(kernel, target, options)  # In place of `gust_llvm.compiler.compile_kernel`.
     load(compiled.code)(compiled.grid(extent), compiled.block, parameters)
 
 Addresses among the parameters are the host's. It needs x86-64 Linux.

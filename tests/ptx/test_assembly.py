@@ -15,7 +15,8 @@ import gust
 from gust import RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, f32
 from gust_cli.forms import plainest
 from gust_cli.show import show
-from gust_llvm.compiled import Options, compile_kernel
+from gust_llvm.compiled import Options
+from gust_llvm.compiler import compile_kernel
 from xtask.workspace import ROOT
 
 from .card import TARGETS, open_card

@@ -20,7 +20,8 @@ from gust import (
     i32,
     u32,
 )
-from gust_llvm.compiled import MAX_GROUPS, Options, compile_kernel
+from gust_llvm.compiled import MAX_GROUPS, Options
+from gust_llvm.compiler import compile_kernel
 from gust_macros import tree
 
 from .card import TARGETS, open_card

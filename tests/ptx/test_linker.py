@@ -11,7 +11,8 @@ import gust
 from gust import f32
 from gust_cli.forms import plainest
 from gust_llvm import compiler
-from gust_llvm.compiled import MAX_SHARED_BYTES, Options, amd_target, compile_kernel
+from gust_llvm.compiled import MAX_SHARED_BYTES, Options, amd_target
+from gust_llvm.compiler import compile_kernel
 from gust_llvm.emit import functions
 from gust_llvm.link import link
 from gust_llvm.pipeline import optimised

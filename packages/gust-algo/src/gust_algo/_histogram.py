@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 import gust
 from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, f32, i32
-from gust_algo import _reduce
+from gust_algo import _long, _reduce
 from gust_algo._elements import (
     ANY_NUMBER,
     LONGS,
@@ -59,6 +59,21 @@ def histogram(
         work.run(_counter(element, tiling, local), extent, source, table, top, *guess, counts)
     result: SameKind = work.finish(counts)
     return result
+
+
+def _in_pieces(run: _long.Run, given: _long.Given) -> Any:
+    data = given["data"]
+    if given["range"] is None and isinstance(given["bins"], int | np.integer):
+        given = given | {
+            "bins": np.histogram_bin_edges(np.array([_reduce.min(data), _reduce.max(data)]), given["bins"])
+        }
+    counts = np.sum(
+        [np.asarray(run(**piece)) for _, piece in _long.pieces(given, "data")], axis=0, dtype=np.int64
+    )
+    return GpuVec.from_numpy(counts) if isinstance(data, GpuVec) else counts
+
+
+_long.JOINS["histogram"] = _in_pieces
 
 
 def _edges(work: Work, data: Array, bins: Any, span: tuple[float, float] | None) -> NDArray[Any]:

@@ -9,7 +9,7 @@ import numpy as np
 
 import gust
 from gust import DeviceLimitError, GpuVec
-from gust.arguments import overlap, same_elements
+from gust_algo._elements import type_of
 
 MOST_ELEMENTS = 2**31 - 1
 # A piece of a host array may be copied, and a scan of one has a result of wider numbers.
@@ -29,10 +29,10 @@ class TooLongError(DeviceLimitError):
 def in_pieces(algorithm: Run, args: Sequence[Any], keywords: Mapping[str, Any], error: TooLongError) -> Any:
     bound = inspect.signature(algorithm).bind(*args, **keywords)
     bound.apply_defaults()
-    given, join = bound.arguments, _JOINS.get(algorithm.__name__)
+    given, join = bound.arguments, JOINS.get(algorithm.__name__)
     if join is None:
         raise DeviceLimitError(f"{error}; split the data") from None
-    for name in () if join is _scan else ("out", "count"):
+    for name in () if algorithm.__name__ == "_scan" else ("out", "count"):
         if given.get(name) is not None:
             raise DeviceLimitError(f"{error}; leave out '{name}', and it runs in pieces") from None
     for name in "data", "a", "b", "keep":
@@ -42,7 +42,7 @@ def in_pieces(algorithm: Run, args: Sequence[Any], keywords: Mapping[str, Any], 
         return join(algorithm, given)
 
 
-def _pieces(given: Given, *names: str) -> Iterator[tuple[int, Given]]:
+def pieces(given: Given, *names: str) -> Iterator[tuple[int, Given]]:
     """The arguments for each run of elements in row-major order, with the number of its first one."""
     data = given[names[0]]
     for name in names[1:]:
@@ -61,7 +61,7 @@ def _pieces(given: Given, *names: str) -> Iterator[tuple[int, Given]]:
 
 
 def _results(run: Run, given: Given, *names: str) -> Any:
-    return np.array([run(**piece) for _, piece in _pieces(given, *names)])
+    return np.array([run(**piece) for _, piece in pieces(given, *names)])
 
 
 def _total(parts: Any) -> Any:
@@ -75,7 +75,7 @@ def _find(run: Run, given: Given) -> Any:
     extremes = _results(run, given | {"position": False}, "data")
     if not given["position"]:
         return extremes[choose(extremes)]
-    first, piece = list(_pieces(given, "data"))[choose(extremes)]
+    first, piece = list(pieces(given, "data"))[choose(extremes)]
     return np.int64(first) + run(**piece)
 
 
@@ -88,19 +88,9 @@ def _reduce(run: Run, given: Given) -> Any:
     return run(_results(run, given, "data"), given["combine"], given["identity"])
 
 
-def _histogram(run: Run, given: Given) -> Any:
-    from gust_algo._reduce import max, min
-
-    data = given["data"]
-    if given["range"] is None and isinstance(given["bins"], int | np.integer):
-        given = given | {"bins": np.histogram_bin_edges(np.array([min(data), max(data)]), given["bins"])}
-    counts = np.sum([np.asarray(run(**piece)) for _, piece in _pieces(given, "data")], axis=0, dtype=np.int64)
-    return GpuVec.from_numpy(counts) if isinstance(data, GpuVec) else counts
-
-
 def _compact(run: Run, given: Given) -> Any:
     names = ["data"] if callable(given["keep"]) else ["data", "keep"]
-    return _joined([run(**piece) for _, piece in _pieces(given, *names)])
+    return _joined([run(**piece) for _, piece in pieces(given, *names)])
 
 
 @gust.gpu
@@ -110,63 +100,26 @@ def _moved(index: gust.i32, first: gust.i64) -> gust.i64:
 
 def _indices(run: Run, given: Given) -> Any:
     move: Run = _moved.map_gpu if isinstance(given["data"], GpuVec) else _moved.map
-    return _joined([move(run(**piece), first) for first, piece in _pieces(given, "data")])
+    return _joined([move(run(**piece), first) for first, piece in pieces(given, "data")])
 
 
 def _joined(parts: list[Any]) -> Any:
     if not isinstance(parts[0], GpuVec):
         return np.concatenate(parts)
-    result, start = GpuVec.empty(sum(map(len, parts)), _element(parts[0])), 0
+    result, start = GpuVec.empty(sum(map(len, parts)), type_of(parts[0].dtype)), 0
     for part in parts:
         result.copy_from(part, start=start)
         start += len(part)
     return result
 
 
-def _element(vec: GpuVec[Any]) -> Any:
-    from gust_algo._elements import type_of
-
-    return type_of(vec.dtype)
-
-
-def _scan(run: Run, given: Given) -> Any:
-    from gust_algo._reduce import reduce
-    from gust_algo._tiles import add
-
-    data, out, carry = given["data"], given["out"], None
-    combine: Any = given["combine"] or add
-    if out is not None:
-        out = out if isinstance(out, GpuVec) else gust.asarray(out, writable=True)
-        if out.shape != (data.size,):
-            raise gust.ArgumentError(
-                f"'out' of {given['name']} must have the shape {(data.size,)}, not {out.shape}"
-            )
-        if overlap(out, data) and not same_elements(out, data):
-            given = given | {"data": data.copy()}
-    for first, piece in _pieces(given | {"out": None}, "data"):
-        total = reduce(piece["data"], combine, given["identity"] if given["combine"] else 0)
-        part = run(**piece)
-        if carry is not None:
-            combine.map_gpu(carry, part, out=part)
-            total = combine.map(carry, total[np.newaxis])[0]
-        if out is None:
-            is_resident = isinstance(part, GpuVec)
-            out = GpuVec.empty(data.size, _element(part)) if is_resident else np.empty(data.size, part.dtype)
-        elif out.dtype != part.dtype:
-            raise gust.ArgumentError(f"'out' of {given['name']} must hold {part.dtype}, not {out.dtype}")
-        out[first : first + len(part)], carry = part, total
-    return out if given["out"] is None else given["out"]
-
-
-# By the name of the function that `holding_pools` wraps.
-_JOINS: dict[str, Callable[[Run, Given], Any]] = {
+# By the name of the function that `holding_pools` wraps. Those that need another algorithm add themselves.
+JOINS: dict[str, Callable[[Run, Given], Any]] = {
     **dict.fromkeys(("sum", "sum_wrapping"), lambda run, given: _total(_results(run, given, "data"))),
     "dot": lambda run, given: _total(_results(run, given, "a", "b")),
     "reduce": _reduce,
     "_find": _find,
     "_tally": _tally,
-    "_scan": _scan,
-    "histogram": _histogram,
     "compact": _compact,
     "indices": _indices,
 }

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
 import gust
-from gust import ArgumentError, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32, u32
-from gust.arguments import same_elements
-from gust_algo import _lanes, _lookback
+from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32, u32
+from gust.arguments import overlap, same_elements
+from gust_algo import _lanes, _long, _lookback
 from gust_algo._elements import (
     COMPLEXES,
     FLOATS,
@@ -20,7 +22,7 @@ from gust_algo._elements import (
     type_of,
 )
 from gust_algo._folding import Fold, fold_tiles
-from gust_algo._reduce import total_type
+from gust_algo._reduce import reduce, total_type
 from gust_algo._tiles import ORDERED, STRIPED, Tiling, add, fitted, workgroup_scan
 from gust_algo._work import Array, SameKind, Work, holding_pools, size
 
@@ -66,6 +68,35 @@ def _scan(
         data = work.convert(data, work.scratch(data.shape, fold.total))
     scan_into(work, fold, identity, data, target, inclusive=inclusive)
     return work.finish(target)
+
+
+def _in_pieces(run: _long.Run, given: _long.Given) -> Any:
+    data, out, carry = given["data"], given["out"], None
+    combine: Any = helper_of("'combine'", given["combine"] or add, 2)
+    if out is not None:
+        out = out if isinstance(out, GpuVec) else gust.asarray(out, writable=True)
+        if out.shape != (data.size,):
+            raise ArgumentError(f"'out' of {given['name']} must have the shape {(data.size,)}, not {out.shape}")
+        if overlap(out, data) and not same_elements(out, data):
+            given = given | {"data": data.copy()}
+    for first, piece in _long.pieces(given | {"out": None}, "data"):
+        total = reduce(piece["data"], combine, given["identity"] if given["combine"] else 0)
+        part = run(**piece)
+        if carry is not None:
+            combine.map_gpu(carry, part, out=part)
+            total = combine.map(carry, total[np.newaxis])[0]
+        if out is None:
+            is_resident = isinstance(part, GpuVec)
+            out = (
+                GpuVec.empty(data.size, type_of(part.dtype)) if is_resident else np.empty(data.size, part.dtype)
+            )
+        elif out.dtype != part.dtype:
+            raise ArgumentError(f"'out' of {given['name']} must hold {part.dtype}, not {out.dtype}")
+        out[first : first + len(part)], carry = part, total
+    return out if given["out"] is None else given["out"]
+
+
+_long.JOINS["_scan"] = _in_pieces
 
 
 def scan_into(work: Work, fold: Fold, identity: object, data: Array, out: Array, *, inclusive: bool) -> None:

@@ -1,6 +1,6 @@
 """What a CUDA or HIP device gets from the compiler, and how it launches that.
 
-    compiled = compile_kernel(kernel, nvidia_target(9, 0), Options())
+    compiled = compiler.compile_kernel(kernel, nvidia_target(9, 0), Options())
     parameters = compiled.addresses.pack(*buffers, faults, report) + block
     launch(compiled.entry, compiled.grid(extent), compiled.block, parameters)
 
@@ -25,7 +25,7 @@ import struct
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from gust_macros.tree import Kernel, Site
+from gust_macros.tree import Site
 
 Triple: TypeAlias = tuple[int, int, int]
 
@@ -89,10 +89,3 @@ class Compiled:
         (x, y, z), (width, height, depth) = extent, self.covers
         x, y, z = -(-x // width), -(-y // height), -(-z // depth)
         return (x, y, z) if y <= MAX_GROUPS >= z else (x * y * z, 1, 1)
-
-
-def compile_kernel(kernel: Kernel, target: Target, options: Options) -> Compiled:
-    """Any kernel, pixel and counted ones included. It uses the disk cache, and any thread may call it."""
-    from gust_llvm.compiler import build
-
-    return build(kernel, target, options)

@@ -35,7 +35,8 @@ AMD_PROCESSORS = (
 )
 
 
-def build(kernel: Kernel, target: Target, options: Options) -> Compiled:
+def compile_kernel(kernel: Kernel, target: Target, options: Options) -> Compiled:
+    """Any kernel, pixel and counted ones included. It uses the disk cache, and any thread may call it."""
     # This takes a lock that `fork` waits for, so no child is made in the middle of a call into LLVM.
     with room_to_recurse():
         text, compiled = to_ir(kernel, target, options)

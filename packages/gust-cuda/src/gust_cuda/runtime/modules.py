@@ -12,7 +12,6 @@ from gust.devices.support import ExtentHint, keep_for_report
 from gust_cuda.runtime.context import Context
 from gust_cuda.runtime.faults import Faults, Record
 from gust_cuda.runtime.memory import Memory
-from gust_llvm import compiled as compiler
 from gust_llvm.compiled import Compiled, Options, Target
 from gust_macros.analysis.stack import stack_bytes
 from gust_macros.convention import block_of, workgroup_bytes
@@ -55,6 +54,8 @@ class Modules:
         self.hits = self.misses = 0
 
     def load(self, kernel: Kernel, options: Options) -> Module:
+        from gust_llvm import compiler  # LLVM is slow to load.
+
         self._check_limits(kernel)
         compiled = compiler.compile_kernel(kernel, self._target, options)
         context, driver = self._context, self._driver

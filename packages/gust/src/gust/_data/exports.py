@@ -2,16 +2,18 @@
 
 from contextlib import suppress
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gust._data import dlpack
 from gust._data.libraries import at_work, stream_handle
 from gust._data.shapes import row_major_strides
-from gust._data.vec import GpuVec
 from gust._devices.device import Device
 from gust._errors import DeviceError
+
+if TYPE_CHECKING:
+    from gust._data.vec import GpuVec
 
 
 class _Lent:
@@ -26,7 +28,7 @@ class _Lent:
                 self._device._backend.await_stream(self._stream)
 
 
-def capsule(vec: GpuVec[Any], stream: int | None, max_version: object) -> Any:
+def capsule(vec: "GpuVec[Any]", stream: int | None, max_version: object) -> Any:
     backend, place = vec.device._backend, vec.__dlpack_device__()
     if stream is not None and (type(stream) is not int or stream < -1):
         raise TypeError(f"stream must be None or a stream's number, not {stream!r}")
@@ -43,7 +45,7 @@ def capsule(vec: GpuVec[Any], stream: int | None, max_version: object) -> Any:
     return dlpack.capsule_of(footprint.view(vec._format.base), place, max_version)
 
 
-def cuda_interface(vec: GpuVec[Any]) -> dict[str, Any]:
+def cuda_interface(vec: "GpuVec[Any]") -> dict[str, Any]:
     """The consumer holds only the buffer itself, so that keeps the memory even after `free`."""
     backend = vec.device._backend
     if (libraries := at_work(vec.__dlpack_device__()[1])) and not backend.stream():
@@ -58,7 +60,7 @@ def cuda_interface(vec: GpuVec[Any]) -> dict[str, Any]:
     return interface | {"stream": dlpack.stream_number(stream, dlpack.CUDA)}
 
 
-def _lend(vec: GpuVec[Any], stream: int) -> tuple[object, dict[str, Any]]:
+def _lend(vec: "GpuVec[Any]", stream: int) -> tuple[object, dict[str, Any]]:
     form, allocation = vec._format, vec._allocation
     with vec._lock, vec.device._pool.lock:
         vec._require_live()
