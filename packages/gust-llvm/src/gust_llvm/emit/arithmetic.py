@@ -68,6 +68,8 @@ _LOWERINGS: dict[Primitive, Lowering] = {
 def apply(frame: Frame, primitive: Primitive, *operands: Value) -> Value:
     if spellings := INSTRUCTIONS.get(primitive) or COMPARISONS.get(primitive):
         return frame.binary(spellings.of(operands[0].type), *operands)
+    if primitive is p.keep:
+        return frame.machine.keep(frame, *operands)
     if primitive in INTRINSICS:
         return frame.intrinsic(INTRINSICS[primitive], operands[0].type, *operands)
     if primitive not in _LOWERINGS:

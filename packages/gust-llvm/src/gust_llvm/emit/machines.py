@@ -6,6 +6,8 @@ from typing import Literal
 
 from gust_llvm.compiled import Target, Triple
 from gust_llvm.emit.writer import Value, Writer, constant
+from gust_llvm.spelling import INTRINSICS, register_type
+from gust_macros import primitives
 from gust_macros.types import F32, U32, Scalar
 
 GLOBAL, SHARED = "ptr addrspace(1)", "ptr addrspace(3)"
@@ -56,6 +58,10 @@ class Machine(ABC):
     def truncate(self, code: Writer, value: Value, to: Scalar) -> Value:
         """A float as an integer. It saturates, and NaN gives 0."""
         return code.intrinsic("fptosi.sat" if to.kind == "int" else "fptoui.sat", to, value)
+
+    def keep(self, code: Writer, value: Value) -> Value:
+        """The float as it was rounded, which nothing later may fuse with."""
+        return code.intrinsic(INTRINSICS[primitives.keep], value.type, value)
 
 
 class Nvptx(Machine):
@@ -121,6 +127,10 @@ class Amdgcn(Machine):
 
     def register(self, which: Literal["local", "group"], axis: str) -> str:
         return f"amdgcn.{'workitem' if which == 'local' else 'workgroup'}.id.{axis}"
+
+    def keep(self, code: Writer, value: Value) -> Value:
+        # With its own fence on a uniform value, LLVM 22 ends the process: "illegal VGPR to SGPR copy".
+        return code.value(value.type, f'call {register_type(value.type)} asm "", "=v,0"({value}) memory(none)')
 
     def barrier(self, code: Writer) -> None:
         code.do('fence syncscope("workgroup") release')
