@@ -25,7 +25,7 @@ class Input(NamedTuple):
 
 
 HEADER = """\
-import collections, dataclasses, enum, math, types, typing
+import collections, dataclasses, enum, functools, math, types, typing
 import numpy as np
 import gust
 from gust import *
@@ -39,6 +39,8 @@ def reload(old, new):
     old.__code__, old.__defaults__, old.__dict__ = new.__code__, new.__defaults__, new.__dict__
 """
 _HELPER = "@gust.gpu\ndef {}(a: i32) -> i32:\n    return a + N\n"
+_PLAIN = "def {}(a):\n    return a + N\n"
+_RECORD = "@dataclasses.dataclass\nclass R_:\n    a: int\n    b: int = 0\n"
 _STRUCT = "@gust.struct\nclass S_:\n    a: i32\n"
 _METHOD = "    def f(self) -> i32:\n        return N\n"
 _WRAPS = "(v_ + 1 > 0)"
@@ -130,6 +132,59 @@ INPUTS = {
         _STRUCT + _METHOD,
         "S_(0).f()",
         ("class R_:\n" + _METHOD + "S_.f = R_.f", "class R_:\n" + _METHOD + "reload(S_.f, R_.f)"),
+    ),
+    "plain function": Input(_PLAIN.format("f_"), "f_(x)", (_PLAIN.format("g_") + "f_.__code__ = g_.__code__",)),
+    "plain function's global": Input("K_ = N\ndef f_():\n    return K_", "f_()", ("K_ = N",)),
+    "plain function's defaults": Input(
+        "K_ = N\ndef f_(a=K_, *, b=3 - K_):\n    return a - b",
+        "f_()",
+        ("f_.__defaults__ = (N,); f_.__kwdefaults__['b'] = 3 - N",),
+    ),
+    "lambdas on one line": Input("f_ = [0, lambda: 1, lambda: 2][N]", "f_()"),
+    "plain closures in turn": Input(
+        "def make_(n):\n    return lambda: n\nf_, g_ = make_(N), make_(3 - N)",
+        "(f_() - g_())",
+        ("f_.__closure__[0].cell_contents, g_.__closure__[0].cell_contents = N, 3 - N",),
+    ),
+    "function as an argument": Input(
+        "def one_():\n    return 1\ndef two_():\n    return 2\ndef call_(f):\n    return f()\n"
+        "f_ = [0, one_, two_][N]",
+        "call_(f_)",
+        ("f_ = [0, one_, two_][N]",),
+    ),
+    "global of a lambda in the kernel": Input("K_ = N", "(lambda: K_)()"),
+    "generator": Input("K_ = N\ndef g_():\n    yield K_\n    yield 1", "sum(g_())", ("K_ = N",)),
+    "partial": Input(
+        "def f_(a, b):\n    return a - b\np_ = functools.partial(f_, 0, b=N)", "p_()", ("p_.keywords['b'] = N",)
+    ),
+    "bound method": Input(
+        "class C_(Box):\n    def f(self):\n        return self.a\no_ = C_(N)\nm_ = o_.f",
+        "m_()",
+        ("o_.a = N; m_ = o_.f", "m_ = C_(N).f"),
+    ),
+    "object as an argument": Input(
+        "o_ = Box(np.int32([N]))\ndef f_(o):\n    return o.a[0]",
+        "f_(o_)",
+        ("o_.a[0] = N", "o_.a = np.int32([N])"),
+    ),
+    "object's special method": Input(
+        "class C_(Box):\n    def __getitem__(self, i):\n        return N\no_ = C_(0)",
+        "o_[x]",
+        ("C_.__getitem__ = lambda self, i: N",),
+    ),
+    "dataclass as a value": Input(
+        _RECORD + "r_ = R_(N)", "dataclasses.replace(r_, b=0).a", ("r_.a = N", "r_ = R_(N)")
+    ),
+    "record's default": Input("K_ = N\n" + _RECORD.replace("= 0", "= K_"), "R_(0).b"),
+    "record's method": Input(_RECORD + _METHOD, "R_(0).f()", ("class Q_:\n" + _METHOD + "R_.f = Q_.f",)),
+    "named tuple's items": Input(
+        "T_ = collections.namedtuple('T', 'a b')\np_ = T_(N, 3 - N)",
+        "(a_ - b_ + p_[x % 2])",
+        ("p_ = T_(N, 3 - N)",),
+        "a_, b_ = p_",
+    ),
+    "tuple of arrays": Input(
+        "T_ = (np.int32([N]), 1)\ndef f_(t):\n    a, b = t\n    return a[0] * b", "f_(T_)", ("T_[0][0] = N",)
     ),
     "method that the library calls": Input(
         "K_ = N\n@gust.struct\nclass G_(gust.random.Generator):\n"

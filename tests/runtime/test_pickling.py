@@ -289,3 +289,41 @@ def test_a_struct_that_cloudpickle_loads_in_its_own_process_goes_on_following_co
         monkeypatch.setattr(module, "GAIN", gain)
         assert module.both.map([1]).tolist() == [[gain, gain]]
         assert pickle.loads(pickle.dumps(module.both.map))([1]).tolist() == [[gain, gain]]
+
+
+UNDECORATED = """
+from __future__ import annotations
+import dataclasses, typing
+import gust
+from gust import f32
+
+SECRET = "stays behind"
+
+class Span(typing.NamedTuple):
+    low: float
+    high: float
+
+@dataclasses.dataclass
+class Ramp:
+    steps: int
+
+    def levels(self):
+        yield from range(self.steps)
+
+def single(x: f32):
+    return x
+
+halve, triple = lambda x: x / 2, lambda x: 3 * x
+
+@gust.gpu
+def level(x):
+    return triple(halve(single(0.1))) + Span(0, x).high * sum(Ramp(4).levels())
+"""
+
+
+@each_pickler
+def test_plain_functions_and_records_bring_their_text(dumps):
+    sent = dumps(gust.from_source(UNDECORATED).level.map)
+    worker = "import pickle, sys, numpy; print(pickle.load(sys.stdin.buffer)(numpy.arange(2.0))[1])"
+    assert float(python("-c", worker, input=sent)) == float(np.float32(0.1) / 2 * 3) + 6
+    assert b"stays behind" not in sent

@@ -83,11 +83,15 @@ class Generic:
 
 @dataclass(frozen=True)
 class Parameter:
-    """`type` is None if there is no annotation, and `default` is `inspect.Parameter.empty` if there is none."""
+    """`type` is None if there is no annotation, and `default` is `inspect.Parameter.empty` if there is none.
+
+    An annotation that is a named tuple or a dataclass gives a `record`, and leaves the type to the argument.
+    """
 
     name: str
     type: Type | BufferType | Generic | None
     default: object
+    record: Any = None
 
     @cached_property
     def takes_any_rank(self) -> bool:
@@ -323,12 +327,14 @@ def located(source: Source, node: ast.AST | None) -> Iterator[None]:
         raise
 
 
-def parameters_of(source: Source) -> list[ast.arg]:
+def parameters_of(source: Source, *, may_vary: bool = False) -> list[ast.arg]:
+    """A function that a kernel calls `may_vary` in its number of arguments."""
     arguments = syntax_of(source).node.args
-    if starred := arguments.vararg or arguments.kwarg:
-        cause = "a kernel function cannot take `*args` or `**kwargs`"
+    if not may_vary and (starred := arguments.vararg or arguments.kwarg):
+        cause = "a kernel or a mapped function cannot take `*args` or `**kwargs`"
         raise Refusal(Code.SIGNATURE, cause, "name each parameter", span_of(source, starred))
-    return [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs]
+    nodes = *arguments.posonlyargs, *arguments.args, arguments.vararg, *arguments.kwonlyargs, arguments.kwarg
+    return [node for node in nodes if node]
 
 
 def _is_none(annotation: object) -> bool:
@@ -337,10 +343,10 @@ def _is_none(annotation: object) -> bool:
 
 def infers_result(source: Source, names: Namespace) -> bool:
     annotations = source.function.__annotations__
-    if "return" not in annotations or syntax_of(source).is_generator:
+    if "return" not in annotations or hasattr(source.function, "__wrapped__") or syntax_of(source).is_generator:
         return True
     with located(source, syntax_of(source).node.returns):
-        if not source.is_plain:
+        if not source.has_hints:
             return is_record_class(names.resolve(annotations["return"]))
         return annotations["return"] not in (None, "None") and names.hinted_type(annotations["return"]) is None
 
@@ -365,7 +371,8 @@ def read_signature(source: Source, names: Namespace, *, kernel: bool) -> Signatu
             is_annotated = node.arg in source.function.__annotations__
             is_typed = is_annotated and not names_no_type(annotation := names.resolve(annotation))
             found = _parameter_type(names, annotation) if is_typed else None
-        parameters.append(Parameter(node.arg, found, defaults[node.arg].default))
+        record = annotation if is_record_class(annotation) else None
+        parameters.append(Parameter(node.arg, found, defaults[node.arg].default, record))
     try:
         return Signature(tuple(parameters), result_type(source, names), infers_result(source, names))
     except UnboundVariable:

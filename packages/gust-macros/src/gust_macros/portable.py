@@ -22,7 +22,12 @@ def _source_state(source: Source) -> dict[str, object]:
     code = source.function.__code__
     first, lines = code.co_firstlineno - 1, []
     with suppress(SyntaxError, tokenize.TokenError):  # The receiver then says that there is no source.
-        if block := inspect.getblock(source.lines[first:]):
+        if code.co_name == "<lambda>":  # It can be parsed only with the whole statement around it.
+            for node in ast.parse("".join(source.lines)).body:
+                start = min(each.lineno for each in (node, *getattr(node, "decorator_list", ()))) - 1
+                if start <= first < (node.end_lineno or 0):
+                    lines = ["\n"] * start + source.lines[start : node.end_lineno]
+        elif block := inspect.getblock(source.lines[first:]):
             lines = ["\n"] * first + block
     scope = {**_annotated(source), **source.scope}
     return {"function": source.function, "lines": lines, "scope": scope, "filename": code.co_filename}

@@ -25,6 +25,8 @@ _STARTED = time.time()
 _TEXTS: WeakValueDictionary[int, Text] = WeakValueDictionary()
 # No decorator holds the text of a plain function.
 _PLAIN_TEXTS: deque[Text] = deque(maxlen=256)
+# The attribute in which a plain function brings its `Source` to another process.
+PICKLED = "__gust_source__"
 
 
 class Source:
@@ -38,6 +40,11 @@ class Source:
 
     def __init__(self, function: FunctionType, text: Text, scope: Mapping[str, object]) -> None:
         self.function, self._text, self.scope = function, text, scope
+
+    @property
+    def has_hints(self) -> bool:
+        """With no decorator of its own, it may have annotations that are meant for other readers."""
+        return self.is_plain or self.around is not None
 
     @property
     def text(self) -> Text:
@@ -71,16 +78,22 @@ def _restore_file(function: FunctionType, filename: str, lines: list[str]) -> No
 def capture(function: Callable[..., Any]) -> Source:
     """Cheap, and never fails for a plain function: a missing source is reported when it is translated."""
     if not isinstance(function, FunctionType):
-        raise TypeError(f"expected a function defined with `def`, not {type(function).__name__}")
+        remedy = "; remove the decorator that wraps it" if hasattr(function, "__wrapped__") else ""
+        raise TypeError(f"expected a function defined with `def`, not {type(function).__name__}{remedy}")
     return Source(function, _text_of(function), annotation_scope(function))
 
 
 def capture_plain(function: FunctionType) -> Source:
-    source = capture(function)
+    source = _unpickled(function) or capture(function)
     source.is_plain = True
     if source.text not in _PLAIN_TEXTS:
         _PLAIN_TEXTS.append(source.text)
     return source
+
+
+def _unpickled(function: FunctionType) -> Source | None:
+    source = getattr(function, PICKLED, None)
+    return source if isinstance(source, Source) and source.function is function else None
 
 
 def without_captures(function: FunctionType) -> FunctionType:
@@ -92,6 +105,8 @@ def without_captures(function: FunctionType) -> FunctionType:
 
 def annotation_scope(function: FunctionType) -> dict[str, object]:
     """The local names that only a postponed annotation uses, of a function that is being defined now."""
+    if source := _unpickled(function):
+        return dict(source.scope)
     postponed = function.__code__.co_flags & __future__.annotations.compiler_flag or any(
         isinstance(annotation, str) for annotation in function.__annotations__.values()
     )

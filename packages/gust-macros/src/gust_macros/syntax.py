@@ -99,7 +99,7 @@ def _stores(nodes: Iterable[ast.AST]) -> Counter[str]:
 
 def _parse(source: Source) -> ast.FunctionDef | ast.Lambda:
     code, span = source.function.__code__, span_of(source)
-    if hasattr(source.function, "__wrapped__"):
+    if hasattr(source.function, "__wrapped__") and not source.is_plain:
         cause = f"`{source.function.__name__}` is wrapped by another decorator"
         remedy = "remove that decorator, and do its work in the function itself"
         raise Refusal(Code.SIGNATURE, cause, remedy, span)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from types import FunctionType, MappingProxyType
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from gust_macros.check.axes import Axis
 from gust_macros.check.frame import KernelState
@@ -86,6 +86,20 @@ def _under(rules: Rules, library: Library, check: Callable[[KernelState, Finding
         return until_settled(partial(check, KernelState(library, rules=rules)))
 
 
+class Passing(NamedTuple):
+    """The arguments that are objects, by parameter. `classify` is as for `translate_loop`."""
+
+    objects: Mapping[str, object]
+    classify: Classify
+
+
+class Parts(NamedTuple):
+    """The parameters that stand for objects. `read` gives their values, or None if the objects do not fit."""
+
+    names: tuple[str, ...]
+    read: Callable[[Any], list[object] | None]
+
+
 @dataclass(frozen=True)
 class Translation:
     """A checked kernel. `is_current()` turns false once a name that it read has another value.
@@ -100,6 +114,7 @@ class Translation:
     reads: Reads
     # What a mapped helper returns.
     result: Type | None
+    parts: Parts | None = None
 
 
 @dataclass(frozen=True)
@@ -128,8 +143,9 @@ def translate_kernel(
     stencil: Stencil | None = None,
     given: Given = _NOTHING,
     narrow: bool = False,
+    passing: Passing | None = None,
 ) -> Translation:
-    """The kernel's parameters are the function's, without the leading id.
+    """The kernel's parameters are the function's, without the leading id. The parts of objects come last.
 
     `images` has the format of each `Texture2D` parameter whose texels are stored in another form. `given` has
     the type of the data, for a parameter that has no annotation or has `float` or `int`. There `FLOAT` stands
@@ -137,7 +153,7 @@ def translate_kernel(
     """
     given = {**given, **{name: BufferType(of.stored, 2, False, Texture("sampled", of)) for name, of in images}}
 
-    def check(program: KernelState, findings: Findings) -> tuple[Kernel, KernelState]:
+    def check(program: KernelState, findings: Findings) -> Kernel:
         program.requires, program.halo = requires, stencil.halo if stencil else None
         locate = stencil.locate if stencil else None
         kernel = check_kernel(
@@ -149,12 +165,16 @@ def translate_kernel(
             kernel = pin_to_pixel(kernel, source)
         if portable:
             check_portable(kernel)
-        return kernel, program
+        return kernel
 
-    with _translating(source):
-        kernel, state = _checked(source, library, Rules("f64" in requires, narrow), check)
+    kernel, state = _translated(source, library, Rules("f64" in requires, narrow), check, passing)
     for_rank = partial(with_rank, kernel, workgroup_size)
-    return Translation(kernel, state.guards.compiled(), for_rank, state.reads, None)
+    return Translation(kernel, state.guards.compiled(), for_rank, state.reads, None, _parts(state))
+
+
+def _parts(state: KernelState) -> Parts | None:
+    loop = state.loop
+    return Parts(tuple(each.name for each in loop.parameters.values()), loop.arguments) if loop else None
 
 
 def check_variant(kernel: Source, variant: Source) -> None:
@@ -175,6 +195,7 @@ def translate_map(
     is_double: bool = False,
     narrow: bool = False,
     needs_result: bool = True,
+    passing: Passing | None = None,
 ) -> Translation:
     """A kernel that calls a helper on each element.
 
@@ -182,19 +203,18 @@ def translate_map(
     where the helper takes a buffer, and otherwise a value. A writable flat buffer follows for the result,
     or one for each item of a tuple result. `in_place` maps such an output's number to the varying
     parameter whose buffer it is: that buffer becomes writable, and the output has no parameter. `outputs`
-    has the elements of the arrays that the caller gives for the results, where it does.
+    has the elements of the arrays that the caller gives for the results, where it does. The parts of objects
+    come before the results.
     """
 
-    def check(program: KernelState, findings: Findings) -> tuple[Kernel, KernelState]:
-        kernel = check_map(
+    def check(program: KernelState, findings: Findings) -> Kernel:
+        return check_map(
             program, findings, source, varying, in_place, type_arguments, given, outputs, needs_result
         )
-        return kernel, program
 
-    with _translating(source):
-        kernel, state = _checked(source, library, Rules(is_double, narrow), check)
+    kernel, state = _translated(source, library, Rules(is_double, narrow), check, passing)
     for_rank = partial(with_rank, kernel, None)
-    return Translation(kernel, state.guards.compiled(), for_rank, state.reads, state.result)
+    return Translation(kernel, state.guards.compiled(), for_rank, state.reads, state.result, _parts(state))
 
 
 @dataclass(frozen=True)
@@ -231,33 +251,58 @@ def translate_loop(
     the loop writes. Two names for an array that is written are one parameter. An integer that must be known
     before the loop runs is not passed. The parameters of the `axes` follow those of the captures.
     """
+
+    def check(program: KernelState, findings: Findings) -> Kernel:
+        assert program.loop
+        return check_loop(program, findings, program.loop, axes)
+
+    rules = Rules("f64" in requires, narrow)
+    kernel, state = _translated(source, library, rules, check, Passing({}, classify), requires, changing)
+    assert state.loop
+    return LoopTranslation(kernel, state.loop.arguments, state.reads, state.loop.tables, state.accumulators)
+
+
+def _translated(
+    source: Source,
+    library: Library,
+    rules: Rules,
+    check: Callable[[KernelState, Findings], Kernel],
+    passing: Passing | None,
+    requires: frozenset[str] = frozenset(),
+    changing: frozenset[Place] = frozenset(),
+) -> tuple[Kernel, KernelState]:
+    """Checks until it is settled what is passed. With `passing` and no objects, it is a loop's captures."""
     merged: dict[Hashable, Hashable] = {}
     fixed: frozenset[Hashable] = frozenset()
     tried: list[KernelState] = []
 
-    def check(program: KernelState, findings: Findings) -> tuple[Kernel, LoopState]:
-        if program.loop is None:
+    def attempt(program: KernelState, findings: Findings) -> tuple[Kernel, KernelState]:
+        if passing and program.loop is None:
             tried.append(program)
-            classified = partial(_classified, program.rules, requires, classify)
-            program.loop = LoopState(source, program.guards, library, classified, changing, dict(merged), fixed)
-        return check_loop(program, findings, program.loop, axes), program.loop
+            classify = partial(_classified, program.rules, requires, passing.classify)
+            program.loop = LoopState(
+                source, program.guards, library, classify, changing, dict(merged), fixed, passing.objects
+            )
+            program.loop.is_old = program.rules.are_narrow
+        return check(program, findings), program
 
     with _translating(source):
         while True:
             try:
-                kernel, loop = _checked(source, library, Rules("f64" in requires, narrow), check)
+                kernel, state = _checked(source, library, replace(rules), attempt)
             except Refusal as refusal:
-                arrays, sizes = _arrays_at(refusal, tried) - changing, _sizes_at(refusal, tried[-1])
+                arrays = _arrays_at(refusal, tried) - changing
+                sizes = _sizes_at(refusal, tried[-1]) if tried else set()
                 if not (arrays or sizes):
                     raise
                 changing, fixed = changing | arrays, fixed | sizes
                 continue
-            arrays, names = loop.shared_arrays(kernel.entry.effects.writes)
+            if state.loop is None:
+                return kernel, state
+            arrays, names = state.loop.shared_arrays(kernel.entry.effects.writes)
             if arrays <= changing and not names:
-                loop.forget_functions()
-                return LoopTranslation(
-                    kernel, loop.arguments, tried[-1].reads, loop.tables, tried[-1].accumulators
-                )
+                state.loop.forget_call()
+                return kernel, state
             changing |= arrays
             merged |= names
 

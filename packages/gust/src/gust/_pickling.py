@@ -60,9 +60,16 @@ def _unpack(data: bytes) -> Any:
 def _pickler() -> Any:
     import cloudpickle
 
+    from gust_macros.plain import is_plain_function
+    from gust_macros.source import PICKLED, capture_plain
+
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, thing: Any) -> Any:
             reduced = super().reducer_override(thing)
+            if reduced is not NotImplemented and is_plain_function(thing):
+                # The receiver may have no file from which to read its text.
+                make, args, (attributes, slots), *rest = reduced
+                return make, args, (attributes | {PICKLED: capture_plain(thing)}, slots), *rest
             if reduced is NotImplemented or not _is_struct(thing):
                 return reduced
             # Given a class's tracking id, a load would overwrite an earlier copy's methods and constants.

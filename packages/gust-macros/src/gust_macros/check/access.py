@@ -26,6 +26,7 @@ from gust_macros.check.frame import Frame, expression
 from gust_macros.check.generic_types import subscripted_type
 from gust_macros.check.helpers import call_helper
 from gust_macros.check.operators import matrix_from, rows_of
+from gust_macros.check.special_methods import call_special, has_special, on_the_device
 from gust_macros.check.storage import read
 from gust_macros.check.structs import method_source
 from gust_macros.check.tables import as_memory
@@ -81,7 +82,7 @@ def _attribute(frame: Frame, node: ast.Attribute) -> Value:
 
 def attribute(frame: Frame, owner: Value, name: str) -> Value:
     if isinstance(owner, Static) and not (name in _PARTS and is_any_literal(owner)):
-        return lifted(frame, frame.captures.attribute(frame, owner, name))
+        return on_the_device(frame, owner, name) or lifted(frame, frame.captures.attribute(frame, owner, name))
     if name in _PARTS and (is_any_number(owner) or is_array(owner)):
         take = partial(part_named, name)
         return pointwise(frame, take, owner) if is_array(owner) else take(frame, owner)
@@ -203,6 +204,8 @@ def _subscript(frame: Frame, node: ast.Subscript) -> Value:
     index = frame.evaluate(node.slice)
     if (annotation := subscripted_type(frame, base, index)) is not None:
         return annotation
+    if isinstance(node.ctx, ast.Store) and has_special(frame, base, "__setitem__"):
+        return Bundle(ast.Store, {"owner": base, "index": frame.hold(index)})
     if frame.has_changed(mark):
         with frame.back_at(mark):
             # An array is indexed as it is after the index's effects, like a list.
@@ -218,6 +221,10 @@ def subscript(frame: Frame, base: Value, index: Value, node: ast.expr | None = N
     """`node` is how the source spells `base`, for messages."""
     if isinstance(base, Static) and issubclass(class_of(base), Mapping):
         return _entry(frame, base, index)
+    if item := call_special(frame, base, "__getitem__", index):
+        return item
+    if isinstance(base, Bundle):
+        base = expand(frame, base)
     if texture_of(base):
         raise Refusal(
             Code.TEXTURE, f"{describe(base)} cannot be indexed", "use `load(x, y)` or `store(x, y, texel)`"

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Final
 
+from gust_macros.check.access import subscript
 from gust_macros.check.conditions import evaluate_for
 from gust_macros.check.conversions import items_of
 from gust_macros.check.frame import Frame, expression, statement
 from gust_macros.check.operators import OPERATORS, binary, special_method
 from gust_macros.check.places import aliased, store, store_name
+from gust_macros.check.special_methods import call_special
 from gust_macros.check.unsupported import unsupported
-from gust_macros.check.values import Computed, Items, Ref, Value, View, describe, is_number
+from gust_macros.check.values import Bundle, Computed, Items, Ref, Value, View, describe, is_number
 from gust_macros.check.variables import annotate, wanted_for
 from gust_macros.check.views import elements
 from gust_macros.check.views.elementwise import as_view, is_array
@@ -34,12 +36,20 @@ def assign(frame: Frame, target: ast.expr, value: Value) -> None:
             mark = frame.mark()
             place = _target(frame, target)
             value = frame.as_of(mark, value)
-            if _takes_elements(place, value) and (view := as_view(frame, place)):
+            if own := _own_item(place):
+                call_special(frame, own[0], "__setitem__", own[1], value)
+            elif _takes_elements(place, value) and (view := as_view(frame, place)):
                 store_view(frame, view, value)
             else:
                 store(frame, place, value)
         case _:
             raise unsupported(target)
+
+
+def _own_item(place: Value) -> list[Value]:
+    """The object and the index, if this is an item of an object whose class has `__setitem__`."""
+    is_item = isinstance(place, Bundle) and place.kind is ast.Store
+    return [part for part in getattr(place, "parts", {}).values() if is_item]
 
 
 def _takes_elements(place: Value, value: Value) -> bool:
@@ -129,6 +139,11 @@ def _annotated(frame: Frame, node: ast.AnnAssign) -> None:
 @statement(ast.AugAssign)
 def _augmented(frame: Frame, node: ast.AugAssign) -> None:
     place = old = _target(frame, node.target)
+    if own := _own_item(place):
+        old = frame.hold(subscript(frame, own[0], own[1]))
+        new = binary(frame, OPERATORS[type(node.op)], old, frame.evaluate(node.value))
+        call_special(frame, own[0], "__setitem__", own[1], new)
+        return
     if (is_array(place) or isinstance(place, View)) and (view := as_view(frame, place)):
         _update_view(frame, node, frame.hold_view(view))
         return

@@ -9,23 +9,29 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from gust_macros.check.arguments import pass_argument
+from gust_macros.check.conversions import fields_in, record_class
 from gust_macros.check.frame import Frame
 from gust_macros.check.values import (
     Bundle,
     Cell,
+    Computed,
+    Items,
     Opaque,
     Ref,
     Static,
     Value,
     View,
+    class_of,
     is_any_literal,
+    is_constant_tuple,
     is_none,
 )
 from gust_macros.check.variables import declare_parameter, read_variable
+from gust_macros.check.views.elements import is_small
 from gust_macros.check.views.passing import ViewForm, declare_view, form_of
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.plain import is_record_class
-from gust_macros.tree import Constant, Expr, Local, Memory, Variable
+from gust_macros.tree import Constant, Expr, Local, Memory, Table, Variable
 from gust_macros.types import Option, Result, Type, unstated_parts
 
 
@@ -62,10 +68,40 @@ class Packed(NamedTuple):
 
 
 def is_bundled(value: Value) -> bool:
+    if isinstance(value, Items):
+        return not value.is_list and any(_is_array(item) or _is_object(item) for item in value.values)
     if not isinstance(value, Static):
         return isinstance(value, Bundle)
     thing = value.value
+    if type(thing) is tuple:
+        return not is_constant_tuple(thing)
     return thing is None or callable(thing) or isinstance(thing, Opaque | str) or is_record_class(type(thing))
+
+
+def _is_array(value: Value) -> bool:
+    """Small results of arithmetic, and parts of local arrays, can be copied into a value."""
+    if isinstance(value, View):
+        return not is_small(value) if isinstance(value.base, Computed) else not isinstance(value.base, Expr)
+    return isinstance(value, Ref) and not (value.indices and isinstance(value.memory, Table))
+
+
+def _is_object(value: Value) -> bool:
+    """A record of numbers can be a value."""
+    is_record = isinstance(value, Static) and is_record_class(class_of(value))
+    return is_bundled(value) and not is_none(value) and not is_record
+
+
+def is_no_value(frame: Frame, value: Value) -> bool:
+    """Whether it is an array or a function, or holds one."""
+    if isinstance(value, Bundle | Static) and record_class(value):
+        return any(is_no_value(frame, part) for part in fields_in(frame, value).values())
+    if isinstance(value, Items):
+        return not value.is_list and any(is_no_value(frame, item) for item in value.values)
+    return _is_array(value) or _is_object(value)
+
+
+def as_bundle(frame: Frame, items: Items) -> Bundle:
+    return Bundle(tuple, {str(index): frame.hold(item) for index, item in enumerate(items.values)})
 
 
 class Packer:
@@ -83,9 +119,15 @@ class Packer:
     def _outline(self, value: Value | Cell, values: list[Expr]) -> Outline:
         frame = self._frame
         if isinstance(value, Cell):
+            if value.name not in (value.spelling, frame.renamed.get(value.spelling)):
+                cause = f"in Python this function would see the last `{value.spelling}` of its comprehension"
+                remedy = f"give it this one as a default, as in `lambda {value.spelling}={value.spelling}: ...`"
+                raise Refusal(Code.CAPTURE, cause, remedy)
             name, value = value.name, read_variable(frame, value.name, value.spelling)
             if name not in frame.bindings and (self._shares_all or name in frame.shared):
                 return self._shared(name, values)
+        if isinstance(value, Items) and is_no_value(frame, value):
+            value = as_bundle(frame, value)
         if isinstance(value, Bundle):
             if value in self._inside:
                 raise Refusal(

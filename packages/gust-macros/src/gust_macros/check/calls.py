@@ -18,12 +18,13 @@ from gust_macros.check.builtins import call_builtin, call_on_anything
 from gust_macros.check.complex_numbers import REAL_INSTEAD
 from gust_macros.check.comprehensions import spread
 from gust_macros.check.constructors import construct_type, identity
-from gust_macros.check.conversions import coerce, is_named_tuple, parts_of
+from gust_macros.check.conversions import coerce, fields_in, is_named_tuple, parts_of
 from gust_macros.check.frame import Frame, expression, registrar
 from gust_macros.check.guards import MISSING
 from gust_macros.check.helpers import call_helper, library_source, usage
 from gust_macros.check.operators import fold
 from gust_macros.check.records import build_record, replaced
+from gust_macros.check.special_methods import has_special
 from gust_macros.check.structs import method_source
 from gust_macros.check.unsupported import CALL_REMEDIES
 from gust_macros.check.values import (
@@ -98,7 +99,7 @@ def _call(frame: Frame, node: ast.Call) -> Value:
         items
         and _is_in(function, _OF_GENERATORS)
         and given.positional
-        and isinstance(given.positional[0], Generated)
+        and (isinstance(given.positional[0], Generated) or has_special(frame, given.positional[0], "__iter__"))
     ):
         return _OF_GENERATORS[function](frame, *_as_expression(frame, items, given.positional))
     return call(given)
@@ -209,12 +210,18 @@ def _float_host(builtin: Builtin, given: Arguments) -> Callable[..., Any] | None
 
 
 def arguments_of(frame: Frame, node: ast.Call) -> Arguments:
-    if any(keyword.arg is None for keyword in node.keywords):
-        raise Refusal(Code.SYNTAX, "`**` unpacking cannot be used in a kernel", "name each argument")
     values = spread(frame, [*node.args, *(keyword.value for keyword in node.keywords)])
     names = [keyword.arg or "" for keyword in node.keywords]
     count = len(values) - len(names)
-    return Arguments(values[:count], dict(zip(names, values[count:], strict=True)))
+    keywords: dict[str, Value] = {}
+    for name, value in zip(names, values[count:], strict=True):
+        is_passed_on = isinstance(value, Bundle) and value.kind is dict
+        more = {name: value} if name else fields_in(frame, value) if is_passed_on else None
+        if more is None or more.keys() & keywords.keys():
+            cause = "`**` can only pass on a function's own `**kwargs`, with no name twice"
+            raise Refusal(Code.SYNTAX, cause, "name each argument")
+        keywords |= more
+    return Arguments(values[:count], keywords)
 
 
 def _meaning(frame: Frame, function: Any) -> object:

@@ -125,7 +125,7 @@ class Captures:
         again = _then(sequence, operator.itemgetter(index))
         return self._lift(at, f"item {index}", unsealed(sequence)[index], again)
 
-    def items(self, at: Reading, sequence: Static) -> tuple[Captured, ...]:
+    def items(self, at: Reading, sequence: Static, *, as_table: bool = False) -> tuple[Captured, ...]:
         """They need no facts, since that of the sequence covers them."""
         return tuple(self._value(at, item) for item in unsealed(sequence))
 
@@ -148,9 +148,13 @@ class Captures:
 
     # Objects that go from one function to another
 
-    def given(self, at: Reading, name: str, thing: object) -> Captured:
-        """What the host passes, and has chosen this translation by."""
-        return self._lift(at, f"argument {name}", thing, None)
+    def given(self, at: Reading, name: str) -> Captured:
+        """The object that the host passes for a parameter."""
+        raise AssertionError("objects are read along paths, by `loop_captures.py`")
+
+    def is_given(self, value: Static) -> bool:
+        """Whether it is such an object, or lies in one."""
+        return False
 
     def identity(self, value: Static) -> Hashable:
         return id(unsealed(value))
@@ -305,8 +309,16 @@ class Captures:
     # Objects as values
 
     def _lift(
-        self, at: Reading, question: str, thing: Any, again: Again | None, *, is_ours: bool = False
+        self,
+        at: Reading,
+        question: str,
+        thing: Any,
+        again: Again | None,
+        *,
+        is_ours: bool = False,
+        text: str | None = None,
     ) -> Captured:
+        """`text` stands for a container whose items are questions of their own."""
         if not self.is_library:
             if isinstance(thing, list | tuple):
                 _check_depth(thing)
@@ -314,7 +326,7 @@ class Captures:
                 self._library.await_writers(thing)
             self.schema1.append(f"{at.schema1_position} {schema1.object_text(thing)}")
             if not is_ours:
-                self._note(at, question, text := value_text(thing))
+                self._note(at, question, text := text or value_text(thing))
                 at.has_read(question, thing, text)
         value = self._value(at, thing)
         return Static(value.value, again) if isinstance(value, Static) else value

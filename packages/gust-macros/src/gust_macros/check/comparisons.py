@@ -18,6 +18,7 @@ from gust_macros.check.conversions import (
 )
 from gust_macros.check.frame import Frame
 from gust_macros.check.operators import bad_operands, fold
+from gust_macros.check.special_methods import call_special
 from gust_macros.check.values import (
     Items,
     Ref,
@@ -226,6 +227,8 @@ def _identical(frame: Frame, left: Value, right: Value) -> Expr:
 
 
 def _contains(frame: Frame, container: Value, item: Value) -> Expr:
+    if found := call_special(frame, container, "__contains__", item):
+        return coerce(frame, found, BOOL)
     options = None if isinstance(container, Ref) else items_of(frame, container)
     if options is None:
         remedy = "use a tuple, as in `x in (1, 2)`, a comparison such as `0 <= x < n`, or a `for` loop"

@@ -91,7 +91,7 @@ def buffer_value(frame: Frame, buffer: Buffer) -> Value:
     return Ref(buffer) if buffer.rank else read(frame, Element(buffer.element, buffer, (), frame.site()))
 
 
-def expand(frame: Frame, value: Value) -> Value:
+def expand(frame: Frame, value: Value, *, as_table: bool = False) -> Value:
     """A captured tuple, list, range or array as its items."""
     if isinstance(value, Bundle) and isinstance(value.kind, type) and issubclass(value.kind, tuple):
         return Items(tuple(fields_in(frame, value).values()))
@@ -99,7 +99,7 @@ def expand(frame: Frame, value: Value) -> Value:
     if isinstance(value, Static) and (isinstance(thing, tuple | list | range | bytes) or is_ndarray(thing)):
         check_size(Array(I32, len(thing)))
         return Items(
-            tuple(lifted(frame, item) for item in frame.captures.items(frame, value)),
+            tuple(lifted(frame, item) for item in frame.captures.items(frame, value, as_table=as_table)),
             not isinstance(thing, tuple),
         )
     return value

@@ -48,6 +48,7 @@ from gust_macros.tree.build import is_place
 from gust_macros.types import F32, F64, WEAK_F64, Scalar, Type, leaves
 
 if TYPE_CHECKING:
+    from gust_macros.check.bundles import Outline
     from gust_macros.passes.reduce import Accumulator
 
 H = TypeVar("H", bound=Callable[..., Any])
@@ -113,6 +114,10 @@ class KernelState:
     sources: dict[object, Source] = field(default_factory=dict)
     # For each function, the type that it needs in each variable that it shares with its caller.
     borrowed: dict[Function, dict[Variable, Type]] = field(default_factory=dict)
+    # For each function that is inlined, where its views start and are used.
+    views: dict[Function, Views] = field(default_factory=dict)
+    # For each function that returns a view, a function or a record of arrays, the outline of that.
+    outlines: "dict[Function, Outline]" = field(default_factory=dict)
     # The whole result of a mapped helper.
     result: Type | None = None
 
@@ -161,7 +166,8 @@ class Frame:
         self.warnings: list[Notice] = []
         self.result: Type | None = None
         self.result_annotation: Type | None = None
-        self.infers_result = self.has_returned = self.may_wrap = False
+        self.outline: Outline | None = None
+        self.infers_result = self.has_returned = self.may_wrap = self.is_wide = False
         # What the text says of a name's type, the block and the place in it of its first value, and the
         # variables that have held nothing but literals from zero up.
         self.annotations: dict[str, Type | None] = {}

@@ -20,17 +20,19 @@ from gust_macros.annotations import (
 )
 from gust_macros.check import schema1
 from gust_macros.check.arguments import infer_types, pass_argument
-from gust_macros.check.bundles import Known, Outline, Packed, Packer, Parts, is_bundled, unpack
+from gust_macros.check.bundles import Known, Outline, Packed, Packer, Parts, as_bundle, is_bundled, unpack
 from gust_macros.check.conversions import coerce, concrete, known_int, lifted, record_class
 from gust_macros.check.facts import storage_text, type_text
 from gust_macros.check.frame import UNREACHABLE, Changes, Frame, KernelState
 from gust_macros.check.inlining import inline_call
 from gust_macros.check.references import emit_call
+from gust_macros.check.returning import returned
 from gust_macros.check.values import (
     Bundle,
     Captured,
     Cell,
     Generated,
+    Items,
     Ref,
     Static,
     Value,
@@ -117,6 +119,11 @@ def bind(
         raise Refusal(
             Code.ARGUMENTS, cause, nearest("".join(unknown[:1]), signature.parameters, remedy)
         ) from None
+    for key, parameter in signature.parameters.items():
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            bound[key] = as_bundle(frame, Items(bound.get(key, ())))
+        elif parameter.kind is parameter.VAR_KEYWORD:
+            bound[key] = Bundle(dict, {name: frame.hold(each) for name, each in bound.get(key, {}).items()})
     return {
         key: lifted(frame, default(key)) if default and key not in bound else bound[key]
         for key in signature.parameters
@@ -134,19 +141,27 @@ def call_helper(
     """`enclosed` has the parts of the function's `Bundle`, if it is one."""
     function = source.function
     with _Callee():
-        nodes, is_generator = parameters_of(source), syntax_of(source).is_generator
+        nodes, is_generator = parameters_of(source, may_vary=True), syntax_of(source).is_generator
         # In a loop, what a plain function's annotations name is read along the path to it.
         names = (frame.program.captures_of(source) if source.is_plain else frame.captures).namespace(source, {})
-    if keywords or len(arguments) != len(nodes) or function.__code__.co_kwonlyargcount:
+    rest = [each for each in (syntax_of(source).node.args.vararg, syntax_of(source).node.args.kwarg) if each]
+    if keywords or rest or len(arguments) != len(nodes) or function.__code__.co_kwonlyargcount:
         default = partial(_default, frame, source, enclosed)
         arguments = list(
-            bind(frame, function.__name__, inspect.signature(function), arguments, keywords, default).values()
+            bind(
+                frame,
+                function.__name__,
+                inspect.signature(function, follow_wrapped=False),
+                arguments,
+                keywords,
+                default,
+            ).values()
         )
     annotations: list[object] = []
     with _Callee():
         for node in nodes:
             with located(source, node.annotation):
-                annotations.append(_annotation(source, names, node.arg))
+                annotations.append(None if node in rest else _annotation(source, names, node.arg))
     names = replace(names, type_arguments=infer_types(frame, names, annotations, arguments))
     passed: list[Expr | Ref | Packed] = []
     packer = Packer(frame, shares_all=is_generator)
@@ -163,7 +178,7 @@ def call_helper(
         if is_plain and frame.operation in frame.findings.wide and getattr(argument, "type", None) == I32:
             argument = coerce(frame, argument, frame.widened(WEAK_I64))
         try:
-            _check_class(annotation, argument)
+            check_class(annotation, argument)
             # A record of numbers that the callee rebinds must be a variable there.
             is_rebound = bool(record_class(argument)) and syntax_of(source).stores[node.arg] > 1
             if wanted is None and is_bundled(argument) and not is_rebound:
@@ -187,7 +202,8 @@ def call_helper(
     given |= {name: packed.outline for name, packed in free.items()}
     is_inferred = None in declared and not is_library(function)
     with _Callee(partial(_signature, frame, function, nodes, passed, arguments) if is_inferred else None):
-        checked = _specialise(frame.program, source, names, given, declared, builtin)
+        is_wide = frame.operation in frame.findings.wide and not is_library(function)
+        checked = _specialise(frame.program, source, names, given, declared, builtin, is_wide=is_wide)
     if _can_fail(checked) and is_library(function) and not is_library(frame.source.function):
         checked = _specialise(
             replace(frame.program, blame=frame.location), source, names, given, declared, builtin
@@ -211,13 +227,15 @@ def call_helper(
     count = result.item if isinstance(result, Generated) else result
     if isinstance(count, Expr) and checked in frame.program.may_wrap:
         frame.counts.add(count.variable if isinstance(count, Local) else count, frozenset([frame.operation]))
+    for name in packer.shared.values() if checked in frame.program.may_wrap else ():
+        frame.counts.add(frame.variables[name], frozenset([frame.operation]))
     if (
         function in frame.program.changes
         and frame.program.changes[function].returned
         and isinstance(result, Expr)
     ):
         frame.aliases.add(result)
-    return result
+    return result if is_generator else returned(frame, checked, result)
 
 
 def _default(frame: Frame, source: Source, enclosed: Mapping[str, Value | Cell], name: str) -> Captured:
@@ -228,14 +246,15 @@ def _default(frame: Frame, source: Source, enclosed: Mapping[str, Value | Cell],
 
 def _annotation(source: Source, names: Namespace, name: str) -> object:
     """None also for one in undecorated code that is no kernel type, such as `np.ndarray`."""
-    written = source.function.__annotations__.get(name)
+    # `functools.wraps` lends a function the annotations of another.
+    written = None if hasattr(source.function, "__wrapped__") else source.function.__annotations__.get(name)
     with suppress(UnboundVariable):
-        if written is not None and source.is_plain and names.hinted_type(written) is None:
+        if written is not None and source.has_hints and names.hinted_type(written) is None:
             return written if is_record_class(written) else None
     return names.resolve(written)
 
 
-def _check_class(annotation: object, argument: Value) -> None:
+def check_class(annotation: object, argument: Value) -> None:
     if is_record_class(annotation) and not issubclass(record_class(argument) or object, annotation):
         cause = f"expected `{annotation.__name__}`, found {describe(argument)}"
         raise Refusal(Code.MISMATCH, cause, f"give a `{annotation.__name__}` here")
@@ -321,13 +340,16 @@ def _specialise(
     given: Mapping[str, Given],
     declared: Sequence[Type | None],
     builtin: Builtin | Foreign | None,
+    *,
+    is_wide: bool = False,
 ) -> Function:
+    """With `is_wide`, the caller makes 64-bit values of the integers that the function gives it."""
     unstated = tuple(
         (unstated_parts(of), getattr(of, "kind", None))
         for of in (*given.values(), *names.type_arguments.values())
         if isinstance(of, Scalar | Vector | Array | Struct)
     )
-    outlines = tuple(given.items())
+    outlines = tuple(given.items()), is_wide
     key = (source.function, builtin, outlines, unstated, tuple(names.type_arguments.items()), program.blame)
     is_shared = not (program.blame or source.function.__closure__ or any(map(_is_users, given.values())))
     known = _LIBRARY if is_library(source.function) and is_shared else program.functions
@@ -345,13 +367,14 @@ def _specialise(
     def check(findings: Findings) -> Function:
         captures = program.captures_of(source, takes_objects=bool(functions))
         frame = Frame(program, source, captures.namespace(source, names.type_arguments), captures, findings)
+        frame.is_wide = is_wide
         result, is_foreign = result_type(source, frame.names), isinstance(builtin, Foreign)
         is_inferred = infers_result(source, frame.names) and not is_foreign
         declare_result(frame, stated(result) if result and is_foreign else result, is_inferred=is_inferred)
         for (name, of), annotation in zip_longest(given.items(), declared):
             if isinstance(of, Scalar | Vector | Array | Struct):
                 declare(frame, name, Variable(name, of), annotation)
-            elif isinstance(of, Memory):
+            elif isinstance(of, Memory) and name in frame.own_parameters:
                 declare(frame, name, Ref(of))
             else:
                 unpack(frame, name, of)
@@ -423,6 +446,11 @@ def finish(frame: Frame, check_body: Callable[[], None]) -> Function:
     finally:
         del frame.program.active[depth:]
     check_views(frame)
+    for name in frame.borrowed.values():
+        shared = Local(frame.variables[name].type, frame.variables[name])
+        frame.may_wrap |= bool(frame.counts.operations(shared))
+        if frame.is_wide:
+            frame.counts.want_wide(shared)
     if frame.result is not None and not syntax_of(source).is_generator:
         if frame.flow != UNREACHABLE and not isinstance(frame.result, Option):
             cause = f"`{node.name}` can reach its end without returning a `{frame.result}`"
@@ -453,6 +481,10 @@ def finish(frame: Frame, check_body: Callable[[], None]) -> Function:
         fingerprint=_fingerprint(frame),
     )
     frame.program.warnings[function] = frame.warnings
+    if frame.borrowed or syntax_of(source).is_generator:
+        frame.program.views[function] = frame.views
+    if frame.outline:
+        frame.program.outlines[function] = frame.outline
     frame.program.borrowed[function] = {
         each: frame.variables[name].type for each, name in frame.borrowed.items()
     }
@@ -473,7 +505,7 @@ def _fingerprint(frame: Frame) -> Fingerprint:
         facts.note(f"type variable {variable.__name__}", type_text(of))
     memories = dict(_memories(frame))
     given: dict[str, Variable | Memory] = {parameter.name: parameter for parameter in frame.parameters}
-    given |= {node.arg: memories[node.arg] for node in parameters_of(frame.source) if node.arg in memories}
+    given |= {node: memories[node] for node in frame.own_parameters if node in memories}
     given |= {name: memories[name] for name in frame.unpacked if name in memories}
     for name, storage in given.items():
         facts.note(f"parameter {name}", storage_text(storage))

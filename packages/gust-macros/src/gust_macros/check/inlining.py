@@ -10,6 +10,7 @@ from gust_macros.check.frame import Frame
 from gust_macros.check.places import mark_assigned, note_write, referenced
 from gust_macros.check.values import NONE, Generated, Value
 from gust_macros.check.variables import widen_shared
+from gust_macros.check.views.state import Lifetime, Views
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import (
     Assign,
@@ -34,11 +35,24 @@ from gust_macros.types import I32, Scalar
 
 
 class _Copier(Rewriter):
-    """Copies statements. With `renames`, each other variable becomes a new temporary of the frame's."""
+    """Copies statements. With `renames`, each other variable becomes a new temporary of the frame's.
 
-    def __init__(self, frame: Frame, renames: Mapping[Variable, Variable] | None = None) -> None:
+    The marks of `views` come along, so that the frame sees where a view goes stale across a `yield`.
+    """
+
+    def __init__(self, frame: Frame, views: Views, renames: Mapping[Variable, Variable] | None = None) -> None:
         super().__init__()
-        self._frame, self._renames = frame, renames
+        self._frame, self._views, self._renames = frame, views, renames
+        self._lifetimes: dict[Lifetime, Lifetime] = {}
+
+    def _lifetime(self, old: Lifetime) -> Lifetime:
+        if self._renames is None:
+            return old
+        if old not in self._lifetimes:
+            reads = (self.variable(each) if isinstance(each, Variable) else each for each in old.reads)
+            # The callee has checked its own names.
+            self._lifetimes[old] = Lifetime(frozenset(reads))
+        return self._lifetimes[old]
 
     def concerns(self, function: Function) -> bool:
         return False
@@ -55,6 +69,11 @@ class _Copier(Rewriter):
         copy, spans = self.rebuilt(stmt), self._frame.program.spans
         if stmt in spans:
             spans[copy] = spans[stmt]
+        if stmt in self._views.starts:
+            self._frame.views.starts[copy] = self._lifetime(self._views.starts[stmt])
+        if stmt in self._views.uses:
+            lifetimes, span = self._views.uses[stmt]
+            self._frame.views.uses[copy] = list(map(self._lifetime, lifetimes)), span
         return (copy,)
 
 
@@ -90,7 +109,7 @@ def _body_of(
         else:
             renames[parameter] = frame.copy(argument).variable
     frame.writing_calls += bool(function.by_reference or function.effects.writes)
-    return _Copier(frame, renames).block(function.body)
+    return _Copier(frame, frame.program.views[function], renames).block(function.body)
 
 
 def _once(frame: Frame, body: Sequence[Stmt]) -> Stmt:
@@ -196,7 +215,7 @@ def inline_generator(frame: Frame, generated: Generated, stored: set[str]) -> Ca
 
     def around(inner: Sequence[Stmt]) -> None:
         def at_value(location: Location, value: Expr) -> list[Stmt]:
-            return [Assign(location, generated.item, value), *_Copier(frame).block(tuple(inner))]
+            return [Assign(location, generated.item, value), *_Copier(frame, frame.views).block(tuple(inner))]
 
         _Splicer(frame, at_value, resumes=True).emit(body)
 

@@ -3,6 +3,7 @@
 import ast
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal, TypeVar
 
@@ -22,7 +23,7 @@ from gust_macros.check.axes import DISPATCH_AXES, Axis, indices_of
 from gust_macros.check.conversions import buffer_value, coerce, lifted, parts_of
 from gust_macros.check.facts import storage_text
 from gust_macros.check.frame import Changes, Frame, KernelState
-from gust_macros.check.helpers import call_helper, declare, finish
+from gust_macros.check.helpers import call_helper, check_class, declare, finish
 from gust_macros.check.loop_captures import LoopState
 from gust_macros.check.lost_stores import changes_mapped
 from gust_macros.check.places import store, store_name
@@ -68,10 +69,19 @@ def _entry_frame(
     type_arguments: Mapping[TypeVar, Type],
     role: Literal["kernel", "map", "loop"],
 ) -> Frame:
-    captures = program.captures_of(source)
+    captures = program.captures_of(source, takes_objects=True)
     frame = Frame(program, source, captures.namespace(source, type_arguments), captures, findings)
     frame.role = role
     return frame
+
+
+def _objects(frame: Frame) -> Sequence[str]:
+    """The parameters for which the host passes a record, a function or the like."""
+    return frame.program.loop.objects if frame.program.loop else ()
+
+
+def _parts(frame: Frame) -> list[Variable | Buffer]:
+    return frame.program.loop.parameters_of(frame) if frame.program.loop else []
 
 
 def _typed(frame: Frame, given: Given) -> dict[str, tuple[Type | BufferType, Type | None]]:
@@ -80,6 +90,8 @@ def _typed(frame: Frame, given: Given) -> dict[str, tuple[Type | BufferType, Typ
     signature = read_signature(frame.source, frame.names, kernel=frame.role == "kernel")
     for parameter, node in zip(signature.parameters[::-1], parameters_of(frame.source)[::-1], strict=False):
         name, declared = parameter.name, parameter.type
+        if name in _objects(frame):
+            continue
         if isinstance(declared, Generic):
             raise UnboundVariable(declared.variable)
         if isinstance(declared, BufferType):
@@ -127,8 +139,12 @@ def check_kernel(
     for parameter in parameters:
         meaning = buffer_value(frame, parameter) if isinstance(parameter, Buffer) else parameter
         declare(frame, parameter.name, meaning, typed[parameter.name][1])
-    node = syntax_of(source).node
-    entry = finish(frame, lambda: frame.execute(node.body))
+    for node in parameters_of(source):
+        if node.arg in _objects(frame):
+            with frame.at(node):
+                _object(frame, node.arg)
+    entry = finish(frame, lambda: frame.execute(syntax_of(source).node.body))
+    parameters += _parts(frame)
     axes = {
         letter
         for inner in (*syntax_of(source).nodes, *syntax_of(source).nested)
@@ -137,6 +153,16 @@ def check_kernel(
     }
     rank = 2 if locate else 3 if "z" in axes else 2 if "y" in axes else 1
     return with_races_settled(_assemble(program, entry, parameters, size, rank), is_loop=False)
+
+
+def _object(frame: Frame, name: str) -> None:
+    value = lifted(frame, frame.captures.given(frame, name))
+    with suppress(UnboundVariable):
+        check_class(frame.names.resolve(frame.source.function.__annotations__.get(name)), value)
+    if frame.stores[name] > 1:
+        store_name(frame, name, value)
+    else:
+        declare(frame, name, value)
 
 
 def _parameter(frame: Frame, name: str, of: Type | BufferType, independent: bool) -> Variable | Buffer:
@@ -168,7 +194,9 @@ def check_map(
         frame.meet(output)
     parameters: list[Variable | Buffer] = []
     typed = _typed(frame, given)
-    for index, (name, (of, _)) in enumerate(typed.items()):
+    names = [node.arg for node in parameters_of(source)]
+    for name, (of, _) in typed.items():
+        index = names.index(name)
         if varying[index] and not isinstance(of, BufferType):
             element = stated(settled(of, frame.unstated_float) if name in given else of)
             parameters.append(Buffer(name, element, 1, index in in_place.values(), independent=False))
@@ -192,6 +220,9 @@ def check_map(
         # Each element gets copies, so the function may change its parameters.
         values = [argument(parameter) for parameter in parameters]
         values = [frame.copy(value) if isinstance(value, Expr) else value for value in values]
+        for name in _objects(frame):
+            with frame.at(parameters_of(source)[index := names.index(name)]):
+                values.insert(index, lifted(frame, frame.captures.given(frame, name)))
         arguments = syntax_of(source).node.args
         count = len(values) - len(arguments.kwonlyargs)
         keywords = {node.arg: value for node, value in zip(arguments.kwonlyargs, values[count:], strict=True)}
@@ -208,6 +239,7 @@ def check_map(
         for variable, span in changes.spans.items():
             if variable not in changes.returned or variable.name not in one_each:
                 changes_mapped(frame, variable, span)
+        parameters.extend(_parts(frame))
         if not isinstance(result, Expr):
             return
         program.result = stated(result.type)
@@ -218,7 +250,7 @@ def check_map(
                 wanted = outputs[number] if number < len(outputs) and isinstance(value.type, Scalar) else None
                 of = wanted or _narrow_result(frame, number) or stated(value.type)
                 parameters.append(Buffer(name, of, 1, writable=True, independent=False))
-            output = parameters[in_place.get(number, -1)]
+            output = parameters[list(typed).index(names[in_place[number]]) if number in in_place else -1]
             assert isinstance(output, Buffer)
             store(frame, subscript(frame, Ref(output), position), value)
 

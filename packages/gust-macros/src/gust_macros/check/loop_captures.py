@@ -1,10 +1,12 @@
 """What a `par_for` body captures. Arrays and scalars become parameters, and the rest stays constant.
 
 The body is a new function in each call, and so is a helper that is defined beside it. So each read is kept as
-a path from the body, along which `LoopState.arguments` repeats it.
+a path from the body, along which `LoopState.arguments` repeats it. The objects that the host passes to a
+kernel or a map are read in the same way, along paths from its parameters.
 """
 
 import dataclasses
+import operator
 from collections.abc import Callable, Collection, Hashable, Mapping
 from enum import Enum
 from functools import partial
@@ -13,9 +15,10 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from gust_macros.annotations import Namespace, namespace_of
 from gust_macros.check.captures import Captures, Reading, default_of, lookup, read_attribute, unsealed
+from gust_macros.check.facts import value_text
 from gust_macros.check.guards import MISSING, Guards, or_missing, same
 from gust_macros.check.reads import Place
-from gust_macros.check.values import Again, Captured, Opaque, Ref, Static
+from gust_macros.check.values import Again, Captured, Opaque, Ref, Static, is_constant_tuple
 from gust_macros.declarations import Library, declaration_of
 from gust_macros.plain import is_callable_object, is_plain_function, is_record_class
 from gust_macros.source import Source, annotation_scope, is_library
@@ -27,6 +30,18 @@ Classify: TypeAlias = Callable[[object], Type | BufferType | None]
 
 class _Free(str):
     """A step from a function to what one of its names means. A plain `str` is a step to an attribute."""
+
+
+class _Given(_Free):
+    """A first step, to the object that the host passes for a parameter."""
+
+
+class _Index(str):
+    """A step to an item of a tuple."""
+
+
+class _Key(str):
+    """A step to an entry of a dict."""
 
 
 class _Default(str):
@@ -48,7 +63,7 @@ class _Root(str):
         return id(self.function)
 
 
-# The first step is a name of the body's, or a root.
+# The first step is a name of the body's, a parameter that is given an object, or a root.
 Path: TypeAlias = tuple[str, ...]
 
 
@@ -72,6 +87,7 @@ class LoopState:
 
     A read at one of the `changing` places is passed, though it would be a constant. `merged` names, for an
     array that comes under two names, the parameter that serves both. The `fixed` values stay constants.
+    With `objects`, the body is a kernel or a map. Only what those lead to is passed, and paths start from them.
     """
 
     def __init__(
@@ -83,9 +99,15 @@ class LoopState:
         changing: frozenset[Place],
         merged: dict[Hashable, Hashable],
         fixed: Collection[Hashable],
+        objects: Mapping[str, object],
     ) -> None:
         self.body, self._guards, self._library, self._classify = body, guards, library, classify
         self.changing, self._merged, self._fixed = changing, merged, fixed
+        self.objects = tuple(objects)
+        # Where paths start in this call.
+        self.context: Any = objects or body.function
+        # Whether it must have the parameters that it had in the first release.
+        self.is_old = False
         self.watched = {code for code, _ in changing}
         self.parameters: dict[Hashable, Passed] = {}
         # What each helper takes after its own parameters.
@@ -95,7 +117,9 @@ class LoopState:
         self.paths: dict[Again, Path] = {}
         # Those that start in the body or in a plain function. The numbers and arrays along them are passed.
         self.live: set[Again] = set()
-        self.routes: dict[FunctionType, Path] = {body.function: ()}
+        # Those of the tuples and dicts whose items are passed.
+        self.opened: set[Again] = set()
+        self.routes: dict[FunctionType, Path] = {} if objects else {body.function: ()}
         self.expected: dict[Hashable, tuple[Again, object]] = {}
         self._of_others: set[Hashable] = set()
         self._identical: dict[Hashable, tuple[Again, Again]] = {}
@@ -113,12 +137,24 @@ class LoopState:
         if outermost.function not in self.routes:
             return Captures(self._guards, self._library, source)
         self.routes[source.function] = self.routes[outermost.function]
-        is_live = source.is_plain or outermost is self.body
+        is_live = source.is_plain or (outermost is self.body and not self.objects)
+        is_live &= self.may_pass(self.routes[source.function])
         return _RemadeCaptures(self._guards, self._library, source, self, is_live=is_live)
+
+    def may_pass(self, path: Path) -> bool:
+        return not self.objects or type(path[0]) is _Given
+
+    def opens(self, path: Path, thing: object) -> bool:
+        """Whether the items of a tuple or a dict are read along paths."""
+        if type(thing) is dict:
+            return bool(self.objects) and all(isinstance(key, str) for key in thing)
+        if type(thing) is tuple and not self.is_old:
+            return not is_constant_tuple(thing)
+        return isinstance(thing, tuple) and is_record_class(type(thing))
 
     def passes(self, name: str) -> bool:
         """Whether a function reads the variable that the body knows by this name."""
-        body = self.body.function
+        body = self.context
         return any(
             each.name == name and each.read(body) is _reach((name,), body) for each in self.parameters.values()
         )
@@ -131,7 +167,7 @@ class LoopState:
             self._of_others.add(key)
         for other, each in self.parameters.items():
             may_join = each.buffer and each.name == name and not self._of_others.isdisjoint((key, other))
-            if may_join and each.read(self.body.function) is thing:
+            if may_join and each.read(self.context) is thing:
                 self._merged[key] = other
 
     def name_of(self, key: Hashable) -> str:
@@ -139,9 +175,10 @@ class LoopState:
             key = self._merged[key]
         return self.parameters[key].name
 
-    def forget_functions(self) -> None:
+    def forget_call(self) -> None:
         """The translation is kept for good, and must not keep what this call's functions capture."""
         self.routes.clear()
+        self.context = None
         self._guards.met.clear()
 
     def route_to(self, function: FunctionType) -> Callable[[FunctionType], Any]:
@@ -178,7 +215,7 @@ class LoopState:
             of = self._classify(thing := _reach((name,), body))
             return I64 if isinstance(thing, int) and of != BOOL else None if isinstance(of, BufferType) else of
 
-        of = type_in(self.body.function)
+        of = type_in(self.context)
         self.expected["accumulated", name] = lambda body: _is_alike(type_in(body), of or BOOL), True
         return I64 if isinstance(of, Scalar) and of.is_integer and of != U64 else of
 
@@ -205,7 +242,7 @@ class LoopState:
 
     def shared_arrays(self, written: Collection[object]) -> tuple[set[Place], dict[Hashable, Hashable]]:
         """The tables that the loop writes, and each second name for an array, with its first."""
-        same_array, body = self._library.same_array, self.body.function
+        same_array, body = self._library.same_array, self.context
         arrays = [(key, each.read(body), each.buffer) for key, each in self.parameters.items() if each.buffer]
         stored = [array for _, array, buffer in arrays if buffer in written]
         tables = {place for place, table in self.tables.items() if any(same_array(table, a) for a in stored)}
@@ -215,7 +252,8 @@ class LoopState:
                 names[key] = next(first for first, other, _ in arrays if same_array(array, other))
         return tables, {key: first for key, first in names.items() if key != first}
 
-    def arguments(self, function: FunctionType) -> list[object] | None:
+    def arguments(self, function: Any) -> list[object] | None:
+        """From a loop's body, or from a kernel's objects."""
         values = []
         try:
             for again, thing in self.expected.values():
@@ -231,7 +269,8 @@ class LoopState:
         for value, each in zip(values, self.parameters.values(), strict=True):
             if (kind := self._classify(value)) is not each.type and not _is_alike(kind, each.type):
                 return None
-        return values if function.__annotations__ == self._annotations and self._guards.is_current() else None
+        is_same_body = self.objects or function.__annotations__ == self._annotations
+        return values if is_same_body and self._guards.is_current() else None
 
 
 def _is_alike(kind: Type | BufferType | None, of: Type | BufferType) -> bool:
@@ -265,28 +304,52 @@ class _RemadeCaptures(Captures):
     def default(self, at: Any, function: FunctionType, name: str) -> Captured:
         if not is_plain_function(function) or (route := self._loop.routes.get(function)) is None:
             return super().default(at, function, name)
-        return self._visit(at, (*route, _Default(name)), default_of(function, name), is_live=True)
+        return self._visit(
+            at, (*route, _Default(name)), default_of(function, name), is_live=self._loop.may_pass(route)
+        )
+
+    def given(self, at: Any, name: str) -> Captured:
+        return self._visit(at, (_Given(name),), self._loop.context[name], is_live=True)
+
+    def is_given(self, value: Static) -> bool:
+        return bool(self._loop.objects) and value.again in self._loop.live
+
+    def entry(self, at: Any, owner: Static, key: str | int) -> Captured:
+        if owner.again not in self._loop.opened or key not in unsealed(owner):
+            return super().entry(at, owner, key)
+        return self._visit(at, (*self._loop.paths[owner.again], _Key(key)), unsealed(owner)[key], is_live=True)
 
     def item(self, at: Reading, sequence: Static, index: int) -> Captured:
-        if not self._is_named_tuple(sequence):
+        if not self._passes_items(at, sequence, as_table=False):
             return super().item(at, sequence, index)
-        return self.attribute(at, sequence, unsealed(sequence)._fields[index])
+        return self._item(at, sequence, index % len(unsealed(sequence)))
 
-    def items(self, at: Reading, sequence: Static) -> tuple[Captured, ...]:
-        if not self._is_named_tuple(sequence):
+    def items(self, at: Reading, sequence: Static, *, as_table: bool = False) -> tuple[Captured, ...]:
+        if not self._passes_items(at, sequence, as_table=as_table):
             return super().items(at, sequence)
-        return tuple(self.attribute(at, sequence, name) for name in unsealed(sequence)._fields)
+        return tuple(self._item(at, sequence, index) for index in range(len(unsealed(sequence))))
 
-    def _is_named_tuple(self, sequence: Static) -> bool:
-        """Whether its items are read as its fields are. In the body, those of plain numbers are constants."""
+    def _item(self, at: Any, sequence: Static, index: int) -> Captured:
+        thing = unsealed(sequence)
+        assert sequence.again
+        step = _Index(index) if type(thing) is tuple else thing._fields[index]
+        return self._visit(at, (*self._loop.paths[sequence.again], step), thing[index], is_live=True)
+
+    def _passes_items(self, at: Reading, sequence: Static, *, as_table: bool) -> bool:
+        """In a loop's body, the items of a named tuple of numbers are constants until it changes."""
         thing, again = unsealed(sequence), sequence.again
-        if again is None or again not in self._loop.paths or not is_record_class(type(thing)):
+        if again is None or again not in self._loop.opened:
             return False
-        is_numbers = not any(getattr(item, "shape", ()) for item in thing)
-        if is_numbers and not self._source.is_plain and not self._source.around:
+        is_bodys = self._source is self._loop.body and not self._loop.objects
+        if is_constant_tuple(tuple(thing)):
+            is_constant = is_bodys and self._function.__code__ not in self._loop.watched
+        else:
+            is_constant = as_table or self._loop.is_old
+        if is_constant:
             self._expect(("items", again), again, thing)
-            return False
-        return True
+            self._note(at, "items", text := value_text(thing))
+            at.has_read(f"items {self._loop.paths[again][-1]}", thing, text)
+        return not is_constant
 
     def _expect(self, key: Hashable, again: Again, value: object) -> None:
         self._loop.expected[self._route, key] = again, value
@@ -301,7 +364,7 @@ class _RemadeCaptures(Captures):
         if owner.again not in self._loop.paths or is_constant:
             return super().attribute(at, owner, name)
         path, found = self._loop.paths[owner.again], read_attribute(owner, name)
-        if name == "__self__" and len(path) > 1 and _reach(path[:-1], self._loop.body.function) is found:
+        if name == "__self__" and len(path) > 1 and _reach(path[:-1], self._loop.context) is found:
             # The object that a method was taken from, so that `self.x` is one parameter everywhere.
             own, other = partial(_reach, (*path, name)), partial(_reach, path[:-1])
             self._expect(("receiver", path), lambda body: own(body) is other(body), True)
@@ -312,6 +375,7 @@ class _RemadeCaptures(Captures):
 
     def _passed(self, at: Holder, path: Path, key: Hashable, again: Again, thing: object) -> Captured | None:
         start = max(index for index, step in enumerate(path) if isinstance(step, _Free | _Default))
+        start = 0 if self._loop.objects else start
         name, is_bodys = ".".join(path[start:]), self._source is self._loop.body and not start
         self._loop.join(key, name, thing, is_bodys=not start)
         passed = self._loop.parameter(at, key, name, again, thing)
@@ -327,9 +391,16 @@ class _RemadeCaptures(Captures):
         if is_live:
             self._loop.live.add(again)
         is_name = isinstance(path[-1], _Free)
-        value = self._lift(at, f"{'name' if is_name else 'attribute'} {path[-1]}", thing, again)
+        question = f"{'name' if is_name else 'attribute'} {path[-1]}"
+        is_open = is_live and self._loop.opens(path, thing)
+        value = self._lift(at, question, thing, again, text=_outline(thing) if is_open else None)
         is_opaque = isinstance(value, Static) and isinstance(value.value, Opaque)
-        if (is_opaque and _is_holder(thing)) or _is_open_holder(thing):
+        if is_open:
+            self._loop.opened.add(again)
+            self._expect(
+                key, lambda body: (type(found := again(body)), _outline(found)), (type(thing), _outline(thing))
+            )
+        elif (is_opaque and _is_holder(thing)) or _is_open_holder(thing):
             self._expect(key, partial(_class_at, path), type(thing))
         elif isinstance(thing, FunctionType) and _is_local_helper(thing):
             self._program_guards.met[thing] -= 1
@@ -370,19 +441,24 @@ def _is_holder(thing: object) -> bool:
     """An object such as `self`, which is another in each call and has the same class."""
     if is_record_class(type(thing)) and not isinstance(thing, Mapping):
         return True
-    if isinstance(thing, ModuleType | Enum | Mapping) or not hasattr(thing, "__dict__"):
+    if isinstance(thing, ModuleType | Enum | Mapping):
         return False
-    return (
-        type(thing).__eq__ is object.__eq__ or dataclasses.is_dataclass(thing) or type(thing) is SimpleNamespace
-    )
+    if not (hasattr(thing, "__dict__") or getattr(thing, "__slots__", None)):
+        return False
+    is_sparse_matrix = type(thing).__module__.startswith("scipy.sparse.")
+    is_plain = dataclasses.is_dataclass(thing) or type(thing) is SimpleNamespace or is_sparse_matrix
+    return is_plain or type(thing).__eq__ is object.__eq__
+
+
+def _outline(items: Any) -> str:
+    return f"{type(items).__name__} of {list(items) if isinstance(items, dict) else len(items)}"
 
 
 def _is_open_holder(thing: object) -> bool:
-    """A named tuple or a callable that is read only through its attributes."""
+    """A callable that is read only through its attributes."""
     if isinstance(thing, MethodType):
         return is_plain_function(thing.__func__)
-    is_named_tuple = isinstance(thing, tuple) and is_record_class(type(thing))
-    return is_named_tuple or (type(thing) is partial and not declaration_of(thing)) or is_callable_object(thing)
+    return (type(thing) is partial and not declaration_of(thing)) or is_callable_object(thing)
 
 
 def _is_local_helper(function: FunctionType) -> bool:
@@ -413,18 +489,27 @@ def _class_at(path: Path, function: FunctionType) -> type:
     return type(_reach(path, function))
 
 
-_STEPS: dict[type, Callable[[Any, str], Any]] = {str: getattr, _Free: lookup, _Default: default_of}
+_STEPS: dict[type, Callable[[Any, str], Any]] = {
+    str: getattr,
+    _Free: lookup,
+    _Default: default_of,
+    _Key: operator.getitem,
+    _Index: lambda items, index: items[int(index)],
+}
 
 
-def _reach(path: Path, function: FunctionType) -> Any:
+def _reach(path: Path, function: Any) -> Any:
     """The default of a keyword-only parameter is captured like a name."""
     if not path:
         return function
-    name, keywords = path[0], function.__kwdefaults__
+    name = path[0]
     try:
         if type(name) is _Root:
             thing: Any = name.function
+        elif type(name) is _Given:
+            thing = function[name]
         else:
+            keywords = function.__kwdefaults__
             thing = keywords[name] if keywords and name in keywords else lookup(function, name)
         for step in path[1:]:
             thing = _STEPS[type(step)](thing, step)

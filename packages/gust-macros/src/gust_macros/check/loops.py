@@ -15,6 +15,7 @@ from gust_macros.check.conversions import (
     coerce,
     common_scalar,
     concrete,
+    expand,
     is_named_tuple,
     items_of,
     known_int,
@@ -25,8 +26,10 @@ from gust_macros.check.inlining import inline_generator
 from gust_macros.check.iterators import iterator_name
 from gust_macros.check.operators import ADD, binary
 from gust_macros.check.places import mark_assigned
+from gust_macros.check.returning import returned
+from gust_macros.check.special_methods import call_special
 from gust_macros.check.tables import as_memory
-from gust_macros.check.values import Generated, Items, Ref, Static, Value, View, describe, is_number
+from gust_macros.check.values import Bundle, Generated, Items, Ref, Static, Value, View, describe, is_number
 from gust_macros.check.views.elements import element, row
 from gust_macros.check.views.staleness import note_use
 from gust_macros.diagnostics import Code, Refusal
@@ -171,13 +174,15 @@ def _continue(frame: Frame, node: ast.Continue) -> None:
 def iteration_of(frame: Frame, node: ast.expr, stored: set[str]) -> Iteration:
     if isinstance(node, ast.Call) and (name := iterator_name(frame, node)):
         return _ITERATORS[name](frame, node, stored)
-    value = as_memory(frame, frame.evaluate(node))
+    value = frame.evaluate(node)
+    value = as_memory(frame, call_special(frame, value, "__iter__") or value)
+    value = expand(frame, value) if isinstance(value, Bundle) else value
     if isinstance(value, View):
         view = frame.hold_view(value)
         return Iteration(view.shape[0], lambda k: _item_of(frame, view, convert(k, I32)))
     if isinstance(value, Generated):
-        item = value.item
-        return Iteration(constant(I32, 0), lambda k: item, around=inline_generator(frame, value, stored))
+        item = partial(returned, frame, value.function, value.item)
+        return Iteration(constant(I32, 0), lambda k: item(), around=inline_generator(frame, value, stored))
     if isinstance(value, Ref):
         held = frame.hold(value)
         count = frame.share(coerce(frame, shape_of(value)[0], I32))

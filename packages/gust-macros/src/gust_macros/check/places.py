@@ -3,6 +3,7 @@
 from functools import partial
 from typing import TypeGuard
 
+from gust_macros.check.bundles import as_bundle, is_no_value
 from gust_macros.check.conversions import coerce, concrete, parts_of, record_class, rounded
 from gust_macros.check.copies import changes_part, note_assignment
 from gust_macros.check.frame import Frame
@@ -11,12 +12,14 @@ from gust_macros.check.storage import as_narrow, place_of, read
 from gust_macros.check.values import (
     Bundle,
     Computed,
+    Items,
     Ref,
     Static,
     Value,
     View,
     describe,
     is_any_literal,
+    is_constant_tuple,
     is_none,
     is_writable,
 )
@@ -126,6 +129,8 @@ def _is_float(of: Type) -> TypeGuard[Scalar]:
 
 
 def store_name(frame: Frame, name: str, value: Value) -> None:
+    if isinstance(value, Items) and frame.stores[name] == 1 and is_no_value(frame, value):
+        value = as_bundle(frame, value)
     if record_class(value) and not isinstance(value, Expr):
         # A record of numbers that is assigned again must be a variable.
         value = concrete(frame, value) if frame.stores[name] > 1 else value
@@ -200,7 +205,11 @@ def _is_binding(value: Value) -> bool:
         return (
             not is_any_literal(value)
             and not is_none(value)
-            and (not isinstance(value.value, tuple) or bool(record_class(value)))
+            and (
+                not isinstance(value.value, tuple)
+                or bool(record_class(value))
+                or not is_constant_tuple(value.value)
+            )
         )
     return isinstance(value, Ref | Bundle)
 

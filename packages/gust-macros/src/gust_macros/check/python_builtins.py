@@ -11,6 +11,7 @@ from gust_macros.check.comprehensions import spread
 from gust_macros.check.conversions import concrete, fields_in, is_named_tuple, known_int
 from gust_macros.check.frame import Frame
 from gust_macros.check.operators import OPERATORS, binary
+from gust_macros.check.special_methods import call_special, on_the_device
 from gust_macros.check.values import (
     NONE,
     Bundle,
@@ -33,6 +34,9 @@ from gust_macros.types import BOOL, F64, I32, I64, WEAK_I64, Array, Scalar, Tupl
 
 @form(len)
 def _len(frame: Frame, items: Value, /) -> Value:
+    own = on_the_device if isinstance(items, Static) else call_special
+    if length := own(frame, items, "__len__"):  # type: ignore[arg-type]
+        return length
     match items:
         case Ref() | View():
             return shape_of(items)[0]
@@ -40,7 +44,7 @@ def _len(frame: Frame, items: Value, /) -> Value:
             return Static(len(items.values))
         case Static() if hasattr(cls := class_of(items), "__len__") and not issubclass(cls, type | dict | set):
             return Static(frame.captures.ask(frame, "len", len, items))
-        case Expr() | Bundle() if is_named_tuple(items):
+        case Expr() | Bundle() if is_named_tuple(items) or getattr(items, "kind", None) is tuple:
             return Static(len(fields_in(frame, items)))
         case Expr(type=Vector() | Array() | Tuple() as of):
             return Static(len(parts(of)))

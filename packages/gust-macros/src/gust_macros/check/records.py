@@ -4,11 +4,11 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from gust_macros.check.bundles import is_bundled
+from gust_macros.check.bundles import is_no_value
 from gust_macros.check.conversions import construct, fields_in, record_class, record_of
 from gust_macros.check.frame import Frame
 from gust_macros.check.helpers import bind
-from gust_macros.check.values import Bundle, Ref, Static, Value, describe, is_ndarray, is_none
+from gust_macros.check.values import Bundle, Static, Value, describe, is_ndarray
 from gust_macros.diagnostics import Code, Refusal, nearest
 from gust_macros.tree import Expr
 from gust_macros.types import Struct
@@ -23,16 +23,13 @@ def build_record(frame: Frame, cls: type, arguments: Sequence[Value], keywords: 
 
 
 def _record(frame: Frame, cls: type, given: Mapping[str, Value]) -> Value:
-    if any(_is_no_value(frame, value) for value in given.values()):
+    if any(is_no_value(frame, value) or _is_table(value) for value in given.values()):
         return Bundle(cls, {name: frame.hold(value) for name, value in given.items()})
     return record_of(frame, cls, given)
 
 
-def _is_no_value(frame: Frame, value: Value) -> bool:
-    if isinstance(value, Bundle | Static) and record_class(value):
-        return any(_is_no_value(frame, part) for part in fields_in(frame, value).values())
-    is_array = isinstance(value, Ref) or (isinstance(value, Static) and is_ndarray(value.value))
-    return is_array or (is_bundled(value) and not is_none(value))
+def _is_table(value: Value) -> bool:
+    return isinstance(value, Static) and is_ndarray(value.value)
 
 
 def replaced(frame: Frame, record: Value, /, **changes: Value) -> Value:

@@ -3,10 +3,12 @@
 import ast
 
 from gust_macros import types
+from gust_macros.check.bundles import is_no_value
 from gust_macros.check.conditions import evaluate_for
 from gust_macros.check.conversions import coerce, common_type
 from gust_macros.check.frame import UNREACHABLE, Frame, statement
 from gust_macros.check.places import referenced
+from gust_macros.check.returning import differing_results, packed_result
 from gust_macros.check.values import NONE, Value, is_none
 from gust_macros.check.widening import fitted, joined, wider
 from gust_macros.diagnostics import Code, Refusal
@@ -37,6 +39,10 @@ def result_of(frame: Frame, node: ast.expr | None, around: ast.stmt | ast.expr) 
     """What is returned or yielded, in the type of the function's result."""
     value = evaluate_for(frame, node, frame.result, may_widen=_is_open(frame)) if node else NONE
     with frame.at(node or around):
+        if frame.infers_result and frame.role == "helper" and is_no_value(frame, value):
+            value = packed_result(frame, value)
+        elif frame.outline:
+            raise differing_results(value)
         if _is_open(frame):
             _make_room(frame, value)
     if frame.result is None and not is_none(value):
@@ -49,6 +55,8 @@ def result_of(frame: Frame, node: ast.expr | None, around: ast.stmt | ast.expr) 
         if isinstance(base := root(place), Local):
             frame.returned.add(base.variable)
     frame.may_wrap |= bool(result and _is_open(frame) and frame.counts.operations(result) is not None)
+    if result and frame.is_wide and _is_open(frame):
+        frame.counts.want_wide(result)
     frame.has_returned = True
     return result
 

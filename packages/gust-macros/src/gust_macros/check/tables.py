@@ -6,7 +6,7 @@ from gust_macros.annotations import check_size
 from gust_macros.check.conversions import coerce, common_type, expand, known_int
 from gust_macros.check.frame import Frame
 from gust_macros.check.values import Items, Ref, Static, Value, is_literal, is_ndarray
-from gust_macros.tree import Constant, Construct, Expr, Table, Zero
+from gust_macros.tree import Constant, Construct, Expr, Local, Table, Zero
 from gust_macros.types import (
     C64,
     F32,
@@ -44,9 +44,11 @@ def as_memory(frame: Frame, value: Value, name: str = "table", wanted: Type | No
     )
     key = id(value.value), is_narrow
     if key not in tables:
-        items = expand(frame, value)
+        items = expand(frame, value, as_table=True)
         if not isinstance(items, Items):
             return value
+        if any(isinstance(item, Local) for item in items.values):  # The host passes them.
+            return items
         element = element_type(frame, items)
         element = F32 if is_narrow and is_same(element, WEAK_F64) else element
         element = C64 if is_narrow and is_same(element, complex_of(WEAK_F64)) else element

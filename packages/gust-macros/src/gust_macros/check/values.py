@@ -249,3 +249,15 @@ def describe(value: Value) -> str:
 
 def _of_class(thing: object) -> str:
     return f"a value of Python's type `{type(thing).__name__}`"
+
+
+def is_constant_tuple(items: tuple[object, ...]) -> bool:
+    """Whether a captured tuple holds only numbers, vectors, structs, text, and tuples or lists of those."""
+    return all(
+        is_constant_tuple(tuple(item))
+        if type(item) is tuple
+        else isinstance(item, int | float | complex | str | list | range | None)
+        or (is_ndarray(item) and not getattr(item, "shape", ()))
+        or (hasattr(type(item), "__gust__") and not hasattr(item, "device"))
+        for item in items
+    )

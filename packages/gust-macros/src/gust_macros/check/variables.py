@@ -48,7 +48,7 @@ def read_variable(frame: Frame, name: str, spelling: str) -> Value:
 def widen_shared(frame: Frame, name: str, needed: Type) -> None:
     """Makes room for what another function stores in a variable of this one."""
     frame.homes[name] = [], 0
-    if needed != frame.variables[name].type:
+    if not is_same(needed, frame.variables[name].type):
         stored(frame, name, tree.Zero(needed))
         assert not frame.findings.are_settled, "the two functions widen a variable by the same rules"
 

@@ -1,4 +1,4 @@
-"""Callables that stand for another: bound methods, objects with `__call__`, partials and Numba's functions."""
+"""Callables that stand for another: bound methods, objects with `__call__`, partials and compiled wrappers."""
 
 from functools import partial
 from types import MethodType
@@ -15,6 +15,14 @@ from gust_macros.source import Source
 
 # The function, and the arguments and keywords that it gets besides the call's.
 Unwrapped: TypeAlias = tuple[Value, list[Value], dict[str, Value]]
+# By package and class: where a wrapper that only makes a function faster keeps that function.
+_INSIDE = {
+    ("numba", "CPUDispatcher"): "py_func",
+    ("numba", "CUDADispatcher"): "py_func",
+    ("numba", "DUFunc"): "__wrapped__",
+    ("numpy", "vectorize"): "pyfunc",
+    ("functools", "_lru_cache_wrapper"): "__wrapped__",
+}
 
 
 def unwrapped(frame: Frame, callee: Value) -> Unwrapped | None:
@@ -35,8 +43,8 @@ def unwrapped(frame: Frame, callee: Value) -> Unwrapped | None:
             list(items_of(frame, attribute(frame, callee, "args")) or ()),
             named,
         )
-    if type(thing).__module__.startswith("numba.") and hasattr(thing, "py_func"):
-        return attribute(frame, callee, "py_func"), [], {}
+    if name := _INSIDE.get((type(thing).__module__.partition(".")[0], type(thing).__name__)):
+        return attribute(frame, callee, name), [], {}
     return (attribute(frame, callee, "__call__"), [], {}) if is_callable_object(thing) else None
 
 

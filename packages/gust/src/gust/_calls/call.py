@@ -2,7 +2,7 @@
 
 import copy
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from typing import Any, Protocol, TypeAlias
@@ -53,6 +53,8 @@ class Call:
         device: Device | None = None,
     ) -> None:
         self._kernel, self._count = kernel, count
+        # A program that takes objects apart cannot tell by itself whether it still fits them.
+        self._fits_objects: Callable[[], bool] | None = getattr(kernel, "_is_current", None)
         self._extent = extent if isinstance(extent, GpuPool) else checked_extent(kernel.__name__, extent)
         self._values: list[Any] = []
         self._check(values, device)
@@ -254,12 +256,14 @@ class Call:
     @property
     def _is_fixed(self) -> bool:
         """Whether only a free, a stale program or one of the device's detours can change its step."""
-        return type(self) is Call and not self._has_arrays and not self._pools
+        return type(self) is Call and not (self._has_arrays or self._pools or self._fits_objects)
 
     def _step(self) -> Step:
         """Checks again if anything may have changed. A host array can be reshaped or locked at any time."""
         plan = self._plan
         is_stale = self._has_arrays or plan.device._ended or not plan.program.is_current()
+        if self._fits_objects and not self._fits_objects():
+            is_stale = True
         for vec in self._vecs:
             if vec._allocation.home is None:
                 is_stale = True

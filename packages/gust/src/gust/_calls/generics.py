@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
-from gust._calls.widths import given_type, needs_64_bits, with_rank_of
+from gust._calls.objects import is_object
+from gust._calls.widths import given_type, needs_64_bits, records_type, with_rank_of
 from gust._data.argument import Argument
 from gust._data.formats import format_of, named_type
 from gust._data.refusal import RefusalError
@@ -26,9 +27,10 @@ def bind_types(
     for parameter, argument in zip(signature.parameters, arguments, strict=True):
         if variable := _variable_of(parameter):
             uses.setdefault(variable, []).append((parameter.name, argument))
-        elif parameter.is_open:
+        elif parameter.is_open and not (parameter.type is None and is_object(argument)):
             try:
-                if (given := given_type(cast(Any, parameter.type), argument, in_map=in_map)) is not None:
+                given = None if parameter.type else records_type(parameter.record, argument, in_map=in_map)
+                if given := given or given_type(cast(Any, parameter.type), argument, in_map=in_map):
                     bound[parameter.name] = given
             except RefusalError as refusal:
                 raise refusal.about(f"argument '{parameter.name}' of {title}") from None
@@ -68,6 +70,8 @@ def binds_by_class(signature: "Signature", arguments: Sequence[Argument]) -> boo
     for parameter, argument in zip(signature.parameters, arguments, strict=True):
         value, of = argument.value, parameter.type
         if isinstance(of, BufferType) or not (parameter.is_open or _variable_of(parameter)):
+            continue
+        if of is None and is_object(argument):
             continue
         is_single = type(value) is np.ndarray and not argument.shape
         if (of is None or _variable_of(parameter)) and (is_single or isinstance(value, tuple | list | np.void)):

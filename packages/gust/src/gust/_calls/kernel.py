@@ -21,6 +21,7 @@ from gust._calls.arguments import check_arguments, checked_extent, device_of, ma
 from gust._calls.binder import Binders, with_dispatch
 from gust._calls.call import Call
 from gust._calls.generics import bind_types, binds_by_class
+from gust._calls.objects import NO_OBJECTS, Kept, KernelOfParts, Objects, objects_in, passing
 from gust._calls.options import Options, checked_options
 from gust._calls.plan import Plan
 from gust._calls.program import Program, Translations, TypeArguments, given_in, key_of, variables_in
@@ -82,7 +83,9 @@ class Kernel(Generic[P]):
                 arguments = classified(values)
                 plan = self._plan_for(extent, arguments, None)
                 if binds_by_class(self._translations.signature(), arguments):
-                    self._binders = with_dispatch(self._binders, plan, extent, arguments)
+                    binders = with_dispatch(self._binders, plan, extent, plan.program.arguments(arguments))
+                    spread = plan.program.spread
+                    self._binders = spread.binders(self._binders, binders) if spread else binders
                 plan.run()
         except USER_ERRORS as error:
             raise without_our_frames(error) from None
@@ -94,7 +97,10 @@ class Kernel(Generic[P]):
     def call(self, extent: Extent, /, *args: P.args, **keywords: P.kwargs) -> Call:
         """Checks a dispatch and compiles it, to be run later."""
         try:
-            return Call(self, extent, self._translations.bind(args, keywords))
+            values = self._translations.bind(args, keywords)
+            if objects_in(self._translations.signature(), classified(values)):
+                return Call(parts := KernelOfParts(self, extent, values), extent, parts.values)
+            return Call(self, extent, values)
         except USER_ERRORS as error:
             raise without_our_frames(error) from None
 
@@ -179,14 +185,25 @@ class Kernel(Generic[P]):
         return self._plan_for(extent, classified(args), device, count)
 
     def _plan_for(
-        self, extent: object, arguments: Sequence[Argument], device: Device | None, count: object = None
+        self,
+        extent: object,
+        arguments: Sequence[Argument],
+        device: Device | None,
+        count: object = None,
+        kept: Kept = None,
     ) -> Plan:
         return self._translations.ways.attempt(
-            functools.partial(self._plan_by, extent, arguments, device, count)
+            functools.partial(self._plan_by, extent, arguments, device, count, kept)
         )
 
     def _plan_by(
-        self, extent: object, arguments: Sequence[Argument], device: Device | None, count: object, narrow: bool
+        self,
+        extent: object,
+        arguments: Sequence[Argument],
+        device: Device | None,
+        count: object,
+        kept: Kept,
+        narrow: bool,
     ) -> Plan:
         signature = declared = self._translations.signature()
         sizes = checked_extent(self.__name__, extent)
@@ -216,16 +233,19 @@ class Kernel(Generic[P]):
             for parameter, argument in zip(signature.parameters, arguments, strict=True)
             if (texture := getattr(parameter.type, "texture", None)) and (of := other_format(argument, texture))
         )
-        program = self._chosen(self._programs(independent, types, images, narrow), arguments, device)
+        objects = objects_in(declared, arguments)
+        program = self._chosen(self._programs(independent, types, images, narrow, objects), arguments, device)
         if count is None:
-            return make_plan(program, sizes, arguments, device)
+            return make_plan(program, sizes, program.arguments(arguments, kept), device)
         count_type = self._count_type(count, sizes)
-        check_arguments(program, sizes, arguments)
+        check_arguments(program, sizes, program.arguments(arguments, kept))
         # With every length in the block, a device is free to launch the count in place of the extent.
         flat = frozenset(parameter.name for parameter in signature.parameters if _rank(parameter) == 1)
-        arguments = [*arguments, Argument(count)]
-        program = self._chosen(self._programs(flat, types, images, narrow), arguments, device)
-        return make_plan(program.counted(count_type), sizes, arguments, device)
+        counter = Argument(count)
+        program = self._chosen(self._programs(flat, types, images, narrow, objects), arguments, device, counter)
+        return make_plan(
+            program.counted(count_type), sizes, [*program.arguments(arguments, kept), counter], device
+        )
 
     def _count_type(self, count: object, extent: tuple[int, ...]) -> Scalar:
         if self._options.shape == "pixel":
@@ -257,13 +277,18 @@ class Kernel(Generic[P]):
         return flat if declared is None else flat & declared
 
     def _chosen(
-        self, programs: dict[frozenset[str], Program], arguments: Sequence[Argument], device: Device | None
+        self,
+        programs: dict[frozenset[str], Program],
+        arguments: Sequence[Argument],
+        device: Device | None,
+        *count: Argument,
     ) -> Program:
         """The kernel's own body if none fits the device, for the argument rules to refuse."""
         own = programs[self._options.requires]
         if len(programs) == 1:
             return own
         labels = [*(slot.label for slot in own.slots), "'count'"]
+        arguments = [*own.arguments(arguments), *count]
         offered = offered_by(device_of(self.__name__, zip(labels, arguments, strict=False), device))
         fitting = [needs for needs, program in programs.items() if program.requires <= offered]
         chosen = programs[max(fitting, key=len)] if fitting else own
@@ -276,6 +301,7 @@ class Kernel(Generic[P]):
         types: TypeArguments,
         images: frozenset[tuple[str, TextureFormat]],
         narrow: bool = False,
+        objects: Objects = NO_OBJECTS,
     ) -> dict[frozenset[str], Program]:
         """Every body is checked on every device, so that a mistake in one does not wait for other hardware."""
 
@@ -298,6 +324,7 @@ class Kernel(Generic[P]):
                 stencil=self._options.stencil,
                 given=given_in(types),
                 narrow=narrow,
+                passing=passing(objects, requires),
             )
 
         key, programs = (independent, key_of(types), images, narrow), {}
@@ -309,7 +336,7 @@ class Kernel(Generic[P]):
         for requires, body in self._bodies.items():
             translation = functools.partial(translate, body.source, requires)
             programs[requires] = body.program(
-                key, translation, title=self.__name__, requires=requires, inferred=inferred
+                key, translation, objects, title=self.__name__, requires=requires, inferred=inferred
             )
         return programs
 

@@ -13,6 +13,7 @@ import numpy as np
 from gust._calls.arguments import check_arguments, check_overlaps, device_of, make_plan
 from gust._calls.binder import Binders, with_map
 from gust._calls.generics import bind_types, binds_by_class
+from gust._calls.objects import NO_OBJECTS, Objects, objects_in, passing
 from gust._calls.program import BufferSlot, Program, Translations, TypeArguments, given_in, key_of, variables_in
 from gust._calls.routes import checked_route, route_of
 from gust._calls.runs import Runner
@@ -89,6 +90,7 @@ class _Request(NamedTuple):
     shape: Shape
     returns_tuple: bool = False
     narrow: bool = False
+    objects: Objects = NO_OBJECTS
 
     @property
     def stride(self) -> int:
@@ -167,6 +169,8 @@ class _Map:
             self._program(request, {})  # A CompileError comes before a device is opened or memory taken.
         labels = [f"'{parameter.name}'" for parameter in request.signature.parameters]
         labelled = [*zip(labels, request.inputs, strict=True), *(("'out'", o) for o in request.outputs)]
+        if request.objects and (spread := self._program(request, {}).spread):
+            labelled += zip(map(repr, spread.names[::-1]), spread.arguments(request.inputs)[::-1], strict=False)
         device, shape = device_of(self._title, labelled), request.shape
         sized = [*compress(request.inputs, request.varying), *request.outputs]
         is_hosted = not (self._resident and out is None) and all(each.is_array for each in sized)
@@ -183,20 +187,25 @@ class _Map:
         else:
             program, arguments = self._arguments(request, lambda array: array.copy())
             plan = make_plan(program, (math.prod(shape),), arguments, device)
-            inputs, outputs = arguments[: len(args)], [each.given for each in request.outputs]
+            spread, varying, given_values = program.spread, list(request.varying), list(args)
+            if spread:
+                varying = [*spread.others(varying), *(False for _ in spread.names)]
+                given_values = [each.given for each in spread.arguments(given)]
+            inputs, outputs = arguments[: len(varying)], [each.given for each in request.outputs]
             # A binder passes its arguments on as they are, so none of these may have been converted or copied.
             used = [*(each.given for each in inputs), *outputs]
-            as_given = all(map(operator.is_, used, [*args, *_as_tuple(results)]))
+            as_given = all(map(operator.is_, used, [*given_values, *_as_tuple(results)]))
             if shape and as_given and binds_by_class(self._translations.signature(), given):
-                self._binders = with_map(
+                binders = with_map(
                     self._binders,
                     plan,
                     inputs,
                     request.outputs,
-                    request.varying,
+                    varying,
                     has_out=out is not None,
                     returns_tuple=isinstance(results, tuple),
                 )
+                self._binders = spread.binders(self._binders, binders) if spread else binders
             plan.run()
         return results
 
@@ -235,7 +244,7 @@ class _Map:
                 raise refusal.about(f"argument '{parameter.name}' of {self._title}") from None
         request = self._request(checked, None)
         program, forms = self._program(request, {}), list(map(format_of, request.result_types))
-        for slot in program.slots[: len(args)]:
+        for slot in program.slots[: -len(forms)]:
             if isinstance(slot, BufferSlot) and slot.writes:
                 raise ArgumentError(
                     f"argument {slot.label} of {self._title} is written, but each block of a Dask array would "
@@ -243,7 +252,11 @@ class _Map:
                 )
         inputs = list(zip(request.inputs, request.varying, strict=True))
         empty = [each.given[:0] if varies else each.given for each, varies in inputs]
-        check_arguments(program, (0,), classified([*empty, *(np.empty(0, form.dtype) for form in forms)]))
+        check_arguments(
+            program,
+            (0,),
+            [*program.arguments(classified(empty)), *classified(np.empty(0, form.dtype) for form in forms)],
+        )
         values = [
             lazily_broadcast(given, used.given.shape) if is_lazy(given) else used.given
             for given, used in zip(args, request.inputs, strict=True)
@@ -265,10 +278,21 @@ class _Map:
             if parameter.type is FLOAT and isinstance(arguments[index].value, list | tuple | range)
         ]
         inputs = list(arguments)
-        shapes = self._convert(inputs, {i: p for i, p in enumerate(signature.parameters) if i not in lists})
+        typed = {i: p for i, p in enumerate(signature.parameters) if p.type and i not in lists}
+        shapes = self._convert(inputs, typed)
         varying = tuple(index in shapes or index in lists for index in range(len(arguments)))
-        request = _Request(signature, bound, inputs, varying, [], [], (), narrow=narrow)
-        if lists or bound or signature.result is None or signature.has_open_result:
+        request = _Request(
+            signature,
+            bound,
+            inputs,
+            varying,
+            [],
+            [],
+            (),
+            narrow=narrow,
+            objects=objects_in(declared, arguments),
+        )
+        if lists or bound or request.objects or signature.result is None or signature.has_open_result:
             program = self._program(request, {})
             request = request._replace(signature=_as_compiled(signature, program, varying))
             shapes |= self._convert(inputs, {index: request.signature.parameters[index] for index in lists})
@@ -343,7 +367,8 @@ class _Map:
                 else:
                     inputs[index] = Argument(copy(inputs[index].value))
         separate = [output for number, output in enumerate(request.outputs) if number not in in_place]
-        return self._program(request, in_place), [*inputs, *separate]
+        program = self._program(request, in_place)
+        return program, [*program.arguments(inputs), *separate]
 
     def _common_shape(self, sized: list[tuple[str, Shape]], outputs: int) -> Shape:
         """The last of `sized` are the outputs, which are not broadcast."""
@@ -387,13 +412,14 @@ class _Map:
                 outputs=[types.get(number) for number in range(_count_outputs(types))],
                 is_double=takes_doubles(signature, varying),
                 narrow=request.narrow,
+                passing=passing(request.objects),
             )
 
         key = varying, frozenset(in_place.items()), key_of(types), request.narrow
         parameters = zip(self._translations.signature().parameters, varying, strict=True)
         inferred = [each.name for each, varies in parameters if each.takes_any_rank and not varies]
         return self._translations.program(
-            key, translate, title=self._title, first_output=len(varying), inferred=inferred
+            key, translate, request.objects, title=self._title, first_output=len(varying), inferred=inferred
         )
 
 
@@ -403,7 +429,11 @@ def _count_outputs(types: TypeArguments) -> int:
 
 def _as_compiled(signature: "Signature", program: Program, varying: Sequence[bool]) -> "Signature":
     """The signature with the types that the program's buffers have."""
-    buffers = [each.type for each in program.interface.parameters]
+    buffers: list[object] = [each.type for each in program.interface.parameters]
+    if spread := program.spread:
+        for index in sorted(spread.indices):
+            buffers.insert(index, None)
+        del buffers[len(varying) : len(varying) + len(spread.names)]
     parameters = [
         replace(parameter, type=of.element) if varies and isinstance(of, BufferType) else parameter
         for parameter, of, varies in zip(signature.parameters, buffers, varying, strict=False)

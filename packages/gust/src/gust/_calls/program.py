@@ -6,16 +6,18 @@ import operator
 import os
 import struct
 import weakref
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from gust._calls.objects import NO_OBJECTS, Kept, Objects, Spread
 from gust._calls.older import Ways
 from gust._calls.recompiles import history_of
 from gust._data import rules
+from gust._data.argument import Argument
 from gust._data.formats import MASK, Format, format_of
 from gust._data.shapes import Shape
 from gust._data.textures import host_format
@@ -138,6 +140,7 @@ class Program:
         self.variants: list[Program] = []
         # For a map: what its helper returns.
         self.result: Type | None = None
+        self.spread: Spread | None = None
         self._counted: dict[Scalar, Program] = {}
         self._derived: dict[Hashable, Program] = {}
         self._is_map = first_output is not None
@@ -171,6 +174,10 @@ class Program:
     def tree(self) -> "Kernel":
         """At the rank that its code suggests, for the tools that show it."""
         return self._for_rank(self.interface.rank)
+
+    def arguments(self, given: Sequence[Argument], kept: Kept = None) -> Sequence[Argument]:
+        """One for each slot, from one for each of the function's parameters."""
+        return self.spread.arguments(given, kept) if self.spread else given
 
     def warn_of_races(self, device: Device) -> None:
         """For a launch of several invocations. One alone races with nothing."""
@@ -251,7 +258,7 @@ class Program:
             requires=self.requires,
             is_indirect=self.is_indirect,
         )
-        program.name, program.is_derived = self.name, True
+        program.name, program.is_derived, program.spread = self.name, True, self.spread
         _keep(self._derived, key, program)
         return program
 
@@ -283,6 +290,7 @@ class Program:
                 requires=self.requires,
                 is_indirect=True,
             )
+            self._counted[count_type].spread = self.spread
             self._counted[count_type].variants = [each.counted(count_type) for each in self.variants]
         return self._counted[count_type]
 
@@ -332,8 +340,16 @@ class Translations:
             _keep(self._signatures, key, signature)
         return signature
 
-    def program(self, key: Hashable, translate: Callable[[], "Translation"], **options: Any) -> Program:
+    def program(
+        self,
+        key: Hashable,
+        translate: Callable[[], "Translation"],
+        objects: Objects = NO_OBJECTS,
+        **options: Any,
+    ) -> Program:
         """`options` are those of `Program`."""
+        if objects:
+            key = self._key_for(key, objects)
         program = self._programs.get(key)
         if program is None or not program.is_current():
             from gust_macros.interface import interface_of
@@ -341,6 +357,8 @@ class Translations:
             # A failure is not kept, so that mending its cause always works.
             self._latest_is_current, is_first = bool, not self._programs
             result = translate()
+            if result.parts and "first_output" in options:
+                options["first_output"] += len(result.parts.names) - len(objects)
             program = Program(
                 interface=interface_of(result.kernel),
                 is_current=result.is_current,
@@ -348,6 +366,11 @@ class Translations:
                 **options,
             )
             program.result = result.result
+            if result.parts:
+                names = [parameter.name for parameter in self.signature().parameters]
+                places = {name: names.index(name) for name in objects}
+                written = [slot.name for slot in program.slots if isinstance(slot, BufferSlot) and slot.writes]
+                program.spread = Spread(program.title, places, result.parts, written)
             _keep(self._programs, key, program)
             if not is_ours(function := self.source.function):
                 history_of(function.__code__).note(
@@ -355,6 +378,15 @@ class Translations:
                 )
         self._latest_is_current = program.is_current
         return program
+
+    def _key_for(self, key: Hashable, objects: Objects) -> Hashable:
+        """That of the program which fits these objects, or else a new one."""
+        form = key, tuple(objects)
+        for known, program in reversed(list(self._programs.items())):
+            is_alike = program.spread and isinstance(known, tuple) and known[0] == form
+            if is_alike and program.spread and program.spread.fits(objects):
+                return known
+        return form, object()
 
     def _defaults(self) -> dict[str, object]:
         """By parameter, as they are now: a reloader may have replaced them."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from gust._calls.arguments import make_plan
 from gust._calls.generics import bind_types
+from gust._calls.objects import objects_in, passing
 from gust._calls.program import BufferSlot, Program, Translations, given_in, key_of, variables_in
 from gust._data.argument import Argument, classified, pools_lock
 from gust._devices.choice import device_for_one_thread
@@ -38,8 +39,11 @@ class Runner:
         with pools_lock(*args):
             arguments = classified(args)
             program = self._program(arguments)
+            arguments = list(program.arguments(arguments))
             results = [
-                np.empty(1, s.format.dtype) for s in program.slots[len(args) :] if isinstance(s, BufferSlot)
+                np.empty(1, s.format.dtype)
+                for s in program.slots[len(arguments) :]
+                if isinstance(s, BufferSlot)
             ]
             device = None if any(each.vec is not None for each in arguments) else device_for_one_thread()
             make_plan(program, (1,), [*arguments, *classified(results)], device).run()
@@ -53,6 +57,7 @@ class Runner:
         source = self._translations.source
         title = f"{source.function.__name__}.run"
         types = bind_types(title, self._translations.signature(), arguments)
+        objects = objects_in(self._translations.signature(), arguments)
 
         def translate() -> "Translation":
             from gust._library.aliases import library
@@ -66,10 +71,11 @@ class Runner:
                 type_arguments=variables_in(types),
                 given=given_in(types),
                 needs_result=False,
+                passing=passing(objects),
             )
 
         key = "run", key_of(types)
-        return self._translations.program(key, translate, title=title, first_output=len(arguments))
+        return self._translations.program(key, translate, objects, title=title, first_output=len(arguments))
 
     def __reduce__(self) -> tuple[Any, ...]:
         function = self._translations.source.function

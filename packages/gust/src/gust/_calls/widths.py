@@ -13,6 +13,7 @@ from gust._data.refusal import RefusalError
 from gust._data.textures import GpuTexture
 from gust._data.uniform import GpuUniform
 from gust._data.values import plain_type_of
+from gust_macros.plain import fields_of, is_record_class
 from gust_macros.types import (
     ANY_RANK,
     BF16,
@@ -33,7 +34,9 @@ from gust_macros.types import (
     Array,
     BufferType,
     Number,
+    Record,
     Scalar,
+    Struct,
     Texture,
     Tuple,
     Type,
@@ -64,6 +67,22 @@ def given_type(
             return with_rank_of(argument, declared._replace(element=element or stated(declared.element)))
         return None if element is None else declared._replace(element=element)
     return _as_wide_as(declared, argument, converts=in_map, is_many=in_map)
+
+
+def records_type(cls: type | None, argument: Argument, *, in_map: bool) -> Type | BufferType | None:
+    """For a list of named tuples or dataclasses, or a structured array whose parameter names such a class."""
+    from gust_macros.annotations import value_type
+
+    value = argument.value
+    if isinstance(value, list) and value and is_record_class(type(value[0])):
+        of = stated(value_type(type(value[0])))
+        return of if in_map and not argument.is_independent else BufferType(of, 1, writable=False)
+    if cls is None or argument.dtype is None or argument.dtype.names != tuple(fields_of(cls)):
+        return None
+    found = _inferred(argument, in_map=in_map)
+    element = found.element if isinstance(found, BufferType) else found
+    of = Record(cls.__name__, cast(Struct, element).fields, cls)
+    return found._replace(element=of) if isinstance(found, BufferType) else of
 
 
 def _as_wide_as(declared: Type, argument: Argument, *, converts: bool, is_many: bool) -> Type | None:

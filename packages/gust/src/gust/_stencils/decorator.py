@@ -8,6 +8,7 @@ import numpy as np
 
 from gust._calls.arguments import checked_extent
 from gust._calls.kernel import Kernel
+from gust._calls.objects import Kept
 from gust._calls.options import Options, checked_options
 from gust._calls.plan import Plan
 from gust._data.argument import Argument
@@ -28,14 +29,19 @@ _TILE = (64, 4)
 
 class _StencilKernel(Kernel[P]):
     def _plan_for(
-        self, extent: object, arguments: Sequence[Argument], device: Device | None, count: object = None
+        self,
+        extent: object,
+        arguments: Sequence[Argument],
+        device: Device | None,
+        count: object = None,
+        kept: Kept = None,
     ) -> Plan:
         # One number would quietly cover the first row alone, and a third axis would visit each cell again.
         if len(checked_extent(self.__name__, extent)) != 2:
             raise ArgumentError(
                 f"{self.__name__} is a stencil, so its extent is (width, height), not {extent!r}"
             )
-        return super()._plan_for(extent, arguments, device, count)
+        return super()._plan_for(extent, arguments, device, count, kept)
 
 
 class _Decorator:

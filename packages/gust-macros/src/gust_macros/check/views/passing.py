@@ -1,6 +1,6 @@
 """Views as arguments. A helper is specialised for a view's form, and is passed the numbers in it."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
 from gust_macros.check.frame import Frame
@@ -59,12 +59,19 @@ def form_of(frame: Frame, view: View) -> ViewForm:
 
 
 def declare_view(frame: Frame, name: str, form: ViewForm) -> None:
-    parameters: dict[Hashable, Expr] = {}
+    parameters: list[Expr] = []
     for argument in form.arguments:
         declare_parameter(frame, variable := new_variable(frame, name, argument.type), argument.type)
-        parameters[key(argument)] = Local(variable.type, variable)
-    view = _rebuilt(form.view, lambda expr: expr if is_invariant(expr) else parameters[key(expr)], {})
+        parameters.append(Local(variable.type, variable))
+    view = view_with(frame, form, parameters)
+    frame.views.names |= {each: {""} for each in computed_in(view)}
+    name_view(frame, name, view)
+
+
+def view_with(frame: Frame, form: ViewForm, values: Sequence[Expr]) -> View:
+    """The view in another function, which has these values for its arguments."""
+    known = dict(zip(map(key, form.arguments), values, strict=True))
+    view = _rebuilt(form.view, lambda expr: expr if is_invariant(expr) else known[key(expr)], {})
     for each in computed_in(view):
         note_computed(frame, each)
-        frame.views.names[each] = {""}
-    name_view(frame, name, view)
+    return view
