@@ -200,6 +200,42 @@ def generators_of_generators(k):
     return -1
 
 
+@program(K)
+def generators_as_arguments(k):
+    def first(count, items):
+        for number, item in enumerate(items):
+            if number == count:
+                return
+            yield item
+
+    def multiples(*, of):
+        n = 0
+        while True:
+            n += of
+            yield n
+
+    def ends():
+        return neighbours(k[0], len(k))
+
+    return sum(first(k[2], multiples(of=k[0]))), max(first(2, digits(905))), sum(ends())
+
+
+@program(GRID)
+def a_generator_keeps_its_row(grid):
+    at = 0
+
+    def twice():
+        row = grid[at]
+        yield row[1]
+        yield row[2]
+
+    total = 0
+    for value in twice():
+        at += 1
+        total += value
+    return total
+
+
 @program(X)
 def an_endless_generator(x):
     def newton(f, slope, guess):

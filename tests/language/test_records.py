@@ -140,6 +140,18 @@ def a_record_as_the_result(x):
     return best
 
 
+@program(Hit(2, 0.5), X)
+def patterns(hit, x):
+    match hit:
+        case Hit(1, _):
+            return 0.0
+        case Hit(index, value=0.5):
+            match Hit(index, x[index]):
+                case (2, found):
+                    return found
+    return -1.0
+
+
 @program(X)
 def a_dataclass_that_changes(x):
     mean = Mean()
@@ -408,3 +420,16 @@ def test_a_stencil_takes_a_record(device):
     a, out = np.float32([[1, 2, 4]]), np.zeros((1, 3), np.float32)
     slope.dispatch((3, 1), a, out, Interval(0.5))
     assert out.tolist() == [[1, 2, 2]]
+
+
+def test_a_graph_orders_the_arrays_in_records(device):
+    @gust.kernel
+    def add(id: SV_DispatchThreadID, pair):
+        pair.to[id.x] += pair.of[id.x]
+
+    a, b, graph = GpuVec.zeros(2, float), GpuVec.zeros(2, float), gust.StagedGraph()
+    graph.write(a, np.float32([1, 2]))
+    for of, to in ((a, b), (b, a), (a, b)):
+        graph.run(add.call(2, SimpleNamespace(of=of, to=to)))
+    token = graph.read(b)
+    assert graph.execute()[token].tolist() == [3, 6]

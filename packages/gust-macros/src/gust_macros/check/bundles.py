@@ -6,15 +6,18 @@ numbers in it as parameters of its own.
 
 from collections import Counter
 from dataclasses import dataclass, field
+from types import GeneratorType
 from typing import NamedTuple, TypeAlias
 
 from gust_macros.check.arguments import pass_argument
 from gust_macros.check.conversions import fields_in, record_class
 from gust_macros.check.frame import Frame
+from gust_macros.check.single_use import check_single_use
 from gust_macros.check.values import (
     Bundle,
     Cell,
     Computed,
+    Generated,
     Items,
     Opaque,
     Ref,
@@ -71,7 +74,7 @@ def is_bundled(value: Value) -> bool:
     if isinstance(value, Items):
         return not value.is_list and any(_is_array(item) or _is_object(item) for item in value.values)
     if not isinstance(value, Static):
-        return isinstance(value, Bundle)
+        return isinstance(value, Bundle | Generated)
     thing = value.value
     if type(thing) is tuple:
         return not is_constant_tuple(thing)
@@ -126,6 +129,8 @@ class Packer:
             name, value = value.name, read_variable(frame, value.name, value.spelling)
             if name not in frame.bindings and (self._shares_all or name in frame.shared):
                 return self._shared(name, values)
+        if isinstance(value, Generated):
+            value = value.call
         if isinstance(value, Items) and is_no_value(frame, value):
             value = as_bundle(frame, value)
         if isinstance(value, Bundle):
@@ -166,7 +171,10 @@ class Packer:
 def unpack(frame: Frame, name: str, outline: Outline) -> None:
     """In the callee, gives a name its meaning."""
     if name not in frame.own_parameters:
-        frame.stores = frame.stores + Counter([name])
+        # The caller may assign a shared variable too, while a generator waits.
+        frame.stores = frame.stores + Counter(
+            {name: 2 if isinstance(outline, Held) and outline.is_shared else 1}
+        )
         frame.unpacked.append(name)
     if isinstance(outline, Held):
         frame.meet(outline.type)
@@ -178,6 +186,8 @@ def unpack(frame: Frame, name: str, outline: Outline) -> None:
     elif isinstance(outline, ViewForm):
         declare_view(frame, name, outline)
     elif isinstance(outline, Parts):
+        if outline.kind is GeneratorType:
+            check_single_use(frame, name)
         parts = {key: _part(frame, f"{name}.{key}", inner) for key, inner in outline.parts}
         frame.bindings[name] = Bundle(outline.kind, parts)
     else:

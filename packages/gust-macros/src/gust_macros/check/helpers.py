@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from itertools import zip_longest
-from types import FunctionType, MappingProxyType
+from types import FunctionType, GeneratorType, MappingProxyType
 
 from gust_macros import limits
 from gust_macros.annotations import (
@@ -137,15 +137,21 @@ def call_helper(
     keywords: Mapping[str, Value],
     builtin: Builtin | Foreign | None = None,
     enclosed: Mapping[str, Value | Cell] = _NOTHING,
+    *,
+    are_bound: bool = False,
 ) -> Value:
-    """`enclosed` has the parts of the function's `Bundle`, if it is one."""
+    """`enclosed` has the parts of the function's `Bundle`, if it is one.
+
+    Arguments that `are_bound` come one for each parameter.
+    """
     function = source.function
     with _Callee():
         nodes, is_generator = parameters_of(source, may_vary=True), syntax_of(source).is_generator
         # In a loop, what a plain function's annotations name is read along the path to it.
         names = (frame.program.captures_of(source) if source.is_plain else frame.captures).namespace(source, {})
     rest = [each for each in (syntax_of(source).node.args.vararg, syntax_of(source).node.args.kwarg) if each]
-    if keywords or rest or len(arguments) != len(nodes) or function.__code__.co_kwonlyargcount:
+    is_simple = len(arguments) == len(nodes) and not (keywords or rest or function.__code__.co_kwonlyargcount)
+    if not (is_simple or are_bound):
         default = partial(_default, frame, source, enclosed)
         arguments = list(
             bind(
@@ -218,7 +224,9 @@ def call_helper(
     result: Value
     if is_generator:
         held = tuple(value if value in packer.shared else _held(frame, value) for value in values)
-        result = Generated(checked, held, packer.shared, frame.fresh(checked.result or I32, "item"))
+        bound = {node.arg: frame.hold(each) for node, each in zip(nodes, arguments, strict=True)}
+        call = Bundle(GeneratorType, {"function.call": Bundle(source, enclosed), **bound})
+        result = Generated(checked, held, packer.shared, frame.fresh(checked.result or I32, "item"), call)
     elif packer.shared:
         result = inline_call(frame, checked, values, packer.shared)
     else:
@@ -235,7 +243,11 @@ def call_helper(
         and isinstance(result, Expr)
     ):
         frame.aliases.add(result)
-    return result if is_generator else returned(frame, checked, result)
+    result = result if is_generator else returned(frame, checked, result)
+    if frame.role == "map" and not (isinstance(result, Expr) or is_none(result)):
+        cause = f"`{function.__name__}` gives {describe(result)}, which cannot be returned to Python"
+        raise Refusal(Code.SIGNATURE, cause, "store results in an array argument, and return only numbers")
+    return result
 
 
 def _default(frame: Frame, source: Source, enclosed: Mapping[str, Value | Cell], name: str) -> Captured:

@@ -7,7 +7,7 @@ from functools import partial
 from gust_macros.check.branches import Arm, chain
 from gust_macros.check.comparisons import compare, equals
 from gust_macros.check.conditions import Test, condition, make_test, short_circuit
-from gust_macros.check.conversions import items_of, known_int
+from gust_macros.check.conversions import concrete, is_named_tuple, items_of, known_int, record_class
 from gust_macros.check.frame import UNREACHABLE, Frame, statement
 from gust_macros.check.places import store_name
 from gust_macros.check.values import NONE, Static, Value, describe
@@ -108,10 +108,14 @@ def _pattern(frame: Frame, node: ast.pattern, value: Value, found: _Found) -> Ex
             if len(found.bindings) > count:
                 raise Refusal(Code.PATTERN, "an `|` pattern cannot bind names", "give each its own `case`")
             return logical("or", *tests)
-        case ast.MatchSequence() if not isinstance(value, Expr) or isinstance(value.type, Tuple):
+        case ast.MatchSequence() if (
+            not isinstance(value, Expr) or isinstance(value.type, Tuple) or is_named_tuple(value)
+        ):
             items = items_of(frame, value)
             if items is not None and len(items) == len(node.patterns):
                 return _all(frame, list(zip(node.patterns, items, strict=True)), found)
+        case ast.MatchClass() if record_class(value) and not isinstance(value, Expr):
+            return _pattern(frame, node, concrete(frame, value), found)
         case ast.MatchClass() if isinstance(value, Expr) and isinstance(value.type, Struct):
             if (matched := _class(frame, node, value, found)) is not None:
                 return matched

@@ -1,13 +1,16 @@
 """`len`, `[]`, `in`, `for` and properties, on a record or an object whose class defines them."""
 
 import ast
+from types import GeneratorType
 
+from gust_macros.check.conversions import fields_in
 from gust_macros.check.frame import Frame
 from gust_macros.check.helpers import call_helper
 from gust_macros.check.structs import method_source
 from gust_macros.check.values import Bundle, Static, Value, class_of
 from gust_macros.diagnostics import Refusal
 from gust_macros.plain import is_plain_function
+from gust_macros.source import Source
 from gust_macros.syntax import syntax_of
 from gust_macros.tree import Expr
 from gust_macros.types import Record
@@ -28,13 +31,22 @@ def _member(frame: Frame, owner: Value, name: str) -> tuple[type, object] | None
 
 def call_special(frame: Frame, owner: Value, name: str, *arguments: Value) -> Value | None:
     """None if the user's class has no such method."""
+    if name == "__iter__" and _is_generator(owner):
+        function, *given = fields_in(frame, owner).values()
+        assert isinstance(function, Bundle) and isinstance(function.kind, Source)
+        return call_helper(frame, function.kind, given, {}, None, function.parts, are_bound=True)
     if (found := _member(frame, owner, name)) is None:
         return None
-    return call_helper(frame, method_source(frame, *found), [owner, *arguments], {})
+    result = call_helper(frame, method_source(frame, *found), [owner, *arguments], {})
+    return (call_special(frame, result, name) if name == "__iter__" else None) or result
+
+
+def _is_generator(value: Value) -> bool:
+    return isinstance(value, Bundle) and value.kind is GeneratorType
 
 
 def has_special(frame: Frame, owner: Value, name: str) -> bool:
-    return _member(frame, owner, name) is not None
+    return (name == "__iter__" and _is_generator(owner)) or _member(frame, owner, name) is not None
 
 
 def on_the_device(frame: Frame, owner: Static, name: str) -> Value | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from types import FunctionType, ModuleType
+from types import FunctionType, GeneratorType, ModuleType
 from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias, TypeGuard
 
 from gust_macros.tree import Apply, Buffer, Constant, Expr, Function, Length, Local, Memory, Shared
@@ -140,12 +140,16 @@ class Bundle:
 
 @dataclass(frozen=True, eq=False)
 class Generated:
-    """A call of a generator function. `shared` names the arguments that are the caller's own variables."""
+    """A call of a generator function. `shared` names the arguments that are the caller's own variables.
+
+    `call` has the function and its arguments, to be called again where a name or another function takes this.
+    """
 
     function: Function
     arguments: tuple[Expr, ...]
     shared: Mapping[Expr, str]
     item: Local
+    call: Bundle
 
 
 Value: TypeAlias = Expr | Static | Items | Wrapped | Ref | View | Slice | Bundle | Generated
@@ -221,6 +225,8 @@ def describe(value: Value) -> str:
             return f"`{value.type}`"
         case Items():
             return f"a {'list' if value.is_list else 'tuple'} of {len(value.values)}"
+        case Bundle() if value.kind in (GeneratorType, range):
+            return "a range" if value.kind is range else "a generator"
         case Bundle():
             return f"this `{value.kind.__name__}`" if isinstance(value.kind, type) else "a function"
         case Generated():
