@@ -112,6 +112,20 @@ def test_what_a_tensor_hides_is_seen_on_every_call(torch):
             scaled.map_gpu(bad, 1)
 
 
+@pytest.mark.parametrize("name", ["complex64", "complex128"])
+def test_complex_tensors(torch, name):
+    @gust.gpu
+    def turned(z):
+        return 1j * z
+
+    z = (torch.arange(61, device="cuda") * (1 + 2j)).to(getattr(torch, name))
+    for part in (z, z.conj(), z[1:], z[::2]):
+        turned.map_gpu(part, out=(out := torch.empty(len(part), dtype=z.dtype, device="cuda")))
+        assert torch.equal(out, 1j * part)
+    assert gust_algo.sum(z) == z.sum().item()
+    assert torch.equal(torch.from_dlpack(gust.GpuVec.from_numpy(z.cpu())), z)
+
+
 @pytest.mark.parametrize("name", ["uint8", "int16", "bfloat16"])
 def test_narrow_tensors_and_masks(torch, name):
     @gust.gpu

@@ -2,6 +2,7 @@
 
 A `count` lies from 0 to 2¹⁷. A `big` may pass 32 bits, stays below 2⁵³, and always ends in 64 bits.
 A `real` is positive and decides nothing, so no rounding grows, and one step in f32 shows plainly.
+A `wave` is complex, and lies within an eighth of a turn of the positive reals, so its sums cannot cancel.
 """
 
 import itertools
@@ -21,6 +22,8 @@ from .program import Block, Node, Program, node
 TOLERANCE = 1e-12
 _EXTENT = 11
 _CAPTURES = """\
+import cmath
+GAIN, PHASES = 0.7 + 0.1j, (1, 0.3 - 0.1j, cmath.exp(0.5j))
 N, STEP, LONG = 100_003, 0.1, 2**40 + 1
 WEIGHTS, SIZES = (0.1, 0.7, 1 / 3), [3, 70_001, 99_991]
 """
@@ -28,6 +31,7 @@ _LEAVES = {
     "count": ["{= 0 1 2 7 1000 65537 100000}", "N", "SIZES[{= 0 2 -1 -2}]"],
     "big": ["{count}", "({count} * {count})", "{= 3000000000 -5000000000 4503599627370495}", "LONG"],
     "real": ["{= 0.1 0.3 2.5 1e-3 math.pi}", "STEP", "WEIGHTS[{= 0 -1 -3}]"],
+    "wave": ["({= 0.3 2} {= + -} 0.1j)", "GAIN", "PHASES[{= 1 -1}]", "({real} * GAIN)"],
     "test": ["({count} {= < >= !=} {count})"],
 }
 _CHOICES = [(1, "({T} if {test} else {T})"), (1, "{= min max}({T}, {T})"), (0.3, "({T}, {T})[{= 0 -1 -2}]")]
@@ -74,6 +78,28 @@ _RULES = {
         (0.5, "WEIGHTS[{count} % 3]"),
         (0.3, "[{real}, {real}][{count} % 2]"),
         (0.5, "sum({real} / (j + 1) for j in range({= 3 100}))"),
+        (1.5, "abs({wave})"),
+        (1.5, "{wave}.real"),
+        (0.5, "(1 + cmath.phase({wave}))"),
+    ],
+    "wave": [
+        (1, "({T} if {test} else {T})"),
+        (3, "({wave} + {wave})"),
+        (3, "({wave} {= + * /} {real})"),
+        (1, "({real} {= + * /} {wave})"),
+        (1, "({count} + {wave})"),
+        (1, "(({count} + 1) / {wave})"),
+        (2, "cmath.sqrt({wave} {= * /} {wave})"),
+        (1, "{wave}.conjugate()"),
+        (1, "({wave} ** {= -1 0.5 1})"),
+        (0.5, "cmath.sqrt({wave} ** 2)"),
+        (0.5, "cmath.asinh({wave})"),
+        (0.5, "cmath.rect({real}, math.sin({count}) / 2)"),
+        (0.5, "(complex(3, math.cos({count})) - 1j)"),
+        (0.5, "complex({real})"),
+        (0.5, "PHASES[{count} % 3]"),
+        (0.3, "[{wave}, {wave}][{count} % 2]"),
+        (0.5, "sum({wave} / (j + 1) for j in range({= 3 100}))"),
     ],
     "test": [
         (2, "({count} {= < <= == >} {count})"),
@@ -85,8 +111,14 @@ _UPDATES = {
     "count": ["{@} = {count}"],
     "big": ["{@} = {big}", "{@} += {count} * {count}", "{@} //= 3"],
     "real": ["{@} = {real}", "{@} += {real}", "{@} /= {count} + 1"],
+    "wave": ["{@} = {wave}", "{@} += {wave}", "{@} *= {real}"],
 }
-_ANNOTATIONS = {"count": ("", ": int"), "big": ("", ": int"), "real": ("", ": float")}
+_ANNOTATIONS = {
+    "count": ("", ": int"),
+    "big": ("", ": int"),
+    "real": ("", ": float"),
+    "wave": ("", ": complex"),
+}
 # What the data offers, to a map and to the forms that index arrays.
 _ITEMS = {
     "long": ["w"],
@@ -170,8 +202,8 @@ class _Scope:
             # A float often starts as an integer.
             first = self.rng.choice(("1", f"{{{kind}}}", f"{{{kind}}}"))
             made.append(node(self.annotated(f"{name}{{{kind}}} = "), scope.fill(first, 2)))
-            if kind == "real" and first == "1":
-                made[-1] = node(made[-1], scope.fill(f"\n{name} += {{real}}", 1))
+            if kind in ("real", "wave") and first == "1":
+                made[-1] = node(made[-1], scope.fill(f"\n{name} += {{{kind}}}", 1))
             scope = scope.knowing(name, kind)
         return made, scope
 
@@ -206,7 +238,7 @@ def _with(table, kind, template):
 
 def _helper(outer):
     rng, name = outer.rng, f"helper_{next(outer.names)}"
-    result = rng.choice(("big", "real"))
+    result = rng.choice(("big", "real", "wave"))
     kinds = ["count", result, rng.choice(("count", "real"))]
     parameters = [f"p_{next(outer.names)}" for _ in kinds]
     scope = outer
@@ -228,9 +260,10 @@ def generate(seed):
         helper, calls = _helper(scope)
         helpers, scope = [*helpers, helper], replace(scope, calls=calls)
     scope = replace(scope, reads=_ITEMS if form == "map" else _ELEMENTS)
-    made, scope = scope.definitions(("count", "big", "real", "big", "real"))
+    made, scope = scope.definitions(("count", "big", "real", "big", "wave", "real"))
     body = Block((*made, *scope.statements(rng.randint(2, 5), 2)))
     real, big = (" + ".join(scope.variables[kind]) for kind in ("real", "big"))
+    real += f" + abs({scope.variables['wave'][0]} + 0.1j * {scope.variables['wave'][0]}.real)"
     last = f"return x + {real}, w + {big}" if form == "map" else f"reals[i], bigs[i] = {real}, {big}"
     body = node(body, f"\n    {last}")
     main = node(scope.annotated(_HEADINGS[form]), Block((body,)) if form == "loop" else body)

@@ -37,6 +37,17 @@ def numbers(*shape):
     return torch.arange(np.prod(shape), dtype=torch.float32).reshape(shape)
 
 
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128])
+def test_complex_tensors(device, dtype):
+    z = torch.complex(numbers(2, 3), 1 - numbers(2, 3)).to(dtype)
+    out = torch.zeros_like(z)
+    plus.map(z.conj(), 1j * z, out=out)
+    assert torch.equal(out, z.conj() + 1j * z)
+    assert torch.equal(torch.from_dlpack(plus.map_gpu(z.T, z.T).to_numpy()), 2 * z.T)
+    with pytest.raises(gust.ArgumentError, match="does not let its memory be written"):
+        plus.map(z, z, out=out.conj())
+
+
 def negated(values):
     """A view whose memory holds the opposite of its values."""
     view = torch.complex(torch.zeros_like(values), -values).conj().imag

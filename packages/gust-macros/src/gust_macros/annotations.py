@@ -32,11 +32,13 @@ from gust_macros.types import (
     Vector,
 )
 
-_PLAIN: dict[object, Scalar] = {float: types.FLOAT, int: types.INT, bool: BOOL}
+_PLAIN: dict[object, Type] = {float: types.FLOAT, int: types.INT, bool: BOOL, complex: types.COMPLEX}
 # By name, since the translator imports neither NumPy nor ml_dtypes.
-_NUMPYS = {
+_NUMPYS: dict[tuple[str, str], Type] = {
     **{("numpy", f"{of.kind}{of.bits}"): of for of in types.SCALARS if of not in (BOOL, types.BF16)},
     ("numpy", "bool"): BOOL,
+    ("numpy", "complex64"): types.C64,
+    ("numpy", "complex128"): types.C128,
     ("ml_dtypes", "bfloat16"): types.BF16,
 }
 _BUFFERS = {
@@ -206,7 +208,7 @@ class Namespace:
     def _value_type(self, annotation: Any) -> Type:
         origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
         declared = declaration_of(origin) if isinstance(origin, type) else None
-        if isinstance(annotation, Scalar):
+        if isinstance(annotation, types.Number):
             return annotation
         if isinstance(annotation, TypeVar):
             if annotation not in self.type_arguments:

@@ -41,7 +41,6 @@ from gust_macros.check.values import (
     View,
     class_of,
     describe,
-    is_any_literal,
     is_any_number,
     is_ndarray,
     is_none,
@@ -49,7 +48,7 @@ from gust_macros.check.values import (
     texture_of,
 )
 from gust_macros.check.views.elements import stored_element
-from gust_macros.check.views.elementwise import as_view, is_array, pointwise
+from gust_macros.check.views.elementwise import as_view, is_array, part_of_each
 from gust_macros.check.views.slicing import ALL, gathered, makes_view, sliced, transposed
 from gust_macros.declarations import StructDeclaration, declaration_of
 from gust_macros.diagnostics import Code, Refusal, nearest
@@ -81,11 +80,11 @@ def _attribute(frame: Frame, node: ast.Attribute) -> Value:
 
 
 def attribute(frame: Frame, owner: Value, name: str) -> Value:
-    if isinstance(owner, Static) and not (name in _PARTS and is_any_literal(owner)):
+    if isinstance(owner, Static) and not (name in _PARTS and _is_complex_table(owner)):
         return on_the_device(frame, owner, name) or lifted(frame, frame.captures.attribute(frame, owner, name))
     if name in _PARTS and (is_any_number(owner) or is_array(owner)):
         take = partial(part_named, name)
-        return pointwise(frame, take, owner) if is_array(owner) else take(frame, owner)
+        return part_of_each(frame, owner, take) if is_array(owner) else take(frame, owner)
     if isinstance(owner, Bundle) and isinstance(owner.kind, type):
         if name in owner.parts:
             return fields_in(frame, owner)[name]
@@ -134,6 +133,11 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
     if name == "bit_length" and isinstance(owner, Expr) and isinstance(owner.type, Scalar):
         remedy = f"use `{owner.type.bits} - gust.leading_zeros(abs(x))`"
     raise Refusal(Code.UNKNOWN_ATTRIBUTE, f"{describe(owner)} has no `{name}` in a kernel", remedy)
+
+
+def _is_complex_table(owner: Static) -> bool:
+    """Its parts would be a new array at each look, which no guard could recognise."""
+    return is_array(owner) and getattr(owner.value, "dtype").kind == "c"  # noqa: B009
 
 
 def _has_axes(owner: Value, name: str) -> bool:

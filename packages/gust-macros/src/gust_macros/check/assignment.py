@@ -20,8 +20,8 @@ from gust_macros.check.views.elementwise import as_view, is_array
 from gust_macros.check.views.names import named_view
 from gust_macros.check.views.stores import store_view
 from gust_macros.diagnostics import Code, Refusal
-from gust_macros.tree import Construct, Expr, Local, Pass, Shared
-from gust_macros.types import Array, BufferType, unstated_parts
+from gust_macros.tree import Construct, Expr, Local, Part, Pass, Shared
+from gust_macros.types import Array, BufferType, Complex, unstated_parts
 
 
 def assign(frame: Frame, target: ast.expr, value: Value) -> None:
@@ -71,6 +71,9 @@ def _target(frame: Frame, node: ast.expr) -> Value:
     if not isinstance(base, ast.Name):
         raise Refusal(Code.READ_ONLY, "this would change a temporary copy", "assign to the variable itself")
     place = frame.evaluate(node)
+    if isinstance(node, ast.Attribute) and isinstance(place, Part) and isinstance(place.base.type, Complex):
+        remedy = "assign a whole number, as in `z = complex(x, z.imag)`"
+        raise Refusal(Code.READ_ONLY, "a part of a complex number cannot be assigned", remedy)
     is_field = isinstance(node, ast.Attribute | ast.Subscript) and isinstance(place, Local)
     if is_field and (frame.role != "loop" or place.variable not in frame.passed.values()):  # type: ignore[union-attr]
         cause = f"`{ast.unparse(node)}` is a copy of the caller's value, so a change to it would be lost"
@@ -169,7 +172,10 @@ def _update_view(frame: Frame, node: ast.AugAssign, view: View) -> None:
     value = binary(frame, OPERATORS[type(node.op)], view, frame.evaluate(node.value))
     name = node.target.id if isinstance(node.target, ast.Name) else None
     # A result that only this name can show needs no store.
-    if name and isinstance(view.base, Computed) and frame.views.names.get(view.base) == {name}:
+    is_own = (
+        isinstance(view.base, Computed) and not view.base.is_part and frame.views.names.get(view.base) == {name}
+    )
+    if name and is_own:
         store_name(frame, name, value)
     else:
         store_view(frame, view, value)

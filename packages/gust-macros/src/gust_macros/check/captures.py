@@ -37,12 +37,12 @@ from gust_macros.plain import is_record_class
 from gust_macros.source import Source, is_library, is_library_class
 from gust_macros.tree import Function, Variable
 from gust_macros.tree.build import constant
-from gust_macros.types import Array, BufferType, Matrix, Scalar, Struct, Type, Vector, unstated_parts
+from gust_macros.types import Array, BufferType, Complex, Matrix, Scalar, Struct, Type, Vector, unstated_parts
 
 T = TypeVar("T", bound=int | str | None)
 PASS_IT = "pass it as a `StructuredBuffer` parameter"
 # Nothing about an object of one of these classes changes while its guard holds, but for its identity.
-_INERT = (NoneType, bool, int, float, str, bytes, range, type, FunctionType)
+_INERT = (NoneType, bool, int, float, complex, str, bytes, range, type, FunctionType)
 
 
 class Reading(Protocol):
@@ -55,6 +55,8 @@ class Reading(Protocol):
     def has_read(self, question: str, thing: object, text: str) -> None: ...
     @property
     def stores(self) -> Collection[str]: ...
+    @property
+    def is_taken_apart(self) -> bool: ...
     @property
     def position(self) -> tuple[int, ...]: ...
     @property
@@ -326,7 +328,10 @@ class Captures:
                 self._library.await_writers(thing)
             self.schema1.append(f"{at.schema1_position} {schema1.object_text(thing)}")
             if not is_ours:
-                self._note(at, question, text := text or value_text(thing))
+                text = text or value_text(thing)
+                # The part gets a fact of its own, which is all that released artifacts have of such a read.
+                is_whole = type(thing) is not complex or not at.is_taken_apart
+                self._note(at, question, text if is_whole else "object")
                 at.has_read(question, thing, text)
         value = self._value(at, thing)
         return Static(value.value, again) if isinstance(value, Static) else value
@@ -344,6 +349,10 @@ class Captures:
         # NumPy's default scalars are what `np.sqrt(2)` gives. They ask for no 64-bit arithmetic.
         if isinstance(declared, Scalar) and declared.words > 1 and is_ndarray(thing):
             return Static(thing.item())
+        if isinstance(declared, Complex):
+            is_plain = is_ndarray(thing) and declared.part.words > 1
+            parts = Static(float(thing.real)), Static(float(thing.imag))
+            return Static(complex(thing)) if is_plain else Typed(declared, parts)
         if isinstance(declared, Scalar) and declared.is_narrow:
             return Static(float(thing) if declared.kind == "float" else int(thing))
         if isinstance(thing, IntEnum):

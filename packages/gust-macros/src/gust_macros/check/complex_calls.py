@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from gust_macros.check import complex_numbers as c
+from gust_macros.check.access import attribute
 from gust_macros.check.builtins import call_alias
 from gust_macros.check.calls import array_method, form, number_method, numpy_form, numpy_function
 from gust_macros.check.comparisons import equals, truth
@@ -78,13 +79,19 @@ def _is_real(frame: Frame, z: Value) -> Expr:
 
 _OF_NUMPY: dict[str, Callable[[Frame, Value], Value]] = {
     "conjugate": c.conjugate,
-    "real": partial(c.part_named, "real"),
-    "imag": partial(c.part_named, "imag"),
     "isreal": _is_real,
     "iscomplex": lambda frame, z: negation(_is_real(frame, z)),
 }
 for _name, _each in _OF_NUMPY.items():
     numpy_form(_name)(partial(_elementwise, _name, _each))
+
+
+def _part(name: str, frame: Frame, z: Value, /) -> Value:
+    return attribute(frame, z if is_array(z) else _number(name, z), name)
+
+
+for _name in "real", "imag":
+    numpy_form(_name)(partial(_part, _name))
 
 
 @array_method("conjugate", "conj")

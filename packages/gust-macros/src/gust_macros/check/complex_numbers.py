@@ -5,7 +5,7 @@ from functools import cache
 from types import FunctionType
 
 from gust_macros import primitives as p
-from gust_macros.check.conversions import coerce, common_complex, complex_parts, parts_of, retyped
+from gust_macros.check.conversions import coerce, common_complex, complex_parts, concrete, parts_of, retyped
 from gust_macros.check.frame import Frame
 from gust_macros.check.helpers import call_helper, library_source
 from gust_macros.check.values import Static, Value, describe, is_complex, is_number
@@ -14,7 +14,7 @@ from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
 from gust_macros.tree import Constant, Construct, Expr
 from gust_macros.tree.build import apply, choose, constant, scalar
-from gust_macros.types import Scalar, Tuple, complex_of, stated
+from gust_macros.types import I32, I64, Scalar, Tuple, complex_of, stated
 
 # Whole powers up to this one are multiplied out.
 _SMALL_POWER = 8
@@ -69,6 +69,8 @@ def _power(frame: Frame, base: Value, exponent: Value) -> Expr:
     number = exponent.value if isinstance(exponent, Static | Constant) else None
     if isinstance(number, int | float) and number in range(1, _SMALL_POWER + 1):
         return _whole_power(frame, coerce(frame, base, common_complex(frame, [base, exponent])), int(number))
+    if getattr(exponent, "type", None) in (I32, I64) or (type(number) is int and abs(number) <= I32.bounds[1]):
+        return call_on_parts(frame, "whole_power", [*split(frame, base), concrete(frame, exponent)])
     return call_on_parts(frame, "power", split(frame, base, exponent))
 
 
@@ -136,10 +138,10 @@ def _builtin(name: str, body: FunctionType) -> Builtin:
 
 
 def call_on_parts(frame: Frame, name: str, parts: Sequence[Expr]) -> Expr:
-    """The parts have one type, and so have those of the result."""
+    """The result's parts have the type of the first."""
     of, body = scalar(parts[0]), frame.program.library.complex_body(name)
     assert isinstance(body, FunctionType)
-    plain = [retyped(part, stated(of)) for part in parts]
+    plain = [retyped(part, stated(part.type)) for part in parts]
     result = call_helper(frame, library_source(body), plain, {}, _builtin(name, body))
     assert isinstance(result, Expr)
     if isinstance(result.type, Tuple):

@@ -11,16 +11,16 @@ from functools import partial, reduce
 from typing import Literal
 
 from gust_macros.check.comparisons import compare, compare_arrays, truth
-from gust_macros.check.conversions import coerce, common_type, known_int
+from gust_macros.check.conversions import coerce, common_complex, common_type, known_int
 from gust_macros.check.frame import UNREACHABLE, Frame, expression
 from gust_macros.check.tables import element_type
-from gust_macros.check.values import Items, Ref, Value, is_literal
+from gust_macros.check.values import Items, Ref, Value, is_any_number, is_literal
 from gust_macros.check.widening import wider
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.syntax import is_test
-from gust_macros.tree import Apply, Assign, Constant, Expr, If, Local, Part
+from gust_macros.tree import Apply, Assign, Constant, Expr, If, Local, Part, Zero
 from gust_macros.tree.build import choose, constant, logical, negation, part
-from gust_macros.types import BOOL, F32, I32, Option, Result, Type
+from gust_macros.types import BOOL, F32, I32, Complex, Option, Result, Type
 
 
 @dataclass(frozen=True)
@@ -186,7 +186,9 @@ def _select(
     if any(isinstance(value, Ref) for value in values):
         raise Refusal(Code.REBOUND, "a buffer cannot be chosen while the kernel runs", "index it on each side")
     literals = all(map(is_literal, values))
-    if wanted and may_widen:
+    if isinstance(wanted, Complex) and may_widen and all(map(is_any_number, values)):
+        wanted = wider(frame, wanted, Zero(common_complex(frame, values)))
+    elif wanted and may_widen:
         # A float literal is as wide as the kernel's, where no other side gives it a type.
         has_floats = literals and wanted == F32 and any(known_int(value) is None for value in values)
         wanted = reduce(partial(wider, frame), values, frame.unstated_float() if has_floats else wanted)

@@ -269,6 +269,11 @@ class Frame:
         return self._open[-1] if self._open else self.node
 
     @property
+    def is_taken_apart(self) -> bool:
+        """Whether `.real` or `.imag` follows the expression being evaluated."""
+        return len(self._open) > 1 and getattr(self._open[-2], "attr", None) in ("real", "imag")
+
+    @property
     def is_outermost(self) -> bool:
         """Whether the expression being evaluated is part of no other."""
         return len(self._open) == 1

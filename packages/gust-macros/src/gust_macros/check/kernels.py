@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Literal, TypeVar
+from typing import Literal, TypeVar, cast
 
 from gust_macros import limits, tree
 from gust_macros.analysis.uniformity import find_divergence
@@ -28,7 +28,7 @@ from gust_macros.check.loop_captures import LoopState
 from gust_macros.check.lost_stores import changes_mapped
 from gust_macros.check.places import store, store_name
 from gust_macros.check.races import with_races_settled
-from gust_macros.check.values import Ref, Value, is_number
+from gust_macros.check.values import Ref, Value, is_any_number
 from gust_macros.check.widening import fitted
 from gust_macros.check.widths import BecomesDouble, Findings
 from gust_macros.diagnostics import Code, Refusal, nearest
@@ -40,11 +40,12 @@ from gust_macros.tree.build import part
 from gust_macros.tree.builder import Size, kernel_of
 from gust_macros.types import (
     ANY_RANK,
+    COMPLEX,
     FLOAT,
     I32,
     IVEC3,
     BufferType,
-    Scalar,
+    Number,
     Tuple,
     Type,
     computed,
@@ -213,8 +214,10 @@ def check_map(
             return value
         # The floats of a list have no width of their own.
         of, element = typed[parameter.name][0], subscript(frame, value, position)
-        is_list = parameter.name in given and not isinstance(of, BufferType) and is_same(of, FLOAT)
-        return coerce(frame, element, frame.unstated_float()) if is_list else element
+        is_list = (
+            parameter.name in given and isinstance(of, Number) and any(is_same(of, x) for x in (FLOAT, COMPLEX))
+        )
+        return coerce(frame, element, settled(cast(Type, of), frame.unstated_float)) if is_list else element
 
     def body() -> None:
         # Each element gets copies, so the function may change its parameters.
@@ -247,7 +250,7 @@ def check_map(
         for number, value in enumerate(results):
             if number not in in_place:
                 name = "out" if len(results) == 1 else f"out{number}"
-                wanted = outputs[number] if number < len(outputs) and isinstance(value.type, Scalar) else None
+                wanted = outputs[number] if number < len(outputs) and isinstance(value.type, Number) else None
                 of = wanted or _narrow_result(frame, number) or stated(value.type)
                 parameters.append(Buffer(name, of, 1, writable=True, independent=False))
             output = parameters[list(typed).index(names[in_place[number]]) if number in in_place else -1]
@@ -309,7 +312,7 @@ def _keyword(frame: Frame, node: ast.arg) -> None:
         cause = f"`par_for` passes only indices, so `{node.arg}` gets no value"
         raise Refusal(Code.SIGNATURE, cause, "give it a default, or remove it and capture the value")
     value = lifted(frame, frame.captures.name(frame, node.arg))
-    if node.annotation and is_number(value):
+    if node.annotation and is_any_number(value):
         annotation = frame.captures.value_type(frame, frame.source.function.__annotations__[node.arg])
         value = coerce(frame, value, fitted(frame, computed(annotation), value))
     if frame.stores[node.arg] > 1:

@@ -360,7 +360,7 @@ class _RemadeCaptures(Captures):
 
     def attribute(self, at: Any, owner: Static, name: str) -> Captured:
         thing = unsealed(owner)
-        is_constant = isinstance(thing, ModuleType) and thing.__name__ in ("math", "numpy", "gust")
+        is_constant = isinstance(thing, ModuleType) and thing.__name__ in ("math", "cmath", "numpy", "gust")
         if owner.again not in self._loop.paths or is_constant:
             return super().attribute(at, owner, name)
         path, found = self._loop.paths[owner.again], read_attribute(owner, name)

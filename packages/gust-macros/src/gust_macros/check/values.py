@@ -80,13 +80,17 @@ Rule: TypeAlias = Callable[[Any, Sequence["Value"], Sequence[Expr]], "Value"]
 
 @dataclass(frozen=True, eq=False)
 class Computed:
-    """An array that is kept nowhere. If it `is_pointwise`, its rule gets one element of each view."""
+    """An array that is kept nowhere. If it `is_pointwise`, its rule gets one element of each view.
+
+    If it `is_part` of an array, as `a.real` is, NumPy shares its memory, so it must never be copied unasked.
+    """
 
     rule: Rule
     operands: tuple["Value", ...]
     shape: tuple[Expr, ...]
     element: Type
     is_pointwise: bool
+    is_part: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,12 +10,12 @@ from gust._calls.widths import given_type, needs_64_bits, records_type, with_ran
 from gust._data.argument import Argument
 from gust._data.formats import format_of, named_type
 from gust._data.refusal import RefusalError
-from gust_macros.types import ANY_RANK, F32, F64, I32, I64, BufferType, Scalar, Type
+from gust_macros.types import ANY_RANK, C64, F32, F64, I32, I64, BufferType, Number, Type
 
 if TYPE_CHECKING:
     from gust_macros.annotations import Parameter, Signature
 
-_PLAIN = {list, tuple, range, float, int, np.float64, np.int64}
+_PLAIN = {list, tuple, range, float, int, complex, np.float64, np.int64, np.complex128}
 
 
 def bind_types(
@@ -60,9 +60,9 @@ def _vagueness(argument: Argument) -> int:
     if type(argument.value) not in _PLAIN:
         return 0
     try:
-        return 1 if argument.element() == F32 else 2
+        return {C64: 1, F32: 2}.get(argument.element(), 3)
     except RefusalError:
-        return 3
+        return 4
 
 
 def binds_by_class(signature: "Signature", arguments: Sequence[Argument]) -> bool:
@@ -90,8 +90,9 @@ def _within_constraints(variable: TypeVar, of: Type, argument: Argument) -> Type
     for candidate in allowed:
         form = format_of(candidate)
         if shape is None or dtype is None:
-            kinds = ("float",) if of == F32 else ("float", "int", "uint") if of == I32 else ()
-            fits = type(argument.value) in _PLAIN and isinstance(candidate, Scalar) and candidate.kind in kinds
+            kinds: tuple[str, ...] = ("float",) if of == F32 else ("float", "int", "uint") if of == I32 else ()
+            kinds = (*kinds, "complex") if kinds or of == C64 else ()
+            fits = type(argument.value) in _PLAIN and isinstance(candidate, Number) and candidate.kind in kinds
         else:  # An (n, 3) array of float32 is a buffer of Vec3.
             last_axes = (shape + dtype.shape)[-len(form.item_shape) :]
             fits = form.base == format_of(of).base and last_axes == form.item_shape

@@ -31,7 +31,7 @@ from gust._devices.device import Device
 from gust._errors import USER_ERRORS, ArgumentError, KernelError, without_our_frames
 from gust._pickling import is_importable, is_packing
 from gust_macros.source import capture
-from gust_macros.types import FLOAT, BufferType, Scalar, Tuple, Type, tuple_of
+from gust_macros.types import COMPLEX, FLOAT, BufferType, Number, Tuple, Type, tuple_of
 
 if TYPE_CHECKING:
     from gust._calls.map_types import GpuFunction
@@ -275,7 +275,8 @@ class _Map:
         lists = [
             index
             for index, parameter in enumerate(signature.parameters)
-            if parameter.type is FLOAT and isinstance(arguments[index].value, list | tuple | range)
+            if (parameter.type is FLOAT or parameter.type is COMPLEX)
+            and isinstance(arguments[index].value, list | tuple | range)
         ]
         inputs = list(arguments)
         typed = {i: p for i, p in enumerate(signature.parameters) if p.type and i not in lists}
@@ -473,5 +474,5 @@ def _may_vary(value: Any, form: Format) -> bool:
     """A tuple, or an array no larger than one element, is a single value."""
     if isinstance(value, np.ndarray):
         return value.ndim > len(form.item_shape)
-    is_list = isinstance(value, list | range) or (isinstance(value, tuple) and isinstance(form.element, Scalar))
+    is_list = isinstance(value, list | range) or (isinstance(value, tuple) and isinstance(form.element, Number))
     return is_list or isinstance(value, GpuVec)

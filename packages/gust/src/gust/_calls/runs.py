@@ -14,7 +14,7 @@ from gust._devices.choice import device_for_one_thread
 from gust._errors import USER_ERRORS, without_our_frames
 from gust._pickling import is_importable, is_packing
 from gust._types.values import from_leaves
-from gust_macros.types import Scalar, Struct, Tuple, Type, parts
+from gust_macros.types import Complex, Scalar, Struct, Tuple, Type, parts
 
 if TYPE_CHECKING:
     from gust._routing.route import Route
@@ -100,6 +100,8 @@ def _plain(of: Type, element: Any) -> Any:
 def _leaves(of: Type, element: Any) -> Iterator[Any]:
     if isinstance(of, Scalar):
         yield element.item()
+    elif isinstance(of, Complex):
+        yield from (element.real.item(), element.imag.item())
     else:
         for index, part in enumerate(parts(of)):
             yield from _leaves(part, element[of.fields[index].name if isinstance(of, Struct) else index])

@@ -11,10 +11,10 @@ from typing import Any
 from gust._library.declare import shared
 from gust._library.exponentials import cosh, exp, exp2, expm1, sinh, tanh
 from gust._library.floats import copysign, flip_sign, high_half, isfinite, isinf, isnan, sign_word
-from gust._library.generics import Float
+from gust._library.generics import Float, Signed
 from gust._library.logarithms import asinh, log, log1p
 from gust._library.powers import float_pow, hypot
-from gust._library.trigonometry import atan2, cos, sin, tan
+from gust._library.trigonometry import atan2, sin, sin_and_cos, tan
 from gust._types import f32, f64, i32
 from gust_macros import primitives as p
 
@@ -90,22 +90,20 @@ def _power(a: Float, b: Float, c: Float, d: Float) -> tuple[Float, Float]:
         return (0.0, 0.0) if c > 0.0 else (math.nan, math.nan)
     logarithm, angle = _log(a, b)
     length = hypot(a, b)
-    if (d == 0.0) & isfinite(length):
-        return _rect(float_pow(length, c), angle * c)
-    return _exp(logarithm * c - angle * d, angle * c + _times(logarithm, d))
+    length = float_pow(length, c) if (d == 0.0) & isfinite(length) else exp(logarithm * c - angle * d)
+    return _rect(length, angle * c + _times(logarithm, d))
 
 
-def _whole_power(a: Float, b: Float, power: i32) -> tuple[Float, Float]:
+def _whole_power(a: Float, b: Float, power: Signed) -> tuple[Float, Float]:
     x: Float = 1.0
     y: Float = 0.0
     if power < 0:
         a, b = _divide(x, y, a, b)
-    count = abs(power)
-    while count > 0:
-        if count & 1:
+    while power != 0:
+        if power & 1:
             x, y = _multiply(x, y, a, b)
         a, b = _multiply(a, b, a, b)
-        count >>= 1
+        power = (power + 1 if power < 0 else power) >> 1
     return x, y
 
 
@@ -127,7 +125,8 @@ def _sign(x: Float, y: Float) -> tuple[Float, Float]:
 
 
 def _rect(r: Float, phi: Float) -> tuple[Float, Float]:
-    return (r if isinf(r) & (not isfinite(phi)) else _times(r, cos(phi))), _times(r, sin(phi))
+    sine, cosine = sin_and_cos(phi)
+    return (r if isinf(r) & (not isfinite(phi)) else _times(r, cosine)), _times(r, sine)
 
 
 def _sqrt(x: Float, y: Float) -> tuple[Float, Float]:
@@ -155,7 +154,8 @@ def _exp2(x: Float, y: Float) -> tuple[Float, Float]:
 def _expm1(x: Float, y: Float) -> tuple[Float, Float]:
     a, b = _exp(x, y)
     half = sin(0.5 * y)
-    return (expm1(x) * cos(y) - 2.0 * half * half if p.absolute(x) < 1.0 else a - 1.0), b
+    drop = 2.0 * half * half
+    return (expm1(x) * (1.0 - drop) - drop if p.absolute(x) < 1.0 else a - 1.0), b
 
 
 def _add(total: Float, lost: Float, term: Float) -> tuple[Float, Float]:
@@ -215,14 +215,16 @@ def _hyperbolic(x: Float, y: Float) -> tuple[Float, Float, Float]:
 
 def _cosh(x: Float, y: Float) -> tuple[Float, Float]:
     even, odd, factor = _hyperbolic(x, y)
-    a = even if isinf(x) & (not isfinite(y)) else _times(even, cos(y))
-    return _times(a, factor), _times(_times(odd, sin(y)), factor)
+    sine, cosine = sin_and_cos(y)
+    a = even if isinf(x) & (not isfinite(y)) else _times(even, cosine)
+    return _times(a, factor), _times(_times(odd, sine), factor)
 
 
 def _sinh(x: Float, y: Float) -> tuple[Float, Float]:
     even, odd, factor = _hyperbolic(x, y)
-    a = odd if isinf(x) & (not isfinite(y)) else _times(odd, cos(y))
-    return _times(a, factor), _times(_times(even, sin(y)), factor)
+    sine, cosine = sin_and_cos(y)
+    a = odd if isinf(x) & (not isfinite(y)) else _times(odd, cosine)
+    return _times(a, factor), _times(_times(even, sine), factor)
 
 
 def _tanh(x: Float, y: Float) -> tuple[Float, Float]:
@@ -332,7 +334,7 @@ def _isclose(a: Float, b: Float, c: Float, d: Float, relative: Float, absolute: 
 BODIES: dict[str, Callable[..., Any]] = {
     body.__name__[1:]: body
     for bodies in (
-        (_divide, _divide_by_real, _power, _square, _sqrt, _abs, _phase, _sign, _rect, _rint),
+        (_divide, _divide_by_real, _power, _whole_power, _square, _sqrt, _abs, _phase, _sign, _rect, _rint),
         (_exp, _exp2, _expm1, _log, _log2, _log10, _log1p),
         (_sin, _cos, _tan, _sinh, _cosh, _tanh, _asin, _acos, _atan, _asinh, _acosh, _atanh),
         (_isnan, _isinf, _isfinite, _isclose),

@@ -150,6 +150,12 @@ def _cos(x: Float) -> Float:
     return _sin_reduced(r, quarters + 1)
 
 
+@shared
+def sin_and_cos(x: Float) -> tuple[Float, Float]:
+    r, quarters = _reduce(x)
+    return flip_sign(_sin_reduced(r, quarters), sign_word(x)), _sin_reduced(r, quarters + 1)
+
+
 def _tan(x: Float) -> Float:
     r, quarters = _reduce(x)
     tangent = _tan_reduced(r)

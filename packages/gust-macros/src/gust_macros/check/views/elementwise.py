@@ -88,10 +88,16 @@ def as_operand(frame: Frame, value: Value, *, has_vectors: bool) -> Value:
 
 
 def computed(
-    frame: Frame, rule: Rule, operands: Sequence[Value], shape: Indices, *, is_pointwise: bool
+    frame: Frame,
+    rule: Rule,
+    operands: Sequence[Value],
+    shape: Indices,
+    *,
+    is_pointwise: bool,
+    is_part: bool = False,
 ) -> View:
     held = tuple(map(frame.hold, operands))
-    base = Computed(rule, held, tuple(map(frame.hold_index, shape)), I32, is_pointwise)
+    base = Computed(rule, held, tuple(map(frame.hold_index, shape)), I32, is_pointwise, is_part)
     with frame.nested():
         sample = concrete(frame, element(frame, whole(base), [frame.fresh(I32)] * len(shape)))
     note_computed(frame, base := replace(base, element=sample.type))
@@ -119,6 +125,20 @@ def pointwise(frame: Frame, operation: Callable[..., Value], *values: Value) -> 
     shape = common_shape(frame, [each for each in operands if isinstance(each, View)])
     operands = [with_shape(each, shape) if isinstance(each, View) else each for each in operands]
     return computed(frame, lambda frame, items, _: operation(frame, *items), operands, shape, is_pointwise=True)
+
+
+def part_of_each(frame: Frame, array: Value, take: Callable[[Frame, Value], Value]) -> View:
+    """`a.real` or `a.imag`."""
+    view = needed_view(frame, array, "this")
+    is_part = not isinstance(view.base, Computed) or view.base.is_part
+    return computed(
+        frame,
+        lambda frame, items, _: take(frame, *items),
+        [view],
+        view.shape,
+        is_pointwise=True,
+        is_part=is_part,
+    )
 
 
 def on_masks(python: Callable[..., object], *values: Value) -> Expr | None:

@@ -43,6 +43,9 @@ from gust_macros.types import Number
 
 
 def store_view(frame: Frame, target: View, value: Value) -> None:
+    if isinstance(target.base, Computed) and target.base.is_part:
+        cause = "the real or the imaginary parts of an array are written one at a time"
+        raise Refusal(Code.READ_ONLY, cause, "write a loop of `a.real[k] = x`, or store whole complex numbers")
     if isinstance(target.base, Computed):
         cause = "the result of arithmetic on arrays is kept nowhere, so it cannot be written"
         raise Refusal(Code.READ_ONLY, cause, "keep it in an array: `d = np.zeros(3)`, and then `d[:] = ...`")
