@@ -259,7 +259,7 @@ def _host_dtype(of: Type) -> DType:
     if isinstance(of, Scalar):
         return host_scalar(of)
     if isinstance(of, Complex):
-        return np.dtype(np.complex64 if of == C64 else np.complex128)
+        return np.dtype(np.complex64) if of == C64 else np.dtype(np.complex128)
     if not isinstance(of, Struct):
         item = _host_dtype(of.element)
         items: DType = np.dtype((item.base, (of.count, *item.shape)))
