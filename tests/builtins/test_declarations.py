@@ -36,7 +36,9 @@ def test_every_builtin_has_a_parity_test():
 def test_every_public_builtin_and_bound_is_documented():
     text = SEMANTICS.read_text()
     single, double = text.split("### Accuracy of f64")
-    assert set(gust._library.__all__) <= set(re.findall(r"`(\w+)", text))
+    assert set(gust._library.__all__) <= set(
+        re.findall(r"`(\w+)", text + SEMANTICS.with_name("linear-algebra.md").read_text())
+    )
     assert [f.name for f in FUNCTIONS if f"| `{f.name}` | {f.bound(f32)} |" not in single] == []
     assert [f.name for f in FUNCTIONS if f"| `{f.name}` | {f.bound(f64)} |" not in double] == []
 
@@ -113,8 +115,8 @@ def test_a_host_result_has_the_type_of_its_operands(result, expected):
         (lambda: gust.minimum(Vec2(), Vec3()), r"does not take \(Vec2, Vec3\)"),
         (lambda: gust.minimum(i32(1), u32(1)), "needs a conversion"),
         (lambda: gust.minimum(i32(1), u64(1)), "an i32 with a u64"),
-        (lambda: gust.minimum(Vec2(), f64(1)), r"does not take \(Vec2, f64\)"),
-        (lambda: gust.cross(Vec2(), Vec2()), r"does not take \(Vec2, Vec2\)"),
+        (lambda: gust.minimum(IVec2(), i64(1)), r"does not take \(IVec2, i64\)"),
+        (lambda: gust.cross(Vec2(), Vec3()), r"and not \(2,\) and \(3,\)"),
     ],
 )
 def test_the_host_refuses_what_a_kernel_would(call, message):

@@ -2,6 +2,7 @@
 
 A `count` lies from 0 to 2¹⁷. A `big` may pass 32 bits, stays below 2⁵³, and always ends in 64 bits.
 A `real` is positive and decides nothing, so no rounding grows, and one step in f32 shows plainly.
+A `unit` has three components from 0.1 to 1, and a `matrix` is well conditioned.
 A `wave` is complex, and lies within an eighth of a turn of the positive reals, so its sums cannot cancel.
 """
 
@@ -22,10 +23,12 @@ from .program import Block, Node, Program, node
 TOLERANCE = 1e-12
 _EXTENT = 11
 _CAPTURES = """\
+import numpy as np
 import cmath
 GAIN, PHASES = 0.7 + 0.1j, (1, 0.3 - 0.1j, cmath.exp(0.5j))
 N, STEP, LONG = 100_003, 0.1, 2**40 + 1
 WEIGHTS, SIZES = (0.1, 0.7, 1 / 3), [3, 70_001, 99_991]
+DIRECTION, SPREAD = np.array([0.3, 0.9, 0.1]), np.array([[2.1, 0.3, 0.1], [0.3, 1.7, 0.2], [0.1, 0.2, 2.9]])
 """
 _LEAVES = {
     "count": ["{= 0 1 2 7 1000 65537 100000}", "N", "SIZES[{= 0 2 -1 -2}]"],
@@ -33,6 +36,8 @@ _LEAVES = {
     "real": ["{= 0.1 0.3 2.5 1e-3 math.pi}", "STEP", "WEIGHTS[{= 0 -1 -3}]"],
     "wave": ["({= 0.3 2} {= + -} 0.1j)", "GAIN", "PHASES[{= 1 -1}]", "({real} * GAIN)"],
     "test": ["({count} {= < >= !=} {count})"],
+    "unit": ["DIRECTION", "DVec3(0.1, 0.7, 0.3)"],
+    "matrix": ["SPREAD", "np.eye(3)"],
 }
 _CHOICES = [(1, "({T} if {test} else {T})"), (1, "{= min max}({T}, {T})"), (0.3, "({T}, {T})[{= 0 -1 -2}]")]
 _RULES = {
@@ -78,6 +83,11 @@ _RULES = {
         (0.5, "WEIGHTS[{count} % 3]"),
         (0.3, "[{real}, {real}][{count} % 2]"),
         (0.5, "sum({real} / (j + 1) for j in range({= 3 100}))"),
+        (0.5, "np.{= trace linalg.det linalg.norm}({matrix})"),
+        (0.3, "np.linalg.norm(np.linalg.solve({matrix}, {unit}))"),
+        (0.2, "np.linalg.{= svdvals eigvalsh}({matrix})[{= 0 1 -1}]"),
+        (0.5, "({unit} @ {matrix} @ {unit})"),
+        (0.3, "{unit}[{= :2 1: ::-1}].sum()"),
         (1.5, "abs({wave})"),
         (1.5, "{wave}.real"),
         (0.5, "(1 + cmath.phase({wave}))"),
@@ -105,6 +115,20 @@ _RULES = {
         (2, "({count} {= < <= == >} {count})"),
         (1, "({long} {= < >=} {big})"),
         (1, "({test} {= and or} {test})"),
+        (0.3, "{= any all}(IVec2({count}, {count}) {= < >= ==} {count})"),
+    ],
+    "unit": [
+        (2, "(1 - 0.9 / (1 + np.array([{real}, {real}, {real}])))"),
+        (1, "(({unit} + {unit}) / 2)"),
+        (1, "np.where(IVec3({count}, {count}, 7) > {count}, {unit}, abs(-{unit}))"),
+        (1, "DVec3({unit}[::-1])"),
+    ],
+    "matrix": [
+        (2, "({matrix} + np.diag({unit}))"),
+        (2, "({matrix} + np.outer({unit}, {unit}) / 30)"),
+        (1, "({matrix} / 2 + {matrix}.T / 2)"),
+        (0.3, "np.linalg.inv({matrix} / 2)"),
+        (1, "DMat3({matrix})"),
     ],
 }
 _UPDATES = {
@@ -295,6 +319,10 @@ class _Grid(list):
         return self[index[0]][index[1]] if isinstance(index, tuple) else super().__getitem__(index)
 
 
+def _array(*parts):
+    return np.array(parts if len(parts) > 1 else parts[0])
+
+
 def expect(program):
     """Runs the text on lists, with decorators that do nothing but loop."""
     stand_in = SimpleNamespace(
@@ -302,7 +330,7 @@ def expect(program):
         kernel=lambda **_: lambda function: function,
         par_for=lambda n: lambda function: [function(i) for i in range(n)],
     )
-    names = {"gust": stand_in}
+    names = {"gust": stand_in, "np": np} | dict.fromkeys(("IVec2", "IVec3", "DVec3", "DMat3"), _array)
     exec("from __future__ import annotations\nimport math\n" + program.evaluator_source(), names)
     main, rounds = names["main"], range(program.extent)
     given = {name: np.asarray(x).tolist() for name, x in _arguments(program).items()}

@@ -402,6 +402,33 @@ def _smoothed_in_place(i, a, p, out):
     out[i, 1:-1] = out[i, :-2] + out[i, 2:]
 
 
+@pytest.mark.only_on("cpu")
+@pytest.mark.parametrize(
+    "function",
+    [
+        _stored_between,
+        _stored_in_the_last_round,
+        _stored_by_a_call,
+        _grows_in_a_loop,
+        _changed_under_another_name,
+        _reversed_in_place,
+        _smoothed_in_place,
+    ],
+)
+def test_short_rows_need_no_room_of_their_own(device, function):
+    (a, p, out), expected = data(), data()
+    out[:] = expected[2][:] = 2 * a
+    for i in range(len(a)):
+        function(i, *expected)
+
+    @gust.par_for(len(a))
+    def _(i):
+        function(i, a, p, out)
+
+    for actual, wanted in zip((a, p, out), expected, strict=True):
+        assert_allclose(actual, wanted, rtol=1e-14)
+
+
 def _known_to_differ(i, a, p, out):
     out[i, 0] = np.ones(3) @ np.zeros(4)
 
@@ -442,7 +469,8 @@ def _as_a_condition(i, a, p, out):
     ],
 )
 def test_what_would_not_be_numpys_answer_is_refused(device, function, code):
-    a, p, out = data()
+    # Rows of up to 8 would get constant lengths.
+    a, p, out = (np.tile(each, 3) for each in data())
     helper = gust.gpu(function)
     with pytest.raises(gust.CompileError, match=f"GUST-E0{code}"):
 

@@ -91,9 +91,9 @@ def test_bitcast_keeps_64_bits():
     assert bitcast(bitcast(f64(-0.1), i64), f64) == -0.1
 
 
-def test_a_vector_takes_no_wide_scalar():
-    with pytest.raises(TypeError, match="no vector holds f64"):
-        Vec2(1.0) * f64(0.1)
+def test_a_vector_takes_no_wide_integer():
+    with pytest.raises(TypeError, match="no vector holds i64"):
+        Vec2(1.0) * i64(2)
 
 
 @pytest.mark.parametrize(

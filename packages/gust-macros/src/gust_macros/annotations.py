@@ -349,7 +349,7 @@ def infers_result(source: Source, names: Namespace) -> bool:
         return True
     with located(source, syntax_of(source).node.returns):
         if not source.has_hints:
-            return is_record_class(names.resolve(annotations["return"]))
+            return (result := names.resolve(annotations["return"])) is Any or is_record_class(result)
         return annotations["return"] not in (None, "None") and names.hinted_type(annotations["return"]) is None
 
 

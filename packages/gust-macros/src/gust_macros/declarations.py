@@ -16,8 +16,8 @@ The checker reads a captured vector with `tuple(v)`, and a matrix with `m[row, c
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from types import FunctionType
+from dataclasses import dataclass, field
+from types import FunctionType, MappingProxyType
 from typing import Any, NamedTuple
 
 from gust_macros.primitives import Primitive
@@ -61,6 +61,10 @@ class Builtin:
     `host`, on an elementwise builtin, gives the same result from Python scalars; its caller wraps or
     rounds it. `instruction` names a GPU's approximate instruction, such as "exp2", that may replace the
     f32 body. Each target has its own table of those.
+
+    One with `shapes` is a routine: its one body takes arrays of those shapes, as `gust_macros.shapes` spells
+    them, and of one float type. Each of its `options` is a keyword that chooses another routine. `general` is
+    the routine that serves the arrays which a builtin's own bodies do not.
     """
 
     name: str
@@ -68,6 +72,9 @@ class Builtin:
     elementwise: bool = True
     host: Callable[..., Any] | None = None
     instruction: str | None = None
+    shapes: tuple[str, ...] = ()
+    options: Mapping[str, "Builtin"] = field(default_factory=dict)
+    general: "Builtin | None" = None
 
 
 class SlangFile(NamedTuple):
@@ -92,6 +99,8 @@ class Foreign(NamedTuple):
 STENCIL_OFFSET = Form("offset")
 # A global of a module whose functions can have an index out of range only if the buffer is empty.
 STAYS_IN_RANGE = "__gust_stays_in_range__"
+# A global of a library module whose short loops are written out.
+WRITES_LOOPS_OUT = "__gust_writes_loops_out__"
 
 
 class Library(NamedTuple):
@@ -109,6 +118,8 @@ class Library(NamedTuple):
     same_array: Callable[[Any, Any], bool] = lambda one, other: one is other
     # The function on the parts of complex numbers that has this name, if there is one.
     complex_body: Callable[[str], Callable[..., Any] | None] = lambda name: None
+    # The routines of linear algebra, by name.
+    routines: Mapping[str, Builtin] = MappingProxyType({})
 
 
 def declaration_of(thing: object) -> object:

@@ -60,4 +60,5 @@ def is_frozen(cls: Any) -> bool:
 
 def names_no_type(annotation: object) -> bool:
     """Whether a parameter with this annotation takes its type from the argument, as one with none does."""
-    return (get_origin(annotation) or annotation) is Callable or is_record_class(annotation)
+    is_open = annotation is Any or (get_origin(annotation) or annotation) is Callable
+    return is_open or is_record_class(annotation)

@@ -14,10 +14,12 @@ from gust_macros.check.kernels import Given, check_kernel, check_loop, check_map
 from gust_macros.check.loop_captures import Classify, LoopState
 from gust_macros.check.options import check_portable, check_same_signature, pin_to_pixel
 from gust_macros.check.reads import Place, Reads
+from gust_macros.check.small import Shapeless
 from gust_macros.check.widths import BecomesDouble, Findings, Rules, until_settled
 from gust_macros.declarations import Library
 from gust_macros.diagnostics import Code, Refusal, Span, WarningCode, notice
 from gust_macros.fingerprint import Fingerprint
+from gust_macros.lengths import NO_SHAPES, Axes, Lengths, Shapes
 from gust_macros.passes.reduce import Accumulator
 from gust_macros.recursion import room_to_recurse
 from gust_macros.source import Source
@@ -28,6 +30,8 @@ from gust_macros.types import F64, FLOAT, I32, BufferType, Texture, TextureForma
 
 T = TypeVar("T")
 _NOTHING: Given = MappingProxyType({})
+# The refusals that a constant length may prevent.
+_OF_LENGTHS = Code.NOT_CONSTANT, Code.OVERLAP, Code.STALE_VIEW, Code.READ_ONLY, Code.MISMATCH, Code.LOOP
 
 
 @contextmanager
@@ -49,7 +53,7 @@ def _checked(
 ) -> tuple[Kernel, T]:
     """A kernel that compiles only with the narrow rules did so in the first release, and must go on running."""
     try:
-        kernel, rest = _under(rules, library, check)
+        kernel, rest = _with_lengths(rules, library, check)
     except Refusal as refusal:
         if not rules.widened or rules.are_narrow:
             raise
@@ -76,6 +80,23 @@ def _checked(
 
 def _warning(kernel: Kernel, cause: str, remedy: str, span: Span) -> Kernel:
     return replace(kernel, warnings=(*kernel.warnings, notice(WarningCode.NARROW_RULES, cause, remedy, span)))
+
+
+def _with_lengths(rules: Rules, library: Library, check: Callable[[KernelState, Findings], T]) -> T:
+    """Takes short axes to be constants if nothing else will do."""
+    lengths, refusals = rules.lengths, list[Refusal]()
+    while True:
+        try:
+            return _under(rules, library, check)
+        except Refusal as refusal:
+            refusals.append(refusal)
+        may_help = isinstance(refusals[-1], Shapeless) or (
+            refusals[-1].code in _OF_LENGTHS and not lengths.axes
+        )
+        if not (may_help and lengths.short and lengths.axes < Axes.ALL):
+            lengths.axes = Axes.NONE
+            raise refusals[-1]
+        lengths.axes = Axes(lengths.axes + 1)
 
 
 def _under(rules: Rules, library: Library, check: Callable[[KernelState, Findings], T]) -> T:
@@ -144,6 +165,7 @@ def translate_kernel(
     given: Given = _NOTHING,
     narrow: bool = False,
     passing: Passing | None = None,
+    shapes: Shapes = NO_SHAPES,
 ) -> Translation:
     """The kernel's parameters are the function's, without the leading id. The parts of objects come last.
 
@@ -167,7 +189,9 @@ def translate_kernel(
             check_portable(kernel)
         return kernel
 
-    kernel, state = _translated(source, library, Rules("f64" in requires, narrow), check, passing)
+    kernel, state = _translated(
+        source, library, Rules("f64" in requires, narrow, lengths=Lengths(shapes)), check, passing
+    )
     for_rank = partial(with_rank, kernel, workgroup_size)
     return Translation(kernel, state.guards.compiled(), for_rank, state.reads, None, _parts(state))
 
@@ -196,6 +220,7 @@ def translate_map(
     narrow: bool = False,
     needs_result: bool = True,
     passing: Passing | None = None,
+    shapes: Shapes = NO_SHAPES,
 ) -> Translation:
     """A kernel that calls a helper on each element.
 
@@ -212,7 +237,9 @@ def translate_map(
             program, findings, source, varying, in_place, type_arguments, given, outputs, needs_result
         )
 
-    kernel, state = _translated(source, library, Rules(is_double, narrow), check, passing)
+    kernel, state = _translated(
+        source, library, Rules(is_double, narrow, lengths=Lengths(shapes)), check, passing
+    )
     for_rank = partial(with_rank, kernel, None)
     return Translation(kernel, state.guards.compiled(), for_rank, state.reads, state.result, _parts(state))
 
@@ -281,7 +308,15 @@ def _translated(
             tried.append(program)
             classify = partial(_classified, program.rules, requires, passing.classify)
             program.loop = LoopState(
-                source, program.guards, library, classify, changing, dict(merged), fixed, passing.objects
+                source,
+                program.guards,
+                library,
+                classify,
+                changing,
+                dict(merged),
+                fixed,
+                passing.objects,
+                program.rules.lengths,
             )
             program.loop.is_old = program.rules.are_narrow
         return check(program, findings), program

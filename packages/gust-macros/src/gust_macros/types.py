@@ -54,7 +54,7 @@ class Scalar:
 
     @property
     def is_word(self) -> bool:
-        """Whether it is stored as exactly one word. Every device has these, and vectors hold no others."""
+        """Whether it is stored as exactly one word. Every device has these."""
         return _STORAGE[self.name].size == WORD
 
     @property
@@ -116,15 +116,17 @@ def word_format(scalars: Iterable[Scalar]) -> str:
 
 @dataclass(frozen=True)
 class Vector:
-    """Its element is f32, i32 or u32."""
+    """Its element is one of `VECTOR_ELEMENTS`."""
 
     element: Scalar
     count: int
 
     def __str__(self) -> str:
-        return {"int": "I", "uint": "U"}.get(self.element.kind, "") + f"Vec{self.count}"
+        return f"{VECTOR_ELEMENTS.get(self.element, '')}Vec{self.count}"
 
 
+# What vectors hold, with the letter that starts their names.
+VECTOR_ELEMENTS = {F32: "", F64: "D", I32: "I", U32: "U"}
 IVEC3 = Vector(I32, 3)
 # The words of a 64-bit scalar, the low one first.
 PAIR = Vector(U32, 2)
@@ -147,10 +149,16 @@ class Array:
 
 
 class Matrix(Array):
-    """A square array of rows, each an array of f32: row-major and unpadded, as in NumPy."""
+    """A square array of rows, each an array of f32 or of f64: row-major and unpadded, as in NumPy."""
+
+    @property
+    def scalar(self) -> Scalar:
+        of = innermost(self)
+        assert isinstance(of, Scalar)
+        return of
 
     def __str__(self) -> str:
-        return f"Mat{self.count}"
+        return f"{VECTOR_ELEMENTS[self.scalar]}Mat{self.count}"
 
 
 class Field(NamedTuple):
@@ -276,8 +284,13 @@ class BufferType(NamedTuple):
         return f"{'RW' if self.writable else ''}{stem}[{self.element}]"
 
 
-def matrix(size: int) -> Matrix:
-    return Matrix(Array(F32, size), size)
+def matrix(size: int, element: Scalar = F32) -> Matrix:
+    return Matrix(Array(element, size), size)
+
+
+def innermost(of: Type) -> Type:
+    """What a vector, a matrix or an array of arrays holds."""
+    return innermost(of.element) if isinstance(of, Vector | Array) else of
 
 
 def tuple_of(*items: Type) -> Tuple:

@@ -3,17 +3,17 @@
 import math
 import operator
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from gust._library import floor, length
 from gust._library.declare import elementwise, overloaded
 from gust._library.generics import Float, Integer, Signed
-from gust._types import Vec2, Vec3, f32
+from gust._types import DVec2, DVec3, Vec2, Vec3, f32
 
 __all__ = ["torus_delta", "torus_distance", "wrap_index"]
 
 T = TypeVar("T")
-Point = TypeVar("Point", Vec2, Vec3)
+Point = TypeVar("Point", Vec2, Vec3, DVec2, DVec3)
 
 
 class _Wrap(Protocol):
@@ -48,7 +48,7 @@ def _ring_distance(start: f32, end: f32, size: f32) -> f32:
     return math.fabs(torus_delta(start, end, size))
 
 
-def _torus_distance(start: Point, end: Point, size: Point) -> f32:
+def _torus_distance(start: Point, end: Point, size: Point) -> Any:
     return length(torus_delta(start, end, size))
 
 

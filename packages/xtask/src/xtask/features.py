@@ -25,7 +25,7 @@ FEATURES = {
         f"{_MACROS}/slang/* {_GUST}/_slang/* fixtures/slang/*", "translator slang gpu language difftest"
     ),
     "types": Feature(f"{_GUST}/_types/*", "types typing language"),
-    "builtins": Feature(f"{_GUST}/_library/* {_GUST}/fast.py docs/semantics.md", "builtins typing"),
+    "builtins": Feature(f"{_GUST}/_library/* {_GUST}/fast.py docs/semantics.md", "builtins linalg typing"),
     "runtime": Feature(
         f"{_GUST}/_calls/* {_GUST}/_data/* {_GUST}/_devices/* {_GUST}/devices/* {_GUST}/_graph/*",
         "runtime devices typing examples reliability",

@@ -24,4 +24,4 @@ from gust_macros.check import (  # noqa: F401
     results,
     subgroups,
 )
-from gust_macros.check.views import functions  # noqa: F401
+from gust_macros.check.views import functions, linalg, shapes  # noqa: F401

@@ -26,6 +26,7 @@ from gust_macros.check.frame import Frame, expression
 from gust_macros.check.generic_types import subscripted_type
 from gust_macros.check.helpers import call_helper
 from gust_macros.check.operators import matrix_from, rows_of
+from gust_macros.check.small import is_packed, part_as_value
 from gust_macros.check.special_methods import call_special, has_special, on_the_device
 from gust_macros.check.storage import read
 from gust_macros.check.structs import method_source
@@ -47,7 +48,7 @@ from gust_macros.check.values import (
     is_number,
     texture_of,
 )
-from gust_macros.check.views.elements import stored_element
+from gust_macros.check.views.elements import length_of, stored_element
 from gust_macros.check.views.elementwise import as_view, is_array, part_of_each
 from gust_macros.check.views.slicing import ALL, gathered, makes_view, sliced, transposed
 from gust_macros.declarations import StructDeclaration, declaration_of
@@ -61,7 +62,6 @@ from gust_macros.tree import (
     Element,
     Expr,
     Item,
-    Length,
     Local,
     Position,
     Site,
@@ -111,6 +111,9 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
                 return matrix_from(frame, owner.type, list(zip(*rows_of(frame, owner), strict=True)))
             case Complex():
                 known = [*_PARTS, "conjugate"]
+            case Tuple(fields=fields) if fields[0].name != "item0":
+                if name in (known := [field.name for field in fields]):
+                    return parts_of(frame, owner)[known.index(name)]
             case Option():
                 raise unchecked(owner)
             case Result() if name in ("value", "error"):
@@ -144,6 +147,8 @@ def _has_axes(owner: Value, name: str) -> bool:
     """The shape of a buffer of arrays leaves theirs out."""
     if isinstance(owner, Ref):
         return name in ("T", "dtype") or getattr(owner.memory.element, "kind", None) == "local"
+    if is_packed(owner):
+        return name != "T"
     return isinstance(owner, View) or (isinstance(owner, Expr) and type(owner.type) is Array)
 
 
@@ -176,7 +181,7 @@ def shape_of(ref: Ref | View) -> tuple[Value, ...]:
         return tuple(Static(length.value) if isinstance(length, Constant) else length for length in ref.shape)
     memory = ref.memory
     if isinstance(memory, Buffer):
-        return tuple(Length(I32, memory, axis) for axis in range(len(ref.indices), memory.rank))
+        return tuple(length_of(memory, axis) for axis in range(len(ref.indices), memory.rank))
     return (Static(memory.count),)
 
 
@@ -214,7 +219,8 @@ def _subscript(frame: Frame, node: ast.Subscript) -> Value:
         with frame.back_at(mark):
             # An array is indexed as it is after the index's effects, like a list.
             base = frame.pin(base) if isinstance(base, Expr) and is_place(base) else frame.hold(base)
-    return subscript(frame, base, index, node.value)
+    item = subscript(frame, base, index, node.value)
+    return part_as_value(frame, item) if is_packed(base) and isinstance(node.ctx, ast.Load) else item
 
 
 def _is_short(node: ast.expr) -> bool:
@@ -235,11 +241,22 @@ def subscript(frame: Frame, base: Value, index: Value, node: ast.expr | None = N
         )
     name = ast.unparse(node) if node and _is_short(node) else ""
     indices = [index] if is_array(index) else indices_of(frame, index)
+    indices = [each for one in indices for each in _components(frame, base, one)]
     if isinstance(base, View) or any(makes_view(one) or is_array(one) for one in indices):
         return _part_of_array(frame, base, indices, name)
     for one in indices:
         base = _one_index(frame, base, one, name)
     return base
+
+
+def _components(frame: Frame, base: Value, index: Value) -> Sequence[Value]:
+    """An integer vector gives an index for each axis, in order. An id's axes run the other way."""
+    if not (isinstance(index, Expr) and isinstance(index.type, Vector)) or isinstance(index, Position):
+        return [index]
+    if index.type.element.is_integer and (view := as_view(frame, base)) and view.rank < index.type.count:
+        cause = f"`{index.type}` is an index for {index.type.count} axes, and {describe(base)} has {view.rank}"
+        raise Refusal(Code.INDEX, cause, "index it with one component at a time, as in `a[v.x]`")
+    return parts_of(frame, index) if index.type.element.is_integer else [index]
 
 
 def _part_of_array(frame: Frame, base: Value, indices: Sequence[Value], name: str) -> Value:
@@ -340,6 +357,8 @@ def _index(frame: Frame, index: Value) -> Expr:
         remedy = (
             "use `//` to divide, or `int(...)`" if expr else "give one integer an axis, as in `a[id.y, id.x]`"
         )
+        if isinstance(index, Expr) and isinstance(index.type, Vector):
+            remedy = f"convert it with `IVec{index.type.count}(...)`"
         if isinstance(index, Position):
             remedy = "choose an axis, as in `a[id.x]` or `a[id.y, id.x]`"
         raise Refusal(Code.INDEX, f"an index must be an integer, not {describe(index)}", remedy)
@@ -364,7 +383,7 @@ def index_memory(frame: Frame, ref: Ref, index: Value) -> Value:
         if not isinstance(memory, Buffer):
             position = constant(scalar(position), _in_range(number, memory.count))
         elif number < 0:
-            position = apply(subtract, Length(I32, memory, len(ref.indices)), -number)
+            position = apply(subtract, length_of(memory, len(ref.indices)), -number)
     indices = (*ref.indices, position)
     if ref.rank > 1:
         return Ref(memory, indices)

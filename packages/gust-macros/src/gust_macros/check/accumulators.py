@@ -23,6 +23,7 @@ from gust_macros.types import (
     BOOL,
     I64,
     WEAK_I64,
+    Matrix,
     Number,
     Type,
     Vector,
@@ -75,8 +76,8 @@ def declare_accumulators(frame: Frame, loop: LoopState) -> dict[str, _Update]:
 
 
 def _declare(frame: Frame, name: str, of: Type | None) -> None:
-    if not isinstance(of, Number | Vector):
-        cause = f"a `par_for` reduces into numbers and vectors, and `{name}` is neither"
+    if not isinstance(of, Number | Vector | Matrix):
+        cause = f"a `par_for` reduces into numbers, vectors and matrices, and `{name}` is none of those"
         remedy = "start it as a number, such as `0.0` or `math.inf`; for an array, store to its elements"
         raise Refusal(Code.REDUCTION, cause, remedy)
     of = WEAK_I64 if of == I64 else settled(of, frame.unstated_float)

@@ -11,6 +11,7 @@ from gust_macros.check.conversions import items_of
 from gust_macros.check.frame import Frame, expression, statement
 from gust_macros.check.operators import OPERATORS, binary, special_method
 from gust_macros.check.places import aliased, store, store_name
+from gust_macros.check.small import as_step
 from gust_macros.check.special_methods import call_special
 from gust_macros.check.unsupported import unsupported
 from gust_macros.check.values import Bundle, Computed, Items, Ref, Value, View, describe, is_number
@@ -161,7 +162,7 @@ def _augmented(frame: Frame, node: ast.AugAssign) -> None:
         cause = f"`{source.function.__name__}` cannot be used in a kernel"
         remedy = f"define `__{op.python.__name__.rstrip('_')}__` in its place, which returns a new value"
         raise Refusal(Code.OPERAND, cause, remedy)
-    value = binary(frame, op, old, operand)
+    value = binary(frame, op, old, as_step(frame, place, op.symbol, operand))
     if isinstance(node.target, ast.Name):
         store_name(frame, node.target.id, value)
     else:

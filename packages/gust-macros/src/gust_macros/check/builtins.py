@@ -13,13 +13,14 @@ from gust_macros.check.conversions import (
     common_scalar,
     concrete,
     is_unchecked,
-    narrowed,
     parts_of,
     retyped,
     unchecked,
 )
 from gust_macros.check.frame import Frame
 from gust_macros.check.helpers import bind, call_helper, library_source
+from gust_macros.check.routines import as_vectors, call_routine
+from gust_macros.check.small import is_packed, narrowed_for, packed
 from gust_macros.check.values import Ref, Static, Value, describe, is_number
 from gust_macros.check.views.elementwise import is_array, pointwise
 from gust_macros.declarations import Builtin, declaration_of
@@ -27,7 +28,20 @@ from gust_macros.diagnostics import Code, Refusal
 from gust_macros.primitives import Primitive
 from gust_macros.tree import Constant, Construct, Expr
 from gust_macros.tree.build import apply, constant, convert, plain, scalar
-from gust_macros.types import BOOL, F16, F32, F64, I32, WEAK_I64, Scalar, Vector, stated
+from gust_macros.types import (
+    BOOL,
+    F16,
+    F32,
+    F64,
+    I32,
+    VECTOR_ELEMENTS,
+    WEAK_I64,
+    Array,
+    Matrix,
+    Scalar,
+    Vector,
+    stated,
+)
 
 Body = Primitive | Callable[..., Any]
 
@@ -50,7 +64,9 @@ def componentwise(frame: Frame, count: int, values: Sequence[Value], function: C
             parts_of(frame, shared) if isinstance(shared, Expr) and not is_number(shared) else [shared] * count
         )
     results = tuple(function(*row) for row in zip(*columns, strict=True))
-    if not isinstance(results[0].type, Scalar) or results[0].type == BOOL or not results[0].type.is_word:
+    if results[0].type == BOOL:
+        return Construct(Array(BOOL, count, "numpy"), results)
+    if results[0].type not in VECTOR_ELEMENTS:
         raise Refusal(Code.OPERAND, f"there is no vector of `{results[0].type}`", "work on each component")
     return Construct(Vector(scalar(results[0]), count), results)
 
@@ -67,6 +83,14 @@ def call_on_anything(
     frame: Frame, builtin: Builtin, arguments: Sequence[Value], keywords: Mapping[str, Value]
 ) -> Value:
     """Runs a builtin on each element, if it is given arrays. Python's `min` and `max` take none."""
+    if builtin.shapes:
+        return call_routine(frame, builtin, arguments, keywords)
+    if builtin.general and not keywords:
+        if (vectors := as_vectors(frame, builtin, arguments)) is None:
+            return call_routine(frame, builtin.general, arguments, {})
+        return call_builtin(frame, builtin, vectors, {})
+    if builtin.name == "where" and any(map(is_packed, arguments[1:])) and any(map(is_number, arguments[1:])):
+        return pointwise(frame, lambda frame, *items: call_builtin(frame, builtin, items, {}), *arguments)
     arrays = [each for each in (*arguments, *keywords.values()) if is_array(each)]
     if arrays and builtin.elementwise and builtin.name not in ("min", "max"):
         arguments = _positional(frame, builtin, arguments, keywords)
@@ -96,8 +120,17 @@ def call_builtin(
     if complex_numbers.are_complex(*arguments):
         return complex_numbers.call(frame, builtin.name, arguments)
     if count := vector_size(arguments):
-        arguments = list(map(narrowed, arguments))
-        return componentwise(frame, count, arguments, lambda *row: _on_scalars(frame, builtin, row))
+        return componentwise(
+            frame, count, narrowed_for(arguments), lambda *row: _on_scalars(frame, builtin, row)
+        )
+    sizes = {
+        v.type.count if is_packed(v) and isinstance(v.type, Matrix) else None
+        for v in arguments
+        if not is_number(v)
+    }
+    if len(sizes) == 1 and None not in sizes and builtin.name not in ("min", "max"):
+        items = pointwise(frame, lambda frame, *row: _on_scalars(frame, builtin, row), *narrowed_for(arguments))
+        return concrete(frame, packed(frame, items))
     raise _not_taken(builtin, arguments)
 
 

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from gust_macros import primitives
 from gust_macros.check import textures
 from gust_macros.check.access import attribute
-from gust_macros.check.builtins import call_builtin, call_on_anything
+from gust_macros.check.builtins import call_on_anything
 from gust_macros.check.complex_numbers import REAL_INSTEAD
 from gust_macros.check.comprehensions import spread
 from gust_macros.check.constructors import construct_type, identity
@@ -24,6 +24,7 @@ from gust_macros.check.guards import MISSING
 from gust_macros.check.helpers import call_helper, library_source, usage
 from gust_macros.check.operators import fold
 from gust_macros.check.records import build_record, replaced
+from gust_macros.check.small import is_packed
 from gust_macros.check.special_methods import has_special
 from gust_macros.check.structs import method_source
 from gust_macros.check.unsupported import CALL_REMEDIES
@@ -168,12 +169,14 @@ def _call_known(frame: Frame, callee: Static, meaning: object, given: Arguments)
 
 def numpy_function(name: str) -> object:
     """This package does not import NumPy, but the library of builtins has."""
-    return reduce(lambda owner, step: getattr(owner, step, None), name.split("."), sys.modules.get("numpy"))
+    package, *steps = name.split(".") if name.startswith("scipy.") else ["numpy", *name.split(".")]
+    # `vars`, since SciPy would import a module that is asked for.
+    return reduce(lambda owner, step: getattr(owner, "__dict__", {}).get(step), steps, sys.modules.get(package))
 
 
 def _numpy_name(function: object) -> str | None:
     name = getattr(function, "__name__", None)
-    for spelling in (name, f"linalg.{name}") if isinstance(name, str) else ():
+    for spelling in (name, f"linalg.{name}", f"scipy.linalg.{name}") if isinstance(name, str) else ():
         is_known = spelling in _ARRAY_FUNCTIONS or spelling in _NUMPY_FORMS
         if is_known and numpy_function(spelling) is function:
             return spelling
@@ -191,8 +194,9 @@ def _is_on_arrays(frame: Frame, function: object, given: Arguments) -> bool:
             count = len(values[0].value)  # type: ignore[arg-type]
         return isinstance(values[0], View | Ref) or count > MAX_HELD
     if frame.captures.alias(function) is not None:
-        return any(is_array(value) and not isinstance(value, Static) for value in values)
-    return any(is_array(v) or isinstance(v, View | Items) or _is_fixed_array(v) for v in values)
+        has_options = function is numpy_function("linalg.norm") and (len(values) > 1 or bool(given.keywords))
+        return has_options or any(is_array(value) and not isinstance(value, Static) for value in values)
+    return any(is_array(v) or isinstance(v, View | Items) or _is_fixed_array(v) or is_packed(v) for v in values)
 
 
 def _is_fixed_array(value: Value) -> bool:
@@ -272,7 +276,7 @@ def _invoke(frame: Frame, name: str, meaning: Any, given: Arguments) -> Value:
         case Builtin():
             return call_on_anything(frame, meaning, given.positional, given.keywords)
         case Primitive():
-            return call_builtin(frame, Builtin(meaning.name, (meaning,)), given.positional, given.keywords)
+            return call_on_anything(frame, Builtin(meaning.name, (meaning,)), given.positional, given.keywords)
         case Scalar() | Vector() | Array() | Struct():
             return construct_type(frame, meaning, given.positional, given.keywords)
     try:
@@ -317,7 +321,8 @@ def _method(frame: Frame, owner: Value, name: str, node: ast.Call) -> Value | No
         return _invoke(frame, name, _METHODS[name][1], _with_receiver(frame, owner, node))
     if name in _NUMBER_METHODS and is_any_number(owner):
         return _invoke(frame, name, _NUMBER_METHODS[name], _with_receiver(frame, owner, node))
-    if name in _ARRAY_METHODS and (is_array(owner) or isinstance(owner, View) or _is_fixed_array(owner)):
+    has_elements = is_array(owner) or isinstance(owner, View) or _is_fixed_array(owner) or is_packed(owner)
+    if name in _ARRAY_METHODS and has_elements:
         return _invoke(frame, name, _ARRAY_METHODS[name], _with_receiver(frame, owner, node))
     return None
 
@@ -356,6 +361,7 @@ form(dataclasses.replace)(replaced)
 form(complex)(lambda frame, /, *given, **named: construct_type(frame, COMPLEX, given, named))
 _METHODS: dict[str, tuple[type | tuple[type, ...], Callable[..., Value]]] = {
     "copy": ((Vector, Array), _copy),
+    "transpose": (Matrix, lambda frame, self: attribute(frame, self, "T")),
     "is_ok": (Result, lambda frame, self: part(self, 0)),
     "is_err": (Result, lambda frame, self: negation(part(self, 0))),
     "unwrap": (Result, _unwrap),

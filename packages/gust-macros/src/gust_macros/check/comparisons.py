@@ -18,6 +18,7 @@ from gust_macros.check.conversions import (
 )
 from gust_macros.check.frame import Frame
 from gust_macros.check.operators import bad_operands, fold
+from gust_macros.check.small import is_packed, narrowed_for
 from gust_macros.check.special_methods import call_special
 from gust_macros.check.values import (
     Items,
@@ -97,11 +98,22 @@ def compare(frame: Frame, op: ast.cmpop, left: Value, right: Value) -> Expr:
 
 def compare_arrays(frame: Frame, op: ast.cmpop, left: Value, right: Value) -> View | None:
     """None unless this gives a bool for each element."""
-    if type(op) not in _ORDER or not (is_array(left) or is_array(right)):
+    if type(op) not in _ORDER:
         return None
+    if not (is_array(left) or is_array(right)):
+        if not _is_by_component(type(op), left, right):
+            return None
+        left, right = narrowed_for([left, right])
     if isinstance(op, ast.Eq | ast.NotEq) and not any(_is_numpys(v) or is_any_number(v) for v in (left, right)):
         return None
     return pointwise(frame, lambda frame, a, b: compare(frame, op, a, b), left, right)
+
+
+def _is_by_component(op: type, left: Value, right: Value) -> bool:
+    """`==` compares two vectors whole, and a vector with a number component by component."""
+    if is_packed(left) and is_packed(right):
+        return op not in (ast.Eq, ast.NotEq)
+    return (is_packed(left) and is_number(right)) or (is_number(left) and is_packed(right))
 
 
 def _is_numpys(value: Value) -> bool:
@@ -144,6 +156,8 @@ def _ordered(frame: Frame, op: type, left: Value, right: Value) -> Expr:
         return logical("and" if symbol == "==" else "or", *(_ordered(frame, op, *pair) for pair in pairs))
     for operand in filter(_is_numpys, (left, right)):
         raise _ambiguous(operand)
+    if _is_by_component(op, left, right):
+        raise _ambiguous(left if is_packed(left) else right)
     if symbol not in ("==", "!="):
         raise bad_operands(frame, symbol, left, right)
     test = (

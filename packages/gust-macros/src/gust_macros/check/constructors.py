@@ -91,6 +91,9 @@ def construct_type(frame: Frame, of: Type, arguments: Sequence[Value], keywords:
     if isinstance(of, Vector) and len(numbers) == of.count and not keywords:
         return Construct(of, tuple(_component(frame, of, number) for number in numbers))
     if isinstance(of, Matrix) and len(numbers) == of.count**2 and not keywords:
+        numbers = [
+            _component(frame, of, n) if isinstance(n, Expr) and is_same(n.type, F64) else n for n in numbers
+        ]
         return matrix_from(frame, of, [numbers[row * of.count :][: of.count] for row in range(of.count)])
     needed = of.count if isinstance(of, Vector) else of.count**2 if isinstance(of, Matrix) else 1
     cause = f"`{of}` takes {needed} number{'' if needed == 1 else 's'}, and this gives {len(numbers)}"
@@ -128,12 +131,13 @@ def _plain_type(frame: Frame, of: Scalar, value: Value) -> Scalar:
     return frame.widened(WEAK_I64) if found == F64 or is_long else INT
 
 
-def _component(frame: Frame, of: Vector, value: Value) -> Expr:
-    if of.element == F32 and isinstance(value, Expr) and is_same(value.type, F64):
+def _component(frame: Frame, of: Vector | Matrix, value: Value) -> Expr:
+    element = of.scalar if isinstance(of, Matrix) else of.element
+    if element == F32 and isinstance(value, Expr) and is_same(value.type, F64):
         cause = f"`{of}` holds f32, so this f64 loses its digits past the seventh"
-        remedy = "write `f32(x)` if that is meant, or keep the numbers in a tuple or a `@gust.struct`"
+        remedy = f"use `D{of}` to keep them, or write `f32(x)` if that is meant"
         frame.warn(WarningCode.NARROW_VECTOR, cause, remedy, frame.span(frame.operation))
-    return cast(frame, value, of.element)
+    return cast(frame, value, element)
 
 
 def _with_lengths(frame: Frame, of: Vector | Matrix, arguments: Sequence[Value]) -> Sequence[Value]:

@@ -75,6 +75,8 @@ def lifted(frame: Frame, captured: Captured) -> Value:
     if not isinstance(captured, Typed):
         return captured
     of, parts = captured.type, [lifted(frame, each) for each in captured.parts]
+    if isinstance(of, Vector | Matrix):
+        frame.meet(of)
     if isinstance(of, str):
         return Wrapped(of == "Ok", parts[0])
     return (
@@ -295,6 +297,10 @@ def common_type(frame: Frame, values: Sequence[Value]) -> Type:
         from gust_macros.check.widening import joined
 
         return reduce(partial(joined, frame), typed)
+    if typed and isinstance(typed[0], Vector | Matrix) and F64 in map(types.innermost, typed):
+        from gust_macros.check.widening import joined
+
+        return reduce(partial(joined, frame), typed)
     if typed:
         return next((of for of in typed if isinstance(of, Option)), typed[0])
     rows = [value for value in values if isinstance(value, Items)]
@@ -417,6 +423,9 @@ def rounded(frame: Frame, value: Value, to: Type) -> Value:
 
 
 def _from_view(frame: Frame, view: View, to: Vector | Array) -> Expr:
+    if isinstance(to, Matrix) and view.rank == 2:
+        rows = (cast(View, row) for row in elements.items(frame, view, to.count))
+        return construct(frame, to, [Items(tuple(elements.items(frame, row, to.count))) for row in rows])
     if isinstance(view.base, Computed) and elements.fixed_size(view) and elements.array_type(view) == to:
         return elements.worked_out(frame, view, partial(coerce, frame))
     return construct(frame, to, elements.items(frame, view, to.count))
@@ -437,9 +446,10 @@ def _convertible_items(frame: Frame, value: Value, to: Vector | Array | Struct) 
         captured_array = isinstance(value, Static) and is_ndarray(value.value)
         return items_of(frame, value) if captured_array or isinstance(to, Tuple | Array) else None
     is_narrowed = type(to) is Array and bool(unstated_parts(value.type))
-    if type(value.type) is Array and value.type.kind == "numpy" and isinstance(to, Vector | Array):
+    is_numpys = type(value.type) is Array and value.type.kind == "numpy" and isinstance(to, Vector | Array)
+    if is_numpys or (isinstance(value.type, Matrix) and type(to) is Array and to.kind == "numpy"):
         return items_of(frame, value)
-    same_shape = type(value.type) is type(to) and (isinstance(to, Tuple | Vector) or is_narrowed)
+    same_shape = type(value.type) is type(to) and (isinstance(to, Tuple | Vector | Matrix) or is_narrowed)
     same_shape |= isinstance(to, Tuple) and is_named_tuple(value)
     return (
         items_of(frame, value) if same_shape or (isinstance(value.type, Vector) and type(to) is Array) else None
@@ -483,7 +493,9 @@ def mismatch(value: Value, to: Type) -> Refusal:
     code, remedy = Code.MISMATCH, f"give a `{to}` here"
     if isinstance(value, Expr) and is_unchecked(value) and not isinstance(to, Option | Result):
         return unchecked(value)
-    if isinstance(value, Ref | View):
+    if isinstance(value, View) and isinstance(to, Scalar) and elements.element_of(value) == BOOL:
+        remedy = "reduce it, as in `any(u < v)` or `all(u < v)`"
+    elif isinstance(value, Ref | View):
         remedy = "index it, as in `a[id.x]`"
     elif isinstance(to, Result):
         remedy = "wrap it in `gust.Ok(...)` or `gust.Err(...)`"
@@ -501,7 +513,7 @@ def mismatch(value: Value, to: Type) -> Refusal:
             and not value.type.bits > to.bits
         ):
             code = Code.SIGNEDNESS
-    elif isinstance(to, Vector):
+    elif isinstance(to, Vector | Matrix):
         remedy = f"build one with `{to}(...)`"
     elif isinstance(value, Static) and not is_none(value) and not is_number(value):
         code = Code.CAPTURE

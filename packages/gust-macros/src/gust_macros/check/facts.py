@@ -59,6 +59,7 @@ def storage_text(storage: Variable | Memory) -> str:
     if isinstance(storage, Buffer):
         texture = f"{storage.texture.kind} {storage.texture.format.name}" if storage.texture else ""
         details = f"{storage.name} {storage.rank} {storage.writable} {storage.independent} {texture}"
+        details += f" {storage.lengths}" if storage.lengths else ""
     else:
         details = value_text(storage.values if isinstance(storage, Table) else storage.count)
     return f"{type_text(storage.element)} {details}"

@@ -168,6 +168,7 @@ def _object(frame: Frame, name: str) -> None:
 
 def _parameter(frame: Frame, name: str, of: Type | BufferType, independent: bool) -> Variable | Buffer:
     if isinstance(of, BufferType):
+        lengths = frame.program.rules.lengths
         return Buffer(
             name,
             stated(settled(of.element, frame.unstated_float)),
@@ -175,6 +176,7 @@ def _parameter(frame: Frame, name: str, of: Type | BufferType, independent: bool
             of.writable,
             independent or of.rank != 1,
             of.texture,
+            lengths=lengths.fixed(of, lengths.shapes.get(name)),
         )
     return Variable(name, settled(of, frame.unstated_float))
 

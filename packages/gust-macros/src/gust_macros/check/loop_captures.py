@@ -20,6 +20,7 @@ from gust_macros.check.guards import MISSING, Guards, or_missing, same
 from gust_macros.check.reads import Place
 from gust_macros.check.values import Again, Captured, Opaque, Ref, Static, is_constant_tuple
 from gust_macros.declarations import Library, declaration_of
+from gust_macros.lengths import Lengths, Shape, has_lengths
 from gust_macros.plain import is_callable_object, is_plain_function, is_record_class
 from gust_macros.source import Source, annotation_scope, is_library
 from gust_macros.tree import Buffer, Function, Local, Variable
@@ -100,7 +101,9 @@ class LoopState:
         merged: dict[Hashable, Hashable],
         fixed: Collection[Hashable],
         objects: Mapping[str, object],
+        lengths: Lengths,
     ) -> None:
+        self._lengths = lengths
         self.body, self._guards, self._library, self._classify = body, guards, library, classify
         self.changing, self._merged, self._fixed = changing, merged, fixed
         self.objects = tuple(objects)
@@ -204,7 +207,9 @@ class LoopState:
                 name += "_"
             buffer = None
             if isinstance(of, BufferType):
-                buffer = Buffer(name, of.element, of.rank, of.writable, True, of.texture)
+                if lengths := self._lengths.fixed(of, _shape(thing)):
+                    self.expected["lengths", key] = lambda body: has_lengths(_shape(read(body)), lengths), True
+                buffer = Buffer(name, of.element, of.rank, of.writable, True, of.texture, lengths=lengths)
             self.parameters[first] = Passed(name, of, read, buffer)
         return self.value_in(at, first)
 
@@ -271,6 +276,11 @@ class LoopState:
                 return None
         is_same_body = self.objects or function.__annotations__ == self._annotations
         return values if is_same_body and self._guards.is_current() else None
+
+
+def _shape(array: object) -> Shape | None:
+    shape = getattr(array, "shape", None)
+    return None if shape is None else tuple(shape)
 
 
 def _is_alike(kind: Type | BufferType | None, of: Type | BufferType) -> bool:

@@ -32,6 +32,7 @@ from gust_macros.check.tables import as_memory
 from gust_macros.check.values import Bundle, Generated, Items, Ref, Static, Value, View, describe, is_number
 from gust_macros.check.views.elements import element, row
 from gust_macros.check.views.staleness import note_use
+from gust_macros.check.written_out import write_out
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.syntax import stored_names
 from gust_macros.tree import (
@@ -95,6 +96,8 @@ class Iteration:
 
 @statement(ast.For)
 def _for(frame: Frame, node: ast.For) -> None:
+    if write_out(frame, node):
+        return
     stored = stored_names([node.target, *node.body])
     with frame.at(node.iter):
         iteration = iteration_of(frame, node.iter, set(stored))

@@ -22,7 +22,6 @@ from gust_macros.check.conversions import (
     expand,
     is_unchecked,
     known_int,
-    narrowed,
     parts_of,
     record_class,
     retyped,
@@ -32,6 +31,7 @@ from gust_macros.check.frame import Frame, registrar
 from gust_macros.check.generic_types import is_type, optional_type
 from gust_macros.check.guards import MISSING
 from gust_macros.check.helpers import call_helper
+from gust_macros.check.small import narrowed_for
 from gust_macros.check.structs import method_source
 from gust_macros.check.values import (
     Items,
@@ -53,7 +53,21 @@ from gust_macros.primitives import Primitive
 from gust_macros.source import Source
 from gust_macros.tree import Constant, Construct, Expr, Splat
 from gust_macros.tree.build import apply, constant, convert, plain, scalar
-from gust_macros.types import BOOL, F32, I32, I64, U32, U64, WEAK_I64, Array, Matrix, Scalar, Struct, Vector
+from gust_macros.types import (
+    BOOL,
+    F64,
+    I32,
+    I64,
+    U32,
+    U64,
+    WEAK_I64,
+    Array,
+    Matrix,
+    Scalar,
+    Struct,
+    Vector,
+    matrix,
+)
 
 # Whole powers up to this one are multiplied out. Each product adds half an ulp of error.
 _SMALL_POWER = 8
@@ -143,7 +157,7 @@ def binary(frame: Frame, op: Operator, left: Value, right: Value) -> Value:
             _note_pliable(frame, op.symbol, left, right, result)
             _note_count(frame, op.symbol, left, right, result)
         return result
-    left, right = narrowed(left), narrowed(right)
+    left, right = narrowed_for([left, right])
     if _is_matrix(left) or _is_matrix(right):
         return _matrices(frame, op, left, right)
     if count := vector_size([left, right]):
@@ -325,8 +339,9 @@ def _multiplied(frame: Frame, x: Expr, power: int) -> Expr:
 
 def _vectors(frame: Frame, op: Operator, count: int, left: Value, right: Value) -> Expr:
     elements = [v.type.element for v in (left, right) if isinstance(v, Expr) and isinstance(v.type, Vector)]
-    narrow = all(v.type.words == 1 for v in (left, right) if isinstance(v, Expr) and isinstance(v.type, Scalar))
-    if op.primitive is None or not op.primitive.on_vectors or not narrow:
+    scalars = [v.type for v in (left, right) if isinstance(v, Expr) and isinstance(v.type, Scalar)]
+    fit = all(of.words == 1 or of == F64 for of in scalars)
+    if op.primitive is None or not op.primitive.on_vectors or not fit:
         return componentwise(frame, count, [left, right], lambda a, b: _scalars(frame, op, a, b))
     numbers = [value for value in (left, right) if is_number(value)]
     of = Vector(plain(common_scalar(frame, [*(constant(e, 0) for e in elements), *numbers])), count)
@@ -352,22 +367,28 @@ def _matrices(frame: Frame, op: Operator, left: Value, right: Value) -> Expr:
     if (
         isinstance(left, Expr)
         and isinstance(right, Expr)
-        and left.type == right.type
+        and isinstance(left.type, Matrix)
+        and isinstance(right.type, Matrix)
+        and left.type.count == right.type.count
         and op.symbol in ("+", "-")
     ):
-        assert isinstance(left.type, Matrix)
         pairs = zip(rows_of(frame, left), rows_of(frame, right), strict=True)
         rows = [[_scalars(frame, op, a, b) for a, b in zip(*pair, strict=True)] for pair in pairs]
-        return matrix_from(frame, left.type, rows)
-    matrix, factor = (left, right) if _is_matrix(left) else (right, left)
-    if not is_number(factor) or not (op is MULTIPLY or (op.symbol == "/" and matrix is left)):
+        return _matrix_of(frame, rows)
+    scaled, factor = (left, right) if _is_matrix(left) else (right, left)
+    if not is_number(factor) or not (op is MULTIPLY or (op.symbol == "/" and scaled is left)):
         cause = f"`{op.symbol}` cannot take {describe(left)} and {describe(right)}"
-        remedy = "use `@` for a matrix product; for arithmetic item by item, work on each row, `m[i]`"
+        remedy = "use `@` for a matrix product; for arithmetic item by item, make an array with `np.array(m)`"
         raise Refusal(Code.OPERAND, cause, remedy)
-    assert isinstance(matrix, Expr) and isinstance(matrix.type, Matrix)
-    scale = frame.share(coerce(frame, factor, F32))
-    rows = [[_scalars(frame, op, item, scale) for item in row] for row in rows_of(frame, matrix)]
-    return matrix_from(frame, matrix.type, rows)
+    assert isinstance(scaled, Expr) and isinstance(scaled.type, Matrix)
+    scale = frame.share(coerce(frame, factor, common_scalar(frame, [constant(scaled.type.scalar, 0), factor])))
+    return _matrix_of(
+        frame, [[_scalars(frame, op, item, scale) for item in row] for row in rows_of(frame, scaled)]
+    )
+
+
+def _matrix_of(frame: Frame, rows: Sequence[Sequence[Expr]]) -> Expr:
+    return matrix_from(frame, matrix(len(rows), scalar(rows[0][0])), rows)
 
 
 def _inner(frame: Frame, a: Sequence[Expr], b: Sequence[Expr]) -> Expr:
@@ -399,7 +420,7 @@ def _matmul(frame: Frame, left: Value, right: Value) -> Expr:
     )
     cells = [[_inner(frame, row, column) for column in columns] for row in rows]
     if isinstance(left.type, Matrix) and _is_matrix(right):
-        return matrix_from(frame, left.type, cells)
+        return _matrix_of(frame, cells)
     flat = tuple(cell for row in cells for cell in row)
     return Construct(Vector(scalar(flat[0]), len(flat)), flat) if len(flat) > 1 else flat[0]
 

@@ -8,6 +8,7 @@ from gust_macros.check.conversions import coerce, concrete, parts_of, record_cla
 from gust_macros.check.copies import changes_part, note_assignment
 from gust_macros.check.frame import Frame
 from gust_macros.check.lost_stores import changes_parameter, copying
+from gust_macros.check.small import rounded_for
 from gust_macros.check.storage import as_narrow, place_of, read
 from gust_macros.check.values import (
     Bundle,
@@ -49,6 +50,7 @@ from gust_macros.types import (
     Array,
     BufferType,
     Complex,
+    Matrix,
     Number,
     Option,
     Record,
@@ -101,6 +103,8 @@ def store(frame: Frame, place: Value, value: Value) -> None:
     note_write(frame, place)
     if isinstance(place, Element):
         value = _for_array(frame, place, value)
+    if isinstance(place, Element) and isinstance(place.type, Vector | Matrix):
+        value = rounded_for(frame, value, place.type)
     frame.assign(place, coerce(frame, value, place.type))
 
 
@@ -136,7 +140,7 @@ def store_name(frame: Frame, name: str, value: Value) -> None:
         value = concrete(frame, value) if frame.stores[name] > 1 else value
     if isinstance(value, View) and _is_kept(frame, name, value):
         value = worked_out(frame, value, partial(coerce, frame))
-    if isinstance(value, View | Ref) and isinstance(declared := frame.annotations.get(name), Vector):
+    if isinstance(value, View | Ref) and isinstance(declared := frame.annotations.get(name), Vector | Matrix):
         value = coerce(frame, value, declared)
     if isinstance(value, View | Ref | Expr) and (needs_meanings(frame, name, value) or _is_shared(value)):
         name_view(frame, name, value)

@@ -32,6 +32,8 @@ def _few_items(frame: Frame, name: str, value: Value) -> Sequence[Value]:
     if not items or len(items) > _MAX_UNROLLED:
         cause = f"`{name}` takes a vector, tuple or array of 1 to {_MAX_UNROLLED} items, not {describe(value)}"
         remedy = f"for a loop in each invocation, write `{name}(x for x in items)`"
+        if name in ("any", "all") and getattr(value, "type", None) == BOOL:
+            remedy = f"`==` compares two vectors whole; for each component, write `{name}(np.equal(u, v))`"
         raise Refusal(Code.ARGUMENTS, cause, remedy)
     return items
 

@@ -37,11 +37,18 @@ CALL_REMEDIES = {
     **_REDUCTIONS,
     "range": f"{_ITERATOR}; for `x in range(a, b)`, write `a <= x < b`",
     **dict.fromkeys(("random", "rand", "uniform", "randint", "normal"), "draw from a `gust.random.Generator`"),
+    **dict.fromkeys(("eig", "eigvals"), "for a symmetric matrix, use `np.linalg.eigh`"),
     "isinstance": "types are fixed in a kernel; test `x is None`, or use `match`",
 }
 ATTRIBUTE_REMEDIES = {
     **dict.fromkeys(("mean", "dot", "sort"), "write a `for` loop"),
     **_REDUCTIONS,
+    **{name: f"use `gust.{name}(m)`" for name in ("determinant", "inverse")},
+    "norm": "use `gust.length(v)`",
+    "norm_sqr": "use `v @ v`",
+    "normalized": "use `gust.normalize(v)`",
+    "cross": "use `gust.cross(u, v)`",
+    "outer_product": "use `gust.outer(u, v)`",
     "bit_count": "use `gust.count_ones(abs(x))`",
     **dict.fromkeys(("astype", "dtype"), "convert one number at a time, with `i32(x)` or `f32(x)`"),
     **dict.fromkeys(("append", "pop", "extend"), "an array has a fixed length: keep a count beside it"),

@@ -141,14 +141,37 @@ def wider(frame: Frame, current: Type, value: Value) -> Type:
         return common_complex(frame, [Zero(current), value])
     if isinstance(current, Scalar):
         return _wider_scalar(frame, current, value)
+    if (double := _as_doubles(current, value)) is not None:
+        return double
     parts = []
     for part, values in zip(_distinct_parts(current), _parts_as(frame, current, value), strict=True):
         for each in values:
             part = wider(frame, part, each)
         parts.append(part)
-    if isinstance(current, Vector) and not (isinstance(parts[0], Scalar) and parts[0].is_word):
+    if isinstance(current, Vector) and parts[0] not in types.VECTOR_ELEMENTS:
         return current
     return with_parts(current, parts) if _have_one_shape(current, current) else current
+
+
+def _as_doubles(current: Type, value: Value) -> Type | None:
+    """For a vector, a matrix or a NumPy array that takes another of those kinds, which holds f64."""
+    found = value.type if isinstance(value, Expr) else None
+    if not (isinstance(current, Vector | Array) and isinstance(found, Vector | Array)):
+        return None
+    is_mixed = type(current) is not type(found) or isinstance(current, Matrix)
+    element, held = types.innermost(found), types.innermost(current)
+    if (
+        not is_mixed
+        or element != F64
+        or held not in (F32, I32, U32)
+        or (held == F32 and unstated_parts(element))
+    ):
+        return None
+    return _holding(current, element)
+
+
+def _holding(of: Type, element: Type) -> Type:
+    return with_parts(of, [_holding(of.element, element)]) if isinstance(of, Vector | Array) else element
 
 
 def _wider_scalar(frame: Frame, current: Scalar, value: Value) -> Scalar:

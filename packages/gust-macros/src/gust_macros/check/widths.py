@@ -12,6 +12,7 @@ from typing import TypeAlias, TypeVar
 from gust_macros.check.onward import Onward, Path
 from gust_macros.check.values import Value
 from gust_macros.diagnostics import Refusal
+from gust_macros.lengths import Lengths
 from gust_macros.tree import (
     Conditional,
     Constant,
@@ -41,6 +42,7 @@ class Rules:
     is_double: bool = False
     are_narrow: bool = False
     widened: bool = False
+    lengths: Lengths = field(default_factory=Lengths)
 
 
 class BecomesDouble(Exception):

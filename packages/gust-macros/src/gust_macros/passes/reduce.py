@@ -15,7 +15,7 @@ from gust_macros.tree import Buffer, Expr, Function, Kernel, Local, Position, Sh
 from gust_macros.tree.builder import FunctionBuilder, kernel_of, summarised
 from gust_macros.tree.rewrite import Rewriter
 from gust_macros.tree.terms import Term, make
-from gust_macros.types import BOOL, I32, IVEC3, U32, Complex, Scalar, Type, Vector, tuple_of
+from gust_macros.types import BOOL, I32, IVEC3, U32, Array, Complex, Scalar, Type, Vector, tuple_of
 
 Operation: TypeAlias = Literal["add", "multiply", "min", "max", "and", "or", "xor"]
 
@@ -125,7 +125,7 @@ def _join_in_a_tree(
 
 
 def _joined(operation: Operation, a: Term, b: Term) -> Term:
-    if isinstance(a.type, Vector):
+    if isinstance(a.type, Vector | Array):
         return make(a.type, *(_joined(operation, a[index], b[index]) for index in range(a.type.count)))
     if isinstance(a.type, Complex):
         if operation == "add":
@@ -138,7 +138,7 @@ def _joined(operation: Operation, a: Term, b: Term) -> Term:
 
 
 def _identity(operation: Operation, of: Type) -> Term:
-    if isinstance(of, Vector):
+    if isinstance(of, Vector | Array):
         return make(of, *[_identity(operation, of.element)] * of.count)
     if isinstance(of, Complex):
         return make(of, _identity(operation, of.part), 0)

@@ -5,7 +5,7 @@ from typing import Any
 
 from gust_macros import tree
 from gust_macros.tree import Block, Effects, Function
-from gust_macros.types import Scalar
+from gust_macros.types import Scalar, Vector
 
 
 def has_effects(function: Function) -> bool:
@@ -33,7 +33,9 @@ def summarise(body: Block) -> tuple[Effects, tuple[Function, ...], int]:
     if tree.Call in by_class and tree.Invoke in by_class:  # The callees keep the order of the text.
         calls = [node for node in nodes if type(node) in (tree.Call, tree.Invoke)]
     callees = tuple(dict.fromkeys(node.function for node in calls))
-    types = {id(of): of for node in nodes if type(of := getattr(node, "type", None)) is Scalar}
+    typed = (getattr(node, "type", None) for node in nodes)
+    elements = (of.element if type(of) is Vector else of for of in typed)
+    types = {id(of): of for of in elements if type(of) is Scalar}
     inner = [callee.effects for callee in callees]
     effects = Effects(
         reads=frozenset(reads).union(*(e.reads for e in inner)),

@@ -81,6 +81,8 @@ class Buffer:
     texture: Texture | None = None
     # Whether its axes together hold more than an i32 can count. Only the CPU and cards take such a buffer.
     is_long: bool = False
+    # What the checker took the length of each axis to be, as `gust_macros.lengths` has it.
+    lengths: tuple[int | None, ...] = ()
 
 
 @_node

@@ -208,6 +208,11 @@ class _Writer:
         else:
             array_shape, read_only = self._resident(slot, name, argument, vec)
         shape = self._outer_shape(slot, array_shape)
+        if lengths := self._plan.program.lengths.get(slot.name):
+            self.require(f"len({shape}) == {len(lengths)}")
+            for axis, length in enumerate(lengths):
+                if length:
+                    self.require(f"{shape}[{axis}] == {length}")
         if varying:
             self._vary(slot.format, shape, size)
         facts = {"shape": shape, "nbytes": size, "stride": slot.format.stride}

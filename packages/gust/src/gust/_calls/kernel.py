@@ -38,6 +38,7 @@ from gust._pickling import Parcel, is_importable
 from gust._types import SV_DispatchThreadID
 from gust_macros.declarations import Form
 from gust_macros.errors import CompileError
+from gust_macros.lengths import Shapes
 from gust_macros.source import Source, capture
 from gust_macros.types import ANY_RANK, I32, U32, Scalar, TextureFormat
 
@@ -234,7 +235,9 @@ class Kernel(Generic[P]):
             if (texture := getattr(parameter.type, "texture", None)) and (of := other_format(argument, texture))
         )
         objects = objects_in(declared, arguments)
-        program = self._chosen(self._programs(independent, types, images, narrow, objects), arguments, device)
+        program = self._chosen(
+            self._programs(independent, types, images, narrow, objects, arguments), arguments, device
+        )
         if count is None:
             return make_plan(program, sizes, program.arguments(arguments, kept), device)
         count_type = self._count_type(count, sizes)
@@ -242,7 +245,9 @@ class Kernel(Generic[P]):
         # With every length in the block, a device is free to launch the count in place of the extent.
         flat = frozenset(parameter.name for parameter in signature.parameters if _rank(parameter) == 1)
         counter = Argument(count)
-        program = self._chosen(self._programs(flat, types, images, narrow, objects), arguments, device, counter)
+        program = self._chosen(
+            self._programs(flat, types, images, narrow, objects, arguments), arguments, device, counter
+        )
         return make_plan(
             program.counted(count_type), sizes, [*program.arguments(arguments, kept), counter], device
         )
@@ -302,10 +307,11 @@ class Kernel(Generic[P]):
         images: frozenset[tuple[str, TextureFormat]],
         narrow: bool = False,
         objects: Objects = NO_OBJECTS,
+        arguments: Sequence[Argument] = (),
     ) -> dict[frozenset[str], Program]:
         """Every body is checked on every device, so that a mistake in one does not wait for other hardware."""
 
-        def translate(source: Source, requires: frozenset[str]) -> "Translation":
+        def translate(source: Source, requires: frozenset[str], shapes: Shapes) -> "Translation":
             from gust._library.aliases import library
             from gust_macros.translate import check_variant, translate_kernel
 
@@ -325,6 +331,7 @@ class Kernel(Generic[P]):
                 given=given_in(types),
                 narrow=narrow,
                 passing=passing(objects, requires),
+                shapes=shapes,
             )
 
         key, programs = (independent, key_of(types), images, narrow), {}
@@ -336,7 +343,7 @@ class Kernel(Generic[P]):
         for requires, body in self._bodies.items():
             translation = functools.partial(translate, body.source, requires)
             programs[requires] = body.program(
-                key, translation, objects, title=self.__name__, requires=requires, inferred=inferred
+                key, translation, arguments, objects, title=self.__name__, requires=requires, inferred=inferred
             )
         return programs
 

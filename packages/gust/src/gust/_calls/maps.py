@@ -30,6 +30,7 @@ from gust._devices.claims import await_writers, claimed
 from gust._devices.device import Device
 from gust._errors import USER_ERRORS, ArgumentError, KernelError, without_our_frames
 from gust._pickling import is_importable, is_packing
+from gust_macros.lengths import Shapes
 from gust_macros.source import capture
 from gust_macros.types import COMPLEX, FLOAT, BufferType, Number, Tuple, Type, tuple_of
 
@@ -398,7 +399,7 @@ class _Map:
     def _program(self, request: _Request, in_place: dict[int, int]) -> Program:
         varying, types = request.varying, request.type_arguments
 
-        def translate() -> "Translation":
+        def translate(shapes: Shapes) -> "Translation":
             from gust._library.aliases import library
             from gust_macros.translate import translate_map
 
@@ -414,13 +415,20 @@ class _Map:
                 is_double=takes_doubles(signature, varying),
                 narrow=request.narrow,
                 passing=passing(request.objects),
+                shapes=shapes,
             )
 
         key = varying, frozenset(in_place.items()), key_of(types), request.narrow
         parameters = zip(self._translations.signature().parameters, varying, strict=True)
         inferred = [each.name for each, varies in parameters if each.takes_any_rank and not varies]
         return self._translations.program(
-            key, translate, request.objects, title=self._title, first_output=len(varying), inferred=inferred
+            key,
+            translate,
+            request.inputs,
+            request.objects,
+            title=self._title,
+            first_output=len(varying),
+            inferred=inferred,
         )
 
 

@@ -28,6 +28,7 @@ from gust._pickling import Parcel
 from gust._profiles import RECORDING
 from gust._warnings import warn
 from gust.devices import Launch
+from gust_macros.lengths import Fixed, Shapes, has_lengths, short_axes
 from gust_macros.source import Source
 from gust_macros.types import BF16, BOOL, BufferType, Scalar, Texture, Type, leaves, unstated_parts, word_format
 
@@ -128,6 +129,8 @@ class Program:
         self.title, self.interface, self.is_current, self._for_rank = title, interface, is_current, for_rank
         # As a profile shows it.
         self.name = title
+        # By parameter, the lengths that it was translated for.
+        self.lengths: Mapping[str, Fixed] = {}
         self.requires, self.is_indirect = interface.requires | requires, is_indirect
         self.extent_rules = rules.FOR_PIXELS if interface.shape == "pixel" else ()
         self.pack = struct.Struct(interface.block_format).pack
@@ -343,20 +346,24 @@ class Translations:
     def program(
         self,
         key: Hashable,
-        translate: Callable[[], "Translation"],
+        translate: Callable[[Shapes], "Translation"],
+        arguments: Sequence[Argument],
         objects: Objects = NO_OBJECTS,
         **options: Any,
     ) -> Program:
-        """`options` are those of `Program`."""
+        """`options` are those of `Program`. A kernel may fix the lengths of its `arguments`."""
         if objects:
-            key = self._key_for(key, objects)
+            key = self._key_for(key, objects, arguments)
         program = self._programs.get(key)
+        if program and not self._serves(program, arguments):
+            key = key, tuple(map(short_axes, self._shapes(arguments).values()))
+            program = self._programs.get(key)
         if program is None or not program.is_current():
             from gust_macros.interface import interface_of
 
             # A failure is not kept, so that mending its cause always works.
             self._latest_is_current, is_first = bool, not self._programs
-            result = translate()
+            result = translate(shapes := self._shapes(arguments))
             if result.parts and "first_output" in options:
                 options["first_output"] += len(result.parts.names) - len(objects)
             program = Program(
@@ -366,6 +373,11 @@ class Translations:
                 **options,
             )
             program.result = result.result
+            program.lengths = {
+                each.name: fixed
+                for each in result.kernel.parameters
+                if (fixed := getattr(each, "lengths", ())) and each.name in shapes
+            }
             if result.parts:
                 names = [parameter.name for parameter in self.signature().parameters]
                 places = {name: names.index(name) for name in objects}
@@ -379,14 +391,27 @@ class Translations:
         self._latest_is_current = program.is_current
         return program
 
-    def _key_for(self, key: Hashable, objects: Objects) -> Hashable:
+    def _key_for(self, key: Hashable, objects: Objects, arguments: Sequence[Argument]) -> Hashable:
         """That of the program which fits these objects, or else a new one."""
         form = key, tuple(objects)
         for known, program in reversed(list(self._programs.items())):
             is_alike = program.spread and isinstance(known, tuple) and known[0] == form
-            if is_alike and program.spread and program.spread.fits(objects):
+            if (
+                is_alike
+                and program.spread
+                and program.spread.fits(objects)
+                and self._serves(program, arguments)
+            ):
                 return known
         return form, object()
+
+    def _shapes(self, arguments: Sequence[Argument]) -> Shapes:
+        parameters = self.signature().parameters if arguments else ()
+        return {each.name: argument.shape for each, argument in zip(parameters, arguments, strict=False)}
+
+    def _serves(self, program: Program, arguments: Sequence[Argument]) -> bool:
+        shapes = self._shapes(arguments) if program.lengths else {}
+        return all(has_lengths(shapes.get(name), fixed) for name, fixed in program.lengths.items())
 
     def _defaults(self) -> dict[str, object]:
         """By parameter, as they are now: a reloader may have replaced them."""

@@ -17,8 +17,9 @@ from gust._data.shapes import Shape
 from gust._data.vec import allocate
 from gust._devices.device import Device
 from gust._errors import DeviceLimitError
-from gust._types.vectors import vector_of
-from gust_macros.types import F32, tuple_of
+from gust._types.matrices import packed
+from gust._types.vectors import flattened
+from gust_macros.types import tuple_of
 
 if TYPE_CHECKING:
     from gust_macros.passes.reduce import Accumulator
@@ -123,8 +124,9 @@ def _join(body: FunctionType, name: str, operation: str, partials: AnyArray) -> 
         wide = {"f": np.float64, "c": np.complex128}.get(partials.dtype.kind, partials.dtype)
         new = fold.reduce(partials, axis=0, dtype=wide).tolist()
     if isinstance(new, list):
-        items = list(map(join, old, new))
-        value = vector_of(F32, items) if partials.dtype.kind == "f" else type(old)(*items)
+        items = list(map(join, flattened([old]), flattened(new)))
+        is_integer = partials.dtype.kind != "f"
+        value = type(old)(*items) if is_integer else packed(np.reshape(items, old.shape).astype(partials.dtype))
     else:
         value = join(old, new)
     if cell:

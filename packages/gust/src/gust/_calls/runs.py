@@ -14,6 +14,7 @@ from gust._devices.choice import device_for_one_thread
 from gust._errors import USER_ERRORS, without_our_frames
 from gust._pickling import is_importable, is_packing
 from gust._types.values import from_leaves
+from gust_macros.lengths import Shapes
 from gust_macros.types import Complex, Scalar, Struct, Tuple, Type, parts
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ class Runner:
         types = bind_types(title, self._translations.signature(), arguments)
         objects = objects_in(self._translations.signature(), arguments)
 
-        def translate() -> "Translation":
+        def translate(shapes: Shapes) -> "Translation":
             from gust._library.aliases import library
             from gust_macros.translate import translate_map
 
@@ -72,10 +73,13 @@ class Runner:
                 given=given_in(types),
                 needs_result=False,
                 passing=passing(objects),
+                shapes=shapes,
             )
 
         key = "run", key_of(types)
-        return self._translations.program(key, translate, objects, title=title, first_output=len(arguments))
+        return self._translations.program(
+            key, translate, arguments, objects, title=title, first_output=len(arguments)
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         function = self._translations.source.function

@@ -10,6 +10,7 @@ from gust._data.overlap import same_array
 from gust._devices.claims import await_writers
 from gust._library.declare import DECLARED
 from gust._library.host import NUMPY_TYPES
+from gust._library.linalg.routines import ROUTINES
 from gust_macros.declarations import Library
 from gust_macros.types import BOOL, C64, C128, NARROW_INTEGERS, Type
 
@@ -23,7 +24,9 @@ def library() -> Library:
     }
     narrow = {np.dtype(of.code).type: of for of in NARROW_INTEGERS}
     others: dict[object, Type] = {np.bool_: BOOL, np.complex64: C64, np.complex128: C128}
-    return Library({**others, **NUMPY_TYPES, **narrow, **aliases}, await_writers, same_array, _complex_body)
+    return Library(
+        {**others, **NUMPY_TYPES, **narrow, **aliases}, await_writers, same_array, _complex_body, ROUTINES
+    )
 
 
 def _complex_body(name: str) -> Callable[..., Any] | None:

@@ -70,9 +70,11 @@ def real(
     return elementwise(name, *bodies, host=total(function, ufuncs[0]), spellings=(function, *ufuncs))
 
 
-def overloaded(name: str, *bodies: Callable[..., Any], spellings: Iterable[object] = ()) -> Any:
+def overloaded(
+    name: str, *bodies: Callable[..., Any], spellings: Iterable[object] = (), general: Builtin | None = None
+) -> Any:
     """A builtin on whole values. On the host, its bodies run as Python."""
-    builtin = Builtin(name, bodies, elementwise=False)
+    builtin = Builtin(name, bodies, elementwise=False, general=general)
     return _publish(lambda *arguments: call_by_annotations(builtin, arguments), builtin, spellings)
 
 

@@ -11,12 +11,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from gust._library.linalg.host import call_routine
 from gust._types import f16, f32, f64, i32, i64, u32, u64
+from gust._types.matrices import Matrix, matrix_of
 from gust._types.scalars import convert
 from gust._types.vectors import Vector, vector_of
 from gust_macros.declarations import Builtin
 from gust_macros.primitives import Primitive
-from gust_macros.types import F16, F32, F64, I32, I64, U32, U64, Scalar
+from gust_macros.types import F16, F32, F64, I32, I64, U32, U64, VECTOR_ELEMENTS, Scalar
 
 _CLASSES = {F16: f16, F32: f32, F64: f64, I32: i32, I64: i64, U32: u32, U64: u64}
 NUMPY_TYPES: dict[object, Scalar] = {np.dtype(f"{of.kind}{of.bits}").type: of for of in _CLASSES}
@@ -26,20 +28,24 @@ def call_elementwise(
     builtin: Builtin, host: Callable[..., Any], arguments: tuple[Any, ...], wrapping: bool, sized: bool
 ) -> Any:
     arity = _arity(builtin.bodies[0])
+    if sizes := {len(x) for x in arguments if isinstance(x, Matrix)}:
+        if len(sizes) > 1 or any(isinstance(x, Vector) for x in arguments):
+            raise _refusal(builtin, arguments)
+        by_rows = (tuple(x[r] if isinstance(x, Matrix) else x for x in arguments) for r in range(sizes.pop()))
+        items = [call_elementwise(builtin, host, row, wrapping, sized) for row in by_rows]
+        return matrix_of(items[0]._type.element, items) if isinstance(items[0], Vector) else np.array(items)
     if len(arguments) != arity or not all(isinstance(x, Vector | Real | np.bool_) for x in arguments):
         raise _refusal(builtin, arguments)
     element = _element(builtin, arguments)
     host = partial(host, element.bits) if sized else host
     counts = {len(x) for x in arguments if isinstance(x, Vector)}
-    if len(counts) > 1 or (counts and not element.is_word):
+    if len(counts) > 1 or (counts and element not in VECTOR_ELEMENTS):
         raise _refusal(builtin, arguments)
     if counts:
         (count,) = counts
         rows = zip(*(x if isinstance(x, Vector) else [x] * count for x in arguments), strict=True)
         results = [host(*(convert(x, element) for x in row)) for row in rows]
-        if isinstance(results[0], bool):
-            raise _refusal(builtin, arguments)
-        return vector_of(element, results)
+        return np.array(results) if isinstance(results[0], bool) else vector_of(element, results)
     if wrapping and element.is_integer:
         return _CLASSES[element](host(*(convert(x, element) for x in arguments)))
     result = host(*map(int if element.is_integer else float, arguments))
@@ -51,7 +57,10 @@ def call_by_annotations(builtin: Builtin, arguments: tuple[Any, ...]) -> Any:
     for body in builtin.bodies:
         annotations = [value for name, value in body.__annotations__.items() if name != "return"]
         if len(annotations) == len(arguments) and all(map(_accepts, annotations, arguments)):
-            return body(*arguments)
+            with np.errstate(all="ignore"):
+                return body(*arguments)
+    if builtin.general and not any(isinstance(x, Real) for x in arguments):
+        return call_routine(builtin.general, arguments)
     raise _refusal(builtin, arguments)
 
 

@@ -13,9 +13,18 @@ from gust._library.floats import isnan
 from gust._library.generics import Float, Number, Signed, Unsigned
 from gust._library.signatures import Float1, Float2, Float3, Number1, Number2, Number3
 from gust._types import (
+    DMat2,
+    DMat3,
+    DMat4,
+    DVec2,
+    DVec3,
+    DVec4,
     IVec2,
     IVec3,
     IVec4,
+    Mat2,
+    Mat3,
+    Mat4,
     UVec2,
     UVec3,
     UVec4,
@@ -51,6 +60,15 @@ Choice = TypeVar(
     UVec2,
     UVec3,
     UVec4,
+    DVec2,
+    DVec3,
+    DVec4,
+    Mat2,
+    Mat3,
+    Mat4,
+    DMat2,
+    DMat3,
+    DMat4,
 )
 
 

@@ -24,7 +24,7 @@ from gust._types.intrinsics import (
     workgroup_barrier,
     workgroup_uniform_load,
 )
-from gust._types.matrices import Mat2, Mat3, Mat4
+from gust._types.matrices import DMat2, DMat3, DMat4, Mat2, Mat3, Mat4
 from gust._types.memory import (
     Array,
     Buffer2D,
@@ -71,7 +71,21 @@ from gust._types.subgroups import (
     subgroup_xor,
 )
 from gust._types.textures import Sampler, StorageTexture2D, Texture2D, WriteTexture2D
-from gust._types.vectors import IVec2, IVec3, IVec4, SV_DispatchThreadID, UVec2, UVec3, UVec4, Vec2, Vec3, Vec4
+from gust._types.vectors import (
+    DVec2,
+    DVec3,
+    DVec4,
+    IVec2,
+    IVec3,
+    IVec4,
+    SV_DispatchThreadID,
+    UVec2,
+    UVec3,
+    UVec4,
+    Vec2,
+    Vec3,
+    Vec4,
+)
 
 __all__ = [
     "Array",
@@ -79,6 +93,12 @@ __all__ = [
     "Buffer3D",
     "BufferND",
     "ConstantBuffer",
+    "DMat2",
+    "DMat3",
+    "DMat4",
+    "DVec2",
+    "DVec3",
+    "DVec4",
     "Err",
     "IVec2",
     "IVec3",

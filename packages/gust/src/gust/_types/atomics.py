@@ -4,18 +4,19 @@ import copy
 import operator
 import struct
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from gust._types.intrinsics import intrinsic
 from gust._types.memory import RWBuffer2D, RWBuffer3D, RWBufferND, RWStructuredBuffer
 from gust._types.scalars import convert, scalar_of
+from gust._types.vectors import Vector
 from gust_macros.types import F64, I64, U64
 
 T = TypeVar("T")
 Target: TypeAlias = RWStructuredBuffer[T] | RWBuffer2D[T] | RWBuffer3D[T] | RWBufferND[T]
-Index: TypeAlias = int | tuple[int, int] | tuple[int, int, int]
+Index: TypeAlias = int | tuple[int, int] | tuple[int, int, int] | Vector[int]
 
 # A lone NumPy number counts as 32 bits wide, but an array's element has the array's width.
 _WIDE = {"int64": I64, "uint64": U64, "float64": F64}
@@ -45,11 +46,13 @@ UPDATES: dict[str, Callable[..., Any]] = {
 
 
 def _update(operation: str, buffer: Any, index: Index, *operands: T) -> T:
+    if isinstance(index, Vector):
+        return _update(operation, buffer, cast(Index, tuple(index)), *operands)
     old: T = buffer[index]
     if hasattr(old, "__len__"):
         return _update_vector(operation, buffer, index, operands)
     element = _WIDE.get(old.dtype.name) if isinstance(old, np.number) else None
-    element = element or scalar_of(old)
+    element = element or (buffer._type.element if isinstance(buffer, Vector) else scalar_of(old))
     if element is None:
         buffer[index] = UPDATES[operation](old, *operands)
         return old

@@ -1,37 +1,63 @@
-"""Square, row-major matrices of f32 on the host."""
+"""Square, row-major matrices on the host."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partialmethod
 from numbers import Real
-from typing import Any, ClassVar, Generic, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeAlias, TypeGuard, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gust._types.vectors import Part, Vec2, Vec3, Vec4, Vector, flattened, show, vector_of
+from gust._types.arrays import SmallArray, beside_array
+from gust._types.vectors import DVec2, DVec3, DVec4, Part, Vec2, Vec3, Vec4, Vector, flattened, show, vector_of
 from gust_macros import types
-from gust_macros.types import F32
+from gust_macros.types import F32, F64, I32, U32, Scalar
 
 V = TypeVar("V")
+_Index: TypeAlias = slice | tuple[slice, int | slice] | tuple[int, slice]
+_ELEMENTS = {"float32": F32, "float64": F64, "int32": I32, "uint32": U32}
 
 
-class Matrix(Generic[V]):
+def matrix_of(element: Scalar, rows: Iterable[Any]) -> Any:
+    items = list(rows)
+    return _CLASSES[types.matrix(len(items), element)](*items)
+
+
+def packed(array: Any) -> Any:
+    """A NumPy array as a vector or a matrix, if one has its shape and type. A NumPy scalar becomes a number."""
+    element = _ELEMENTS.get(array.dtype.name)
+    if not array.shape:
+        return array.item()
+    if element is None or not 2 <= len(array) <= 4:
+        return array
+    if array.ndim == 1:
+        return vector_of(element, array)
+    return matrix_of(element, array) if array.shape[1:] == (len(array),) and not element.is_integer else array
+
+
+def _from_rows(rows: Iterable[Any]) -> Any:
+    """It is as wide as they are."""
+    items = list(rows)
+    return matrix_of(items[0]._type.element, items)
+
+
+class Matrix(SmallArray, Generic[V]):
     """Built from nothing (zero), or from its numbers row by row, alone or in vectors, sequences and arrays."""
 
     __slots__ = ("_rows",)
-    __array_priority__ = 1.0
     __hash__: ClassVar[None] = None  # type: ignore[assignment]
     __gust__: ClassVar[types.Matrix]
 
     def __init__(self, *parts: Part) -> None:
-        size = self.__gust__.count
+        size, element = self.__gust__.count, self.__gust__.scalar
         items = flattened(parts) if parts else [0.0] * size**2
         if len(items) != size**2:
             raise TypeError(
-                f"Mat{size} takes {size**2} scalars, {size} rows of {size}, or nothing, "
+                f"{self.__gust__} takes {size**2} scalars, {size} rows of {size}, or nothing, "
                 f"but was given {len(items)} numbers"
             )
-        self._rows: list[Any] = [vector_of(F32, items[at : at + size]) for at in range(0, size**2, size)]
+        self._rows: list[Any] = [vector_of(element, items[at : at + size]) for at in range(0, size**2, size)]
 
     @classmethod
     def identity(cls) -> Self:
@@ -42,6 +68,9 @@ class Matrix(Generic[V]):
     def T(self) -> Self:
         return type(self)(*(item for column in zip(*self._rows, strict=True) for item in column))
 
+    def transpose(self, axes: None = None) -> Self:
+        return self.T
+
     def copy(self) -> Self:
         return type(self)(*self._rows)
 
@@ -49,7 +78,7 @@ class Matrix(Generic[V]):
         return type(self), tuple(self._rows)
 
     def __repr__(self) -> str:
-        rows = (f"[{', '.join(map(show, row))}]" for row in self._rows)
+        rows = (f"[{', '.join(show(item, self.__gust__.scalar) for item in row)}]" for row in self._rows)
         return f"{self.__gust__}({', '.join(rows)})"
 
     def __len__(self) -> int:
@@ -62,7 +91,11 @@ class Matrix(Generic[V]):
     def __getitem__(self, index: int) -> V: ...
     @overload
     def __getitem__(self, index: tuple[int, int]) -> float: ...
-    def __getitem__(self, index: int | tuple[int, int]) -> Any:
+    @overload
+    def __getitem__(self, index: _Index) -> Any: ...
+    def __getitem__(self, index: Any) -> Any:
+        if _has_slice(index):
+            return packed(np.asarray(self)[index])
         if isinstance(index, tuple):
             row, column = index
             return self._rows[row][column]
@@ -72,24 +105,36 @@ class Matrix(Generic[V]):
     def __setitem__(self, index: int, value: V) -> None: ...
     @overload
     def __setitem__(self, index: tuple[int, int], value: float) -> None: ...
-    def __setitem__(self, index: int | tuple[int, int], value: Any) -> None:
-        if isinstance(index, tuple):
+    @overload
+    def __setitem__(self, index: _Index, value: Part) -> None: ...
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if _has_slice(index):
+            changed = np.asarray(self)
+            changed[index] = value
+            for row, items in zip(self._rows, changed, strict=True):
+                row[:] = items
+        elif isinstance(index, tuple):
             row, column = index
             self._rows[row][column] = value
-        elif isinstance(value, Vector) and len(value) == len(self):
-            self._rows[operator.index(index)] = vector_of(F32, value)
+        elif isinstance(value, Vector | np.ndarray) and len(value) == len(self):
+            self._rows[operator.index(index)] = vector_of(self.__gust__.scalar, value)
         else:
-            raise TypeError(f"a row of {self.__gust__} is a Vec{len(self)}, not {type(value).__name__}")
+            raise TypeError(f"a row of {self.__gust__} is a {self._rows[0]._type}, not {type(value).__name__}")
 
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, type(self)):
-            return NotImplemented
+    def _is_like(self, other: object) -> "TypeGuard[Matrix[Any]]":
+        return isinstance(other, Matrix) and len(other) == len(self)
+
+    def __eq__(self, other: object) -> Any:
+        if not self._is_like(other):
+            return self._equalities(other, are_wanted=True)
         return all(map(operator.eq, self._rows, other._rows))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError(f"{self.__gust__} cannot become an array without a copy")
-        return np.array([list(row) for row in self._rows], np.float32 if dtype is None else dtype)
+        return np.array(
+            [list(row) for row in self._rows], self.__gust__.scalar.code if dtype is None else dtype
+        )
 
     def __neg__(self) -> Self:
         return type(self)(*(-row for row in self._rows))
@@ -97,47 +142,56 @@ class Matrix(Generic[V]):
     def __pos__(self) -> Self:
         return self.copy()
 
-    def __add__(self, other: Self) -> Self:
-        if not isinstance(other, type(self)):
-            return NotImplemented
-        return type(self)(*map(operator.add, self._rows, other._rows))
+    def __abs__(self) -> Self:
+        return type(self)(*map(abs, self._rows))
 
-    def __sub__(self, other: Self) -> Self:
-        if not isinstance(other, type(self)):
-            return NotImplemented
-        return type(self)(*map(operator.sub, self._rows, other._rows))
+    def _by_items(self, name: str, other: Any) -> Any:
+        if not self._is_like(other):
+            return beside_array(name, self, other)
+        return _from_rows(map(getattr(operator, name), self._rows, other._rows))
 
-    def __mul__(self, factor: float) -> Self:
-        if not _is_number(factor):
-            return NotImplemented
-        return type(self)(*(row * factor for row in self._rows))
-
-    __rmul__ = __mul__
-
-    def __truediv__(self, divisor: float) -> Self:
-        if not _is_number(divisor):
-            return NotImplemented
-        return type(self)(*(row / divisor for row in self._rows))
+    def _scaled(self, name: str, other: Any) -> Any:
+        if not isinstance(other, Real):
+            return beside_array(name, self, other)
+        return _from_rows(getattr(operator, name)(row, other) for row in self._rows)
 
     @overload
     def __matmul__(self, other: Self) -> Self: ...
     @overload
     def __matmul__(self, other: V) -> V: ...
+    @overload
+    def __matmul__(self, other: "NDArray[Any] | SmallArray") -> Any: ...
     def __matmul__(self, other: Any) -> Any:
-        if isinstance(other, type(self)):
-            return type(self)(*(row @ other for row in self._rows))
-        return self.T.__rmatmul__(other)
+        if self._is_like(other):
+            return _from_rows(map(other.__rmatmul__, self._rows))
+        return self.T.__rmatmul__(other) if isinstance(other, Vector) else beside_array("matmul", self, other)
 
     def __rmatmul__(self, other: V) -> V:
         if not isinstance(other, Vector) or len(other) != len(self):
-            return NotImplemented
-        first, *rest = map(operator.mul, other, self._rows)
+            return beside_array("matmul", other, self)  # type: ignore[no-any-return]
+        rows = (vector_of(F64, row) for row in self._rows) if other._type.element == F64 else self._rows
+        first, *rest = map(operator.mul, other, rows)
         product: V = sum(rest, first)
         return product
 
+    if TYPE_CHECKING:
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, Real)
+        def __add__(self, other: Self | NDArray[Any]) -> Self: ...
+        def __sub__(self, other: Self | NDArray[Any]) -> Self: ...
+        def __mul__(self, factor: float) -> Self: ...
+        def __rmul__(self, factor: float) -> Self: ...
+        def __truediv__(self, divisor: float) -> Self: ...
+
+
+for _name in ("add", "sub", "mul", "truediv"):
+    _method = Matrix._by_items if _name in ("add", "sub") else Matrix._scaled
+    setattr(Matrix, f"__{_name}__", partialmethod(_method, _name))
+    setattr(Matrix, f"__r{_name}__", lambda self, other, name=_name: beside_array(name, other, self))
+Matrix.__rmul__ = partialmethod(Matrix._scaled, "mul")  # type: ignore[method-assign, assignment]
+
+
+def _has_slice(index: object) -> bool:
+    return any(isinstance(each, slice) for each in (index if isinstance(index, tuple) else [index]))
 
 
 class Mat2(Matrix[Vec2]):
@@ -153,3 +207,21 @@ class Mat3(Matrix[Vec3]):
 class Mat4(Matrix[Vec4]):
     __slots__ = ()
     __gust__ = types.matrix(4)
+
+
+class DMat2(Matrix[DVec2]):
+    __slots__ = ()
+    __gust__ = types.matrix(2, F64)
+
+
+class DMat3(Matrix[DVec3]):
+    __slots__ = ()
+    __gust__ = types.matrix(3, F64)
+
+
+class DMat4(Matrix[DVec4]):
+    __slots__ = ()
+    __gust__ = types.matrix(4, F64)
+
+
+_CLASSES = {cls.__gust__: cls for cls in (Mat2, Mat3, Mat4, DMat2, DMat3, DMat4)}

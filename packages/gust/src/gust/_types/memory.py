@@ -7,6 +7,7 @@ alone: it makes a read-only buffer invariant, so that a `GpuVec[i32]` is not a `
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Generic, Protocol, Self, TypeAlias, TypeVar
 
+from gust._types.vectors import Integers, IVec2, IVec3, UVec2, UVec3
 from gust_macros.declarations import Form
 
 T = TypeVar("T")
@@ -40,40 +41,40 @@ class RWStructuredBuffer(StructuredBuffer[T], Protocol[T]):
 class Buffer2D(_Buffer, Protocol[T]):
     """A buffer that a kernel only reads, indexed `a[y, x]`."""
 
-    def __getitem__(self, index: tuple[int, int], /) -> T: ...
+    def __getitem__(self, index: tuple[int, int] | IVec2 | UVec2, /) -> T: ...
     def __contains__(self, value: T, /) -> bool: ...
 
 
 class RWBuffer2D(Buffer2D[T], Protocol[T]):
     """A buffer that a kernel may write, indexed `a[y, x]`."""
 
-    def __setitem__(self, index: tuple[int, int], value: T, /) -> None: ...
+    def __setitem__(self, index: tuple[int, int] | IVec2 | UVec2, value: T, /) -> None: ...
 
 
 class Buffer3D(_Buffer, Protocol[T]):
     """A buffer that a kernel only reads, indexed `a[z, y, x]`."""
 
-    def __getitem__(self, index: tuple[int, int, int], /) -> T: ...
+    def __getitem__(self, index: tuple[int, int, int] | IVec3 | UVec3, /) -> T: ...
     def __contains__(self, value: T, /) -> bool: ...
 
 
 class RWBuffer3D(Buffer3D[T], Protocol[T]):
     """A buffer that a kernel may write, indexed `a[z, y, x]`."""
 
-    def __setitem__(self, index: tuple[int, int, int], value: T, /) -> None: ...
+    def __setitem__(self, index: tuple[int, int, int] | IVec3 | UVec3, value: T, /) -> None: ...
 
 
 class BufferND(_Buffer, Protocol[T]):
     """A buffer that a kernel only reads. It has as many axes as its argument, up to 8."""
 
-    def __getitem__(self, index: tuple[int, ...], /) -> T: ...
+    def __getitem__(self, index: tuple[int, ...] | Integers[Any], /) -> T: ...
     def __contains__(self, value: T, /) -> bool: ...
 
 
 class RWBufferND(BufferND[T], Protocol[T]):
     """A buffer that a kernel may write. It has as many axes as its argument, up to 8."""
 
-    def __setitem__(self, index: tuple[int, ...], value: T, /) -> None: ...
+    def __setitem__(self, index: tuple[int, ...] | Integers[Any], value: T, /) -> None: ...
 
 
 class Array(Protocol[T, N_co]):

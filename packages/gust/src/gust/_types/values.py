@@ -4,14 +4,12 @@ from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any
 
-from gust._types.matrices import Mat2, Mat3, Mat4
+from gust._types.matrices import matrix_of
 from gust._types.results import Err, Ok
 from gust._types.scalars import convert
 from gust._types.vectors import vector_of
 from gust_macros import types
 from gust_macros.types import Type
-
-_MATRICES = {2: Mat2, 3: Mat3, 4: Mat4}
 
 
 class LocalArray(list[Any]):
@@ -32,7 +30,7 @@ def from_leaves(of: Type, leaves: Iterator[Any]) -> Any:
         case types.Vector():
             return vector_of(of.element, items)
         case types.Matrix():
-            return _MATRICES[of.count](*(item for row in items for item in row))
+            return matrix_of(of.scalar, items)
         case types.Array():
             return LocalArray(items)
         case types.Complex():

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeAlias, TypeV
 import numpy as np
 from numpy.typing import NDArray
 
+from gust._types.arrays import SmallArray, beside_array
 from gust._types.scalars import convert, scalar_of
 from gust._types.swizzles import Swizzles2, Swizzles3, Swizzles4
 from gust_macros import primitives, types
 from gust_macros.declarations import Form
-from gust_macros.types import F32, I32, U32, Scalar
+from gust_macros.types import F32, F64, I32, U32, Scalar
 
 S = TypeVar("S")
 F = TypeVar("F")
@@ -33,9 +34,9 @@ def vector_of(element: Scalar, components: Iterable[Any]) -> Any:
     return _CLASSES[types.Vector(element, len(items))](*items)
 
 
-def show(number: float) -> str:
-    """An f32 by the shortest text that identifies it."""
-    if not isinstance(number, float):
+def show(number: float, element: Scalar = F32) -> str:
+    """A float by the shortest text that identifies it."""
+    if not isinstance(number, float) or element == F64:
         return repr(number)
     # Python reads text through an f64, and that second rounding takes 7.038531e-26 to the f32 beside it.
     short = float(str(np.float32(number)))
@@ -57,15 +58,13 @@ def flattened(parts: Iterable[Any]) -> list[Any]:
     return numbers
 
 
-class Vector(Generic[S]):
+class Vector(SmallArray, Generic[S]):
     """Built from nothing (zero), one scalar (a splat), or scalars, vectors and sequences that fill it.
 
     Components may also be given by name, as in `Vec3(1, y=2, z=3)`.
     """
 
     __slots__ = ("_items",)
-    # Makes `np.float32(2) * v` a vector and not an array.
-    __array_priority__ = 1.0
     __hash__: ClassVar[None] = None  # type: ignore[assignment]
     _type: ClassVar[types.Vector]
     _items: list[Any]
@@ -100,7 +99,7 @@ class Vector(Generic[S]):
         return type(self), tuple(self._items)
 
     def __repr__(self) -> str:
-        return f"{self._type}({', '.join(map(show, self._items))})"
+        return f"{self._type}({', '.join(show(item, self._type.element) for item in self._items)})"
 
     def __len__(self) -> int:
         return self._type.count
@@ -108,19 +107,44 @@ class Vector(Generic[S]):
     def __iter__(self) -> Iterator[S]:
         return iter(self._items)
 
-    def __getitem__(self, index: int) -> S:
-        item: S = self._items[operator.index(index)]
-        return item
+    @overload
+    def __getitem__(self, index: int) -> S: ...
+    @overload
+    def __getitem__(self, index: slice | tuple[slice | None, ...]) -> Any: ...
+    def __getitem__(self, index: Any) -> Any:
+        if not isinstance(index, slice | tuple):
+            return self._items[operator.index(index)]
+        part = np.asarray(self)[index]
+        return vector_of(self._type.element, part) if isinstance(index, slice) and len(part) > 1 else part
 
-    def __setitem__(self, index: int, value: S) -> None:
+    @overload
+    def __setitem__(self, index: int, value: S) -> None: ...
+    @overload
+    def __setitem__(self, index: slice, value: Part) -> None: ...
+    def __setitem__(self, index: int | slice, value: Any) -> None:
         element = self._type.element
+        if isinstance(index, slice):
+            places = range(len(self))[index]
+            for place, item in zip(places, np.broadcast_to(value, len(places)).tolist(), strict=True):
+                self[place] = item
+            return
         if element.is_integer and isinstance(value, float | np.floating):
             raise TypeError(f"storing a float in {self._type} needs a conversion: write {element}(x)")
         self._items[operator.index(index)] = convert(value, element)
 
-    def __eq__(self, other: object) -> bool:
+    def __matmul__(self, other: "Vector[S] | NDArray[Any]") -> S:
         if not isinstance(other, Vector):
-            return NotImplemented
+            return beside_array("matmul", self, other)  # type: ignore[no-any-return]
+        products = operator.mul(self, other)
+        result: S = type(products)(sum(products))[0]
+        return result
+
+    def __rmatmul__(self, other: NDArray[Any]) -> Any:
+        return beside_array("matmul", other, self)
+
+    def __eq__(self, other: object) -> Any:
+        if not isinstance(other, Vector):
+            return self._equalities(other, are_wanted=True)
         # A list would find a NaN equal to itself.
         return len(self) == len(other) and all(map(operator.eq, self, other))
 
@@ -170,7 +194,7 @@ _CLASSES: dict[types.Vector, type[Vector[Any]]] = {}
 
 
 class Floats(Vector[float], Generic[I]):
-    """`I` is the integer vectors of the same size."""
+    """`I` is the vectors of the same size that convert to this one."""
 
     __slots__ = ()
     if TYPE_CHECKING:
@@ -197,6 +221,8 @@ class Integers(Vector[int], Generic[F]):
         def _arithmetic(self, other: F | float, /) -> F: ...
         def _arithmetic(self, other: Any, /) -> Any: ...
         def _division(self, other: Self | F | float, /) -> F: ...
+        # Only so that NumPy's arrays, whose integer indices must have it, still match the buffers' protocols.
+        def __index__(self) -> int: ...
         def _bits(self, other: Self | int, /) -> Self: ...
 
         __add__ = __sub__ = __mul__ = __floordiv__ = __mod__ = __pow__ = _arithmetic
@@ -215,6 +241,18 @@ class Vec3(Floats["IVec3 | UVec3"], Swizzles3[float, "Vec2", "Vec3", "Vec4"], el
 
 
 class Vec4(Floats["IVec4 | UVec4"], Swizzles4[float, "Vec2", "Vec3", "Vec4"], element=F32, count=4):
+    __slots__ = ()
+
+
+class DVec2(Floats["Vec2 | IVec2 | UVec2"], Swizzles2[float, "DVec2", "DVec3", "DVec4"], element=F64, count=2):
+    __slots__ = ()
+
+
+class DVec3(Floats["Vec3 | IVec3 | UVec3"], Swizzles3[float, "DVec2", "DVec3", "DVec4"], element=F64, count=3):
+    __slots__ = ()
+
+
+class DVec4(Floats["Vec4 | IVec4 | UVec4"], Swizzles4[float, "DVec2", "DVec3", "DVec4"], element=F64, count=4):
     __slots__ = ()
 
 
@@ -287,20 +325,20 @@ _OPERATORS: dict[str, tuple[Callable[..., Any] | None, Callable[..., Any] | None
 def _operate(name: str, left: Any, right: Any) -> Any:
     operands = left, right
     if not all(isinstance(operand, Vector | Real) for operand in operands):
-        return NotImplemented
+        return beside_array(name, left, right)
     counts = {len(operand) for operand in operands if isinstance(operand, Vector)}
     if len(counts) > 1:
         raise TypeError(f"{left._type} and {right._type} differ in size")
     elements = [x._type.element if isinstance(x, Vector) else scalar_of(x) for x in operands]
-    if wide := [element for element in elements if element and not element.is_word]:
+    if wide := [element for element in elements if element and not element.is_word and element != F64]:
         raise TypeError(f"no vector holds {wide[0]}: convert it to a 32-bit type first")
     on_integers, on_floats = _OPERATORS[name]
-    function, element = (on_floats, F32) if F32 in elements else (on_integers, elements[0] or elements[1])
-    if on_integers is None:
-        function, element = on_floats, F32
+    function, element = on_integers, elements[0] or elements[1]
+    if on_integers is None or F32 in elements or F64 in elements:
+        function, element = on_floats, F64 if F64 in elements else F32
     if function is None or element is None:
         return NotImplemented
-    if element != F32 and I32 in elements and U32 in elements and not name.endswith("shift"):
+    if element.is_integer and I32 in elements and U32 in elements and not name.endswith("shift"):
         raise TypeError("arithmetic on i32 with u32 needs a conversion")
     (count,) = counts
     columns = [x if isinstance(x, Vector) else [x] * count for x in operands]

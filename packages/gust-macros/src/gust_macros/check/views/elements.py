@@ -98,6 +98,11 @@ def _nested(of: Type) -> tuple[list[Expr], Type]:
     return lengths, of
 
 
+def length_of(buffer: Buffer, axis: int) -> Expr:
+    fixed = buffer.lengths[axis] if buffer.lengths else None
+    return Length(I32, buffer, axis) if fixed is None else constant(I32, fixed)
+
+
 def _layout(base: Memory | Expr | Computed) -> tuple[Sequence[Expr], Type]:
     if isinstance(base, Computed):
         return base.shape, base.element
@@ -110,7 +115,7 @@ def _layout(base: Memory | Expr | Computed) -> tuple[Sequence[Expr], Type]:
     if not isinstance(base, Buffer):
         return _nested(Array(base.element, base.count))
     inner, element = _nested(base.element)
-    return [*(Length(I32, base, axis) for axis in range(base.rank)), *inner], element
+    return [*(length_of(base, axis) for axis in range(base.rank)), *inner], element
 
 
 def stored_element(view: View) -> Type:

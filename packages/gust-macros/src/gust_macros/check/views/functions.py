@@ -17,6 +17,8 @@ from gust_macros.check.conversions import coerce, concrete, constant_int
 from gust_macros.check.frame import Frame
 from gust_macros.check.intrinsics import element_type, shaped
 from gust_macros.check.operators import ADD, MULTIPLY, OPERATORS, binary, of_arrays, unary
+from gust_macros.check.routines import on_arrays
+from gust_macros.check.small import constant_shape, is_packed, opened
 from gust_macros.check.values import (
     NONE,
     Axis,
@@ -34,7 +36,6 @@ from gust_macros.check.views.elements import (
     array_type,
     element_of,
     fixed_size,
-    is_small,
     items,
     whole,
     worked_out,
@@ -43,6 +44,7 @@ from gust_macros.check.views.elementwise import computed, is_array, needed_view,
 from gust_macros.check.views.slicing import transposed
 from gust_macros.check.views.stores import store_view
 from gust_macros.diagnostics import Code, Refusal
+from gust_macros.limits import MAX_WRITTEN_OUT
 from gust_macros.tree import Expr, Zero
 from gust_macros.tree.build import apply, negation
 from gust_macros.types import I32, Array, Number, Type
@@ -114,8 +116,17 @@ array_function("count_nonzero")(partial(_reduce, "count_nonzero", r.count_nonzer
 @array_function("linalg.norm")
 def _norm(frame: Frame, x: Value, ord: Value = NONE, axis: Value = NONE, keepdims: Value = _FALSE) -> Value:
     view, order = _numbers(frame, "norm", x), 2 if is_none(ord) else getattr(ord, "value", None)
-    if order not in (1, 2, math.inf) or (not is_none(ord) and len(r.axes_of(frame, view, axis)) > 1):
-        cause = "`norm` takes an order of 1, 2 or `np.inf`, along one axis"
+    axes = r.axes_of(frame, view, axis)
+    if view.rank == len(axes) == 2 and is_none(axis) and not is_none(ord) and not _keeps(keepdims):
+        if order in (2, "nuc"):
+            values = on_arrays(frame, frame.program.library.routines["singular_values"], [view], "norm")
+            return _reduce("norm", r.maximum if order == 2 else r.total, frame, values)
+        if order in (1, math.inf):
+            return _reduce("norm", r.maximum, frame, _norm(frame, view, Static(1), Static(int(order != 1))))
+    if order == "fro" and len(axes) == 2:
+        order = 2
+    elif order not in (1, 2, math.inf) or (not is_none(ord) and len(axes) > 1):
+        cause = '`norm` takes an order of 1, 2 or `np.inf`, and for one matrix also "fro" and "nuc"'
         raise Refusal(Code.ARGUMENTS, cause, "write it out, as in `(abs(x) ** p).sum() ** (1 / p)`")
     return r.reduced(frame, partial(r.norm, order), view, axis, keeps_axes=_keeps(keepdims))
 
@@ -127,7 +138,7 @@ def _dot(frame: Frame, self: Value, b: Value, /) -> Value:
 
 
 _both("dot", _dot)
-array_function("matmul")(r.matrix_product)
+array_function("matmul", "linalg.matmul")(r.matrix_product)
 of_arrays("@")(r.matrix_product)
 
 
@@ -137,7 +148,7 @@ def _vdot(frame: Frame, a: Value, b: Value, /) -> Value:
     return r.matrix_product(frame, conjugates, _flat(frame, "vdot", b))
 
 
-@array_function("outer")
+@array_function("outer", "linalg.outer")
 def _outer(frame: Frame, a: Value, b: Value) -> Value:
     column, row = (_flat(frame, "outer", each) for each in (a, b))
     return binary(frame, MULTIPLY, replace(column, axes=(*column.axes, Axis(None, ONE, ONE))), row)
@@ -150,10 +161,32 @@ def _flat(frame: Frame, name: str, value: Value) -> View:
     return replace(view, is_list=False)
 
 
-@array_function("cross")
+@array_function("inner")
+def _inner(frame: Frame, a: Value, b: Value, /) -> Value:
+    return r.matrix_product(frame, _flat(frame, "inner", a), _flat(frame, "inner", b))
+
+
+@array_function("tensordot")
+def _tensordot(frame: Frame, a: Value, b: Value) -> Value:
+    views = [replace(_numbers(frame, "tensordot", each), is_list=False) for each in (a, b)]
+    if any(view.rank != 2 for view in views):
+        raise Refusal(
+            Code.ARGUMENTS, "`tensordot` takes two matrices", "write it out, as in `(a * b).sum(axis)`"
+        )
+    return _reduce("sum", r.total, frame, binary(frame, MULTIPLY, *views))
+
+
+@array_function("cross", "linalg.cross")
 def _cross(frame: Frame, a: Value, b: Value) -> Value:
-    u, v = ([frame.hold(x) for x in items(frame, _flat(frame, "cross", each), 3)] for each in (a, b))
+    views = [_flat(frame, "cross", each) for each in (a, b)]
+    lengths = frame.program.rules.lengths
+    if 2 in lengths.short and not lengths.axes and not any(map(fixed_size, views)):
+        constant_shape(views[0], "`cross`")
+    count = 2 if 2 in map(fixed_size, views) else 3
+    u, v = ([frame.hold(x) for x in items(frame, view, count)] for view in views)
     multiply = partial(binary, frame, MULTIPLY)
+    if count == 2:
+        return binary(frame, OPERATORS[ast.Sub], multiply(u[0], v[1]), multiply(u[1], v[0]))
     parts = (
         binary(frame, OPERATORS[ast.Sub], multiply(u[i - 2], v[i - 1]), multiply(u[i - 1], v[i - 2]))
         for i in range(3)
@@ -187,6 +220,7 @@ for _name, _test in (("any", any), ("all", all)):
 def _operator(op: ast.operator | ast.cmpop, frame: Frame, x1: Value, x2: Value, /) -> Value:
     if isinstance(op, ast.cmpop):
         return pointwise(frame, lambda frame, a, b: compare(frame, op, a, b), x1, x2)
+    x1, x2 = (needed_view(frame, frame.hold(x), "this") if is_packed(x) else x for x in (x1, x2))
     return binary(frame, OPERATORS[type(op)], x1, x2)
 
 
@@ -223,7 +257,11 @@ def _converted(frame: Frame, value: Value, of: Type) -> View:
 
 def _kept(frame: Frame, view: View) -> Value:
     """A small array is worked out now. A later store to it is then possible."""
-    return worked_out(frame, view, partial(coerce, frame)) if is_small(view) else view
+    return (
+        worked_out(frame, view, partial(coerce, frame))
+        if 0 < (fixed_size(view) or 0) <= MAX_WRITTEN_OUT
+        else view
+    )
 
 
 def _astype(frame: Frame, self: Value, dtype: Value) -> Value:
@@ -260,12 +298,17 @@ def _clip(frame: Frame, self: Value, min: Value = NONE, max: Value = NONE) -> Va
 
 @numpy_form("array")
 def _array(frame: Frame, object: Value, dtype: Value = NONE) -> Value:
-    view = replace(needed_view(frame, object, "`np.array`"), is_list=False)
+    view = replace(needed_view(frame, opened(frame, object), "`np.array`"), is_list=False)
     if not is_none(dtype):
         view = _converted(frame, view, element_type(frame, dtype))
     if fixed_size(view) and not is_array(object):
         return worked_out(frame, view, partial(coerce, frame))
     return _copy(frame, view)
+
+
+@numpy_form("asarray")
+def _asarray(frame: Frame, a: Value) -> Value:
+    return a if is_array(a) else _array(frame, a)
 
 
 def _filled(frame: Frame, of: Type, value: Value) -> Expr:
@@ -300,6 +343,17 @@ def _ones(frame: Frame, shape: Value, dtype: Value = NONE) -> Value:
 @array_function("zeros_like", "empty_like")
 def _zeros_like(frame: Frame, a: Value) -> Value:
     return Zero(check_size(array_type(needed_view(frame, a, "`np.zeros_like`"))))
+
+
+@array_function("full_like")
+def _full_like(frame: Frame, a: Value, fill_value: Value) -> Value:
+    view = needed_view(frame, a, "`np.full_like`")
+    return _filled(
+        frame, check_size(array_type(view)), construct_type(frame, element_of(view), [fill_value], {})
+    )
+
+
+array_function("ones_like")(lambda frame, a: _full_like(frame, a, Static(1)))
 
 
 @numpy_form("arange")
