@@ -332,6 +332,35 @@ def test_a_choice_between_literals_has_the_kernels_width():
     assert chosen.map(np.array([1.0, -1.0])).tolist() == [0.1j, 0.3]
 
 
+def test_the_parts_of_an_array_are_views():
+    z, out = numbers(4), np.zeros(4, complex)
+
+    @gust.par_for(4)
+    def _(i):
+        out.real[i] = z.imag[i]
+        out.imag[i] += np.real(z)[i]
+
+    assert_array_equal(out, 1j * z.conj())
+
+    @gust.gpu
+    def stale(x: float) -> float:
+        pair = np.array([x, 1j])
+        reals = pair.real
+        pair[0] = 5
+        return reals.sum()
+
+    with pytest.raises(gust.CompileError, match="GUST-E0320"):
+        stale.run(1.0)
+
+
+def test_gusts_own_functions_take_them_on_the_host_too():
+    @gust.gpu
+    def both(z: complex) -> complex:
+        return gust.exp(z) + gust.sqrt(z) + (-4) ** 0.5
+
+    assert_close([both(1j), both.run(1j)], cmath.exp(1j) + cmath.sqrt(1j) + 2j, np.complex64)
+
+
 def test_a_row_goes_to_a_helper():
     @gust.gpu
     def ends(row: StructuredBuffer[complex]) -> complex:

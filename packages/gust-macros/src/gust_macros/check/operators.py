@@ -118,12 +118,6 @@ def fold(function: Callable[..., Any], *literals: Any) -> Static:
         if grows and literals[0].bit_length() * literals[-1] > _MAX_LITERAL_BITS:
             raise OverflowError("the result is too large")
         result = function(*literals)
-        if (
-            isinstance(result, complex)
-            and function in _GROWING
-            and not any(type(n) is complex for n in literals)
-        ):
-            raise ValueError("the result is not a real number")
     except (ArithmeticError, TypeError, ValueError) as error:
         remedy = "correct the constants; write infinity as `math.inf` and NaN as `math.nan`"
         raise Refusal(

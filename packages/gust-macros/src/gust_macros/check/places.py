@@ -49,7 +49,6 @@ from gust_macros.tree.build import convert, is_place
 from gust_macros.types import (
     Array,
     BufferType,
-    Complex,
     Matrix,
     Number,
     Option,
@@ -125,7 +124,7 @@ def _for_array(frame: Frame, place: Element, value: Value) -> Value:
 
 
 def _is_frozen(of: Type) -> bool:
-    return isinstance(of, Tuple | Result | Complex) or (isinstance(of, Record) and is_frozen(of.origin))
+    return isinstance(of, Tuple | Result) or (isinstance(of, Record) and is_frozen(of.origin))
 
 
 def _is_float(of: Type) -> TypeGuard[Scalar]:
@@ -162,7 +161,7 @@ def store_name(frame: Frame, name: str, value: Value) -> None:
 
 def _is_kept(frame: Frame, name: str, view: View) -> bool:
     """Whether a variable takes the result of arithmetic, as it can if the shape is a constant."""
-    if not isinstance(view.base, Computed) or view.base in frame.views.names:
+    if not isinstance(view.base, Computed) or view.base.is_part or view.base in frame.views.names:
         return False
     has_room = name in frame.variables and isinstance(frame.variables[name].type, Array)
     return is_small(view) or (has_room and bool(fixed_size(view)))
