@@ -21,6 +21,7 @@ NEVER_SHOWN = (
     "found.cause, found.remedy",
     # For these the host raises ArgumentError before it translates.
     "UnboundVariable(declared.variable)",
+    "give it one, as in `Buffer2D[f32]`",
     "`independent` names",
     "name the kernel's buffer parameters",
     # tests/artifacts/test_strict.py follows this one, which needs an old artifact.

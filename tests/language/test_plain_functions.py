@@ -217,7 +217,24 @@ def generators_as_arguments(k):
     def ends():
         return neighbours(k[0], len(k))
 
-    return sum(first(k[2], multiples(of=k[0]))), max(first(2, digits(905))), sum(ends())
+    few = first(k[2], multiples(of=k[0]))
+    k[0] = 1
+    return sum(few), max(first(2, digits(905))), sum(ends())
+
+
+@program(K, np.zeros(1, int))
+def ranges_as_values(k, wide):
+    def span(i):
+        return range(k[i], k[i + 1] + 1)
+
+    def total(items):
+        return sum(item * item for item in items)
+
+    down = range(len(k), 0, -2)
+    for i in span(1):
+        k[2] = 0
+        wide[0] += i * 2_000_000_000
+    return total(down), total(range(k[0])), sum(span(3)), [*(down.start, down.step)][1]
 
 
 @program(GRID)

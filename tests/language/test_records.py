@@ -42,6 +42,12 @@ class Interval(NamedTuple):
     def __contains__(self, x):
         return self.low <= x <= self.high
 
+    def __lt__(self, other):
+        return self.width < other.width
+
+    def __abs__(self):
+        return max(-self.low, self.high)
+
     @classmethod
     def around(cls, x):
         return cls(x - 0.5, x + 0.5)
@@ -109,6 +115,11 @@ class Spring:
 
     def __call__(self, x, v):
         return -self.stiffness * x - self.damping * v
+
+
+class Preloaded(Spring):
+    def __call__(self, x, v):
+        return super().__call__(x - 1, v) + 0.5
 
 
 @dataclass
@@ -183,7 +194,14 @@ def a_sparse_product(matrix: Sparse, x, y):
 def special_methods(matrix, span):
     matrix[0, 1] = 5
     matrix[1, 1] *= 3
-    return len(matrix), matrix[1, 1], 0.7 in span, 2 not in Interval(0, 1)
+    return (
+        len(matrix),
+        matrix[1, 1],
+        0.7 in span,
+        2 not in Interval(0, 1),
+        span < Interval(-3, 1),
+        abs(Interval(-3)),
+    )
 
 
 @program(MATRIX.indptr, MATRIX.indices, MATRIX.data)
@@ -204,7 +222,7 @@ def a_property_sees_what_was_stored(stack, x):
     return total, sum(item * item for item in stack), max(stack)
 
 
-@program(State(X, X[::-1].copy(), Spring(2.0), Interval(-1.0, 2.0)))
+@program(State(X, X[::-1].copy(), Preloaded(2.0), Interval(-1.0, 2.0)))
 def a_simulations_state(state):
     for i in range(len(state.x)):
         state.v[i] += state.dt * state.force(state.x[i], state.v[i])

@@ -59,6 +59,9 @@ class _Update(NamedTuple):
 @statement(ast.Nonlocal, ast.Global)
 def _declaration(frame: Frame, node: ast.Nonlocal | ast.Global) -> None:
     is_kernels = isinstance(node, ast.Nonlocal) and set(node.names) <= set(frame.borrowed.values())
+    if frame.role == "helper" and frame.program.loop and not (is_kernels or frame.program.loop.objects):
+        cause = f"only the loop's own body can add to the caller's `{node.names[0]}`"
+        raise Refusal(Code.REDUCTION, cause, "return the value from this function, and add it in the loop")
     if frame.role != "loop" and not is_kernels:
         raise unsupported(node)
 

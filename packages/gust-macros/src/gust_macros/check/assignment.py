@@ -11,10 +11,22 @@ from gust_macros.check.conversions import items_of
 from gust_macros.check.frame import Frame, expression, statement
 from gust_macros.check.operators import OPERATORS, binary, special_method
 from gust_macros.check.places import aliased, store, store_name
+from gust_macros.check.single_use import check_single_use
 from gust_macros.check.small import as_step
 from gust_macros.check.special_methods import call_special
 from gust_macros.check.unsupported import unsupported
-from gust_macros.check.values import Bundle, Computed, Items, Ref, Value, View, describe, is_number
+from gust_macros.check.values import (
+    Bundle,
+    Computed,
+    Generated,
+    Items,
+    Ref,
+    Value,
+    View,
+    describe,
+    is_generator,
+    is_number,
+)
 from gust_macros.check.variables import annotate, wanted_for
 from gust_macros.check.views import elements
 from gust_macros.check.views.elementwise import as_view, is_array
@@ -28,6 +40,9 @@ from gust_macros.types import Array, BufferType, Complex, unstated_parts
 def assign(frame: Frame, target: ast.expr, value: Value) -> None:
     """Assigns a value that has just been evaluated."""
     match target:
+        case ast.Name() if is_generator(value):
+            check_single_use(frame, target.id)
+            store_name(frame, target.id, value.call if isinstance(value, Generated) else value)
         case ast.Name():
             store_name(frame, target.id, value)
         case ast.Tuple() | ast.List():

@@ -10,7 +10,7 @@ from types import GeneratorType
 from typing import NamedTuple, TypeAlias
 
 from gust_macros.check.arguments import pass_argument
-from gust_macros.check.conversions import fields_in, record_class
+from gust_macros.check.conversions import concrete, fields_in, record_class
 from gust_macros.check.frame import Frame
 from gust_macros.check.single_use import check_single_use
 from gust_macros.check.values import (
@@ -27,6 +27,7 @@ from gust_macros.check.values import (
     class_of,
     is_any_literal,
     is_constant_tuple,
+    is_generator,
     is_none,
 )
 from gust_macros.check.variables import declare_parameter, read_variable
@@ -103,8 +104,13 @@ def is_no_value(frame: Frame, value: Value) -> bool:
     return _is_array(value) or _is_object(value)
 
 
+def as_part(frame: Frame, value: Value) -> Value:
+    """A generator is refused, since there is no telling how often a part is used."""
+    return concrete(frame, value) if is_generator(value) else frame.hold(value)
+
+
 def as_bundle(frame: Frame, items: Items) -> Bundle:
-    return Bundle(tuple, {str(index): frame.hold(item) for index, item in enumerate(items.values)})
+    return Bundle(tuple, {str(index): as_part(frame, item) for index, item in enumerate(items.values)})
 
 
 class Packer:

@@ -25,7 +25,7 @@ from gust_macros.check.helpers import call_helper, library_source, usage
 from gust_macros.check.operators import fold
 from gust_macros.check.records import build_record, replaced
 from gust_macros.check.small import is_packed
-from gust_macros.check.special_methods import has_special
+from gust_macros.check.special_methods import call_special, has_special
 from gust_macros.check.structs import method_source
 from gust_macros.check.unsupported import CALL_REMEDIES
 from gust_macros.check.values import (
@@ -151,6 +151,9 @@ def callable_of(frame: Frame, callee: Value) -> Callable[[Arguments], Value]:
 
 def _call_known(frame: Frame, callee: Static, meaning: object, given: Arguments) -> Value:
     function: Any = callee.value
+    is_abs = function is abs and len(given.positional) == 1 and not given.keywords
+    if is_abs and (own := call_special(frame, given.positional[0], "__abs__")):
+        return own
     if meaning is None:
         of_arrays = _ARRAY_FUNCTIONS[_numpy_name(function) or function]
         meaning = of_arrays if _is_on_arrays(frame, function, given) else _meaning(frame, function)

@@ -2,6 +2,7 @@
 
 import ast
 
+from gust_macros.check.bundles import as_part
 from gust_macros.check.frame import Frame, expression, statement
 from gust_macros.check.places import store_name
 from gust_macros.check.values import Bundle, Cell, Value
@@ -30,5 +31,5 @@ def _closure(frame: Frame, node: ast.FunctionDef | ast.Lambda) -> Bundle:
         if name in variables
     }
     for parameter, default in defaults_of(node.args):
-        parts[f"{parameter.arg}.default"] = frame.hold(frame.evaluate(default))
+        parts[f"{parameter.arg}.default"] = as_part(frame, frame.evaluate(default))
     return Bundle(source, parts)

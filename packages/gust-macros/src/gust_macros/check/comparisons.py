@@ -52,6 +52,12 @@ from gust_macros.types import (
     Vector,
 )
 
+_METHODS: dict[type, tuple[str, str]] = {
+    ast.Lt: ("__lt__", "__gt__"),
+    ast.LtE: ("__le__", "__ge__"),
+    ast.Gt: ("__gt__", "__lt__"),
+    ast.GtE: ("__ge__", "__le__"),
+}
 _ORDER: dict[type, tuple[str, Primitive]] = {
     ast.Lt: ("<", p.less),
     ast.LtE: ("<=", p.less_equal),
@@ -145,6 +151,10 @@ def _ordered(frame: Frame, op: type, left: Value, right: Value) -> Expr:
             return fold(lambda: bool(primitive.host(a, b))).value is True
 
         return constant(BOOL, frame.captures.ask(frame, symbol, answer, left, right))
+    if op in _METHODS:
+        own, mirrored = _METHODS[op]
+        if found := call_special(frame, left, own, right) or call_special(frame, right, mirrored, left):
+            return coerce(frame, found, BOOL)
     if is_number(left) and is_number(right):
         return _numbers(frame, primitive, left, right)
     if complex_numbers.are_complex(left, right):

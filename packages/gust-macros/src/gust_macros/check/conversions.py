@@ -17,7 +17,6 @@ from gust_macros.check.values import (
     Captured,
     Cell,
     Computed,
-    Generated,
     Items,
     Ref,
     Static,
@@ -29,6 +28,7 @@ from gust_macros.check.values import (
     describe,
     is_any_number,
     is_complex,
+    is_generator,
     is_literal,
     is_ndarray,
     is_none,
@@ -38,6 +38,7 @@ from gust_macros.check.values import (
 from gust_macros.check.views import elements
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.plain import fields_of, is_record_class
+from gust_macros.source import Source
 from gust_macros.tree import Buffer, Conditional, Constant, Construct, Convert, Element, Expr, Local, Zero
 from gust_macros.tree.build import FALSE, TRUE, choose, constant, convert, part, plain, zero
 from gust_macros.types import (
@@ -332,8 +333,12 @@ def _untyped(value: Value, *, ragged: bool) -> Refusal:
     if isinstance(value, Ref):
         return Refusal(Code.MISMATCH, f"{describe(value)} is not one value", "index it, as in `a[id.x]`")
     remedy = "use numbers, vectors, tuples and structs; pass arrays as buffer parameters"
-    if isinstance(value, Generated):
+    if is_generator(value):
         remedy = "call it where it is used: in a `for`, or in `sum`, `min`, `max`, `any` or `all`"
+    elif (isinstance(value, Bundle) and isinstance(value.kind, Source)) or callable(
+        getattr(value, "value", None)
+    ):
+        remedy = "a function is chosen before the kernel runs: call each in its own branch or statement"
     return Refusal(Code.CAPTURE, f"{describe(value)} is not a value that a kernel can hold", remedy)
 
 

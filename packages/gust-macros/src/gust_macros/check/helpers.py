@@ -20,7 +20,17 @@ from gust_macros.annotations import (
 )
 from gust_macros.check import schema1
 from gust_macros.check.arguments import infer_types, pass_argument
-from gust_macros.check.bundles import Known, Outline, Packed, Packer, Parts, as_bundle, is_bundled, unpack
+from gust_macros.check.bundles import (
+    Known,
+    Outline,
+    Packed,
+    Packer,
+    Parts,
+    as_bundle,
+    as_part,
+    is_bundled,
+    unpack,
+)
 from gust_macros.check.conversions import coerce, concrete, known_int, lifted, record_class
 from gust_macros.check.facts import storage_text, type_text
 from gust_macros.check.frame import UNREACHABLE, Changes, Frame, KernelState
@@ -123,7 +133,7 @@ def bind(
         if parameter.kind is parameter.VAR_POSITIONAL:
             bound[key] = as_bundle(frame, Items(bound.get(key, ())))
         elif parameter.kind is parameter.VAR_KEYWORD:
-            bound[key] = Bundle(dict, {name: frame.hold(each) for name, each in bound.get(key, {}).items()})
+            bound[key] = Bundle(dict, {name: as_part(frame, each) for name, each in bound.get(key, {}).items()})
     return {
         key: lifted(frame, default(key)) if default and key not in bound else bound[key]
         for key in signature.parameters

@@ -102,11 +102,12 @@ def _typed(frame: Frame, given: Given) -> dict[str, tuple[Type | BufferType, Typ
                 f"`{name}` has no type until it is given a value",
                 f"annotate it, as in `{name}: f32`",
             )
+            if parameter.record:
+                remedy = f"call it with a `{parameter.record.__name__}`, or make that class a `@gust.struct`"
             raise Refusal(Code.NO_ANNOTATION, cause, remedy, frame.span(node))
         if isinstance(of, BufferType) and of.rank == ANY_RANK:
             cause = f"`{name}` has no rank until it is given a value"
-            remedy = "annotate it with one, as in `Buffer2D[f32]`"
-            raise Refusal(Code.NO_ANNOTATION, cause, remedy, frame.span(node))
+            raise Refusal(Code.NO_ANNOTATION, cause, "give it one, as in `Buffer2D[f32]`", frame.span(node))
         found[name] = of, None if isinstance(declared, BufferType) else declared
     return dict(reversed(found.items()))
 

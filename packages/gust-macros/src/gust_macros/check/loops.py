@@ -10,12 +10,14 @@ from gust_macros import primitives as p
 from gust_macros.check import variables
 from gust_macros.check.access import shape_of, subscript
 from gust_macros.check.assignment import assign
+from gust_macros.check.calls import form
 from gust_macros.check.conditions import condition
 from gust_macros.check.conversions import (
     coerce,
     common_scalar,
     concrete,
     expand,
+    fields_in,
     is_named_tuple,
     items_of,
     known_int,
@@ -66,6 +68,8 @@ from gust_macros.tree.build import (
     scalar,
 )
 from gust_macros.types import I32, U32, U64, Array, Tuple, Vector
+
+_ONE = Static(1)
 
 
 @dataclass(frozen=True)
@@ -179,6 +183,8 @@ def iteration_of(frame: Frame, node: ast.expr, stored: set[str]) -> Iteration:
         return _ITERATORS[name](frame, node, stored)
     value = frame.evaluate(node)
     value = as_memory(frame, call_special(frame, value, "__iter__") or value)
+    if isinstance(value, Bundle) and value.kind is range:
+        return _steps(frame, list(fields_in(frame, value).values()), is_own=False)
     value = expand(frame, value) if isinstance(value, Bundle) else value
     if isinstance(value, View):
         view = frame.hold_view(value)
@@ -219,7 +225,17 @@ def counted(frame: Frame, node: ast.expr, stored: set[str]) -> Iteration:
 
 
 def _range(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
-    values = frame.evaluate_all(node.args)
+    return _steps(frame, frame.evaluate_all(node.args), is_own=frame.node is node)
+
+
+@form(range)
+def _range_value(frame: Frame, first: Value, stop: Value | None = None, step: Value = _ONE, /) -> Value:
+    """One that is named, passed or returned."""
+    values = (first, stop, step) if stop else (Static(0), first, step)
+    return Bundle(range, dict(zip(("start", "stop", "step"), map(frame.hold, values), strict=True)))
+
+
+def _steps(frame: Frame, values: Sequence[Value], *, is_own: bool) -> Iteration:
     for value in values:
         if not is_number(value) or common_scalar(frame, [value]).kind == "float":
             remedy = "use `//` to divide, `int(...)` to convert, or `len(a)`"
@@ -228,7 +244,7 @@ def _range(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
     of = plain(common_scalar(frame, [first, last, Static(0)]))
     of = of if of.is_word else replace(of, is_unstated=True)
     start, stop = coerce(frame, first, of), coerce(frame, last, of)
-    if known_int(step) == 1 and frame.node is node:
+    if known_int(step) == 1 and is_own:
         return Iteration(stop, partial(_counted, frame), (start, stop))
     if known_int(step) == 0:
         raise Refusal(Code.LOOP, "the step of a `range` cannot be zero", "use `while`")

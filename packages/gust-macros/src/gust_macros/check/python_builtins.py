@@ -3,12 +3,13 @@
 import ast
 import math
 from functools import partial
+from itertools import dropwhile
 
 from gust_macros import primitives as p
 from gust_macros.check.access import shape_of
 from gust_macros.check.calls import form, special
 from gust_macros.check.comprehensions import spread
-from gust_macros.check.conversions import concrete, fields_in, is_named_tuple, known_int
+from gust_macros.check.conversions import concrete, fields_in, is_named_tuple, known_int, lifted, record_class
 from gust_macros.check.frame import Frame
 from gust_macros.check.operators import OPERATORS, binary
 from gust_macros.check.special_methods import call_special, on_the_device
@@ -25,8 +26,11 @@ from gust_macros.check.values import (
     is_none,
     is_number,
 )
+from gust_macros.check.variables import read_variable
 from gust_macros.diagnostics import Code, Refusal
+from gust_macros.plain import is_plain_function
 from gust_macros.primitives import Primitive
+from gust_macros.syntax import syntax_of
 from gust_macros.tree import Expr, Pass
 from gust_macros.tree.build import apply, convert, scalar
 from gust_macros.types import BOOL, F64, I32, I64, WEAK_I64, Array, Scalar, Tuple, Vector, parts
@@ -60,6 +64,24 @@ def _sequence(frame: Frame, node: ast.Call) -> Value:
         raise Refusal(Code.ARGUMENTS, f"{describe(function)} takes one argument", "write `(x, y)` or `[x, y]`")
     is_list = isinstance(function, Static) and function.value is list
     return Items(tuple(spread(frame, [ast.Starred(node.args[0], ast.Load())])), is_list)
+
+
+@form(super)
+def _super(frame: Frame) -> Value:
+    """It has those methods of the bases that this function's text takes from it."""
+    defining = lifted(frame, frame.captures.name(frame, "__class__"))
+    receiver = read_variable(frame, first := [*frame.own_parameters, "self"][0], first)
+    cls = record_class(receiver) or (class_of(receiver) if isinstance(receiver, Static) else object)
+    bases = list(dropwhile(lambda base: base is not getattr(defining, "value", None), cls.__mro__))[1:]
+    methods: dict[str, Value] = {}
+    for node in syntax_of(frame.source).nodes:
+        if isinstance(node, ast.Attribute) and node.value is frame.operation and bases:
+            method = getattr(super(defining.value, cls), node.attr, None)  # type: ignore[union-attr]
+            if is_plain_function(method) and method in [
+                frame.captures.member(frame, b, node.attr) for b in bases
+            ]:
+                methods[node.attr] = Bundle(partial, {"function": Static(method), "0": receiver})
+    return Bundle(super, methods)
 
 
 @form(ord)

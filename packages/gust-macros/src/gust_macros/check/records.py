@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from gust_macros.check.bundles import is_no_value
+from gust_macros.check.bundles import as_part, is_no_value
 from gust_macros.check.conversions import construct, fields_in, record_class, record_of
 from gust_macros.check.frame import Frame
 from gust_macros.check.helpers import bind
@@ -24,7 +24,7 @@ def build_record(frame: Frame, cls: type, arguments: Sequence[Value], keywords: 
 
 def _record(frame: Frame, cls: type, given: Mapping[str, Value]) -> Value:
     if any(is_no_value(frame, value) or _is_table(value) for value in given.values()):
-        return Bundle(cls, {name: frame.hold(value) for name, value in given.items()})
+        return Bundle(cls, {name: as_part(frame, value) for name, value in given.items()})
     return record_of(frame, cls, given)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from gust_macros.check.frame import Frame
 from gust_macros.diagnostics import Code, Refusal
-from gust_macros.syntax import syntax_of
+from gust_macros.syntax import stored_names, syntax_of
 
 _COMPREHENSIONS = ast.ListComp | ast.GeneratorExp
 
@@ -15,8 +15,14 @@ def check_single_use(frame: Frame, name: str) -> None:
     uses = list(_uses(function.body, name, ()))
     home = next((around for node, around in uses if isinstance(node.ctx, ast.Store)), ())
     reads = [(node, around) for node, around in uses if isinstance(node.ctx, ast.Load)]
+    # `:=` and `a = b = ...` give it another way out.
+    escapes = any(
+        (isinstance(each, ast.NamedExpr) and each.target.id == name)
+        or (isinstance(each, ast.Assign) and each.targets[1:] and name in stored_names(each.targets))
+        for each in syntax_of(frame.source).nodes
+    )
     for number, (node, around) in enumerate(reads):
-        if number or around != home:
+        if number or escapes or around != home:
             cause = (
                 f"the generator `{name}` may be used again here, and in Python it would go on from its place"
             )

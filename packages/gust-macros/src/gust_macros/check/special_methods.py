@@ -1,4 +1,4 @@
-"""`len`, `[]`, `in`, `for` and properties, on a record or an object whose class defines them."""
+"""`len`, `[]`, `in`, `<`, `for` and properties, on a record or an object whose class defines them."""
 
 import ast
 from types import GeneratorType
@@ -31,7 +31,7 @@ def _member(frame: Frame, owner: Value, name: str) -> tuple[type, object] | None
 
 def call_special(frame: Frame, owner: Value, name: str, *arguments: Value) -> Value | None:
     """None if the user's class has no such method."""
-    if name == "__iter__" and _is_generator(owner):
+    if name == "__iter__" and isinstance(owner, Bundle) and owner.kind is GeneratorType:
         function, *given = fields_in(frame, owner).values()
         assert isinstance(function, Bundle) and isinstance(function.kind, Source)
         return call_helper(frame, function.kind, given, {}, None, function.parts, are_bound=True)
@@ -41,12 +41,9 @@ def call_special(frame: Frame, owner: Value, name: str, *arguments: Value) -> Va
     return (call_special(frame, result, name) if name == "__iter__" else None) or result
 
 
-def _is_generator(value: Value) -> bool:
-    return isinstance(value, Bundle) and value.kind is GeneratorType
-
-
 def has_special(frame: Frame, owner: Value, name: str) -> bool:
-    return (name == "__iter__" and _is_generator(owner)) or _member(frame, owner, name) is not None
+    is_lazy = isinstance(owner, Bundle) and owner.kind in (GeneratorType, range)
+    return (name == "__iter__" and is_lazy) or _member(frame, owner, name) is not None
 
 
 def on_the_device(frame: Frame, owner: Static, name: str) -> Value | None:

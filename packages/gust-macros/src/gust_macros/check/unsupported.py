@@ -35,7 +35,7 @@ CALL_REMEDIES = {
     **dict.fromkeys(("enumerate", "zip", "reversed"), _ITERATOR),
     **dict.fromkeys(("mean", "prod", "cumsum", "argmax", "argmin"), "write a `for` loop"),
     **_REDUCTIONS,
-    "range": f"{_ITERATOR}; for `x in range(a, b)`, write `a <= x < b`",
+    **dict.fromkeys(("map", "filter", "reduce", "next"), "write a generator expression or a `for` loop"),
     **dict.fromkeys(("random", "rand", "uniform", "randint", "normal"), "draw from a `gust.random.Generator`"),
     **dict.fromkeys(("eig", "eigvals"), "for a symmetric matrix, use `np.linalg.eigh`"),
     "isinstance": "types are fixed in a kernel; test `x is None`, or use `match`",

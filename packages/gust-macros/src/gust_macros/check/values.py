@@ -199,6 +199,10 @@ def is_none(value: Value) -> bool:
     return isinstance(value, Static) and value.value is None
 
 
+def is_generator(value: Value) -> bool:
+    return isinstance(value, Generated) or (isinstance(value, Bundle) and value.kind is GeneratorType)
+
+
 def is_literal(value: Value) -> TypeGuard[Static]:
     return isinstance(value, Static) and isinstance(value.value, int | float)
 
