@@ -290,6 +290,16 @@ def test_a_loop_reduces_and_accumulates(dtype):
     assert_allclose([total, product, count], wanted, rtol=tolerance)
 
 
+def test_a_loop_indexes_a_tuple_of_real_and_complex_numbers():
+    out = np.zeros(4, np.complex64)
+
+    @gust.par_for(4)
+    def _(i):
+        out[i] = STEPS[i]
+
+    assert tuple(out) == STEPS
+
+
 def test_atomic_sums():
     @gust.kernel(independent=("sums",))
     def add_up(id: SV_DispatchThreadID, z: StructuredBuffer[c64], sums: RWStructuredBuffer[c64]) -> None:

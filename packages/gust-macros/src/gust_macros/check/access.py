@@ -7,9 +7,10 @@ from types import FunctionType
 from typing import Any, TypeGuard
 
 from gust_macros import primitives, types
-from gust_macros.check.complex_numbers import part_named
+from gust_macros.check.complex_numbers import are_complex, part_named
 from gust_macros.check.conversions import (
     as_row,
+    common_complex,
     concrete,
     construct,
     expand,
@@ -67,7 +68,7 @@ from gust_macros.tree import (
     Site,
     Table,
 )
-from gust_macros.tree.build import apply, bad_index, constant, convert, is_place, part, scalar
+from gust_macros.tree.build import apply, bad_index, constant, convert, is_place, part, scalar, zero
 from gust_macros.types import BOOL, I32, Array, Complex, Matrix, Option, Result, Scalar, Struct, Tuple, Vector
 
 _SWIZZLES = ("xyzw", "rgba")
@@ -403,6 +404,8 @@ def _item(frame: Frame, base: Expr, index: Value, name: str) -> Expr:
     if (number := known_int(expr)) is not None:
         return part(base, _in_range(number, len(parts)))
     if isinstance(base.type, Tuple):
+        if are_complex(*(samples := list(map(zero, parts)))):
+            parts = (common_complex(frame, samples),) * len(parts)
         if len(set(parts)) > 1:
             cause = f"the items of `{base.type}` differ in type, so its index must be a constant"
             raise Refusal(Code.NOT_CONSTANT, cause, "unpack it, or give its items one type")
