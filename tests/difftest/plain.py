@@ -25,7 +25,7 @@ _EXTENT = 11
 _CAPTURES = """\
 import numpy as np
 import cmath
-GAIN, PHASES = 0.7 + 0.1j, (1, 0.3 - 0.1j, cmath.exp(0.5j))
+GAIN, PHASES = 0.7 + 0.1j, (1 + 0j, 0.3 - 0.1j, cmath.exp(0.5j))
 N, STEP, LONG = 100_003, 0.1, 2**40 + 1
 WEIGHTS, SIZES = (0.1, 0.7, 1 / 3), [3, 70_001, 99_991]
 DIRECTION, SPREAD = np.array([0.3, 0.9, 0.1]), np.array([[2.1, 0.3, 0.1], [0.3, 1.7, 0.2], [0.1, 0.2, 2.9]])

@@ -1,5 +1,7 @@
 """SVD, eigenvectors, polar factors, inverses and solutions, against NumPy and SciPy in float64."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import scipy.linalg
@@ -7,6 +9,8 @@ from numpy.testing import assert_allclose
 from tests.linalg import matrices
 
 import gust
+from gust._library.linalg import scaling
+from gust_macros import primitives
 
 slow = pytest.mark.slow
 
@@ -205,3 +209,15 @@ def test_the_host_decomposes_as_a_kernel_does(name):
     assert_allclose(np.linalg.det([u, vt]), 1, atol=1e-5)
     values = np.array([gust.eigh(cls(each))[0] for each in a])
     assert_near(values, np.linalg.eigvalsh(a.astype(np.float64)), a)
+
+
+def test_an_inexact_root_does_no_harm(monkeypatch):
+    """Vulkan allows 2 ulp. Here each is 8 too large, so that the errors would add up."""
+    inexact = SimpleNamespace(**vars(primitives))
+    inexact.rsqrt = lambda x: np.float32((1 + 8 * 2.0**-23) / np.sqrt(x))
+    monkeypatch.setattr(scaling, "p", inexact)
+    a = matrices.hard((3, 3), np.float32)
+    u, s, vt = (np.array(each) for each in zip(*map(gust.svd, a), strict=True))
+    assert_near((u * s[:, None].astype(np.float64)) @ vt, a, a)
+    assert_orthogonal(u)
+    assert_orthogonal(vt)

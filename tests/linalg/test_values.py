@@ -159,6 +159,7 @@ def test_host_values_keep_their_types():
         gust.inverse(m),
     )
     assert list(map(type, results)) == [DVec3] * 4 + [DVec2, DMat2, DMat3, DMat3]
+    assert type(np.transpose(m)) is np.ndarray
     assert pickle.loads(pickle.dumps((v, m))) == (v, m)
     assert repr(v / 3) == f"DVec3({0.1 / 3}, {0.2 / 3}, {0.3 / 3})"
     grid = np.zeros((2, 2, 3))

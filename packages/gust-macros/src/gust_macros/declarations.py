@@ -122,6 +122,10 @@ class Library(NamedTuple):
     routines: Mapping[str, Builtin] = MappingProxyType({})
 
 
+def writes_loops_out(function: FunctionType) -> bool:
+    return WRITES_LOOPS_OUT in function.__globals__
+
+
 def declaration_of(thing: object) -> object:
     declared = getattr(thing, "__gust__", None)
     function: Any = getattr(declared, "function", thing)

@@ -7,7 +7,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from types import FunctionType
 from typing import Any, TypeVar
 
@@ -172,9 +172,8 @@ def _call_known(frame: Frame, callee: Static, meaning: object, given: Arguments)
 
 def numpy_function(name: str) -> object:
     """This package does not import NumPy, but the library of builtins has."""
-    package, *steps = name.split(".") if name.startswith("scipy.") else ["numpy", *name.split(".")]
-    # `vars`, since SciPy would import a module that is asked for.
-    return reduce(lambda owner, step: getattr(owner, "__dict__", {}).get(step), steps, sys.modules.get(package))
+    module, _, last = (name if name.startswith("scipy.") else f"numpy.{name}").rpartition(".")
+    return getattr(sys.modules.get(module), last, None)
 
 
 def _numpy_name(function: object) -> str | None:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import partial
 from types import FunctionType
 
-from gust_macros.check.conversions import coerce, concrete, constant_int, parts_of
+from gust_macros.check.conversions import coerce, concrete, constant_int, construct, expand, parts_of
 from gust_macros.check.frame import Frame
 from gust_macros.check.helpers import call_helper, library_source
-from gust_macros.check.small import constant_shape, converted, is_packed, opened, packed
+from gust_macros.check.small import constant_shape, converted, is_packed, opened, packed, packed_type
 from gust_macros.check.values import Items, Static, Value, View, describe, is_number
 from gust_macros.check.views.elements import element_of, worked_out
 from gust_macros.check.views.elementwise import as_view, is_array
@@ -16,8 +16,21 @@ from gust_macros.declarations import Builtin
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.shapes import MAX_LENGTH, fits, has_ranks, wanted
 from gust_macros.tree import Expr
-from gust_macros.tree.build import convert
-from gust_macros.types import F32, F64, Matrix, Scalar, Tuple, Type, Vector, is_same, parts, stated, with_parts
+from gust_macros.tree.build import convert, zero
+from gust_macros.types import (
+    F32,
+    F64,
+    Array,
+    Matrix,
+    Scalar,
+    Tuple,
+    Type,
+    Vector,
+    is_same,
+    parts,
+    stated,
+    with_parts,
+)
 
 
 def _is_live_array(value: Value) -> bool:
@@ -98,17 +111,36 @@ def call_routine(
     return packed(frame, result)
 
 
+def _numbers_in(frame: Frame, value: Value) -> tuple[tuple[int, ...], list[Value]] | None:
+    """The shape of a vector, a matrix, a list or a captured array, and numbers of its types."""
+    if is_number(value):
+        return (), [value]
+    items: Sequence[Value] = ()
+    if isinstance(value := expand(frame, value), Items):
+        items = value.values
+    elif isinstance(value, Expr) and isinstance(value.type, Vector | Array | Tuple):
+        items = list(map(zero, parts(value.type)))
+    found = [_numbers_in(frame, item) for item in items]
+    rows = [each for each in found if each and found[0] and each[0] == found[0][0]]
+    if not rows or len(rows) < len(found):
+        return None
+    return (len(rows), *rows[0][0]), [number for _, numbers in rows for number in numbers]
+
+
 def as_vectors(frame: Frame, builtin: Builtin, arguments: Sequence[Value]) -> Sequence[Value] | None:
-    """The arguments for a builtin's own bodies. None if they need its general routine."""
+    """The arguments for a builtin's own bodies, which have one float type. None if they need its routine."""
     if any(map(_is_live_array, arguments)):
         return None
-    are_alike = all(is_packed(each) and each.type == getattr(arguments[0], "type", None) for each in arguments)
-    if not are_alike:
-        if any(is_number(each) or as_view(frame, opened(frame, each)) is None for each in arguments):
-            return arguments
-        operands = _operands(frame, builtin.name, arguments)
-        element = _float_for(frame, operands)
-        arguments = [packed(frame, converted(frame, x, element)) for x in operands if isinstance(x, View)]
-    # `length` has a body for vectors alone.
-    taken = Vector if builtin.name == "length" else Vector | Matrix
-    return arguments if all(isinstance(getattr(each, "type", None), taken) for each in arguments) else None
+    found = [_numbers_in(frame, each) for each in arguments]
+    element = _float_for(frame, [number for each in found if each for number in each[1]])
+    values: list[Value] = []
+    for argument, each in zip(arguments, found, strict=True):
+        of = each and packed_type(element, each[0])
+        # `length` has a body for vectors alone.
+        if of is None or (builtin.name == "length" and isinstance(of, Matrix)):
+            return None
+        items = argument if is_packed(argument) else opened(frame, expand(frame, argument))
+        values.append(
+            construct(frame, of, items.values) if isinstance(items, Items) else coerce(frame, items, of)
+        )
+    return values

@@ -12,7 +12,7 @@ from gust_macros.diagnostics import Code, Refusal
 from gust_macros.shapes import MAX_LENGTH
 from gust_macros.tree import Element, Expr, root
 from gust_macros.tree.build import convert
-from gust_macros.types import F32, F64, VECTOR_ELEMENTS, Matrix, Scalar, Vector, innermost, matrix
+from gust_macros.types import F32, F64, VECTOR_ELEMENTS, Matrix, Scalar, Type, Vector, innermost, matrix
 
 
 class Shapeless(Refusal):
@@ -71,25 +71,29 @@ def converted(frame: Frame, view: View, to: Scalar) -> View:
 def packed(frame: Frame, value: Value) -> Value:
     """An array as a vector or a matrix, if one has its shape and its type. Any other value stays as it is."""
     view = None if is_packed(value) or is_number(value) else as_view(frame, value)
-    if view is None or (of := packed_type(view)) is None:
+    if view is None or (of := _packed_as(view)) is None:
         return value
     return coerce(frame, view, of)
 
 
-def packed_type(view: View) -> Vector | Matrix | None:
-    element, shape = element_of(view), [number(length) for length in view.shape]
-    if not isinstance(element, Scalar) or element not in VECTOR_ELEMENTS or shape[0] not in (2, 3, 4):
+def packed_type(element: Type, shape: Sequence[int | None]) -> Vector | Matrix | None:
+    count = shape[0] if shape else None
+    if not isinstance(element, Scalar) or element not in VECTOR_ELEMENTS or not count or not 2 <= count <= 4:
         return None
-    if view.rank == 1:
-        return Vector(element, shape[0] or 0)
-    return matrix(shape[0] or 0, element) if shape[1:] == shape[:1] and element.kind == "float" else None
+    if len(shape) == 1:
+        return Vector(element, count)
+    return matrix(count, element) if list(shape) == [count] * 2 and element.kind == "float" else None
+
+
+def _packed_as(view: View) -> Vector | Matrix | None:
+    return packed_type(element_of(view), list(map(number, view.shape)))
 
 
 def part_as_value(frame: Frame, part: Value) -> Value:
     """A slice of a vector or a matrix is a copy, as a swizzle is."""
     if not isinstance(part, View) or not all(map(number, part.shape)):
         return part
-    return frame.copy(coerce(frame, part, packed_type(part) or array_type(part)))
+    return frame.copy(coerce(frame, part, _packed_as(part) or array_type(part)))
 
 
 def rounded_for(frame: Frame, value: Value, to: Vector | Matrix) -> Value:

@@ -5,14 +5,14 @@ import ast
 from gust_macros.check.conversions import known_int
 from gust_macros.check.frame import Frame
 from gust_macros.check.values import Static
-from gust_macros.declarations import WRITES_LOOPS_OUT
+from gust_macros.declarations import writes_loops_out
 
 _LONGEST = 4
 
 
 def write_out(frame: Frame, node: ast.For) -> bool:
     """False if the loop is to stay one. Such a module's loops are over a `range`, and no short one breaks."""
-    if not frame.captures.is_library or WRITES_LOOPS_OUT not in frame.source.function.__globals__:
+    if not (frame.captures.is_library and writes_loops_out(frame.source.function)):
         return False
     assert isinstance(node.iter, ast.Call) and isinstance(node.target, ast.Name)
     bounds = [number for each in node.iter.args if (number := known_int(frame.evaluate(each))) is not None]

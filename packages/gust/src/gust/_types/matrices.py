@@ -4,7 +4,7 @@ import operator
 from collections.abc import Iterable, Iterator
 from functools import partialmethod
 from numbers import Real
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeAlias, TypeGuard, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeAlias, TypeGuard, TypeVar, cast, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,8 +68,13 @@ class Matrix(SmallArray, Generic[V]):
     def T(self) -> Self:
         return type(self)(*(item for column in zip(*self._rows, strict=True) for item in column))
 
-    def transpose(self, axes: None = None) -> Self:
-        return self.T
+    @overload
+    def transpose(self) -> Self: ...
+    @overload
+    def transpose(self, axes: Any, /) -> NDArray[Any]: ...
+    def transpose(self, *axes: Any) -> Any:
+        """`np.transpose` passes `axes`, and gets an array."""
+        return np.asarray(self).transpose(*axes) if axes else self.T
 
     def copy(self) -> Self:
         return type(self)(*self._rows)
@@ -164,7 +169,9 @@ class Matrix(SmallArray, Generic[V]):
     def __matmul__(self, other: Any) -> Any:
         if self._is_like(other):
             return _from_rows(map(other.__rmatmul__, self._rows))
-        return self.T.__rmatmul__(other) if isinstance(other, Vector) else beside_array("matmul", self, other)
+        if isinstance(other, Vector):
+            return self.T.__rmatmul__(cast(V, other))
+        return beside_array("matmul", self, other)
 
     def __rmatmul__(self, other: V) -> V:
         if not isinstance(other, Vector) or len(other) != len(self):
