@@ -188,3 +188,24 @@ def test_records_have_their_fields_by_name(device):
         rows[i]["ticks"] = int(rows[i].time * 100) + rows[i]["id"]
 
     assert rows["ticks"].tolist() == [26, 52, 555]
+
+
+def test_integers_that_take_turns_in_a_loop_do_not_wrap(device):
+    out = np.zeros((2, 2), np.int64)
+
+    def fibonacci(n):
+        a, b = 0, 1
+        for _ in range(n):
+            a, b = b, a + b
+        return a
+
+    @gust.par_for(2)
+    def _(i):
+        a, b, c = 0, 0, 1
+        for _ in range(80 + i):
+            a = b
+            b = c
+            c = a + b
+        out[0, i], out[1, i] = a, fibonacci(80 + i)
+
+    assert out.tolist() == [[fibonacci(79), fibonacci(80)], [fibonacci(80), fibonacci(81)]]

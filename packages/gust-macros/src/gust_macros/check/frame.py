@@ -357,6 +357,7 @@ class Frame:
     def _count_as(self, temporary: Local, value: Expr) -> None:
         if (operations := self.counts.operations(value)) is not None:
             self.counts.add(temporary.variable, operations)
+            self.counts.note_store(temporary.variable, value)
 
     @contextmanager
     def nested(self) -> Iterator[list[Stmt]]:

@@ -106,6 +106,7 @@ def stored(frame: Frame, name: str, value: Value) -> Expr:
         frame.only_literals.discard(variable)
     if _is_open(frame, name) and (is_literal(value) or frame.counts.operations(expr) is not None):
         frame.counts.add(variable, frame.counts.operations(expr) or frozenset())
+        frame.counts.note_store(variable, expr)
         if isinstance(expr, tree.Constant):
             frame.counts.add(expr)
     return expr

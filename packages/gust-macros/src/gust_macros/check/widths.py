@@ -5,7 +5,7 @@ each variable. `docs/language.md` has the rules.
 """
 
 import ast
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias, TypeVar
 
@@ -14,6 +14,7 @@ from gust_macros.check.values import Value
 from gust_macros.diagnostics import Refusal
 from gust_macros.lengths import Lengths
 from gust_macros.tree import (
+    Apply,
     Conditional,
     Constant,
     Construct,
@@ -97,6 +98,7 @@ class Counts:
         self._operations: dict[Expr | Variable, Operations] = {}
         # The variables that have become 64-bit values. A later store in a loop matters as much.
         self._wanted: set[Variable] = set()
+        self._sources: dict[Variable, set[Variable]] = {}
         self._stated: set[Expr] = set()
 
     def operations(self, value: Value) -> Operations | None:
@@ -147,8 +149,30 @@ class Counts:
     def want_wide(self, value: Expr) -> None:
         if (operations := self.operations(value)) is not None:
             self._findings.widen(operations)
-            if type(base := root(value)) is Local:
-                self._wanted.add(base.variable)
+            self._want(self._variables_in(value))
+
+    def note_store(self, variable: Variable, value: Expr) -> None:
+        """In a loop, the variables in the value may get operations after this, as in `a, b = b, a + b`."""
+        sources = set(self._variables_in(value))
+        self._sources.setdefault(variable, set()).update(sources)
+        if variable in self._wanted:
+            self._want(sources)
+
+    def _want(self, variables: Iterable[Variable]) -> None:
+        for variable in set(variables) - self._wanted:
+            self._wanted.add(variable)
+            self._findings.widen(self._operations.get(variable, frozenset()))
+            self._want(self._sources.get(variable, ()))
+
+    def _variables_in(self, value: Expr) -> Iterator[Variable]:
+        """Those whose numbers it is made of, which leaves out indices and conditions."""
+        if self.operations(value) is None:
+            return
+        if type(base := root(value)) is Local:
+            yield base.variable
+        elif isinstance(value, Apply | Construct | Conditional):
+            for each in (value.then, value.otherwise) if isinstance(value, Conditional) else value.operands:
+                yield from self._variables_in(each)
 
 
 def _holds_counts(of: Type) -> bool:
