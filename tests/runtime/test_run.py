@@ -103,3 +103,30 @@ def test_it_pickles(module):
         return 2 * x
 
     assert module.loads(module.dumps(twice.run))(21) == 42
+
+
+def test_pythons_numbers_keep_64_bits(device):
+    def fibonacci(n):
+        a, b = 0, 1
+        for _ in range(n):
+            a, b = b, a + b
+        return a
+
+    def collatz(x: int) -> int:
+        steps = 0
+        while x != 1 and steps < 1000:
+            x, steps = x // 2 if x % 2 == 0 else 3 * x + 1, steps + 1
+        return steps
+
+    def basel(n):
+        return sum(1 / k**2 for k in range(1, n)), n
+
+    def count(n, out):
+        for k in range(n):
+            out[k] = n - k
+
+    assert gust.gpu(fibonacci).run(80) == fibonacci(80)
+    assert gust.gpu(collatz).run(113383) == collatz(113383)
+    assert gust.gpu(basel).run(5000) == pytest.approx(basel(5000), 1e-13)
+    gust.gpu(count).run(3, out := np.zeros(3, np.int32))
+    assert out.tolist() == [3, 2, 1]

@@ -43,9 +43,12 @@ from gust_macros.types import (
     COMPLEX,
     FLOAT,
     I32,
+    I64,
+    INT,
     IVEC3,
     BufferType,
     Number,
+    Scalar,
     Tuple,
     Type,
     computed,
@@ -255,6 +258,8 @@ def check_map(
                 name = "out" if len(results) == 1 else f"out{number}"
                 wanted = outputs[number] if number < len(outputs) and isinstance(value.type, Number) else None
                 of = wanted or _narrow_result(frame, number) or stated(value.type)
+                if not needs_result and _is_pythons_int(frame, number, value):
+                    of = I64  # `run` hands it to Python, so the arithmetic that ends in it must not wrap.
                 parameters.append(Buffer(name, of, 1, writable=True, independent=False))
             output = parameters[list(typed).index(names[in_place[number]]) if number in in_place else -1]
             assert isinstance(output, Buffer)
@@ -267,10 +272,20 @@ def check_map(
     return with_races_settled(_assemble(program, entry, parameters, None, 1), is_loop=False)
 
 
+def _declared_result(frame: Frame, number: int) -> Type | None:
+    result = read_signature(frame.source, frame.names, kernel=False).result
+    return result.fields[number].type if isinstance(result, Tuple) else result
+
+
+def _is_pythons_int(frame: Frame, number: int, value: Expr) -> bool:
+    declared = _declared_result(frame, number)
+    is_open = declared is None or is_same(declared, INT)
+    return is_open and isinstance(value.type, Scalar) and value.type == I32 and not value.type.enum
+
+
 def _narrow_result(frame: Frame, number: int) -> Type | None:
     """A helper computes its `-> u8` as an i32, and a map stores that as it is declared."""
-    result = read_signature(frame.source, frame.names, kernel=False).result
-    declared = result.fields[number].type if isinstance(result, Tuple) else result
+    declared = _declared_result(frame, number)
     return stated(declared) if declared and has_narrow(declared) else None
 
 

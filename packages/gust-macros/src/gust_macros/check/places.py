@@ -47,6 +47,10 @@ from gust_macros.tree import (
 )
 from gust_macros.tree.build import convert, is_place
 from gust_macros.types import (
+    I32,
+    I64,
+    U64,
+    WEAK_I64,
     Array,
     BufferType,
     Matrix,
@@ -59,6 +63,7 @@ from gust_macros.types import (
     Tuple,
     Type,
     Vector,
+    is_same,
 )
 
 
@@ -108,18 +113,20 @@ def store(frame: Frame, place: Value, value: Value) -> None:
 
 
 def _for_array(frame: Frame, place: Element, value: Value) -> Value:
-    """An array converts a float that is stored in it, as NumPy's do. Declared integers still need a cast."""
+    """An array converts a number that is stored in it, as NumPy's do. Declared integers still need a cast."""
     of, value = place.type, rounded(frame, value, place.type)
-    is_float = _is_float(value.type) if isinstance(value, Expr) else False
-    is_float |= isinstance(value, Static) and isinstance(value.value, float)
-    if not (is_float and isinstance(of, Scalar) and of.is_integer and not of.enum):
+    if not (isinstance(place.memory, Buffer) and isinstance(of, Scalar) and of.is_integer and not of.enum):
         return value
+    if isinstance(value, Expr):
+        may_lose = _is_float(value.type) or (of.is_word and value.type in (I64, U64))
+    else:
+        may_lose = isinstance(value, Static) and isinstance(value.value, float)
     declared = (frame.bindings.get(name) for name in frame.source.function.__annotations__)
-    if not isinstance(place.memory, Buffer) or any(
-        getattr(one, "memory", None) is place.memory for one in declared
-    ):
+    if not may_lose or any(getattr(one, "memory", None) is place.memory for one in declared):
         return value
     number = concrete(frame, value)
+    if is_same(number.type, WEAK_I64) and of == I32:
+        return number  # It narrows by itself.
     return read(frame, as_narrow(number, of)) if of.is_narrow else convert(number, of)
 
 

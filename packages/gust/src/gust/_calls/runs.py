@@ -9,16 +9,34 @@ from gust._calls.arguments import make_plan
 from gust._calls.generics import bind_types
 from gust._calls.objects import objects_in, passing
 from gust._calls.program import BufferSlot, Program, Translations, given_in, key_of, variables_in
+from gust._calls.widths import scalar_of
 from gust._data.argument import Argument, classified, pools_lock
 from gust._devices.choice import device_for_one_thread
+from gust._devices.device import Device
 from gust._errors import USER_ERRORS, without_our_frames
 from gust._pickling import is_importable, is_packing
 from gust._types.values import from_leaves
 from gust_macros.lengths import Shapes
-from gust_macros.types import Complex, Scalar, Struct, Tuple, Type, parts
+from gust_macros.types import (
+    BF16,
+    C64,
+    F16,
+    F32,
+    INT,
+    WEAK_I64,
+    BufferType,
+    Complex,
+    Scalar,
+    Struct,
+    Tuple,
+    Type,
+    leaves,
+    parts,
+)
 
 if TYPE_CHECKING:
     from gust._routing.route import Route
+    from gust_macros.annotations import Signature
     from gust_macros.translate import Translation
 
 
@@ -39,7 +57,10 @@ class Runner:
         args = self._translations.bind(args, keywords)
         with pools_lock(*args):
             arguments = classified(args)
-            program = self._program(arguments)
+            resident = next((each.vec for each in arguments if each.vec is not None), None)
+            program = self._program(
+                arguments, resident.device if resident is not None else device_for_one_thread()
+            )
             arguments = list(program.arguments(arguments))
             results = [
                 np.empty(1, s.format.dtype)
@@ -54,11 +75,17 @@ class Runner:
         values = [_plain(each, result[0]) for each, result in zip(types, results, strict=True)]
         return tuple(values) if isinstance(of, Tuple) else values[0]
 
-    def _program(self, arguments: Sequence[Argument]) -> Program:
+    def _program(self, arguments: Sequence[Argument], device: Device) -> Program:
         source = self._translations.source
         title = f"{source.function.__name__}.run"
-        types = bind_types(title, self._translations.signature(), arguments)
-        objects = objects_in(self._translations.signature(), arguments)
+        signature = self._translations.signature()
+        types, objects = bind_types(title, signature, arguments), objects_in(signature, arguments)
+        # One thread gains nothing from narrow numbers, so Python's own keep their 64 bits.
+        for parameter, argument in zip(signature.parameters, arguments, strict=True):
+            is_open = parameter.type is None or parameter.type is INT
+            if is_open and type(argument.value) is int and argument.value < 2**63:
+                types[parameter.name] = WEAK_I64
+        is_double = "f64" in device.capabilities and not _has_narrow_floats(signature, arguments)
 
         def translate(shapes: Shapes) -> "Translation":
             from gust._library.aliases import library
@@ -71,12 +98,13 @@ class Runner:
                 in_place={},
                 type_arguments=variables_in(types),
                 given=given_in(types),
+                is_double=is_double,
                 needs_result=False,
                 passing=passing(objects),
                 shapes=shapes,
             )
 
-        key = "run", key_of(types)
+        key = "run", key_of(types), is_double
         return self._translations.program(
             key, translate, arguments, objects, title=title, first_output=len(arguments)
         )
@@ -88,6 +116,14 @@ class Runner:
         if is_packing():  # It is an attribute of the function that is being pickled.
             return Runner, (self._translations, self._route)
         return _runner_of, (self._translations.parcel,)
+
+
+def _has_narrow_floats(signature: "Signature", arguments: Sequence[Argument]) -> bool:
+    declared = (signature.result, *(each.type for each in signature.parameters))
+    named = [of.element if isinstance(of, BufferType) else of for of in declared]
+    scalars = [leaf for of in named if isinstance(of, Type) for leaf in leaves(of) if not leaf.is_unstated]
+    held = [scalar_of(each) for each in arguments]
+    return any(each in (BF16, F16, F32, C64) for each in (*scalars, *held))
 
 
 def _runner_of(helper: Any) -> Any:
