@@ -45,6 +45,13 @@ def test_artifacts_with_the_first_widths_run_and_say_so(tmp_path):
     assert (done.stdout, done.stderr) == (expected, "")
 
 
+def test_artifacts_that_read_the_parts_of_complex_constants_run(tmp_path):
+    assert (
+        User(SETS[0].with_name("complex_parts")).copy(tmp_path).strictly("program.py").stdout
+        == "[18.0, 19.5]\n"
+    )
+
+
 @pytest.mark.slow
 def test_a_set_of_schema_1_is_fresh_with_advice_that_works(tmp_path):
     user = User(SETS[0]).copy(tmp_path)

@@ -26,7 +26,7 @@ from gust_macros.source import Source
 from gust_macros.syntax import span_of
 from gust_macros.tree import Kernel
 from gust_macros.tree.builder import with_rank
-from gust_macros.types import F64, FLOAT, I32, BufferType, Texture, TextureFormat, Type
+from gust_macros.types import F64, FLOAT, I32, BufferType, Complex, Texture, TextureFormat, Type
 
 T = TypeVar("T")
 _NOTHING: Given = MappingProxyType({})
@@ -372,4 +372,6 @@ def _classified(
     thing: object,
 ) -> Type | BufferType | None:
     of = classify(thing)
+    if rules.are_narrow and isinstance(of, Complex):
+        return None  # The first release read a complex number's parts as constants.
     return F64 if of is FLOAT and rules.are_narrow and "f64" in requires else of

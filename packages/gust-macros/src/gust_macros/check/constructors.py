@@ -127,7 +127,7 @@ def _plain_type(frame: Frame, of: Scalar, value: Value) -> Scalar:
         return F32 if found in (F32, F16) else frame.unstated_float()
     if found in (I64, U64):
         return frame.widened(replace(found, is_unstated=True))
-    is_long = is_literal(value) and math.isfinite(number := value.value) and abs(number) > I32.bounds[1]  # type: ignore[arg-type]
+    is_long = is_literal(value) and I32.bounds[1] < abs(value.value) < math.inf  # type: ignore[arg-type]
     return frame.widened(WEAK_I64) if found == F64 or is_long else INT
 
 

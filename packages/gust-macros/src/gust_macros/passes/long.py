@@ -40,4 +40,6 @@ class _Lengthen(Rewriter):
         self._buffers = buffers
 
     def new_memory(self, memory: M) -> M:
-        return replace(memory, is_long=True) if memory in self._buffers else memory  # type: ignore[call-arg]
+        return (
+            replace(memory, is_long=True) if isinstance(memory, Buffer) and memory in self._buffers else memory
+        )

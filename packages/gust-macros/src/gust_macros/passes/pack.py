@@ -202,12 +202,12 @@ class _Pack(Retyper):
                 self._merge(code, buffer, byte >> 2, words.bits_of(leaf, scalar) << shift, mask)
             return
         end = offset + layout_of(of).size
-        for number, (bits, mask) in words.as_words(leaves).items():
+        for number, (bits, used) in words.as_words(leaves).items():
             # A word inside the value holds nothing else but padding.
-            if mask == _WHOLE or offset <= number * WORD <= end - WORD:
+            if used == _WHOLE or offset <= number * WORD <= end - WORD:
                 code.assign(self._word(buffer, (start >> 2) + number), bits)
             else:
-                self._merge(code, buffer, (start >> 2) + number, bits, make(U32, mask))
+                self._merge(code, buffer, (start >> 2) + number, bits, make(U32, used))
 
     def _merge(self, code: FunctionBuilder, buffer: Buffer, number: Term, bits: Term, mask: Term) -> None:
         """Stores `bits` under `mask`, and keeps the rest of the word."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gust._calls.arguments import checked_extent
 from gust._data.shapes import Shape
@@ -29,7 +29,8 @@ class Axes(NamedTuple):
 
 def axes_of(extent: Sequence[object]) -> Axes:
     kinds: list[Axis] = []
-    lengths, numbers = [], []
+    lengths: list[Any] = []
+    numbers = []
     for axis in extent:
         if not isinstance(axis, range):
             kinds.append("length")

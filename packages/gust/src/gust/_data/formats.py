@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -246,8 +246,9 @@ def host_scalar(scalar: Scalar) -> DType:
     if scalar == BF16:
         import ml_dtypes
 
-        return np.dtype(ml_dtypes.bfloat16)
-    return np.dtype(np.bool_ if scalar == BOOL else np.dtype(scalar.code).name)
+        return np.dtype(cast(type[np.generic], ml_dtypes.bfloat16))
+    name: str = "bool" if scalar == BOOL else np.dtype(scalar.code).name
+    return np.dtype(name)
 
 
 def kind_of(of: DType) -> str:
