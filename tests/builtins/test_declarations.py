@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from benchmarks.accuracy import FUNCTIONS
 from numpy.testing import assert_allclose
-from tests.builtins import test_floats, test_geometry, test_integers
+from tests.builtins import test_floats, test_geometry, test_integers, test_math
 from tests.builtins.batch import evaluate
 
 import gust
@@ -29,7 +29,7 @@ def test_every_builtin_has_a_parity_test():
     tested |= {function.name for function in FUNCTIONS}
     tested |= {f"fast_{name}" for name in gust.fast.__all__ if name in tested}
     # `pow` on floats is a call of the first, and the others have a test of their own.
-    tested |= {"float_pow", "math_log", "math_hypot", *gust.space.__all__}
+    tested |= {"float_pow", "math_log", "math_hypot", *test_math.NAMES, *gust.space.__all__}
     assert {function.__name__ for function in DECLARED} <= tested
 
 
@@ -46,6 +46,9 @@ def test_every_public_builtin_and_bound_is_documented():
 @pytest.mark.only_on("twin")  # A spelling is resolved before any device sees the kernel.
 def test_math_and_numpy_spellings_mean_what_they_do_in_python(device):
     spellings = {spelling for spellings in DECLARED.values() for spelling in spellings}
+    spellings -= {
+        each for function, own in DECLARED.items() if function.__name__ in test_math.NAMES for each in own
+    }
     cases, expected = {}, []
     for module, prefix in ((math, "math"), (np, "np")):
         for name, function in vars(module).items():

@@ -143,8 +143,11 @@ def _builtins():
         "math": SimpleNamespace(
             **{name: lambda x, f=f: I32(float(f(x.value))) for name, f in roundings.items()},
             **{name: lambda x, f=f: f(x.value) for name, f in tests.items()},
+            gcd=lambda x, y: type(x)(math.gcd(x, y)),
+            isqrt=lambda x: type(x)(math.isqrt(x)),
         ),
-        "round": lambda x: I32(float(round(x.value))),
+        "operator": operator,
+        "round": lambda x, n=None: I32(float(round(x.value))) if n is None else type(x)(round(x.value, n)),
         "min": partial(componentwise, min),
         "max": partial(componentwise, max),
         "len": lambda buffer: I32(len(buffer)),

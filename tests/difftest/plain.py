@@ -49,6 +49,10 @@ _RULES = {
         (0.5, "SIZES[{count} % 3]"),
         (0.5, "(({long} + {big}) % 100_003)"),
         (0.3, "int({count})"),
+        (0.3, "math.gcd({count}, {count})"),
+        (0.2, "math.isqrt({count} * 7)"),
+        (0.2, "round({count}, {= 1 -1 -3})"),
+        (0.3, "sorted(({count}, {count}, {count}))[{= 0 1 -1}]"),
     ],
     "big": [
         *_CHOICES,
@@ -67,6 +71,12 @@ _RULES = {
         (0.5, "sum({count} * j for j in range({= 3 100}))"),
         (0.5, "{= int round math.floor}({long} / 4)"),
         (1, "{long}"),
+        (0.3, "math.lcm({count}, {count})"),
+        (0.3, "math.{= comb perm}({count}, {count} % 4)"),
+        (0.2, "math.factorial({count} % 18)"),
+        (0.2, "math.prod(({count}, {count}))"),
+        (0.3, "operator.mul({count}, {count})"),
+        (0.3, "sum({count} * j + h for j, h in itertools.product(range({count} % 4), SIZES))"),
     ],
     "real": [
         *_CHOICES,
@@ -79,6 +89,12 @@ _RULES = {
         (1, "math.{= sqrt log1p atan}({real})"),
         (0.5, "math.{= sqrt log}({count} + 2)"),
         (0.3, "(2 + math.sin({count}))"),
+        (0.3, "math.{= gamma lgamma}(3 + math.atan({real}))"),
+        (0.3, "math.ldexp({real}, {count} % 9 - 4)"),
+        (0.2, "math.frexp({count} + 1)[0]"),
+        (0.2, "(1 + round(({count} + 1) / 7, {= 0 2 5}))"),
+        (0.2, "math.fsum(({real}, {real}))"),
+        (0.2, "sorted([{real}, {real}, {real}])[1]"),
         (0.5, "({real} ** {= 2 0.5 -1})"),
         (0.5, "WEIGHTS[{count} % 3]"),
         (0.3, "[{real}, {real}][{count} % 2]"),
@@ -243,6 +259,8 @@ class _Scope:
                     (f"for {name} in range({{count}} % 4)", "count"),
                     (f"for {name} in range(100_000, {{count}}, -40_000)", "count"),
                     (f"for {name} in SIZES", "count"),
+                    (f"for _, {name} in np.ndindex(2, {{count}} % 3)", "count"),
+                    (f"for {name}, _ in itertools.combinations(SIZES, 2)", "count"),
                     (f"for {name} in WEIGHTS", "real"),
                     (f"for {name} in range({{long}} % 4 + LONG, LONG + 4)", "big"),
                     (f"for {name} in range({{long}} % 4, LONG, LONG // 3)", "big"),
@@ -331,7 +349,7 @@ def expect(program):
         par_for=lambda n: lambda function: [function(i) for i in range(n)],
     )
     names = {"gust": stand_in, "np": np} | dict.fromkeys(("IVec2", "IVec3", "DVec3", "DMat3"), _array)
-    exec("from __future__ import annotations\nimport math\n" + program.evaluator_source(), names)
+    exec("from __future__ import annotations\nimport itertools, math, operator\n" + program.evaluator_source(), names)
     main, rounds = names["main"], range(program.extent)
     given = {name: np.asarray(x).tolist() for name, x in _arguments(program).items()}
     if program.is_map:

@@ -10,7 +10,7 @@ import textwrap
 from dataclasses import dataclass
 
 IMPORTS = """\
-import math
+import itertools, math, operator, numpy as np
 from enum import IntEnum
 from typing import TypeVar
 import gust

@@ -15,7 +15,7 @@ from typing import Annotated, Any, Final, ForwardRef, Literal, Protocol, TypeVar
 from gust_macros import limits, types
 from gust_macros.declarations import Form, StructDeclaration, declaration_of
 from gust_macros.diagnostics import Code, Refusal, nearest
-from gust_macros.plain import fields_of, is_record_class, names_no_type
+from gust_macros.plain import fields_of, is_gpu_vec, is_record_class, names_no_type
 from gust_macros.source import Source
 from gust_macros.syntax import span_of, syntax_of
 from gust_macros.types import (
@@ -68,8 +68,6 @@ _EXAMPLES = {
 }
 _REMEDIES = {
     **dict.fromkeys(("Ok", "Err"), "name both halves, as in `gust.Result[f32, i32]`"),
-    "ndarray": "use `StructuredBuffer[f32]` to read an array, or `RWStructuredBuffer[f32]` to write it",
-    "GpuVec": "use `StructuredBuffer[f32]` to read a GpuVec, or `RWStructuredBuffer[f32]` to write it",
     "list": "use `StructuredBuffer[T]` for a parameter, or `gust.Array[T, n]` for a fixed length",
 }
 
@@ -299,6 +297,8 @@ def _not_a_type(annotation: object, origin: object) -> Refusal:
 
 def buffer_form(annotation: object) -> tuple[int, bool] | None:
     """The rank of a buffer annotation, and whether it is writable."""
+    if is_gpu_vec(get_origin(annotation)):
+        return _BUFFERS["RWBufferND"]
     declared = declaration_of(get_origin(annotation))
     return _BUFFERS.get(declared.name) if isinstance(declared, Form) else None
 
@@ -349,7 +349,7 @@ def infers_result(source: Source, names: Namespace) -> bool:
         return True
     with located(source, syntax_of(source).node.returns):
         if not source.has_hints:
-            return (result := names.resolve(annotations["return"])) is Any or is_record_class(result)
+            return names_no_type(names.resolve(annotations["return"]))
         return annotations["return"] not in (None, "None") and names.hinted_type(annotations["return"]) is None
 
 

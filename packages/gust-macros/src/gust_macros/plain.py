@@ -5,7 +5,7 @@ import sys
 import sysconfig
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, TypeGuard, get_origin
+from typing import Any, TypeGuard, get_args, get_origin
 
 # Their Python code only prepares calls of native code.
 _NATIVE = frozenset(
@@ -60,5 +60,11 @@ def is_frozen(cls: Any) -> bool:
 
 def names_no_type(annotation: object) -> bool:
     """Whether a parameter with this annotation takes its type from the argument, as one with none does."""
-    is_open = annotation is Any or (get_origin(annotation) or annotation) is Callable
-    return is_open or is_record_class(annotation)
+    origin = get_origin(annotation) or annotation
+    is_array = is_gpu_vec(origin) and get_args(annotation) in ((), (Any,))
+    is_array |= library_of(origin) == "numpy" and getattr(origin, "__name__", "") in ("ndarray", "NDArray")
+    return origin is Callable or origin is Any or is_array or is_record_class(annotation)
+
+
+def is_gpu_vec(cls: object) -> bool:
+    return isinstance(cls, type) and (cls.__module__.partition(".")[0], cls.__name__) == ("gust", "GpuVec")

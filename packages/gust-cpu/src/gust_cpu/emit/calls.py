@@ -37,7 +37,7 @@ def inline(
     return results
 
 
-def call_routine(frame: Frame, function: Function, values: dict[Variable, Leaves]) -> Bindings:
+def call_library(frame: Frame, function: Function, values: dict[Variable, Leaves]) -> Bindings:
     """Like `inline`, but through a call of a function, which is defined at first need."""
     gang = frame.gang
     frame.flow.require_lanes()

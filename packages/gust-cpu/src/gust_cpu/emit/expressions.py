@@ -163,7 +163,7 @@ def call(frame: Frame, node: tree.Call | tree.Invoke) -> Leaves:
         results = calls.inline(frame, function, values, aliases)
         frame.path = outer
     else:
-        results = calls.call_routine(frame, function, values)
+        results = calls.call_library(frame, function, values)
     for parameter in returned:
         argument = arguments[parameter]
         assert isinstance(argument, tree.Local)

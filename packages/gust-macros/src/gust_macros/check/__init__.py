@@ -17,11 +17,14 @@ from gust_macros.check import (  # noqa: F401
     generators,
     intrinsics,
     loops,
+    math_functions,
     messages,
+    operator_functions,
     patterns,
+    products,
     python_builtins,
     reductions,
     results,
     subgroups,
 )
-from gust_macros.check.views import functions, linalg, shapes  # noqa: F401
+from gust_macros.check.views import functions, linalg, shapes, sorting  # noqa: F401

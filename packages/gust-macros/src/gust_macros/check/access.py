@@ -51,7 +51,7 @@ from gust_macros.check.values import (
 )
 from gust_macros.check.views.elements import length_of, stored_element
 from gust_macros.check.views.elementwise import as_view, is_array, part_of_each
-from gust_macros.check.views.slicing import ALL, gathered, makes_view, sliced, transposed
+from gust_macros.check.views.slicing import makes_view, picked, sliced, transposed
 from gust_macros.declarations import StructDeclaration, declaration_of
 from gust_macros.diagnostics import Code, Refusal, nearest
 from gust_macros.primitives import maximum, minimum, subtract
@@ -268,8 +268,9 @@ def _part_of_array(frame: Frame, base: Value, indices: Sequence[Value], name: st
         as_memory(frame, base, name or "table")  # It takes the name by which it is first used.
     if (view := as_view(frame, base)) is None:
         raise Refusal(Code.INDEX, f"{describe(base)} cannot be sliced", "slice a buffer or an array")
-    if indices and is_array(indices[0]) and (chosen := as_view(frame, indices[0])):
-        return gathered(frame, sliced(frame, view, [ALL, *indices[1:]], partial(_index, frame)), chosen, _index)
+    for at, index in enumerate(indices):
+        if is_array(index) and (chosen := as_view(frame, index)):
+            return picked(frame, view, indices, at, chosen, _index)
     return sliced(frame, view, indices, partial(_index, frame))
 
 

@@ -1,6 +1,7 @@
 """Comprehensions and `*` unpacking. Their lengths are known now, so they are written out item by item."""
 
 import ast
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -9,7 +10,7 @@ from gust_macros.check.assignment import unpacked
 from gust_macros.check.conditions import condition
 from gust_macros.check.conversions import CONSTANTS, as_row, items_of, known_int
 from gust_macros.check.frame import Frame, expression
-from gust_macros.check.iterators import iterator_name
+from gust_macros.check.iterators import iterator_name, lengths_of, repetitions
 from gust_macros.check.places import store_name
 from gust_macros.check.values import Items, Static, Value, describe
 from gust_macros.diagnostics import Code, Refusal
@@ -149,8 +150,25 @@ def _items(frame: Frame, node: ast.expr) -> Sequence[Value]:
         return items
 
 
+def _tuples(frame: Frame, name: str, node: ast.Call) -> Iterable[tuple[Value, ...]]:
+    if name == "combinations":
+        return itertools.combinations(_items(frame, node.args[0]), repetitions(frame, node))
+    if name == "product" and not any(isinstance(argument, ast.Starred) for argument in node.args):
+        factors = [[frame.hold(item) for item in _items(frame, argument)] for argument in node.args]
+        return itertools.product(*factors, repeat=repetitions(frame, node))
+    if name == "ndindex":
+        lengths = [known_int(length) for length in lengths_of(frame, spread(frame, node.args))]
+        if all(length is not None and 0 <= length <= limits.MAX_WRITTEN_OUT for length in lengths):
+            return itertools.product(*(map(Static, range(length or 0)) for length in lengths))
+    raise NotFixed(Code.NOT_CONSTANT, f"this `{name}` sets a length, which is not known now", _LOOP)
+
+
 def _iterated(frame: Frame, name: str, node: ast.Call) -> Sequence[Value]:
     """Python's own iterators do the work, on sequences of values."""
+    if name in ("product", "combinations", "ndindex", "ndenumerate"):
+        rows = list(itertools.islice(_tuples(frame, name, node), limits.MAX_WRITTEN_OUT + 1))
+        _check_length(len(rows))
+        return [Items(row) for row in rows]
     numbers = [*node.args[{"range": 0, "enumerate": 1}.get(name, len(node.args)) :]]
     sequences = [_items(frame, argument) for argument in node.args[: len(node.args) - len(numbers)]]
     numbers += [keyword.value for keyword in node.keywords]

@@ -252,8 +252,9 @@ class Frame:
 
     @property
     def may_widen(self) -> bool:
-        """GUST's own builtins state every width."""
-        return not self.program.rules.are_narrow and not self.captures.is_library
+        """GUST's own builtins state every width, unless they are passed the user's arithmetic on arrays."""
+        is_ours = self.captures.is_library and not any("" in names for names in self.views.names.values())
+        return not self.program.rules.are_narrow and not is_ours
 
     def unstated_float(self) -> Scalar:
         """The type of a float literal, or of a quotient of integers."""

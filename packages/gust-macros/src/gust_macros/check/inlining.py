@@ -117,21 +117,21 @@ def _once(frame: Frame, body: Sequence[Stmt]) -> Stmt:
     return For(frame.location, frame.fresh(I32, "k").variable, constant(I32, 0), constant(I32, 1), tuple(body))
 
 
-def _jumps(block: Sequence[Stmt], kind: type) -> bool:
+def jumps(block: Sequence[Stmt], kind: type) -> bool:
     """Whether a `break` or a `continue` here belongs to the loop around the block."""
     return any(
-        isinstance(stmt, kind) or (isinstance(stmt, If) and _jumps((*stmt.then, *stmt.otherwise), kind))
+        isinstance(stmt, kind) or (isinstance(stmt, If) and jumps((*stmt.then, *stmt.otherwise), kind))
         for stmt in block
     )
 
 
-def _before_breaks(block: Sequence[Stmt], inserted: Callable[[Location], Stmt]) -> Block:
+def before_breaks(block: Sequence[Stmt], inserted: Callable[[Location], Stmt]) -> Block:
     new: list[Stmt] = []
     for stmt in block:
         if isinstance(stmt, Break):
             new.append(inserted(stmt.location))
-        elif isinstance(stmt, If) and _jumps([stmt], Break):
-            then, otherwise = (_before_breaks(side, inserted) for side in (stmt.then, stmt.otherwise))
+        elif isinstance(stmt, If) and jumps([stmt], Break):
+            then, otherwise = (before_breaks(side, inserted) for side in (stmt.then, stmt.otherwise))
             stmt = replace(stmt, then=then, otherwise=otherwise)
         new.append(stmt)
     return tuple(new)
@@ -189,8 +189,8 @@ class _Splicer:
         block = self._at_value(stmt.location, stmt.value) if stmt.value else []
         if not (self._resumes and stmt.value):
             return [*block, self._set_done(stmt.location), Break(stmt.location)]
-        breaks, flagged = _jumps(block, Break), _before_breaks(block, self._set_done)
-        if is_last or not _jumps(block, Continue):
+        breaks, flagged = jumps(block, Break), before_breaks(block, self._set_done)
+        if is_last or not jumps(block, Continue):
             return list(flagged)
         return [_once(self._frame, flagged), *([self._if_done(stmt.location)] if breaks else [])]
 

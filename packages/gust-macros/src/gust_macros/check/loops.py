@@ -23,7 +23,7 @@ from gust_macros.check.conversions import (
     known_int,
     retyped,
 )
-from gust_macros.check.frame import UNREACHABLE, Frame, Loop, statement
+from gust_macros.check.frame import UNREACHABLE, Frame, Loop, registrar, statement
 from gust_macros.check.inlining import inline_generator
 from gust_macros.check.iterators import iterator_name
 from gust_macros.check.operators import ADD, binary
@@ -96,6 +96,10 @@ class Iteration:
     @property
     def limits(self) -> tuple[Expr, Expr]:
         return self.bounds or (constant(scalar(self.count), 0), self.count)
+
+
+_ITERATORS: dict[str, Callable[[Frame, ast.Call, set[str]], Iteration]] = {}
+iterator = registrar(_ITERATORS)
 
 
 @statement(ast.For)
@@ -181,7 +185,10 @@ def _continue(frame: Frame, node: ast.Continue) -> None:
 def iteration_of(frame: Frame, node: ast.expr, stored: set[str]) -> Iteration:
     if isinstance(node, ast.Call) and (name := iterator_name(frame, node)):
         return _ITERATORS[name](frame, node, stored)
-    value = frame.evaluate(node)
+    return iteration_over(frame, frame.evaluate(node), stored)
+
+
+def iteration_over(frame: Frame, value: Value, stored: set[str]) -> Iteration:
     value = as_memory(frame, call_special(frame, value, "__iter__") or value)
     if isinstance(value, Bundle) and value.kind is range:
         return _steps(frame, list(fields_in(frame, value).values()), is_own=False)
@@ -224,6 +231,7 @@ def counted(frame: Frame, node: ast.expr, stored: set[str]) -> Iteration:
     return iteration
 
 
+@iterator("range")
 def _range(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
     return _steps(frame, frame.evaluate_all(node.args), is_own=frame.node is node)
 
@@ -289,6 +297,7 @@ def _count(frame: Frame, start: Expr, stop: Expr, step: Expr) -> Expr:
     return constant(I32, number) if number is not None and number <= I32.bounds[1] else frame.hold_expr(count)
 
 
+@iterator("enumerate")
 def _enumerate(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
     inner = iteration_of(frame, node.args[0], stored)
     starts = [
@@ -302,6 +311,7 @@ def _enumerate(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
     return Iteration(inner.count, item, around=inner.around)
 
 
+@iterator("zip")
 def _zip(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
     inner = [counted(frame, argument, stored) for argument in node.args]
     counts = [iteration.count for iteration in inner]
@@ -318,10 +328,8 @@ def _zip(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
     return Iteration(shortest, lambda k: Items(tuple(iteration.item(k) for iteration in inner)))
 
 
+@iterator("reversed")
 def _reversed(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
     inner = counted(frame, node.args[0], stored)
     last = apply(p.subtract, inner.count, 1)
     return Iteration(inner.count, lambda k: inner.item(apply(p.subtract, last, convert(k, scalar(last)))))
-
-
-_ITERATORS = {"range": _range, "enumerate": _enumerate, "zip": _zip, "reversed": _reversed}

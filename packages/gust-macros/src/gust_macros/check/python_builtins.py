@@ -11,6 +11,7 @@ from gust_macros.check.calls import form, special
 from gust_macros.check.comprehensions import spread
 from gust_macros.check.conversions import concrete, fields_in, is_named_tuple, known_int, lifted, record_class
 from gust_macros.check.frame import Frame
+from gust_macros.check.math_functions import round_to_digits
 from gust_macros.check.operators import OPERATORS, binary
 from gust_macros.check.special_methods import call_special, on_the_device
 from gust_macros.check.values import (
@@ -126,27 +127,8 @@ form(math.trunc)(partial(_to_integer, p.trunc))
 @form(round)
 def _round(frame: Frame, number: Value, ndigits: Value = NONE) -> Value:
     if not is_none(ndigits):
-        raise _no_digits(frame, number, known_int(ndigits))
+        return round_to_digits(frame, number, ndigits)
     return _to_integer(p.round_even, frame, number)
-
-
-def _no_digits(frame: Frame, number: Value, digits: int | None) -> Refusal:
-    # `rint` gives a float. The `i32` that `round` gives would saturate once the number is scaled.
-    remedy = "write `gust.rint(x * 10.0**digits) / 10.0**digits`"
-    if digits is not None and abs(digits) < 19:
-        unit, is_float = (
-            10 ** abs(digits),
-            not is_number(number) or scalar(concrete(frame, number)).kind == "float",
-        )
-        if is_float and digits >= 0:
-            remedy = f"write `gust.rint(x * {unit}.0) / {unit}.0`"
-        elif is_float:
-            remedy = f"write `gust.rint(x / {unit}.0) * {unit}.0`"
-        elif digits >= 0:
-            remedy = "use the integer as it is: it has no fraction"
-        else:  # A half goes to the even side, as in Python.
-            remedy = f"write `(x + {unit // 2 - 1} + x // {unit} % 2) // {unit} * {unit}`"
-    return Refusal(Code.ARGUMENTS, "`round` cannot take a number of digits", remedy)
 
 
 @form(breakpoint)

@@ -15,6 +15,7 @@ from gust_macros.check.conversions import coerce, concrete, items_of
 from gust_macros.check.frame import UNREACHABLE, Frame
 from gust_macros.check.loops import Iteration, iteration_of
 from gust_macros.check.operators import ADD, binary
+from gust_macros.check.operators import Operator as Arithmetic
 from gust_macros.check.values import Items, Static, Value, describe, is_complex
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Break, Continue, Expr, Fail, If, Local
@@ -106,6 +107,10 @@ def _loop(
         nest(node.generators, first)
 
 
+def for_each_generated(frame: Frame, node: ast.GeneratorExp, each: Callable[[Value], None]) -> None:
+    _loop(frame, node, _first_iteration(frame, node), lambda: each(frame.evaluate(node.elt)))
+
+
 def _start(frame: Frame, nodes: Sequence[ast.expr]) -> Value:
     """Python works it out between a generator's first iterable and its first item."""
     mark = frame.mark()
@@ -122,23 +127,26 @@ def _refuse_others(name: str, others: Sequence[ast.expr], most: int) -> None:
         raise Refusal(Code.ARGUMENTS, f"`{name}` has too many arguments", remedy)
 
 
-@of_generator(sum)
-def _generated_sum(frame: Frame, node: ast.GeneratorExp, others: Sequence[ast.expr]) -> Value:
-    _refuse_others("sum", others, 1)
+def generated_total(op: Arithmetic, frame: Frame, node: ast.GeneratorExp, others: Sequence[ast.expr]) -> Value:
+    """`sum` or `math.prod`."""
+    _refuse_others("sum" if op is ADD else "prod", others, int(op is ADD))
+
+    def first_value() -> Value:
+        return _start(frame, others) if op is ADD else Static(1)
 
     def written_out() -> Value:
         rounds = rounds_of(frame, node)
-        return reduce(partial(binary, frame, ADD), _written_out(frame, node, rounds, _start(frame, others)))
+        return reduce(partial(binary, frame, op), _written_out(frame, node, rounds, first_value()))
 
     def looped() -> Value:
         first = _first_iteration(frame, node)
-        start, totals, mark = _start(frame, others), list[Local](), frame.mark()
+        start, totals, mark = first_value(), list[Local](), frame.mark()
 
         def add() -> None:
             item = frame.evaluate(node.elt)
             with frame.nested():
-                total = frame.fresh(concrete(frame, binary(frame, ADD, start, item)).type)
-            frame.assign(total, coerce(frame, binary(frame, ADD, total, item), total.type))
+                total = frame.fresh(concrete(frame, binary(frame, op, start, item)).type)
+            frame.assign(total, coerce(frame, binary(frame, op, total, item), total.type))
             totals.append(total)
 
         _loop(frame, node, first, add)
@@ -216,6 +224,7 @@ def _generated_quantified(
 for _function in (min, max):
     form(_function)(partial(_extreme, _function))
     of_generator(_function)(partial(_generated_extreme, _function))
+of_generator(sum)(partial(generated_total, ADD))
 form(any)(partial(_quantified, "any", "or"))
 form(all)(partial(_quantified, "all", "and"))
 of_generator(any)(partial(_generated_quantified, "any", "or"))

@@ -33,6 +33,7 @@ _REDUCTIONS = {
 }
 CALL_REMEDIES = {
     **dict.fromkeys(("enumerate", "zip", "reversed"), _ITERATOR),
+    **dict.fromkeys(("product", "combinations", "ndindex", "ndenumerate"), _ITERATOR),
     **dict.fromkeys(("mean", "prod", "cumsum", "argmax", "argmin"), "write a `for` loop"),
     **_REDUCTIONS,
     **dict.fromkeys(("map", "filter", "reduce", "next"), "write a generator expression or a `for` loop"),
@@ -41,7 +42,7 @@ CALL_REMEDIES = {
     "isinstance": "types are fixed in a kernel; test `x is None`, or use `match`",
 }
 ATTRIBUTE_REMEDIES = {
-    **dict.fromkeys(("mean", "dot", "sort"), "write a `for` loop"),
+    **dict.fromkeys(("mean", "dot"), "write a `for` loop"),
     **_REDUCTIONS,
     **{name: f"use `gust.{name}(m)`" for name in ("determinant", "inverse")},
     "norm": "use `gust.length(v)`",

@@ -8,11 +8,26 @@ import numpy as np
 
 from gust._data.overlap import same_array
 from gust._devices.claims import await_writers
+from gust._library import counting, gamma, rounding, searching, spacing, sums  # noqa: F401
 from gust._library.declare import DECLARED
 from gust._library.host import NUMPY_TYPES
 from gust._library.linalg.routines import ROUTINES
 from gust_macros.declarations import Library
 from gust_macros.types import BOOL, C64, C128, NARROW_INTEGERS, Type
+
+# The checker calls these by name.
+_ROUTINES = (
+    searching.sort,
+    searching.sorted_copy,
+    searching.sort_places,
+    searching.sorted_places,
+    searching.place_of_rank,
+    searching.place_of_true,
+    searching.search,
+    searching.interpolate,
+    sums.add_exactly,
+    sums.rounded_sum,
+)
 
 
 @cache
@@ -22,7 +37,8 @@ def library() -> Library:
         for function, spellings in DECLARED.items()
         for spelling in spellings
     }
-    narrow: dict[object, Type] = {np.dtype(of.code).type: of for of in NARROW_INTEGERS}
+    aliases |= {routine.__name__: routine for routine in _ROUTINES}
+    narrow = {np.dtype(of.code).type: of for of in NARROW_INTEGERS}
     others: dict[object, Type] = {np.bool_: BOOL, np.complex64: C64, np.complex128: C128}
     return Library(
         {**others, **NUMPY_TYPES, **narrow, **aliases}, await_writers, same_array, _complex_body, ROUTINES

@@ -41,6 +41,7 @@ from gust_macros.check.views.elements import (
     worked_out,
 )
 from gust_macros.check.views.elementwise import computed, is_array, needed_view, pointwise
+from gust_macros.check.views.selecting import flattened
 from gust_macros.check.views.slicing import transposed
 from gust_macros.check.views.stores import store_view
 from gust_macros.diagnostics import Code, Refusal
@@ -275,6 +276,10 @@ def _copy(frame: Frame, self: Value) -> Value:
 
 _both("astype", _astype)
 _both("copy", _copy)
+_both("ravel", lambda frame, self: flattened(frame, needed_view(frame, self, "`ravel`")))
+array_method("flatten")(
+    lambda frame, self: _copy(frame, flattened(frame, needed_view(frame, self, "`flatten`")))
+)
 _both("transpose", lambda frame, self: transposed(needed_view(frame, self, "`transpose`")))
 
 

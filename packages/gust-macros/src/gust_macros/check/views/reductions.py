@@ -24,6 +24,7 @@ from gust_macros.check.views.elements import (
     element_of,
     fixed_size,
     for_each,
+    minus,
     plus,
     position,
     report,
@@ -31,7 +32,9 @@ from gust_macros.check.views.elements import (
     times,
 )
 from gust_macros.check.views.elementwise import computed, needed_view
+from gust_macros.check.views.selecting import for_each_in
 from gust_macros.check.views.staleness import note_use
+from gust_macros.check.widening import wider
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Assign, Expr, If
 from gust_macros.tree.build import apply, constant, convert, logical, negation, plain, zero
@@ -46,12 +49,31 @@ _NO_CHANGE = Static(0)
 def _fold(frame: Frame, view: View, start: Expr, step: Callable[[Expr, Expr], Value]) -> Expr:
     total = frame.copy(start)
 
-    def each(indices: Indices) -> None:
-        item = concrete(frame, element(frame, view, indices))
+    def each(source: View, indices: Indices) -> None:
+        item = concrete(frame, element(frame, source, indices))
         set_to(frame, total, coerce(frame, step(total, item), total.type))
 
-    for_each(frame, view.shape, each)
+    for_each_in(frame, view, each)
     return total
+
+
+def folded(step: Callable[[Value, Value], Value], start: Expr | None, frame: Frame, view: View) -> Expr:
+    """`functools.reduce` along one axis. The result takes the type that its steps widen it to."""
+    if start is None:
+        start = _first(frame, "reduce", view)
+        rest = replace(view.axes[0], length=apply(p.maximum, minus(view.shape[0], ONE), 0))
+        view = replace(view, origin=tuple(position(view, [ONE])), axes=(rest,))
+    for _ in range(2):
+        with frame.nested():
+            of = wider(frame, start.type, step(frame.fresh(start.type), frame.fresh(element_of(view))))
+        start = coerce(frame, start, of)
+    return _fold(frame, view, start, step)
+
+
+def length(frame: Frame, view: View) -> Expr:
+    """The Euclidean norm, by steps that cannot overflow."""
+    start = concrete(frame, binary(frame, MULTIPLY, zero(element_of(view)), Static(1.0)))
+    return _fold(frame, view, start, lambda *pair: call_alias(frame, math.hypot, pair))
 
 
 def _accumulator(frame: Frame, of: Type) -> Type:

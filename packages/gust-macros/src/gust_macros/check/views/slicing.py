@@ -1,11 +1,13 @@
 """NumPy's basic indexing: integers, slices, `...` and `None`."""
 
+import ast
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from gust_macros import primitives as p
 from gust_macros.check.frame import Frame
-from gust_macros.check.values import Axis, Slice, Static, Value, View, describe, is_invariant, is_none
+from gust_macros.check.values import Axis, Computed, Slice, Static, Value, View, describe, is_invariant, is_none
 from gust_macros.check.views.elements import (
     ONE,
     ZERO,
@@ -19,10 +21,11 @@ from gust_macros.check.views.elements import (
     times,
 )
 from gust_macros.check.views.elementwise import computed
+from gust_macros.check.views.selecting import masked
 from gust_macros.check.views.staleness import note_use
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Checked, Expr, Hole
-from gust_macros.tree.build import TRUE, apply, choose, constant, convert
+from gust_macros.tree.build import TRUE, apply, choose, constant, convert, is_place
 from gust_macros.types import BOOL, I32, U32
 
 _BEFORE_START = constant(I32, -1)
@@ -69,7 +72,18 @@ def sliced(frame: Frame, view: View, indices: Sequence[Value], as_index: Callabl
     if axes:
         return result
     note_use(frame, result)
-    return element(frame, result, [])
+    found = element(frame, result, [])
+    if not isinstance(view.base, Computed) or view.base.is_part:
+        return found
+    if isinstance(getattr(frame.operation, "ctx", None), ast.Store):
+        raise not_kept()
+    # The element of a copy may be worked out as that of its original, which a store must not reach.
+    return frame.copy(found) if isinstance(found, Expr) and is_place(found) else found
+
+
+def not_kept() -> Refusal:
+    cause = "the result of arithmetic on arrays is kept nowhere, so it cannot be written"
+    return Refusal(Code.READ_ONLY, cause, "keep it in an array: `d = np.zeros(3)`, and then `d[:] = ...`")
 
 
 def _signed(bound: Expr) -> Expr:
@@ -146,12 +160,36 @@ def transposed(view: View) -> View:
     return replace(view, axes=view.axes[::-1])
 
 
-def gathered(frame: Frame, view: Value, chosen: View, as_index: Callable[[Frame, Value], Expr]) -> View:
+def picked(
+    frame: Frame,
+    view: View,
+    indices: Sequence[Value],
+    at: int,
+    chosen: View,
+    as_index: Callable[[Frame, Value], Expr],
+) -> View:
+    """`view[indices]`, where the index `at` is the array `chosen`."""
+    taken = chosen.rank if element_of(chosen) == BOOL else 1
+    rest = sliced(frame, view, [*indices[:at], *[ALL] * taken, *indices[at + 1 :]], partial(as_index, frame))
+    assert isinstance(rest, View)
+    before, after = (sum(map(makes_view, side)) for side in (indices[:at], indices[at + 1 :]))
+    if any(map(_is_ellipsis, indices[:at])):
+        before = rest.rank - taken - after
+    axes = *rest.axes[before : before + taken], *rest.axes[:before], *rest.axes[before + taken :]
+    result = _gathered(frame, replace(rest, axes=axes), chosen, as_index)
+    # NumPy counts integers as arrays here. If a slice parts them, the new axes come first.
+    places = [place for place, index in enumerate(indices) if not makes_view(index)]
+    if places[-1] - places[0] >= len(places):
+        return result
+    new, axes = 1 if element_of(chosen) == BOOL else chosen.rank, result.axes
+    return replace(result, axes=(*axes[new : new + before], *axes[:new], *axes[new + before :]))
+
+
+def _gathered(frame: Frame, view: Value, chosen: View, as_index: Callable[[Frame, Value], Expr]) -> View:
     """`view[chosen]`, for an array of indices on the first axis. As in NumPy, the result is a copy."""
     assert isinstance(view, View)
     if element_of(chosen) == BOOL:
-        cause = "a mask cannot be an index, since the result would have no known length"
-        raise Refusal(Code.INDEX, cause, "keep every element, as in `np.where(mask, a, 0)`")
+        return masked(frame, view, chosen)
 
     def rule(frame: Frame, operands: Sequence[Value], at: Sequence[Expr]) -> Value:
         source, places = operands

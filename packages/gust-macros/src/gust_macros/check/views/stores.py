@@ -7,13 +7,15 @@ written, which for a shifted slice is a matter of its direction.
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial, reduce
+from typing import cast
 
 from gust_macros import primitives as p
 from gust_macros.check.conversions import coerce, rounded
 from gust_macros.check.frame import Frame
+from gust_macros.check.library_calls import call_library
 from gust_macros.check.places import store
 from gust_macros.check.storage import place_of
-from gust_macros.check.values import Computed, Value, View, describe
+from gust_macros.check.values import Axis, Computed, Value, View, describe
 from gust_macros.check.views.elements import (
     ONE,
     ZERO,
@@ -29,33 +31,37 @@ from gust_macros.check.views.elements import (
     plus,
     report,
     spans_base,
+    stored_element,
     times,
     view_of,
     with_shape,
     worked_out,
 )
 from gust_macros.check.views.elementwise import as_operand
+from gust_macros.check.views.selecting import keys_of, selection_of, unflattened
+from gust_macros.check.views.slicing import not_kept
 from gust_macros.check.views.staleness import computed_in, note_use, storage_of
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Expr
 from gust_macros.tree.build import FALSE, TRUE, apply, choose, logical, negation
-from gust_macros.types import Number
+from gust_macros.types import I32, I64, U32, Number
 
 
 def store_view(frame: Frame, target: View, value: Value) -> None:
     if isinstance(target.base, Computed) and target.base.is_part:
         cause = "the real or the imaginary parts of an array are written one at a time"
         raise Refusal(Code.READ_ONLY, cause, "write a loop of `a.real[k] = x`, or store whole complex numbers")
-    if isinstance(target.base, Computed):
-        cause = "the result of arithmetic on arrays is kept nowhere, so it cannot be written"
-        raise Refusal(Code.READ_ONLY, cause, "keep it in an array: `d = np.zeros(3)`, and then `d[:] = ...`")
+    if isinstance(target.base, Computed) and not _is_masked_part(frame, target):
+        raise not_kept()
     target = frame.hold_view(target)
+    if isinstance(value, View) and _sorts_in_place(frame, target, value):
+        return
     source = frame.hold(as_operand(frame, value, has_vectors=not isinstance(element_of(target), Number)))
     forward: Expr = TRUE
     if isinstance(source, View):
         target, source = _matched(frame, target, source)
         note_use(frame, source)
-        forward, backward = _directions(target, source)
+        forward, backward = _masked_directions(target, source) or _directions(target, source)
         if forward is not TRUE and is_small(source):
             source, forward = view_of(frame, worked_out(frame, source, partial(coerce, frame))), TRUE
         elif forward is not TRUE:
@@ -70,6 +76,81 @@ def store_view(frame: Frame, target: View, value: Value) -> None:
         store(frame, place, rounded(frame, item, place.type) if isinstance(place, Expr) else item)
 
     for_each(frame, target.shape, each)
+
+
+def _sorts_in_place(frame: Frame, target: View, source: View) -> bool:
+    """Stores a sort of any length by heapsort, since the target gives it the room that it lacked."""
+    if isinstance(target.base, Computed) or target.rank != 1:
+        return False
+    if (keys := keys_of(source, gives_places=False)) and stored_element(target) == stored_element(keys):
+        note_use(frame, source)
+        store_view(frame, target, keys)
+        call_library(frame, "sort", target)
+        return True
+    keys = keys_of(source, gives_places=True)
+    if keys is None or stored_element(target) not in (I32, U32, I64):
+        return False
+    if any(_may_share(read, target) for read, _ in _reads(keys)):
+        return False
+    note_use(frame, source)
+    target, keys = _matched(frame, target, keys)
+    call_library(frame, "sort_places", keys, target)
+    return True
+
+
+def _is_masked_part(frame: Frame, target: View) -> bool:
+    """Whether this is the `a[mask]` of `a[mask] = ...`, whose stores cannot change the mask ahead of them.
+
+    Once that has a name, it is a copy.
+    """
+    selection = selection_of(target)
+    if selection is None or target.base in frame.views.names:
+        return False
+    array, mask = map(unflattened, selection)
+    if isinstance(array.base, Computed):
+        return False
+    if array.rank > mask.rank:
+        mask = with_shape(
+            replace(mask, axes=(*mask.axes, *[Axis(None, ONE, ONE)] * (array.rank - mask.rank))), array.shape
+        )
+    for read, is_in_step in _reads(mask):
+        if _may_share(read, array) and not (is_in_step and _is_same_part(read, array)):
+            cause = "this mask reads other elements of the array that is stored to through it"
+            raise Refusal(Code.OVERLAP, cause, "store the mask to another array first")
+    note_use(frame, target)
+    return True
+
+
+def _may_share(one: View, other: View) -> bool:
+    assert not isinstance(one.base, Computed) and not isinstance(other.base, Computed)
+    return storage_of(one.base) is storage_of(other.base)
+
+
+def _is_same_part(one: View, other: View) -> bool:
+    pairs = zip(one.axes, other.axes, strict=True)
+    is_parallel = all(a.along == b.along and is_equal(a.step, b.step) for a, b in pairs)
+    return is_parallel and all(map(is_equal, one.origin, other.origin))
+
+
+def _masked_directions(target: View, source: View) -> tuple[Expr, Expr] | None:
+    """A store through a mask may read its array only as `a[mask] += x` does."""
+    if not isinstance(target.base, Computed):
+        return None
+    selected = cast(View, target.base.operands[0])
+
+    def is_safe(view: View, *, is_in_step: bool) -> bool:
+        if not isinstance(base := view.base, Computed):
+            return not _may_share(view, unflattened(selected))
+        is_in_step &= _is_identity(view)
+        inner = (each for each in base.operands if isinstance(each, View))
+        return (base is target.base and is_in_step) or all(
+            is_safe(each, is_in_step=is_in_step and base.is_pointwise) for each in inner
+        )
+
+    if not is_safe(source, is_in_step=True):
+        cause = "this is stored through a mask to an array that it reads"
+        raise Refusal(Code.OVERLAP, cause, "keep every element, as in `a[:] = np.where(mask, 2 * a, a)`")
+    return TRUE, FALSE
 
 
 def _matched(frame: Frame, target: View, source: View) -> tuple[View, View]:
