@@ -241,3 +241,17 @@ def test_a_rounds_own_element_needs_no_atomic(device, body, monkeypatch):
     monkeypatch.setattr(loops, "make_plan", lambda *args: plans.append(make_plan(*args)) or plans[-1])
     compare(body, np.zeros((300, 60), np.int32))
     assert [plan.program.tree.entry.effects.atomics for plan in plans] == [set()]
+
+
+def test_an_array_with_no_axes_takes_stores(device):
+    x = np.arange(40.0)
+    for start in (0.0, 5.0):
+        total, last = np.array(start), gust.GpuVec.zeros((), np.int32)
+
+        @gust.par_for(40)
+        def _(i):
+            total[()] += x[i]
+            if i == 7:
+                last[...] = i
+
+        assert (total.item(), last.item()) == (start + x.sum(), 7)

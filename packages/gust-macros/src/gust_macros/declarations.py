@@ -120,6 +120,8 @@ class Library(NamedTuple):
     complex_body: Callable[[str], Callable[..., Any] | None] = lambda name: None
     # The routines of linear algebra, by name.
     routines: Mapping[str, Builtin] = MappingProxyType({})
+    # A function of one of the library's modules, as in "searching.sort". That is loaded only now.
+    function: Callable[[str], Any] = lambda name: None
 
 
 def writes_loops_out(function: FunctionType) -> bool:

@@ -40,9 +40,15 @@ def failure(site: Site, leaves: Sequence[Leaf], invocation: Invocation, remedy: 
     lines = [render(site, leaves), f"  at {filename}:{lineno}, in invocation {invocation}"]
     if source := linecache.getline(filename, lineno).strip():
         lines.append(f"    {source}")
-    if remedy:
+    if remedy := remedy or _for_negative_index(lines[0]):
         lines.append(f"  help: {remedy}")
     return KernelError("\n".join(lines), filename, lineno)
+
+
+def _for_negative_index(cause: str) -> str:
+    if not cause.startswith("index -"):
+        return ""
+    return "only a constant index counts from the end; to wrap around as Python would, write `a[k % len(a)]`"
 
 
 def decode(
@@ -81,6 +87,7 @@ def warn_of_bad_index(sites: Sequence[Site], words: NDArray[np.uint32], hint: Ex
     _, x, y, z, *leaves = _reader(site).unpack_from(words.tobytes(), 4 * REPORT_FAILURE)
     where = f", in invocation {x, y, z}" if x >= 0 else ""
     remedy = hint.of_geometry(site, words[FAULT_GEOMETRY:].tolist()) if hint else ""
+    remedy = remedy or _for_negative_index(render(site, leaves))
     warn_at(
         WarningCode.BAD_INDEX,
         f"{render(site, leaves)}{where}; "

@@ -26,6 +26,7 @@ from gust_macros.check.conversions import (
 from gust_macros.check.frame import Frame, expression
 from gust_macros.check.generic_types import subscripted_type
 from gust_macros.check.helpers import call_helper
+from gust_macros.check.live import only_element
 from gust_macros.check.operators import matrix_from, rows_of
 from gust_macros.check.small import is_packed, part_as_value
 from gust_macros.check.special_methods import call_special, has_special, on_the_device
@@ -209,6 +210,8 @@ _OF_ARRAYS: dict[str, Callable[[View], Value]] = {
 
 @expression(ast.Subscript)
 def _subscript(frame: Frame, node: ast.Subscript) -> Value:
+    if frame.program.loop and (buffer := only_element(frame, frame.program.loop, node)):
+        return subscript(frame, lifted(frame, buffer), Static(0))
     base = frame.evaluate(node.value)
     mark = frame.mark()
     index = frame.evaluate(node.slice)

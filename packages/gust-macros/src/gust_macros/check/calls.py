@@ -178,7 +178,8 @@ def numpy_function(name: str) -> object:
 
 def _numpy_name(function: object) -> str | None:
     name = getattr(function, "__name__", None)
-    for spelling in (name, f"linalg.{name}", f"scipy.linalg.{name}") if isinstance(name, str) else ():
+    prefixes = ("", "linalg.", "scipy.linalg.", "random.")
+    for spelling in (prefix + name for prefix in prefixes) if isinstance(name, str) else ():
         is_known = spelling in _ARRAY_FUNCTIONS or spelling in _NUMPY_FORMS
         if is_known and numpy_function(spelling) is function:
             return spelling

@@ -3,7 +3,7 @@
 from types import GenericAlias, NoneType
 from typing import Any, Literal, Optional, TypeVar, Union, get_origin
 
-from gust_macros.check.conversions import constant_int
+from gust_macros.check.conversions import CONSTANTS, known_int
 from gust_macros.check.frame import Frame
 from gust_macros.check.values import Items, Opaque, Static, Value, describe
 from gust_macros.declarations import Form, declaration_of
@@ -19,7 +19,13 @@ def named_type(frame: Frame, value: Value) -> Any:
 
 
 def array_length(value: Value) -> int:
-    count = constant_int(value, "an array's length")
+    if (count := known_int(value)) is None:
+        cause = "an array's length must be an integer that is known before the kernel runs"
+        remedy = (
+            f"use {CONSTANTS}; if it varies, make room for the most that it can be and take a part: "
+            "`room = np.zeros(MOST)`, and then `a = room[:n]`"
+        )
+        raise Refusal(Code.NOT_CONSTANT, cause, remedy)
     if count < 1:
         raise Refusal(Code.ARGUMENTS, f"an array cannot have a length of {count}", "give a length of 1 or more")
     return count

@@ -21,6 +21,7 @@ from gust_macros.check.access import subscript
 from gust_macros.check.accumulators import accumulators_of, declare_accumulators
 from gust_macros.check.axes import DISPATCH_AXES, Axis, indices_of
 from gust_macros.check.conversions import buffer_value, coerce, lifted, parts_of
+from gust_macros.check.draws import drawing
 from gust_macros.check.facts import storage_text
 from gust_macros.check.frame import Changes, Frame, KernelState
 from gust_macros.check.helpers import call_helper, check_class, declare, finish
@@ -310,7 +311,8 @@ def check_loop(program: KernelState, findings: Findings, loop: LoopState, axes: 
         for node in keywords:
             with frame.at(node):
                 _keyword(frame, node)
-        frame.execute(syntax_of(source).node.body)
+        with drawing(frame):
+            frame.execute(syntax_of(source).node.body)
         frame.parameters += passed
         program.accumulators = accumulators_of(frame, updates)
         if set(axes) != {"length"}:

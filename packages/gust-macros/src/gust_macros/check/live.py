@@ -10,7 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from types import FunctionType
+from types import EllipsisType, FunctionType
 from typing import Any, NamedTuple, Protocol
 
 from gust_macros.check.captures import Captures, lookup
@@ -94,6 +94,28 @@ def live_value(frame: _Frame, loop: LoopState, node: ast.expr) -> Value | None:
     # Like a constant, it is a copy that no call may change for good.
     is_aggregate = isinstance(value, Expr) and not isinstance(value.type, Scalar)
     return frame.as_constant(frame.copy(value)) if is_aggregate and isinstance(value, Expr) else value
+
+
+def only_element(frame: _Frame, loop: LoopState, node: ast.Subscript) -> Value | None:
+    """For `total[()]`, a captured array with no axes as a buffer of one element. It is otherwise a number."""
+    match node.slice:
+        case ast.Tuple([]) | ast.Constant(value=EllipsisType()):
+            hosted = _Host(frame, loop).expression(node.value)
+            is_array = (
+                hosted and hasattr(hosted.now, "__setitem__") and getattr(hosted.now, "shape", None) == ()
+            )
+            if hosted and is_array:
+                name = ast.unparse(node.value)
+
+                def read(body: FunctionType) -> object:
+                    array: Any = hosted.read(body)
+                    return array.reshape(1) if getattr(array, "shape", None) == () else None
+
+                key = frame.source.function, name, ()
+                return loop.parameter(
+                    frame, key, ".".join(re.findall(r"\w+", name)), read, hosted.now.reshape(1)
+                )
+    return None
 
 
 def _is_number(thing: object) -> bool:

@@ -201,13 +201,13 @@ def _exact_sum(frame: Frame, run: Callable[[Callable[[Value], None]], None]) -> 
             variable = new_variable(frame, "parts", Array(of, _MOST_PARTS))
             frame.variables[variable.name] = variable
             made.append(Local(variable.type, variable))
-        kept = call_library(frame, "add_exactly", made[0], count, coerce(frame, item, of))
+        kept = call_library(frame, "sums.add_exactly", made[0], count, coerce(frame, item, of))
         frame.assign(count, coerce(frame, kept, I32))
 
     run(add)
     with frame.back_at(mark):
         frame.assign(made[0], Zero(made[0].type))
-    return call_library(frame, "rounded_sum", made[0], count)
+    return call_library(frame, "sums.rounded_sum", made[0], count)
 
 
 @form(math.fsum)

@@ -12,6 +12,7 @@ from gust._calls.arguments import checked_extent, make_plan
 from gust._calls.axes import MOST_AXES, axes_of
 from gust._calls.binder import Binders, with_dispatch
 from gust._calls.captured import capture_type
+from gust._calls.keys import KEYS
 from gust._calls.older import Ways
 from gust._calls.program import BufferSlot, Program
 from gust._calls.recompiles import history_of
@@ -68,6 +69,9 @@ def par_for(*extent: _Axis | tuple[_Axis, ...], requires: Names = ()) -> Callabl
             site.ways.attempt(partial(_run, site, body, sizes, numbers))
         except USER_ERRORS as error:
             raise without_our_frames(error) from None
+        finally:
+            if KEYS:
+                KEYS.pop(body, None)
 
     return run
 

@@ -2,32 +2,19 @@
 
 from collections.abc import Callable
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from gust._data.overlap import same_array
 from gust._devices.claims import await_writers
-from gust._library import counting, gamma, rounding, searching, spacing, sums  # noqa: F401
+from gust._library import counting, gamma, rounding, spacing  # noqa: F401
 from gust._library.declare import DECLARED
 from gust._library.host import NUMPY_TYPES
 from gust._library.linalg.routines import ROUTINES
 from gust_macros.declarations import Library
 from gust_macros.types import BOOL, C64, C128, NARROW_INTEGERS, Type
-
-# The checker calls these by name.
-_ROUTINES = (
-    searching.sort,
-    searching.sorted_copy,
-    searching.sort_places,
-    searching.sorted_places,
-    searching.place_of_rank,
-    searching.place_of_true,
-    searching.search,
-    searching.interpolate,
-    sums.add_exactly,
-    sums.rounded_sum,
-)
 
 
 @cache
@@ -37,11 +24,10 @@ def library() -> Library:
         for function, spellings in DECLARED.items()
         for spelling in spellings
     }
-    aliases |= {routine.__name__: routine for routine in _ROUTINES}
     narrow = {np.dtype(of.code).type: of for of in NARROW_INTEGERS}
     others: dict[object, Type] = {np.bool_: BOOL, np.complex64: C64, np.complex128: C128}
     return Library(
-        {**others, **NUMPY_TYPES, **narrow, **aliases}, await_writers, same_array, _complex_body, ROUTINES
+        {**others, **NUMPY_TYPES, **narrow, **aliases}, await_writers, same_array, _complex_body, ROUTINES, _function
     )
 
 
@@ -49,3 +35,8 @@ def _complex_body(name: str) -> Callable[..., Any] | None:
     from gust._library.complex_numbers import BODIES
 
     return BODIES.get(name)
+
+
+def _function(name: str) -> Any:
+    module, _, function = name.partition(".")
+    return getattr(import_module(f"gust._library.{module}"), function)

@@ -63,7 +63,9 @@ def _find(frame: Frame, routine: str, keys: Value, rank: Expr, cursor: Sequence[
     last_rank, last = cursor
     assert isinstance(last_rank, Expr) and isinstance(last, Expr)
     rank, uses = frame.copy(rank), len(frame.views.uses)
-    place = frame.copy(coerce(frame, call_library(frame, routine, keys, rank, last_rank, last), I32))
+    place = frame.copy(
+        coerce(frame, call_library(frame, f"searching.{routine}", keys, rank, last_rank, last), I32)
+    )
     # Whoever reads the element has noted that use, and has ruled out an overlap with what its loop stores.
     while len(frame.views.uses) > uses:
         frame.views.uses.popitem()

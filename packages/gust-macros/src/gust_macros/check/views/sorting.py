@@ -131,7 +131,7 @@ def _sorted(frame: Frame, view: View) -> Value:
     if 0 < count <= _MOST_IN_NETWORK:
         return _array([row[0] for row in _by_network(frame, [[each] for each in _items(frame, view)])])
     if 0 < count <= _MOST_COPIED:
-        return call_library(frame, "sorted_copy", worked_out(frame, view, partial(coerce, frame)))
+        return call_library(frame, "searching.sorted_copy", worked_out(frame, view, partial(coerce, frame)))
     return ranked(frame, view, gives_places=False)
 
 
@@ -141,7 +141,7 @@ def _order(frame: Frame, view: View) -> Value:
         return ranked(frame, view, gives_places=True)
     places = [constant(I32, place) for place in range(count)]
     if count > _MOST_IN_NETWORK:
-        return call_library(frame, "sorted_places", view, _array(places))
+        return call_library(frame, "searching.sorted_places", view, _array(places))
     return _array([row[1] for row in _by_network(frame, list(zip(_items(frame, view), places, strict=True)))])
 
 
@@ -237,7 +237,7 @@ def _sort_in_place(
     elif isinstance(view.base, Computed) or 0 < (fixed_size(view) or 0) <= _MOST_IN_NETWORK:
         store_view(frame, view, _sorted(frame, view))
     else:
-        call_library(frame, "sort", view)
+        call_library(frame, "searching.sort", view)
     return NONE
 
 
@@ -344,7 +344,7 @@ def _for_each_of(
 
 def _search(frame: Frame, name: str, a: Value, v: Value, *, is_right: bool) -> Value:
     def one(frame: Frame, x: Value, line: Value) -> Value:
-        return call_library(frame, "search", line, x, Static(is_right))
+        return call_library(frame, "searching.search", line, x, Static(is_right))
 
     return _for_each_of(frame, name, v, one, _line(frame, name, a))
 
@@ -367,7 +367,7 @@ def _interp(frame: Frame, x: Value, xp: Value, fp: Value, left: Value = NONE, ri
         return concrete(frame, binary(frame, MULTIPLY, number, Static(1.0)))
 
     def one(frame: Frame, number: Value, *others: Value) -> Value:
-        return call_library(frame, "interpolate", as_float(frame, number), *others)
+        return call_library(frame, "searching.interpolate", as_float(frame, number), *others)
 
     knots, values = (pointwise(frame, as_float, _line(frame, "interp", each)) for each in (xp, fp))
     common_length(frame, knots.shape[0], values.shape[0])

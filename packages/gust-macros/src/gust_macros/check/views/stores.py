@@ -85,7 +85,7 @@ def _sorts_in_place(frame: Frame, target: View, source: View) -> bool:
     if (keys := keys_of(source, gives_places=False)) and stored_element(target) == stored_element(keys):
         note_use(frame, source)
         store_view(frame, target, keys)
-        call_library(frame, "sort", target)
+        call_library(frame, "searching.sort", target)
         return True
     keys = keys_of(source, gives_places=True)
     if keys is None or stored_element(target) not in (I32, U32, I64):
@@ -94,7 +94,7 @@ def _sorts_in_place(frame: Frame, target: View, source: View) -> bool:
         return False
     note_use(frame, source)
     target, keys = _matched(frame, target, keys)
-    call_library(frame, "sort_places", keys, target)
+    call_library(frame, "searching.sort_places", keys, target)
     return True
 
 
