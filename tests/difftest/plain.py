@@ -349,7 +349,10 @@ def expect(program):
         par_for=lambda n: lambda function: [function(i) for i in range(n)],
     )
     names = {"gust": stand_in, "np": np} | dict.fromkeys(("IVec2", "IVec3", "DVec3", "DMat3"), _array)
-    exec("from __future__ import annotations\nimport itertools, math, operator\n" + program.evaluator_source(), names)
+    exec(
+        "from __future__ import annotations\nimport itertools, math, operator\n" + program.evaluator_source(),
+        names,
+    )
     main, rounds = names["main"], range(program.extent)
     given = {name: np.asarray(x).tolist() for name, x in _arguments(program).items()}
     if program.is_map:

@@ -67,6 +67,12 @@ def test_products_inside_other_iterators(device):
             c = (c * 3 + i - 2 * j) % 1009
         for k, (i, j, h) in enumerate(combinations(range(1, n + m), 3)):
             c += k * (i - j * h)
+        for i, j in itertools.permutations(range(n), 2):
+            b = (b * 3 + i * m - j) % 1009
+        for i, j, k in itertools.permutations((n, m, 7)):
+            a = (a * 3 + i - j * k) % 1009
+        for i, j in itertools.pairwise(range(0, n * m, 2)):
+            a += i * j + max(x - y for x, y in itertools.permutations((n, m)))
         written = [x - y for x, y in grid((n, m), STEPS)]
         return (
             a,

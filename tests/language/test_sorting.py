@@ -88,6 +88,7 @@ def test_pythons_own_sorting(device):
         items.sort(reverse=True)
         pairs = [(abs(a), 0), (abs(b), -1), (abs(c), 2)]
         pairs.sort()
+        pairs.sort(key=operator.itemgetter(0), reverse=True)
         by_size = sorted([a, b, c], key=abs, reverse=True)
         items.sort(key=lambda x: x % 2)
         return (

@@ -46,8 +46,24 @@ def is_record_class(cls: object) -> TypeGuard[type]:
     return is_record and _is_users(cls)
 
 
+def simple_fields(cls: object) -> dict[str, str]:
+    """For a user's class whose `__init__` only stores its arguments, the parameter of each field."""
+    if (
+        not isinstance(cls, type)
+        or not _is_users(cls)
+        or is_record_class(cls)
+        or hasattr(cls, "__gust_struct__")
+    ):
+        return {}
+    from gust_macros.simple_classes import stored_parameters
+
+    return (is_plain_function(vars(cls).get("__init__")) and stored_parameters(cls)) or {}
+
+
 def fields_of(cls: Any) -> dict[str, object]:
     """A record's fields, with their annotations. That of a field with none is `Any`."""
+    if simple := simple_fields(cls):
+        return dict.fromkeys(simple, Any)
     if not issubclass(cls, tuple):
         return {field.name: field.type for field in dataclasses.fields(cls)}
     base: Any = next(each for each in cls.__mro__ if "_fields" in vars(each))
@@ -55,7 +71,7 @@ def fields_of(cls: Any) -> dict[str, object]:
 
 
 def is_frozen(cls: Any) -> bool:
-    return issubclass(cls, tuple) or bool(cls.__dataclass_params__.frozen)
+    return issubclass(cls, tuple) or getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
 
 
 def names_no_type(annotation: object) -> bool:

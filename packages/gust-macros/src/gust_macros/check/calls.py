@@ -23,7 +23,7 @@ from gust_macros.check.frame import Frame, expression, registrar
 from gust_macros.check.guards import MISSING
 from gust_macros.check.helpers import call_helper, library_source, usage
 from gust_macros.check.operators import fold
-from gust_macros.check.records import build_record, replaced
+from gust_macros.check.records import build_object, build_record, replaced
 from gust_macros.check.small import is_packed
 from gust_macros.check.special_methods import call_special, has_special
 from gust_macros.check.structs import method_source
@@ -47,7 +47,7 @@ from gust_macros.check.views.elementwise import is_array
 from gust_macros.check.wrappers import unwrapped
 from gust_macros.declarations import Builtin, Foreign, Form, StructDeclaration, declaration_of
 from gust_macros.diagnostics import Code, Refusal
-from gust_macros.plain import is_plain_function, is_record_class, library_of
+from gust_macros.plain import is_plain_function, is_record_class, library_of, simple_fields
 from gust_macros.primitives import Primitive
 from gust_macros.source import Source, is_library
 from gust_macros.tree import Expr, Fail, Hole, If, Local
@@ -75,6 +75,9 @@ _NUMPY_FORMS: dict[object, Callable[..., Value]] = {}
 array_method, array_function = registrar(_ARRAY_METHODS), registrar(_ARRAY_FUNCTIONS)
 _NUMBER_METHODS: dict[str, Callable[..., Value]] = {}
 numpy_form, number_method = registrar(_NUMPY_FORMS), registrar(_NUMBER_METHODS)
+# Handlers for a call of an object, by its class. They get that object first.
+_CALLED: dict[object, Callable[..., Value]] = {}
+called = registrar(_CALLED)
 _FOLDED = (abs, min, max, round, pow, divmod, complex)
 
 
@@ -234,6 +237,8 @@ def arguments_of(frame: Frame, node: ast.Call) -> Arguments:
 def _meaning(frame: Frame, function: Any) -> object:
     if _is_in(function, _FORMS):
         return _FORMS[function]
+    if type(function) in _CALLED:
+        return partial(_CALLED[type(function)], Static(function))
     alias = frame.captures.alias(function)
     declared = declaration_of(function) or declaration_of(alias) or alias
     if declared == Form("kernel"):
@@ -251,6 +256,8 @@ def _meaning(frame: Frame, function: Any) -> object:
         return frame.program.plain_source(function)
     if is_record_class(function):
         return lambda frame, /, *given, **named: build_record(frame, function, given, named)
+    if simple_fields(function):
+        return lambda frame, /, *given, **named: build_object(frame, function, given, named)
     is_enum = isinstance(function, type) and issubclass(function, int)
     if isinstance(declared, StructDeclaration) or isinstance(function, TypeVar) or function is float or is_enum:
         return frame.captures.value_type(frame, function)

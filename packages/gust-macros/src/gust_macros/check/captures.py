@@ -272,7 +272,7 @@ class Captures:
             return self._program_guards.member(cls, "__eq__") is not tuple.__eq__
         # A dataclass makes its `__eq__` from a string.
         code = getattr(self._program_guards.member(cls, "__eq__"), "__code__", None)
-        fields = dataclasses.fields(cls)
+        fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
         return code is None or code.co_filename != "<string>" or not all(field.compare for field in fields)
 
     def constructor(self, cls: Any) -> inspect.Signature | None:

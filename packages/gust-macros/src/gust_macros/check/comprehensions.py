@@ -153,6 +153,11 @@ def _items(frame: Frame, node: ast.expr) -> Sequence[Value]:
 def _tuples(frame: Frame, name: str, node: ast.Call) -> Iterable[tuple[Value, ...]]:
     if name == "combinations":
         return itertools.combinations(_items(frame, node.args[0]), repetitions(frame, node))
+    if name == "permutations":
+        items = _items(frame, node.args[0])
+        return itertools.permutations(items, repetitions(frame, node, Static(len(items))))
+    if name == "pairwise":
+        return itertools.pairwise(_items(frame, node.args[0]))
     if name == "product" and not any(isinstance(argument, ast.Starred) for argument in node.args):
         factors = [[frame.hold(item) for item in _items(frame, argument)] for argument in node.args]
         return itertools.product(*factors, repeat=repetitions(frame, node))
@@ -165,7 +170,7 @@ def _tuples(frame: Frame, name: str, node: ast.Call) -> Iterable[tuple[Value, ..
 
 def _iterated(frame: Frame, name: str, node: ast.Call) -> Sequence[Value]:
     """Python's own iterators do the work, on sequences of values."""
-    if name in ("product", "combinations", "ndindex", "ndenumerate"):
+    if name not in ("range", "enumerate", "zip", "reversed"):
         rows = list(itertools.islice(_tuples(frame, name, node), limits.MAX_WRITTEN_OUT + 1))
         _check_length(len(rows))
         return [Items(row) for row in rows]

@@ -14,6 +14,7 @@ from gust_macros.diagnostics import Code, Refusal
 from gust_macros.plain import library_of
 
 _MOST_LOOPS = 8
+_ONCE = Static(1)
 
 
 class _Signature(NamedTuple):
@@ -30,6 +31,8 @@ _SIGNATURES = {
     "reversed": _Signature("builtins", range(1, 2), (), "reversed(items)"),
     "product": _Signature("itertools", range(_MOST_LOOPS + 1), ("repeat",), "product(a, b)"),
     "combinations": _Signature("itertools", range(2, 3), (), "combinations(items, 2)"),
+    "permutations": _Signature("itertools", range(1, 3), (), "permutations(items, 2)"),
+    "pairwise": _Signature("itertools", range(1, 2), (), "pairwise(items)"),
     "ndindex": _Signature("numpy", range(_MOST_LOOPS + 1), (), "np.ndindex(rows, columns)"),
     "ndenumerate": _Signature("numpy", range(1, 2), (), "np.ndenumerate(a)"),
 }
@@ -81,11 +84,11 @@ def lengths_of(frame: Frame, arguments: Sequence[Value]) -> Sequence[Value]:
     return lengths
 
 
-def repetitions(frame: Frame, node: ast.Call) -> int:
-    """The `repeat` of `product`, or the `r` of `combinations`."""
+def repetitions(frame: Frame, node: ast.Call, default: Value = _ONCE) -> int:
+    """The `repeat` of `product`, or the `r` of `combinations` and `permutations`."""
     given = [keyword.value for keyword in node.keywords]
-    given += node.args[1:] if _spelling(frame, node.func) == "combinations" else []
-    count = constant_int(frame.evaluate(given[0]), "the length of these tuples") if given else 1
+    given += node.args[1:] if _spelling(frame, node.func) != "product" else []
+    count = constant_int(frame.evaluate(given[0]) if given else default, "the length of these tuples")
     if not 0 <= count <= _MOST_LOOPS:
         cause = f"these tuples may have up to {_MOST_LOOPS} items, not {count}"
         raise Refusal(Code.ARGUMENTS, cause, "count in one loop, and take the count apart with `divmod`")

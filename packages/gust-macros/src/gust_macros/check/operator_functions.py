@@ -4,12 +4,13 @@ import ast
 import functools
 import operator
 from functools import partial
+from typing import Any
 
 from gust_macros.check.access import subscript
 from gust_macros.check.builtins import call_on_anything
-from gust_macros.check.calls import Arguments, callable_of, form
+from gust_macros.check.calls import Arguments, callable_of, called, form
 from gust_macros.check.comparisons import compare, compare_arrays, truth
-from gust_macros.check.conversions import coerce, common_scalar, concrete, items_of
+from gust_macros.check.conversions import coerce, common_scalar, concrete, constant_int, items_of
 from gust_macros.check.frame import Frame
 from gust_macros.check.operators import OPERATORS, Operator, binary, unary
 from gust_macros.check.values import Static, Value, View, describe, is_number
@@ -61,6 +62,26 @@ form(operator.contains)(lambda frame, a, b, /: compare(frame, ast.In(), b, a))
 form(operator.getitem)(lambda frame, a, b, /: subscript(frame, a, b))
 
 
+@form(operator.itemgetter)
+def _itemgetter(frame: Frame, item: Value, /) -> Value:
+    return Static(operator.itemgetter(constant_int(item, "the index of `itemgetter`")))
+
+
+@called(operator.itemgetter)
+def _get_item(getter: Static, frame: Frame, obj: Value, /) -> Value:
+    index = frame.captures.ask(frame, "index", _index_of, getter)
+    if index is None:
+        raise Refusal(
+            Code.NOT_CALLABLE, "an `itemgetter` takes one integer here", "write `lambda x: (x[0], x[1])`"
+        )
+    return subscript(frame, obj, Static(index))
+
+
+def _index_of(getter: Any) -> int | None:
+    first, *others = getter.__reduce__()[1]
+    return first if isinstance(first, int) and not others else None
+
+
 @form(operator.abs)
 def _abs(frame: Frame, a: Value, /) -> Value:
     builtin = frame.program.library.aliases[abs]
@@ -89,4 +110,6 @@ def _reduce(frame: Frame, function: Value, sequence: Value, initial: Value | Non
     if view.rank != 1:
         cause = f"`reduce` takes one axis, and {describe(sequence)} has {view.rank}"
         raise Refusal(Code.ARGUMENTS, cause, "write a `for` loop")
-    return r.reduced(frame, partial(r.folded, step, initial and concrete(frame, initial)), view)
+    return r.reduced(
+        frame, partial(r.folded, step, None if initial is None else concrete(frame, initial)), view
+    )

@@ -1,4 +1,4 @@
-"""Loops over several indices at once: `np.ndindex`, `np.ndenumerate`, `product` and `combinations`."""
+"""Loops over several indices at once: `np.ndindex`, `np.ndenumerate` and those of `itertools`."""
 
 import ast
 from collections.abc import Callable, Sequence
@@ -17,7 +17,7 @@ from gust_macros.check.views.elements import element, report, view_of
 from gust_macros.check.views.elementwise import is_array, needed_view, pointwise
 from gust_macros.check.views.staleness import note_use
 from gust_macros.tree import Assign, Break, Expr, For, If, Local, Stmt
-from gust_macros.tree.build import FALSE, TRUE, apply, constant, convert, is_place, plain, scalar
+from gust_macros.tree.build import FALSE, TRUE, apply, constant, convert, is_place, logical, plain, scalar
 from gust_macros.types import I32, U32
 
 _ZERO = constant(I32, 0)
@@ -25,7 +25,9 @@ _ZERO = constant(I32, 0)
 Start = Callable[[Local], Expr]
 
 
-def _nested(frame: Frame, factors: Sequence[Iteration], start: Start | None = None) -> Iteration:
+def _nested(
+    frame: Frame, factors: Sequence[Iteration], start: Start | None = None, *, are_distinct: bool = False
+) -> Iteration:
     """A loop for each factor. Its count says only whether there is sure to be a round."""
     counters = [frame.fresh(each.limits[0].type, "k") for each in factors]
     limits = [[frame.hold_expr(limit) for limit in each.limits] for each in factors]
@@ -37,7 +39,10 @@ def _nested(frame: Frame, factors: Sequence[Iteration], start: Start | None = No
         done = frame.copy(FALSE) if jumps(block, Break) else None
         if done is not None:
             block = before_breaks(block, lambda location: Assign(location, done, TRUE))
-        for counter, (first, stop) in zip(counters[::-1], limits[::-1], strict=True):
+        for depth, (counter, (first, stop)) in reversed(list(enumerate(zip(counters, limits, strict=True)))):
+            if are_distinct and depth:
+                is_new = logical("and", *(apply(p.not_equal, counter, outer) for outer in counters[:depth]))
+                block = (If(here, is_new, block, ()),)
             loop = For(here, counter.variable, first, stop, block)
             block = (loop,) if done is None else (loop, If(here, done, (Break(here),), ()))
         frame.emit(block[0])
@@ -45,7 +50,7 @@ def _nested(frame: Frame, factors: Sequence[Iteration], start: Start | None = No
     def item(_: Expr) -> Value:
         return Items(tuple(each.item(counter) for each, counter in zip(factors, counters, strict=True)))
 
-    has_rounds = all(apply(p.less, *pair) is TRUE for pair in limits)
+    has_rounds = not are_distinct and all(apply(p.less, *pair) is TRUE for pair in limits)
     return Iteration(constant(I32, has_rounds), item, around=around)
 
 
@@ -140,3 +145,17 @@ def _combinations(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
     if not factors:
         return _joined(frame, node, factors)
     return _nested(frame, factors, lambda outer: apply(p.add, outer, 1))
+
+
+@iterator("permutations")
+def _permutations(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
+    items = _factors(frame, node.args[0], has_bounds=False)[0]
+    factors = [items] * repetitions(frame, node, items.count)
+    return _nested(frame, factors, are_distinct=True) if factors else _joined(frame, node, factors)
+
+
+@iterator("pairwise")
+def _pairwise(frame: Frame, node: ast.Call, stored: set[str]) -> Iteration:
+    items = _factors(frame, node.args[0], has_bounds=False)[0]
+    count = apply(p.subtract, apply(p.maximum, items.count, 1), 1)
+    return Iteration(count, lambda k: Items((items.item(k), items.item(apply(p.add, k, 1)))))

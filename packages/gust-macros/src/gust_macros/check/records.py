@@ -1,8 +1,11 @@
 """Named tuples and dataclasses. One of numbers is a struct, and one that holds an array is a bundle."""
 
 import dataclasses
+import inspect
 from collections.abc import Mapping, Sequence
 from functools import partial
+from types import FunctionType
+from typing import Any, cast
 
 from gust_macros.check.bundles import as_part, is_no_value
 from gust_macros.check.conversions import construct, fields_in, record_class, record_of
@@ -10,6 +13,7 @@ from gust_macros.check.frame import Frame
 from gust_macros.check.helpers import bind
 from gust_macros.check.values import Bundle, Static, Value, describe, is_ndarray
 from gust_macros.diagnostics import Code, Refusal, nearest
+from gust_macros.plain import simple_fields
 from gust_macros.tree import Expr
 from gust_macros.types import Struct
 
@@ -20,6 +24,15 @@ def build_record(frame: Frame, cls: type, arguments: Sequence[Value], keywords: 
         raise Refusal(Code.NOT_CALLABLE, cause, "move that code into a function that builds the record")
     default = partial(frame.captures.field_default, frame, cls)
     return _record(frame, cls, bind(frame, cls.__name__, signature, arguments, keywords, default))
+
+
+def build_object(frame: Frame, cls: Any, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
+    """Of an ordinary class whose `__init__` only stores its arguments."""
+    initialise, fields = cast(FunctionType, frame.captures.member(frame, cls, "__init__")), simple_fields(cls)
+    frame.captures.facts.note(f"{frame.position} fields", str(fields))
+    default = partial(frame.captures.default, frame, initialise)
+    given = bind(frame, cls.__name__, inspect.signature(cls), arguments, keywords, default)
+    return _record(frame, cls, {field: given[parameter] for field, parameter in fields.items()})
 
 
 def _record(frame: Frame, cls: type, given: Mapping[str, Value]) -> Value:

@@ -33,7 +33,9 @@ _REDUCTIONS = {
 }
 CALL_REMEDIES = {
     **dict.fromkeys(("enumerate", "zip", "reversed"), _ITERATOR),
-    **dict.fromkeys(("product", "combinations", "ndindex", "ndenumerate"), _ITERATOR),
+    **dict.fromkeys(
+        ("product", "combinations", "permutations", "pairwise", "ndindex", "ndenumerate"), _ITERATOR
+    ),
     **dict.fromkeys(("mean", "prod", "cumsum", "argmax", "argmin"), "write a `for` loop"),
     **_REDUCTIONS,
     **dict.fromkeys(("map", "filter", "reduce", "next"), "write a generator expression or a `for` loop"),

@@ -8,11 +8,12 @@ import numpy as np
 
 from gust._data import foreign, remedies, rules
 from gust._data.foreign import ForeignArray, OnDevice, is_foreign, readable
-from gust._data.formats import AnyArray, DType, Format, element_of, host_scalar, kind_of
+from gust._data.formats import AnyArray, DType, Format, element_of, host_scalar, kind_of, named_type
 from gust._data.refusal import DtypeError, RefusalError, describe
 from gust._data.shapes import MAX_AXES, Shape
 from gust._data.values import flattener, type_of
 from gust._devices.claims import await_jobs, await_writers, claimed
+from gust_macros.plain import is_record_class
 from gust_macros.types import BF16, C64, F32, I32, Scalar, Type
 
 
@@ -235,6 +236,8 @@ def inferred_element(value: Any) -> Type:
         return element_of(array_view(value).dtype)
     level, found = list(value), set()
     for _ in range(MAX_AXES):
+        if level and is_record_class(type(level[0])):
+            return named_type(type(level[0]))
         rows = [item for item in level if isinstance(item, list | tuple | range | np.ndarray)]
         if not rows or len(rows) < len(level):
             found = {type_of(item) for item in level}

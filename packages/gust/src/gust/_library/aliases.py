@@ -27,7 +27,12 @@ def library() -> Library:
     narrow = {np.dtype(of.code).type: of for of in NARROW_INTEGERS}
     others: dict[object, Type] = {np.bool_: BOOL, np.complex64: C64, np.complex128: C128}
     return Library(
-        {**others, **NUMPY_TYPES, **narrow, **aliases}, await_writers, same_array, _complex_body, ROUTINES, _function
+        {**others, **NUMPY_TYPES, **narrow, **aliases},
+        await_writers,
+        same_array,
+        _complex_body,
+        ROUTINES,
+        _function,
     )
 
 

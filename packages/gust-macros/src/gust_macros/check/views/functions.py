@@ -276,7 +276,6 @@ def _copy(frame: Frame, self: Value) -> Value:
 
 _both("astype", _astype)
 _both("copy", _copy)
-_both("ravel", lambda frame, self: flattened(frame, needed_view(frame, self, "`ravel`")))
 array_method("flatten")(
     lambda frame, self: _copy(frame, flattened(frame, needed_view(frame, self, "`flatten`")))
 )

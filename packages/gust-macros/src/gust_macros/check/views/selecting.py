@@ -38,7 +38,7 @@ def _unravelled(frame: Frame, flat: Expr, shape: Indices) -> list[Expr]:
     return [frame.share(convert(rest, I32)), *indices]
 
 
-def _flat_element(frame: Frame, operands: Sequence[Value], at: Indices) -> Value:
+def flat_element(frame: Frame, operands: Sequence[Value], at: Indices) -> Value:
     source = cast(View, operands[0])
     joined = source.shape[: source.rank - len(at) + 1]
     return element(frame, source, [*_unravelled(frame, at[0], joined), *at[1:]])
@@ -50,11 +50,11 @@ def flattened(frame: Frame, view: View, rank: int | None = None) -> View:
     if rank == 1:
         return replace(view, is_list=False)
     shape = [reduce(times, view.shape[:rank]), *view.shape[rank:]]
-    return computed(frame, _flat_element, [view], shape, is_pointwise=False)
+    return computed(frame, flat_element, [view], shape, is_pointwise=False)
 
 
 def unflattened(view: View) -> View:
-    is_flat = isinstance(view.base, Computed) and view.base.rule is _flat_element
+    is_flat = isinstance(view.base, Computed) and view.base.rule is flat_element
     return cast(View, cast(Computed, view.base).operands[0]) if is_flat else view
 
 

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
 from gust_macros import limits
 from gust_macros import primitives as p
@@ -38,6 +38,7 @@ from gust_macros.check.views.elements import (
     times,
 )
 from gust_macros.check.views.elementwise import computed, needed_view
+from gust_macros.check.views.selecting import flat_element
 from gust_macros.check.views.staleness import note_use
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Construct, Expr, Local, root
@@ -161,12 +162,7 @@ def _reshape(frame: Frame, self: Value, *shape: Value) -> View:
 @array_function("ravel")
 def _ravel(frame: Frame, self: Value) -> View:
     view = replace(needed_view(frame, self, "`ravel`"), is_list=False)
-    return view if view.rank == 1 else _reshape(frame, view, Static(-1))
-
-
-@array_method("flatten")
-def _flatten(frame: Frame, self: Value) -> Value:
-    return _joined(frame, "flatten", [_ravel(frame, self)], 0)
+    return view if view.rank == 1 else _reading(frame, view, flat_element, [reduce(times, view.shape)])
 
 
 def _pieces(frame: Frame, name: str, arrays: Value) -> list[View]:

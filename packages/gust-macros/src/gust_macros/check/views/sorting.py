@@ -101,10 +101,8 @@ def _by_network(frame: Frame, rows: Sequence[Sequence[Expr]]) -> list[list[Expr]
     held = [[frame.hold_expr(each) for each in row] for row in rows]
     for i, j in _network(len(held)):
         swaps, a, b = frame.copy(_is_less(frame, held[j], held[i])), held[i], held[j]
-        held[i], held[j] = (
-            [frame.copy(choose(swaps, *pair)) for pair in zip(*sides, strict=True)]
-            for sides in ((b, a), (a, b))
-        )
+        held[i] = [frame.copy(choose(swaps, y, x)) for x, y in zip(a, b, strict=True)]
+        held[j] = [frame.copy(choose(swaps, x, y)) for x, y in zip(a, b, strict=True)]
     return held
 
 
