@@ -19,7 +19,7 @@ _MACROS, _GUST = "packages/gust-macros/src/gust_macros", "packages/gust/src/gust
 FEATURES = {
     "language": Feature(
         f"{_MACROS}/check/* {_MACROS}/analysis/* {_MACROS}/diagnostics.py fixtures/diagnostics/*",
-        "language diagnostics translator capabilities difftest",
+        "language diagnostics translator capabilities difftest drafts",
     ),
     "slang": Feature(
         f"{_MACROS}/slang/* {_GUST}/_slang/* fixtures/slang/*", "translator slang gpu language difftest"

@@ -304,6 +304,9 @@ def _method(frame: Frame, owner: Value, name: str, node: ast.Call) -> Value | No
         declared = declaration_of(owner.value) if isinstance(owner.value, type) else None
         if isinstance(declared, Matrix) and name == "identity":
             return _invoke(frame, name, lambda frame: identity(frame, declared), arguments_of(frame, node))
+        if isinstance(declared, Matrix) and name in ("from_rows", "from_cols"):
+            made = _invoke(frame, name, declared, arguments_of(frame, node))
+            return attribute(frame, made, "T") if name == "from_cols" else made
         is_struct = isinstance(declared, StructDeclaration)
         cls = owner.value if is_struct and isinstance(owner.value, type) else None
     else:
@@ -329,6 +332,9 @@ def _method(frame: Frame, owner: Value, name: str, node: ast.Call) -> Value | No
         return _invoke(frame, name, textures.METHODS[name], _with_receiver(frame, owner, node))
     if isinstance(owner, Expr) and name in _METHODS and isinstance(owner.type, _METHODS[name][0]):
         return _invoke(frame, name, _METHODS[name][1], _with_receiver(frame, owner, node))
+    if isinstance(owner, Expr) and isinstance(owner.type, _LIBRARY_METHODS.get(name, ())):
+        source = library_source(frame.program.library.function(f"methods.{name}"))
+        return _invoke(frame, name, source, _with_receiver(frame, owner, node))
     if name in _NUMBER_METHODS and is_any_number(owner):
         return _invoke(frame, name, _NUMBER_METHODS[name], _with_receiver(frame, owner, node))
     has_elements = is_array(owner) or isinstance(owner, View) or _is_fixed_array(owner) or is_packed(owner)
@@ -369,6 +375,10 @@ def _unwrap_or(frame: Frame, self: Expr, default: Value) -> Expr:
 
 form(dataclasses.replace)(replaced)
 form(complex)(lambda frame, /, *given, **named: construct_type(frame, COMPLEX, given, named))
+_LIBRARY_METHODS: dict[str, type] = {
+    **dict.fromkeys(("norm", "norm_sqr", "normalized", "cross", "outer_product"), Vector),
+    **dict.fromkeys(("determinant", "inverse"), Matrix),
+}
 _METHODS: dict[str, tuple[type | tuple[type, ...], Callable[..., Value]]] = {
     "copy": ((Vector, Array), _copy),
     "transpose": (Matrix, lambda frame, self: attribute(frame, self, "T")),

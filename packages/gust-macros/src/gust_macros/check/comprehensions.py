@@ -12,7 +12,9 @@ from gust_macros.check.conversions import CONSTANTS, as_row, items_of, known_int
 from gust_macros.check.frame import Frame, expression
 from gust_macros.check.iterators import iterator_name, lengths_of, repetitions
 from gust_macros.check.places import store_name
-from gust_macros.check.values import Items, Static, Value, describe
+from gust_macros.check.values import Items, Ref, Static, Value, describe
+from gust_macros.check.views.elements import view_of
+from gust_macros.check.views.elementwise import is_array
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Constant, Expr
 from gust_macros.tree.build import is_place, part
@@ -142,7 +144,8 @@ def _items(frame: Frame, node: ast.expr) -> Sequence[Value]:
                 [as_row(frame, row) for row in rows] if isinstance(value.type, Matrix) else rows
             )
         else:
-            items = items_of(frame, frame.hold(value))
+            is_row = isinstance(value, Ref) and is_array(value)
+            items = items_of(frame, frame.hold(view_of(frame, value) if is_row else value))
         if items is None:
             cause = f"a comprehension or a `*` needs items of a known number, and this is {describe(value)}"
             raise NotFixed(Code.LOOP, cause, f"use a constant range, a tuple, a vector or an array, or {_LOOP}")

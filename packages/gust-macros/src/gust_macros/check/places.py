@@ -3,12 +3,13 @@
 from functools import partial
 from typing import TypeGuard
 
+from gust_macros import primitives as p
 from gust_macros.check.bundles import as_bundle, is_no_value
 from gust_macros.check.conversions import coerce, concrete, parts_of, record_class, rounded
 from gust_macros.check.copies import changes_part, note_assignment
 from gust_macros.check.frame import Frame
 from gust_macros.check.lost_stores import changes_parameter, copying
-from gust_macros.check.small import rounded_for
+from gust_macros.check.small import listed_for, rounded_for
 from gust_macros.check.storage import as_narrow, place_of, read
 from gust_macros.check.values import (
     Bundle,
@@ -22,6 +23,7 @@ from gust_macros.check.values import (
     is_any_literal,
     is_constant_tuple,
     is_none,
+    is_number,
     is_writable,
 )
 from gust_macros.check.variables import stored
@@ -45,7 +47,7 @@ from gust_macros.tree import (
     Table,
     root,
 )
-from gust_macros.tree.build import convert, is_place
+from gust_macros.tree.build import apply, convert, is_place
 from gust_macros.types import (
     I32,
     I64,
@@ -108,16 +110,18 @@ def store(frame: Frame, place: Value, value: Value) -> None:
     if isinstance(place, Element):
         value = _for_array(frame, place, value)
     if isinstance(place, Element) and isinstance(place.type, Vector | Matrix):
-        value = rounded_for(frame, value, place.type)
+        value = rounded_for(frame, listed_for(frame, value, place.type), place.type)
     frame.assign(place, coerce(frame, value, place.type))
 
 
 def _for_array(frame: Frame, place: Element, value: Value) -> Value:
     """An array converts a number that is stored in it, as NumPy's do. Declared integers still need a cast."""
     of, value = place.type, rounded(frame, value, place.type)
-    if not (isinstance(place.memory, Buffer) and isinstance(of, Scalar) and of.is_integer and not of.enum):
+    if not (isinstance(place.memory, Buffer) and isinstance(of, Scalar) and of.kind != "float" and not of.enum):
         return value
-    if isinstance(value, Expr):
+    if of.kind == "bool":
+        may_lose = is_number(value)
+    elif isinstance(value, Expr):
         may_lose = _is_float(value.type) or (of.is_word and value.type in (I64, U64))
     else:
         may_lose = isinstance(value, Static) and isinstance(value.value, float)
@@ -125,6 +129,8 @@ def _for_array(frame: Frame, place: Element, value: Value) -> Value:
     if not may_lose or any(getattr(one, "memory", None) is place.memory for one in declared):
         return value
     number = concrete(frame, value)
+    if of.kind == "bool":
+        return number if number.type == of else apply(p.not_equal, number, 0)
     if is_same(number.type, WEAK_I64) and of == I32:
         return number  # It narrows by itself.
     return read(frame, as_narrow(number, of)) if of.is_narrow else convert(number, of)

@@ -5,14 +5,14 @@ from typing import TypeGuard
 
 from gust_macros.check.conversions import coerce, concrete, items_of, narrowed
 from gust_macros.check.frame import Frame
-from gust_macros.check.values import Items, Ref, Value, View, describe, is_number
+from gust_macros.check.values import Items, Ref, Static, Value, View, describe, is_number
 from gust_macros.check.views.elements import array_type, element_of, number, view_of
 from gust_macros.check.views.elementwise import as_view, is_array, pointwise
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.shapes import MAX_LENGTH
-from gust_macros.tree import Element, Expr, root
+from gust_macros.tree import Construct, Element, Expr, root
 from gust_macros.tree.build import convert
-from gust_macros.types import F32, F64, VECTOR_ELEMENTS, Matrix, Scalar, Type, Vector, innermost, matrix
+from gust_macros.types import F32, F64, VECTOR_ELEMENTS, Matrix, Scalar, Tuple, Type, Vector, innermost, matrix
 
 
 class Shapeless(Refusal):
@@ -94,6 +94,22 @@ def part_as_value(frame: Frame, part: Value) -> Value:
     if not isinstance(part, View) or not all(map(number, part.shape)):
         return part
     return frame.copy(coerce(frame, part, _packed_as(part) or array_type(part)))
+
+
+def listed_for(frame: Frame, value: Value, to: Vector | Matrix) -> Value:
+    """A list or a tuple for an element of a buffer, which takes one as a row of NumPy's does."""
+    is_listed = isinstance(value, Items) or (isinstance(value, Expr) and isinstance(value.type, Tuple))
+    is_listed |= isinstance(value, Static) and isinstance(value.value, list | tuple)
+    items = items_of(frame, value) if is_listed else None
+    if items is None or len(items) != to.count:
+        return value
+    if isinstance(to, Matrix):
+        return as_view(frame, opened(frame, Items(tuple(items), is_list=True))) or value
+    if not all(map(is_number, items)):
+        return value
+    if to.element == F32:
+        items = [convert(x, F32) if isinstance(x, Expr) and x.type == F64 else x for x in items]
+    return Construct(to, tuple(coerce(frame, x, to.element) for x in items))
 
 
 def rounded_for(frame: Frame, value: Value, to: Vector | Matrix) -> Value:

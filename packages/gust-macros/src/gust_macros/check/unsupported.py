@@ -47,7 +47,7 @@ ATTRIBUTE_REMEDIES = {
     **dict.fromkeys(("mean", "dot"), "write a `for` loop"),
     **_REDUCTIONS,
     **{name: f"use `gust.{name}(m)`" for name in ("determinant", "inverse")},
-    "norm": "use `gust.length(v)`",
+    "norm": "use `np.linalg.norm(v)`",
     "norm_sqr": "use `v @ v`",
     "normalized": "use `gust.normalize(v)`",
     "cross": "use `gust.cross(u, v)`",

@@ -1,5 +1,6 @@
 """The builtins. Each is written once in the kernel language, so every device computes it the same way."""
 
+from gust._library import methods  # noqa: F401
 from gust._library.division import fmod
 from gust._library.error_function import erf, erfc
 from gust._library.exponentials import cosh, exp, exp2, expm1, sinh, tanh

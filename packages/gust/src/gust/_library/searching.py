@@ -16,8 +16,8 @@ def _is_less(x: Any, y: Any) -> bool:
     return bool((x < y) | ((y != y) & (x == x)))
 
 
-def _precedes(keys: Any, i: int, j: int) -> bool:
-    x, y = keys[i], keys[j]
+def _precedes(x: Any, i: int, y: Any, j: int) -> bool:
+    """Whether the item `x` at the place `i` comes before `y` at `j`."""
     return _is_less(x, y) | ((i < j) & (not _is_less(y, x)))
 
 
@@ -55,7 +55,7 @@ def sorted_copy(a: Any) -> Any:
 def sort_places(keys: Any, places: Any) -> None:
     for place in range(len(places)):
         places[place] = place
-    _heapsort(places, lambda i, j: _precedes(keys, i32(i), i32(j)))
+    _heapsort(places, lambda i, j: _precedes(keys[i32(i)], i32(i), keys[i32(j)], i32(j)))
 
 
 def sorted_places(keys: Any, places: Any) -> Any:
@@ -65,41 +65,56 @@ def sorted_places(keys: Any, places: Any) -> Any:
 
 
 def _next_larger(keys: Any, last: int) -> int:
-    best = -1
+    best, bound = -1, keys[max(last, 0)]
+    least = bound
     for j in range(len(keys)):
-        if (last < 0 or _precedes(keys, last, j)) and (best < 0 or _precedes(keys, j, best)):
-            best = j
+        x = keys[j]
+        if (last < 0 or _precedes(bound, last, x, j)) and (best < 0 or _is_less(x, least)):
+            best, least = j, x
     return max(best, 0)
 
 
 def _selected(keys: Any, rank: int) -> int:
-    """Quickselect with no memory: the candidates are the items between the places `low` and `high`."""
+    """Quickselect with no memory: the candidates are the items between the places `low` and `high`.
+
+    It reads the keys only in order, which is all that a masked array does quickly.
+    """
     low, high, pivot = -1, -1, len(keys) >> 1
+    at_low = at_high = at_pivot = at_left = at_right = keys[pivot]
     while pivot >= 0:
         below, left, right = 0, -1, -1
         for j in range(len(keys)):
-            ticket = u32(j) * _GOLDEN
-            if _precedes(keys, j, pivot):
+            x, ticket = keys[j], u32(j) * _GOLDEN
+            if _precedes(x, j, at_pivot, pivot):
                 below += 1
-                if (left < 0 or ticket > u32(left) * _GOLDEN) and (low < 0 or _precedes(keys, low, j)):
-                    left = j
-            elif j != pivot and (right < 0 or ticket > u32(right) * _GOLDEN):
-                right = j if high < 0 or _precedes(keys, j, high) else right
+                if (left < 0 or ticket > u32(left) * _GOLDEN) and (low < 0 or _precedes(at_low, low, x, j)):
+                    left, at_left = j, x
+            elif (
+                j != pivot
+                and (right < 0 or ticket > u32(right) * _GOLDEN)
+                and (high < 0 or _precedes(x, j, at_high, high))
+            ):
+                right, at_right = j, x
         if below == rank:
             break
-        low, high, pivot = (low, pivot, left) if below > rank else (pivot, high, right)
+        if below > rank:
+            high, at_high, pivot, at_pivot = pivot, at_pivot, left, at_left
+        else:
+            low, at_low, pivot, at_pivot = pivot, at_pivot, right, at_right
     return max(pivot, 0)
 
 
 def place_of_rank(keys: Any, rank: int, last_rank: int, last: int) -> int:
     """Where the item of this rank lies, given where that of `last_rank` does. Both start as -1."""
-    if rank == last_rank:
-        return last
+    if rank == last_rank or len(keys) == 0:
+        return max(last, 0)
     return _next_larger(keys, last) if rank == last_rank + 1 else _selected(keys, rank)
 
 
 def place_of_true(mask: Any, rank: int, last_rank: int, last: int) -> int:
     """The same for the true items of a mask."""
+    if 2 * rank < last_rank:
+        last_rank = last = -1
     step = 1 if rank > last_rank else -1
     while last_rank != rank and 0 <= last + step < len(mask):
         last += step

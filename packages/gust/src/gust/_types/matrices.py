@@ -64,6 +64,14 @@ class Matrix(SmallArray, Generic[V]):
         size = cls.__gust__.count
         return cls(*(float(row == column) for row in range(size) for column in range(size)))
 
+    @classmethod
+    def from_rows(cls, *rows: Part) -> Self:
+        return cls(*rows)
+
+    @classmethod
+    def from_cols(cls, *columns: Part) -> Self:
+        return cls(*columns).T
+
     @property
     def T(self) -> Self:
         return type(self)(*(item for column in zip(*self._rows, strict=True) for item in column))
@@ -188,6 +196,9 @@ class Matrix(SmallArray, Generic[V]):
         def __mul__(self, factor: float) -> Self: ...
         def __rmul__(self, factor: float) -> Self: ...
         def __truediv__(self, divisor: float) -> Self: ...
+        # Their bodies are in `gust._library.methods`.
+        def determinant(self) -> float: ...
+        def inverse(self) -> Self: ...
 
 
 for _name in ("add", "sub", "mul", "truediv"):
