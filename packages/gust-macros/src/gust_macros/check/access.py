@@ -142,7 +142,8 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
 
 def _is_complex_table(owner: Static) -> bool:
     """Its parts would be a new array at each look, which no guard could recognise."""
-    return is_array(owner) and getattr(owner.value, "dtype").kind == "c"  # noqa: B009
+    table: Any = owner.value
+    return is_array(owner) and table.ndim > 0 and table.dtype.kind == "c"
 
 
 def _has_axes(owner: Value, name: str) -> bool:
@@ -328,7 +329,7 @@ def _one_index(frame: Frame, base: Value, index: Value, name: str) -> Value:
     if isinstance(base, Ref):
         return index_memory(frame, base, index)
     if isinstance(base, Expr) and isinstance(base.type, Struct) and _is_text(index):
-        return attribute(frame, base, index.value)  # As for a record of NumPy's.
+        return attribute(frame, base, str(index.value))  # As for a record of NumPy's.
     if isinstance(base, Expr) and isinstance(base.type, Vector | Array | Tuple):
         item = _item(frame, base, index, name)
         return as_row(frame, item) if isinstance(base.type, Matrix) else read(frame, item)

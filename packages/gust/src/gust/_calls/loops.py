@@ -231,10 +231,10 @@ def _site_of(body: object, rank: int, requires: frozenset[str], axes: "tuple[Axi
         raise ArgumentError(f"@gust.par_for goes on a function defined with `def`, not {type(body).__name__}")
     code = body.__code__
     if code.co_argcount != rank:
-        axes = "axis" if rank == 1 else "axes"
+        noun = "axis" if rank == 1 else "axes"
         parameters = "parameter" if code.co_argcount == 1 else "parameters"
         raise ArgumentError(
-            f"the extent of par_for has {rank} {axes}, but {body.__name__} takes {code.co_argcount} "
+            f"the extent of par_for has {rank} {noun}, but {body.__name__} takes {code.co_argcount} "
             f"{parameters}; give it one int parameter an axis"
         )
     if not (known := _sites(id(code), requires, axes)):
