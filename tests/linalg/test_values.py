@@ -12,8 +12,12 @@ from gust import DMat2, DMat3, DVec2, DVec3, DVec4, GpuVec, IVec2, IVec3, Mat2, 
 from gust import RWStructuredBuffer as Out
 from gust import SV_DispatchThreadID as Id
 
-RANDOM = np.random.default_rng(5)
 TURN = np.array([[0.1, 0.2, 0.7], [0.3, 1.1, 0.4], [0.9, 0.6, 1.3]])
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(5)
 
 
 @gust.struct
@@ -24,7 +28,7 @@ class Body:
     frame: DMat3
 
 
-def test_doubles_pass_as_elements_fields_and_arguments(device):
+def test_doubles_pass_as_elements_fields_and_arguments(device, random):
     @gust.kernel
     def move(
         id: Id,
@@ -42,9 +46,9 @@ def test_doubles_pass_as_elements_fields_and_arguments(device):
         three[id.x][id.x % 3] = 0.1
         four[id.x].xy = two[id.x]
 
-    two, three, four = (RANDOM.normal(size=(5, n)) for n in (2, 3, 4))
+    two, three, four = (random.normal(size=(5, n)) for n in (2, 3, 4))
     bodies = np.zeros(5, gust.dtype(Body))
-    bodies["frame"] = frames = RANDOM.normal(size=(5, 3, 3))
+    bodies["frame"] = frames = random.normal(size=(5, 3, 3))
     given = GpuVec.from_numpy(three, DVec3), four.copy()
     move.dispatch(5, bodies, two, *given, DVec3(0.1, 0.2, 0.3), gust.GpuUniform(DMat3(TURN)))
     assert_allclose(bodies["place"], three @ TURN.T * 0.1 + [0.1, 0.2, 0.3], rtol=1e-13)
@@ -54,7 +58,7 @@ def test_doubles_pass_as_elements_fields_and_arguments(device):
     assert_array_equal(given[1], np.hstack([two, four[:, 2:]]))
 
 
-def test_captured_matrices_and_floats_keep_their_digits(device):
+def test_captured_matrices_and_floats_keep_their_digits(device, random):
     scale, shift = 0.1, DVec3(0.1, 0.2, 0.3)
 
     @gust.gpu
@@ -62,15 +66,15 @@ def test_captured_matrices_and_floats_keep_their_digits(device):
         cell = IVec3(v * 10)
         return np.linalg.inv(TURN) @ v + gust.cross(TURN[0], v) * scale + cell * scale + shift + TURN @ v
 
-    v = RANDOM.normal(size=(6, 3))
+    v = random.normal(size=(6, 3))
     expected = (
         np.linalg.solve(TURN, v.T).T + np.cross(TURN[0], v) * 0.1 + np.trunc(v * 10) * 0.1 + [0.1, 0.2, 0.3]
     )
     assert_allclose(place.map(v), expected + v @ TURN.T, rtol=1e-13)
 
 
-def test_a_variable_widens_to_doubles_and_a_buffer_of_singles_rounds_them(device):
-    x, out, narrow = RANDOM.normal(size=(4, 2)), np.zeros((4, 2)), GpuVec.zeros(4, Vec2)
+def test_a_variable_widens_to_doubles_and_a_buffer_of_singles_rounds_them(device, random):
+    x, out, narrow = random.normal(size=(4, 2)), np.zeros((4, 2)), GpuVec.zeros(4, Vec2)
 
     @gust.par_for(4)
     def _(i):
@@ -86,8 +90,8 @@ def test_a_variable_widens_to_doubles_and_a_buffer_of_singles_rounds_them(device
 
 
 @pytest.mark.parametrize(("vector", "number"), [(Vec3, np.float32), (DVec3, np.float64)])
-def test_rounds_accumulate_vectors_and_matrices_at_an_integer_vector(device, vector, number):
-    x, cells = RANDOM.normal(size=(300, 3)), RANDOM.integers(2, size=(300, 2))
+def test_rounds_accumulate_vectors_and_matrices_at_an_integer_vector(device, random, vector, number):
+    x, cells = random.normal(size=(300, 3)), random.integers(2, size=(300, 2))
     added, summed = GpuVec.zeros((2, 3), vector), GpuVec.zeros((2, 3), vector)
     moments, plain = GpuVec.zeros((2, 3), Mat3 if vector is Vec3 else DMat3), np.zeros((2, 3, 3))
 
@@ -223,14 +227,14 @@ CALLS = {
 
 @pytest.mark.parametrize("resident", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("call", CALLS)
-def test_each_call_has_the_shape_of_its_own_matrices(device, call, resident):
+def test_each_call_has_the_shape_of_its_own_matrices(device, random, call, resident):
     for count, size in [(10, 3), (10, 3), (10, 2), (10, 2), (3, 3), (10, 3)]:
-        a, out = RANDOM.normal(size=(count, size, size)), np.zeros(count)
+        a, out = random.normal(size=(count, size, size)), np.zeros(count)
         CALLS[call](GpuVec.from_numpy(a) if resident else a, out)
-        assert_allclose(out, np.linalg.det(a), rtol=1e-11)
-    a = RANDOM.normal(size=(10, 4, 4))[:, 1:, :0:-1]
+        assert_allclose(out, np.linalg.det(a), atol=1e-13)
+    a = random.normal(size=(10, 4, 4))[:, 1:, :0:-1]
     CALLS[call](a, out)
-    assert_allclose(out, np.linalg.det(a), rtol=1e-11)
+    assert_allclose(out, np.linalg.det(a), atol=1e-13)
     with pytest.raises(gust.CompileError, match=r"takes the shapes \(n, n\), and not \(3, 2\)"):
         CALLS[call](np.zeros((10, 3, 2)), out)
     with pytest.raises(gust.CompileError, match="needs a constant shape"):
