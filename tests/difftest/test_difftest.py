@@ -77,8 +77,10 @@ def test_a_random_program_agrees_through_spirv(seed, capabilities):
 
 @pytest.fixture
 def planted_bug(monkeypatch):
-    """The Slang emitter prints `^` as `|`."""
-    monkeypatch.setitem(spellings.PRIMITIVES, primitives.bit_xor, "|")
+    """The Slang emitter prints `reverse_bits`, which no other builtin uses, as `count_ones`."""
+    monkeypatch.setitem(
+        spellings.PRIMITIVES, primitives.reverse_bits, spellings.PRIMITIVES[primitives.count_ones]
+    )
 
 
 @pytest.mark.slow
@@ -86,12 +88,13 @@ def planted_bug(monkeypatch):
 @pytest.mark.wgpu
 def test_a_planted_emitter_bug_is_caught_and_shrunk(device, planted_bug):
     judge = judge_on(device)
-    program = next(program for program in map(generate, range(20)) if judge(program, expect(program)))
+    programs = sorted(map(generate, range(60)), key=lambda program: len(program.source()))
+    program = next(each for each in programs if "reverse_bits" in each.source() and judge(each, expect(each)))
 
     small, failure = shrink(program, judge(program, expect(program)), judge)
 
     assert failure.kind == "wrong value"
-    assert "^" in small.source()
+    assert "reverse_bits" in small.source()
     assert len(small.source().splitlines()) < 35
 
 

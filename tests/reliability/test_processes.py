@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import threading
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -102,6 +103,7 @@ def test_a_child_can_compile_though_another_thread_was_compiling_at_the_fork():
             if stop.is_set():
                 return
 
+    warnings.simplefilter("ignore", gust.GustWarning)  # It compiles one place again and again.
     compile_one(0)
     (thread := threading.Thread(target=keep_compiling, daemon=True)).start()
     for factor in range(1, 3 if on_gpu else 8):

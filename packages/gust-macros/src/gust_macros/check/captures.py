@@ -350,9 +350,8 @@ class Captures:
         if isinstance(declared, Scalar) and declared.words > 1 and is_ndarray(thing):
             return Static(thing.item())
         if isinstance(declared, Complex):
-            if is_ndarray(thing) and at.is_taken_apart:
-                return Static(thing)  # As in released artifacts, its part is then a read of its own.
-            is_plain = is_ndarray(thing) and declared.part.words > 1
+            # Released artifacts have a part as a read of its own.
+            is_plain = is_ndarray(thing) and (declared.part.words > 1 or at.is_taken_apart)
             parts = Static(float(thing.real)), Static(float(thing.imag))
             return Static(complex(thing)) if is_plain else Typed(declared, parts)
         if isinstance(declared, Scalar) and declared.is_narrow:
