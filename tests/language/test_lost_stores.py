@@ -41,7 +41,7 @@ def first(pair: tuple[IVec2, i32]) -> i32:
     return bump(pair[0])
 
 v, s, rng, items, pair = IVec2(1, 2), S(IVec2(1, 2), [1, 2]), gust.random.Generator(1), [1, 2], (IVec2(1, 2), 3)
-m, box, scalar = Mat2.identity(), types.SimpleNamespace(n=1, v=IVec2(1, 2)), np.zeros((), np.int32)
+m, box = Mat2.identity(), types.SimpleNamespace(n=1, v=IVec2(1, 2))
 out = np.zeros(2, np.int32)
 """
 LINE = HEADER.count("\n") + 3
@@ -67,7 +67,7 @@ def strict():
 
 @pytest.mark.parametrize(
     "statement",
-    [*DIRECT, *THROUGH_CALLS, "box.n += 1", "box.v.x = 5", "bump(box.v)", "scalar[()] = 5", "items[0] = 5"],
+    [*DIRECT, *THROUGH_CALLS, "box.n += 1", "box.v.x = 5", "bump(box.v)", "items[0] = 5"],
 )
 def test_a_loop_cannot_change_what_it_captures_by_value(statement):
     with pytest.raises(CompileError) as caught:

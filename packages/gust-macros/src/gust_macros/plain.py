@@ -46,6 +46,11 @@ def is_record_class(cls: object) -> TypeGuard[type]:
     return is_record and _is_users(cls)
 
 
+def has_only(fields: frozenset[str], thing: object) -> bool:
+    """Whether the object's own attributes are just these."""
+    return frozenset(getattr(thing, "__dict__", fields)) == fields
+
+
 def simple_fields(cls: object) -> dict[str, str]:
     """For a user's class whose `__init__` only stores its arguments, the parameter of each field."""
     if (

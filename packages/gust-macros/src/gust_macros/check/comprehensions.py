@@ -144,8 +144,8 @@ def _items(frame: Frame, node: ast.expr) -> Sequence[Value]:
                 [as_row(frame, row) for row in rows] if isinstance(value.type, Matrix) else rows
             )
         else:
-            is_row = isinstance(value, Ref) and is_array(value)
-            items = items_of(frame, frame.hold(view_of(frame, value) if is_row else value))
+            row = view_of(frame, value) if isinstance(value, Ref) and is_array(value) else value
+            items = items_of(frame, frame.hold(row))
         if items is None:
             cause = f"a comprehension or a `*` needs items of a known number, and this is {describe(value)}"
             raise NotFixed(Code.LOOP, cause, f"use a constant range, a tuple, a vector or an array, or {_LOOP}")

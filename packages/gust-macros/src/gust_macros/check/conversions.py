@@ -9,7 +9,6 @@ from typing import Any, cast
 
 from gust_macros import types
 from gust_macros.annotations import check_size
-from gust_macros.check.captures import unsealed
 from gust_macros.check.constants import check_underflow
 from gust_macros.check.frame import Frame
 from gust_macros.check.storage import as_narrow, can_store, check_fields, read
@@ -38,7 +37,7 @@ from gust_macros.check.values import (
 )
 from gust_macros.check.views import elements
 from gust_macros.diagnostics import Code, Refusal
-from gust_macros.plain import fields_of, is_record_class, simple_fields
+from gust_macros.plain import fields_of, has_only, is_record_class, simple_fields
 from gust_macros.source import Source
 from gust_macros.tree import Buffer, Conditional, Constant, Construct, Convert, Element, Expr, Local, Zero
 from gust_macros.tree.build import FALSE, TRUE, choose, constant, convert, part, plain, zero
@@ -151,16 +150,17 @@ def record_of(frame: Frame, cls: type, given: Mapping[str, Value]) -> Expr:
     return Construct(check_size(Record(cls.__name__, tuple(fields), cls)), tuple(operands))
 
 
-def _struct_class(value: Value) -> type | None:
+def _struct_class(frame: Frame, value: Value) -> type | None:
     """An object of an ordinary class is taken apart only where it must be a value, as in a table."""
     if isinstance(value, Static) and (fields := simple_fields(class_of(value))):
-        return class_of(value) if getattr(unsealed(value), "__dict__", fields).keys() == fields.keys() else None
+        is_whole = frame.captures.ask(frame, "fields", partial(has_only, frozenset(fields)), value)
+        return class_of(value) if is_whole else None
     return record_class(value)
 
 
 def _as_struct(frame: Frame, value: Value) -> Value:
     """A record that is captured, or that the host passes in parts, as one value."""
-    if isinstance(value, Expr) or (cls := _struct_class(value)) is None:
+    if isinstance(value, Expr) or (cls := _struct_class(frame, value)) is None:
         return value
     return frame.as_constant(record_of(frame, cls, fields_in(frame, value)))
 
@@ -408,7 +408,7 @@ def coerce(frame: Frame, value: Value, to: Type) -> Expr:
     elif isinstance(to, Vector | Array) and isinstance(value, View | Ref) and not texture_of(value):
         frame.aliases.add(whole := _from_view(frame, elements.view_of(frame, value), to))
         return whole
-    elif isinstance(to, Record) and _struct_class(value) is to.origin:
+    elif isinstance(to, Record) and _struct_class(frame, value) is to.origin:
         return construct(frame, to, list(fields_in(frame, value).values()))
     elif (items := _convertible_items(frame, value, to)) and len(items) == len(types.parts(to)):
         return construct(frame, to, items)

@@ -24,7 +24,7 @@ def library() -> Library:
         for function, spellings in DECLARED.items()
         for spelling in spellings
     }
-    narrow = {np.dtype(of.code).type: of for of in NARROW_INTEGERS}
+    narrow: dict[object, Type] = {np.dtype(of.code).type: of for of in NARROW_INTEGERS}
     others: dict[object, Type] = {np.bool_: BOOL, np.complex64: C64, np.complex128: C128}
     return Library(
         {**others, **NUMPY_TYPES, **narrow, **aliases},
