@@ -93,7 +93,7 @@ def test_a_later_release_may_change_the_text_the_tiles_and_the_schedule(tmp_path
         sys.path[1:1] = {list(map(str, search))}
         import gust
         from xtask import algorithm_kernels as survey, precompile
-        collector = survey.Collector(1024, 32, frozenset({"f64"}), False)
+        collector = survey.Collector(1024, 32, frozenset(["f64"]), False)
         precompile.precompile(survey.kernels_on(collector, [gust.f32], [1, 2**20]), ["wgsl"])
     """
     assert str(tmp_path) in user.python(user.write("rebuild.py", precompile)).stdout

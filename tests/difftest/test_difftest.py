@@ -77,9 +77,9 @@ def test_a_random_program_agrees_through_spirv(seed, capabilities):
 
 @pytest.fixture
 def planted_bug(monkeypatch):
-    """The Slang emitter prints `reverse_bits`, which no other builtin uses, as `count_ones`."""
+    """The Slang emitter prints `count_ones`, which few builtins use, as `reverse_bits`."""
     monkeypatch.setitem(
-        spellings.PRIMITIVES, primitives.reverse_bits, spellings.PRIMITIVES[primitives.count_ones]
+        spellings.PRIMITIVES, primitives.count_ones, spellings.PRIMITIVES[primitives.reverse_bits]
     )
 
 
@@ -89,12 +89,12 @@ def planted_bug(monkeypatch):
 def test_a_planted_emitter_bug_is_caught_and_shrunk(device, planted_bug):
     judge = judge_on(device)
     programs = sorted(map(generate, range(60)), key=lambda program: len(program.source()))
-    program = next(each for each in programs if "reverse_bits" in each.source() and judge(each, expect(each)))
+    program = next(each for each in programs if "count_ones" in each.source() and judge(each, expect(each)))
 
     small, failure = shrink(program, judge(program, expect(program)), judge)
 
     assert failure.kind == "wrong value"
-    assert "reverse_bits" in small.source()
+    assert "count_ones" in small.source()
     assert len(small.source().splitlines()) < 35
 
 
