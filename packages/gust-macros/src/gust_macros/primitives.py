@@ -29,6 +29,10 @@ class Primitive:
         result: T = self.host(first, *rest)
         return result
 
+    def __reduce__(self) -> str:
+        """Devices know a primitive by its identity, so a stencil that is pickled must not copy one."""
+        return self.name
+
 
 def _divide(a: float, b: float) -> float:
     return a / b if b else a * math.copysign(math.inf, b)
