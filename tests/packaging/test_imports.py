@@ -1,6 +1,7 @@
 """Imports point only down the dependency list, and heavy libraries load only for the device that needs them."""
 
 import ast
+import graphlib
 import json
 import os
 import re
@@ -97,3 +98,26 @@ def test_importing_gust_loads_neither_slang_wgpu_nor_llvm():
 )
 def test_a_device_loads_only_its_own_libraries(kind, expected, tmp_path):
     assert libraries_loaded_by(EXAMPLE, GUST_DEVICE=kind, GUST_CACHE_DIR=str(tmp_path)) == expected
+
+
+def modules_imported(node, known):
+    """Those inside functions count too, and those for type checkers alone do not."""
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        yield from (
+            name if (name := f"{node.module}.{each.name}") in known else node.module for each in node.names
+        )
+    is_for_types = isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
+    for child in node.orelse if is_for_types else ast.iter_child_nodes(node):
+        yield from modules_imported(child, known)
+
+
+def test_no_modules_import_each_other():
+    paths = {
+        ".".join(path.relative_to(source.parent).with_suffix("").parts).removesuffix(".__init__"): path
+        for source in sources()
+        for path in source.rglob("*.py")
+    }
+    graph = {name: set(modules_imported(ast.parse(path.read_bytes()), paths)) for name, path in paths.items()}
+    assert set(graphlib.TopologicalSorter(graph).static_order()) >= set(paths)

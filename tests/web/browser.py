@@ -18,6 +18,8 @@ ARRAYS = {
     "int64": "BigInt64Array",
     "uint64": "BigUint64Array",
     "uint8": "Uint8ClampedArray",
+    "int8": "Int8Array",
+    "uint16": "Uint16Array",
 }
 DTYPES = {name: dtype for dtype, name in ARRAYS.items()}
 

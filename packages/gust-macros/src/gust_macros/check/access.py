@@ -11,7 +11,6 @@ from gust_macros.check.complex_numbers import are_complex, part_named
 from gust_macros.check.conversions import (
     as_row,
     common_complex,
-    concrete,
     construct,
     expand,
     fields_in,
@@ -26,6 +25,7 @@ from gust_macros.check.conversions import (
 from gust_macros.check.frame import Frame, expression
 from gust_macros.check.generic_types import subscripted_type
 from gust_macros.check.helpers import call_helper
+from gust_macros.check.inference import concrete
 from gust_macros.check.live import only_element
 from gust_macros.check.operators import matrix_from, rows_of
 from gust_macros.check.small import is_packed, part_as_value

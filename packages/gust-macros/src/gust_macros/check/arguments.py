@@ -6,8 +6,9 @@ from typing import TypeVar, get_args, get_origin
 from gust_macros.annotations import (
     Namespace,
 )
-from gust_macros.check.conversions import coerce, common_type, concrete, items_of
+from gust_macros.check.conversions import coerce, items_of
 from gust_macros.check.frame import Frame
+from gust_macros.check.inference import common_type, concrete
 from gust_macros.check.tables import as_memory
 from gust_macros.check.values import (
     Computed,

@@ -8,17 +8,10 @@ from typing import Any, TypeVar
 
 from gust_macros.annotations import namespace_of
 from gust_macros.check import complex_numbers
-from gust_macros.check.conversions import (
-    coerce,
-    common_scalar,
-    concrete,
-    is_unchecked,
-    parts_of,
-    retyped,
-    unchecked,
-)
+from gust_macros.check.conversions import coerce, common_scalar, is_unchecked, parts_of, retyped, unchecked
 from gust_macros.check.frame import Frame
 from gust_macros.check.helpers import bind, call_helper, library_source
+from gust_macros.check.inference import concrete
 from gust_macros.check.routines import as_vectors, call_routine
 from gust_macros.check.small import is_packed, narrowed_for, packed
 from gust_macros.check.values import Ref, Static, Value, describe, is_number

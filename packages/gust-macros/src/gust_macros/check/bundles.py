@@ -10,8 +10,9 @@ from types import GeneratorType
 from typing import NamedTuple, TypeAlias
 
 from gust_macros.check.arguments import pass_argument
-from gust_macros.check.conversions import concrete, fields_in, record_class
+from gust_macros.check.conversions import fields_in, record_class
 from gust_macros.check.frame import Frame
+from gust_macros.check.inference import concrete
 from gust_macros.check.single_use import check_single_use
 from gust_macros.check.values import (
     Bundle,

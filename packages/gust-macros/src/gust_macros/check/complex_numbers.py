@@ -5,9 +5,10 @@ from functools import cache
 from types import FunctionType
 
 from gust_macros import primitives as p
-from gust_macros.check.conversions import coerce, common_complex, complex_parts, concrete, parts_of, retyped
+from gust_macros.check.conversions import coerce, common_complex, complex_parts, parts_of, retyped
 from gust_macros.check.frame import Frame
 from gust_macros.check.helpers import call_helper, library_source
+from gust_macros.check.inference import concrete
 from gust_macros.check.values import Static, Value, describe, is_complex, is_number
 from gust_macros.declarations import Builtin
 from gust_macros.diagnostics import Code, Refusal

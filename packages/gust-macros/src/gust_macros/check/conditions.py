@@ -11,8 +11,9 @@ from functools import partial, reduce
 from typing import Literal
 
 from gust_macros.check.comparisons import compare, compare_arrays, truth
-from gust_macros.check.conversions import coerce, common_complex, common_type, known_int
+from gust_macros.check.conversions import coerce, common_complex, known_int
 from gust_macros.check.frame import UNREACHABLE, Frame, expression
+from gust_macros.check.inference import common_type
 from gust_macros.check.tables import element_type
 from gust_macros.check.values import Items, Ref, Value, is_any_number, is_literal
 from gust_macros.check.widening import wider

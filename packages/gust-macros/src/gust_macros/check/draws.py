@@ -14,8 +14,9 @@ from gust_macros.annotations import check_size
 from gust_macros.check.access import subscript
 from gust_macros.check.builtins import call_alias
 from gust_macros.check.calls import form, numpy_form
-from gust_macros.check.conversions import coerce, common_scalar, concrete, retyped
+from gust_macros.check.conversions import coerce, common_scalar, retyped
 from gust_macros.check.frame import Frame
+from gust_macros.check.inference import concrete
 from gust_macros.check.intrinsics import shaped
 from gust_macros.check.library_calls import call_library
 from gust_macros.check.operators import ADD, MULTIPLY, OPERATORS, binary

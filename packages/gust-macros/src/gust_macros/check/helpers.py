@@ -31,9 +31,10 @@ from gust_macros.check.bundles import (
     is_bundled,
     unpack,
 )
-from gust_macros.check.conversions import coerce, concrete, known_int, lifted, record_class
+from gust_macros.check.conversions import coerce, known_int, lifted, record_class
 from gust_macros.check.facts import storage_text, type_text
 from gust_macros.check.frame import UNREACHABLE, Changes, Frame, KernelState
+from gust_macros.check.inference import concrete
 from gust_macros.check.inlining import inline_call
 from gust_macros.check.references import emit_call
 from gust_macros.check.returning import returned

@@ -6,9 +6,10 @@ from gust_macros import limits
 from gust_macros.annotations import check_size
 from gust_macros.check.access import name_of, subscript
 from gust_macros.check.calls import form
-from gust_macros.check.conversions import coerce, concrete, constant_int, items_of, known_int, narrowed, retyped
+from gust_macros.check.conversions import coerce, constant_int, items_of, known_int, narrowed, retyped
 from gust_macros.check.frame import Frame
 from gust_macros.check.generic_types import array_length, named_type
+from gust_macros.check.inference import concrete
 from gust_macros.check.operators import dot
 from gust_macros.check.places import store
 from gust_macros.check.storage import place_of, read

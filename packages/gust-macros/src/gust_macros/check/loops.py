@@ -15,7 +15,6 @@ from gust_macros.check.conditions import condition
 from gust_macros.check.conversions import (
     coerce,
     common_scalar,
-    concrete,
     expand,
     fields_in,
     is_named_tuple,
@@ -24,6 +23,7 @@ from gust_macros.check.conversions import (
     retyped,
 )
 from gust_macros.check.frame import UNREACHABLE, Frame, Loop, registrar, statement
+from gust_macros.check.inference import concrete
 from gust_macros.check.inlining import inline_generator
 from gust_macros.check.iterators import iterator_name
 from gust_macros.check.operators import ADD, binary

@@ -9,8 +9,9 @@ from gust_macros import primitives as p
 from gust_macros.check.builtins import call_alias, call_on_anything
 from gust_macros.check.calls import array_method, form, numpy_form, numpy_function, of_generator
 from gust_macros.check.comparisons import truth
-from gust_macros.check.conversions import coerce, common_scalar, concrete, constant_int, items_of, retyped
+from gust_macros.check.conversions import coerce, common_scalar, constant_int, items_of, retyped
 from gust_macros.check.frame import Frame
+from gust_macros.check.inference import concrete
 from gust_macros.check.library_calls import call_library
 from gust_macros.check.operators import MULTIPLY, OPERATORS, binary
 from gust_macros.check.reductions import for_each_generated, generated_total

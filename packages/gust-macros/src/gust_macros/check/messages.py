@@ -8,8 +8,9 @@ from functools import partial
 from gust_macros import limits
 from gust_macros.check.calls import special
 from gust_macros.check.conditions import condition
-from gust_macros.check.conversions import CONSTANTS, concrete
+from gust_macros.check.conversions import CONSTANTS
 from gust_macros.check.frame import UNREACHABLE, Frame, statement
+from gust_macros.check.inference import concrete
 from gust_macros.check.values import NONE, Static, Value
 from gust_macros.diagnostics import Code, Refusal
 from gust_macros.tree import Expr, Fail, Hole, If, Pass, Print, Site

@@ -10,8 +10,9 @@ from gust_macros.check.access import subscript
 from gust_macros.check.builtins import call_on_anything
 from gust_macros.check.calls import Arguments, callable_of, called, form
 from gust_macros.check.comparisons import compare, compare_arrays, truth
-from gust_macros.check.conversions import coerce, common_scalar, concrete, constant_int, items_of
+from gust_macros.check.conversions import coerce, common_scalar, constant_int, items_of
 from gust_macros.check.frame import Frame
+from gust_macros.check.inference import concrete
 from gust_macros.check.operators import OPERATORS, Operator, binary, unary
 from gust_macros.check.values import Static, Value, View, describe, is_number
 from gust_macros.check.views import reductions as r

@@ -17,7 +17,6 @@ from gust_macros.check.constants import check_shift, check_wrap
 from gust_macros.check.conversions import (
     coerce,
     common_scalar,
-    concrete,
     construct,
     expand,
     is_unchecked,
@@ -31,6 +30,7 @@ from gust_macros.check.frame import Frame, registrar
 from gust_macros.check.generic_types import is_type, optional_type
 from gust_macros.check.guards import MISSING
 from gust_macros.check.helpers import call_helper
+from gust_macros.check.inference import concrete
 from gust_macros.check.small import narrowed_for
 from gust_macros.check.structs import method_source
 from gust_macros.check.values import (

@@ -7,8 +7,9 @@ from functools import partial
 from gust_macros.check.branches import Arm, chain
 from gust_macros.check.comparisons import compare, equals
 from gust_macros.check.conditions import Test, condition, make_test, short_circuit
-from gust_macros.check.conversions import concrete, is_named_tuple, items_of, known_int, record_class
+from gust_macros.check.conversions import is_named_tuple, items_of, known_int, record_class
 from gust_macros.check.frame import UNREACHABLE, Frame, statement
+from gust_macros.check.inference import concrete
 from gust_macros.check.places import store_name
 from gust_macros.check.values import NONE, Static, Value, describe
 from gust_macros.declarations import Form, declaration_of

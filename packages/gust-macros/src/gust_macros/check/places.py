@@ -5,9 +5,10 @@ from typing import TypeGuard
 
 from gust_macros import primitives as p
 from gust_macros.check.bundles import as_bundle, is_no_value
-from gust_macros.check.conversions import coerce, concrete, parts_of, record_class, rounded
+from gust_macros.check.conversions import coerce, parts_of, record_class, rounded
 from gust_macros.check.copies import changes_part, note_assignment
 from gust_macros.check.frame import Frame
+from gust_macros.check.inference import concrete
 from gust_macros.check.lost_stores import changes_parameter, copying
 from gust_macros.check.small import listed_for, rounded_for
 from gust_macros.check.storage import as_narrow, place_of, read

@@ -9,8 +9,9 @@ from gust_macros import primitives as p
 from gust_macros.check.access import shape_of
 from gust_macros.check.calls import form, special
 from gust_macros.check.comprehensions import spread
-from gust_macros.check.conversions import concrete, fields_in, is_named_tuple, lifted, record_class
+from gust_macros.check.conversions import fields_in, is_named_tuple, lifted, record_class
 from gust_macros.check.frame import Frame
+from gust_macros.check.inference import concrete
 from gust_macros.check.math_functions import round_to_digits
 from gust_macros.check.operators import OPERATORS, binary
 from gust_macros.check.special_methods import call_special, on_the_device

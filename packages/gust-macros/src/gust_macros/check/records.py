@@ -8,9 +8,10 @@ from types import FunctionType
 from typing import Any, cast
 
 from gust_macros.check.bundles import as_part, is_no_value
-from gust_macros.check.conversions import construct, fields_in, record_class, record_of
+from gust_macros.check.conversions import construct, fields_in, record_class
 from gust_macros.check.frame import Frame
 from gust_macros.check.helpers import bind
+from gust_macros.check.inference import record_of
 from gust_macros.check.values import Bundle, Static, Value, describe, is_ndarray
 from gust_macros.diagnostics import Code, Refusal, nearest
 from gust_macros.plain import simple_fields

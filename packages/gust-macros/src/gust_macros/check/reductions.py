@@ -11,8 +11,9 @@ from gust_macros.check.calls import form, of_generator
 from gust_macros.check.comparisons import truth
 from gust_macros.check.comprehensions import NotFixed, bound, check_clauses, own_scope, rounds_of
 from gust_macros.check.conditions import Test, condition, make_test, short_circuit
-from gust_macros.check.conversions import coerce, concrete, items_of
+from gust_macros.check.conversions import coerce, items_of
 from gust_macros.check.frame import UNREACHABLE, Frame
+from gust_macros.check.inference import concrete
 from gust_macros.check.loops import Iteration, iteration_of
 from gust_macros.check.operators import ADD, binary
 from gust_macros.check.operators import Operator as Arithmetic

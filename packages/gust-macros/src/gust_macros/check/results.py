@@ -5,8 +5,9 @@ import ast
 from gust_macros import types
 from gust_macros.check.bundles import is_no_value
 from gust_macros.check.conditions import evaluate_for
-from gust_macros.check.conversions import coerce, common_type
+from gust_macros.check.conversions import coerce
 from gust_macros.check.frame import UNREACHABLE, Frame, statement
+from gust_macros.check.inference import common_type
 from gust_macros.check.places import referenced
 from gust_macros.check.returning import differing_results, packed_result
 from gust_macros.check.values import NONE, Value, is_none

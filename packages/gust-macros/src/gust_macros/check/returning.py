@@ -7,8 +7,9 @@ caller puts them back into its outline.
 from collections.abc import Iterator
 
 from gust_macros.check.bundles import Held, Known, Outline, Packer, Parts
-from gust_macros.check.conversions import concrete, parts_of
+from gust_macros.check.conversions import parts_of
 from gust_macros.check.frame import Frame
+from gust_macros.check.inference import concrete
 from gust_macros.check.values import Bundle, Items, Ref, Static, Value, describe, is_literal
 from gust_macros.check.views.passing import ViewForm, view_with
 from gust_macros.diagnostics import Code, Refusal

@@ -5,9 +5,10 @@ from dataclasses import replace
 from functools import partial
 from types import FunctionType
 
-from gust_macros.check.conversions import coerce, concrete, constant_int, construct, expand, parts_of
+from gust_macros.check.conversions import coerce, constant_int, construct, expand, parts_of
 from gust_macros.check.frame import Frame
 from gust_macros.check.helpers import call_helper, library_source
+from gust_macros.check.inference import concrete
 from gust_macros.check.small import constant_shape, converted, is_packed, opened, packed, packed_type
 from gust_macros.check.values import Items, Static, Value, View, describe, is_number
 from gust_macros.check.views.elements import element_of, worked_out

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import TypeGuard
 
-from gust_macros.check.conversions import coerce, concrete, items_of, narrowed
+from gust_macros.check.conversions import coerce, items_of, narrowed
 from gust_macros.check.frame import Frame
+from gust_macros.check.inference import concrete
 from gust_macros.check.values import Items, Ref, Static, Value, View, describe, is_number
 from gust_macros.check.views.elements import array_type, element_of, number, view_of
 from gust_macros.check.views.elementwise import as_view, is_array, pointwise

@@ -7,8 +7,9 @@ from gust_macros import primitives as p
 from gust_macros.check.builtins import componentwise
 from gust_macros.check.calls import form
 from gust_macros.check.comparisons import truth
-from gust_macros.check.conversions import concrete, narrowed
+from gust_macros.check.conversions import narrowed
 from gust_macros.check.frame import Frame
+from gust_macros.check.inference import concrete
 from gust_macros.check.intrinsics import needs_size
 from gust_macros.check.values import Value, describe, is_number
 from gust_macros.declarations import Form

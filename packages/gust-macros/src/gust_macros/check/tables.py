@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from gust_macros.annotations import check_size
-from gust_macros.check.conversions import coerce, common_type, expand, known_int
+from gust_macros.check.conversions import coerce, expand, known_int
 from gust_macros.check.frame import Frame
+from gust_macros.check.inference import common_type
 from gust_macros.check.values import Items, Ref, Static, Value, is_literal, is_ndarray
 from gust_macros.tree import Constant, Construct, Expr, Local, Table, Zero
 from gust_macros.types import (

@@ -1,8 +1,9 @@
 """Gives each variable its type: that of its annotation, or else the widest that is stored in it."""
 
 from gust_macros import tree
-from gust_macros.check.conversions import coerce, concrete
+from gust_macros.check.conversions import coerce
 from gust_macros.check.frame import Frame
+from gust_macros.check.inference import concrete
 from gust_macros.check.values import Value, describe, is_literal, is_none, is_number
 from gust_macros.check.views.names import named_view
 from gust_macros.check.widening import fitted, joined, wider

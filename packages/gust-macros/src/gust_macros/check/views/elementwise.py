@@ -6,8 +6,9 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from gust_macros import primitives as p
-from gust_macros.check.conversions import concrete, expand, parts_of
+from gust_macros.check.conversions import expand, parts_of
 from gust_macros.check.frame import Frame
+from gust_macros.check.inference import concrete
 from gust_macros.check.tables import as_memory
 from gust_macros.check.values import (
     Computed,

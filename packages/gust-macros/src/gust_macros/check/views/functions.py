@@ -13,8 +13,9 @@ from gust_macros.check.calls import array_function, array_method, numpy_form, nu
 from gust_macros.check.comparisons import compare, truth
 from gust_macros.check.complex_numbers import conjugate
 from gust_macros.check.constructors import construct_type
-from gust_macros.check.conversions import coerce, concrete, constant_int
+from gust_macros.check.conversions import coerce, constant_int
 from gust_macros.check.frame import Frame
+from gust_macros.check.inference import concrete
 from gust_macros.check.intrinsics import element_type, shaped
 from gust_macros.check.operators import ADD, MULTIPLY, OPERATORS, binary, of_arrays, unary
 from gust_macros.check.routines import on_arrays

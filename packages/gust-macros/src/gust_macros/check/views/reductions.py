@@ -11,8 +11,9 @@ from gust_macros.check.builtins import call_alias
 from gust_macros.check.calls import numpy_function
 from gust_macros.check.comparisons import truth
 from gust_macros.check.complex_numbers import REAL_INSTEAD
-from gust_macros.check.conversions import coerce, complex_parts, concrete, constant_int, items_of
+from gust_macros.check.conversions import coerce, complex_parts, constant_int, items_of
 from gust_macros.check.frame import Frame
+from gust_macros.check.inference import concrete
 from gust_macros.check.operators import ADD, MULTIPLY, OPERATORS, Operator, binary
 from gust_macros.check.values import NONE, Axis, Static, Value, View, describe, is_complex, is_none
 from gust_macros.check.views.elements import (

@@ -17,8 +17,9 @@ from gust_macros.check.builtins import call_alias
 from gust_macros.check.calls import Arguments, array_method, callable_of, form, numpy_form, of_generator
 from gust_macros.check.comparisons import compare
 from gust_macros.check.comprehensions import rounds_of
-from gust_macros.check.conversions import coerce, concrete, constant_int, items_of, known_int
+from gust_macros.check.conversions import coerce, constant_int, items_of, known_int
 from gust_macros.check.frame import Frame
+from gust_macros.check.inference import concrete
 from gust_macros.check.library_calls import call_library
 from gust_macros.check.operators import ADD, MULTIPLY, OPERATORS, binary
 from gust_macros.check.places import store_name
