@@ -40,14 +40,14 @@ def type_from_json(found: Json) -> types.Type:
     kind = found["kind"]
     if kind in _RECORDS:
         fields = tuple(types.Field(name, type_from_json(of)) for name, of in found["fields"])
-        return _RECORDS[kind](found["name"], fields, _struct_class(found) if "class" in found else None)
+        return _RECORDS[kind](found["name"], fields, struct_class(found) if "class" in found else None)
     if kind in _SEQUENCES:
         sequence: types.Type = _SEQUENCES[kind](type_from_json(found["element"]), found["count"])
         return sequence
     return replace(_SCALARS[kind], enum=_enum_class(found)) if "members" in found else _SCALARS[kind]
 
 
-def _struct_class(found: Json) -> type:
+def struct_class(found: Json) -> type:
     names = [name for name, _ in found["fields"]]
     loaded = _loaded(found)
     if loaded is not None and list(getattr(loaded, "__dataclass_fields__", ())) == names:

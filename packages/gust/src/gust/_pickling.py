@@ -110,14 +110,14 @@ class _Carrier:
         import cloudpickle
 
         cls = self.cls
-        return _struct_class, (cls.__module__, cls.__qualname__, field_names(cls), cloudpickle.dumps(cls))
+        return struct_class, (cls.__module__, cls.__qualname__, field_names(cls), cloudpickle.dumps(cls))
 
 
 # One carrier a class, so that a list of structs holds their class once.
 _carrier = lru_cache(maxsize=256)(_Carrier)
 
 
-def _struct_class(module: str, qualname: str, fields: tuple[str, ...], data: bytes) -> Any:
+def struct_class(module: str, qualname: str, fields: tuple[str, ...], data: bytes) -> Any:
     """The receiver's own class if it has one, as when a worker's result comes back to a notebook."""
     own = _named(module, qualname)
     return own if _is_struct(own) and field_names(own) == fields else pickle.loads(data)

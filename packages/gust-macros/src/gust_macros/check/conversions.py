@@ -128,7 +128,7 @@ def fields_in(frame: Frame, record: Value) -> dict[str, Value]:
     return {field.name: part for field, part in zip(record.type.fields, parts_of(frame, record), strict=True)}
 
 
-def _struct_class(frame: Frame, value: Value) -> type | None:
+def struct_class(frame: Frame, value: Value) -> type | None:
     """An object of an ordinary class is taken apart only where it must be a value, as in a table."""
     if isinstance(value, Static) and (fields := simple_fields(class_of(value))):
         is_whole = frame.captures.ask(frame, "fields", partial(has_only, frozenset(fields)), value)
@@ -313,7 +313,7 @@ def coerce(frame: Frame, value: Value, to: Type) -> Expr:
     elif isinstance(to, Vector | Array) and isinstance(value, View | Ref) and not texture_of(value):
         frame.aliases.add(whole := _from_view(frame, elements.view_of(frame, value), to))
         return whole
-    elif isinstance(to, Record) and _struct_class(frame, value) is to.origin:
+    elif isinstance(to, Record) and struct_class(frame, value) is to.origin:
         return construct(frame, to, list(fields_in(frame, value).values()))
     elif (items := _convertible_items(frame, value, to)) and len(items) == len(types.parts(to)):
         return construct(frame, to, items)

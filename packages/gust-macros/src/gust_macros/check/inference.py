@@ -7,12 +7,12 @@ from typing import cast
 from gust_macros import types
 from gust_macros.annotations import check_size
 from gust_macros.check.conversions import (
-    _struct_class,
     coerce,
     common_complex,
     common_scalar,
     expand,
     fields_in,
+    struct_class,
 )
 from gust_macros.check.frame import Frame
 from gust_macros.check.values import (
@@ -127,6 +127,6 @@ def record_of(frame: Frame, cls: type, given: Mapping[str, Value]) -> Expr:
 
 def _as_struct(frame: Frame, value: Value) -> Value:
     """A record that is captured, or that the host passes in parts, as one value."""
-    if isinstance(value, Expr) or (cls := _struct_class(frame, value)) is None:
+    if isinstance(value, Expr) or (cls := struct_class(frame, value)) is None:
         return value
     return frame.as_constant(record_of(frame, cls, fields_in(frame, value)))
