@@ -174,3 +174,16 @@ def test_constants_that_a_shader_compiler_folds_behave_as_at_run_time(device, ca
             return a
     """)
     np.testing.assert_array_equal(module.folded.map([0]), [expected])
+
+
+def test_the_least_integer_is_its_own_magnitude(device):
+    @gust.gpu
+    def count(x: gust.i32, rounds: gust.i32) -> gust.i32:
+        found = 0
+        for k in range(rounds):
+            if abs(x) < 0:
+                found += k
+        return found
+
+    x = np.int32([-(2**31), -5, 5])
+    assert count.map(x, 4).tolist() == (6 * (np.abs(x) < 0)).tolist()

@@ -21,7 +21,7 @@ OPERANDS["m"] += 3 * np.eye(3)
 # These mean the same on arrays in NumPy itself.
 NUMPYS = {
     "products": """
-        np.outer(u, v); np.outer(u, s); np.trace(m); m.trace(); np.cross(u, v); np.cross(s, t); u.dot(v)
+        np.outer(u, v); np.outer(u, s); np.trace(m); m.trace(); np.cross(u, v); u.dot(v)
         m.dot(u); m @ n.T; u @ m; np.dot(m, u); np.inner(u, v); np.tensordot(m, n); np.multiply(m, n)
         m.transpose(); w.T @ w; m @ w; w @ s; w.T @ u; (m + n) / 3 - 0.1 * m; -m; u * 0.1 + v / 3; u**2
         u // 0.3; u % v; np.linalg.det(m); np.linalg.det(w.T @ w); np.linalg.det([[u[0], u[1]], [v[0], v[1]]])
@@ -150,3 +150,14 @@ def test_the_host_agrees_with_numpy(group, kind):
         scope[name] = value if kind == "rows" or name == "w" else getattr(gust, annotation(kind, name))(value)
     for expression, reference in GROUPS[group].items():
         check(kind, np.ravel(eval(expression, scope)).astype(np.float64), reference)
+
+
+def test_the_cross_product_in_the_plane_is_a_number(device):
+    """NumPy 2.5 no longer has it, and programs still do."""
+    s, t, out = np.array([[1.0, 2.0]]), np.array([[0.1, 7.0]]), np.zeros(1)
+
+    @gust.par_for(1)
+    def _(i):
+        out[i] = np.cross(s[i], t[i])
+
+    assert out[0] == pytest.approx(1 * 7 - 2 * 0.1, 1e-15)

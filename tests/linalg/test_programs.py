@@ -160,7 +160,7 @@ def polygons(par_for, random):
         moment = sum(np.outer(x[s, k] - centre, rest[k]) for k in range(10))
         R, _ = gust.polar(moment, proper=True)
         for k in range(10):
-            area[s] += np.cross(x[s, k], rest[k]) / 2
+            area[s] += gust.cross(DVec2(x[s, k]), DVec2(rest[k])) / 2
             goal = R @ rest[k] + centre
             x[s, k] = np.where(np.abs(goal) > 1, np.sign(goal), goal)
 

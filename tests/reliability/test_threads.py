@@ -51,22 +51,24 @@ def test_closing_a_device_under_other_threads_gives_them_our_error():
     kind = gust.default_device().kind
 
     def work(device, busy):
-        with pytest.raises(gust.DeviceError):
+        with pytest.raises(gust.DeviceError) as caught:
             for turn in range(10**9):
                 vec = GpuVec.from_numpy(np.int32([turn]), device=device)
                 jobs = [add.submit(1, vec, 1) for _ in range(5)]
                 assert vec.to_numpy_async().wait() == turn + len(jobs)
                 if turn == 3:
                     busy.release()
+        assert turn >= 3, caught.value
 
     with ThreadPoolExecutor(4) as pool:
         for _ in range(5):
             device, busy = gust.open_device(kind), threading.Semaphore(0)
             threads = [pool.submit(work, device, busy) for _ in range(4)]
-            assert all(busy.acquire(timeout=60) for _ in threads)
+            have_started = all(busy.acquire(timeout=60) for _ in threads)
             device.close()
             for each in threads:
                 each.result()
+            assert have_started
 
 
 def end_before_the_threads(has_worked):

@@ -5,12 +5,18 @@ from collections import Counter
 
 _PRODUCT = re.compile(r"\bmul(?=\.f(16|32|64))")
 _ATOMIC = re.compile(r"\batom((?:\.\w+)*\.(?:add|min|max|and|or|xor)\.\w+\s+)(%\w+), ")
+_ABSOLUTE = re.compile(r"\babs\.s(16|32|64)\s+(%\w+), ([^;]+);")
 _REGISTER = re.compile(r"%\w+")
 
 
 def with_rounded_products(ptx: str) -> str:
     """For `keep`: the driver may fuse any product that names no rounding. LLVM has fused what it may."""
     return _PRODUCT.sub("mul.rn", ptx)
+
+
+def with_wrapping_abs(ptx: str) -> str:
+    """Driver 580 takes `abs(x) < 0` to be false, though the least integer is its own magnitude."""
+    return _ABSOLUTE.sub(r"{ .reg .s\1 negated; neg.s\1 negated, \3; min.u\1 \2, \3, negated; }", ptx)
 
 
 def with_reductions(ptx: str) -> str:
