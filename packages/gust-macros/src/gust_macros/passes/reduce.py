@@ -45,11 +45,10 @@ def reducing(kernel: Kernel, accumulators: Sequence[Accumulator], lanes: int, ro
     body = _Round(kernel.entry, variables).made
     code = FunctionBuilder(kernel.name, kernel.entry.location)
     values = [code.parameter(each.name, each.type) for each in kernel.entry.parameters]
-    extent, tiles, share = (
-        code.parameter("extent", IVEC3),
-        code.parameter("tiles", I32),
-        code.parameter("share", I32),
+    *sizes, tiles, share = (
+        code.parameter(name, I32) for name in ("width", "height", "depth", "tiles", "share")
     )
+    extent = code.let("extent", make(IVEC3, *sizes))
     totals = [code.let(each.name, _identity(each.operation, each.variable.type)) for each in accumulators]
     thread = Term(Position(IVEC3, "thread"))
     lane, first = thread.x, code.let("first", thread.y * share)

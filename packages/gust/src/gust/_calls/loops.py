@@ -61,6 +61,11 @@ def par_for(*extent: _Axis | tuple[_Axis, ...], requires: Names = ()) -> Callabl
             site = _site_of(body, len(each), needs, kinds)
             for loop in site.loops:
                 if (args := loop.arguments(body)) is not None:
+                    if loop.reduction and not loop.has_two_names(args):
+                        loop.reduction.run(
+                            body, checked_extent("par_for", sizes[::-1])[::-1], [*args, *numbers]
+                        )
+                        return
                     args += numbers
                     for binder in loop.binders:
                         if binder(sizes, args):

@@ -71,7 +71,7 @@ class Reduction:
             if device._uses_host_memory
             else allocate(device, self._format, (count,))
         )
-        self._launch(shape, (lanes, groups * rows), [*args, (x, y, z), tiles, share, results], device)
+        self._launch(shape, (lanes, groups * rows), [*args, x, y, z, tiles, share, results], device)
         if tiles:
             partials = results if isinstance(results, np.ndarray) else results.to_numpy()
             for each, field in zip(self._accumulators, self._dtype.names or (), strict=True):
