@@ -60,7 +60,17 @@ class DeviceLostError(DeviceError):
 
 # The cause of these lies in the user's own code, so the public calls drop GUST's frames from their tracebacks.
 USER_ERRORS = (ArgumentError, ArtifactError, CompileError, KernelError)
-_PACKAGES = ("gust", "gust_macros", "gust_wgpu", "gust_cpu", "gust_llvm", "gust_cuda", "gust_hip", "contextlib")
+_PACKAGES = (
+    "gust",
+    "gust_array",
+    "gust_macros",
+    "gust_wgpu",
+    "gust_cpu",
+    "gust_llvm",
+    "gust_cuda",
+    "gust_hip",
+    "contextlib",
+)
 
 
 def without_our_frames(error: GustError) -> GustError:

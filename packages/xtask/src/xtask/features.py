@@ -35,6 +35,7 @@ FEATURES = {
     "gpu": Feature("packages/gust-wgpu/src/*", "gpu devices runtime capabilities reliability"),
     "cpu": Feature("packages/gust-cpu/src/*", "cpu devices language capabilities difftest"),
     "algo": Feature("packages/gust-algo/src/*", "algo"),
+    "array": Feature("packages/gust-array/src/*", "array"),
     "stencils": Feature(f"{_GUST}/_stencils/*", "stencils"),
     "ring": Feature(f"{_GUST}/ring/*", "ring"),
     "random": Feature(f"{_GUST}/random.py {_GUST}/space.py", "random"),

@@ -14,7 +14,17 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 _DYNAMO = "torch._dynamo"
-_PACKAGES = ("gust", "gust_algo", "gust_cpu", "gust_cuda", "gust_hip", "gust_llvm", "gust_macros", "gust_wgpu")
+_PACKAGES = (
+    "gust",
+    "gust_algo",
+    "gust_array",
+    "gust_cpu",
+    "gust_cuda",
+    "gust_hip",
+    "gust_llvm",
+    "gust_macros",
+    "gust_wgpu",
+)
 
 
 def keep_out() -> None:

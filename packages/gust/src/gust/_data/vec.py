@@ -15,6 +15,8 @@ from gust._data.allocation import HOST, Allocation
 from gust._data.arrays import as_buffer, converted, inferred_element, outer_shape, plain_array
 from gust._data.foreign import ForeignArray, OnDevice, is_foreign
 from gust._data.formats import AnyArray, DType, Format, bytes_of, format_of, format_on, named_format, named_type
+from gust._data.methods import Methods
+from gust._data.operators import Operators
 from gust._data.refusal import DtypeError, RefusalError, describe
 from gust._data.shapes import (
     Shape,
@@ -45,7 +47,7 @@ _DLPACK_HOST, _DLPACK_CUDA = (1, 0), 2
 UNLOCKED: AbstractContextManager[object] = nullcontext()
 
 
-class GpuVec(OnDevice, Generic[T]):
+class GpuVec(Operators, Methods, OnDevice, Generic[T]):
     """An array of any shape on a device. Its memory goes back to the device's pool when it is dropped."""
 
     # It is a view of `_allocation`. `_offset` and `_strides` are in bytes, and `_strides` is None for
@@ -434,14 +436,6 @@ class GpuVec(OnDevice, Generic[T]):
 
     def __int__(self) -> int:
         return int(self._number())
-
-    def __eq__(self, other: object) -> bool:
-        """Only what has no axes is compared by value, so that `v[0] == 1` means what it says."""
-        if self._shape or not isinstance(other, GpuVec | Number | np.generic) or getattr(other, "shape", ()):
-            return NotImplemented
-        return bool(np.all(self.to_numpy() == (other.to_numpy() if isinstance(other, GpuVec) else other)))
-
-    __hash__ = object.__hash__
 
     def _number(self) -> Any:
         if self._shape:

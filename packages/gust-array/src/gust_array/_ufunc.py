@@ -1,0 +1,49 @@
+"""An elementwise function with the methods of NumPy's ufuncs."""
+
+from typing import Any
+
+import numpy as np
+
+from gust_array import _engine
+from gust_array._engine import Array, Axes
+
+REDUCTIONS = {
+    "add": "sum",
+    "multiply": "prod",
+    "minimum": "min",
+    "maximum": "max",
+    "logical_or": "any",
+    "logical_and": "all",
+}
+
+
+class Ufunc:
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+        self.nin: int = getattr(np, name).nin
+
+    def __repr__(self) -> str:
+        return f"<gust_array.{self.__name__}>"
+
+    def __call__(self, *operands: Any, out: Any = None, where: Any = True, dtype: Any = None) -> Array:
+        if len(operands) == self.nin + 1 and out is None:
+            operands, out = operands[:-1], operands[-1]
+        if len(operands) != self.nin:
+            raise TypeError(f"{self.__name__}() takes {self.nin} operands, but was given {len(operands)}")
+        if isinstance(out, tuple):
+            (out,) = out
+        if where is True:
+            return _engine.elementwise(self.__name__, *operands, out=out, dtype=dtype)
+        result = _engine.elementwise(self.__name__, *operands, dtype=dtype)
+        return _engine.elementwise("where", where, result, result if out is None else out, out=out)
+
+    def outer(self, a: Any, b: Any, /, **options: Any) -> Array:
+        first, second = _engine.arrays(a, b)
+        return self(first[(..., *[None] * second.ndim)], second, **options)
+
+    def reduce(
+        self, x: Any, /, axis: Axes = 0, dtype: Any = None, out: Array | None = None, keepdims: bool = False
+    ) -> Array:
+        if self.__name__ not in REDUCTIONS:
+            raise TypeError(f"{self.__name__} has no reduce(); these have: {', '.join(REDUCTIONS)}")
+        return _engine.reduce(REDUCTIONS[self.__name__], x, axis, keepdims=keepdims, dtype=dtype, out=out)
