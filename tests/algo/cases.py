@@ -68,3 +68,36 @@ def affines(count):
 @gust.gpu
 def plus(a: f32, b: f32) -> f32:
     return a + b
+
+
+ALL_DTYPES = [np.dtype(code) for code in "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8 c8 c16".split()]
+
+
+def sample(shape, dtype, *, special=False, seed=0):
+    """Floats are small and whole. `special` data has many ties, with NaN, infinities and both zeros."""
+    random, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    if dtype.kind == "c":
+        data = np.empty(shape, dtype)
+        data.real, data.imag = (sample(shape, data.real.dtype, special=special, seed=seed + n) for n in (1, 2))
+        return data
+    if dtype.kind == "b":
+        return random.random(shape) < 0.5
+    if dtype.kind == "f":
+        pool = np.array([*range(-9, 10), *([np.nan, np.inf, -np.inf, -0.0, 0.1] if special else [])], dtype)
+    else:
+        limits = np.iinfo(dtype)
+        pool = random.integers(limits.min, limits.max, 20, dtype, endpoint=True)
+        pool[:4] = limits.min, limits.max, 0, 1
+    return pool[random.integers(0, len(pool), shape)]
+
+
+def stable_order(data, axis=-1, descending=False):
+    if not descending:
+        return np.argsort(data, axis, kind="stable")
+    return data.shape[axis] - 1 - np.flip(np.argsort(np.flip(data, axis), axis, kind="stable"), axis)
+
+
+def each_dtype(*quick):
+    """Every type has kernels of its own, so the routine check takes only some."""
+    marked = [pytest.param(each, marks=() if each in quick else pytest.mark.slow) for each in ALL_DTYPES]
+    return pytest.mark.parametrize("dtype", marked, ids=str)

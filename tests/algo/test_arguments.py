@@ -62,10 +62,10 @@ def test_structs_are_matched_by_field_name(device):
 
 
 REFUSALS = {
-    "'data' of sum must hold f32 or i32 or u32 or i64 or u64 or f64 .*, not float16": lambda: gust_algo.sum(
-        np.ones(2, np.float16)
+    "'data' of sum must hold f32 or i32 or u32 or i64 or u64 or f64 .*, not <U1": lambda: gust_algo.sum(
+        np.full(2, "a")
     ),
-    r"not bool; convert it with x.astype\(np.\w+\)": lambda: gust_algo.sort(np.ones(2, bool)),
+    r"not bool; convert it with x.astype\(np.\w+\)": lambda: gust_algo.sum_wrapping(np.ones(2, bool)),
     "'data' of sum must be an array in the host's memory, not list": lambda: gust_algo.sum([1]),
     "'data' of sum is a masked array": lambda: gust_algo.sum(np.ma.array(INTS)),
     "'data' of sum_wrapping must hold i32 or u32": lambda: gust_algo.sum_wrapping(FLOATS),
@@ -80,7 +80,14 @@ REFUSALS = {
     "'out' of sort is written, but the array is read-only": lambda: gust_algo.sort(
         INTS, out=np.broadcast_to(INTS, 4)
     ),
-    "'data' of sort must have one axis": lambda: gust_algo.sort(INTS.reshape(2, 2)),
+    "'axis' of sort is 1, which is out of range": lambda: gust_algo.sort(INTS, axis=1),
+    "'axis' of argmax must be an integer": lambda: gust_algo.argmax(INTS, axis=(0,)),
+    "'axis' of sum names an axis twice": lambda: gust_algo.sum(INTS, axis=(0, -1)),
+    "'k' of top_k must be an integer from 0 to 4": lambda: gust_algo.top_k(INTS, 5),
+    "'data' of segmented_sort must have one axis": lambda: gust_algo.segmented_sort(INTS.reshape(2, 2), INTS),
+    "'values' of searchsorted must hold i32": lambda: gust_algo.searchsorted(INTS, FLOATS),
+    "'data' of bincount must hold no negative number": lambda: gust_algo.bincount(-INTS),
+    "'weights' of histogram must have the shape": lambda: gust_algo.histogram(INTS, weights=INTS[1:]),
     "'values' of sort_by_key must have the shape": lambda: gust_algo.sort_by_key(INTS, INTS[1:]),
     "must be a tuple of two arrays": lambda: gust_algo.sort_by_key(INTS, INTS, out=INTS),
     "shares memory with another output": lambda: gust_algo.sort_by_key(INTS, INTS, out=(INTS, INTS[::-1])),

@@ -63,9 +63,7 @@ def test_they_are_the_values_of_a_sort():
 
 
 @pytest.mark.only_on("cpu")
-@pytest.mark.parametrize(
-    "call", [algo.sort, algo.argsort, algo.min, algo.argmax, lambda z: algo.histogram(z, 3)]
-)
+@pytest.mark.parametrize("call", [algo.min, algo.argmax, lambda z: algo.histogram(z, 3)])
 def test_an_order_is_refused(call):
     with pytest.raises(gust.ArgumentError, match=r"complex numbers have no order, so pass abs\(x\)"):
         call(np.complex64([1, 1j]))

@@ -70,6 +70,8 @@ FIXED = {
     "sum": (lambda x, p: (x,), lambda x: np.array([x.sum()]).view(np.uint32)[None]),
     "sum_wrapping": (lambda x, p: (x,), lambda x: [x.sum(dtype=np.int32)]),
     "dot": (lambda x, p: (x, p), lambda x: [np.dot(x, backwards(x))]),
+    "prod": (lambda x, p: (x,), lambda x: [x.prod()]),
+    "matmul": (lambda x, p: (x, p), lambda x: x @ backwards(x)),
     "min": (lambda x, p: (x,), lambda x: [x.min()]),
     "max": (lambda x, p: (x,), lambda x: [x.max()]),
     "argmin": (lambda x, p: (p,), lambda x: [len(x) - 1]),
@@ -85,6 +87,7 @@ GROWING = {
     "exclusive_scan": (lambda x, p: (x,), lambda x: np.cumsum(x, dtype=np.int32) - x),
     "sort": (lambda x, p: (x,), np.sort),
     "argsort": (lambda x, p: (x,), lambda x: np.argsort(x, kind="stable")),
+    "searchsorted": (lambda x, p: (GpuVec.from_numpy(np.int32([0])), x), lambda x: x > 0),
     "gather": (lambda x, p: (x, p), lambda x: x[::-1]),
     "scatter": (lambda x, p: (x, p), lambda x: x[::-1]),
     "map_indexed": (lambda x, p: (plus_index, x, 1), lambda x: x + backwards(x)[::-1]),
@@ -94,6 +97,8 @@ ROUTINE = {"sum_wrapping", "histogram", "inclusive_scan", "sort", "scatter"}
 
 def test_every_algorithm_is_tried_here():
     others = {"compact", "indices", "sort_by_key", "fuse", "plan", "Plan"}
+    others |= {"unique", "reduce_by_key", "bincount"}  # These read a length back, and so have no plans.
+    others |= {"top_k", "segmented_reduce", "segmented_sort", "segmented_argsort"}  # See test_segments.py.
     assert {*FIXED, *GROWING, *others} == set(algo.__all__)
 
 

@@ -17,9 +17,6 @@ pytestmark = pytest.mark.only_on("cpu")
 VALUES = [3, 0, 2, 1]
 PLACES = np.int32([2, 0])
 CALLS = {
-    "sum": (algo.sum, np.sum),
-    "sort": (algo.sort, np.sort),
-    "gather": (lambda x: algo.gather(x, PLACES), lambda x: x[PLACES]),
     "indices of gather": (
         lambda x: algo.gather(np.int32(VALUES), x),
         lambda x: np.int32(VALUES)[x.astype(int)],
@@ -47,10 +44,8 @@ def run(code, x):
 @pytest.mark.parametrize(
     "name, x, caveat",
     [
-        ("sum", np.array(VALUES, bool), ""),
-        ("sum", np.float16(VALUES), ""),
-        ("sort", memoryview(np.array(VALUES, bool)), ""),
-        ("gather", np.float16(VALUES), ""),
+        ("sum_wrapping", np.array(VALUES, bool), ""),
+        ("dot", memoryview(np.array(VALUES, bool)), ""),
         ("indices of gather", np.float32(VALUES), "if its numbers lie"),
         ("predicate", np.int64(VALUES), "if its numbers lie"),
         ("dot", np.float32(VALUES), "if its numbers lie"),
@@ -64,7 +59,7 @@ def test_a_conversion_works_and_says_what_it_may_lose(device, name, x, caveat):
     assert_array_equal(call(run(code_in(message), x)), reference(np.asarray(x)))
 
 
-@pytest.mark.parametrize("name, dtype", [("sum", bool), ("sum", np.float16), ("predicate", np.int64)])
+@pytest.mark.parametrize("name, dtype", [("sum_wrapping", bool), ("dot", np.float16), ("predicate", np.int64)])
 def test_a_resident_buffer_is_converted_by_way_of_the_host(device, name, dtype):
     call, reference = CALLS[name]
     x = GpuVec.from_numpy(np.array(VALUES, dtype), np.dtype(dtype))

@@ -6,7 +6,7 @@ from tests.algo.cases import DTYPES, SPECIAL, affines, around, bits, numbers
 import gust
 import gust_algo
 from gust import GpuVec
-from gust_algo import _sort
+from gust_algo import _radix_sort
 from gust_algo._schedules import schedule_of
 
 
@@ -16,7 +16,7 @@ def any_bits(count, dtype):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_sort_at_every_tile_boundary(device, dtype):
-    tile = _sort.TILINGS[schedule_of(device)].size
+    tile = _radix_sort.TILINGS[schedule_of(device)].size
     for count in around(tile, 3 * tile):
         data = any_bits(count, dtype)
         assert_array_equal(gust_algo.sort(data), np.sort(data), strict=True)
@@ -29,7 +29,7 @@ def test_sort_keeps_zeros_and_nans_in_their_order_with_their_bits(device):
 
 @pytest.mark.parametrize("tied", [0.0, np.nan])
 def test_sort_keeps_equal_floats_in_order_among_whole_tiles(device, tied):
-    tile = _sort.TILINGS[schedule_of(device)].size
+    tile = _radix_sort.TILINGS[schedule_of(device)].size
     data = numbers(3 * tile, np.float32)
     places = np.random.default_rng(0).choice(tile, 40, replace=False) + tile
     data[places] = np.where(places % 3, np.float32(tied), -np.float32(tied))
@@ -39,7 +39,7 @@ def test_sort_keeps_equal_floats_in_order_among_whole_tiles(device, tied):
 @pytest.mark.slow
 @pytest.mark.parametrize("varying", [0xFFFF_FF01, 0xFFFF_0100, 0xFF01_0001, 0xC000_0000])
 def test_sort_of_keys_whose_low_digits_fill_whole_tiles(device, varying):
-    data = numbers(5 * _sort.TILINGS[schedule_of(device)].size + 3, np.uint32) & varying
+    data = numbers(5 * _radix_sort.TILINGS[schedule_of(device)].size + 3, np.uint32) & varying
     assert_array_equal(gust_algo.sort(data), np.sort(data))
 
 
@@ -48,12 +48,12 @@ def test_sort_of_keys_whose_low_digits_fill_whole_tiles(device, varying):
 def test_argsort_is_stable(device, distinct):
     ends = np.array([2**31 - 1, -(2**31)], np.int32)
     values = np.concatenate([ends, numbers(300)])[:distinct]
-    data = np.random.default_rng(0).choice(values, 5 * _sort.TILINGS[schedule_of(device)].size + 3)
+    data = np.random.default_rng(0).choice(values, 5 * _radix_sort.TILINGS[schedule_of(device)].size + 3)
     assert_array_equal(gust_algo.argsort(data), np.argsort(data, kind="stable"))
 
 
 def test_sort_by_key_is_stable_and_works_in_place(device):
-    keys = numbers(_sort.TILINGS[schedule_of(device)].size + 9, np.float32)
+    keys = numbers(_radix_sort.TILINGS[schedule_of(device)].size + 9, np.float32)
     values, order = numbers(len(keys)), np.argsort(keys, kind="stable")
     vecs = GpuVec.from_numpy(keys), GpuVec.from_numpy(values)
     assert gust_algo.sort_by_key(*vecs, out=vecs) == vecs

@@ -30,12 +30,15 @@ ANY_INTEGER: tuple[Any, ...] = (*INTEGERS, *NARROW_INTEGERS)
 # These have sums and products, and no order.
 COMPLEXES: tuple[Any, ...] = (gust.c64, gust.c128)
 SUMMANDS: tuple[Any, ...] = (*ANY_NUMBER, *COMPLEXES)
-SCALARS: tuple[Any, ...] = (*SUMMANDS, bool)
+# A kernel reads these as they are, so an algorithm converts them before it computes.
+CONVERTED: tuple[Any, ...] = (gust.f16, bool)
+REALS: tuple[Any, ...] = (*ANY_NUMBER, *CONVERTED)
+SCALARS: tuple[Any, ...] = (*SUMMANDS, *CONVERTED)
 _NAMED = (
     *NUMBERS,
     *NARROW_INTEGERS,
     *COMPLEXES,
-    bool,
+    *CONVERTED,
     *(getattr(gust, f"{kind}{size}") for kind in ("Vec", "IVec", "UVec", "Mat") for size in (2, 3, 4)),
 )
 
@@ -62,6 +65,18 @@ def read_as(element: Any) -> Any:
     if element is gust.bf16:
         return f32
     return i32 if any(element is narrow for narrow in NARROW_INTEGERS) else element
+
+
+@specialised
+def computed_as(element: Any) -> Any:
+    """The type in which an algorithm adds and compares elements of this one."""
+    return f32 if element is gust.f16 else i32 if element is bool else read_as(element)
+
+
+@specialised
+def total_of(element: Any) -> Any:
+    """The type of a sum or a product. As in NumPy, integers have 64 bits."""
+    return {"b": i64, "i": i64, "u": u64}.get(dtype_of(element).kind) or computed_as(element)
 
 
 def helper_of(label: str, function: object, operands: int | None = None) -> Function:
@@ -199,6 +214,6 @@ IS_NONZERO: dict[Any, Function] = {
     f32: _is_nonzero_float,
     f64: _is_nonzero_double,
     gust.bf16: _is_nonzero_float,
-    **dict.fromkeys((*ANY_INTEGER, *COMPLEXES), _is_nonzero_integer),
+    **dict.fromkeys((*ANY_INTEGER, *COMPLEXES, gust.f16), _is_nonzero_integer),
     bool: unchanged,
 }

@@ -29,9 +29,29 @@ class Fold(NamedTuple):
 
 
 @specialised
-def _stage_of(fold: Fold, first: bool, last: bool) -> Fold:
+def stage_of(fold: Fold, first: bool, last: bool) -> Fold:
     fold = fold if first else fold._replace(lift=_first)
     return fold if last else fold._replace(finish=unchanged, result=None)
+
+
+@specialised
+def converting(fold: Fold, element: Any, result: Any = None) -> Fold:
+    """The fold of elements that are first made into the type `element`, and whose answer becomes a `result`."""
+    Element: Any = element
+    Total: Any = fold.total
+    Result: Any = result or fold.result or fold.total
+    lift, finish = fold.lift, fold.finish
+
+    @gust.gpu
+    def lift_converted(x: T, y: T, index: i32) -> Total:
+        return lift(Element(x), Element(y), index)
+
+    @gust.gpu
+    def finish_converted(total: Total) -> Result:
+        return Result(finish(total))
+
+    fold = fold._replace(lift=lift_converted)
+    return fold._replace(finish=finish_converted, result=result) if result else fold
 
 
 def fold_all(work: Work, fold: Fold, identity: object, a: Array, b: Array, out: Array) -> None:
@@ -39,9 +59,9 @@ def fold_all(work: Work, fold: Fold, identity: object, a: Array, b: Array, out: 
     tiling, first = fitted(tilings[work.schedule], fold.total, not fold.commutes), True
     while (tiles := tiling.tiles(size(a))) > 1:
         totals = work.scratch(tiles, fold.total)
-        fold_tiles(work, _stage_of(fold, first, False), tiling, identity, a, b, totals)
+        fold_tiles(work, stage_of(fold, first, False), tiling, identity, a, b, totals)
         a, b, first = totals, totals, False
-    fold_tiles(work, _stage_of(fold, first, True), tiling, identity, a, b, out)
+    fold_tiles(work, stage_of(fold, first, True), tiling, identity, a, b, out)
 
 
 def fold_tiles(

@@ -8,27 +8,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 import gust
-from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, f32, i32
+from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, f32, i32, u32
 from gust_algo import _long, _reduce
+from gust_algo._bins import TILINGS, add_by_bin, local_bins, weights_input
 from gust_algo._elements import (
-    ANY_NUMBER,
+    CONVERTED,
     LONGS,
     RANKS,
+    REALS,
     SIGN,
     WIDE_SIGN,
     Integer,
     bits_of,
+    computed_as,
     dtype_of,
     read_as,
     specialised,
+    total_of,
     type_of,
 )
-from gust_algo._tiles import PORTABLE_BYTES, Tiling
+from gust_algo._tiles import Tiling
 from gust_algo._work import Array, SameKind, Work, fill, holding_pools, size
 
-TILINGS = {"parallel": Tiling(256, 64), "looped": Tiling(32, 256), "tiny": Tiling(8, 4)}
-# A GPU counts in workgroup memory if the bins fit in one of these. A CPU has a copy for each thread anyway.
-_LOCAL_BINS = 256, PORTABLE_BYTES // 4
 # The edges are made on the host.
 MAX_BINS = 2**24
 
@@ -39,24 +40,35 @@ def histogram(
     bins: int | Sequence[float] | NDArray[Any] = 10,
     range: tuple[float, float] | None = None,
     *,
+    weights: Array | None = None,
     out: Array | None = None,
 ) -> SameKind:
-    """The i32 counts of `np.histogram`: in `bins` equal bins over `range`, or between the edges `bins`."""
-    work = Work("histogram", data, out)
-    source = work.input("data", data, ANY_NUMBER)
-    element = type_of(source.dtype)
+    """The i32 counts of `np.histogram`: in `bins` equal bins over `range`, or between the edges `bins`.
+
+    With `weights`, each bin has the sum of its elements' weights.
+    """
+    work = Work("histogram", data, weights, out)
+    source = work.input("data", data, REALS)
+    weights = None if weights is None else weights_input(work, weights, source)
     edges = _edges(work, source, bins, range)
-    counts = work.output(out, (len(edges) - 1,), element=i32)
+    if type_of(source.dtype) in CONVERTED:
+        source = work.cast(source, computed_as(type_of(source.dtype)))
+    element = type_of(source.dtype)
+    counts = work.output(out, (len(edges) - 1,), i32 if weights is None else total_of(type_of(weights.dtype)))
     lows, top = (_long_bounds if element in LONGS else _bounds)(edges, dtype_of(read_as(element)))
     work.run(fill, size(counts), 0, counts)
     if len(lows):
         schedule, width = work.schedule, float(edges[-1]) - float(edges[0])
-        local = next((room for room in _LOCAL_BINS if len(lows) <= room and schedule != "looped"), 0)
         tiling, limit = TILINGS[schedule], float(np.finfo(np.float32).max)
         guess = np.clip([edges[0], size(counts) / width if width > 0 else 0], -limit, limit).tolist()
         table = GpuVec.from_numpy(lows, device=work.device)
-        extent = tiling.tiles(size(source)) * tiling.threads
-        work.run(_counter(element, tiling, local), extent, source, table, top, *guess, counts)
+        if weights is None:
+            kernel = _counter(element, tiling, local_bins(work, len(lows)))
+            work.run(kernel, tiling.tiles(size(source)) * tiling.threads, source, table, top, *guess, counts)
+        else:
+            numbers = work.scratch(size(source), u32)
+            work.run(_numberer(element), size(source), source, table, top, *guess, size(counts), numbers)
+            add_by_bin(work, numbers, weights, counts)
     result: SameKind = work.finish(counts)
     return result
 
@@ -65,7 +77,9 @@ def _in_pieces(run: _long.Run, given: _long.Given) -> Any:
     data = given["data"]
     if given["range"] is None and isinstance(given["bins"], int | np.integer):
         given = given | {
-            "bins": np.histogram_bin_edges(np.array([_reduce.min(data), _reduce.max(data)]), given["bins"])
+            "bins": np.histogram_bin_edges(
+                np.array([_reduce.min(data), _reduce.max(data)], _edge_dtype(data)), given["bins"]
+            )
         }
     counts = np.sum(
         [np.asarray(run(**piece)) for _, piece in _long.pieces(given, "data")], axis=0, dtype=np.int64
@@ -91,12 +105,17 @@ def _edges(work: Work, data: Array, bins: Any, span: tuple[float, float] | None)
         with gust.use(work.device):
             ends = [_reduce.min(data), _reduce.max(data)]
     try:
-        edges = np.histogram_bin_edges(np.array(ends, dtype_of(read_as(type_of(data.dtype)))), bins, span)
+        edges = np.histogram_bin_edges(np.array(ends, _edge_dtype(data)), bins, span)
     except (TypeError, ValueError) as error:
         raise ArgumentError(f"histogram cannot make its bins: {error}") from None
     if len(edges) < 2 or np.isnan(edges).any():
         raise ArgumentError(f"{work.label('bins')} must have at least two edges, and no NaN")
     return edges
+
+
+def _edge_dtype(data: Array) -> np.dtype[Any]:
+    """NumPy rounds the edges for float16 data to that type."""
+    return data.dtype if data.dtype == np.float16 else dtype_of(computed_as(type_of(data.dtype)))
 
 
 def _bounds(edges: NDArray[Any], dtype: np.dtype[Any]) -> tuple[NDArray[Any], int]:
@@ -148,6 +167,31 @@ def _find_bin(lows: StructuredBuffer[Integer], rank: Integer, guess: i32) -> i32
         else:
             high = middle - 1
     return low
+
+
+@specialised
+def _numberer(element: Any) -> gust.Kernel[...]:
+    Number: Any = element
+    Rank: Any = bits_of(element)
+    rank_of = RANKS[read_as(element)]
+
+    @gust.kernel(independent=("lows",))
+    def number_bins(
+        id: SV_DispatchThreadID,
+        data: StructuredBuffer[Number],
+        lows: StructuredBuffer[Rank],
+        top: Rank,
+        origin: f32,
+        scale: f32,
+        outside: i32,
+        numbers: RWStructuredBuffer[u32],
+    ) -> None:
+        x = data[id.x]
+        rank = rank_of(gust.bitcast(x, Rank))
+        is_inside = lows[0] <= rank <= top
+        numbers[id.x] = u32(_find_bin(lows, rank, i32((f32(x) - origin) * scale)) if is_inside else outside)
+
+    return number_bins
 
 
 @specialised

@@ -30,7 +30,7 @@ def in_pieces(algorithm: Run, args: Sequence[Any], keywords: Mapping[str, Any], 
     bound = inspect.signature(algorithm).bind(*args, **keywords)
     bound.apply_defaults()
     given, join = bound.arguments, JOINS.get(algorithm.__name__)
-    if join is None:
+    if join is None or given.get("axis") is not None or given.get("weights") is not None:
         raise DeviceLimitError(f"{error}; split the data") from None
     for name in () if algorithm.__name__ == "_scan" else ("out", "count"):
         if given.get(name) is not None:
@@ -68,6 +68,10 @@ def _total(parts: Any) -> Any:
     with np.errstate(all="ignore"):
         wide = {"f": np.float64, "c": np.complex128}.get(parts.dtype.kind, parts.dtype)
         return parts.sum(dtype=wide).astype(parts.dtype)
+
+
+def _product(run: Run, given: Given) -> Any:
+    return run(_results(run, given, "data"))
 
 
 def _find(run: Run, given: Given) -> Any:
@@ -116,6 +120,7 @@ def _joined(parts: list[Any]) -> Any:
 # By the name of the function that `holding_pools` wraps. Those that need another algorithm add themselves.
 JOINS: dict[str, Callable[[Run, Given], Any]] = {
     **dict.fromkeys(("sum", "sum_wrapping"), lambda run, given: _total(_results(run, given, "data"))),
+    "prod": _product,
     "dot": lambda run, given: _total(_results(run, given, "a", "b")),
     "reduce": _reduce,
     "_find": _find,

@@ -1,6 +1,9 @@
-"""Reductions. Each gives a NumPy scalar, or writes the one element of `out` and returns that."""
+"""Reductions. Each gives a NumPy scalar, or writes the one element of `out` and returns that.
 
-from typing import Any
+With `axis`, each gives an array that lacks those axes.
+"""
+
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -8,8 +11,8 @@ import gust
 from gust import ArgumentError, UVec2, UVec3, f32, f64, i32, u32, u64
 from gust_algo._elements import (
     ANY_INTEGER,
-    ANY_NUMBER,
     COMPLEXES,
+    CONVERTED,
     FLOATS,
     HIGHEST,
     INFINITY,
@@ -18,9 +21,9 @@ from gust_algo._elements import (
     MAGNITUDE,
     NARROW,
     RANKS,
+    REALS,
     SCALARS,
     SIGN,
-    SUMMANDS,
     WIDE,
     WIDE_HIGHEST,
     WIDE_INFINITY,
@@ -30,19 +33,33 @@ from gust_algo._elements import (
     Integer,
     T,
     at_width_of,
+    computed_as,
     declared_types,
     helper_of,
     read_as,
     result_of,
     specialised,
+    total_of,
     type_of,
 )
-from gust_algo._folding import Fold, fold_all
+from gust_algo._folding import Fold, converting, fold_all
+from gust_algo._line_folds import fold_axes
+from gust_algo._lines import axes_of, axis_of
 from gust_algo._tiles import add
 from gust_algo._work import Array, Work, holding_pools, size
 
+Axes: TypeAlias = int | tuple[int, ...] | None
 
-def _reduce(work: Work, fold: Fold, identity: object, data: Array, out: object, other: Any = None) -> Any:
+
+def _reduce(
+    work: Work, fold: Fold, identity: object, data: Array, out: object, other: Any = None, axis: Axes = None
+) -> Any:
+    if axis is not None:
+        axes = axes_of(work, axis, data.shape)
+        shape = tuple(length for number, length in enumerate(data.shape) if number not in axes)
+        target = work.output(out, shape, fold.result or fold.total)
+        fold_axes(work, fold, identity, data, axes, target)
+        return work.finish(target)
     target = work.single(out, fold.result or fold.total)
     fold_all(work, fold, identity, data, data if other is None else other, target)
     return work.finish_single(target, out)
@@ -73,7 +90,13 @@ def total_type(work: Work, combine: Function, identity: object, otherwise: Any) 
 
 @holding_pools
 def reduce(
-    data: Array, combine: Function, identity: object, pre: Function | None = None, *, out: Array | None = None
+    data: Array,
+    combine: Function,
+    identity: object,
+    pre: Function | None = None,
+    *,
+    axis: Axes = None,
+    out: Array | None = None,
 ) -> Any:
     """Joins all `pre(element)` in order. `combine` must be associative, and `identity` neutral for it."""
     work = Work("reduce", data, out)
@@ -86,7 +109,7 @@ def reduce(
         data = work.input("data", data, element=declared_types(pre)[0])
         total = total_type(work, combine, identity, result_of(pre, data) or type_of(data.dtype))
         fold = Fold(total, combine, False, _lifting(pre, total))
-    return _reduce(work, fold, identity, data, out)
+    return _reduce(work, fold, identity, data, out, axis=axis)
 
 
 @gust.gpu
@@ -104,11 +127,13 @@ _WIDE_SUM, _WIDE_ZERO = Fold(UVec2, _add_wide, lift=_widen), UVec2(0, 0)
 
 
 @holding_pools
-def sum(data: Array, *, out: Array | None = None) -> Any:
-    """The sum. Up to 32 bits, that of integers is exact in 64: its `out` is one `UVec2`, low word first."""
+def sum(data: Array, *, axis: Axes = None, out: Array | None = None) -> Any:
+    """The sum. That of integers has 64 bits. With no `axis`, `out` for narrower data is one `UVec2`."""
     work = Work("sum", data, out)
-    data = work.input("data", data, SUMMANDS)
+    data = work.input("data", data, SCALARS)
     element = read_as(type_of(data.dtype))
+    if axis is not None or element in CONVERTED:
+        return _reduce(work, arithmetic(add, total_of(type_of(data.dtype))), 0, data, out, axis=axis)
     if element in (*FLOATS, *LONGS, *COMPLEXES):
         return _reduce(work, Fold(element, add), 0, data, out)
     words = _reduce(work, _WIDE_SUM, _WIDE_ZERO, data, out)
@@ -117,12 +142,29 @@ def sum(data: Array, *, out: Array | None = None) -> Any:
     return words.view(np.int64 if data.dtype.kind == "i" else np.uint64)[0]
 
 
+def arithmetic(combine: Function, total: Any) -> Fold:
+    return converting(Fold(total, combine), total)
+
+
+@gust.gpu
+def _multiply(a: T, b: T) -> T:
+    return a * b  # type: ignore[operator, no-any-return]
+
+
 @holding_pools
-def sum_wrapping(data: Array, *, out: Array | None = None) -> Any:
+def prod(data: Array, *, axis: Axes = None, out: Array | None = None) -> Any:
+    """The product. That of integers has 64 bits, and wraps."""
+    work = Work("prod", data, out)
+    data = work.input("data", data, SCALARS)
+    return _reduce(work, arithmetic(_multiply, total_of(type_of(data.dtype))), 1, data, out, axis=axis)
+
+
+@holding_pools
+def sum_wrapping(data: Array, *, axis: Axes = None, out: Array | None = None) -> Any:
     """The sum of integers in their own type, which wraps."""
     work = Work("sum_wrapping", data, out)
     data = work.input("data", data, ANY_INTEGER)
-    return _reduce(work, _giving(Fold(read_as(type_of(data.dtype)), add), data), 0, data, out)
+    return _reduce(work, _giving(Fold(read_as(type_of(data.dtype)), add), data), 0, data, out, axis=axis)
 
 
 def _giving(fold: Fold, data: Array) -> Fold:
@@ -140,11 +182,12 @@ def _product(x: T, y: T, index: i32) -> T:
 def dot(a: Array, b: Array, *, out: Array | None = None) -> Any:
     """The sum of the products of two equally shaped arrays. Integers wrap, in at least 32 bits."""
     work = Work("dot", a, b, out)
-    a = work.input("a", a, SUMMANDS)
+    a = work.input("a", a, SCALARS)
     b = work.input("b", b, [type_of(a.dtype)])
     if a.shape != b.shape:
         raise ArgumentError(f"arguments 'a' and 'b' of dot have the shapes {a.shape} and {b.shape}")
-    return _reduce(work, Fold(read_as(type_of(a.dtype)), add, lift=_product), 0, a, out, b)
+    fold = Fold(computed_as(element := type_of(a.dtype)), add, lift=_product)
+    return _reduce(work, converting(fold, fold.total) if element in CONVERTED else fold, 0, a, out, b)
 
 
 @gust.gpu
@@ -261,38 +304,45 @@ def _long_position(best: UVec3) -> i32:
 
 
 @holding_pools
-def _find(name: str, data: Array, out: Array | None, *, largest: bool, position: bool) -> Any:
+def _find(name: str, data: Array, axis: Axes, out: Array | None, *, largest: bool, position: bool) -> Any:
     work = Work(name, data, out)
-    data = work.input("data", data, ANY_NUMBER)
-    if not size(data):
+    data = work.input("data", data, REALS)
+    if axis is None and not size(data):
         raise ArgumentError(f"{work.label('data')} is empty, so there is no {name}")
-    if (element := read_as(type_of(data.dtype))) in WIDE:
+    if axis is not None:
+        axes = [axis_of(work, axis, data.shape)] if position else axes_of(work, axis, data.shape)
+        if 0 in (data.shape[each] for each in axes):
+            raise ArgumentError(f"{work.label('data')} is empty along axis {axis}, so there is no {name}")
+    stored = type_of(data.dtype)
+    if (element := computed_as(stored)) in WIDE:
         fold = (
             _double_extreme(largest, position) if element is f64 else _long_extreme(element, largest, position)
         )
-        return _reduce(work, fold, UVec3(HIGHEST) if position else WIDE_HIGHEST, data, out)
+        return _reduce(work, fold, UVec3(HIGHEST) if position else WIDE_HIGHEST, data, out, axis=axis)
     fold = _extreme_position(element, largest) if position else _giving(_extreme(element, largest), data)
-    return _reduce(work, fold, UVec2(HIGHEST, HIGHEST) if position else HIGHEST, data, out)
+    if stored in CONVERTED:
+        fold = converting(fold, element, None if position else stored)
+    return _reduce(work, fold, UVec2(HIGHEST, HIGHEST) if position else HIGHEST, data, out, axis=axis)
 
 
-def min(data: Array, *, out: Array | None = None) -> Any:
+def min(data: Array, *, axis: Axes = None, out: Array | None = None) -> Any:
     """The least element, or NaN if there is one."""
-    return _find("min", data, out, largest=False, position=False)
+    return _find("min", data, axis, out, largest=False, position=False)
 
 
-def max(data: Array, *, out: Array | None = None) -> Any:
+def max(data: Array, *, axis: Axes = None, out: Array | None = None) -> Any:
     """The greatest element, or NaN if there is one."""
-    return _find("max", data, out, largest=True, position=False)
+    return _find("max", data, axis, out, largest=True, position=False)
 
 
-def argmin(data: Array, *, out: Array | None = None) -> Any:
-    """The flat index of the first NaN, or else of the first least element."""
-    return _find("argmin", data, out, largest=False, position=True)
+def argmin(data: Array, *, axis: int | None = None, out: Array | None = None) -> Any:
+    """The index, flat or along `axis`, of the first NaN, or else of the first least element."""
+    return _find("argmin", data, axis, out, largest=False, position=True)
 
 
-def argmax(data: Array, *, out: Array | None = None) -> Any:
-    """The flat index of the first NaN, or else of the first greatest element."""
-    return _find("argmax", data, out, largest=True, position=True)
+def argmax(data: Array, *, axis: int | None = None, out: Array | None = None) -> Any:
+    """The index, flat or along `axis`, of the first NaN, or else of the first greatest element."""
+    return _find("argmax", data, axis, out, largest=True, position=True)
 
 
 @gust.gpu
@@ -321,23 +371,31 @@ def tested_input(
 
 @holding_pools
 def _tally(
-    name: str, data: Array, predicate: Function | None, out: Array | None, combine: Function, identity: int
+    name: str,
+    data: Array,
+    predicate: Function | None,
+    axis: Axes,
+    out: Array | None,
+    combine: Function,
+    identity: int,
 ) -> Any:
     work, total = Work(name, data, out), bool if isinstance(identity, bool) else i32
     data, test = tested_input(work, "data", data, predicate)
-    return _reduce(work, Fold(total, combine, lift=_lifting(test, total)), identity, data, out)
+    return _reduce(work, Fold(total, combine, lift=_lifting(test, total)), identity, data, out, axis=axis)
 
 
-def any(data: Array, predicate: Function | None = None, *, out: Array | None = None) -> Any:
+def any(data: Array, predicate: Function | None = None, *, axis: Axes = None, out: Array | None = None) -> Any:
     """Whether some element is not zero, or satisfies the predicate."""
-    return _tally("any", data, predicate, out, _either, False)
+    return _tally("any", data, predicate, axis, out, _either, False)
 
 
-def all(data: Array, predicate: Function | None = None, *, out: Array | None = None) -> Any:
+def all(data: Array, predicate: Function | None = None, *, axis: Axes = None, out: Array | None = None) -> Any:
     """Whether every element is not zero, or satisfies the predicate."""
-    return _tally("all", data, predicate, out, _both, True)
+    return _tally("all", data, predicate, axis, out, _both, True)
 
 
-def count(data: Array, predicate: Function | None = None, *, out: Array | None = None) -> Any:
+def count(
+    data: Array, predicate: Function | None = None, *, axis: Axes = None, out: Array | None = None
+) -> Any:
     """How many elements are not zero, or satisfy the predicate."""
-    return _tally("count", data, predicate, out, add, 0)
+    return _tally("count", data, predicate, axis, out, add, 0)

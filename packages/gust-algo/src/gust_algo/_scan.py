@@ -10,18 +10,22 @@ from gust.arguments import overlap, same_elements
 from gust_algo import _lanes, _long, _lookback
 from gust_algo._elements import (
     COMPLEXES,
+    CONVERTED,
     FLOATS,
     INTEGERS,
-    SUMMANDS,
+    SCALARS,
     WORDS,
     Function,
+    computed_as,
     declared_types,
+    dtype_of,
     helper_of,
-    read_as,
     specialised,
     type_of,
 )
-from gust_algo._folding import Fold, fold_tiles
+from gust_algo._folding import Fold, converting, fold_tiles
+from gust_algo._line_scans import scan_lines
+from gust_algo._lines import Lines, axis_of, lines_of
 from gust_algo._reduce import reduce, total_type
 from gust_algo._tiles import ORDERED, STRIPED, Tiling, add, fitted, workgroup_scan
 from gust_algo._work import Array, SameKind, Work, holding_pools, size
@@ -32,40 +36,65 @@ _NEGATIVE_ZEROS = {**dict.fromkeys(FLOATS, -0.0), **dict.fromkeys(COMPLEXES, -0j
 
 
 def inclusive_scan(
-    data: SameKind, combine: Function | None = None, identity: object = None, *, out: Array | None = None
+    data: SameKind,
+    combine: Function | None = None,
+    identity: object = None,
+    *,
+    axis: int | None = None,
+    out: Array | None = None,
 ) -> SameKind:
     """The running totals, each up to and with its own element. `combine` is associative, and by default `+`."""
-    result: SameKind = _scan("inclusive_scan", data, combine, identity, out, inclusive=True)
+    result: SameKind = _scan("inclusive_scan", data, combine, identity, axis, out, inclusive=True)
     return result
 
 
 def exclusive_scan(
-    data: SameKind, combine: Function | None = None, identity: object = None, *, out: Array | None = None
+    data: SameKind,
+    combine: Function | None = None,
+    identity: object = None,
+    *,
+    axis: int | None = None,
+    out: Array | None = None,
 ) -> SameKind:
     """The running totals, each of the elements before its own. The first is the identity."""
-    result: SameKind = _scan("exclusive_scan", data, combine, identity, out, inclusive=False)
+    result: SameKind = _scan("exclusive_scan", data, combine, identity, axis, out, inclusive=False)
     return result
 
 
 @holding_pools
 def _scan(
-    name: str, data: Array, combine: Function | None, identity: object, out: Array | None, *, inclusive: bool
+    name: str,
+    data: Array,
+    combine: Function | None,
+    identity: object,
+    axis: int | None,
+    out: Array | None,
+    *,
+    inclusive: bool,
 ) -> Any:
     work = Work(name, data, out)
     if (combine is None) != (identity is None):
         raise ArgumentError(f"{name} takes 'combine' and its 'identity' together, or neither")
     if combine is None:
-        data = work.input("data", data, SUMMANDS)
-        fold = Fold(read_as(type_of(data.dtype)), add)
+        data = work.input("data", data, SCALARS)
+        fold = Fold(computed_as(type_of(data.dtype)), add)
         # Adding -0.0 changes nothing, whereas adding 0.0 would change a leading -0.0.
         identity = _NEGATIVE_ZEROS.get(fold.total, 0) if inclusive else 0
     else:
         combine = helper_of(work.label("combine"), combine, 2)
         data = work.input("data", data, element=declared_types(combine)[0])
         fold = Fold(total_type(work, combine, identity, type_of(data.dtype)), combine, commutes=False)
-    target = work.output(out, (size(data),), fold.total, in_place=True)
-    if read_as(element := type_of(data.dtype)) is not element and fold.total is not element:
-        data = work.convert(data, work.scratch(data.shape, fold.total))
+    element = type_of(data.dtype)
+    lines = Lines(1, size(data), 1) if axis is None else lines_of(data.shape, axis_of(work, axis, data.shape))
+    target = work.output(
+        out, (size(data),) if axis is None else data.shape, fold.total, in_place=lines.number == 1
+    )
+    if lines.number != 1:
+        fold = converting(fold, fold.total) if combine is None else fold
+        scan_lines(work, fold, identity, data, lines, target, inclusive=inclusive)
+        return work.finish(target)
+    if computed_as(element) is not element and fold.total is not element:
+        data = work.cast(data, fold.total)
     scan_into(work, fold, identity, data, target, inclusive=inclusive)
     return work.finish(target)
 
@@ -80,6 +109,8 @@ def _in_pieces(run: _long.Run, given: _long.Given) -> Any:
         if overlap(out, data) and not same_elements(out, data):
             given = given | {"data": data.copy()}
     for first, piece in _long.pieces(given | {"out": None}, "data"):
+        if given["combine"] is None and type_of(data.dtype) in CONVERTED:
+            piece["data"] = piece["data"].astype(dtype_of(computed_as(type_of(data.dtype))))
         total = reduce(piece["data"], combine, given["identity"] if given["combine"] else 0)
         part = run(**piece)
         if carry is not None:

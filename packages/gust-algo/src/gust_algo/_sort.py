@@ -1,240 +1,185 @@
-"""Stable sorts, as passes over the keys' digits from the lowest up."""
+"""Stable sorts along an axis, and the first elements of such a sort."""
 
+import math
 from typing import Any
 
 import gust
-from gust import (
-    ArgumentError,
-    RWStructuredBuffer,
-    StructuredBuffer,
-    SV_DispatchThreadID,
-    f64,
-    i32,
-    i64,
-    u32,
-    u64,
-)
-from gust_algo import _radix
-from gust_algo._elements import (
-    ANY_NUMBER,
-    LONGS,
-    NARROW,
-    RANKS,
-    WORDS,
-    Integer,
-    read_as,
-    specialised,
-    type_of,
-)
+from gust import ArgumentError, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32, u32, u64
+from gust_algo._elements import ANY_NUMBER, SCALARS, WORDS, T, specialised, type_of
 from gust_algo._folding import Fold
 from gust_algo._indexing import gather_into
-from gust_algo._scan import scan_into
-from gust_algo._tiles import Tiling, add
-from gust_algo._work import Array, SameKind, Work, copy, holding_pools, size
+from gust_algo._line_folds import fold_parts
+from gust_algo._line_sorts import sorted_lines, take
+from gust_algo._lines import Lines, axis_of, lines_of
+from gust_algo._order import Key, keys_of
+from gust_algo._radix_sort import radix_sort
+from gust_algo._work import Array, SameKind, Work, holding_pools, size
 
-# A workgroup has a thread for each value of a digit. Every width here makes an even number of passes.
-TILINGS = {"parallel": Tiling(256, 18), "looped": Tiling(1, 1 << 15), "tiny": Tiling(64, 2)}
-_WIDE_BYTES, _NARROW = 21 * 1024, Tiling(64, 16)
-# Tiles are joined into about this many chunks: enough to fill a device, and few enough to scan at once.
-CHUNKS = {"parallel": 2048, "looped": 256, "tiny": 2}
+# `top_k` looks for candidates first if that leaves out all but about one element in this many.
+_LEAST_SAVING = {"parallel": 8, "looped": 8, "tiny": 2}
 
 
 @holding_pools
-def sort(data: SameKind, *, out: Array | None = None) -> SameKind:
-    """The elements in ascending order, with NaN last. `out` may be `data`."""
+def sort(data: SameKind, *, axis: int = -1, descending: bool = False, out: Array | None = None) -> SameKind:
+    """The elements in order along `axis`. NaN is the greatest. `out` may be `data`."""
     work = Work("sort", data, out)
-    keys = _keys(work, "data", data)
-    target = work.output(out, keys.shape, type_of(keys.dtype), in_place=True)
-    _sort(work, keys, target, None, None)
+    keys, lines = _keys(work, "data", data, axis)
+    is_plain = _is_plain(keys, lines, descending)
+    target = work.output(out, keys.shape, type_of(keys.dtype), in_place=is_plain)
+    if is_plain:
+        radix_sort(work, keys, target, None, None)
+    else:
+        take(work, keys, sorted_lines(work, keys, lines, descending), lines, target)
     result: SameKind = work.finish(target)
     return result
 
 
 @holding_pools
-def argsort(data: SameKind, *, out: Array | None = None) -> SameKind:
-    """The i32 indices that sort the elements. Those of equal elements ascend."""
+def argsort(data: SameKind, *, axis: int = -1, descending: bool = False, out: Array | None = None) -> SameKind:
+    """The i32 indices along `axis` that sort the elements. Those of equal elements ascend."""
     work = Work("argsort", data, out)
-    keys = _keys(work, "data", data)
+    keys, lines = _keys(work, "data", data, axis)
     target = work.output(out, keys.shape, i32, in_place=True)
-    _sort(work, keys, None, None, target)
+    if _is_plain(keys, lines, descending):
+        radix_sort(work, keys, None, None, target)
+    else:
+        take(work, None, sorted_lines(work, keys, lines, descending), lines, target)
     result: SameKind = work.finish(target)
     return result
 
 
 @holding_pools
 def sort_by_key(
-    keys: SameKind, values: Array, *, out: tuple[Array, Array] | None = None
+    keys: SameKind,
+    values: Array,
+    *,
+    axis: int = -1,
+    descending: bool = False,
+    out: tuple[Array, Array] | None = None,
 ) -> tuple[SameKind, SameKind]:
     """The sorted keys, and the values in the same order. Values may have any type. `out` may be the inputs."""
-    if not (out is None or (isinstance(out, tuple) and len(out) == 2)):
-        raise ArgumentError("argument 'out' of sort_by_key must be a tuple of two arrays")
-    keys_out, values_out = out or (None, None)
+    keys_out, values_out = _pair("sort_by_key", out)
     work = Work("sort_by_key", keys, values, keys_out, values_out)
-    source, values = _keys(work, "keys", keys), work.input("values", values)
+    (source, lines), values = _keys(work, "keys", keys, axis), work.input("values", values)
     if values.shape != source.shape:
         raise ArgumentError(f"{work.label('values')} must have the shape {source.shape}, not {values.shape}")
-    element = type_of(values.dtype)
-    is_word = any(element is number for number in WORDS)
+    element, is_plain = type_of(values.dtype), _is_plain(source, lines, descending)
+    is_word = is_plain and any(element is number for number in WORDS)
     # Values that are not words are only read once the keys have been written.
     read_late = None if is_word else values
     sorted_keys = work.output(
-        keys_out, source.shape, type_of(source.dtype), in_place=True, apart_from=read_late
+        keys_out, source.shape, type_of(source.dtype), in_place=is_plain, apart_from=read_late
     )
     sorted_values = work.output(values_out, source.shape, element, in_place=is_word)
     if is_word:
-        _sort(work, source, sorted_keys, values, sorted_values)
-    else:
-        order = work.scratch(source.shape, i32)
-        _sort(work, source, sorted_keys, None, order)
+        radix_sort(work, source, sorted_keys, values, sorted_values)
+    elif is_plain:
+        order: Array = work.scratch(source.shape, i32)
+        radix_sort(work, source, sorted_keys, None, order)
         gather_into(work, values, order, sorted_values)
+    else:
+        order = sorted_lines(work, source, lines, descending)
+        take(work, source, order, lines, sorted_keys)
+        take(work, values, order, lines, sorted_values)
     return work.finish(sorted_keys), work.finish(sorted_values)
 
 
-def _keys(work: Work, parameter: str, array: Array) -> Array:
-    keys = work.input(parameter, array, ANY_NUMBER)
-    if len(keys.shape) != 1:
-        raise ArgumentError(f"{work.label(parameter)} must have one axis, not the shape {keys.shape}")
-    return keys
+@holding_pools
+def top_k(
+    data: SameKind, k: int, *, axis: int = -1, largest: bool = True, out: tuple[Array, Array] | None = None
+) -> tuple[SameKind, SameKind]:
+    """The first `k` elements of a stable sort along `axis`, from either end, and their indices."""
+    values_out, indices_out = _pair("top_k", out)
+    work = Work("top_k", data, values_out, indices_out)
+    keys, lines = _keys(work, "data", data, axis)
+    if not (hasattr(k, "__index__") and 0 <= k <= lines.length):
+        raise ArgumentError(f"{work.label('k')} must be an integer from 0 to {lines.length}, not {k!r}")
+    axis = axis_of(work, axis, keys.shape)
+    shape = (*keys.shape[:axis], int(k), *keys.shape[axis + 1 :])
+    values, indices = work.output(values_out, shape, type_of(keys.dtype)), work.output(indices_out, shape, i32)
+    if size(values):
+        order = _leading(work, keys, lines, int(k), bool(largest))
+        take(work, keys, order, lines, values)
+        take(work, None, order, lines, indices)
+    return work.finish(values), work.finish(indices)
 
 
-def _sort(
-    work: Work, keys: Array, keys_out: Array | None, values: Array | None, values_out: Any, bits: int = 32
-) -> None:
-    """With `values_out` and no `values`, the values are the keys' indices. Only the first pass reads inputs."""
-    count, schedule, key = size(keys), work.schedule, type_of(keys.dtype)
-    if not count:
-        return
-    if key in LONGS:
-        _sort_longs(work, keys, keys_out, values, values_out)
-        return
-    if key is f64:
-        _sort_doubles(work, keys, keys_out, values, values_out)
-        return
-    if key in NARROW:
-        _sort_narrow(work, keys, keys_out, values, values_out)
-        return
-    is_narrow = schedule == "parallel" and work.device.properties.workgroup_bytes < _WIDE_BYTES
-    tiling = _NARROW if is_narrow else TILINGS[schedule]
-    is_serial, tiles = tiling.threads == 1, tiling.tiles(count)
-    counter, mover = (
-        (_radix.serial_counter, _radix.serial_mover) if is_serial else (_radix.counter, _radix.mover)
-    )
-    digits, span = _radix.SERIAL_DIGITS if is_serial else tiling.threads, max(3, -(-tiles // CHUNKS[schedule]))
-    chunks = -(-tiles // span)
-    offsets = work.scratch(0 if is_serial else tiles * digits, i32)
-    totals, starts = work.scratch(chunks * digits, i32), work.scratch(chunks * digits, i32)
-
-    key_buffers = work.scratch(count, key), work.scratch(count, key) if keys_out is None else keys_out
-    value = None if values_out is None else type_of(values_out.dtype)
-    # A kernel takes buffers for values even where it has none to read or to write.
-    unused = work.scratch(0, value or key), work.scratch(0, value or key)
-    value_buffers = unused if value is None else (work.scratch(count, value), values_out)
-    width = digits.bit_length() - 1
-    shifts = range(0, -(-bits // (2 * width)) * 2 * width, width)
-    for number, shift in enumerate(shifts):
-        work.run(counter(key, tiling), chunks * tiling.threads, keys, shift, span, offsets, totals)
-        scan_into(work, Fold(i32, add), 0, totals, starts, inclusive=False)
-        writes_keys = keys_out is not None or shift != shifts[-1]
-        moved = _radix.Pass(key, value, value is not None and values is None, writes_keys)
-        targets = key_buffers[number % 2], value_buffers[number % 2]
-        sources = keys, unused[1] if values is None else values
-        extent = chunks if is_serial else tiles * tiling.threads
-        work.run(mover(moved, tiling), extent, *sources, shift, span, offsets, starts, *targets)
-        keys, values = targets
+def flat_order(work: Work, keys: Array) -> Array:
+    """The flat indices that sort all the elements."""
+    if type_of(keys.dtype) not in ANY_NUMBER:
+        return sorted_lines(work, keys, Lines(1, size(keys), 1), False)
+    order = work.scratch(size(keys), i32)
+    radix_sort(work, keys, None, None, order)
+    return order
 
 
-def _sort_narrow(
-    work: Work, keys: Array, keys_out: Array | None, values: Array | None, values_out: Any
-) -> None:
-    """Sorts words. Integers are counted from their least, so that only their low digits need passes."""
-    word = read_as(type_of(keys.dtype))
-    bits = 8 * keys.dtype.itemsize if word is i32 else 32
-    bias = 1 << bits - 1 if keys.dtype.kind == "i" else 0
-    words = work.convert(keys, work.scratch(size(keys), word), bias)
-    _sort(work, words, None if keys_out is None else words, values, values_out, bits)
-    if keys_out is not None:
-        work.convert(words, keys_out, -bias)
+def _pair(name: str, out: object) -> tuple[Any, Any]:
+    if not (out is None or (isinstance(out, tuple) and len(out) == 2)):
+        raise ArgumentError(f"argument 'out' of {name} must be a tuple of two arrays")
+    return out or (None, None)
 
 
-def _sort_longs(work: Work, keys: Array, keys_out: Array | None, values: Array | None, values_out: Any) -> None:
-    """Two stable sorts of words, by the low ones and then by the high ones."""
-    count, key = size(keys), type_of(keys.dtype)
-    high_word = i32 if key is i64 else u32
-    lows, highs = work.scratch(count, u32), work.scratch(count, high_word)
-    work.run(_splitter(high_word), count, keys, lows, highs)
-    if values_out is None:
-        _sort(work, lows, lows, highs, highs)
-        _sort(work, highs, highs, lows, lows)
-    else:
-        order, moved = work.scratch(count, i32), work.scratch(count, high_word)
-        _sort(work, lows, None, None, order)
-        gather_into(work, highs, order, moved)
-        _sort(work, moved, highs, order, order)
-        if keys_out is not None:
-            unsorted, lows = lows, work.scratch(count, u32)
-            gather_into(work, unsorted, order, lows)
-        if values is not None:
-            moved = work.scratch(count, type_of(values.dtype))
-            gather_into(work, values, order, moved)
-        work.run(copy, count, order if values is None else moved, values_out)
-    if keys_out is not None:
-        work.run(_joiner(key), count, lows, highs, keys_out)
+def _keys(work: Work, parameter: str, array: Array, axis: int) -> tuple[Array, Lines]:
+    keys = work.input(parameter, array, SCALARS)
+    return keys, lines_of(keys.shape, axis_of(work, axis, keys.shape))
 
 
-def _sort_doubles(
-    work: Work, keys: Array, keys_out: Array | None, values: Array | None, values_out: Any
-) -> None:
-    """Ranks lose a zero's sign and a NaN's bits, so they only give the order in which the keys are moved."""
-    count = size(keys)
-    ranks, order = work.scratch(count, u64), work.scratch(count, i32)
-    work.run(_rank_doubles, count, keys, ranks)
-    _sort_longs(work, ranks, None, None, order)
-    del ranks
-    # Either output may be either input.
-    moved = [work.scratch(count, type_of(each.dtype)) if each is not None else order for each in (keys, values)]
-    for source, target, out in zip((keys, values), moved, (keys_out, values_out), strict=True):
-        if source is not None and out is not None:
-            gather_into(work, source, order, target)
-    for source, out in zip(moved, (keys_out, values_out), strict=True):
-        if out is not None:
-            work.run(copy, count, source, out)
+def _is_plain(keys: Array, lines: Lines, descending: bool) -> bool:
+    """Whether the radix sort can move the keys themselves."""
+    return lines.number == 1 and not descending and type_of(keys.dtype) in ANY_NUMBER
 
 
-_rank_of_double = RANKS[f64]
+def _leading(work: Work, data: Array, lines: Lines, k: int, descending: bool) -> Array:
+    """An order whose lines start with their first `k` elements.
+
+    Those lie in the `k` chunks whose own first elements come first, or after the last whole chunk.
+    """
+    keys, span = keys_of(type_of(data.dtype)), math.isqrt(lines.length // k)
+    if len(keys) > 1 or span < 2 * _LEAST_SAVING[work.schedule]:
+        return sorted_lines(work, data, lines, descending)
+    chunks, fold = lines._replace(length=lines.length // span), _first_rank(keys[0], descending)
+    ranks = work.scratch(chunks.size, fold.total)
+    fold_parts(work, fold, 2 ** keys[0].bits - 1, data, lines, span, chunks.length, ranks)
+    picks = lines._replace(length=k)
+    picked = work.scratch(picks.size, i32)
+    take(work, None, sorted_lines(work, ranks, chunks, False), chunks, picked)
+    # Candidates must start in the data's order, for the sort to be stable.
+    in_order = sorted_lines(work, picked, picks, False)
+    listed = k * span + lines.length % span
+    order = work.scratch(lines.number * listed, i32)
+    work.run(_list_candidates, size(order), picked, in_order, lines.length, lines.inner, k, span, listed, order)
+    return sorted_lines(work, data, lines, descending, order)
 
 
-@gust.kernel
-def _rank_doubles(id: SV_DispatchThreadID, keys: StructuredBuffer[f64], ranks: RWStructuredBuffer[u64]) -> None:
-    ranks[id.x] = _rank_of_double(gust.bitcast(keys[id.x], u64))
+@gust.gpu
+def _lower(a: T, b: T) -> T:
+    return min(a, b)  # type: ignore[call-overload, no-any-return]
 
 
 @specialised
-def _splitter(high_word: Any) -> gust.Kernel[...]:
-    High: Any = high_word
+def _first_rank(key: Key, descending: bool) -> Fold:
+    Rank: Any = u64 if key.bits > 32 else u32
+    rank, flip = key.rank, 2**key.bits - 1 if descending else 0
 
-    @gust.kernel
-    def split_keys(
-        id: SV_DispatchThreadID,
-        keys: StructuredBuffer[Integer],
-        lows: RWStructuredBuffer[u32],
-        highs: RWStructuredBuffer[High],
-    ) -> None:
-        lows[id.x], highs[id.x] = u32(keys[id.x]), High(keys[id.x] >> 32)
+    @gust.gpu
+    def lift(x: T, y: T, index: i32) -> Rank:
+        return rank(x) ^ flip
 
-    return split_keys
+    return Fold(Rank, _lower, lift=lift)
 
 
-@specialised
-def _joiner(key: Any) -> gust.Kernel[...]:
-    Key: Any = key
-
-    @gust.kernel
-    def join_keys(
-        id: SV_DispatchThreadID,
-        lows: StructuredBuffer[u32],
-        highs: StructuredBuffer[Integer],
-        keys: RWStructuredBuffer[Key],
-    ) -> None:
-        keys[id.x] = Key(highs[id.x]) << 32 | Key(lows[id.x])
-
-    return join_keys
+@gust.kernel(independent=("picked", "in_order"))
+def _list_candidates(
+    id: SV_DispatchThreadID,
+    picked: StructuredBuffer[i32],
+    in_order: StructuredBuffer[i32],
+    length: i32,
+    inner: i32,
+    k: i32,
+    span: i32,
+    listed: i32,
+    order: RWStructuredBuffer[i32],
+) -> None:
+    line, slot = id.x // listed, id.x % listed
+    chunk = picked[in_order[line * k + slot // span]] if slot < k * span else length // span
+    order[id.x] = (line // inner * length + chunk * span + slot % span) * inner + line % inner

@@ -117,6 +117,17 @@ def _converter(element: Any) -> gust.Kernel[...]:
     return convert
 
 
+@specialised
+def _caster(element: Any) -> gust.Kernel[...]:
+    Target: Any = element
+
+    @gust.kernel
+    def cast(id: SV_DispatchThreadID, source: StructuredBuffer[T], target: RWStructuredBuffer[Target]) -> None:
+        target[id.x] = Target(source[id.x])
+
+    return cast
+
+
 def size(array: Array) -> int:
     return array.size
 
@@ -166,6 +177,14 @@ class Work:
     def convert(self, source: Array, target: Array, bias: int = 0) -> Array:
         """Copies numbers to or from a narrow type, and adds `bias` to each."""
         self.run(_converter(type_of(target.dtype)), size(source), source, bias, target)
+        return target
+
+    def cast(self, source: Array, element: Any) -> Array:
+        """The numbers as another type, which holds them."""
+        if type_of(source.dtype) is element:
+            return source
+        target = self.scratch(source.shape, element)
+        self.run(_caster(element), size(source), source, target)
         return target
 
     def input(self, parameter: str, array: object, allowed: Sequence[Any] = (), element: Any = None) -> Array:
