@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from gust_array import _engine
 from gust_array._engine import Array
 from gust_array._ufunc import Ufunc
@@ -136,5 +134,5 @@ def round(x: Any, /, decimals: int = 0, out: Array | None = None) -> Array:
 def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Any:
     """With only a condition, it is `nonzero`."""
     if x1 is None and x2 is None:
-        return np.nonzero(_engine.arrays(condition)[0])
+        return _engine.arrays(condition)[0].nonzero()
     return _engine.elementwise("where", condition, x1, x2)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gust_array import _engine
+from gust_array import _engine, _scans
 from gust_array._engine import Array, Axes
 
 REDUCTIONS = {
@@ -47,3 +47,9 @@ class Ufunc:
         if self.__name__ not in REDUCTIONS:
             raise TypeError(f"{self.__name__} has no reduce(); these have: {', '.join(REDUCTIONS)}")
         return _engine.reduce(REDUCTIONS[self.__name__], x, axis, keepdims=keepdims, dtype=dtype, out=out)
+
+    def accumulate(self, x: Any, /, axis: int = 0, dtype: Any = None, out: Any = None) -> Array:
+        return _scans.accumulate(self.__name__, x, axis, dtype, out[0] if isinstance(out, tuple) else out)
+
+    def at(self, x: Any, index: Any, /, *operands: Any) -> None:
+        _scans.at(self.__name__, x, index, *operands)

@@ -87,6 +87,7 @@ class WarningCode(Enum):
     RELAYED_SLANG = 902
     RECOMPILED = 910
     STALE_TABLE = 911
+    THROUGH_HOST = 920
     UNCHECKED_INDICES = 941
 
     def __str__(self) -> str:

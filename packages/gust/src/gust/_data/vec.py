@@ -15,7 +15,7 @@ from gust._data.allocation import HOST, Allocation
 from gust._data.arrays import as_buffer, converted, inferred_element, outer_shape, plain_array
 from gust._data.foreign import ForeignArray, OnDevice, is_foreign
 from gust._data.formats import AnyArray, DType, Format, bytes_of, format_of, format_on, named_format, named_type
-from gust._data.methods import Methods
+from gust._data.methods import Methods, indexes_on_device, private
 from gust._data.operators import Operators
 from gust._data.refusal import DtypeError, RefusalError, describe
 from gust._data.shapes import (
@@ -400,6 +400,9 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
         index = _as_index(index)
         with self._lock:
             if not indexing.is_basic(index):
+                if indexes_on_device(self._device):
+                    return private("_indexing").get(self, index)
+                index = _on_host(index)
                 return self._like(self._packed()[(*index, ...) if _lacks_ellipsis(index) else index])
             view = self._view(*indexing.indexed(self._shape, self.strides, index))
             return view if view._shape or not _lacks_ellipsis(index) else view.copy()
@@ -412,7 +415,10 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
             if indexing.is_basic(items):
                 self._view(*indexing.indexed(self._shape, self.strides, items))._assign(value)
                 return
-            packed = self._packed()
+            if indexes_on_device(self._device):
+                private("_indexing").put(self, items, value)
+                return
+            packed, items = self._packed(), _on_host(items)
             chosen = allocate(self._device, self._format, np.shape(packed[items]))
             chosen._assign(value)
             packed[items] = chosen._packed()
@@ -754,8 +760,20 @@ def takes_long_arrays(device: Device) -> bool:
 
 
 def _as_index(index: object) -> tuple[Any, ...]:
+    """An integer with no axes stands where NumPy has a scalar, as in `a[b.argmax()]`, and so gives a view."""
     items = index if isinstance(index, tuple) else (index,)
-    return tuple(item.to_numpy() if isinstance(item, GpuVec) else item for item in items)
+    for item in items:
+        if isinstance(item, GpuVec):
+            return tuple(int(each) if _is_one_integer(each) else each for each in items)
+    return items
+
+
+def _is_one_integer(item: object) -> bool:
+    return isinstance(item, GpuVec) and not item._shape and item.dtype.kind in "iu"
+
+
+def _on_host(index: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(item.to_numpy() if isinstance(item, GpuVec) else item for item in index)
 
 
 def _lacks_ellipsis(index: tuple[Any, ...]) -> bool:
