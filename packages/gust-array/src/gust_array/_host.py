@@ -11,6 +11,7 @@ import numpy as np
 from gust import Device, GpuVec
 from gust._warnings import warn_at
 from gust_array._operands import residents
+from gust_array._views import sliding_window_view
 
 _NOT_THE_USERS = ("gust", "gust_array", "numpy")
 
@@ -22,6 +23,8 @@ def through_host(function: Callable[..., Any], /, *arguments: Any, **options: An
         warn_of_host(getattr(function, "__name__", "this function"), apart[0])
     out = options.get("out")
     options = {name: _on_host(value) for name, value in options.items()}
+    if isinstance(out, tuple) and len(out) == 1:  # A ufunc's
+        (out,) = out
     if isinstance(out, GpuVec):
         options["out"] = out.to_numpy()
     # A GpuVec in any other container would bring NumPy's dispatch back here.
@@ -85,6 +88,8 @@ def borrowed(module: ModuleType, name: str, ours: str) -> Any:
     if name.startswith("_") or not hasattr(module, name):
         raise AttributeError(f"module {ours!r} has no attribute {name!r}")
     found = getattr(module, name)
+    if found is np.lib.stride_tricks.sliding_window_view:
+        return sliding_window_view
     if isinstance(found, ModuleType):
         stand_in = ModuleType(f"{ours}.{name}", found.__doc__)
         vars(stand_in)["__getattr__"] = lambda inner: borrowed(found, inner, stand_in.__name__)
