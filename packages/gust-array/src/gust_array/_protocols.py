@@ -1,15 +1,26 @@
-"""What a `GpuVec`'s operators and NumPy's ufuncs call."""
+"""What a `GpuVec`'s operators, its assignments and NumPy's ufuncs call."""
 
+import sys
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
-from gust import GpuVec
-from gust_array import _elementwise, _engine
-from gust_array._engine import Array
+import gust_array
+from gust import ArtifactError, GpuVec, MissingCapabilityError
+from gust._data.formats import Format
+from gust._data.operators import ufunc_on_host
+from gust._data.overlap import same_elements
+from gust_array import _elementwise
+from gust_array._engine import SPECIAL, Array
+from gust_array._fusion import expressions
+from gust_array._fusion.expressions import apply
+from gust_array._ufunc import REDUCTIONS, Ufunc
+from gust_macros import types
 
-_OPERANDS = (GpuVec, Number, np.generic, np.ndarray, list, tuple, range)
+_OPERANDS = (GpuVec, float, int, np.generic, np.ndarray, list, tuple, range, Number)
+_OPTIONS = {"__call__": {"out", "where", "dtype"}, "outer": {"out", "dtype"}}
+_OPTIONS |= {"reduce": {"axis", "out", "dtype", "keepdims"}, "accumulate": {"axis", "out", "dtype"}}
 
 
 def operator(name: str, left: Any, right: Any, out: Array | None = None) -> Any:
@@ -17,16 +28,83 @@ def operator(name: str, left: Any, right: Any, out: Array | None = None) -> Any:
         return NotImplemented
     if name == "divmod":
         return _elementwise.divmod(left, right)
-    return _engine.elementwise(name, left, right, out=out)
+    return SPECIAL.get(name, apply)(name, (left, right), None, out)
 
 
-def compare(name: str, left: Array, right: Any) -> Any:
-    return operator(name, left, right)
+def why_not_comparable(a: Array, b: Array) -> str:
+    if a.device is not b.device:
+        return "the two buffers are on different devices"
+    pairs = zip(reversed(a._array_shape), reversed(b._array_shape), strict=False)
+    if any(ours != theirs and 1 not in (ours, theirs) for ours, theirs in pairs):
+        return f"buffers of the shapes {a.shape} and {b.shape} cannot be broadcast together"
+    return ""
+
+
+def converted(vec: Array, form: Format) -> Array | None:
+    """None where there is no compiler, or the device has no such type. The host needs neither."""
+    if expressions.ready(vec.device)._evaluator.is_eager:
+        return None
+    try:
+        return apply("copy", (vec,), form.dtype)
+    except MissingCapabilityError:
+        return None
+
+
+def assigned(target: Array, value: object) -> bool:
+    """A plain copy needs no kernel of ours, unless it is strided and on a GPU."""
+    device = target._allocation.device
+    if not isinstance(value, GpuVec) or value._allocation.home is not device or not target._nbytes:
+        return False
+    ours, theirs = target._format.element, value._format.element
+    if not (isinstance(ours, types.Number) and isinstance(theirs, types.Number)) or target._read_only:
+        return False
+    if value._allocation.node is None:
+        if value._allocation is target._allocation and same_elements(value, target):
+            return True  # `a[i] += b` ends by storing `a[i]` in itself.
+        is_strided = target._strides or value._strides or value._shape != target._shape
+        if ours != theirs or device._uses_host_memory or device._evaluator.is_eager or not is_strided:
+            return False
+    if ours != theirs and (isinstance(theirs, types.Complex) or ours.name in ("f16", "bf16")):
+        return False
+    if any(types.CAPABILITIES.get(leaf, "") not in {"", *device.capabilities} for leaf in types.leaves(ours)):
+        return False
+    if value._shape != target._shape:
+        target._check_broadcast(value._shape)
+        if value.ndim > target.ndim:
+            value = value.reshape(value._shape[value.ndim - target.ndim :])
+    expressions.assign(target, value)
+    return True
+
+
+def _ours(ufunc: Any, inputs: tuple[Any, ...]) -> Any:
+    name = ufunc.__name__
+    if getattr(np, name, None) is ufunc:
+        return vars(gust_array).get(name)
+    if name in ("erf", "erfc") and getattr(sys.modules.get("scipy.special"), name, None) is ufunc:
+        return Ufunc(name) if getattr(inputs[0], "dtype", None) in (np.float32, np.float64) else None
+    return None
 
 
 def array_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    ours = getattr(getattr(_elementwise, ufunc.__name__, None), method, None)
-    if ours and all(isinstance(each, GpuVec) for each in options.get("out", ())):
-        return ours(*inputs, **options)
-    host = [each.to_numpy() if isinstance(each, GpuVec) else each for each in inputs]
-    return getattr(ufunc, method)(*host, **options)
+    operands = (*inputs, *options.get("out", ()))
+    for each in operands:
+        if not isinstance(each, GpuVec | np.ndarray) and getattr(type(each), "__array_ufunc__", None):
+            return NotImplemented
+    function = _ours(ufunc, inputs)
+    ours = function if method == "__call__" else getattr(function, method, None)
+    vecs = [each for each in operands if isinstance(each, GpuVec)]
+    if (
+        ours
+        and vecs
+        and options.keys() <= (_OPTIONS.get(method, set()) if isinstance(function, Ufunc) else set())
+        and (method != "reduce" or ufunc.__name__ in REDUCTIONS)
+        and all(isinstance(each, GpuVec) for each in options.get("out", inputs[:1] if method == "at" else ()))
+        and all(each.device is vecs[0].device for each in vecs)
+        # A subclass, such as a masked array, has rules of its own.
+        and not any(isinstance(each, np.ndarray) and type(each) is not np.ndarray for each in inputs)
+    ):
+        try:
+            return ours(*inputs, **{**options, **({"out": options["out"][0]} if "out" in options else {})})
+        except (MissingCapabilityError, ArtifactError):
+            pass  # A program that relies on NumPy here must run with no `f64` and no compiler, too.
+    return ufunc_on_host(ufunc, method, inputs, options)

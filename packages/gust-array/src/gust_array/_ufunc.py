@@ -20,7 +20,7 @@ REDUCTIONS = {
 class Ufunc:
     def __init__(self, name: str) -> None:
         self.__name__ = name
-        self.nin: int = getattr(np, name).nin
+        self.nin: int = getattr(np, name, np.exp).nin
 
     def __repr__(self) -> str:
         return f"<gust_array.{self.__name__}>"

@@ -41,7 +41,7 @@ class CpuBackend(HostBackend):
             has_byte_masks=True,
         )
         self._target, self._threads = target, threads
-        self._counts = {"cache_hits": 0, "cache_misses": 0}
+        self._counts = {"cache_hits": 0, "cache_misses": 0, "launches": 0}
         self._pools: list[Pool] = []
 
     def allocate(self, size: int) -> Bytes:
@@ -70,7 +70,7 @@ class CpuBackend(HostBackend):
             dump(kernel.name, "ll", emitted.text)
             code = Code(kernel.name, emitted.text, self._target)
         self._counts["cache_hits" if code.was_cached else "cache_misses"] += 1
-        return Launcher(kernel, emitted, code, self._pool)
+        return Launcher(kernel, emitted, code, self._pool, self._counts)
 
     def synchronize(self) -> None:
         """Nothing is ever left running."""

@@ -68,8 +68,15 @@ def _record_format(site: Site) -> struct.Struct:
 
 
 class Launcher:
-    def __init__(self, kernel: Kernel, emitted: EmittedKernel, code: Code, pool: Callable[[], Pool]) -> None:
-        self._emitted, self._code, self._pool = emitted, code, pool
+    def __init__(
+        self,
+        kernel: Kernel,
+        emitted: EmittedKernel,
+        code: Code,
+        pool: Callable[[], Pool],
+        counts: dict[str, int],
+    ) -> None:
+        self._emitted, self._code, self._pool, self._counts = emitted, code, pool, counts
         self._run = code.function(
             "run", py_object, c_char_p, c_void_p, c_void_p, c_int64, c_void_p, c_int64, c_int64
         )
@@ -103,6 +110,7 @@ class Launcher:
     def __call__(
         self, extent: tuple[int, int, int], arrays: Arrays, sizes: tuple[int, ...], block: bytes
     ) -> None:
+        self._counts["launches"] += 1
         x, y, z = extent
         if self._grouped:
             x, y, z = (-(-n // size) for n, size in zip(extent, self._emitted.group, strict=True))

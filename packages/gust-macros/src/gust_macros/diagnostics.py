@@ -88,6 +88,7 @@ class WarningCode(Enum):
     RECOMPILED = 910
     STALE_TABLE = 911
     THROUGH_HOST = 920
+    COMPARED_BY_IDENTITY = 921
     UNCHECKED_INDICES = 941
 
     def __str__(self) -> str:

@@ -148,6 +148,7 @@ class WgpuBackend(Backend):
         with self._lock:
             pipelines = self.launches.pipeline.cache_info()
             return {
+                "launches": self._queue.launches,
                 "submissions": self._queue.submissions,
                 "pipelines": pipelines.currsize,
                 "pipeline_hits": pipelines.hits,

@@ -202,6 +202,7 @@ class CardBackend(Backend):
     def stats(self) -> dict[str, int]:
         self._context.collect()
         return {
+            "launches": self._launches.count,
             "pipelines": len(self._modules.loaded),
             "pipeline_hits": self._modules.hits,
             "pipeline_misses": self._modules.misses,

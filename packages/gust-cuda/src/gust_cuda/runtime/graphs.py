@@ -93,6 +93,7 @@ class _Binding:
                 context.bound(self._patch, blocks)
             context.enqueue(self._driver.launch_graph, self._executable)
             self._graphs.replays += 1
+            self._graphs.launches.count += len(self._nodes)
 
     def _build(self, blocks: Sequence[bytes]) -> None:
         driver, stream, graph = self._driver, self._graphs.capture_stream(), c_void_p()

@@ -53,6 +53,7 @@ class Launches:
         self.plain: weakref.WeakKeyDictionary[Launch, Forms] = weakref.WeakKeyDictionary()
         self.waiting: weakref.WeakSet[Launch] = weakref.WeakSet()
         self._report: Storage | None = None
+        self.count = 0
 
     def compile(self, kernel: Kernel) -> Launch:
         forms = Forms(self._modules, kernel)
@@ -86,6 +87,7 @@ class Launches:
             context.in_order(self.start, *arguments)
         except OutOfMemoryError:  # The first launch reserves the kernel's local arrays.
             self._memory.with_room(context.in_order, self.start, *arguments)
+        self.count += 1
 
     def _general(self, forms: Forms) -> Launch:
         def launch(extent: Triple, storages: tuple[int, ...], sizes: tuple[int, ...], block: bytes) -> None:
@@ -123,6 +125,7 @@ class Launches:
                 if packed is not None and thread.current() == context.stream and (is_alone or is_current()):
                     scalars[:] = block
                     if not call(*arguments_for(extent)):
+                        self.count += 1
                         return
             general(extent, storages, sizes, block)  # A launch that failed is tried again, and raises there.
 

@@ -250,7 +250,7 @@ class _Writer:
         if not any(buffer.is_resident for buffer in self._buffers):
             place = self._plan.device.properties.dlpack_device
             self.require(f"card_device({place}) is device" if self._library else "default_device() is device")
-        self.require("not detours and is_current()")
+        self.require("(not detours or device._run_expressions()) and is_current()")
         if self._plan.program.races and self._plan.extent == (1, 1, 1):
             self.require("count == 1")  # A larger launch has a warning to give.
         if self._library:

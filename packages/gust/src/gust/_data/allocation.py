@@ -1,6 +1,7 @@
 """Memory on a device, apart from the views that give it a shape."""
 
-from typing import TYPE_CHECKING
+from sys import getrefcount
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 # The address space of NumPy's arrays.
 HOST = "host"
+COMPUTED = "computed"
 
 
 class Allocation:
@@ -23,7 +25,20 @@ class Allocation:
     is a space of its own. Any other allocation lies at `address` in the space of the host or of its device.
     """
 
-    __slots__ = ("device", "home", "storage", "space", "address", "loan", "lent", "_owner")
+    __slots__ = (
+        "device",
+        "home",
+        "storage",
+        "space",
+        "address",
+        "loan",
+        "lent",
+        "size",
+        "node",
+        "origin",
+        "_owner",
+        "__weakref__",
+    )
 
     # The device, or None once the memory is freed, so that a launch checks both at once.
     home: Device | None
@@ -32,11 +47,16 @@ class Allocation:
     loan: "Loan | None"
     # Memory that `free` must leave alone, since a library holds it only by way of this object.
     lent: tuple[object, ...]
+    # The expression that it will hold, while it is `Deferred`.
+    node: Any
+    # None unless it holds an expression's result. `operators.truth` reads it.
+    origin: object
     _owner: object
 
     def __init__(self, device: Device, size: int) -> None:
         self._owner = self.space = block = device._pool.acquire(size)
         self.storage, self.address, self.loan, self.lent = block.storage, 0, None, ()
+        self.size, self.node, self.origin = size, None, None
         self.home = self.device = device
 
     @staticmethod
@@ -46,8 +66,16 @@ class Allocation:
         made.storage, made.address = device._backend.import_memory(address, size, owner), address
         made._owner, made.loan, made.lent = _Import(device, made.storage), None, ()
         made.space = HOST if device._uses_host_memory else device
+        made.size, made.node, made.origin = size, None, None
         made.home = made.device = device
         return made
+
+    @property
+    def is_exposed(self) -> bool:
+        """Whether another library can reach the memory. All that it was lent to refer to the `_Export`."""
+        if type(self.space) is PooledStorage:
+            return False
+        return type(self._owner) is not _Export or self.loan is not None or self._owner.is_held()
 
     def exported(self) -> Bytes:
         """The bytes as an array that outlives `free`. For a device on host memory, under the pool's lock."""
@@ -68,13 +96,16 @@ class Allocation:
     def move_to(self, other: "Allocation") -> None:
         """Takes the other's memory and frees its own. Views and graphs go on referring to this object."""
         self.storage, self._owner, other._owner = other.storage, other._owner, self._owner
-        self.space, self.address = other.space, other.address
+        self.space, self.address, self.size = other.space, other.address, other.size
         other._release()
         self.device._pool.collect()
 
     def free(self) -> None:
         """Ends every view. Work that was already launched or submitted still finishes."""
-        self.device._worker.drain()
+        device = self.device
+        if device._evaluator and device._detours:
+            device._evaluator.before_free(device, self)
+        device._worker.drain()
         with self.device._pool.lock:
             self._release()
             if not self.device._ended:
@@ -90,6 +121,34 @@ class Allocation:
                 device._pool.drop(owner)
 
     __del__ = _release
+
+
+class Deferred(Allocation):
+    """The result of an expression that has not run. It runs as soon as anything asks for the memory."""
+
+    __slots__ = ()
+
+    def __init__(self, device: Device, size: int, node: Any) -> None:
+        self.address, self.loan, self.lent = 0, None, ()
+        self.size, self.node, self.origin = size, node, COMPUTED
+        self.home = self.device = device
+
+    def fill(self, block: PooledStorage | None) -> None:
+        """Makes it an ordinary allocation of this block. With none, it can only be freed."""
+        self._owner = self.space = block
+        self.storage = block and block.storage
+        self.__class__ = Allocation  # type: ignore[assignment]
+        self.node = None
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name in ("storage", "space", "_owner"):
+                self.device._evaluator.run(self.device, self)
+            return object.__getattribute__(self, name)
+
+    def __del__(self) -> None:
+        """It holds no memory."""
 
 
 class _Import:
@@ -112,6 +171,10 @@ class _Export:
 
     def __init__(self, pool: Pool, owner: object, storage: Storage) -> None:
         self._pool, self._owner, self._storage = pool, owner, storage
+
+    def is_held(self) -> bool:
+        """By more than its allocation, this call's `self` and the argument of `getrefcount`."""
+        return type(self._owner) is not PooledStorage or getrefcount(self) > 3
 
     @property
     def __array_interface__(self) -> dict[str, object]:

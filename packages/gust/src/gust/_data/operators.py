@@ -1,11 +1,19 @@
 """A `GpuVec`'s operators and reductions, which `gust_array` carries out."""
 
+import numbers
+import sys
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, TypeAlias
+from types import FrameType
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+import numpy as np
+
+from gust._data.allocation import COMPUTED
+from gust._data.formats import Format
 from gust._data.namespace import is_installed, namespace
+from gust_macros.types import BF16, F16, F64, Complex, Number
 
 if TYPE_CHECKING:
     from gust._data.vec import GpuVec
@@ -72,15 +80,17 @@ class Operators:
     __invert__ = _unary("invert")
 
     def __eq__(self, other: object) -> Any:
-        return _protocols().compare("equal", self, other) if is_installed() else NotImplemented
+        return _equality("equal", self, other)
 
     def __ne__(self, other: object) -> Any:
-        return _protocols().compare("not_equal", self, other) if is_installed() else NotImplemented
+        return _equality("not_equal", self, other)
 
     __hash__ = object.__hash__
 
     def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **options: Any) -> Any:
-        return _protocols().array_ufunc(ufunc, method, inputs, options)
+        if is_installed():
+            return _protocols().array_ufunc(ufunc, method, inputs, options)
+        return ufunc_on_host(ufunc, method, inputs, options)
 
     def clip(self, min: Any = None, max: Any = None, out: Any = None) -> "GpuVec[Any]":
         return self._call("clip", min, max, out=out)
@@ -147,3 +157,111 @@ class Operators:
     def _call(self, name: str, *arguments: Any, **options: Any) -> "GpuVec[Any]":
         result: GpuVec[Any] = getattr(namespace(), name)(self, *arguments, **options)
         return result
+
+
+def ufunc_on_host(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """NumPy's own result. What it writes goes back to the device."""
+
+    def on_host(value: Any) -> Any:
+        if type(value) is tuple:
+            return tuple(map(on_host, value))
+        return value.to_numpy() if isinstance(value, Operators) else value  # type: ignore[attr-defined]
+
+    arrays, keywords = on_host(inputs), {name: on_host(value) for name, value in options.items()}
+    result = getattr(ufunc, method)(*arrays, **keywords)
+    written = (inputs[:1], arrays) if method == "at" else (options.get("out", ()), keywords.get("out", ()))
+    for target, array in zip(*written, strict=False):
+        if target is not array:
+            target[...] = array
+            result = target if result is array else result
+    return result
+
+
+def converted(vec: "GpuVec[Any]", form: Format) -> "GpuVec[Any] | None":
+    """`astype` as part of an expression, where a kernel can do it."""
+    ours, theirs = vec._format.element, form.element
+    if not (isinstance(ours, Number) and isinstance(theirs, Number) and is_installed()):
+        return None
+    # A kernel would round twice, by way of f32. For the other, NumPy has a warning to give.
+    if (ours == F64 and theirs in (F16, BF16)) or (
+        isinstance(ours, Complex) and not isinstance(theirs, Complex)
+    ):
+        return None
+    result: GpuVec[Any] | None = _protocols().converted(vec, form)
+    return result
+
+
+def assigned(target: "GpuVec[Any]", value: object) -> bool:
+    """Makes `target[...] = value` as the end of an expression, if it can."""
+    return target._device._evaluator is not None and _protocols().assigned(target, value)
+
+
+class _Equality(NamedTuple):
+    """`a == b` of two buffers once said whether they are one object, and containers still ask that."""
+
+    by_identity: bool
+    is_written_out: bool
+
+
+def _equality(name: str, vec: Any, other: Any) -> Any:
+    if not (vec._shape or getattr(other, "shape", ())) and not (is_installed() and _has_numbers(vec)):
+        if not isinstance(other, Operators | numbers.Number | np.generic):
+            return NotImplemented
+        theirs = other.to_numpy() if isinstance(other, Operators) else other  # type: ignore[attr-defined]
+        return bool(np.all(vec.to_numpy() == theirs)) == (name == "equal")
+    if not (is_installed() and _has_numbers(vec)):
+        return NotImplemented
+    if not isinstance(other, Operators):
+        is_asked = not vec._shape or _compares(sys._getframe(2))
+        result = _protocols().operator(name, vec, other)
+        if not is_asked and result is not NotImplemented:
+            result._allocation.origin = _Equality(name != "equal", False)
+        return result
+    asked = _Equality((vec is other) == (name == "equal"), _compares(sys._getframe(2)))
+    if not _has_numbers(other):
+        return NotImplemented
+    if problem := _protocols().why_not_comparable(vec, other):
+        if asked.is_written_out:
+            _warn_of_identity(problem, sys._getframe(2))
+        return NotImplemented
+    result = _protocols().operator(name, vec, other)
+    result._allocation.origin = asked
+    return result
+
+
+def _has_numbers(vec: Any) -> bool:
+    return not vec._format.base.names and vec._home is not None and not vec._device._ended
+
+
+def _compares(frame: FrameType) -> bool:
+    """Whether a frame is running `==` or `!=` itself, and not `in` or a method such as `list.remove`."""
+    from opcode import opname
+
+    return opname[frame.f_code.co_code[frame.f_lasti]] == "COMPARE_OP"
+
+
+def _warn_of_identity(problem: str, frame: FrameType) -> None:
+    from gust._warnings import warn_at
+    from gust_macros.diagnostics import WarningCode
+
+    cause = f"{problem}, so this only tests whether they are one object"
+    remedy = "write `a is b` for that, or `np.array_equal(a, b)` to compare their contents"
+    warn_at(WarningCode.COMPARED_BY_IDENTITY, cause, remedy, frame.f_code.co_filename, frame.f_lineno)
+
+
+def truth(vec: "GpuVec[Any]") -> bool:
+    """An expression's result follows NumPy. Any other buffer with axes is true if it has rows."""
+    origin = vec._allocation.origin
+    if not vec._shape:
+        return bool(vec.item())
+    if origin is None:
+        return bool(len(vec))
+    if origin is not COMPUTED and isinstance(origin, _Equality) and vec._is_whole:
+        if not origin.is_written_out:
+            return origin.by_identity
+        if vec.size != 1:
+            _warn_of_identity("a comparison of two arrays has no one truth value", sys._getframe(2))
+            return origin.by_identity
+    if vec.size != 1:
+        raise ValueError(f"an array of shape {vec.shape} has no one truth value; use .any(), .all() or .size")
+    return bool(vec.item())

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, SupportsIndex, TypeAli
 
 import numpy as np
 
-from gust._data import copies, dlpack, indexing, preview, remedies, rules, spans
+from gust._data import copies, dlpack, indexing, operators, preview, remedies, rules, spans
 from gust._data.allocation import HOST, Allocation
 from gust._data.arrays import as_buffer, converted, inferred_element, outer_shape, plain_array
 from gust._data.foreign import ForeignArray, OnDevice, is_foreign
@@ -209,7 +209,7 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
 
     def to_numpy(self, start: SupportsIndex | None = None, stop: SupportsIndex | None = None) -> AnyArray:
         """A new array of the contents, or of `[start:stop]` on the first axis, after all earlier work."""
-        self._require_ready()
+        self._require_readable()
         if self._strides is not None:
             return self._part(start, stop)._dense().to_numpy()
         shape, span = self._rows(start, stop)
@@ -244,7 +244,7 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
 
     def copy(self) -> "GpuVec[T]":
         """A new, writable buffer on the same device."""
-        self._require_ready()
+        self._require_readable()
         return self._dense()
 
     @overload
@@ -259,9 +259,12 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
         except TypeError as error:
             raise ArgumentError(str(error)) from None
         with self._lock:
-            self._require_ready()
-            if form.planes == self._format.planes and not copy:
+            self._require_live()
+            if form.element == self._format.element and not copy:
                 return self
+            if (fused := operators.converted(self, form)) is not None:
+                return fused
+            self._require_readable()
             result = allocate(self._device, form, self._shape)
             result._assign(self)
             return result
@@ -301,7 +304,7 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
         self._require_ready()
         self._checked_source(source)
         with source._lock:
-            source._require_ready()
+            source._require_readable()
             origin = source
             if source_start is not None or count is not None:
                 first = 0 if source_start is None else checked_count(source_start, "source_start")
@@ -411,10 +414,13 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
         """As in NumPy, the value is converted and broadcast, and may overlap its target."""
         items = _as_index(index)
         with self._lock:
-            self._require_ready()
             if indexing.is_basic(items):
-                self._view(*indexing.indexed(self._shape, self.strides, items))._assign(value)
+                view = self._view(*indexing.indexed(self._shape, self.strides, items))
+                if not operators.assigned(view, value):
+                    self._require_ready()
+                    view._assign(value)
                 return
+            self._require_ready()
             if indexes_on_device(self._device):
                 private("_indexing").put(self, items, value)
                 return
@@ -434,8 +440,7 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
         return value in self.to_numpy()
 
     def __bool__(self) -> bool:
-        """With no axes it is its element's. With any, it says whether there are rows, as a list's does."""
-        return bool(len(self) if self._shape else self.item())
+        return operators.truth(self)
 
     def __float__(self) -> float:
         return float(self._number())
@@ -471,9 +476,19 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
         return device
 
     def _require_ready(self) -> None:
+        """Before its memory is written or lent."""
+        device = self._allocation.home
+        if device is not None and device._detours and device._evaluator and not device._ended:
+            device._evaluator.run_readers(device, self._allocation)
+        self._require_readable()
+
+    def _require_readable(self) -> None:
         device = self._allocation.home
         if device is None or device._detours:
-            self._require_live()._settle()
+            device = self._require_live()
+            if self._allocation.node is not None:
+                device._evaluator.run(device, self._allocation)
+            device._drain()
         if loan := self._allocation.loan:
             loan.begin(self)
         if claimed and self._allocation.space is HOST:
@@ -589,7 +604,7 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
             ):
                 raise ArgumentError(f"a buffer of {theirs.element} cannot be converted to {ours.element}")
             with value._lock:
-                value._require_ready()
+                value._require_readable()
                 self._check_broadcast(value._shape)
                 self._take(value if value._shape == self._shape else value._broadcast(self._shape))
             return

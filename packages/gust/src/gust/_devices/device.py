@@ -28,15 +28,19 @@ class Device:
         self._uses_host_memory = backend.properties.shares_host_memory
         # Why the device can no longer be used, or None while it can.
         self._ended: str | None = None
-        # Empty when a call may take the fast path. Else it holds queued jobs, open profiles or `_ended`.
+        # Empty when a call may take the fast path. Else it holds queued jobs, open profiles, `_ended`, or
+        # weak references to the results of array expressions that have not run.
         self._detours: set[object] = set()
+        # What runs those expressions. `gust_array` sets it before it makes the first.
+        self._evaluator: Any = None
         self._worker = Worker(self._detours)
         self._claimed = register_of(self)
         # The fences of the latest jobs. A driver may block a caller that queues more, so those use the worker.
         self._fences: deque[Pending] = deque(maxlen=8)
         # Jobs and profiles, whose `_complete` fetches what they still need from the device.
         self._unfinished: weakref.WeakKeyDictionary[Any, None] = weakref.WeakKeyDictionary()
-        # Held while a `GpuPool` changes or is used. One lock serves all pools, so they cannot deadlock.
+        # Held while an expression runs, or a `GpuPool` changes or is used.
+        # One lock serves all pools, so they cannot deadlock.
         self._pools_lock = threading.RLock()
         _open_devices[self] = None
         # Other threads' profiles may begin or end meanwhile, and from here on they find this device.
@@ -85,7 +89,7 @@ class Device:
         self._backend.synchronize()
 
     def stats(self) -> dict[str, int]:
-        """Counts of live objects, pooled bytes and cache hits."""
+        """Counts of launches, live objects, pooled bytes and cache hits."""
         self._require_open()
         return {**self._backend.stats(), **self._pool.stats()}
 
@@ -136,10 +140,20 @@ class Device:
             raise DeviceError(f"the {self.kind} device ({self.name}) {self._ended}")
 
     def _settle(self) -> None:
-        """Waits for queued jobs. Work outside a job calls this first, to keep the order."""
+        """Runs array expressions, and waits for queued jobs. Work outside a job calls this first."""
         if self._detours:
-            self._worker.drain()
-            self._require_open()
+            self._run_expressions()
+            self._drain()
+
+    def _run_expressions(self) -> bool:
+        """Says whether that has left no detour."""
+        if self._evaluator and not self._ended:
+            self._evaluator.run_all(self)
+        return not self._detours
+
+    def _drain(self) -> None:
+        self._worker.drain()
+        self._require_open()
 
     def _end(self, why: str) -> None:
         self._ended = why

@@ -46,6 +46,8 @@ class Job(Generic[T_co]):
         self._started: Started | None = None
         self._result: Any = None
         self._task = None
+        if device._detours:
+            device._run_expressions()
         if claims:
             # Only tasks that are already queued are waited for, so two workers never wait for each other.
             earlier = conflicts_elsewhere(claims, device._claimed)

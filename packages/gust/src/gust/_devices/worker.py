@@ -67,6 +67,10 @@ class Worker:
         self._thread: int | None = None
 
     @property
+    def is_this_thread(self) -> bool:
+        return self._thread == threading.get_ident()
+
+    @property
     def is_busy(self) -> bool:
         return self._last is not None and not self._last.is_done
 

@@ -33,6 +33,7 @@ class Twin(HostBackend):
         )
         # Launches from several threads take turns. A debugger may launch from within one.
         self._lock = threading.RLock()
+        self._launches = 0
 
     def allocate(self, size: int) -> Bytes:
         try:
@@ -60,6 +61,7 @@ class Twin(HostBackend):
 
         def launch(*arguments: Any) -> None:
             with self._lock:
+                self._launches += 1
                 program.launch(*arguments)
 
         return launch
@@ -67,6 +69,9 @@ class Twin(HostBackend):
     def synchronize(self) -> None:
         with self._lock:
             return
+
+    def stats(self) -> dict[str, int]:
+        return {"launches": self._launches}
 
     def close(self) -> None:
         """The twin holds nothing."""

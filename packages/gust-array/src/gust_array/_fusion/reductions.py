@@ -1,0 +1,101 @@
+"""NumPy's reductions, in terms of folds. A reduction runs at once, with the expression that it closes."""
+
+import math
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from gust._data import rules
+from gust._data.formats import DType, format_of, format_on, kind_of
+from gust._data.shapes import Shape, row_major_strides
+from gust_array._fusion import pieces
+from gust_array._fusion.evaluator import Folding
+from gust_array._fusion.expressions import apply, folded, generated
+from gust_array._fusion.graph import Array
+from gust_array._fusion.operations import OperandError, number_type, require_type
+
+_UFUNCS = {
+    **dict.fromkeys(["sum", "any"], "add"),
+    **dict.fromkeys(["prod", "all"], "multiply"),
+    **dict.fromkeys(["min", "argmin"], "minimum"),
+    **dict.fromkeys(["max", "argmax"], "maximum"),
+}
+_IDENTITIES = {"add": 0, "multiply": 1}
+_SINGLE = np.dtype(np.float32)
+
+
+def reduced(name: str, x: Array, axis: Any, keepdims: bool, dtype: DType | None, ddof: float) -> Array:
+    shape = x._shape
+    if axis is None or (not shape and axis in (0, -1)):
+        axes = tuple(range(len(shape)))
+    elif name.startswith("arg") and isinstance(axis, tuple):
+        raise TypeError(f"{name} takes one axis or None, and not {axis!r}")
+    else:
+        axes = tuple(sorted(normalize_axis_tuple(axis, len(shape))))
+    left = tuple([1 if at in axes else size for at, size in enumerate(shape) if keepdims or at not in axes])
+    wanted, working = _dtypes(name, x._format.dtype, dtype)
+    if name in _UFUNCS:
+        return _as(_fold(name, x, axes, left, working), wanted)
+    count = math.prod([shape[at] for at in axes])
+    if name == "mean":
+        return _as(apply("divide", (_fold("sum", x, axes, left, working), count)), wanted)
+    mean = apply("divide", (_fold("sum", x, axes, _kept(shape, axes), working), count))
+    distance = apply("subtract", (x, mean))
+    square = apply("square", (apply("absolute", (distance,)) if distance.dtype.kind == "c" else distance,))
+    variance = apply("divide", (_fold("sum", square, axes, left, square.dtype), float(max(count - ddof, 0))))
+    return _as(variance if name == "var" else apply("sqrt", (variance,)), wanted)
+
+
+def _kept(shape: Shape, axes: Shape) -> Shape:
+    return tuple(1 if at in axes else size for at, size in enumerate(shape))
+
+
+def _as(x: Array, dtype: DType) -> Array:
+    return x if x._format.dtype == dtype else apply("copy", (x,), dtype)
+
+
+@cache
+def _dtypes(name: str, own: DType, asked: DType | None) -> tuple[DType, DType]:
+    """That of the result, and that in which the elements are combined."""
+    wanted: DType = getattr(np, name)(np.ones(1, own), **({} if asked is None else {"dtype": asked})).dtype
+    if name in ("argmin", "argmax"):
+        return wanted, own
+    working = np.result_type(wanted, np.complex64) if name in ("var", "std") and own.kind == "c" else wanted
+    is_short = kind_of(working) == "f" and working.itemsize < _SINGLE.itemsize
+    return wanted, _SINGLE if is_short else working
+
+
+def _fold(name: str, x: Array, axes: Shape, left: Shape, dtype: DType) -> Array:
+    ufunc, gives_index, count = _UFUNCS[name], name.startswith("arg"), math.prod(x._shape)
+    if not count:
+        if ufunc not in _IDENTITIES and not all(x._shape[at] for at in axes):
+            raise OperandError(f"an empty array has no {name}")
+        return generated(x.device, left, dtype, _IDENTITIES.get(ufunc, 0))
+    if count > rules.MAX_ELEMENTS:
+        return _in_pieces(name, x, axes, dtype).reshape(left)
+    of, device = number_type(dtype), x._allocation.device
+    require_type(device, of)
+    require_type(device, x._format.element)
+    form = x._format if x._format.element is of else format_on(format_of(of), device.properties)
+    return folded(x, form, Folding(ufunc, axes), left, gives_index=gives_index)
+
+
+def _in_pieces(name: str, x: Array, axes: Shape, dtype: DType) -> Array:
+    """The pieces come in order, so of equal values the first keeps its place."""
+    ufunc, left, plain = _UFUNCS[name], _kept(x.shape, axes), name.removeprefix("arg")
+    totals = generated(x.device, left, dtype, 0)
+    places = totals if plain == name else generated(x.device, left, np.dtype(np.int64), 0)
+    steps = row_major_strides(tuple(x.shape[at] for at in axes), 1)
+    for index, shape in pieces.split(x.shape):
+        part, own = x[index].copy(), tuple(slice(None) if at in axes else each for at, each in enumerate(index))
+        start = sum(index[at].start * step for at, step in zip(axes, steps, strict=True))
+        total = _fold(plain, part, axes, _kept(shape, axes), dtype)
+        if plain != name:
+            place = _as(_fold(name, part, axes, total.shape, dtype), places.dtype) + start
+            old = totals[own]
+            wins = (total < old if ufunc == "minimum" else total > old) | ((total != total) & (old == old))
+            places[own] = apply("where", (wins, place, places[own])) if start else place
+        totals[own] = apply(ufunc, (totals[own], total)) if start else total
+    return places
