@@ -25,6 +25,7 @@ from gust_array._products import *  # noqa: F403
 from gust_array._reductions import *  # noqa: F403
 from gust_array._scans import *  # noqa: F403
 from gust_array._selection import *  # noqa: F403
+from gust_array._signatures import accept_numpys_calls as _accept_numpys_calls
 from gust_array._sorting import *  # noqa: F403
 from gust_array._statistics import *  # noqa: F403
 from gust_array._views import *  # noqa: F403
@@ -50,6 +51,8 @@ float32 = _np.float32
 float64 = _np.float64
 complex64 = _np.complex64
 complex128 = _np.complex128
+
+_accept_numpys_calls(globals(), _np)
 
 
 def __array_namespace_info__() -> _Info:

@@ -10,6 +10,7 @@ from gust_array._engine import Array, Axes
 from gust_array._host import and_back, borrowed
 from gust_array._operands import array_of, axes_of, inexact
 from gust_array._products import cross, matmul, outer, tensordot, vecdot
+from gust_array._signatures import accept_numpys_calls
 from gust_array._views import matrix_transpose
 
 # fmt: off
@@ -49,6 +50,9 @@ def norm(x: Any, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> 
         sums = abs(array).sum(axes[0] if abs(ord) == 1 else axes[1], keepdims=True)
         return (sums.max if ord > 0 else sums.min)(axes, keepdims=keepdims)
     return array_of(and_back(np.linalg.norm, array, ord, axis, keepdims), array.device)
+
+
+accept_numpys_calls(globals(), np.linalg)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,58 @@
+"""Lets our functions take a call that is written for NumPy's of the same name."""
+
+import inspect
+from collections.abc import Callable
+from functools import cache, wraps
+from types import ModuleType
+from typing import Any
+
+from gust_array._host import and_back
+
+Function = Callable[..., Any]
+
+
+@cache
+def _takes(function: Function, count: int, keywords: tuple[str, ...]) -> bool:
+    try:
+        inspect.signature(function).bind(*[None] * count, **dict.fromkeys(keywords))
+    except (TypeError, ValueError):  # Or it has no signature.
+        return False
+    return True
+
+
+def fitted(
+    ours: Function, numpys: Function, arguments: tuple[Any, ...], options: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
+    """The call in a form that ours takes, if there is one. The two may name their first parameters otherwise."""
+    if _takes(ours, len(arguments), tuple(options)):
+        return arguments, options
+    if _takes(numpys, len(arguments), tuple(options)):
+        bound = inspect.signature(numpys).bind(*arguments, **options)
+        if _takes(ours, len(bound.args), tuple(bound.kwargs)):
+            return bound.args, bound.kwargs
+    return None
+
+
+def _tolerant(ours: Function, numpys: Function) -> Function:
+    @wraps(ours)
+    def function(*arguments: Any, **options: Any) -> Any:
+        try:
+            return ours(*arguments, **options)
+        except TypeError:
+            form = len(arguments), tuple(options)
+            if _takes(ours, *form) or not _takes(numpys, *form):
+                raise
+        if call := fitted(ours, numpys, arguments, options):
+            return ours(*call[0], **call[1])
+        return and_back(numpys, *arguments, **options)
+
+    return function
+
+
+def accept_numpys_calls(names: dict[str, Any], module: ModuleType) -> None:
+    """After this, a call with an option that only NumPy's function has runs on the host."""
+    for name, ours in list(names.items()):
+        numpys = vars(module).get(name)
+        if inspect.isfunction(ours) and callable(numpys) and ours is not numpys and not name.startswith("_"):
+            names[name] = _tolerant(ours, numpys)
+            names[name].__module__, names[name].__qualname__ = names["__name__"], name  # For pickle
