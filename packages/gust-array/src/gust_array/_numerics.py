@@ -121,7 +121,8 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
     if points:
         dx = lined_up(diff(points[0]), axis, heights.ndim) if points[0].ndim == 1 else diff(points[0], 1, axis)
     before, after = _neighbours(heights, axis)
-    return ((after + before) * dx / 2.0).sum(axis)
+    areas: Array = (after + before) * dx / 2.0
+    return areas.sum(axis)
 
 
 def gradient(f: Any, *spacing: Any, axis: Axes = None, edge_order: int = 1) -> Any:

@@ -27,7 +27,7 @@ def vector_norm(x: Any, /, *, axis: Axes = None, keepdims: bool = False, ord: fl
         return _elementwise.sqrt(squares.sum(axis, keepdims=keepdims))
     sizes = abs(array)
     if ord == 0:
-        return (array != 0).sum(axis, sizes.dtype, keepdims=keepdims)
+        return array.astype(bool).sum(axis, sizes.dtype, keepdims=keepdims)
     if ord == 1 or (ord == math.inf and not array.size):
         return sizes.sum(axis, keepdims=keepdims)
     if abs(ord) == math.inf:

@@ -122,7 +122,8 @@ class Generator:
         dtype: Any = np.int64,
         endpoint: bool = False,
     ) -> Any:
-        low, high, element = *((0, low) if high is None else (low, high)), dtype_of(dtype)
+        low, high = (0, low) if high is None else (low, high)
+        element = dtype_of(dtype)
         if size is None or shape(low) or shape(high):
             sizes = None if size is None else shape_of(size)
             return and_back(self._host.integers, asnumpy(low), asnumpy(high), sizes, element, endpoint)

@@ -22,6 +22,9 @@ PUBLIC_MODULES = (
     "gust.ring",
     "gust.space",
     "gust_algo",
+    "gust_array",
+    "gust_array.linalg",
+    "gust_array.random",
 )
 
 
