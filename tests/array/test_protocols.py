@@ -30,14 +30,15 @@ def test_numpys_functions_stay_on_the_device(device):
     assert xp.clip(a, a_min=2, a_max=3).tolist() == np.clip(a=a, a_min=2, a_max=3).tolist() == [[3, 2], [2, 3]]
 
 
-def test_a_function_that_we_lack_runs_on_the_host_and_warns_once_on_a_gpu(device):
+def test_a_function_that_we_lack_runs_on_the_host_and_warns_once_a_line_on_a_gpu(device):
     a = xp.asarray(MATRIX)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("default")
         inverses = [np.linalg.inv(a) for _ in range(3)]
+        np.modf(a)
     assert type(inverses[0]) is np.ndarray
     assert_array_equal(inverses[0], np.linalg.inv(MATRIX))
-    expected = [] if device.properties.shares_host_memory else [("GUST-W0920", __file__)]
+    expected = [] if device.properties.shares_host_memory else [("GUST-W0920", __file__)] * 2
     assert [(each.message.code, each.filename) for each in caught] == expected
     assert_array_equal(np.linalg.inv(a.to_numpy()), inverses[0])  # The remedy
 
@@ -78,6 +79,14 @@ def test_one_element_serves_as_a_python_number(device):
     assert list(range(xp.asarray(2))) == [0, 1]
     with pytest.raises(TypeError):
         range(a[1])
+
+
+def test_our_arrays_have_numpys_truth_and_a_plain_buffer_keeps_its_own(device):
+    plain = GpuVec.zeros(1, np.int32)
+    assert not any([xp.zeros(1), xp.array([0]).copy(), xp.unique(plain), plain[[0]], xp.concat([plain])])
+    assert all([xp.asarray(plain), xp.reshape(plain, 1), plain.copy(), plain])
+    with pytest.raises(ValueError, match="no one truth value"):
+        bool(xp.zeros(2))
 
 
 def test_the_namespace_describes_itself(device):

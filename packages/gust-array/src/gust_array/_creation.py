@@ -16,6 +16,7 @@ from gust_array._operands import (
     along,
     array_of,
     arrays_of,
+    as_numpys,
     as_type,
     device_of,
     dtype_of,
@@ -112,7 +113,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
 def empty(
     shape: ShapeLike, dtype: Any = None, order: str | None = None, *, device: Device | None = None
 ) -> Array:
-    return GpuVec.empty(shape_of(shape), dtype_of(dtype), device=device)
+    return as_numpys(GpuVec.empty(shape_of(shape), dtype_of(dtype), device=device))
 
 
 def zeros(

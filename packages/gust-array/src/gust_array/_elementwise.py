@@ -111,7 +111,17 @@ def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> A
     return array.astype(dtype, copy=copy)
 
 
-def clip(x: Any, /, min: Any = None, max: Any = None, out: Array | None = None) -> Array:
+def clip(
+    x: Any,
+    /,
+    min: Any = None,
+    max: Any = None,
+    out: Array | None = None,
+    *,
+    a_min: Any = None,
+    a_max: Any = None,
+) -> Array:
+    min, max = a_min if min is None else min, a_max if max is None else max
     return _engine.elementwise("clip", x, min, max, out=out)
 
 

@@ -25,7 +25,10 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
         return zeros(minlength, np.int64, device=numbers.device)
     if numbers.dtype.kind not in "biu":
         raise TypeError(f"bincount takes integers, and not {numbers.dtype}")
-    weights = None if weights is None else as_type(array_of(weights, numbers.device), np.float64)
+    if weights is not None:
+        if (weights := array_of(weights, numbers.device)).dtype.kind == "c":
+            raise TypeError("bincount takes real weights")
+        weights = as_type(weights, np.float64)
     try:
         totals = gust_algo.bincount(numbers, weights, minlength)
     except ArgumentError as error:

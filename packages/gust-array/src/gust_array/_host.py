@@ -1,7 +1,7 @@
 """Runs NumPy's own code on `GpuVec`s, for what has no form on the device."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from types import FrameType, ModuleType
 from typing import Any
@@ -10,7 +10,8 @@ import numpy as np
 
 from gust import Device, GpuVec
 from gust._warnings import warn_at
-from gust_array._operands import residents
+from gust_array._engine import Array
+from gust_array._operands import as_numpys, residents
 from gust_array._views import sliding_window_view
 
 _NOT_THE_USERS = ("gust", "gust_array", "numpy")
@@ -18,13 +19,9 @@ _NOT_THE_USERS = ("gust", "gust_array", "numpy")
 
 def through_host(function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
     """What the function gives for the same data in NumPy arrays."""
-    given = list(residents([arguments, list(options.values())]))
-    if apart := [each.device for each in given if not each.device.properties.shares_host_memory]:
-        warn_of_host(getattr(function, "__name__", "this function"), apart[0])
+    warn_of_host(getattr(function, "__name__", "a function"), residents([arguments, list(options.values())]))
     out = options.get("out")
     options = {name: _on_host(value) for name, value in options.items()}
-    if isinstance(out, tuple) and len(out) == 1:  # A ufunc's
-        (out,) = out
     if isinstance(out, GpuVec):
         options["out"] = out.to_numpy()
     # A GpuVec in any other container would bring NumPy's dispatch back here.
@@ -54,7 +51,7 @@ def in_place(function: Callable[..., Any], target: Any, /, *arguments: Any) -> N
 
 def on_device(value: Any, device: Device | None) -> Any:
     if type(value) is np.ndarray and value.dtype.kind in "biufc":
-        return GpuVec.from_numpy(value, device=device)
+        return as_numpys(GpuVec.from_numpy(value, device=device))
     if type(value) in (list, tuple):
         return type(value)(on_device(item, device) for item in value)
     if isinstance(value, tuple) and hasattr(value, "_make"):
@@ -68,7 +65,10 @@ def _on_host(value: Any) -> Any:
     return type(value)(map(_on_host, value)) if type(value) in (list, tuple) else value
 
 
-def warn_of_host(name: str, device: Device) -> None:
+def warn_of_host(name: str, arrays: Iterable[Array]) -> None:
+    device = next((each.device for each in arrays if not each.device.properties.shares_host_memory), None)
+    if device is None:
+        return
     from gust_macros.diagnostics import WarningCode
 
     frame: FrameType = sys._getframe(1)

@@ -16,7 +16,7 @@ from gust._data.shapes import byte_bounds
 from gust._data.vec import view_of
 from gust_array import _engine
 from gust_array._engine import Array
-from gust_array._operands import Shape, array_of, residents, shape_of
+from gust_array._operands import Shape, array_of, as_numpys, residents, shape_of
 
 
 class _Chosen(NamedTuple):
@@ -184,12 +184,12 @@ def get(x: Array, index: tuple[Any, ...]) -> Array:
     selection = Selection(x, index)
     mask = selection.mask
     if mask is not None and selection._arrays[0][1].shape == selection.view.shape and mask.size:
-        return gust_algo.compact(selection.view, mask)
+        return as_numpys(gust_algo.compact(selection.view, mask))
     memory, places = selection.places()
     if not places.size:
-        return GpuVec.empty(places.shape, x.dtype, device=x.device)
+        return as_numpys(GpuVec.empty(places.shape, x.dtype, device=x.device))
     with selection.checking() as check:
-        return gust_algo.gather(memory, places, check=check)
+        return as_numpys(gust_algo.gather(memory, places, check=check))
 
 
 def put(x: Array, index: tuple[Any, ...], value: Any) -> None:

@@ -105,15 +105,12 @@ class _Joiner:
 
     def __getitem__(self, index: Any) -> Array:
         items = index if isinstance(index, tuple) else (index,)
-        result: Array
         if isinstance(items[0], str):
-            result = and_back(self._numpys.__getitem__, items)
-        else:
-            parts = arrays_of(*(np.r_[item] if isinstance(item, slice) else item for item in items))
-            pairs = zip(items, parts, strict=True)
-            dtype = np.result_type(*(item if np.isscalar(item) else part.dtype for item, part in pairs))
-            result = self._join([atleast_1d(part).astype(dtype, copy=False) for part in parts])
-        return result
+            return array_of(and_back(self._numpys.__getitem__, items))
+        parts = arrays_of(*(np.r_[item] if isinstance(item, slice) else item for item in items))
+        pairs = zip(items, parts, strict=True)
+        dtype = np.result_type(*(item if np.isscalar(item) else part.dtype for item, part in pairs))
+        return array_of(self._join([atleast_1d(part).astype(dtype, copy=False) for part in parts]))
 
 
 r_, c_ = _Joiner(np.r_, concat), _Joiner(np.c_, column_stack)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gust_array._creation import asnumpy, empty, zeros
+from gust_array._creation import asnumpy, empty, ones, zeros
 from gust_array._elementwise import arctan2, isfinite, isinf, isnan, sin, where
 from gust_array._engine import Array, Axes
 from gust_array._host import and_back
@@ -167,7 +167,12 @@ def correlate(a: Any, v: Any, mode: str = "valid") -> Array:
     widths = {"valid": (0, 0), "same": (n // 2, n - 1 - n // 2), "full": (n - 1, n - 1)}
     if mode not in widths:
         raise ValueError(f"mode must be 'valid', 'same' or 'full', and not {mode!r}")
-    return vecdot(weights, sliding_window_view(signal if mode == "valid" else pad(signal, widths[mode]), n))
+    if mode == "valid":
+        return vecdot(weights, sliding_window_view(signal, n))
+    # A weight that meets the padding is left out, since 0 times infinity would be NaN.
+    is_inside = sliding_window_view(pad(ones(len(signal), bool, device=signal.device), widths[mode]), n)
+    windows = sliding_window_view(pad(signal, widths[mode]), n)
+    return vecdot(where(is_inside, weights, weights.dtype.type(0)), windows)
 
 
 def convolve(a: Any, v: Any, mode: str = "full") -> Array:

@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 import gust
 from gust import ArgumentError, Device, GpuVec
+from gust._data.allocation import COMPUTED
 from gust._data.shapes import MAX_AXES
 from gust_array._engine import Array
 
@@ -54,6 +55,12 @@ def device_of(*values: object) -> Device | None:
     return next((each.device for each in residents(values)), None)
 
 
+def as_numpys(new: Array) -> Array:
+    """Gives a new array NumPy's truth value. A plain buffer has a list's, which programs may rely on."""
+    new._allocation.origin = new._allocation.origin or COMPUTED
+    return new
+
+
 def array_of(value: Any, device: Device | None = None, dtype: Any = None) -> Array:
     """A `GpuVec` stays as it is. Anything else goes to `device`, as `dtype`."""
     if isinstance(value, GpuVec):
@@ -61,7 +68,7 @@ def array_of(value: Any, device: Device | None = None, dtype: Any = None) -> Arr
     if not (parts := list(residents(value))):
         if isinstance(value, np.ma.MaskedArray):
             raise ArgumentError("a GpuVec has no mask; pass x.filled(value)")
-        return GpuVec.from_numpy(np.asarray(value, dtype), device=device)
+        return as_numpys(GpuVec.from_numpy(np.asarray(value, dtype), device=device))
     items = [array_of(item, parts[0].device, dtype) for item in value]
     if len({item.shape for item in items}) > 1:
         raise ValueError(f"the items have different shapes: {sorted({item.shape for item in items})}")
@@ -69,7 +76,7 @@ def array_of(value: Any, device: Device | None = None, dtype: Any = None) -> Arr
     result = GpuVec.empty(shape_of((len(items), *items[0].shape)), dtype, device=parts[0].device)
     for number, item in enumerate(items):
         result[number] = item
-    return result
+    return as_numpys(result)
 
 
 def arrays_of(*values: Any) -> list[Array]:

@@ -15,6 +15,7 @@ from gust_array import _elementwise
 from gust_array._engine import SPECIAL, Array
 from gust_array._fusion import expressions
 from gust_array._fusion.expressions import apply
+from gust_array._host import warn_of_host
 from gust_array._ufunc import REDUCTIONS, Ufunc
 from gust_macros import types
 
@@ -107,4 +108,5 @@ def array_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[
             return ours(*inputs, **{**options, **({"out": options["out"][0]} if "out" in options else {})})
         except (MissingCapabilityError, ArtifactError):
             pass  # A program that relies on NumPy here must run with no `f64` and no compiler, too.
+    warn_of_host(ufunc.__name__, vecs)
     return ufunc_on_host(ufunc, method, inputs, options)

@@ -6,7 +6,9 @@ from functools import cache, wraps
 from types import ModuleType
 from typing import Any
 
+from gust import GpuVec
 from gust_array._host import and_back
+from gust_array._operands import as_numpys
 
 Function = Callable[..., Any]
 
@@ -23,7 +25,7 @@ def _takes(function: Function, count: int, keywords: tuple[str, ...]) -> bool:
 def fitted(
     ours: Function, numpys: Function, arguments: tuple[Any, ...], options: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
-    """The call in a form that ours takes, if there is one. The two may name their first parameters otherwise."""
+    """The call in a form that ours takes, if any. The two may differ in their first parameters' names."""
     if _takes(ours, len(arguments), tuple(options)):
         return arguments, options
     if _takes(numpys, len(arguments), tuple(options)):
@@ -33,17 +35,27 @@ def fitted(
     return None
 
 
+def _marked(result: Any, arguments: tuple[Any, ...]) -> Any:
+    """A result that is a view of an argument, or the argument itself, stays as that is."""
+    for each in result if isinstance(result, tuple) else (result,):
+        if isinstance(each, GpuVec) and each._allocation.origin is None:
+            memory = each._allocation
+            if not any(isinstance(given, GpuVec) and given._allocation is memory for given in arguments):
+                as_numpys(each)
+    return result
+
+
 def _tolerant(ours: Function, numpys: Function) -> Function:
     @wraps(ours)
     def function(*arguments: Any, **options: Any) -> Any:
         try:
-            return ours(*arguments, **options)
+            return _marked(ours(*arguments, **options), (*arguments, *options.values()))
         except TypeError:
             form = len(arguments), tuple(options)
             if _takes(ours, *form) or not _takes(numpys, *form):
                 raise
         if call := fitted(ours, numpys, arguments, options):
-            return ours(*call[0], **call[1])
+            return function(*call[0], **call[1])
         return and_back(numpys, *arguments, **options)
 
     return function

@@ -6,6 +6,8 @@ import numpy as np
 
 from gust_array import _engine, _scans
 from gust_array._engine import Array, Axes
+from gust_array._host import and_back
+from gust_array._operands import array_of, device_of
 
 REDUCTIONS = {
     "add": "sum",
@@ -45,11 +47,15 @@ class Ufunc:
         self, x: Any, /, axis: Axes = 0, dtype: Any = None, out: Array | None = None, keepdims: bool = False
     ) -> Array:
         if self.__name__ not in REDUCTIONS:
-            raise TypeError(f"{self.__name__} has no reduce(); these have: {', '.join(REDUCTIONS)}")
+            numpys = getattr(np, self.__name__).reduce
+            return array_of(and_back(numpys, x, axis, dtype, out=out, keepdims=keepdims), device_of(x))
         return _engine.reduce(REDUCTIONS[self.__name__], x, axis, keepdims=keepdims, dtype=dtype, out=out)
 
     def accumulate(self, x: Any, /, axis: int = 0, dtype: Any = None, out: Any = None) -> Array:
         return _scans.accumulate(self.__name__, x, axis, dtype, out[0] if isinstance(out, tuple) else out)
+
+    def reduceat(self, x: Any, indices: Any, /, axis: int = 0, dtype: Any = None) -> Array:
+        return array_of(and_back(getattr(np, self.__name__).reduceat, x, indices, axis, dtype))
 
     def at(self, x: Any, index: Any, /, *operands: Any) -> None:
         _scans.at(self.__name__, x, index, *operands)

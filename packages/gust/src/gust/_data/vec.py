@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, SupportsIndex, TypeAli
 import numpy as np
 
 from gust._data import copies, dlpack, indexing, operators, preview, remedies, rules, spans
-from gust._data.allocation import HOST, Allocation
+from gust._data.allocation import COMPUTED, HOST, Allocation
 from gust._data.arrays import as_buffer, converted, inferred_element, outer_shape, plain_array
 from gust._data.foreign import ForeignArray, OnDevice, is_foreign
 from gust._data.formats import AnyArray, DType, Format, bytes_of, format_of, format_on, named_format, named_type
@@ -245,7 +245,9 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
     def copy(self) -> "GpuVec[T]":
         """A new, writable buffer on the same device."""
         self._require_readable()
-        return self._dense()
+        result = self._dense()
+        result._allocation.origin = self._allocation.origin and COMPUTED
+        return result
 
     @overload
     def astype(self, element: type[E], /, *, copy: bool = True) -> "GpuVec[E]": ...
@@ -352,7 +354,11 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
             self._require_ready()
             return exports.cuda_interface(self)
 
-    def __dlpack__(self, /, *, copy: bool | None = None, **options: Any) -> Any:
+    def __dlpack__(
+        self, /, *, stream: Any = ..., max_version: Any = ..., dl_device: Any = ..., copy: bool | None = None
+    ) -> Any:
+        named = {"stream": stream, "max_version": max_version, "dl_device": dl_device}
+        options = {name: value for name, value in named.items() if value is not ...}
         place, wanted = self.__dlpack_device__(), options.get("dl_device")
         # NumPy takes nothing but the host's memory, without saying so. Only it names no stream and no device.
         is_numpy = "stream" not in options and options.get("dl_device", place) is None
