@@ -1,4 +1,4 @@
-"""How NumPy and other libraries reach a `GpuVec`: on the device if we have the function, and else by the host."""
+"""How NumPy reaches a `GpuVec`: on the device if we have the function, and else by way of the host."""
 
 import copy
 import warnings
