@@ -46,4 +46,5 @@ def install(patch, backend, **options):
     patch.setattr("gust_cuda.runtime.driver._started", {})
     patch.setattr(DRIVERS[backend], "load_library", lambda: simulator)
     patch.setattr("gust_llvm.compiler.compile_kernel", compile_kernel)
+    patch.setattr("gust_cuda.cublas.libraries", lambda newest: ())  # A real one cannot use simulated memory.
     return simulator

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from gust_cuda import cublas
 from gust_cuda import driver as cuda
 from gust_hip import driver as hip
 
@@ -32,6 +33,19 @@ template <class R, class... A> void show(const char *name, R (**)(A...)) {
 }
 #define CALL(name) show(#name, (decltype(&name) *)nullptr);
 #define VALUE(text, ...) printf("%s %lld\\n", text, (long long)(__VA_ARGS__));
+"""
+# In C++, this header adds overloads for an older API. So it is read as C, with its own includes out of the way.
+CUBLAS_PRELUDE = """
+#include <cuComplex.h>
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <driver_types.h>
+#include <library_types.h>
+#include <stdint.h>
+#pragma push_macro("__cplusplus")
+#undef __cplusplus
+#include <cublas_v2.h>
+#pragma pop_macro("__cplusplus")
 """
 STRUCTS = {
     cuda.CudaDriver: {"CUDA_KERNEL_NODE_PARAMS_v1": cuda.KernelNodeParams},
@@ -81,9 +95,23 @@ def test_the_binding_matches_the_header(kind, tmp_path):
     if kind is hip.HipDriver and "R0600" not in (folder / header).read_text(encoding="utf-8"):
         warnings.warn("these headers are HIP 5's, so hipGetDevicePropertiesR0600 is not checked", stacklevel=1)
         pairs = [pair for pair in pairs if "R0600" not in pair[0]]
-    statements, wanted = zip(*pairs, strict=True)
     # In C++, HIP's header adds templates to some of its functions.
-    include = f"#define {macro}\n#define __HIP_DISABLE_CPP_FUNCTIONS__\n#include <{header}>\n"
+    compare(pairs, f"#define {macro}\n#define __HIP_DISABLE_CPP_FUNCTIONS__\n#include <{header}>\n", folder, tmp_path)
+
+
+CUDA_HEADERS = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include")
+
+
+@pytest.mark.skipif(not (CUDA_HEADERS / "cublas_v2.h").exists(), reason="CUDA_HOME has no include/cublas_v2.h")
+def test_the_binding_of_cublas_matches_its_header(tmp_path):
+    pairs = [(f'VALUE("{name}", {name})', f"{name} {value}") for name, value in cublas.CONSTANTS.items()]
+    for symbol, types in cublas.CALLS.items():
+        pairs.append((f"CALL({symbol})", f"{symbol} i4({''.join(shape(of) + ',' for of in types)})"))
+    compare(pairs, CUBLAS_PRELUDE, CUDA_HEADERS, tmp_path)
+
+
+def compare(pairs, include, folder, tmp_path):
+    statements, wanted = zip(*pairs, strict=True)
     (tmp_path / "check.cpp").write_text(include + PRELUDE + "int main() {\n" + "\n".join(statements) + "\n}\n")
     build = ["c++", "-std=c++17", "-w", f"-I{folder}", "check.cpp", "-o", "check"]
     built = subprocess.run(build, cwd=tmp_path, capture_output=True, text=True)

@@ -1,6 +1,6 @@
 """Folds along axes. Each level folds the parts of every line, until a line is one part."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import gust
 from gust import RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32
@@ -25,7 +25,14 @@ from gust_algo._work import Array, Work
 # A thread has this many loads in flight.
 _BATCH = 8
 # A CPU that walks down more rows than this loses their next cache lines before it comes back for them.
-ROWS_IN_CACHE = 32
+_ROWS_IN_CACHE = 32
+
+
+class Vectors(NamedTuple):
+    """The second input of a fold: vectors as long as its lines, each of which serves `rows` rows."""
+
+    data: Array
+    rows: int
 
 
 def fold_axes(work: Work, fold: Fold, identity: object, data: Array, axes: list[int], out: Array) -> None:
@@ -44,23 +51,51 @@ def fold_axes(work: Work, fold: Fold, identity: object, data: Array, axes: list[
     fold_lines(work, stage_of(fold, first, True), identity, data, lines, out)
 
 
-def fold_lines(work: Work, fold: Fold, identity: object, data: Array, lines: Lines, out: Array) -> None:
+def fold_lines(
+    work: Work,
+    fold: Fold,
+    identity: object,
+    data: Array,
+    lines: Lines,
+    out: Array,
+    vectors: Vectors | None = None,
+) -> None:
     first = True
     while lines.length > (span := _span(work, fold, lines)):
         parts = lines._replace(length=blocks(lines.length, span))
         totals = work.scratch(parts.size, fold.total)
-        fold_parts(work, stage_of(fold, first, False), identity, data, lines, span, parts.length, totals)
-        data, lines, first = totals, parts, False
-    fold_parts(work, stage_of(fold, first, True), identity, data, lines, lines.length, 1, out)
+        fold_parts(
+            work, stage_of(fold, first, False), identity, data, lines, span, parts.length, totals, vectors
+        )
+        data, lines, first, vectors = totals, parts, False, None
+    fold_parts(work, stage_of(fold, first, True), identity, data, lines, lines.length, 1, out, vectors)
 
 
 def fold_parts(
-    work: Work, fold: Fold, identity: object, data: Array, lines: Lines, span: int, parts: int, out: Array
+    work: Work,
+    fold: Fold,
+    identity: object,
+    data: Array,
+    lines: Lines,
+    span: int,
+    parts: int,
+    out: Array,
+    vectors: Vectors | None = None,
 ) -> None:
     """Makes lines of `parts` totals, each of `span` elements or of those that are left."""
     team = _team(work, fold, lines._replace(length=span))
     extent = team.groups(lines) * parts * team.threads
-    work.run(_kernel(fold, team), extent, data, *lines, span, parts, identity, out)
+    work.run(
+        _kernel(fold, team, vectors is not None),
+        extent,
+        data,
+        *(vectors or (data, 1)),
+        *lines,
+        span,
+        parts,
+        identity,
+        out,
+    )
 
 
 def _team(work: Work, fold: Fold, lines: Lines) -> Team:
@@ -77,20 +112,26 @@ def _team(work: Work, fold: Fold, lines: Lines) -> Team:
 def _span(work: Work, fold: Fold, lines: Lines) -> int:
     if work.schedule != "looped":
         return _team(work, fold, lines).deep * STRIPED[work.schedule].items
-    return ROWS_IN_CACHE if lines.inner >= LANES else 256 if lines.inner > 1 else STRIPED["looped"].size
+    return _ROWS_IN_CACHE if lines.inner >= LANES else 256 if lines.inner > 1 else STRIPED["looped"].size
 
 
 @specialised
-def _kernel(fold: Fold, team: Team) -> gust.Kernel[...]:
+def _kernel(fold: Fold, team: Team, has_vectors: bool) -> gust.Kernel[...]:
     Total: Any = fold.total
     Result: Any = fold.result or fold.total
     deep, wide, finish = team.deep, team.wide, fold.finish
-    (part_of, seat_of), fold_share, join = locators(team), _share_folder(fold, team), _joiner(fold, team)
+    (part_of, seat_of), fold_share, join = (
+        locators(team),
+        _share_folder(fold, team, has_vectors),
+        _joiner(fold, team),
+    )
 
     @gust.kernel(workgroup_size=team.threads, independent=True)
     def fold_lines(
         id: SV_DispatchThreadID,
         data: StructuredBuffer[T],
+        vectors: StructuredBuffer[T],
+        rows: i32,
         outer: i32,
         length: i32,
         inner: i32,
@@ -103,8 +144,10 @@ def _kernel(fold: Fold, team: Team) -> gust.Kernel[...]:
         row, column, lane = seat_of(parts, inner)
         start, total, is_used = part * span, identity, (row < outer) & (column < inner)
         if is_used:
-            base = row * length * stride + column
-            total = fold_share(data, base, stride, start, min(span, length - start), lane, identity)
+            base, vector = row * length * stride + column, row // rows * length if has_vectors else 0
+            total = fold_share(
+                data, vectors, base, vector, stride, start, min(span, length - start), lane, identity
+            )
         if deep > 1:
             total = join(total, lane)
         if is_used & (lane == 0):
@@ -113,7 +156,7 @@ def _kernel(fold: Fold, team: Team) -> gust.Kernel[...]:
     return fold_lines
 
 
-def _share_folder(fold: Fold, team: Team) -> Function:
+def _share_folder(fold: Fold, team: Team, has_vectors: bool) -> Function:
     """A helper that folds one thread's share of `count` elements: a stripe, or a run if the order matters."""
     Total: Any = fold.total
     deep, lift, combine = team.deep, fold.lift, fold.combine
@@ -121,7 +164,15 @@ def _share_folder(fold: Fold, team: Team) -> Function:
 
     @gust.gpu
     def fold_share(
-        data: StructuredBuffer[T], base: i32, stride: i32, start: i32, count: i32, lane: i32, identity: Total
+        data: StructuredBuffer[T],
+        vectors: StructuredBuffer[T],
+        base: i32,
+        vector: i32,
+        stride: i32,
+        start: i32,
+        count: i32,
+        lane: i32,
+        identity: Total,
     ) -> Total:
         first, total = start + lane, identity
         if step < deep:
@@ -132,11 +183,12 @@ def _share_folder(fold: Fold, team: Team) -> Function:
             for item in range(_BATCH):
                 place = first + done + item * step
                 x = data[base + place * stride]
-                total = combine(total, lift(x, x, place))
+                total = combine(total, lift(x, vectors[vector + place] if has_vectors else x, place))
         for done in range(whole, count, step):
             if step == 1 or done + lane < count:
-                x = data[base + (first + done) * stride]
-                total = combine(total, lift(x, x, first + done))
+                place = first + done
+                x = data[base + place * stride]
+                total = combine(total, lift(x, vectors[vector + place] if has_vectors else x, place))
         return total
 
     return fold_share

@@ -8,6 +8,7 @@ from gust import NoAdapterError
 from gust_cuda.runtime.driver import Driver, Triple
 
 if TYPE_CHECKING:
+    from gust_cuda.runtime.products import Blas
     from gust_llvm.compiled import Target
 
 _INT, _HANDLE, _SIZE, _ADDRESS = POINTER(c_int), POINTER(c_void_p), POINTER(c_size_t), c_uint64
@@ -138,6 +139,11 @@ class CudaDriver(Driver):
                 "to use it through Vulkan, install the loader (Debian's libvulkan1) and slangpy"
             )
         return nvidia_target(major, minor)
+
+    def open_blas(self) -> "Blas | None":
+        from gust_cuda.cublas import open_cublas
+
+        return open_cublas(self.number(self.version))
 
     def kernel_node(self, function: int, grid: Triple, block: Triple, extra: int) -> Any:
         return KernelNodeParams(function, *grid, *block, 0, None, extra)

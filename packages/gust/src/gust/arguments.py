@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gust._calls.borrowing import is_tensor, with_tensors
+from gust._calls.products import library_product
 from gust._calls.replanning import refers_to, replanning
 from gust._data import remedies
 from gust._data.argument import pools_lock
@@ -26,6 +27,7 @@ __all__ = [
     "refers_to",
     "with_tensors",
     "is_tensor",
+    "library_product",
 ]
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 from gust import DeviceError, DeviceLimitError, DeviceLostError, NoAdapterError, OutOfMemoryError
 
 if TYPE_CHECKING:
+    from gust_cuda.runtime.products import Blas
     from gust_llvm.compiled import Target
 
 Triple: TypeAlias = tuple[int, int, int]
@@ -106,6 +107,10 @@ class Driver(ABC):
     @abstractmethod
     def kernel_node(self, function: int, grid: Triple, block: Triple, extra: int) -> Any:
         """The struct that `set_kernel_node` takes."""
+
+    def open_blas(self) -> "Blas | None":
+        """The vendor's library for matrix products on the current card, if it is installed."""
+        return None
 
     def number(self, call: Callable[..., int], *arguments: object) -> int:
         """The `int` that a call stores through its first parameter."""

@@ -6,6 +6,7 @@
 
 from gust.devices._backend import Adapter, Backend, Pending, Stopwatch
 from gust.devices._host_memory import HostBackend
+from gust.devices._products import Factor, Product
 from gust.devices._properties import Properties
 from gust.devices._sequences import (
     Bytes,
@@ -35,4 +36,6 @@ __all__ = [
     "ClearCommand",
     "CommandSequence",
     "Replay",
+    "Product",
+    "Factor",
 ]

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gust._errors import DeviceError
+from gust.devices._products import Product
 from gust.devices._properties import Properties
 from gust.devices._sequences import Bytes, Command, CommandSequence, Launch, SingleCalls, Storage
 
@@ -150,6 +151,17 @@ class Backend(ABC):
     def record(self, commands: Sequence[Command]) -> CommandSequence:
         """Prepares commands that will be replayed. A device may do better than this, as with a CUDA graph."""
         return SingleCalls(self, commands)
+
+    def multiplies(self, dtype: str) -> bool:
+        """Whether a tuned library can take this thread's next matrix product, of NumPy's dtype of this name."""
+        return False
+
+    def multiply(self, product: Product, a: Storage, b: Storage, out: Storage) -> None:
+        """Only if it `multiplies`. Sums have the dtype's own precision, and at least float32's.
+
+        Each storage starts at a multiple of the element's size. `out` overlaps neither other, and is not read.
+        """
+        raise DeviceError(f"{self.name} has no library for products of {product.dtype}")
 
     # The next five suit a device whose calls have finished when they return. Any other replaces them.
 

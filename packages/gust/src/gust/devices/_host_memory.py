@@ -1,5 +1,6 @@
 """What the devices that work in the host's own memory have in common."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,13 @@ from numpy.typing import NDArray
 
 from gust._errors import DeviceError
 from gust.devices._backend import Backend
+from gust.devices._products import Product
 from gust.devices._properties import Properties
 from gust.devices._sequences import Bytes, Storage
 
 _DLPACK_CPU = 1
+# NumPy multiplies other types in plain loops.
+_BLAS_DTYPES = frozenset({"float32", "float64", "complex64", "complex128"})
 
 
 class HostBackend(Backend):
@@ -37,6 +41,26 @@ class HostBackend(Backend):
     def export_memory(self, storage: Bytes, stream: int | None = None) -> int:
         self.synchronize()
         return int(storage.__array_interface__["data"][0])
+
+    def multiplies(self, dtype: str) -> bool:
+        return dtype in _BLAS_DTYPES
+
+    def multiply(self, product: Product, a: Storage, b: Storage, out: Storage) -> None:
+        if not self.multiplies(product.dtype):
+            return super().multiply(product, a, b, out)
+        self.synchronize()
+        size = np.dtype(product.dtype).itemsize
+        x, y, target = (
+            self.view(storage, 0, size * math.prod(shape)).view(product.dtype).reshape(shape)
+            for storage, shape in zip((a, b, out), product.shapes, strict=True)
+        )
+        x, y = (
+            x.swapaxes(1, 2) if product.a.is_transposed else x,
+            y.swapaxes(1, 2) if product.b.is_transposed else y,
+        )
+        with np.errstate(all="ignore"):
+            np.matmul(x, y, out=target)
+        return None
 
 
 class _ForeignMemory:

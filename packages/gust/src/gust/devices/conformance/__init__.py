@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 from gust._devices.device import Device
 from gust._errors import ArgumentError, DeviceError
-from gust.devices.conformance import _launches, _memory, _order, _sequences, _sharing
+from gust.devices.conformance import _launches, _memory, _order, _products, _sequences, _sharing
 from gust.devices.conformance._rig import Rig
 
 __all__ = ["CHECKS", "check"]
 
 _CHECKS: dict[str, Callable[[Rig], None]] = {
     function.__name__: function
-    for module in (_memory, _launches, _order, _sharing, _sequences)
+    for module in (_memory, _launches, _order, _sharing, _sequences, _products)
     for function in module.CHECKS
 }
 CHECKS = tuple(_CHECKS)
