@@ -1,7 +1,7 @@
 """gust_algo on resident arrays beside PyTorch and CuPy, and on NumPy arrays beside NumPy.
 
-Each GPU workload also times a copy of its input, whose ratio is the share of a copy's speed. Results stay
-on the device, except where a peer has to read a count.
+Each GPU workload on one axis also times a copy of its input, whose ratio is the share of a copy's speed.
+Results stay on the device, except where a peer has to read a count.
 """
 
 import functools
@@ -202,3 +202,80 @@ def cpu_argsort(device, scale):
     x = _keys(max(2, int(2**20 * scale)))
     stable = functools.partial(np.argsort, x, kind="stable")
     return _on_cpu(_exactly(stable()), lambda: gust_algo.argsort(x), stable, 1)
+
+
+def _table(scale, rows, columns):
+    """Small whole numbers, so that every order of addition gives the same sums."""
+    shape = (max(2, int(size * scale**0.5)) for size in (rows, columns))
+    return np.random.default_rng(0).integers(-99, 100, tuple(shape), np.int8).astype(np.float32)
+
+
+def _beside_peers(device, expected, hosts, ours, torch, cupy, calls):
+    """Each contender returns its answer, whose first and last rows are checked."""
+    yield Check(expected, rtol=0, sample=[0, -1])
+    vecs = [GpuVec.from_numpy(host) for host in hosts]
+    yield Contender("GUST", lambda: ours(*vecs), lambda: ours(*vecs).to_numpy(), device.synchronize, calls)
+    if module := cuda.torch():
+        run = functools.partial(torch, *(module.from_numpy(host).cuda() for host in hosts))
+        yield Contender("PyTorch", run, lambda: run().cpu().numpy(), module.cuda.synchronize, calls)
+    if module := cuda.cupy():
+        launch = functools.partial(cupy, module, *map(module.asarray, hosts))
+        yield Contender("CuPy", launch, lambda: launch().get(), module.cuda.runtime.deviceSynchronize, calls)
+
+
+# By name: GUST's function, NumPy's and CuPy's name for it, and PyTorch's form.
+_ALONG = {
+    "sum": (gust_algo.sum, "sum", lambda x, axis: x.sum(axis)),
+    "scan": (gust_algo.inclusive_scan, "cumsum", lambda x, axis: x.cumsum(axis)),
+    "sort": (gust_algo.sort, "sort", lambda x, axis: x.sort(axis).values),
+}
+
+
+def _along_on_gpu(name, shape, axis, device, scale):
+    (ours, theirs, torch), x = _ALONG[name], _table(scale, *shape)
+    return _beside_peers(
+        device,
+        getattr(np, theirs)(x, axis)[[0, -1]],
+        [x],
+        lambda x: ours(x, axis=axis),
+        lambda x: torch(x, axis),
+        lambda cupy, x: getattr(cupy, theirs)(x, axis),
+        3 if name == "sort" else 20,
+    )
+
+
+def _along_on_cpu(name, shape, axis, device, scale):
+    (ours, theirs, _), x = _ALONG[name], _table(scale, *shape)
+    numpy = functools.partial(getattr(np, theirs), x, axis)
+    return _on_cpu(Check(numpy(), rtol=0), lambda: ours(x, axis=axis), numpy)
+
+
+for _name in _ALONG:
+    for _label, _axis, _large, _small in (
+        ("rows", 1, (4096, 4096), (1024, 1024)),
+        ("short-rows", 1, (2**18, 64), (2**14, 64)),
+        ("columns", 0, (4096, 4096), (1024, 1024)),
+    ):
+        workload(f"algo/gpu/{_name}-{_label}", "gpu")(functools.partial(_along_on_gpu, _name, _large, _axis))
+        workload(f"algo/cpu/{_name}-{_label}", "cpu")(functools.partial(_along_on_cpu, _name, _small, _axis))
+
+
+def _product(device, scale, *, side, is_vector=False, is_portable=False):
+    """A plan never calls a library."""
+    a = _table(scale, side, side) // 4
+    b = a[0].copy() if is_vector else a[::-1].copy()
+    planned = functools.cache(lambda a, b: gust_algo.plan(gust_algo.matmul, a, b))
+
+    def portable(a, b):
+        planned(a, b).dispatch()
+        return planned(a, b).result
+
+    ours = portable if is_portable else gust_algo.matmul
+    return _beside_peers(device, a[[0, -1]] @ b, [a, b], ours, lambda a, b: a @ b, lambda _, a, b: a @ b, 5)
+
+
+workload("algo/gpu/matmul-4096", "gpu", 0.5)(functools.partial(_product, side=4096))
+workload("algo/gpu/matmul-portable-4096", "gpu", 0.5)(functools.partial(_product, side=4096, is_portable=True))
+workload("algo/gpu/matvec-portable-8192", "gpu")(
+    functools.partial(_product, side=8192, is_vector=True, is_portable=True)
+)

@@ -10,7 +10,13 @@ from tests.cuda.simulated import Handle, Refused, store
 from gust_cuda.cublas import CALLS
 
 # By cudaDataType: the elements, the only cublasComputeType_t that keeps their precision, and alpha's type.
-TYPES = {2: ("f2", 68, "f4"), 0: ("f4", 68, "f4"), 1: ("f8", 70, "f8"), 4: ("c8", 68, "c8"), 5: ("c16", 70, "c16")}
+TYPES = {
+    2: ("f2", 68, "f4"),
+    0: ("f4", 68, "f4"),
+    1: ("f8", 70, "f8"),
+    4: ("c8", 68, "c8"),
+    5: ("c16", 70, "c16"),
+}
 TF32_MODE = 3
 
 
@@ -54,7 +60,11 @@ class SimulatedBlas:
             raise Refused("the types do not agree")
         alpha, beta, size = at(alpha, scale, 1)[0], at(beta, scale, 1)[0], np.dtype(dtype).itemsize
         matrices, ranges = [], []
-        for (address, _, leading, step), shape, turns in (a, (m, k), turns_a), (b, (k, n), turns_b), (c, (m, n), 0):
+        for (address, _, leading, step), shape, turns in (
+            (a, (m, k), turns_a),
+            (b, (k, n), turns_b),
+            (c, (m, n), 0),
+        ):
             rows, columns = shape[::-1] if turns else shape
             if leading < rows or address % size:
                 raise Refused("a leading dimension is too small, or an address is not aligned")

@@ -1,5 +1,7 @@
 """Matrix products by cuBLAS, on the simulated driver."""
 
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -41,7 +43,7 @@ def test_views_and_stacks_are_used_where_they_lie(card, driver):
 
 
 def test_it_follows_the_current_stream_and_card(driver):
-    with gust.open_device("cuda", adapter=1) as device, gust.use(device):
+    with gust.open_device("cuda", adapter="card 1") as device, gust.use(device):
         a, stream = GpuVec.from_numpy(A), driver.new_stream(1)
         device._backend.use_stream(stream)
         given = driver.stream(stream, 1).given
@@ -86,6 +88,6 @@ def test_a_packages_copy_comes_before_the_systems(tmp_path, monkeypatch):
         return name
 
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.delitem(cublas.sys.modules, "nvidia", raising=False)
+    monkeypatch.delitem(sys.modules, "nvidia", raising=False)
     monkeypatch.setattr(cublas.ctypes, "CDLL", load)
     assert next(libraries(12)) in (str(folder / "libcublas.so.12"), str(folder / "cublas64_12.dll"))

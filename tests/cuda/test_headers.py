@@ -96,7 +96,12 @@ def test_the_binding_matches_the_header(kind, tmp_path):
         warnings.warn("these headers are HIP 5's, so hipGetDevicePropertiesR0600 is not checked", stacklevel=1)
         pairs = [pair for pair in pairs if "R0600" not in pair[0]]
     # In C++, HIP's header adds templates to some of its functions.
-    compare(pairs, f"#define {macro}\n#define __HIP_DISABLE_CPP_FUNCTIONS__\n#include <{header}>\n", folder, tmp_path)
+    compare(
+        pairs,
+        f"#define {macro}\n#define __HIP_DISABLE_CPP_FUNCTIONS__\n#include <{header}>\n",
+        folder,
+        tmp_path,
+    )
 
 
 CUDA_HEADERS = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include")

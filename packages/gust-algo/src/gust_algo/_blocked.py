@@ -1,4 +1,4 @@
-"""A GPU's matrix product. A workgroup computes a block of the result, and each thread a part of it in registers.
+"""A GPU's matrix product. A workgroup computes a block of the result, and each thread a part, in registers.
 
 Everything moves as quads, which are four neighbours. While the threads multiply one slab of the depth out of
 workgroup memory, the next is on its way into their registers, a square of four quads each. Comprehensions are
@@ -105,7 +105,7 @@ def _quads(total: Any) -> tuple[Any, Function]:
 
 
 class _Loader(NamedTuple):
-    """`load` gives a square as it lies in memory. If `is_along_depth`, each of its quads runs along the depth."""
+    """`load` gives a square as it lies in memory. If `is_along_depth`, its quads run along the depth."""
 
     load: Function
     is_along_depth: bool
@@ -127,7 +127,7 @@ def _loader(total: Any, is_along_depth: bool, in_quads: bool) -> _Loader:
 
     @gust.gpu
     def load_square(data: StructuredBuffer[T], index: i32, pitch: i32, beside: i32, ahead: i32) -> Square:
-        """From `index` the matrix goes on for `ahead` along the depth, and `beside` across it. Then come zeros."""
+        """The matrix goes on for `ahead` along the depth and `beside` across it. Past that are zeros."""
         rows, columns = (beside, ahead) if is_along_depth else (ahead, beside)
         return [load_quad(data, index + n * pitch, n < rows, columns) for n in range(4)]
 

@@ -1,4 +1,4 @@
-"""Matrix products, with the meaning of `np.matmul`. Any call becomes one `Product` of arrays that have no gaps."""
+"""Matrix products, with the meaning of `np.matmul`. A call becomes one `Product` of arrays with no gaps."""
 
 import math
 from typing import Any

@@ -136,7 +136,7 @@ def _by_rows(total: Any, result: Any) -> gust.Kernel[...]:
         b_matrix: i32,
         out: RWStructuredBuffer[Result],
     ) -> None:
-        """Lanes are columns. The workgroups of one column follow each other, so its part of `b` stays cached."""
+        """Lanes are columns. The workgroups of one column follow each other, so `b` stays in the cache."""
         group, down, across = gust.group_id().x, (rows - 1) // _ROWS + 1, (columns - 1) // LANES + 1
         top, column = group % down * _ROWS, group // down % across * LANES + gust.local_id().x
         layer = group // (down * across)

@@ -116,7 +116,7 @@ class Cublas(Blas):
         )
 
     def multiply(self, product: Product, a: int, b: int, out: int, stream: int) -> None:
-        """cuBLAS reads memory column by column, and so sees every matrix transposed. It computes `b.T @ a.T`."""
+        """cuBLAS reads column by column, and so sees every matrix transposed. It computes `b.T @ a.T`."""
         if stream != self._stream:
             self._call("cublasSetStream_v2", self._handle, stream)
             self._stream = stream

@@ -14,6 +14,7 @@ from gust.devices import (
     CommandSequence,
     Launch,
     Pending,
+    Product,
     Properties,
     Stopwatch,
 )
@@ -24,6 +25,7 @@ from gust_cuda.runtime.graphs import Graphs, GraphSequence
 from gust_cuda.runtime.launches import Launches
 from gust_cuda.runtime.memory import Memory, Storage, storage_at
 from gust_cuda.runtime.modules import Modules
+from gust_cuda.runtime.products import Products
 from gust_cuda.runtime.timers import Timers
 from gust_cuda.runtime.transfers import Transfers
 from gust_llvm.compiled import MAX_SHARED_BYTES
@@ -80,6 +82,7 @@ class CardBackend(Backend):
         self._modules = Modules(context, self._memory, self._faults, target, self.limits)
         self._launches = Launches(context, self._memory, self._modules, self._transfers)
         self._graphs, self._timers = Graphs(context, self._launches), Timers(context)
+        self._products = Products(context, self._memory)
         context.after_wait = self._after_wait
 
     def allocate(self, size: int) -> Storage:
@@ -180,6 +183,13 @@ class CardBackend(Backend):
             return GraphSequence(self._graphs, commands, singly)
         return singly
 
+    def multiplies(self, dtype: str) -> bool:
+        return self._products.blas_for(dtype) is not None
+
+    def multiply(self, product: Product, a: Storage, b: Storage, out: Storage) -> None:
+        self._products.multiply(product, a, b, out)
+        self._launches.count += 1
+
     def blocks(self, launch: Launch) -> bool:
         return launch in self._launches.waiting
 
@@ -229,6 +239,7 @@ class CardBackend(Backend):
 
     def _free_all(self) -> None:
         self._faults.forget_pages()
+        self._products.close()
         self._graphs.destroy_all()
         self._timers.destroy_all()
         self._modules.unload_all()
