@@ -1,6 +1,7 @@
 """Expressions fuse and run late, and nothing but a count of launches can tell."""
 
 import gc
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,6 +12,7 @@ import gust
 import gust_algo
 import gust_array as xp
 from gust import GpuVec, RWStructuredBuffer, SV_DispatchThreadID, f32
+from gust_array._fusion import moving
 
 DATA = np.arange(8, dtype=np.float32)
 
@@ -129,6 +131,31 @@ def test_a_value_outlives_the_target_that_it_was_stored_in(device):
     vec[:] = value
     vec += 1
     assert_array_equal([value.to_numpy(), vec.to_numpy()], [DATA * 2, DATA * 2 + 1])
+
+
+@pytest.mark.parametrize("inner", [np.s_[1:-1], np.s_[1:-1, 1:-1], np.s_[:, 1:, :-1], np.s_[..., 1:]])
+def test_a_large_store_that_overlaps_its_value_takes_new_memory(device, monkeypatch, inner):
+    monkeypatch.setattr(moving, "LEAST_BYTES", 0)
+    monkeypatch.setattr(threading, "active_count", lambda: 1)
+    array = np.arange(18 * 17 * 9, dtype=np.float32).reshape(18, 17, 9)
+    vec, results = GpuVec(array), []
+    old = vec._allocation.storage
+    for u in vec, array:
+        row, earlier, change = u[0], u * 2, u[::-1][inner] * 0.5
+        u[inner] += change
+        results.append([u, row, earlier, change])
+    assert vec._allocation.storage is not old
+    for ours, theirs in zip(*results, strict=True):
+        assert_array_equal(ours.to_numpy(), theirs)
+    call = clear.call(vec.size, vec)
+    vec[inner] += vec[::-1][inner]
+    call.dispatch()
+    assert (vec.to_numpy() == -1).all()
+
+
+def test_values_that_read_the_same_buffer_run_together(device):
+    vec = GpuVec(DATA)
+    assert launches(device, lambda: (vec + 1, vec * 2)) == 1
 
 
 def test_an_expression_follows_the_jobs_before_it(device):

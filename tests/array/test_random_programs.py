@@ -100,7 +100,7 @@ class Program:
 
 
 @pytest.mark.only_on("twin")
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(20))
 def test_long_programs(device, seed):
     Program(seed, device).run(40)
 

@@ -20,6 +20,7 @@ from gust_array._ufunc import REDUCTIONS, Ufunc
 from gust_macros import types
 
 _OPERANDS = (GpuVec, float, int, np.generic, np.ndarray, list, tuple, range, Number)
+_WORDS: dict[type, tuple[types.Type, ...]] = {float: (types.F32,), int: (types.F32, types.I32)}
 _OPTIONS = {"__call__": {"out", "where", "dtype"}, "outer": {"out", "dtype"}}
 _OPTIONS |= {"reduce": {"axis", "out", "dtype", "keepdims"}, "accumulate": {"axis", "out", "dtype"}}
 
@@ -54,6 +55,13 @@ def converted(vec: Array, form: Format) -> Array | None:
 def assigned(target: Array, value: object) -> bool:
     """A plain copy needs no kernel of ours, unless it is strided and on a GPU."""
     device = target._allocation.device
+    if type(value) in (float, int) and not (device._uses_host_memory or device._evaluator.is_eager):
+        # A boundary's value is an argument of one launch, where an upload would stop the device's queue.
+        of = target._format.element
+        fits = of in _WORDS[type(value)] or (of == types.F64 and "f64" in device.capabilities)
+        if not (fits and abs(value) < 1 << 31):  # type: ignore[arg-type]
+            return False
+        value = expressions.generated(device, (), target._format.dtype, value)
     if not isinstance(value, GpuVec) or value._allocation.home is not device or not target._nbytes:
         return False
     ours, theirs = target._format.element, value._format.element

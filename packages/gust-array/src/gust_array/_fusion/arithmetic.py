@@ -136,7 +136,10 @@ def _next_after(a: Term, b: Term) -> Term:
 
 
 def _is_nan(x: Term) -> Term:
-    return x.differs_from(x)
+    """By its bits, since a driver may take `x == x` to be true."""
+    if x.type == F32:
+        return x.bits_as(U32) & (1 << 31) - 1 > 0xFF << 23
+    return x.bits_as(U64) & (1 << 63) - 1 > 0x7FF << 52
 
 
 def _complex_product(a: Term, b: Term) -> Term:

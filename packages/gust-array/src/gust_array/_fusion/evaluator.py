@@ -9,7 +9,8 @@ import os
 import struct
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
+from functools import cache, partial
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 from gust import Device, GpuVec, _profiles
@@ -21,15 +22,18 @@ from gust._data.shapes import Shape
 from gust._devices.device import profiles
 from gust._devices.profile import record
 from gust.devices import Launch
-from gust_array._fusion import plans
+from gust_array._fusion import moving, plans
 from gust_array._fusion.graph import Array, Node, Operand, Walk, walk_of
-from gust_array._fusion.operations import Step, operation
+from gust_array._fusion.operations import Operation, Step, operation
 from gust_array._fusion.outline import Apply, Fold, Outline
 
 T = TypeVar("T")
 # An expression holds the buffers that it reads, so this also bounds the memory that running late can keep.
 _MOST_BUFFERS = 12
+# The most that an expression may weigh, which bounds the time to compile it and the arguments of its kernel.
+HEAVIEST = 512
 _MOST_KNOWN = 4096
+_SERIAL = attrgetter("serial")
 
 
 class _Prepared(NamedTuple):
@@ -64,13 +68,18 @@ def whole(memory: Allocation, form: Format, shape: Shape) -> Array:
     return vec
 
 
+@cache
+def _copying(form: Format) -> Operation:
+    of: Any = form.element
+    return operation("copy", (of,), of)
+
+
 def copy_of(value: Operand, form: Format, shape: Shape) -> Node:
     """A node that converts and broadcasts a value."""
-    of: Any = form.element
     weight, reads = (value.weight, value.reads) if isinstance(value, Node) else (0, frozenset[int]())
     if isinstance(value, GpuVec):
         reads = frozenset([id(value._allocation)])
-    copy = operation("copy", (of,), of)
+    copy = _copying(form)
     return Node(copy, [value], form, shape, weight + copy.weight, reads)
 
 
@@ -115,20 +124,37 @@ class Evaluator:
                 self.evaluate(device, memory.node)
 
     def _run_each(self, device: Device, memories: Sequence[Allocation]) -> None:
-        """The heaviest first, since its kernel stores the others that it computes on the way."""
+        """The latest first, since its kernel stores the others that it computes on the way."""
         nodes = [node for memory in memories if (node := memory.node) is not None]
         for node in nodes:
             node.has_run = True
-        for node in sorted(nodes, key=lambda node: -node.weight):
-            self.evaluate(device, node)
+        nodes.sort(key=_SERIAL)
+        while nodes:
+            if (node := nodes.pop()).stored is None:
+                self.evaluate(device, node, nodes and self._companions(node, nodes))
 
-    def evaluate(self, device: Device, node: Node) -> Array:
-        """Gives the node a buffer, which is its owner's if it still has one."""
+    def _companions(self, node: Node, others: Sequence[Node]) -> list[Node]:
+        """Those that read some of the same buffers, and fit in the same kernel."""
+        found: list[Node] = []
+        weight, reads = node.weight, node.reads
+        for other in reversed(others):
+            if other.stored is None and other.shape == node.shape and not reads.isdisjoint(other.reads):
+                more = reads | other.reads
+                if weight + other.weight <= HEAVIEST and len(more) + len(found) + 2 <= self.most_buffers:
+                    found.append(other)
+                    weight, reads = weight + other.weight, more
+        return found
+
+    def evaluate(self, device: Device, node: Node, companions: Sequence[Node] = ()) -> Array:
+        """Gives each node a buffer, which is its owner's if it still has one."""
         while node.stored is None:
-            walk = Walk()
-            walk.visit(node)
-            if len(walk.memories) < self.most_buffers or not self._cut(device, walk, node):
-                self._launch(device, walk, node.shape, [node, *self._wanted_again(walk, node, node.shape, 1)])
+            kept = [node, *companions]
+            walk = walk_of(kept)
+            if len(walk.memories) + len(kept) <= self.most_buffers or not self._cut(device, walk, node):
+                self._launch(
+                    device, walk, node.shape, kept + self._wanted_again(walk, kept, node.shape, len(kept))
+                )
+            companions = ()
         return node.stored
 
     def _cut(self, device: Device, walk: Walk, root: Operand | None) -> bool:
@@ -138,13 +164,13 @@ class Evaluator:
             self.evaluate(device, parts[-1])
         return bool(parts)
 
-    def _wanted_again(self, walk: Walk, root: Node | None, shape: Shape, others: int) -> list[Node]:
+    def _wanted_again(self, walk: Walk, kept: Sequence[Node], shape: Shape, others: int) -> list[Node]:
         """A value that the user still holds is stored when it is computed for the second time."""
         found = []
         for node in walk.nodes:
             if not node.has_run:
                 node.has_run = True
-            elif node.owner and node is not root and node.shape == shape and node.owner() is not None:
+            elif node.owner and node not in kept and node.shape == shape and node.owner() is not None:
                 found.append(node)
         return found and found[: max(0, self.most_buffers - len(walk.memories) - others)]
 
@@ -157,6 +183,8 @@ class Evaluator:
             walk = Walk()
             place = walk.visit(value)
             if _clashes(walk, target):
+                if (rest := moving.surroundings(target)) is not None:
+                    return self._store_by_moving(device, target, value, rest)
                 self.run_readers(device, memory)
                 if _clashes(walk_of([value]), target):
                     node = value if isinstance(value, Node) and value.stored is None else None
@@ -165,7 +193,7 @@ class Evaluator:
                 self._cut(device, walk, None)
             else:
                 # What reads the target must be computed before it changes, and this kernel may do that.
-                readers = [each.node for each in _readers(device, memory)]
+                readers = sorted([each.node for each in _readers(device, memory)], key=_SERIAL)
                 own = [node for node in readers if node in walk.nodes and node.shape == target._shape]
                 own = own and own[: self.most_buffers - len(walk.memories) - 1]
                 if len(own) == len(readers):
@@ -177,11 +205,19 @@ class Evaluator:
         is_copy = (
             type(value) is Node and value in own and value.format is target._format and not memory.is_exposed
         )
-        wanted = self._wanted_again(walk, None, target._shape, 1 + len(own))
-        kept = [node for node in dict.fromkeys([*own, *wanted]) if not (is_copy and node is value)]
+        wanted = self._wanted_again(walk, own, target._shape, 1 + len(own))
+        kept = [node for node in own + wanted if not (is_copy and node is value)]
         self._launch(device, walk, target._shape, kept, (place, target))
         if is_copy and isinstance(value, Node):
             self._follow(value, target)
+
+    def _store_by_moving(self, device: Device, target: Array, value: Operand, rest: list[Array]) -> None:
+        memory = target._allocation
+        other = Allocation(device, memory.size)
+        for part, source in (target, value), *zip(rest, rest, strict=True):
+            self.store(device, moving.in_other(part, other), source)
+        moving.redirect([each.node for each in _deferred(device) if each.node], memory, other)
+        memory.swap(other)
 
     def _follow(self, node: Node, target: Array) -> None:
         """Turns a node into a copy of the target, which has just been given its value."""
@@ -204,7 +240,7 @@ class Evaluator:
             if len(walk.memories) + len(results) > self.most_buffers:
                 self.evaluate(device, values[0])
                 continue
-            kept = self._wanted_again(walk, None, shape, len(results))
+            kept = self._wanted_again(walk, (), shape, len(results))
             made, partials = self._launch(device, walk, shape, kept, None, (folding, results))
             assert partials
             operands, (shape, axis) = made, partials

@@ -17,7 +17,7 @@ from gust._data.vec import allocate, view_of
 from gust._devices.choice import resolve_device
 from gust._devices.pool import PooledStorage
 from gust_array._fusion import pieces
-from gust_array._fusion.evaluator import Evaluator, Folding, copy_of, remember, whole
+from gust_array._fusion.evaluator import HEAVIEST, Evaluator, Folding, copy_of, remember, whole
 from gust_array._fusion.graph import Array, Node, Operand, Ramp, viewed, walk_of
 from gust_array._fusion.operations import (
     LIGHT,
@@ -33,8 +33,6 @@ from gust_array._fusion.operations import (
 from gust_macros.types import I32, Number
 
 _NOTHING: frozenset[int] = frozenset()
-# The most that an expression may weigh, which bounds the time to compile it and the arguments of its kernel.
-_HEAVIEST = 512
 # Past this, it costs less to store a small value than to compute it for each element that it is broadcast to.
 _HEAVIEST_TO_SPREAD = 24
 # A store looks through every value that has not run.
@@ -97,7 +95,7 @@ def _node(device: Device, step: Step, values: list[Any], weight: int, reads: fro
         values[place] = number = pack(values[place])
         weight += len(number) >> 2
     node = Node(operation, values, form, shape, weight + operation.weight, reads)
-    if spreads or node.weight > _HEAVIEST or len(reads) >= device._evaluator.most_buffers:
+    if spreads or node.weight > HEAVIEST or len(reads) >= device._evaluator.most_buffers:
         _trim(device, node, spreads)
     return node
 
@@ -112,14 +110,14 @@ def _trim(device: Device, node: Node, spreads: bool) -> None:
             if is_costly and math.prod(each.shape) < math.prod(node.shape):
                 evaluator.evaluate(device, each)
         inner.sort(key=lambda each: each.weight)
-        while node.weight > _HEAVIEST or len(node.reads) >= evaluator.most_buffers:
+        while node.weight > HEAVIEST or len(node.reads) >= evaluator.most_buffers:
             # A shared part was counted once for each use. Half the limit leaves room before the next count.
             walk = walk_of([node])
             node.weight, node.reads = walk.weight, frozenset(id(memory) for memory, _ in walk.memories)
-            if not inner or (2 * node.weight <= _HEAVIEST and len(node.reads) < evaluator.most_buffers):
+            if not inner or (2 * node.weight <= HEAVIEST and len(node.reads) < evaluator.most_buffers):
                 break
             evaluator.evaluate(device, inner.pop())
-            node.weight = _HEAVIEST + 1
+            node.weight = HEAVIEST + 1
 
 
 def _result(device: Device, node: Node, nbytes: int, out: Array | None) -> Array:
@@ -139,16 +137,12 @@ def _store(device: Device, target: Array, value: Operand) -> None:
     memory = target._allocation
     old = memory.node
     if old is not None and target._is_whole and target._shape == old.shape and target._format is old.format:
-        # The target has not run either, so it only stands for another value from now on.
-        is_own = isinstance(value, Node) and value.format is old.format and value.shape == old.shape
-        new = (
-            value
-            if is_own and isinstance(value, Node) and not value.owner
-            else copy_of(value, old.format, old.shape)
-        )
-        new.owner, old.owner, memory.node = old.owner, None, new
-    else:
-        device._evaluator.store(device, target, value)
+        new = copy_of(value, old.format, old.shape)
+        if new.weight <= HEAVIEST:
+            # The target has not run either, so it only stands for another value from now on.
+            new.owner, old.owner, memory.node = old.owner, None, new
+            return
+    device._evaluator.store(device, target, value)
 
 
 def device_of(operands: Sequence[Any]) -> Device:
@@ -163,7 +157,8 @@ def device_of(operands: Sequence[Any]) -> Device:
 
 
 def ready(device: Device | None) -> Device:
-    device = resolve_device(device)
+    if device is None or type(device) is not Device or device._ended:
+        device = resolve_device(device)
     if device._evaluator is None:
         with device._pools_lock:
             device._evaluator = device._evaluator or Evaluator(device)
@@ -355,7 +350,7 @@ def folded(vec: Array, form: Format, folding: Folding, shape: Shape, *, gives_in
     device = ready(vec._require_live())
     with device._pools_lock:
         value = _operand(device, vec)
-        values = [copy_of(value, form, vec._shape)]
+        values = [value if type(value) is Node and value.format is form else copy_of(value, form, vec._shape)]
         if gives_index:
             steps = iter(row_major_strides(tuple(vec._shape[axis] for axis in folding.axes), 1))
             ramp = Ramp(

@@ -7,7 +7,7 @@ from functools import partial, reduce
 from gust_array._fusion import arithmetic
 from gust_array._fusion.kernels import GROUP, LOCAL, THREAD, Body
 from gust_array._fusion.operations import held
-from gust_array._fusion.outline import Fold, Outline
+from gust_array._fusion.outline import Access, Fold, Outline
 from gust_macros import primitives as p
 from gust_macros.tree import Barrier, Kernel, Shared
 from gust_macros.tree.builder import FunctionBuilder
@@ -39,11 +39,14 @@ def fold_kernel(outline: Outline, name: str, checks: bool) -> Kernel:
     totals = [code.let("total", _identity(fold.name, held(types[0])))]
     totals += [code.let("best", _identity("minimum", of)) for of in types[1:]]
 
+    # Only in the first launch do the indices come from the elements' places, and so ascend.
+    ascends = any(isinstance(entry, Access) and entry.buffer is None for entry in outline.entries[-2:])
+
     def add(start: Term, items: int) -> None:
         located = [body.offsets([*indices, start + item * fold.lanes + lane]) for item in range(items)]
         # Every load comes first, so that all are in flight at once.
         values = list(map(body.compute, list(map(body.load, located)), located))
-        _assign(code, totals, join(totals, _in_pairs(code, fold.name, values)))
+        _assign(code, totals, join(totals, _in_pairs(code, fold.name, values, ascends)))
 
     done = make(I32, 0)
     for items in dict.fromkeys((fold.items, 1)):
@@ -96,20 +99,23 @@ def _assign(code: FunctionBuilder, places: Total, values: Total) -> None:
         code.assign(place, value)
 
 
-def _in_pairs(code: FunctionBuilder, name: str, values: Sequence[Total]) -> Total:
+def _in_pairs(code: FunctionBuilder, name: str, values: Sequence[Total], ascends: bool = False) -> Total:
     while len(values) > 1:
-        values = [_joined(code, name, a, b) for a, b in zip(values[::2], values[1::2], strict=True)]
+        values = [_joined(code, name, a, b, ascends) for a, b in zip(values[::2], values[1::2], strict=True)]
     return values[0]
 
 
-def _joined(code: FunctionBuilder, name: str, a: Total, b: Total) -> Total:
+def _joined(code: FunctionBuilder, name: str, a: Total, b: Total, ascends: bool = False) -> Total:
+    """If it `ascends`, the index in `b` is known to be the greater."""
     if len(a) == 1:
         return [code.let("joined", arithmetic.applied(code, name, [a[0], b[0]]))]
     # As in NumPy, a NaN wins, and of equal values the first.
     a_is_nan, b_is_nan = (code.let("is_nan", arithmetic.applied(code, "isnan", each[:1])) for each in (a, b))
     is_better = arithmetic.applied(code, "less" if name == "minimum" else "greater", [b[0], a[0]])
-    is_equal = arithmetic.applied(code, "equal", [a[0], b[0]]) | a_is_nan & b_is_nan
-    wins = code.let("wins", is_better | b_is_nan & ~a_is_nan | is_equal & (b[1] < a[1]))
+    wins = is_better | b_is_nan & ~a_is_nan
+    if not ascends:
+        wins |= (arithmetic.applied(code, "equal", [a[0], b[0]]) | a_is_nan & b_is_nan) & (b[1] < a[1])
+    wins = code.let("wins", wins)
     return [code.let("joined", wins.choose(theirs, ours)) for ours, theirs in zip(a, b, strict=True)]
 
 

@@ -1,5 +1,6 @@
 """An expression that has not run: a graph of operations over buffers and numbers."""
 
+import itertools
 import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias
@@ -12,6 +13,7 @@ from gust._data.vec import view_of
 from gust_array._fusion.operations import LOAD_WEIGHT, Operation
 
 Array: TypeAlias = GpuVec[Any]
+_serials = itertools.count()
 
 
 class Ramp(NamedTuple):
@@ -29,7 +31,8 @@ class Node:
     needs, and `reads` has the ids of the allocations among that. It `has_run` if a kernel has computed it.
     """
 
-    __slots__ = ("operation", "operands", "format", "shape", "weight", "reads", "owner", "stored", "has_run")
+    __slots__ = ("operation", "operands", "format", "shape", "weight", "reads")
+    __slots__ += ("owner", "stored", "has_run", "serial")  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -44,7 +47,7 @@ class Node:
         self.weight, self.reads = weight, reads
         self.owner: weakref.ref[Allocation] | None = None
         self.stored: Array | None = None
-        self.has_run = False
+        self.has_run, self.serial = False, next(_serials)
 
 
 # A number is its bytes in the kernel's block.

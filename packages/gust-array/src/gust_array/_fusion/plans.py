@@ -112,6 +112,8 @@ def elementwise_plan(
             order = [*(axis for axis in range(last) if axis != across), across, last]
             sizes, strides = _taken(sizes, order), [_taken(each, order) for each in strides]
         width = 128 if has_threads and across is None and sizes[-1] >= 512 and count > _FEW else 32
+        if across is not None and count > _FEW and not (has_threads or properties.is_interpreted):
+            width, items = 16, 2  # With several items it runs a workgroup at a time, and not a row.
         tiles = Tiles((width, _THREADS // width, 1), items, True)
         extent = (sizes[-1], _groups(count // sizes[-1], items), 1)
     outline, words = _outlined(entries, stores, 0, known, sizes, strides, tiles)
@@ -191,7 +193,7 @@ def _fold(
         return Fold(name, 1, 1, False, False, 1), _MOST_ROUNDS
     if not properties.has_thread_per_invocation:
         if rows == 1 or (length >= _CPU_LANES and (is_row or last < _SHORT // 2)):
-            return Fold(name, _CPU_LANES, 1, True, False, 4), _CPU_LANES * _MOST_ROUNDS
+            return Fold(name, _CPU_LANES, 1, True, False, 8), _CPU_LANES * _MOST_ROUNDS * 2
         # Few rows at a time, so that the processor can prefetch each.
         return Fold(name, 1, _THREADS, False, last > 1, 4), _CPU_ROWS
     is_small = rows * length <= _FEW
@@ -242,14 +244,17 @@ def _outlined(
     written = tuple((place, access(leaf)) for place, leaf in stores)
     words = [size for size, compiled in zip(sizes, known, strict=False) if compiled is None]
     is_flat = isinstance(schedule, Tiles) and not schedule.is_grid
-    # Only along the axis of neighbouring threads does a stride of 1 make better code.
+    # Only along the axis of neighbouring threads does a short stride make better code.
     x = len(sizes) - (2 if isinstance(schedule, Fold) and not schedule.along_x else 1)
+    known_steps = (1, 2) if math.prod(sizes) > _FEW else (1,)
     layouts = []
     for each in distinct:
         if is_flat and each == row_major_strides(sizes, 1):
             layouts.append(Layout((), True))
             continue
-        compiled = [step if step == 0 or (step == 1 and axis == x) else None for axis, step in enumerate(each)]
+        compiled = [
+            step if step == 0 or (step in known_steps and axis == x) else None for axis, step in enumerate(each)
+        ]
         layouts.append(Layout(tuple(compiled)))
         words += [step for step, own in zip(each, compiled, strict=True) if own is None]
     kept = len(written) - results

@@ -1,7 +1,8 @@
 """NumPy's reductions, in terms of folds. A reduction runs at once, with the expression that it closes."""
 
 import math
-from functools import cache
+import operator
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,14 +28,12 @@ _SINGLE = np.dtype(np.float32)
 
 
 def reduced(name: str, x: Array, axis: Any, keepdims: bool, dtype: DType | None, ddof: float) -> Array:
+    if axis is not None and type(axis) is not int:
+        if name.startswith("arg") and isinstance(axis, tuple):
+            raise TypeError(f"{name} takes one axis or None, and not {axis!r}")
+        axis = tuple(map(operator.index, axis)) if isinstance(axis, tuple | list) else operator.index(axis)
     shape = x._shape
-    if axis is None or (not shape and axis in (0, -1)):
-        axes = tuple(range(len(shape)))
-    elif name.startswith("arg") and isinstance(axis, tuple):
-        raise TypeError(f"{name} takes one axis or None, and not {axis!r}")
-    else:
-        axes = tuple(sorted(normalize_axis_tuple(axis, len(shape))))
-    left = tuple([1 if at in axes else size for at, size in enumerate(shape) if keepdims or at not in axes])
+    axes, left = _axes(shape, axis, bool(keepdims))
     wanted, working = _dtypes(name, x._format.dtype, dtype)
     if name in _UFUNCS:
         return _as(_fold(name, x, axes, left, working), wanted)
@@ -46,6 +45,14 @@ def reduced(name: str, x: Array, axis: Any, keepdims: bool, dtype: DType | None,
     square = apply("square", (apply("absolute", (distance,)) if distance.dtype.kind == "c" else distance,))
     variance = apply("divide", (_fold("sum", square, axes, left, square.dtype), float(max(count - ddof, 0))))
     return _as(variance if name == "var" else apply("sqrt", (variance,)), wanted)
+
+
+@lru_cache(1024)
+def _axes(shape: Shape, axis: int | Shape | None, keepdims: bool) -> tuple[Shape, Shape]:
+    """Those that are reduced, and the shape of the result."""
+    is_all = axis is None or (not shape and axis in (0, -1))
+    axes = tuple(sorted(normalize_axis_tuple(range(len(shape)) if is_all else axis, len(shape))))  # type: ignore[arg-type]
+    return axes, _kept(shape, axes) if keepdims else tuple(n for at, n in enumerate(shape) if at not in axes)
 
 
 def _kept(shape: Shape, axes: Shape) -> Shape:
@@ -75,10 +82,12 @@ def _fold(name: str, x: Array, axes: Shape, left: Shape, dtype: DType) -> Array:
         return generated(x.device, left, dtype, _IDENTITIES.get(ufunc, 0))
     if count > rules.MAX_ELEMENTS:
         return _in_pieces(name, x, axes, dtype).reshape(left)
-    of, device = number_type(dtype), x._allocation.device
-    require_type(device, of)
-    require_type(device, x._format.element)
-    form = x._format if x._format.element is of else format_on(format_of(of), device.properties)
+    form, device = x._format, x._allocation.device
+    if form.stride not in (1, 4):
+        require_type(device, form.element)
+    if form.dtype != dtype:
+        require_type(device, of := number_type(dtype))
+        form = format_on(format_of(of), device.properties)
     return folded(x, form, Folding(ufunc, axes), left, gives_index=gives_index)
 
 

@@ -218,6 +218,8 @@ class Call:
         vecs = [operand.data for operand in plan.operands if isinstance(operand.data, GpuVec)]
         hosted = [operand for operand in plan.operands if not isinstance(operand.data, GpuVec)]
         self._vecs = [*vecs, self._extent] if isinstance(self._extent, GpuPool) else vecs
+        for vec in vecs:
+            vec._allocation.is_pinned = True
         self._claims = plan.claims
         self._has_arrays = any(operand.slot.rank for operand in hosted)
         # A tensor can be resized or given other memory too.

@@ -36,6 +36,7 @@ class Allocation:
         "size",
         "node",
         "origin",
+        "is_pinned",
         "_owner",
         "__weakref__",
     )
@@ -51,12 +52,14 @@ class Allocation:
     node: Any
     # None unless it holds an expression's result. `operators.truth` reads it.
     origin: object
+    # Whether a `Call` has kept its storage.
+    is_pinned: bool
     _owner: object
 
     def __init__(self, device: Device, size: int) -> None:
         self._owner = self.space = block = device._pool.acquire(size)
         self.storage, self.address, self.loan, self.lent = block.storage, 0, None, ()
-        self.size, self.node, self.origin = size, None, None
+        self.size, self.node, self.origin, self.is_pinned = size, None, None, False
         self.home = self.device = device
 
     @staticmethod
@@ -66,7 +69,8 @@ class Allocation:
         made.storage, made.address = device._backend.import_memory(address, size, owner), address
         made._owner, made.loan, made.lent = _Import(device, made.storage), None, ()
         made.space = HOST if device._uses_host_memory else device
-        made.size, made.node, made.origin = size, None, None
+        made.size, made.node, made.origin, made.is_pinned = size, None, None, True
+        device._is_shared |= not device._uses_host_memory
         made.home = made.device = device
         return made
 
@@ -86,6 +90,7 @@ class Allocation:
 
     def shared(self, address: int) -> object:
         """Like `exported`, for a card's memory at this address. It lasts as long as the result."""
+        self.device._is_shared = True
         if not isinstance(self._owner, _Export):
             if type(self._owner) is PooledStorage:
                 self.device._pool.lent.add(self._owner)
@@ -99,6 +104,11 @@ class Allocation:
         self.space, self.address, self.size = other.space, other.address, other.size
         other._release()
         self.device._pool.collect()
+
+    def swap(self, other: "Allocation") -> None:
+        """Exchanges two blocks of the pool, neither of which has been lent."""
+        ours, theirs = (self.storage, self._owner, self.space), (other.storage, other._owner, other.space)
+        (self.storage, self._owner, self.space), (other.storage, other._owner, other.space) = theirs, ours
 
     def free(self) -> None:
         """Ends every view. Work that was already launched or submitted still finishes."""
@@ -130,7 +140,7 @@ class Deferred(Allocation):
 
     def __init__(self, device: Device, size: int, node: Any) -> None:
         self.address, self.loan, self.lent = 0, None, ()
-        self.size, self.node, self.origin = size, node, COMPUTED
+        self.size, self.node, self.origin, self.is_pinned = size, node, COMPUTED, False
         self.home = self.device = device
 
     def fill(self, block: PooledStorage | None) -> None:

@@ -2,7 +2,6 @@
 
 import math
 import operator
-from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,10 @@ from gust._errors import ArgumentError
 
 def is_basic(index: tuple[Any, ...]) -> bool:
     """Whether it gives a view. Arrays, lists and bools do not."""
-    return all(is_integer(item) or item is None or type(item) in (slice, EllipsisType) for item in index)
+    for item in index:  # noqa: SIM110 (a generator costs more than the tests)
+        if not (type(item) is slice or item is None or item is ... or is_integer(item)):
+            return False
+    return True
 
 
 def is_integer(item: object) -> bool:
@@ -22,29 +24,39 @@ def is_integer(item: object) -> bool:
 
 def indexed(shape: Shape, strides: Shape, index: tuple[Any, ...]) -> tuple[int, Shape, Shape]:
     """The offset, the shape and the strides of what a basic index chooses."""
+    offset = axis = 0
+    sizes: Shape = ()
+    steps: Shape = ()
+    if len(index) > len(shape):
+        _spare_axes(shape, index)
+    for item in index:
+        if type(item) is slice:
+            chosen, step = range(shape[axis])[item], strides[axis]
+            offset, axis, size = offset + chosen.start * step, axis + 1, len(chosen)
+            sizes += (size,)
+            steps += (chosen.step * step if size > 1 else step,)
+        elif item is None:
+            sizes, steps = (*sizes, 1), (*steps, 0)
+        elif item is ...:
+            first, axis = axis, axis + _spare_axes(shape, index)
+            sizes, steps = sizes + shape[first:axis], steps + strides[first:axis]
+        elif -shape[axis] <= (number := operator.index(item)) < shape[axis]:
+            offset, axis = offset + number % shape[axis] * strides[axis], axis + 1
+        else:
+            raise IndexError(f"index {item} is out of range for axis {axis}, of length {shape[axis]}")
+    sizes += shape[axis:]
+    return 0 if 0 in sizes else offset, sizes, steps + strides[axis:]
+
+
+def _spare_axes(shape: Shape, index: tuple[Any, ...]) -> int:
+    """Those that an ellipsis stands for."""
     ellipses = index.count(...)
     used = len(index) - ellipses - index.count(None)
     if ellipses > 1:
         raise IndexError("an index can only have a single ellipsis ('...')")
     if used > len(shape):
         raise IndexError(f"too many indices: the buffer has the shape {shape}, but {used} axes were indexed")
-    offset, axis, axes = 0, 0, list[tuple[int, int]]()
-    for item in index if ellipses else (*index, ...):
-        if item is None:
-            axes.append((1, 0))
-        elif item is ...:
-            axes += list(zip(shape, strides, strict=True))[axis : axis + len(shape) - used]
-            axis += len(shape) - used
-        elif type(item) is slice:
-            chosen = range(shape[axis])[item]
-            axes.append((len(chosen), chosen.step * strides[axis] if len(chosen) > 1 else strides[axis]))
-            offset, axis = offset + chosen.start * strides[axis], axis + 1
-        elif -shape[axis] <= (number := operator.index(item)) < shape[axis]:
-            offset, axis = offset + number % shape[axis] * strides[axis], axis + 1
-        else:
-            raise IndexError(f"index {item} is out of range for axis {axis}, of length {shape[axis]}")
-    sizes = tuple(size for size, _ in axes)
-    return offset if all(sizes) else 0, sizes, tuple(step for _, step in axes)
+    return len(shape) - used
 
 
 def new_shape(shape: Shape, given: tuple[Any, ...]) -> Shape:

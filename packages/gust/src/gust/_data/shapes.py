@@ -1,6 +1,5 @@
 """Checks of the counts and shapes that users give, and the arithmetic of strides."""
 
-import math
 import operator
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -43,12 +42,19 @@ def checked_shape(shape: object) -> Shape:
 
 
 def row_major_strides(shape: Shape, stride: int) -> Shape:
-    return tuple(stride * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    strides: Shape = ()
+    for size in shape[::-1]:
+        strides = (stride, *strides)
+        stride *= size
+    return strides
 
 
 def is_row_major(shape: Shape, strides: Shape, stride: int) -> bool:
-    axes = zip(shape, strides, row_major_strides(shape, stride), strict=True)
-    return 0 in shape or all(size == 1 or given == packed for size, given, packed in axes)
+    for axis in range(len(shape) - 1, -1, -1):
+        if strides[axis] != stride and shape[axis] != 1:
+            return 0 in shape
+        stride *= shape[axis]
+    return True
 
 
 def merged_axes(shape: Shape, strides: Sequence[Shape]) -> tuple[Shape, list[Shape]]:

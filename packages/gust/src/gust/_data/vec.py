@@ -407,13 +407,15 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
     def __getitem__(self, index: Any, /) -> Any:
         """As in NumPy, slices give a view, and arrays give a copy. So does one element, which has no axes."""
         index = _as_index(index)
+        if type(self) is GpuVec and indexing.is_basic(index) and (view := self._indexed(index))._shape:
+            return view  # The fast path needs no lock.
         with self._lock:
             if not indexing.is_basic(index):
                 if indexes_on_device(self._device):
                     return private("_indexing").get(self, index)
                 index = _on_host(index)
                 return self._like(self._packed()[(*index, ...) if _lacks_ellipsis(index) else index])
-            view = self._view(*indexing.indexed(self._shape, self.strides, index))
+            view = self._indexed(index)
             return view if view._shape or not _lacks_ellipsis(index) else view.copy()
 
     def __setitem__(self, index: object, value: "T | float | GpuVec[Any] | HostData", /) -> None:
@@ -421,7 +423,7 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
         items = _as_index(index)
         with self._lock:
             if indexing.is_basic(items):
-                view = self._view(*indexing.indexed(self._shape, self.strides, items))
+                view = self._indexed(items)
                 if not operators.assigned(view, value):
                     self._require_ready()
                     view._assign(value)
@@ -521,6 +523,15 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
             raise ArgumentError(f"a view of shape {shape} at byte {offset} reaches outside {self!r}")
         view = self._sibling(self._format, self._offset + offset, shape, strides)
         view._is_whole = self._is_whole and view._strides is None and view._nbytes == self._nbytes
+        return view
+
+    def _indexed(self, index: tuple[Any, ...]) -> "GpuVec[T]":
+        """The view that a basic index chooses, which cannot reach outside this one."""
+        self._require_live()
+        offset, shape, strides = indexing.indexed(self._shape, self.strides, index)
+        view = self._sibling(self._format, self._offset + offset, shape, strides)
+        if view._nbytes == self._nbytes and type(self) is GpuVec:
+            view._is_whole = self._is_whole and view._strides is None
         return view
 
     def _sibling(self, form: Format, offset: int, shape: Shape, strides: Shape | None) -> "GpuVec[Any]":

@@ -33,6 +33,8 @@ class Device:
         self._detours: set[object] = set()
         # What runs those expressions. `gust_array` sets it before it makes the first.
         self._evaluator: Any = None
+        # Whether a card has met another library's memory, and so may have launched into that one's graphs.
+        self._is_shared = False
         self._worker = Worker(self._detours)
         self._claimed = register_of(self)
         # The fences of the latest jobs. A driver may block a caller that queues more, so those use the worker.
