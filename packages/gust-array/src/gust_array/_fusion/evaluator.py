@@ -184,7 +184,8 @@ class Evaluator:
             place = walk.visit(value)
             if _clashes(walk, target):
                 if (rest := moving.surroundings(target)) is not None:
-                    return self._store_by_moving(device, target, value, rest)
+                    self._store_by_moving(device, target, value, rest)
+                    return
                 self.run_readers(device, memory)
                 if _clashes(walk_of([value]), target):
                     node = value if isinstance(value, Node) and value.stored is None else None
