@@ -71,6 +71,41 @@ def test_numbers_shapes_and_offsets_are_arguments(device, monkeypatch):
         assert step(rows, 2 * rows, rows - 7)[0] == rows * (rows - 7)
 
 
+def _only_extends(u, v, t):
+    return u + 0.01 * v, v - 0.01 * u * u, t
+
+
+def _looks_each_round(u, v, t):
+    u = u * 0.5 + v
+    u.max()
+    return u, v, t
+
+
+def _counts_rounds(u, v, t):
+    is_small = u < 1
+    u = u * 0.5 + 0.75
+    v += is_small
+    return u, v, t
+
+
+def _keeps_the_time(u, v, t):
+    u += v * t
+    return u, v, t + 0.25
+
+
+@pytest.mark.only_on("twin")
+@pytest.mark.parametrize("step", [_only_extends, _looks_each_round, _counts_rounds, _keeps_the_time])
+def test_a_loop_soon_compiles_no_more(device, monkeypatch, step):
+    compiled, compile_kernel = [], device._backend.compile
+    monkeypatch.setattr(device._backend, "compile", lambda k: compiled.append(k) or compile_kernel(k))
+    expected = DATA / 100, DATA / 50, np.float32([1])
+    state = tuple(map(GpuVec, expected))
+    for _ in range(400):
+        state, expected = step(*state), step(*expected)
+    assert len(compiled) <= 5
+    assert_array_equal(state[0].to_numpy(), expected[0])
+
+
 def _graph(vec):
     graph = gust.StagedGraph()
     graph.run(clear.call(8, vec))

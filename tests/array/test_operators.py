@@ -48,6 +48,7 @@ def slow(*values):
 )
 def test_every_function_agrees_with_numpy(device, dtype):
     column, row = samples(dtype)[:, None], samples(dtype)
+    vecs, results = (GpuVec(column), GpuVec(row)), {}
     for name in UFUNCS:
         theirs = getattr(np, name)
         arrays = (column, row[row >= 0] if name == "power" and row.dtype.kind == "i" else row)[: theirs.nin]
@@ -59,9 +60,16 @@ def test_every_function_agrees_with_numpy(device, dtype):
             with pytest.raises(TypeError):
                 getattr(xp, name)(*map(GpuVec, arrays))
             continue
+        ours = [
+            vec if each is own else GpuVec(each)
+            for each, own, vec in zip(arrays, (column, row), vecs, strict=False)
+        ]
+        results[name] = theirs(*ours), expected
+    device.synchronize()  # Several share each kernel, which spares compiling.
+    for name, (result, expected) in results.items():
         rtol = 0 if name in EXACT or expected.dtype.kind not in "fc" else 16 * np.finfo(expected.dtype).eps
         try:
-            same(theirs(*map(GpuVec, arrays)), expected, float(rtol))
+            same(result, expected, float(rtol))
         except AssertionError as error:
             error.add_note(name)
             raise

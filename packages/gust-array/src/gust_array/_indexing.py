@@ -143,7 +143,7 @@ def _item(item: Any) -> Any:
     if isinstance(item, list | tuple | range) and not array.size:
         return np.zeros(array.shape, np.int32)
     if array.dtype.kind not in "biu":
-        raise IndexError(f"an index must hold integers or bools, and not {array.dtype}")
+        raise IndexError(f"an array in an index may hold only integers or bools, and not {array.dtype}")
     return array if array.shape or _is_mask(array) else int(array.item())
 
 

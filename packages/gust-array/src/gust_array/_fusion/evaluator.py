@@ -152,7 +152,10 @@ class Evaluator:
             walk = walk_of(kept)
             if len(walk.memories) + len(kept) <= self.most_buffers or not self._cut(device, walk, node):
                 self._launch(
-                    device, walk, node.shape, kept + self._wanted_again(walk, kept, node.shape, len(kept))
+                    device,
+                    walk,
+                    node.shape,
+                    kept + self._wanted_again(device, walk, kept, node.shape, len(kept)),
                 )
             companions = ()
         return node.stored
@@ -164,14 +167,27 @@ class Evaluator:
             self.evaluate(device, parts[-1])
         return bool(parts)
 
-    def _wanted_again(self, walk: Walk, kept: Sequence[Node], shape: Shape, others: int) -> list[Node]:
-        """A value that the user still holds is stored when it is computed for the second time."""
-        found = []
+    def _wanted_again(
+        self, device: Device, walk: Walk, kept: Sequence[Node], shape: Shape, others: int
+    ) -> list[Node]:
+        """A value that is still needed is stored once any part of it is computed for the second time.
+
+        So a loop that extends a value, and looks at it in each round, never goes back more than one round.
+        """
+        found: list[Node] = []
+        repeated: set[object] = set()
+        shared: set[Node] | None = None
         for node in walk.nodes:
-            if not node.has_run:
-                node.has_run = True
-            elif node.owner and node not in kept and node.shape == shape and node.owner() is not None:
-                found.append(node)
+            if node.shape != shape:
+                node.was_spread = True
+            elif node not in kept and (node.has_run or (repeated and not repeated.isdisjoint(node.operands))):
+                if node.owner and node.owner() is not None:
+                    found.append(node)
+                elif node in (shared := _shared_with_others(device, walk) if shared is None else shared):
+                    found.append(node)
+                else:
+                    repeated.add(node)
+            node.has_run = True
         return found and found[: max(0, self.most_buffers - len(walk.memories) - others)]
 
     def store(self, device: Device, target: Array, value: Operand) -> None:
@@ -206,7 +222,7 @@ class Evaluator:
         is_copy = (
             type(value) is Node and value in own and value.format is target._format and not memory.is_exposed
         )
-        wanted = self._wanted_again(walk, own, target._shape, 1 + len(own))
+        wanted = self._wanted_again(device, walk, own, target._shape, 1 + len(own))
         kept = [node for node in own + wanted if not (is_copy and node is value)]
         self._launch(device, walk, target._shape, kept, (place, target))
         if is_copy and isinstance(value, Node):
@@ -241,7 +257,7 @@ class Evaluator:
             if len(walk.memories) + len(results) > self.most_buffers:
                 self.evaluate(device, values[0])
                 continue
-            kept = self._wanted_again(walk, (), shape, len(results))
+            kept = self._wanted_again(device, walk, (), shape, len(results))
             made, partials = self._launch(device, walk, shape, kept, None, (folding, results))
             assert partials
             operands, (shape, axis) = made, partials
@@ -318,6 +334,17 @@ class Evaluator:
 
 def _deferred(device: Device) -> list[Allocation]:
     return [memory for each in device._detours.copy() if type(each) is weakref.ref and (memory := each())]
+
+
+def _shared_with_others(device: Device, walk: Walk) -> set[Node]:
+    """The nodes of a walk that are operands in some other value which has not run."""
+    inside, seen = set(walk.nodes), set[Node]()
+    waiting = [memory.node for memory in _deferred(device)]
+    while waiting:
+        if type(node := waiting.pop()) is Node and node not in seen:
+            seen.add(node)
+            waiting += () if node in inside else node.operands
+    return seen & inside
 
 
 def _readers(device: Device, memory: Allocation) -> list[Any]:

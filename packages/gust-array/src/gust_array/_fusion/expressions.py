@@ -95,29 +95,34 @@ def _node(device: Device, step: Step, values: list[Any], weight: int, reads: fro
         values[place] = number = pack(values[place])
         weight += len(number) >> 2
     node = Node(operation, values, form, shape, weight + operation.weight, reads)
+    for each in values:
+        if type(each) is Node and each.was_spread and each.shape == shape:
+            spreads = True
     if spreads or node.weight > HEAVIEST or len(reads) >= device._evaluator.most_buffers:
-        _trim(device, node, spreads)
+        with device._pools_lock:
+            _trim(device, node, spreads)
     return node
 
 
 def _trim(device: Device, node: Node, spreads: bool) -> None:
-    """Runs the operands that a new node is better without."""
+    """Runs the parts that a new node is better without."""
     evaluator = device._evaluator
-    with device._pools_lock:
-        inner = [each for each in node.operands if isinstance(each, Node) and each.stored is None]
-        for each in inner if spreads else ():
+    for each in node.operands if spreads else ():
+        if isinstance(each, Node) and each.stored is None:
             is_costly = each.weight > _HEAVIEST_TO_SPREAD or each.operation.weight > LIGHT
-            if is_costly and math.prod(each.shape) < math.prod(node.shape):
+            # The first kind would grow in each round of a loop, as the time does in `t = t + dt`.
+            if each.was_spread if each.shape == node.shape else is_costly:
                 evaluator.evaluate(device, each)
-        inner.sort(key=lambda each: each.weight)
-        while node.weight > HEAVIEST or len(node.reads) >= evaluator.most_buffers:
-            # A shared part was counted once for each use. Half the limit leaves room before the next count.
-            walk = walk_of([node])
-            node.weight, node.reads = walk.weight, frozenset(id(memory) for memory, _ in walk.memories)
-            if not inner or (2 * node.weight <= HEAVIEST and len(node.reads) < evaluator.most_buffers):
-                break
-            evaluator.evaluate(device, inner.pop())
-            node.weight = HEAVIEST + 1
+    while node.weight > HEAVIEST or len(node.reads) >= evaluator.most_buffers:
+        # A shared part was counted once for each use. Half the limit leaves room before the next count.
+        walk = walk_of([node])
+        node.weight, node.reads = walk.weight, frozenset(id(memory) for memory, _ in walk.memories)
+        if len(walk.nodes) == 1 or (2 * node.weight <= HEAVIEST and len(node.reads) < evaluator.most_buffers):
+            return
+        # The earliest value that the user holds is likely a loop's state, so each cut has the same kernel.
+        held = [each for each in walk.nodes if each.owner and each.owner() is not None]
+        evaluator.evaluate(device, min(held, key=lambda each: each.serial, default=walk.nodes[-2]))
+        node.weight = HEAVIEST + 1
 
 
 def _result(device: Device, node: Node, nbytes: int, out: Array | None) -> Array:

@@ -28,11 +28,12 @@ class Node:
     """An operation on operands. Once its value has been `stored` in a buffer, it stands for a load of that.
 
     `owner` is the allocation through which the user holds its value. `weight` is at least that of all that it
-    needs, and `reads` has the ids of the allocations among that. It `has_run` if a kernel has computed it.
+    needs, and `reads` has the ids of the allocations among that. It `has_run` if a kernel has computed it,
+    and `was_spread` if that kernel broadcast it, and so could not store it.
     """
 
     __slots__ = ("operation", "operands", "format", "shape", "weight", "reads")
-    __slots__ += ("owner", "stored", "has_run", "serial")  # type: ignore[assignment]
+    __slots__ += ("owner", "stored", "has_run", "was_spread", "serial")  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -47,7 +48,7 @@ class Node:
         self.weight, self.reads = weight, reads
         self.owner: weakref.ref[Allocation] | None = None
         self.stored: Array | None = None
-        self.has_run, self.serial = False, next(_serials)
+        self.has_run, self.was_spread, self.serial = False, False, next(_serials)
 
 
 # A number is its bytes in the kernel's block.
