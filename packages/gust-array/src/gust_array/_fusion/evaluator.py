@@ -181,9 +181,10 @@ class Evaluator:
             if node.shape != shape:
                 node.was_spread = True
             elif node not in kept and (node.has_run or (repeated and not repeated.isdisjoint(node.operands))):
-                if node.owner and node.owner() is not None:
-                    found.append(node)
-                elif node in (shared := _shared_with_others(device, walk) if shared is None else shared):
+                is_held = node.owner is not None and node.owner() is not None
+                if not is_held and shared is None:
+                    shared = _shared_with_others(device, walk)
+                if is_held or node in (shared or ()):
                     found.append(node)
                 else:
                     repeated.add(node)
