@@ -60,6 +60,16 @@ CASES = {
         row = m[v[:3].argmax()]; row += 1; m, v[k[0] : k[4]], [1, 2, 3, 4][k[0]]
         m[m > 0] = 0; n[n < 0] *= 2; s[v[:3] > 0] = v[0]; v[k] += 1; m, n, s, v
     """,
+    "methods": """
+        m.reshape(2, 6, order="F"), m.copy(order="C"), m.item(3), m.item(1, 2), m.compress([True, False], 0)
+        z.imag = 1; z.real *= 2; v.partition(2); z, v[2], xp.take(m, 1), xp.arange(stop=3)
+    """,
+    "scalars": """
+        total = k.sum(); before = total; total += 1; total /= 2; before, total
+        first = v[0]; before = first; first *= 2; v[1] += 1; before, first, v
+        c = xp.array(1.0); d = xp.ones(()); view = v[0, ...]; held = c, d; c += 1; d += 2; view += 3; held, v
+        [0] * k.max(), k[0] * (1, 2), k[:2] * [1, 2]
+    """,
     "scans": """
         xp.cumsum(m), m.cumsum(0), xp.cumsum(b), xp.cumsum(b, dtype=np.uint8), xp.cumsum(m > 0, 1), xp.cumsum(e, 0)
         xp.cumprod(v), xp.cumprod(z), xp.cumulative_sum(n, axis=1, include_initial=True), xp.cumulative_prod(k + 1)

@@ -53,7 +53,9 @@ def asarray(
     result = as_type(result, dtype)
     if copy is False and result is not obj:
         raise ValueError("only a GpuVec of that dtype and on that device can be taken with copy=False")
-    return result.copy() if copy and result is obj else result
+    if result is obj and not copy:
+        return result
+    return as_numpys(result.copy() if result is obj else result)
 
 
 asanyarray = asarray
@@ -138,7 +140,7 @@ def full(
 ) -> Array:
     if np.isscalar(fill_value):
         value = np.full((), fill_value, None if dtype is None else dtype_of(dtype))
-        return _engine.full(shape_of(shape), value[()], value.dtype, device)
+        return as_numpys(_engine.full(shape_of(shape), value[()], value.dtype, device))
     return broadcast_to(asarray(fill_value, dtype, device=device), shape).copy()
 
 
@@ -186,7 +188,7 @@ def _number(value: Any) -> Any:
 
 
 def arange(
-    start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Device | None = None
+    start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Device | None = None
 ) -> Array:
     device = device or device_of(start, stop, step)
     start, stop = (0, start) if stop is None else (start, stop)

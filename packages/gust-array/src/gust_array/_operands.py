@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 import gust
 from gust import ArgumentError, Device, GpuVec
-from gust._data.allocation import COMPUTED
+from gust._data.allocation import MADE
 from gust._data.shapes import MAX_AXES
 from gust_array._engine import Array
 
@@ -56,8 +56,8 @@ def device_of(*values: object) -> Device | None:
 
 
 def as_numpys(new: Array) -> Array:
-    """Gives a new array NumPy's truth value. A plain buffer has a list's, which programs may rely on."""
-    new._allocation.origin = new._allocation.origin or COMPUTED
+    """Marks a new array: it has NumPy's truth value, and not a plain buffer's, and it is no scalar."""
+    new._allocation.origin = MADE
     return new
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import gust_array
 from gust import ArtifactError, GpuVec, MissingCapabilityError
 from gust._data.formats import Format
-from gust._data.operators import ufunc_on_host
+from gust._data.operators import is_scalar, ufunc_on_host
 from gust._data.overlap import same_elements
 from gust_array import _elementwise
 from gust_array._engine import SPECIAL, Array
@@ -28,9 +28,16 @@ _OPTIONS |= {"reduce": {"axis", "out", "dtype", "keepdims"}, "accumulate": {"axi
 def operator(name: str, left: Any, right: Any, out: Array | None = None) -> Any:
     if not (isinstance(left, _OPERANDS) and isinstance(right, _OPERANDS)):
         return NotImplemented
+    if name == "multiply" and (_repeats(left, right) or _repeats(right, left)):
+        return NotImplemented
     if name == "divmod":
         return _elementwise.divmod(left, right)
     return SPECIAL.get(name, apply)(name, (left, right), None, out)
+
+
+def _repeats(items: Any, count: Any) -> bool:
+    """As with NumPy's scalars, `[0] * a.max()` is a longer list."""
+    return type(items) in (list, tuple) and is_scalar(count) and count.dtype.kind in "iu"
 
 
 def why_not_comparable(a: Array, b: Array) -> str:

@@ -75,7 +75,7 @@ def take(x: Any, indices: Any, axis: int | None = None, out: Any = None, mode: s
     array = array_of(x, indices.device if isinstance(indices, GpuVec) else None)
     array, axis = flat_or_along(array, axis)
     chosen = _indices(indices, array.shape[axis], mode)
-    result = array[(*[slice(None)] * axis, chosen)]
+    result = array[(*[slice(None)] * axis, chosen if chosen.ndim else int(chosen))]
     return stored(result if chosen.ndim else result.copy(), out)
 
 

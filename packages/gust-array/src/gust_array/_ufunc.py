@@ -27,13 +27,18 @@ class Ufunc:
     def __repr__(self) -> str:
         return f"<gust_array.{self.__name__}>"
 
-    def __call__(self, *operands: Any, out: Any = None, where: Any = True, dtype: Any = None) -> Array:
+    def __call__(
+        self, *operands: Any, out: Any = None, where: Any = True, dtype: Any = None, **options: Any
+    ) -> Array:
         if len(operands) == self.nin + 1 and out is None:
             operands, out = operands[:-1], operands[-1]
         if len(operands) != self.nin:
             raise TypeError(f"{self.__name__}() takes {self.nin} operands, but was given {len(operands)}")
         if isinstance(out, tuple):
             (out,) = out
+        if options:
+            numpys = getattr(np, self.__name__)
+            return array_of(and_back(numpys, *operands, out=out, where=where, dtype=dtype, **options))
         if where is True:
             return _engine.elementwise(self.__name__, *operands, out=out, dtype=dtype)
         result = _engine.elementwise(self.__name__, *operands, dtype=dtype)

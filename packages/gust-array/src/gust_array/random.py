@@ -43,6 +43,10 @@ def _is_single(size: ShapeLike | None, *parameters: Any) -> bool:
     return size is None and not any(map(shape, parameters))
 
 
+def _holds_numbers(items: Any) -> bool:
+    return device_of(items) is not None or np.asarray(items).dtype.kind in "biufc"
+
+
 def _check_scale(scale: Any) -> None:
     if (scale < 0).any() if isinstance(scale, GpuVec) else np.less(scale, 0).any():
         raise ValueError("scale may not be negative")
@@ -149,8 +153,8 @@ class Generator:
     ) -> Any:
         is_count, device = not shape(a), device_of(a, p)
         count = operator.index(a) if is_count else shape(a)[axis]
-        if size is None and device is None:
-            return and_back(self._host.choice, a, p=p, axis=axis)
+        if (size is None and device is None) or not _holds_numbers(a):
+            return and_back(self._host.choice, a, size, replace, p, axis)
         sizes = () if size is None else shape_of(size)
         if (wanted := math.prod(sizes)) and (count <= 0 or (wanted > count and not replace)):
             raise ValueError(f"{wanted} items cannot be chosen from {count}")
@@ -174,6 +178,9 @@ class Generator:
             raise ValueError(f"fewer than {wanted} probabilities are above 0")
         # The first to finish, in a race of exponential times with these rates.
         return argsort(self.exponential(1 / p))[:wanted]
+
+    def spawn(self, n_children: int) -> list["Generator"]:
+        return list(map(Generator, self._host.spawn(n_children)))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not callable(found := getattr(self._host, name)):

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 # The address space of NumPy's arrays.
 HOST = "host"
-COMPUTED = "computed"
+# Where contents come from: an expression or an index, or a function of `gust_array` that makes an array.
+COMPUTED, MADE = "computed", "made"
 
 
 class Allocation:
@@ -50,7 +51,7 @@ class Allocation:
     lent: tuple[object, ...]
     # The expression that it will hold, while it is `Deferred`.
     node: Any
-    # None unless it holds an expression's result. `operators.truth` reads it.
+    # None for a plain buffer. `operators.py` reads it, to tell what follows NumPy's rules.
     origin: object
     # Whether a `Call` has kept its storage.
     is_pinned: bool

@@ -102,6 +102,9 @@ class Methods:
     def __round__(self: Any, digits: int | None = None, /) -> Any:
         return round(self._number(), digits)
 
+    def __trunc__(self: Any) -> int:
+        return int(self._number())
+
     def __str__(self: Any) -> str:
         """Its elements, as NumPy prints them. Unlike `repr` it waits for the device."""
         return repr(self) if self._home is None or self.device._ended else str(self.to_numpy())
@@ -177,6 +180,15 @@ class Methods:
 
     def argsort(self, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
         return _call("argsort", self, axis, kind, stable=stable)
+
+    def partition(self: Any, kth: Any, axis: int = -1) -> None:
+        self[...] = _call("partition", self, kth, axis)
+
+    def argpartition(self, kth: Any, axis: int | None = -1) -> Array:
+        return _call("argpartition", self, kth, axis)
+
+    def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Array:
+        return _call("compress", condition, self, axis, out)
 
     def searchsorted(self, values: Any, /, side: str = "left", sorter: Any = None) -> Array:
         return _call("searchsorted", self, values, side, sorter)

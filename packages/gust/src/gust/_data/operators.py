@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gust._data.allocation import COMPUTED
+from gust._data.allocation import MADE
 from gust._data.formats import Format
 from gust._data.namespace import is_installed, namespace
 from gust_macros.types import BF16, F16, F64, Complex, Number
@@ -48,9 +48,15 @@ def _binary(name: str) -> tuple[Binary, Binary, Binary]:
         return _protocols().operator(name, other, self) if is_installed() else NotImplemented
 
     def in_place(self: Any, other: Any) -> Any:
-        return _protocols().operator(name, self, other, self) if is_installed() else NotImplemented
+        out = None if is_scalar(self) else self
+        return _protocols().operator(name, self, other, out) if is_installed() else NotImplemented
 
     return _forward(name), reflected, in_place
+
+
+def is_scalar(vec: "GpuVec[Any]") -> bool:
+    """Whether it stands where NumPy gives a scalar. `+=` then makes a new one, so other names keep theirs."""
+    return not vec._shape and vec._is_whole and vec._allocation.origin not in (None, MADE)
 
 
 class Operators:
@@ -107,46 +113,68 @@ class Operators:
     def real(self) -> "GpuVec[Any]":
         return self._call("real")
 
+    @real.setter
+    def real(self, value: Any) -> None:
+        self.real[...] = value
+
     @property
     def imag(self) -> "GpuVec[Any]":
         return self._call("imag")
 
+    @imag.setter
+    def imag(self: Any, value: Any) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError(f"an array of {self.dtype} has no imaginary part to set")
+        self.imag[...] = value
+
     def sum(
-        self, axis: Axes = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+        self, axis: Axes = None, dtype: Any = None, out: Any = None, keepdims: bool = False, **options: Any
     ) -> "GpuVec[Any]":
-        return self._call("sum", axis, dtype, out, keepdims)
+        return self._call("sum", axis, dtype, out, keepdims, **options)
 
     def prod(
-        self, axis: Axes = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+        self, axis: Axes = None, dtype: Any = None, out: Any = None, keepdims: bool = False, **options: Any
     ) -> "GpuVec[Any]":
-        return self._call("prod", axis, dtype, out, keepdims)
+        return self._call("prod", axis, dtype, out, keepdims, **options)
 
     def mean(
-        self, axis: Axes = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+        self, axis: Axes = None, dtype: Any = None, out: Any = None, keepdims: bool = False, **options: Any
     ) -> "GpuVec[Any]":
-        return self._call("mean", axis, dtype, out, keepdims)
+        return self._call("mean", axis, dtype, out, keepdims, **options)
 
     def var(
-        self, axis: Axes = None, dtype: Any = None, out: Any = None, ddof: float = 0, keepdims: bool = False
+        self,
+        axis: Axes = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        **options: Any,
     ) -> "GpuVec[Any]":
-        return self._call("var", axis, dtype, out, ddof, keepdims)
+        return self._call("var", axis, dtype, out, ddof, keepdims, **options)
 
     def std(
-        self, axis: Axes = None, dtype: Any = None, out: Any = None, ddof: float = 0, keepdims: bool = False
+        self,
+        axis: Axes = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        **options: Any,
     ) -> "GpuVec[Any]":
-        return self._call("std", axis, dtype, out, ddof, keepdims)
+        return self._call("std", axis, dtype, out, ddof, keepdims, **options)
 
-    def min(self, axis: Axes = None, out: Any = None, keepdims: bool = False) -> "GpuVec[Any]":
-        return self._call("min", axis, out, keepdims)
+    def min(self, axis: Axes = None, out: Any = None, keepdims: bool = False, **options: Any) -> "GpuVec[Any]":
+        return self._call("min", axis, out, keepdims, **options)
 
-    def max(self, axis: Axes = None, out: Any = None, keepdims: bool = False) -> "GpuVec[Any]":
-        return self._call("max", axis, out, keepdims)
+    def max(self, axis: Axes = None, out: Any = None, keepdims: bool = False, **options: Any) -> "GpuVec[Any]":
+        return self._call("max", axis, out, keepdims, **options)
 
-    def any(self, axis: Axes = None, out: Any = None, keepdims: bool = False) -> "GpuVec[Any]":
-        return self._call("any", axis, out, keepdims)
+    def any(self, axis: Axes = None, out: Any = None, keepdims: bool = False, **options: Any) -> "GpuVec[Any]":
+        return self._call("any", axis, out, keepdims, **options)
 
-    def all(self, axis: Axes = None, out: Any = None, keepdims: bool = False) -> "GpuVec[Any]":
-        return self._call("all", axis, out, keepdims)
+    def all(self, axis: Axes = None, out: Any = None, keepdims: bool = False, **options: Any) -> "GpuVec[Any]":
+        return self._call("all", axis, out, keepdims, **options)
 
     def argmin(self, axis: int | None = None, out: Any = None, keepdims: bool = False) -> "GpuVec[Any]":
         return self._call("argmin", axis, out, keepdims)
@@ -256,7 +284,7 @@ def truth(vec: "GpuVec[Any]") -> bool:
         return bool(vec.item())
     if origin is None:
         return bool(len(vec))
-    if origin is not COMPUTED and isinstance(origin, _Equality) and vec._is_whole:
+    if isinstance(origin, _Equality) and vec._is_whole:
         if not origin.is_written_out:
             return origin.by_identity
         if vec.size != 1:

@@ -1,17 +1,29 @@
 """Buffers that stay on a device."""
 
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import zip_longest
 from numbers import Number
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, SupportsIndex, TypeAlias, TypeVar, cast, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Generic,
+    Literal,
+    NoReturn,
+    SupportsIndex,
+    TypeAlias,
+    TypeVar,
+    cast,
+    overload,
+)
 
 import numpy as np
 
 from gust._data import copies, dlpack, indexing, operators, preview, remedies, rules, spans
-from gust._data.allocation import COMPUTED, HOST, Allocation
+from gust._data.allocation import COMPUTED, HOST, MADE, Allocation
 from gust._data.arrays import as_buffer, converted, inferred_element, outer_shape, plain_array
 from gust._data.foreign import ForeignArray, OnDevice, is_foreign
 from gust._data.formats import AnyArray, DType, Format, bytes_of, format_of, format_on, named_format, named_type
@@ -242,11 +254,13 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
         element = self._one(value, "the value to fill with")
         self._part(start, stop)._spread(element, ())
 
-    def copy(self) -> "GpuVec[T]":
-        """A new, writable buffer on the same device."""
+    def copy(self, order: str = "C") -> "GpuVec[T]":
+        """A new, writable buffer on the same device. It is row-major whatever the `order`."""
         self._require_readable()
         result = self._dense()
-        result._allocation.origin = self._allocation.origin and COMPUTED
+        result._allocation.origin = self._allocation.origin and (
+            COMPUTED if operators.is_scalar(self) else MADE
+        )
         return result
 
     @overload
@@ -271,9 +285,13 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
             result._assign(self)
             return result
 
-    def reshape(self, *shape: ShapeLike) -> "GpuVec[T]":
+    def reshape(self, *shape: ShapeLike, order: Literal["C", "F"] = "C") -> "GpuVec[T]":
         """A view with another shape, in which one size may be -1. As in NumPy, it copies if it must."""
         wanted = indexing.new_shape(self._shape, shape)
+        if order != "C":
+            if order != "F":
+                raise ArgumentError(f"order must be 'C' or 'F', and not {order!r}")
+            return self.T.reshape(wanted[::-1]).T
         if self._strides is None:
             return self._view(0, wanted)
         if (strides := indexing.reshaped(self._shape, self._strides, wanted)) is None:
@@ -285,8 +303,10 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
         order, strides = indexing.permutation(len(self._shape), axes), self.strides
         return self._view(0, tuple(self._shape[k] for k in order), tuple(strides[k] for k in order))
 
-    def item(self) -> Any:
-        """Its one element: a Python number, or else what indexing `to_numpy()` would give."""
+    def item(self, *index: SupportsIndex) -> Any:
+        """Its one element, or that at a flat or a full index. A scalar comes as a Python number."""
+        if index:
+            return (self.reshape(-1) if len(index) == 1 else self)[tuple(map(operator.index, index))].item()
         if self.size != 1:
             raise ArgumentError(
                 f"only a buffer of one element has an item, and this has the shape {self._shape}"
@@ -416,7 +436,11 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
                 index = _on_host(index)
                 return self._like(self._packed()[(*index, ...) if _lacks_ellipsis(index) else index])
             view = self._indexed(index)
-            return view if view._shape or not _lacks_ellipsis(index) else view.copy()
+            if view._shape or not _lacks_ellipsis(index):
+                return view
+            element = view.copy()
+            element._allocation.origin = COMPUTED
+            return element
 
     def __setitem__(self, index: object, value: "T | float | GpuVec[Any] | HostData", /) -> None:
         """As in NumPy, the value is converted and broadcast, and may overlap its target."""
