@@ -101,7 +101,7 @@ def fold_parts(
 def _team(work: Work, fold: Fold, lines: Lines) -> Team:
     if work.schedule != "looped":
         tiling = fitted(STRIPED[work.schedule], fold.total, False)
-        return team_of(lines, tiling.threads, tiling.items // 2)
+        return team_of(lines, tiling.threads, min(_BATCH, tiling.items // 2))
     if lines.inner > 1:
         return ACROSS_COLUMNS
     if lines.length < 2 * LANES and lines.outer > 1:

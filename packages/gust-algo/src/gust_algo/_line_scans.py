@@ -7,13 +7,13 @@ from gust import RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32
 from gust_algo._elements import Function, T, specialised
 from gust_algo._folding import Fold, stage_of
 from gust_algo._line_folds import fold_parts
-from gust_algo._lines import ACROSS_COLUMNS, ALONE, Lines, Team, blocks, locators, team_of
+from gust_algo._lines import ACROSS_COLUMNS, ACROSS_ROWS, ALONE, Lines, Team, blocks, locators, team_of
 from gust_algo._tiles import ORDERED, fitted
 from gust_algo._work import Array, Work
 
 # This many workgroups keep a device busy. It is no property of the device, so that threads change no bits.
 _ENOUGH_GROUPS = {"parallel": 256, "looped": 8, "tiny": 3}
-_LEAST_SERIAL_SPAN = 1 << 14
+_LEAST_SERIAL_SPAN, _SHORT_ROW = 1 << 14, 8
 
 
 def scan_lines(
@@ -22,10 +22,14 @@ def scan_lines(
     if not lines.size:
         return
     if work.schedule == "looped":
-        team, items = ACROSS_COLUMNS if lines.inner > 1 else ALONE, _LEAST_SERIAL_SPAN
+        team = ACROSS_COLUMNS if lines.inner > 1 else ACROSS_ROWS if lines.length <= _SHORT_ROW else ALONE
+        items = _LEAST_SERIAL_SPAN
     else:
         tiling = fitted(ORDERED[work.schedule], fold.total, True)
-        team, items = team_of(lines, tiling.threads, tiling.items), tiling.items
+        team, items = (
+            team_of(lines, tiling.threads, tiling.items),
+            min(tiling.items, ORDERED[work.schedule].items),
+        )
     groups, enough, tile = team.groups(lines), _ENOUGH_GROUPS[work.schedule], team.deep * items
     wanted = 1 if groups >= enough else blocks(4 * enough, groups)
     span = min(lines.length, blocks(blocks(lines.length, tile), wanted) * tile)

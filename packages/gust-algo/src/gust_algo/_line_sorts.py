@@ -10,17 +10,17 @@ from typing import Any
 import gust
 from gust import GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32, u32
 from gust_algo._elements import HIGHEST, Function, T, specialised, type_of
-from gust_algo._lines import Lines, power_of_two
+from gust_algo._lines import LANES, Lines, power_of_two
 from gust_algo._order import keys_of
 from gust_algo._radix import SERIAL_DIGITS
 from gust_algo._radix_sort import radix_sort
 from gust_algo._tiles import Tiling
-from gust_algo._work import Array, Work, size
+from gust_algo._work import Array, Work, copy, size
 
 # A key and its place take 8 bytes, so a GPU's tile fills the workgroup memory that WebGPU promises.
 _NETWORKS = {"parallel": Tiling(256, 8), "tiny": Tiling(8, 2)}
-# On a CPU, insertion beats counting up to this length.
-_MOST_INSERTED = 48
+# On a CPU, these lengths are the last at which comparing all pairs, or insertion, beats a radix sort.
+_MOST_COMPARED, _MOST_INSERTED = 256, 48
 
 
 def unsorted(work: Work, lines: Lines) -> Array:
@@ -35,13 +35,19 @@ def sorted_lines(work: Work, data: Array, lines: Lines, descending: bool, order:
     if not size(order):
         return order
     length, network = size(order) // lines.number, _NETWORKS.get(work.schedule)
-    is_short = network is not None and length <= network.size
-    is_serial = network is None and (lines.number > 1 or length <= _MOST_INSERTED)
+    is_short = length <= (network.size if network else _MOST_COMPARED)
+    is_serial = network is None and lines.number > 1
     for words, bits in _words(work, data, order, descending):
         if network is not None and is_short:
             padded = power_of_two(length)
             extent = network.tiles(lines.number * padded) * network.threads
             work.run(_network(network), extent, words, length, padded.bit_length() - 1, order)
+        elif is_short:
+            ranked, is_wide = work.scratch(size(order), i32), length >= LANES // 4
+            work.run(
+                _ranker(is_wide), lines.number * (LANES if is_wide else length), words, order, length, ranked
+            )
+            work.run(copy, size(order), ranked, order)
         elif is_serial:
             _sort_serially(work, words, bits, work.scratch(0, i32), length, order)
         else:
@@ -203,10 +209,40 @@ def _network(tiling: Tiling) -> gust.Kernel[...]:
     return sort_short_lines
 
 
+@specialised
+def _ranker(is_wide: bool) -> gust.Kernel[...]:
+    """Puts each element after as many as come before it. If `is_wide`, a workgroup has one line to itself."""
+
+    @gust.gpu
+    def rank_of(words: StructuredBuffer[u32], start: i32, length: i32, place: i32) -> i32:
+        word, rank = words[start + place], 0
+        for other in range(length):
+            rank += i32((words[start + other] < word) | ((words[start + other] == word) & (other < place)))
+        return rank
+
+    @gust.kernel(workgroup_size=LANES, independent=True)
+    def rank_lines(
+        id: SV_DispatchThreadID,
+        words: StructuredBuffer[u32],
+        order: StructuredBuffer[i32],
+        length: i32,
+        out: RWStructuredBuffer[i32],
+    ) -> None:
+        if is_wide:
+            start = gust.group_id().x * length
+            for first in range(0, length, LANES):
+                if (place := first + gust.local_id().x) < length:
+                    out[start + rank_of(words, start, length, place)] = order[start + place]
+        else:
+            place = id.x % length
+            out[id.x - place + rank_of(words, id.x - place, length, place)] = order[id.x]
+
+    return rank_lines
+
+
 def _sort_serially(work: Work, words: Array, bits: int, offsets: Array, length: int, order: Array) -> None:
     """A thread sorts each line of `length`, or if that is 0 each segment."""
-    room = 0 if 0 < length <= _MOST_INSERTED else size(order)
-    spares = work.scratch(room, u32), work.scratch(room, i32)
+    spares = work.scratch(size(order), u32), work.scratch(size(order), i32)
     lines = size(order) // length if length else size(offsets) - 1
     work.run(_sort_alone, lines, offsets, length, bits, words, order, *spares)
 

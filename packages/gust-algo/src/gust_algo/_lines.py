@@ -89,7 +89,8 @@ ACROSS_COLUMNS = Team(1, 1, LANES)
 
 def team_of(lines: Lines, threads: int, items: int) -> Team:
     """For a GPU. A line has a thread for each `items` elements, if the workgroup has that many."""
-    threads = max(threads, 2)
+    if threads == 1:  # The totals are too large to be joined through workgroup memory.
+        return ACROSS_COLUMNS if lines.inner > 1 else ACROSS_ROWS
     columns = power_of_two(lines.inner)
     deep = min(power_of_two(blocks(lines.length, items)), threads // min(columns, max(2, threads // 8)))
     wide = min(columns, threads // deep)
