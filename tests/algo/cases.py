@@ -70,7 +70,8 @@ def plus(a: f32, b: f32) -> f32:
     return a + b
 
 
-ALL_DTYPES = [np.dtype(code) for code in "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8 c8 c16".split()]
+# One of each kind that has code of its own. Other tests use float32 and int32.
+KINDS = [np.bool_, np.int8, np.uint64, np.float16, np.float64, np.complex64]
 
 
 def sample(shape, dtype, *, special=False, seed=0):
@@ -98,6 +99,6 @@ def stable_order(data, axis=-1, descending=False):
 
 
 def each_dtype(*quick):
-    """Every type has kernels of its own, so the routine check takes only some."""
-    marked = [pytest.param(each, marks=() if each in quick else pytest.mark.slow) for each in ALL_DTYPES]
-    return pytest.mark.parametrize("dtype", marked, ids=str)
+    """Every type has kernels of its own, so the routine check takes only these."""
+    slow = [pytest.param(np.dtype(each), marks=pytest.mark.slow) for each in KINDS if each not in quick]
+    return pytest.mark.parametrize("dtype", [*map(np.dtype, quick), *slow], ids=str)

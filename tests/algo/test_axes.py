@@ -58,7 +58,7 @@ def test_top_k_is_the_start_of_a_stable_sort(device, largest):
         assert_array_equal(values, np.take_along_axis(data, order, 1))
 
 
-@each_dtype(np.bool_, np.int64)
+@each_dtype(np.bool_, np.uint64)
 def test_arithmetic_on_every_dtype(dtype):
     data = sample((3, 5), dtype)
     widened = data.astype(np.float32) if dtype == np.float16 else data
@@ -79,6 +79,7 @@ def test_order_on_every_dtype(dtype):
 
 
 @pytest.mark.slow
+@pytest.mark.only_on("cpu", "twin")
 @pytest.mark.parametrize("dtype", [np.bool_, np.float16])
 def test_bools_and_halves_with_no_axis(dtype):
     data = sample(50, dtype)

@@ -1,5 +1,6 @@
 """Matrix products. A plan never calls a library, so it runs the portable kernels on every device."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -8,6 +9,8 @@ from tests.algo.cases import each_dtype, sample
 import gust
 import gust_algo
 from gust import GpuVec
+from gust.arguments import library_product
+from gust.devices import Product
 from gust_algo import _blocked
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -69,7 +72,7 @@ def test_a_long_depth_is_cut_into_parts(device):
         check((2, rows, depth), (2, depth, columns))
 
 
-@each_dtype(np.int8, np.complex128)
+@each_dtype(np.int8, np.complex64)
 def test_every_dtype(device, dtype):
     side = 3 if device.properties.is_interpreted else 13
     check((side, 3), (3, side), dtype)
@@ -80,6 +83,22 @@ def test_every_dtype(device, dtype):
 def test_host_arrays_of_two_dtypes_with_gaps():
     a, b = sample((4, 6), np.int16)[::-1, ::2], sample((5, 3), np.float32).T
     assert_array_equal(gust_algo.matmul(a, b), a @ b, strict=True)
+
+
+@pytest.mark.only_on("cpu", "twin")
+def test_bfloats_are_summed_in_32_bits():
+    a = np.ones((2, 260), ml_dtypes.bfloat16)
+    assert_array_equal(gust_algo.matmul(a, a.T), np.full((2, 2), 260, a.dtype), strict=True)
+
+
+@pytest.mark.only_on("cpu")
+def test_the_library_is_never_given_arrays_that_do_not_fit(device):
+    a, product = np.ones((2, 2), np.float32), Product("float32", 1, 2, 2, 2)
+    with pytest.raises(gust.ArgumentError, match="'b' of this product must hold 4 of float32"):
+        library_product(device, product, a, a[0], a.copy())
+    with pytest.raises(gust.ArgumentError, match="shares memory"):
+        library_product(device, product, a, a.copy(), a)
+    assert not library_product(device, product, a[::-1], a, a.copy())
 
 
 def test_out_may_have_gaps_or_be_a_factor():

@@ -124,7 +124,7 @@ def _counter(tiling: Tiling, local: int) -> gust.Kernel[...]:
         left = min(tile, len(data) - start)
         for row in range(0, left, threads):
             if row + thread < left:
-                gust.atomic_add(counts, i32(data[start + row + thread]), 1)  # type: ignore[arg-type]
+                gust.atomic_add(counts, i32(data[start + row + thread]), 1)  # type: ignore[call-overload]
 
     @gust.kernel(workgroup_size=threads, independent=True)
     def count_numbers(

@@ -90,18 +90,22 @@ def _array(element: Any, length: int) -> Any:
     return arrays[element, length]
 
 
+def _quad_type(total: Any) -> Any:
+    """A vector is moved by one instruction."""
+    return _VECTORS.get(total) or _array(total, 4)
+
+
 @specialised
-def _quads(total: Any) -> tuple[Any, Function]:
-    """The type of four numbers, and a helper that makes one. A vector is moved by one instruction."""
+def _quad_maker(total: Any) -> Function:
     Total: Any = total
-    Quad: Any = _VECTORS.get(total) or _array(total, 4)
+    Quad: Any = _quad_type(total)
     is_vector = total in _VECTORS
 
     @gust.gpu
     def quad(x: Total, y: Total, z: Total, w: Total) -> Quad:
         return Quad(x, y, z, w) if is_vector else [x, y, z, w]
 
-    return Quad, quad
+    return quad
 
 
 class _Loader(NamedTuple):
@@ -114,11 +118,13 @@ class _Loader(NamedTuple):
 @specialised
 def _loader(total: Any, is_along_depth: bool, in_quads: bool) -> _Loader:
     Total: Any = total
-    Quad, quad = _quads(total)
+    Quad: Any = _quad_type(total)
+    quad = _quad_maker(total)
+    Element: Any = T
     Square: Any = _array(Quad, 4)
 
     @gust.gpu
-    def load_quad(data: StructuredBuffer[T], index: i32, is_inside: bool, columns: i32) -> Quad:
+    def load_quad(data: StructuredBuffer[Element], index: i32, is_inside: bool, columns: i32) -> Quad:
         zero = Total(0)
         if in_quads:
             return gust.load4(data, index >> 2) if is_inside & (columns > 0) else quad(zero, zero, zero, zero)
@@ -159,7 +165,8 @@ def _kernel(
 ) -> gust.Kernel[...]:
     Total: Any = total
     Result: Any = result
-    (Quad, quad), (down, across, tall, wide, deep, unrolled) = _quads(total), blocking
+    Quad: Any = _quad_type(total)
+    quad, (down, across, tall, wide, deep, unrolled) = _quad_maker(total), blocking
     height, width, threads = blocking.rows, blocking.columns, blocking.threads
     stride, a_loaders, b_loaders = (height + width) // 4 + padding, height * deep // 16, width * deep // 16
     (load_a, turns_a), a_seat = left, _seats(left, height // 4, deep)
@@ -193,7 +200,7 @@ def _kernel(
     @gust.gpu
     def store(
         out: RWStructuredBuffer[Result], layer: i32, row: i32, column: i32, rows: i32, columns: i32, sums: Quad
-    ) -> bool:  # type: ignore[valid-type]
+    ) -> bool:
         index, is_inside = (layer * rows + row) * columns + column, (row < rows) & (column < columns)
         if is_inside:
             if in_quads:

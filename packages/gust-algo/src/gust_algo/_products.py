@@ -54,11 +54,11 @@ def multiply(work: Work, product: Product, a: Array, b: Array, out: Array) -> No
         if product.b.is_transposed:
             turned = b.reshape(product.shapes[1]).transpose(0, 2, 1)
             work.run(copy, size(b), turned, b := work.scratch(size(b), type_of(b.dtype)))
-        steps = (
+        moves = (
             *_steps(product.shapes[0], product.a.is_transposed),
             0 if product.b.is_shared else depth * columns,
         )
-        work.run(_by_rows(*types), threads * parts, a, b, rows, columns, depth, span, parts, *steps, target)
+        work.run(_by_rows(*types), threads * parts, a, b, rows, columns, depth, span, parts, *moves, target)
     if parts > 1:
         lines = Lines(size(out), parts, 1) if is_thin else Lines(count, parts, rows * columns)
         fold_lines(work, stage_of(fold, False, True), 0, target, lines, out)

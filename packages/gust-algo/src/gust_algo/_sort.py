@@ -95,7 +95,7 @@ def top_k(
     if not (hasattr(k, "__index__") and 0 <= k <= lines.length):
         raise ArgumentError(f"{work.label('k')} must be an integer from 0 to {lines.length}, not {k!r}")
     axis = axis_of(work, axis, keys.shape)
-    shape = (*keys.shape[:axis], int(k), *keys.shape[axis + 1 :])
+    shape = tuple(int(k) if number == axis else length for number, length in enumerate(keys.shape))
     values, indices = work.output(values_out, shape, type_of(keys.dtype)), work.output(indices_out, shape, i32)
     if size(values):
         order = _leading(work, keys, lines, int(k), bool(largest))

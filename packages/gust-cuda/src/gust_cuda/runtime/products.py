@@ -6,9 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from gust import DeviceError
+from gust import DeviceError, OutOfMemoryError
 from gust.devices import Product
-from gust_cuda.runtime.context import Context
+from gust_cuda.runtime.context import DEFAULT_STREAM, Context
 from gust_cuda.runtime.memory import Memory, Storage
 
 
@@ -48,7 +48,14 @@ class Products:
         a, b, out = (
             each.at(0, size * math.prod(shape)) for each, shape in zip(storages, product.shapes, strict=True)
         )
-        self._memory.with_room(context.in_order, lambda: blas.multiply(product, a, b, out, context.stream or 0))
+
+        def start() -> None:
+            blas.multiply(product, a, b, out, context.stream or DEFAULT_STREAM)
+
+        try:
+            context.in_order(start)
+        except OutOfMemoryError:
+            self._memory.with_room(context.in_order, start)
 
     def close(self) -> None:
         if self._blas:

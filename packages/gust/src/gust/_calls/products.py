@@ -1,11 +1,14 @@
 """Hands a matrix product to a device's own library, in order with all other work."""
 
 import math
-from contextlib import ExitStack
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
-from gust._data.formats import AnyArray
+import numpy as np
+
+from gust._data.argument import pools_lock
+from gust._data.arrays import dtypes_agree
+from gust._data.formats import AnyArray, DType
 from gust._data.overlap import overlap
 from gust._data.vec import GpuVec
 from gust._devices import profile
@@ -24,12 +27,11 @@ def library_product(device: Device, product: Product, a: Array, b: Array, out: A
     """
     device._require_open()
     backend, arrays = device._backend, (a, b, out)
-    if not (all(product[1:5]) and backend.multiplies(product.dtype)):
+    if not (min(product[1:5]) > 0 and backend.multiplies(product.dtype)):
         return False
-    with ExitStack() as stack:
+    with pools_lock(a, b, out):
         for vec in arrays:
             if isinstance(vec, GpuVec):
-                stack.enter_context(vec._lock)
                 vec._require_ready()
         _check(device, product, a, b, out)
         device._settle()
@@ -49,11 +51,17 @@ def library_product(device: Device, product: Product, a: Array, b: Array, out: A
     return True
 
 
+@lru_cache(256)
+def _wanted(product: Product) -> tuple[DType, tuple[int, ...]]:
+    return np.dtype(product.dtype), tuple(map(math.prod, product.shapes))
+
+
 def _check(device: Device, product: Product, a: Array, b: Array, out: Array) -> None:
     """A library checks no bounds."""
-    for name, array, shape in zip(("a", "b", "out"), (a, b, out), product.shapes, strict=True):
-        if array.dtype.name != product.dtype or array.size != math.prod(shape) or min(shape) < 1:
-            raise ArgumentError(f"'{name}' of this product must hold {math.prod(shape):,} of {product.dtype}")
+    dtype, sizes = _wanted(product)
+    for name, array, size in zip(("a", "b", "out"), (a, b, out), sizes, strict=True):
+        if array.size != size or not dtypes_agree(array.dtype, dtype):
+            raise ArgumentError(f"'{name}' of this product must hold {size:,} of {product.dtype}")
         if isinstance(array, GpuVec) and array.device is not device:
             raise ArgumentError(f"'{name}' of this product is on another device")
     if out.read_only if isinstance(out, GpuVec) else not out.flags.writeable:
