@@ -53,5 +53,5 @@ def test_every_algorithm_and_type_is_surveyed():
     "threads, kibibytes", [(128, 32), (256, 20), (256, 32), (512, 24), (1024, 40), (2048, 227)]
 )
 def test_a_gpu_with_other_limits_needs_no_other_kernels(threads, kibibytes):
-    collector = Collector(threads, kibibytes, frozenset({"subgroups"}), True)
+    collector = Collector(threads, kibibytes, frozenset({"subgroups", "f64"}), True)
     assert kernels_on(collector, [gust.f32, gust.i64], [3, 70_001, 2**26 + 1]).keys() <= packed_keys(), STALE
