@@ -175,11 +175,13 @@ def test_empty_arrays_and_those_with_no_axes(device):
     same(GpuVec(np.float32([1, 2]))[1] * 2, np.array(4, np.float32))
 
 
+@pytest.mark.filterwarnings(r"ignore:warning\[GUST-W0920")
 def test_what_has_no_kernel_goes_through_numpy(device):
     a, host = np.float32([0.5, 1.5]), np.ones(2, np.float32)
     same(scipy.special.erf(GpuVec(a)), scipy.special.erf(a), 1e-6)
     host += GpuVec(a)
     assert_array_equal(host, a + 1)
+    assert np.add(GpuVec(a), np.longdouble(1)).dtype == np.longdouble
 
 
 @pytest.mark.only_on("cpu")
@@ -203,7 +205,7 @@ def test_an_error_comes_at_its_own_line(device):
             whole + other
         with pytest.raises(gust.MissingCapabilityError, match="f64"):
             other / 2
-        assert_array_equal(np.divide(other, 2), [0.5, 1])
+        assert_array_equal([np.divide(other, 2), other * np.float64(0.5)], [[0.5, 1]] * 2)
     real.free()
     with pytest.raises(gust.ArgumentError, match="freed"):
         real + 1
@@ -214,7 +216,7 @@ def test_containers_still_find_a_buffer_by_identity(device):
     a, b, c, d = (GpuVec.zeros(n, np.int32) for n in (1, 1, 4, 5))
     buffers = [a, b, c, d]
     assert [buffers.index(each) for each in buffers] == [0, 1, 2, 3]
-    assert b not in [a, c, 0, None] and {a: 1, b: 2}[b] == 2
+    assert b not in [a, c, 0, None, [1, 2], "b"] and c not in [[1, 2]] and {a: 1, b: 2}[b] == 2
 
 
 @pytest.mark.only_on("cpu")

@@ -68,6 +68,10 @@ def test_options(device):
     agree("sum", vec, array, dtype=np.uint8)
     agree("var", vec, array, axis=0, ddof=1)
     agree("argmax", vec.T, array.T, keepdims=True)
+    for name in "sum", "mean", "std", "all":
+        agree(name, vec, array, axis=1, where=array > 50)
+    agree("min", vec, array, axis=0, where=array > 150, initial=190)
+    agree("max", vec[:0], array[:0], axis=0, initial=3)
     assert vec.sum(0, out=out) is out
     assert_array_equal(out.to_numpy(), array.sum(0))
     with pytest.raises(np.exceptions.AxisError):

@@ -265,3 +265,19 @@ def test_an_artifact_that_takes_every_binding_runs_unchecked(user):
     user.gust("build", "app.py")
     done = user.strictly("app.py")
     assert done.stdout == f"[31.] {'GUST-W0941' in done.stderr}\n"
+
+
+def test_a_recording_covers_array_expressions(user):
+    user.write(
+        "app.py",
+        """
+        import numpy as np
+        from gust import GpuVec
+
+        vec = GpuVec(np.arange(6, dtype=np.float32))
+        vec[1:] += vec[:-1] * 2
+        print(vec.sum().item(), vec in [GpuVec.zeros(6, np.float32)])
+        """,
+    )
+    user.gust("build", "app.py", "--record")
+    assert user.strictly("app.py").stdout == "35.0 False\n"

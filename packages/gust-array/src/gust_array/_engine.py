@@ -17,7 +17,7 @@ from gust._data.shapes import checked_shape
 from gust_array._fusion.expressions import apply, generated, numbers_of
 from gust_array._fusion.graph import Ramp
 from gust_array._fusion.operations import COMPARISONS, OperandError
-from gust_array._fusion.reductions import reduced
+from gust_array._fusion.reductions import reduced, reduced_where
 from gust_macros.types import Complex
 
 Array: TypeAlias = GpuVec[Any]
@@ -49,12 +49,18 @@ def reduce(
     dtype: Any = None,
     out: Array | None = None,
     ddof: float = 0,
+    initial: Any = None,
+    where: Any = True,
 ) -> Array:
     """NumPy's "sum", "prod", "min", "max", "mean", "var", "std", "any", "all", "argmin" or "argmax"."""
     array = numbers_of(x if isinstance(x, GpuVec) else arrays(x, *[] if out is None else [out])[0])
     if dtype is None and out is not None and name in ("sum", "prod", "mean"):
         dtype = np.result_type(array.dtype, out.dtype)
-    result = reduced(name, array, axis, keepdims, None if dtype is None else _dtype(dtype), ddof)
+    dtype = None if dtype is None else _dtype(dtype)
+    if initial is None and where is True:
+        result = reduced(name, array, axis, keepdims, dtype, ddof)
+    else:
+        result = reduced_where(name, array, axis, keepdims, dtype, ddof, initial, where)
     if out is None:
         return result
     if numbers_of(out).shape != result.shape:
@@ -91,7 +97,7 @@ def _power(name: str, operands: Sequence[Any], dtype: DType | None, out: Array |
     if not is_number or (type(exponent) is int and exponent < 0):
         kinds = _dtype_of(base).kind + _dtype_of(exponent).kind if dtype is None else dtype.kind * 2
         is_whole = kinds[0] in "biu" and kinds[1] == "i" and (is_number or _dtype_of(base) != np.uint64)
-        if is_whole and np.any(exponent < 0 if isinstance(exponent, GpuVec) else np.less(exponent, 0)):
+        if is_whole and np.less(exponent, 0).any():
             raise OperandError("Integers to negative integer powers are not allowed; make the base a float")
     return apply(_POWERS.get(exponent, name) if is_number else name, operands, dtype, out)
 

@@ -32,7 +32,14 @@ def operator(name: str, left: Any, right: Any, out: Array | None = None) -> Any:
         return NotImplemented
     if name == "divmod":
         return _elementwise.divmod(left, right)
-    return SPECIAL.get(name, apply)(name, (left, right), None, out)
+    try:
+        return SPECIAL.get(name, apply)(name, (left, right), None, out)
+    except (MissingCapabilityError, ArtifactError):
+        # NumPy's own operand has always been able to take a buffer to the host.
+        if out is None and any(isinstance(each, np.ndarray | np.generic) for each in (left, right)):
+            warn_of_host(name, [each for each in (left, right) if isinstance(each, GpuVec)])
+            return ufunc_on_host(getattr(np, name), "__call__", (left, right), {})
+        raise
 
 
 def _repeats(items: Any, count: Any) -> bool:
@@ -121,7 +128,8 @@ def array_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[
     ):
         try:
             return ours(*inputs, **{**options, **({"out": options["out"][0]} if "out" in options else {})})
-        except (MissingCapabilityError, ArtifactError):
-            pass  # A program that relies on NumPy here must run with no `f64` and no compiler, too.
+        except (MissingCapabilityError, ArtifactError, TypeError):
+            pass  # A program that relies on NumPy here must run with any dtype, no `f64` and no compiler.
+    result = ufunc_on_host(ufunc, method, inputs, options)
     warn_of_host(ufunc.__name__, vecs)
-    return ufunc_on_host(ufunc, method, inputs, options)
+    return result

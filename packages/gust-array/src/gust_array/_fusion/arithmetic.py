@@ -1,5 +1,6 @@
 """The code for an operation. The commonest are written as terms, which spares loading the checker."""
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import cache
 from inspect import signature
@@ -153,7 +154,7 @@ def _same(x: Term) -> Term:
 
 _ON_BOOLS: dict[str, Body] = {
     **dict.fromkeys(["logical_and", "bitwise_and", "multiply", "minimum", "fmin"], Term.__and__),
-    **dict.fromkeys(["logical_or", "bitwise_or", "add", "maximum", "fmax"], Term.__or__),
+    **dict.fromkeys(["logical_or", "bitwise_or", "add", "maximum", "fmax"], operator.or_),
     **dict.fromkeys(["logical_xor", "bitwise_xor"], Term.__xor__),
     **dict.fromkeys(["logical_not", "invert"], Term.__invert__),
 }
@@ -181,7 +182,7 @@ _ON_INTEGERS: dict[str, Body] = {
     "isfinite": lambda x: make(BOOL, True),
     "sign": lambda x: converted(x > 0, _scalar(x)) - converted(x < 0, _scalar(x)),
     "bitwise_and": Term.__and__,
-    "bitwise_or": Term.__or__,
+    "bitwise_or": operator.or_,
     "bitwise_xor": Term.__xor__,
     "invert": Term.__invert__,
     "left_shift": _left_shift,

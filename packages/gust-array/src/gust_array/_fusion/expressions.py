@@ -10,7 +10,7 @@ import numpy as np
 
 from gust import Device, GpuVec
 from gust._data import rules
-from gust._data.allocation import Deferred
+from gust._data.allocation import Allocation, Deferred
 from gust._data.formats import DType, Format, element_of, format_of, format_on
 from gust._data.shapes import Shape, row_major_strides
 from gust._data.vec import allocate, view_of
@@ -26,6 +26,7 @@ from gust_array._fusion.operations import (
     OperandError,
     Step,
     broadcast,
+    number_type,
     require_type,
     resolved,
     step_for,
@@ -71,7 +72,7 @@ def apply(name: str, operands: Sequence[Any], dtype: DType | None = None, out: A
             step = evaluator.steps.get(tuple(key))
             if step is not None and (out is None or _is_plain_target(out, device)):
                 return _result(device, _node(device, step, values, weight, reads), step.nbytes, out)
-    each = memory = None  # `_operand` counts references.
+    memory = None  # type: ignore[assignment]  # `_operand` counts the references to it.
     return _apply_in_general(name, operands, dtype, out)
 
 
@@ -130,10 +131,15 @@ def _result(device: Device, node: Node, nbytes: int, out: Array | None) -> Array
         with device._pools_lock:
             _store(device, out, node)
         return out
-    memory, detours = Deferred(device, nbytes, node), device._detours
+    if device._evaluator.is_eager:
+        with device._pools_lock:
+            stored: Array = device._evaluator.evaluate(device, node)
+        return stored
+    memory: Allocation = Deferred(device, nbytes, node)
+    detours = device._detours
     node.owner = owner = weakref.ref(memory, detours.discard)
     detours.add(owner)
-    if len(detours) > _MOST_DEFERRED or device._evaluator.is_eager:
+    if len(detours) > _MOST_DEFERRED:
         device._evaluator.run_all(device)
     return whole(memory, node.format, node.shape)
 
@@ -198,8 +204,7 @@ def _plain(value: Any, device: Device) -> Any:
     if type(value) in _PYTHON_NUMBERS or type(value) is bool or isinstance(value, np.generic):
         return value
     array = np.asarray(value)
-    if array.dtype.kind not in "biufcV":
-        raise TypeError(f"a device has no arithmetic on {type(value).__name__} of {array.dtype}")
+    number_type(array.dtype)
     return numbers_of(GpuVec(array, device=device)) if array.ndim else array[()]
 
 

@@ -32,8 +32,19 @@ class Node:
     and `was_spread` if that kernel broadcast it, and so could not store it.
     """
 
-    __slots__ = ("operation", "operands", "format", "shape", "weight", "reads")
-    __slots__ += ("owner", "stored", "has_run", "was_spread", "serial")  # type: ignore[assignment]
+    __slots__ = (
+        "operation",
+        "operands",
+        "format",
+        "shape",
+        "weight",
+        "reads",
+        "owner",
+        "stored",
+        "has_run",
+        "was_spread",
+        "serial",
+    )
 
     def __init__(
         self,

@@ -153,7 +153,7 @@ def elementwise_kernel(outline: Outline, name: str, checks: bool) -> Kernel:
     if tiles.items == 1:
         body.compute(loaded[0], located[0])
     else:
-        for place, own, offsets in zip(places, loaded, located, strict=True):
+        for place, own, located_at in zip(places, loaded, located, strict=True):
             with code.when(place <= last):
-                body.compute(own, offsets)
+                body.compute(own, located_at)
     return body.kernel(tiles.workgroup, 2 if tiles.is_grid else 1)

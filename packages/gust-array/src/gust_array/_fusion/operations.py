@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from gust import ArgumentError, Device, DeviceLimitError, MissingCapabilityError
-from gust._data.formats import DType, Format, element_of, format_of, format_on
+from gust._data.formats import SCALARS, DType, Format, format_of, format_on
 from gust._data.shapes import Shape
 from gust_macros.types import BOOL, CAPABILITIES, F16, F32, Complex, Number, Scalar, Type, computed, leaves
 
@@ -65,10 +65,9 @@ class Step(NamedTuple):
 
 @cache
 def number_type(dtype: DType) -> Number:
-    of = format_of(element_of(dtype)).element if dtype.kind in "biufcV" and dtype.itemsize <= 16 else None
-    if not isinstance(of, Number):
+    if dtype.name not in SCALARS:
         raise TypeError(f"a device has no arithmetic on {dtype}")
-    return of
+    return SCALARS[dtype.name]
 
 
 def held(of: Number) -> Number:
@@ -86,8 +85,8 @@ def resolved(name: str, kinds: Sequence[Kind], dtype: DType | None, out: DType |
         return [np.dtype(bool), common, common, common]
     ufunc = np.exp if name in ("erf", "erfc") else getattr(np, name.partition(" ")[0])
     if not any(isinstance(kind, np.dtype) for kind in kinds):
-        kinds = list(map(np.dtype, kinds))
-    options = {} if dtype is None else {"signature": (*[None] * len(kinds), dtype)}
+        kinds = [np.result_type(kind) for kind in kinds]
+    options: dict[str, Any] = {} if dtype is None else {"signature": (*[None] * len(kinds), dtype)}
     found: list[DType] = list(ufunc.resolve_dtypes((*kinds, out), **options))
     return found
 

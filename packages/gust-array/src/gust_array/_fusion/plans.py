@@ -92,7 +92,7 @@ def elementwise_plan(
     leaves, count = _leaves(entries, stores), math.prod(shape)
     strides = [_strides(leaf, shape) for leaf in leaves]
     order = sorted(range(len(shape)), key=lambda axis: -abs(strides[-1][axis]))
-    sizes, strides = _merged(shape, strides, order) if count > 1 else ((1,), [(1,)] * len(leaves))
+    sizes, strides = merged_axes(_taken(shape, order), [_taken(each, order) for each in strides])
     has_threads = properties.has_thread_per_invocation
     if len(sizes) == 1 and all(_streams(leaf, has_threads) for leaf in leaves):
         singles = frozenset(leaf[0] for leaf in leaves if lengths[leaf[0]] != count)

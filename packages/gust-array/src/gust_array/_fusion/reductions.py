@@ -47,6 +47,30 @@ def reduced(name: str, x: Array, axis: Any, keepdims: bool, dtype: DType | None,
     return _as(variance if name == "var" else apply("sqrt", (variance,)), wanted)
 
 
+def reduced_where(
+    name: str, x: Array, axis: Any, keepdims: bool, dtype: DType | None, ddof: float, initial: Any, where: Any
+) -> Array:
+    """With NumPy's `initial` and `where`."""
+    wanted, working = _dtypes(name, x.dtype, dtype)
+    if name not in _UFUNCS:
+        ones = apply("where", (where, generated(x.device, x.shape, np.dtype(np.int32), 1), 0))
+        count = _as(reduced("sum", ones, axis, True, None, 0), np.finfo(working).dtype)
+        result = reduced_where("sum", x, axis, True, working, 0, None, where) / count
+        if name != "mean":
+            total = reduced_where("sum", abs(x - result) ** 2, axis, True, None, 0, None, where)
+            result = total / apply("maximum", (count - ddof, 0))
+        result = _as(apply("sqrt", (result,)) if name == "std" else result, wanted)
+        return result.reshape(_axes(x.shape, tuple(axis) if isinstance(axis, list) else axis, keepdims)[1])
+    ufunc = _UFUNCS[name]
+    if ufunc not in _IDENTITIES and initial is None:
+        raise OperandError(f"{name} has no identity, so with `where` it needs `initial`")
+    neutral = np.asarray(_IDENTITIES.get(ufunc, initial)).astype(x.dtype)[()]
+    if not x.size and ufunc not in _IDENTITIES:
+        return generated(x.device, reduced("any", x, axis, keepdims, None, 0).shape, wanted, neutral)
+    result = reduced(name, apply("where", (where, x, neutral)), axis, keepdims, dtype, 0)
+    return result if initial is None else apply(ufunc, (result, np.asarray(initial).astype(wanted)[()]))
+
+
 @lru_cache(1024)
 def _axes(shape: Shape, axis: int | Shape | None, keepdims: bool) -> tuple[Shape, Shape]:
     """Those that are reduced, and the shape of the result."""

@@ -13,6 +13,7 @@ import numpy as np
 from gust._data.allocation import MADE
 from gust._data.formats import Format
 from gust._data.namespace import is_installed, namespace
+from gust_macros.errors import GustError
 from gust_macros.types import BF16, F16, F64, Complex, Number
 
 if TYPE_CHECKING:
@@ -239,21 +240,22 @@ def _equality(name: str, vec: Any, other: Any) -> Any:
         return bool(np.all(vec.to_numpy() == theirs)) == (name == "equal")
     if not (is_installed() and _has_numbers(vec)):
         return NotImplemented
-    if not isinstance(other, Operators):
-        is_asked = not vec._shape or _compares(sys._getframe(2))
-        result = _protocols().operator(name, vec, other)
-        if not is_asked and result is not NotImplemented:
-            result._allocation.origin = _Equality(name != "equal", False)
-        return result
-    asked = _Equality((vec is other) == (name == "equal"), _compares(sys._getframe(2)))
-    if not _has_numbers(other):
+    is_buffer, frame = isinstance(other, Operators), sys._getframe(2)
+    asked = _Equality((vec is other) == (name == "equal"), _compares(frame))
+    if is_buffer and not _has_numbers(other):
         return NotImplemented
-    if problem := _protocols().why_not_comparable(vec, other):
+    if is_buffer and (problem := _protocols().why_not_comparable(vec, other)):
         if asked.is_written_out:
-            _warn_of_identity(problem, sys._getframe(2))
+            _warn_of_identity(problem, frame)
         return NotImplemented
-    result = _protocols().operator(name, vec, other)
-    result._allocation.origin = asked
+    try:
+        result = _protocols().operator(name, vec, other)
+    except (GustError, TypeError):
+        if asked.is_written_out:
+            raise
+        return NotImplemented
+    if isinstance(result, Operators) and (is_buffer or not asked.is_written_out):
+        result._allocation.origin = asked  # type: ignore[attr-defined]
     return result
 
 
