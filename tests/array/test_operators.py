@@ -170,6 +170,21 @@ def test_vectors_and_pools_take_part(device):
     same(moved + points, np.float32([[4, 5, 6]] * 2))
 
 
+def test_a_kernel_takes_our_names_for_numpys(device):
+    a = np.float32([0.5, 3])
+    vec = GpuVec(a) * 1
+
+    @gust.gpu
+    def bent(x):
+        return xp.maximum(xp.sin(x), xp.float32(0.25))
+
+    @gust.par_for(2)
+    def _(i: int) -> None:
+        vec[i] = xp.where(i > 0, xp.pi, xp.sqrt(vec[i]))
+
+    same(bent.map_gpu(vec), np.maximum(np.sin(np.float32([0.5**0.5, np.pi])), 0.25), 1e-6)
+
+
 def test_empty_arrays_and_those_with_no_axes(device):
     same(GpuVec.zeros((0, 3), np.float32) + GpuVec.zeros(3, np.float32), np.zeros((0, 3), np.float32))
     same(GpuVec(np.float32([1, 2]))[1] * 2, np.array(4, np.float32))

@@ -109,6 +109,9 @@ class Captures:
 
     def attribute(self, at: Reading, owner: Static, name: str) -> Captured:
         thing = unsealed(owner)
+        if isinstance(thing, ModuleType) and thing.__name__ == "gust_array":
+            # After `import gust_array as np`, a kernel's `np.sin` goes on meaning NumPy's.
+            owner = Static(thing := sys.modules["numpy"], lambda _: sys.modules["numpy"])
         if isinstance(thing, ModuleType) and name in vars(thing):
             value = self._guards.entry(vars(thing), name)
         else:

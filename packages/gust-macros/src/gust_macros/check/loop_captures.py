@@ -360,7 +360,8 @@ class _RemadeCaptures(Captures):
 
     def attribute(self, at: Any, owner: Static, name: str) -> Captured:
         thing = unsealed(owner)
-        is_constant = isinstance(thing, ModuleType) and thing.__name__ in ("math", "cmath", "numpy", "gust")
+        libraries = "math", "cmath", "numpy", "gust", "gust_array"
+        is_constant = isinstance(thing, ModuleType) and thing.__name__ in libraries
         if owner.again not in self._loop.paths or is_constant:
             return super().attribute(at, owner, name)
         path, found = self._loop.paths[owner.again], read_attribute(owner, name)
