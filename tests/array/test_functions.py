@@ -62,7 +62,7 @@ CASES = {
     """,
     "methods": """
         m.reshape(2, 6, order="F"), m.copy(order="C"), m.item(3), m.item(1, 2), m.compress([True, False], 0)
-        z.imag = 1; z.real *= 2; v.partition(2); z, v[2], xp.take(m, 1), xp.arange(stop=3)
+        z.imag = 1; z.real *= 2; v.partition(2); z, v[2], m[np.array(1)], xp.take(m, 1), xp.arange(stop=3)
     """,
     "scalars": """
         total = k.sum(); before = total; total += 1; total /= 2; before, total
@@ -75,7 +75,7 @@ CASES = {
         xp.cumprod(v), xp.cumprod(z), xp.cumulative_sum(n, axis=1, include_initial=True), xp.cumulative_prod(k + 1)
         xp.maximum.accumulate(v), np.minimum.accumulate(g, 1), xp.logical_or.accumulate(v > 0)
         xp.add.at(v, k, 1); np.subtract.at(m, (k % 3, k % -2), v); xp.add.at(s, [0, 0, 2], v[:3]); v, m, s
-        xp.maximum.at(v, k, -v); xp.multiply.at(n, 1, 3); xp.add.at(b, [0, 0], np.uint8(40)); v, n, b
+        xp.maximum.at(v, k, -v); xp.multiply.at(n, k[3], 3); xp.add.at(b, [0, 0], np.uint8(40)); v, n, b
         xp.multiply.outer(k, v), np.subtract.outer(v, v)
     """,
     "sorting": """

@@ -2,6 +2,7 @@
 chooses, which `gust_algo` gathers from or scatters to.
 """
 
+import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -28,10 +29,9 @@ class _Chosen(NamedTuple):
 
 
 class Selection:
-    """The elements of an array that an index with arrays in it chooses."""
+    """The elements of an array that an index chooses. Its items come from `items_of`, and one is an array."""
 
-    def __init__(self, x: Array, index: tuple[Any, ...]) -> None:
-        items = [_item(each) for each in index]
+    def __init__(self, x: Array, items: tuple[Any, ...]) -> None:
         used = sum(map(_axes_taken, items))
         if sum(each is ... for each in items) > 1:
             raise IndexError("an index can only have a single ellipsis ('...')")
@@ -69,6 +69,11 @@ class Selection:
             return None
         after = self.view.ndim - axis - item.ndim
         return array_of(item, self.view.device).reshape((1,) * axis + item.shape + (1,) * after)
+
+    @property
+    def is_one_mask(self) -> bool:
+        """Whether the only array is a mask of the whole view."""
+        return len(self._arrays) == 1 and _is_mask(item := self._arrays[0][1]) and item.shape == self.view.shape
 
     @property
     def has_repeats(self) -> bool:
@@ -130,7 +135,7 @@ class Selection:
         """Says whether an algorithm must check the places, and words its failure as NumPy does."""
         try:
             yield bool(self._unchecked)
-        except KernelError:
+        except (KernelError, IndexError):
             self.check()
             raise
 
@@ -139,6 +144,8 @@ def _item(item: Any) -> Any:
     """None, `...`, a slice, an int, or an array of bools or integers."""
     if item is None or item is ... or isinstance(item, slice):
         return item
+    if hasattr(item, "__index__") and not (hasattr(item, "dtype") or isinstance(item, bool)):
+        return operator.index(item)
     array = array_of(item) if any(True for _ in residents(item)) else np.asarray(item)
     if isinstance(item, list | tuple | range) and not array.size:
         return np.zeros(array.shape, np.int32)
@@ -180,11 +187,23 @@ def unravelled(flat: Array, shape: Shape) -> list[Array]:
     return [flat, *reversed(found)]
 
 
+def items_of(index: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(map(_item, index))
+
+
+def has_arrays(items: tuple[Any, ...]) -> bool:
+    return any(isinstance(item, np.ndarray | GpuVec) for item in items)
+
+
 def get(x: Array, index: tuple[Any, ...]) -> Array:
-    selection = Selection(x, index)
+    if not has_arrays(items := items_of(index)):
+        return x[items].copy()
+    selection = Selection(x, items)
     mask = selection.mask
-    if mask is not None and selection._arrays[0][1].shape == selection.view.shape and mask.size:
+    if mask is not None and selection.is_one_mask and mask.size:
         return as_numpys(gust_algo.compact(selection.view, mask))
+    if x._can_lend and x.ndim > 1 and len(items) == 1 and mask is None and x._strides is None and x.size:
+        return _rows_by_numpy(x, np.asarray(items[0]))
     memory, places = selection.places()
     if not places.size:
         return as_numpys(GpuVec.empty(places.shape, x.dtype, device=x.device))
@@ -192,8 +211,19 @@ def get(x: Array, index: tuple[Any, ...]) -> Array:
         return as_numpys(gust_algo.gather(memory, places, check=check))
 
 
+def _rows_by_numpy(x: Array, indices: np.ndarray[Any, Any]) -> Array:
+    """In the host's memory, NumPy copies whole rows several times faster than a gather moves their elements."""
+    _check_range(indices := indices.astype(np.intp, copy=False), len(x))
+    result = GpuVec.empty(shape_of(indices.shape + x.shape[1:]), x.dtype, device=x.device)
+    np.take(np.asarray(x), indices, 0, np.asarray(result), "wrap")
+    return as_numpys(result)
+
+
 def put(x: Array, index: tuple[Any, ...], value: Any) -> None:
-    selection = Selection(x, index)
+    if not has_arrays(items := items_of(index)):
+        x[items] = value
+        return
+    selection = Selection(x, items)
     view, mask = selection.view, selection.mask
     is_number = np.isscalar(value) or (isinstance(value, GpuVec) and not value.shape)
     if mask is not None and is_number and x.dtype.kind in "biufc" and not x.read_only:
@@ -203,13 +233,24 @@ def put(x: Array, index: tuple[Any, ...], value: Any) -> None:
         return
     memory, places = selection.places()
     values = _converted(value, places.shape, x)
-    if places.size:
-        with selection.checking() as check:
+    if not places.size:
+        return
+    with selection.checking() as check:
+        if x._can_lend and selection.has_repeats:
+            # One thread that stores in order beats the three passes that find the last of equal indices.
+            np.asarray(memory)[np.asarray(places)] = np.asarray(values)
+        else:
             gust_algo.scatter(values, places, memory, check=check, unique=not selection.has_repeats)
 
 
 def _converted(value: Any, shape: Shape, like: Array) -> Array:
     """By the rules of any other assignment."""
+    if isinstance(value, GpuVec) and (value.shape, value.dtype, value.device) == (
+        shape,
+        like.dtype,
+        like.device,
+    ):
+        return value
     values = GpuVec.empty(shape, like.dtype, device=like.device)
     values[...] = array_of(value) if any(True for _ in residents(value)) else value
     return values

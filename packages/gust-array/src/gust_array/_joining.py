@@ -139,7 +139,9 @@ def _repeated(x: Array, axis: int, count: int, *, whole: bool) -> Array:
     before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     outer, inner = math.prod(before), math.prod(after)
     outer, inner = (outer, length * inner) if whole else (outer * length, inner)
-    copies = broadcast_to(x.reshape(outer, 1, inner), (outer, count, inner)).copy()
+    # As an expression it is one kernel, also where a plain copy would go through NumPy's short inner loops.
+    spread = broadcast_to(x.reshape(outer, 1, inner), (outer, count, inner))
+    copies = spread.astype(x.dtype) if x.dtype.kind in "biufc" else spread.copy()
     return copies.reshape(*before, length * count, *after) if before or after else copies.reshape(-1)
 
 

@@ -10,8 +10,8 @@ import gust_algo
 from gust_array import _engine
 from gust_array._creation import empty
 from gust_array._engine import Array
-from gust_array._host import and_back, in_place
-from gust_array._indexing import Selection
+from gust_array._host import and_back, in_place, through_host
+from gust_array._indexing import Selection, has_arrays, items_of
 from gust_array._operands import along, array_of, as_type, axis_of, dtype_of, flat_or_along, stored
 from gust_array._views import broadcast_to
 
@@ -104,14 +104,17 @@ def cumulative_prod(
 def at(name: str, x: Any, index: Any, *operands: Any) -> None:
     """The values for each element are joined first, so that the result does not depend on timing."""
     joins = "add" if name == "subtract" else name
+    if isinstance(x, gust.GpuVec) and x._can_lend:
+        # In the host's memory, one thread that goes through them in order is quicker.
+        through_host(getattr(np, name).at, x, index, *operands)
+        return
     values = array_of(operands[0], x.device) if isinstance(x, gust.GpuVec) and operands else None
-    items = index if isinstance(index, tuple) else (index,)
     if values is None or not (_has_helper(joins, x.dtype) and np.can_cast(values.dtype, x.dtype, "same_kind")):
         in_place(getattr(np, name).at, x, index, *operands)
         return
     # A last index of True chooses all, and makes one with no arrays in it like any other.
-    is_basic = all(np.isscalar(each) or not hasattr(each, "__len__") for each in items)
-    selection = Selection(x, (*items, True) if is_basic else items)
+    is_basic = not has_arrays(items := items_of(index if isinstance(index, tuple) else (index,)))
+    selection = Selection(x, (*items, np.array(True)) if is_basic else items)
     memory, places = selection.places()
     if is_basic:
         places = places.reshape(x[items].shape)
