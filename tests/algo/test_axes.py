@@ -125,3 +125,15 @@ def test_out_may_be_the_data_in_a_plan():
     gust_algo.plan(gust_algo.inclusive_scan, values, axis=1, out=values).dispatch()
     assert_array_equal(keys.to_numpy(), np.sort(data, 0))
     assert_array_equal(values.to_numpy(), -np.sort(data, 0).cumsum(1))
+
+
+@pytest.mark.only_on("cpu")
+def test_only_a_call_with_no_axis_runs_in_pieces(monkeypatch):
+    monkeypatch.setattr(gust_algo._work, "_SURELY_FITS", 0)
+    monkeypatch.setattr(gust_algo._work, "MOST_ELEMENTS", 8)
+    monkeypatch.setattr(gust_algo._long, "_HOST_PIECE", 4)
+    data = np.arange(1, 13).reshape(3, 4)
+    assert gust_algo.prod(data) == data.prod()
+    assert_array_equal(gust_algo.inclusive_scan(data > 2), (data > 2).cumsum())
+    with pytest.raises(gust.DeviceLimitError, match="split the data"):
+        gust_algo.sum(data, axis=0)

@@ -86,7 +86,7 @@ def test_a_later_release_may_change_the_text_the_tiles_and_the_schedule(tmp_path
     user.edit("gust_algo/_folding.py", "if gust.local_id().x == 0:", "if gust.local_id().x < 1:")
     user.edit("gust_algo/_tiles.py", '"parallel": Tiling(256, 32)', '"parallel": Tiling(32, 4)')
     user.edit(
-        "gust_algo/_scan.py", 'if kind != "cpu" and data is not out', 'if kind == "twin" and data is not out'
+        "gust_algo/_scan.py", 'schedule != "looped" and not in_place', 'schedule == "tiny" and not in_place'
     )
     part, search = "float32:reductions,scans", [*PACKAGES, ROOT / "packages/xtask/src"]
     assert "ArtifactError" in user.strictly("program.py", part, path=PACKAGES, status=1).stderr
@@ -95,7 +95,7 @@ def test_a_later_release_may_change_the_text_the_tiles_and_the_schedule(tmp_path
         sys.path[1:1] = {list(map(str, search))}
         import gust
         from xtask import algorithm_kernels as survey, precompile
-        collector = survey.Collector(1024, 32, frozenset(), False)
+        collector = survey.Collector(1024, 32, frozenset(["f64"]), False)
         precompile.precompile(survey.kernels_on(collector, [gust.f32], [1, 2**20]), ["wgsl"])
     """
     assert str(tmp_path) in user.python(user.write("rebuild.py", precompile)).stdout

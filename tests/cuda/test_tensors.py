@@ -302,4 +302,4 @@ def test_algorithms_take_tensors_and_give_them_back(library):
         gust_algo.sort(x[::-1], out=x)
         assert x.tolist() == [-2, 0, 3, 5, 5, 9, 12, 12]
     with pytest.raises(gust.ArgumentError, match="not complex64"):
-        gust_algo.sort(library.array(np.complex64([1])))
+        gust_algo.max(library.array(np.complex64([1])))
