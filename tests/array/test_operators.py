@@ -170,6 +170,24 @@ def test_vectors_and_pools_take_part(device):
     same(moved + points, np.float32([[4, 5, 6]] * 2))
 
 
+@pytest.mark.only_on("cpu", "gpu")
+@pytest.mark.parametrize("dtype", ["float32", *slow("uint8", "float64")])
+@pytest.mark.parametrize(
+    "shape, program",
+    [
+        ((50_001,), lambda a: a[1:] + a[:-1]),
+        ((50_001,), lambda a: a[:-1:2] + a[:0:-2]),
+        ((9001, 3), lambda a: a * a[0] + a[:, :1]),
+        ((35, 1031), lambda a: a[1:, 1:] + a[:-1, :-1] * a[0, 1:]),
+        ((201, 201), lambda a: a + a.T),
+        ((7, 9, 11, 37), lambda a: a[1:, :, ::-1] > a[:-1, :1]),
+    ],
+)
+def test_each_schedule_for_large_arrays(device, dtype, shape, program):
+    array = np.random.default_rng(0).integers(0, 200, shape).astype(dtype)
+    same(program(GpuVec(array)), program(array))
+
+
 def test_a_kernel_takes_our_names_for_numpys(device):
     a = np.float32([0.5, 3])
     vec = GpuVec(a) * 1

@@ -47,6 +47,8 @@ def test_large_arrays(device, shape, axis):
     array = rng.integers(0, 5000, shape).astype(np.float32) - 2500
     agree("sum", GpuVec(array) * 0.5, array * 0.5, axis=axis)
     agree("argmax", GpuVec(array), array, axis=axis)
+    agree("argmin", GpuVec(array)[1:] + 1, array[1:], axis=axis)
+    agree("max", GpuVec(array)[1:], array[1:], axis=axis)
 
 
 @pytest.mark.only_on("cpu", "gpu")

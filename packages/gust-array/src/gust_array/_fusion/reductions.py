@@ -9,8 +9,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from gust._data import rules
+from gust._data.allocation import MADE
 from gust._data.formats import DType, format_of, format_on, kind_of
 from gust._data.shapes import Shape, row_major_strides
+from gust._data.vec import allocate
 from gust_array._fusion import pieces
 from gust_array._fusion.evaluator import Folding
 from gust_array._fusion.expressions import apply, folded, generated
@@ -24,7 +26,12 @@ _UFUNCS = {
     **dict.fromkeys(["max", "argmax"], "maximum"),
 }
 _IDENTITIES = {"add": 0, "multiply": 1}
+# Their results do not depend on an order, so nothing shows who computed them.
+_EXACT = frozenset(["min", "max", "argmin", "argmax"])
+# In this range of bytes, one of NumPy's loops is done before a second thread could pay for two launches.
+_HOST_BYTES = range(1 << 16, 1 << 24)
 _SINGLE = np.dtype(np.float32)
+_INDICES = format_of(number_type(np.dtype(np.int64)))
 
 
 def reduced(name: str, x: Array, axis: Any, keepdims: bool, dtype: DType | None, ddof: float) -> Array:
@@ -35,6 +42,8 @@ def reduced(name: str, x: Array, axis: Any, keepdims: bool, dtype: DType | None,
     shape = x._shape
     axes, left = _axes(shape, axis, bool(keepdims))
     wanted, working = _dtypes(name, x._format.dtype, dtype)
+    if name in _EXACT and len(axes) == len(shape) and _suits_numpy(x):
+        return _by_numpy(name, x, left, wanted)
     if name in _UFUNCS:
         return _as(_fold(name, x, axes, left, working), wanted)
     count = math.prod([shape[at] for at in axes])
@@ -45,6 +54,24 @@ def reduced(name: str, x: Array, axis: Any, keepdims: bool, dtype: DType | None,
     square = apply("square", (apply("absolute", (distance,)) if distance.dtype.kind == "c" else distance,))
     variance = apply("divide", (_fold("sum", square, axes, left, square.dtype), float(max(count - ddof, 0))))
     return _as(variance if name == "var" else apply("sqrt", (variance,)), wanted)
+
+
+def _suits_numpy(x: Array) -> bool:
+    memory = x._allocation
+    if not (memory.device._uses_host_memory and x._nbytes in _HOST_BYTES) or memory.node is not None:
+        return False
+    return x._strides is None and x._format.direct and x._format.dtype.char not in "eEFD"
+
+
+def _by_numpy(name: str, x: Array, left: Shape, dtype: DType) -> Array:
+    device = x._allocation.device
+    with device._pools_lock:
+        x._require_readable()
+        found = getattr(np.ndarray(x.size, x._format.dtype, x._allocation.storage, x._offset), name)()
+    result = allocate(device, x._format if dtype == x._format.dtype else _INDICES, left)
+    np.ndarray((), dtype, result._allocation.storage)[()] = found
+    result._allocation.origin = MADE
+    return result
 
 
 def reduced_where(

@@ -1,6 +1,7 @@
 """Memory on a device, apart from the views that give it a shape."""
 
-from sys import getrefcount
+import weakref
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -77,7 +78,7 @@ class Allocation:
 
     @property
     def is_exposed(self) -> bool:
-        """Whether another library can reach the memory. All that it was lent to refer to the `_Export`."""
+        """Whether another library can reach the memory."""
         if type(self.space) is PooledStorage:
             return False
         return type(self._owner) is not _Export or self.loan is not None or self._owner.is_held()
@@ -87,7 +88,7 @@ class Allocation:
         if not isinstance(self._owner, _Export):
             self._owner = _Export(self.device._pool, self._owner, self.storage)
             self.address, self.space = self.storage.ctypes.data, HOST
-        return np.asarray(self._owner)
+        return np.asarray(self._owner.handle())
 
     def shared(self, address: int) -> object:
         """Like `exported`, for a card's memory at this address. It lasts as long as the result."""
@@ -97,7 +98,7 @@ class Allocation:
                 self.device._pool.lent.add(self._owner)
             self._owner = _Export(self.device._pool, self._owner, self.storage)
             self.address, self.space = address, self.device
-        return self._owner
+        return self._owner.handle()
 
     def move_to(self, other: "Allocation") -> None:
         """Takes the other's memory and frees its own. Views and graphs go on referring to this object."""
@@ -178,19 +179,34 @@ class _Import:
 class _Export:
     """Takes over an allocation's memory. Exported arrays hold it too, so it is released after the last one."""
 
-    __slots__ = ("_pool", "_owner", "_storage")
+    __slots__ = ("_pool", "_owner", "storage", "_handle")
 
     def __init__(self, pool: Pool, owner: object, storage: Storage) -> None:
-        self._pool, self._owner, self._storage = pool, owner, storage
+        self._pool, self._owner, self.storage = pool, owner, storage
+        self._handle: Callable[[], _Handle | None] = lambda: None
+
+    def handle(self) -> "_Handle":
+        """Under the pool's lock."""
+        if (handle := self._handle()) is None:
+            self._handle = weakref.ref(handle := _Handle(self))
+        return handle
 
     def is_held(self) -> bool:
-        """By more than its allocation, this call's `self` and the argument of `getrefcount`."""
-        return type(self._owner) is not PooledStorage or getrefcount(self) > 3
-
-    @property
-    def __array_interface__(self) -> dict[str, object]:
-        return dict(bytes_of(self._storage).__array_interface__)
+        return type(self._owner) is not PooledStorage or self._handle() is not None
 
     def __del__(self) -> None:
         if type(self._owner) is PooledStorage:
             self._pool.drop(self._owner)
+
+
+class _Handle:
+    """What other libraries hold, so that its end says that the last of them has let go."""
+
+    __slots__ = ("_export", "__weakref__")
+
+    def __init__(self, export: _Export) -> None:
+        self._export = export
+
+    @property
+    def __array_interface__(self) -> dict[str, object]:
+        return dict(bytes_of(self._export.storage).__array_interface__)
