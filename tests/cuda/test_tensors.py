@@ -10,6 +10,7 @@ from tests.cuda.imitations import CuPy, Torch, WithCapsule, WithInterface
 
 import gust
 import gust_algo
+import gust_array
 from gust import GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, Vec3, f32, i32
 from gust._data import dlpack
 from gust._devices import cards, choice
@@ -60,6 +61,15 @@ def test_a_tensor_chooses_the_card_and_is_not_copied(library, driver):
             add.dispatch(4, x, total)
     assert total.tolist() == [13, 26, 39, 52]
     assert not {"upload", "download", "copy", "allocate"} & set(driver.calls)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8, bool])
+def test_gust_array_copies_a_tensor_on_its_card(library, driver, dtype):
+    host = np.array([0, 1, 2, 3], dtype)
+    results = gust_array.asarray(library.array(host)), gust_array.from_dlpack(library.array(host))
+    assert not {"upload", "download"} & set(driver.calls)
+    for result in results:
+        np.testing.assert_array_equal(result.to_numpy(), host, strict=True)
 
 
 def test_a_repeated_call_is_one_launch(library, driver):

@@ -8,6 +8,7 @@ from typing import Any, Literal, SupportsIndex, overload
 import numpy as np
 
 from gust import Device, GpuVec
+from gust._calls.borrowing import is_tensor
 from gust_array import _engine
 from gust_array._engine import Array
 from gust_array._host import and_back
@@ -45,17 +46,17 @@ def asarray(
     copy: bool | None = None,
 ) -> Array:
     """A `GpuVec` of the right type and device is returned itself. Any other data is copied."""
-    if hasattr(obj, "__dlpack_device__") and not isinstance(obj, GpuVec | np.ndarray):
-        obj, copy = from_dlpack(obj, device=device, copy=copy), None
-    result = array_of(obj, device, None if dtype is None else dtype_of(dtype))
+    if hasattr(obj, "__dlpack_device__") and not isinstance(obj, GpuVec | np.ndarray) and copy is not False:
+        obj, copy = from_dlpack(obj, device=device), None
+    result: Array = array_of(obj, device, None if dtype is None else dtype_of(dtype))
     if device is not None and device is not result.device:
         result = GpuVec.from_numpy(result.to_numpy(), result.dtype, device=device)
     result = as_type(result, dtype)
     if copy is False and result is not obj:
         raise ValueError("only a GpuVec of that dtype and on that device can be taken with copy=False")
-    if result is obj and not copy:
-        return result
-    return as_numpys(result.copy() if result is obj else result)
+    if result is not obj:
+        return as_numpys(result)
+    return as_numpys(result.copy()) if copy else array_of(obj)
 
 
 asanyarray = asarray
@@ -72,7 +73,7 @@ def array(
     device: Device | None = None,
 ) -> Array:
     result = asarray(obj, dtype, device=device, copy=copy)
-    return result if result.ndim >= ndmin else result[(None,) * (ndmin - result.ndim)]
+    return result if result.ndim >= ndmin else result.reshape((1,) * (ndmin - result.ndim) + result.shape)
 
 
 def ascontiguousarray(x: Any, /, dtype: Any = None) -> Array:
@@ -90,7 +91,7 @@ def from_dlpack(x: Any, /, *, device: Device | None = None, copy: bool | None = 
         return asarray(x, device=device, copy=copy)
     if copy is False:
         raise BufferError("a GpuVec cannot share another library's memory; pass that array to a kernel instead")
-    return GpuVec.from_numpy(x, device=device)
+    return array_of(x, device) if is_tensor(x) else GpuVec.from_numpy(x, device=device)
 
 
 def copy(x: Any, /, order: str | None = None) -> Array:

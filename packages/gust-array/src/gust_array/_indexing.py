@@ -197,7 +197,7 @@ def has_arrays(items: tuple[Any, ...]) -> bool:
 
 def get(x: Array, index: tuple[Any, ...]) -> Array:
     if not has_arrays(items := items_of(index)):
-        return x[items].copy()
+        return as_numpys(x[items].copy())
     selection = Selection(x, items)
     mask = selection.mask
     if mask is not None and selection.is_one_mask and mask.size:

@@ -2,17 +2,19 @@
 
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any, SupportsIndex, TypeAlias
+from typing import Any, SupportsIndex, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 import gust
 from gust import ArgumentError, Device, GpuVec
+from gust._calls.borrowing import is_tensor
 from gust._data.allocation import MADE
 from gust._data.shapes import MAX_AXES
 from gust_array._engine import Array
 
+T = TypeVar("T")
 Shape: TypeAlias = tuple[int, ...]
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 AxesLike: TypeAlias = int | Sequence[int]
@@ -61,10 +63,23 @@ def as_numpys(new: Array) -> Array:
     return new
 
 
+@gust.gpu
+def _same(x: T) -> T:
+    return x
+
+
+def _copy_of_tensor(tensor: Any, device: Device | None) -> Array:
+    """A map copies it on its card, in order with its owner's stream."""
+    copied = cast(Array, _same.map_gpu(tensor))
+    return copied if device in (None, copied.device) else GpuVec.from_numpy(copied.to_numpy(), device=device)
+
+
 def array_of(value: Any, device: Device | None = None, dtype: Any = None) -> Array:
     """A `GpuVec` stays as it is. Anything else goes to `device`, as `dtype`."""
     if isinstance(value, GpuVec):
         return value
+    if is_tensor(value):
+        return as_numpys(_copy_of_tensor(value, device))
     if not (parts := list(residents(value))):
         if isinstance(value, np.ma.MaskedArray):
             raise ArgumentError("a GpuVec has no mask; pass x.filled(value)")

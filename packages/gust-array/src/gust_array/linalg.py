@@ -48,6 +48,8 @@ def norm(x: Any, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> 
         return vector_norm(array, axis=axes, keepdims=keepdims, ord=ord)
     if len(axes) == 2 and ord in (1, -1, math.inf, -math.inf):
         sums = abs(array).sum(axes[0] if abs(ord) == 1 else axes[1], keepdims=True)
+        if ord > 0 and not sums.size:
+            return sums.sum(axes, keepdims=keepdims)
         return (sums.max if ord > 0 else sums.min)(axes, keepdims=keepdims)
     return array_of(and_back(np.linalg.norm, array, ord, axis, keepdims), array.device)
 
