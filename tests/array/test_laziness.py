@@ -1,7 +1,6 @@
 """Expressions fuse and run late, and nothing but a count of launches can tell."""
 
 import gc
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -171,7 +170,7 @@ def test_a_value_outlives_the_target_that_it_was_stored_in(device):
 @pytest.mark.parametrize("inner", [np.s_[1:-1], np.s_[1:-1, 1:-1], np.s_[:, 1:, :-1], np.s_[..., 1:]])
 def test_a_large_store_that_overlaps_its_value_takes_new_memory(device, monkeypatch, inner):
     monkeypatch.setattr(moving, "LEAST_BYTES", 0)
-    monkeypatch.setattr(threading, "active_count", lambda: 1)
+    monkeypatch.setattr(moving, "is_alone", lambda: True)  # pytest may have threads of its own.
     array = np.arange(18 * 17 * 9, dtype=np.float32).reshape(18, 17, 9)
     vec, results = GpuVec(array), []
     old = vec._allocation.storage

@@ -21,11 +21,15 @@ LEAST_BYTES = 1 << 22
 def surroundings(target: Array) -> list[Array] | None:
     """Views of all the rest of its allocation. None unless that may move, and the target is most of it."""
     memory, stride = target._allocation, target._format.stride
-    # A call keeps the address, and so may another library's graph, or another thread for a moment.
-    is_known = memory.is_pinned or memory.device._is_shared or threading.active_count() > 1
-    if is_known or type(memory.space) is not PooledStorage or memory.size % stride:
+    if target._nbytes < max(LEAST_BYTES, memory.size * 3 // 4) or memory.size % stride:
         return None
-    if target._nbytes < max(LEAST_BYTES, memory.size * 3 // 4):
+    # A call keeps the address, and so may another library's graph, or another thread for a moment.
+    if (
+        memory.is_pinned
+        or memory.device._is_shared
+        or type(memory.space) is not PooledStorage
+        or not is_alone()
+    ):
         return None
     order = sorted(range(target.ndim), key=lambda axis: -target.strides[axis])
     ordered = target.transpose(order)
@@ -34,6 +38,12 @@ def surroundings(target: Array) -> list[Array] | None:
     if steps[-1] != stride or any(shape[-1] < 0 for _, shape, _ in gaps):
         return None
     return [view_of(memory, target._format, *gap, False) for gap in gaps if gap[1][-1]]
+
+
+def is_alone() -> bool:
+    """GUST's own threads touch a buffer only for a job or a call, and a store comes after those."""
+    others = set(threading.enumerate()) - {threading.current_thread()}
+    return all(each.name.startswith("gust-") for each in others)
 
 
 def _gaps(offset: int, sizes: Shape, steps: Shape, stride: int, end: int) -> Iterator[tuple[int, Shape, Shape]]:
