@@ -57,6 +57,7 @@ CASES = {
         xp.put(m, [0, 5, 6], [1, 2]); xp.put_along_axis(s, xp.array([[0], [2], [1]]), 9, 1); m, s
         xp.select([v > 1, v > 0], [k, v], -1), m[xp.ix_([0, 2], m[0] > 0)], xp.triu_indices(3, 1)
         xp.unravel_index(k, (2, 4)), xp.unravel_index(m.argmax(), m.shape), xp.ravel_multi_index((k, k), (7, 9))
+        m[e[:, 0] > 0] = 1; m, m[e[:, :0] > 0], m[:, e[:, 0] > 0], m[[]]
         row = m[v[:3].argmax()]; row += 1; m, v[k[0] : k[4]], [1, 2, 3, 4][k[0]]
         m[m > 0] = 0; n[n < 0] *= 2; s[v[:3] > 0] = v[0]; v[k] += 1; m, n, s, v
     """,

@@ -57,7 +57,9 @@ class Selection:
         are_together = max(advanced) - min(advanced) < len(advanced)
         self._place = advanced[min(advanced)] if are_together else 0
         for axis, item in self._arrays:
-            if _is_mask(item) and item.shape != (covered := self.view.shape[axis : axis + item.ndim]):
+            covered = self.view.shape[axis : axis + item.ndim]
+            # An empty axis of a mask suits any length.
+            if _is_mask(item) and any(ours not in (0, n) for ours, n in zip(item.shape, covered, strict=True)):
                 raise IndexError(f"a mask of shape {item.shape} does not match axes of shape {covered}")
         self._unchecked: list[_Chosen] = []
 
@@ -226,7 +228,7 @@ def put(x: Array, index: tuple[Any, ...], value: Any) -> None:
     selection = Selection(x, items)
     view, mask = selection.view, selection.mask
     is_number = np.isscalar(value) or (isinstance(value, GpuVec) and not value.shape)
-    if mask is not None and is_number and x.dtype.kind in "biufc" and not x.read_only:
+    if mask is not None and mask.size and is_number and x.dtype.kind in "biufc" and not x.read_only:
         # This needs no count of the chosen elements, and so does not wait for the device.
         number = _converted(value, (), x) if isinstance(value, GpuVec) else _host_number(value, x)
         view[...] = _engine.elementwise("where", mask, number, view)
