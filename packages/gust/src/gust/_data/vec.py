@@ -1,20 +1,34 @@
 """Buffers that stay on a device."""
 
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import zip_longest
 from numbers import Number
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, SupportsIndex, TypeAlias, TypeVar, cast, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Generic,
+    Literal,
+    NoReturn,
+    SupportsIndex,
+    TypeAlias,
+    TypeVar,
+    cast,
+    overload,
+)
 
 import numpy as np
 
-from gust._data import copies, dlpack, indexing, preview, remedies, rules, spans
-from gust._data.allocation import HOST, Allocation
+from gust._data import copies, dlpack, indexing, operators, preview, remedies, rules, spans
+from gust._data.allocation import COMPUTED, HOST, MADE, Allocation
 from gust._data.arrays import as_buffer, converted, inferred_element, outer_shape, plain_array
 from gust._data.foreign import ForeignArray, OnDevice, is_foreign
 from gust._data.formats import AnyArray, DType, Format, bytes_of, format_of, format_on, named_format, named_type
+from gust._data.methods import Methods, indexes_on_device, private
+from gust._data.operators import Operators
 from gust._data.refusal import DtypeError, RefusalError, describe
 from gust._data.shapes import (
     Shape,
@@ -45,7 +59,7 @@ _DLPACK_HOST, _DLPACK_CUDA = (1, 0), 2
 UNLOCKED: AbstractContextManager[object] = nullcontext()
 
 
-class GpuVec(OnDevice, Generic[T]):
+class GpuVec(Operators, Methods, OnDevice, Generic[T]):
     """An array of any shape on a device. Its memory goes back to the device's pool when it is dropped."""
 
     # It is a view of `_allocation`. `_offset` and `_strides` are in bytes, and `_strides` is None for
@@ -207,7 +221,7 @@ class GpuVec(OnDevice, Generic[T]):
 
     def to_numpy(self, start: SupportsIndex | None = None, stop: SupportsIndex | None = None) -> AnyArray:
         """A new array of the contents, or of `[start:stop]` on the first axis, after all earlier work."""
-        self._require_ready()
+        self._require_readable()
         if self._strides is not None:
             return self._part(start, stop)._dense().to_numpy()
         shape, span = self._rows(start, stop)
@@ -240,10 +254,14 @@ class GpuVec(OnDevice, Generic[T]):
         element = self._one(value, "the value to fill with")
         self._part(start, stop)._spread(element, ())
 
-    def copy(self) -> "GpuVec[T]":
-        """A new, writable buffer on the same device."""
-        self._require_ready()
-        return self._dense()
+    def copy(self, order: str = "C") -> "GpuVec[T]":
+        """A new, writable buffer on the same device. It is row-major whatever the `order`."""
+        self._require_readable()
+        result = self._dense()
+        result._allocation.origin = self._allocation.origin and (
+            COMPUTED if operators.is_scalar(self) else MADE
+        )
+        return result
 
     @overload
     def astype(self, element: type[E], /, *, copy: bool = True) -> "GpuVec[E]": ...
@@ -257,16 +275,23 @@ class GpuVec(OnDevice, Generic[T]):
         except TypeError as error:
             raise ArgumentError(str(error)) from None
         with self._lock:
-            self._require_ready()
-            if form.planes == self._format.planes and not copy:
+            self._require_live()
+            if form.element == self._format.element and not copy:
                 return self
+            if (fused := operators.converted(self, form)) is not None:
+                return fused
+            self._require_readable()
             result = allocate(self._device, form, self._shape)
             result._assign(self)
             return result
 
-    def reshape(self, *shape: ShapeLike) -> "GpuVec[T]":
+    def reshape(self, *shape: ShapeLike, order: Literal["C", "F"] = "C") -> "GpuVec[T]":
         """A view with another shape, in which one size may be -1. As in NumPy, it copies if it must."""
         wanted = indexing.new_shape(self._shape, shape)
+        if order != "C":
+            if order != "F":
+                raise ArgumentError(f"order must be 'C' or 'F', and not {order!r}")
+            return self.T.reshape(wanted[::-1]).T
         if self._strides is None:
             return self._view(0, wanted)
         if (strides := indexing.reshaped(self._shape, self._strides, wanted)) is None:
@@ -278,8 +303,10 @@ class GpuVec(OnDevice, Generic[T]):
         order, strides = indexing.permutation(len(self._shape), axes), self.strides
         return self._view(0, tuple(self._shape[k] for k in order), tuple(strides[k] for k in order))
 
-    def item(self) -> Any:
-        """Its one element: a Python number, or else what indexing `to_numpy()` would give."""
+    def item(self, *index: SupportsIndex) -> Any:
+        """Its one element, or that at a flat or a full index. A scalar comes as a Python number."""
+        if index:
+            return (self.reshape(-1) if len(index) == 1 else self)[tuple(map(operator.index, index))].item()
         if self.size != 1:
             raise ArgumentError(
                 f"only a buffer of one element has an item, and this has the shape {self._shape}"
@@ -299,7 +326,7 @@ class GpuVec(OnDevice, Generic[T]):
         self._require_ready()
         self._checked_source(source)
         with source._lock:
-            source._require_ready()
+            source._require_readable()
             origin = source
             if source_start is not None or count is not None:
                 first = 0 if source_start is None else checked_count(source_start, "source_start")
@@ -347,7 +374,11 @@ class GpuVec(OnDevice, Generic[T]):
             self._require_ready()
             return exports.cuda_interface(self)
 
-    def __dlpack__(self, /, *, copy: bool | None = None, **options: Any) -> Any:
+    def __dlpack__(
+        self, /, *, stream: Any = ..., max_version: Any = ..., dl_device: Any = ..., copy: bool | None = None
+    ) -> Any:
+        named = {"stream": stream, "max_version": max_version, "dl_device": dl_device}
+        options = {name: value for name, value in named.items() if value is not ...}
         place, wanted = self.__dlpack_device__(), options.get("dl_device")
         # NumPy takes nothing but the host's memory, without saying so. Only it names no stream and no device.
         is_numpy = "stream" not in options and options.get("dl_device", place) is None
@@ -396,21 +427,36 @@ class GpuVec(OnDevice, Generic[T]):
     def __getitem__(self, index: Any, /) -> Any:
         """As in NumPy, slices give a view, and arrays give a copy. So does one element, which has no axes."""
         index = _as_index(index)
+        if type(self) is GpuVec and indexing.is_basic(index) and (view := self._indexed(index))._shape:
+            return view  # The fast path needs no lock.
         with self._lock:
             if not indexing.is_basic(index):
+                if indexes_on_device(self._device):
+                    return private("_indexing").get(self, index)
+                index = _on_host(index)
                 return self._like(self._packed()[(*index, ...) if _lacks_ellipsis(index) else index])
-            view = self._view(*indexing.indexed(self._shape, self.strides, index))
-            return view if view._shape or not _lacks_ellipsis(index) else view.copy()
+            view = self._indexed(index)
+            if view._shape or not _lacks_ellipsis(index):
+                return view
+            element = view.copy()
+            element._allocation.origin = COMPUTED
+            return element
 
     def __setitem__(self, index: object, value: "T | float | GpuVec[Any] | HostData", /) -> None:
         """As in NumPy, the value is converted and broadcast, and may overlap its target."""
         items = _as_index(index)
         with self._lock:
-            self._require_ready()
             if indexing.is_basic(items):
-                self._view(*indexing.indexed(self._shape, self.strides, items))._assign(value)
+                view = self._indexed(items)
+                if not operators.assigned(view, value):
+                    self._require_ready()
+                    view._assign(value)
                 return
-            packed = self._packed()
+            self._require_ready()
+            if indexes_on_device(self._device):
+                private("_indexing").put(self, items, value)
+                return
+            packed, items = self._packed(), _on_host(items)
             chosen = allocate(self._device, self._format, np.shape(packed[items]))
             chosen._assign(value)
             packed[items] = chosen._packed()
@@ -426,22 +472,13 @@ class GpuVec(OnDevice, Generic[T]):
         return value in self.to_numpy()
 
     def __bool__(self) -> bool:
-        """With no axes it is its element's. With any, it says whether there are rows, as a list's does."""
-        return bool(len(self) if self._shape else self.item())
+        return operators.truth(self)
 
     def __float__(self) -> float:
         return float(self._number())
 
     def __int__(self) -> int:
         return int(self._number())
-
-    def __eq__(self, other: object) -> bool:
-        """Only what has no axes is compared by value, so that `v[0] == 1` means what it says."""
-        if self._shape or not isinstance(other, GpuVec | Number | np.generic) or getattr(other, "shape", ()):
-            return NotImplemented
-        return bool(np.all(self.to_numpy() == (other.to_numpy() if isinstance(other, GpuVec) else other)))
-
-    __hash__ = object.__hash__
 
     def _number(self) -> Any:
         if self._shape:
@@ -471,9 +508,19 @@ class GpuVec(OnDevice, Generic[T]):
         return device
 
     def _require_ready(self) -> None:
+        """Before its memory is written or lent."""
+        device = self._allocation.home
+        if device is not None and device._detours and device._evaluator and not device._ended:
+            device._evaluator.run_readers(device, self._allocation)
+        self._require_readable()
+
+    def _require_readable(self) -> None:
         device = self._allocation.home
         if device is None or device._detours:
-            self._require_live()._settle()
+            device = self._require_live()
+            if self._allocation.node is not None:
+                device._evaluator.run(device, self._allocation)
+            device._drain()
         if loan := self._allocation.loan:
             loan.begin(self)
         if claimed and self._allocation.space is HOST:
@@ -500,6 +547,15 @@ class GpuVec(OnDevice, Generic[T]):
             raise ArgumentError(f"a view of shape {shape} at byte {offset} reaches outside {self!r}")
         view = self._sibling(self._format, self._offset + offset, shape, strides)
         view._is_whole = self._is_whole and view._strides is None and view._nbytes == self._nbytes
+        return view
+
+    def _indexed(self, index: tuple[Any, ...]) -> "GpuVec[T]":
+        """The view that a basic index chooses, which cannot reach outside this one."""
+        self._require_live()
+        offset, shape, strides = indexing.indexed(self._shape, self.strides, index)
+        view = self._sibling(self._format, self._offset + offset, shape, strides)
+        if view._nbytes == self._nbytes and type(self) is GpuVec:
+            view._is_whole = self._is_whole and view._strides is None
         return view
 
     def _sibling(self, form: Format, offset: int, shape: Shape, strides: Shape | None) -> "GpuVec[Any]":
@@ -589,7 +645,7 @@ class GpuVec(OnDevice, Generic[T]):
             ):
                 raise ArgumentError(f"a buffer of {theirs.element} cannot be converted to {ours.element}")
             with value._lock:
-                value._require_ready()
+                value._require_readable()
                 self._check_broadcast(value._shape)
                 self._take(value if value._shape == self._shape else value._broadcast(self._shape))
             return
@@ -760,8 +816,20 @@ def takes_long_arrays(device: Device) -> bool:
 
 
 def _as_index(index: object) -> tuple[Any, ...]:
+    """An integer with no axes stands where NumPy has a scalar, as in `a[b.argmax()]`, and so gives a view."""
     items = index if isinstance(index, tuple) else (index,)
-    return tuple(item.to_numpy() if isinstance(item, GpuVec) else item for item in items)
+    for item in items:
+        if isinstance(item, GpuVec):
+            return tuple(int(each) if _is_one_integer(each) else each for each in items)
+    return items
+
+
+def _is_one_integer(item: object) -> bool:
+    return isinstance(item, GpuVec) and not item._shape and item.dtype.kind in "iu"
+
+
+def _on_host(index: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(item.to_numpy() if isinstance(item, GpuVec) else item for item in index)
 
 
 def _lacks_ellipsis(index: tuple[Any, ...]) -> bool:
