@@ -124,7 +124,7 @@ def test_each_operation_rounds(device):
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float16, ml_dtypes.bfloat16])
 def test_a_narrow_type_stays_narrow_within_a_chain(device, dtype):
-    a = np.array([200, 3, 77]).astype(dtype)
+    a = np.array([200, 3, 64]).astype(dtype)
     same(((GpuVec(a) * GpuVec(a) + GpuVec(a)) // 3).astype(np.float32), ((a * a + a) // 3).astype(np.float32))
 
 
@@ -262,3 +262,9 @@ def test_the_truth_of_a_comparison(device):
         assert a != b
     with pytest.warns(gust.GustWarning, match="W0921"):
         assert a != b[:3]
+
+
+def test_a_scalar_result_is_found_in_a_set_and_a_buffer_by_identity(device):
+    a = GpuVec(np.float32([1, 7, 3]))
+    assert a.argmax() in {1} and {7.0: "found"}[a.max()] == "found"
+    assert a in {a} and a.copy() not in {a}

@@ -258,3 +258,22 @@ def test_a_forked_child_is_told_to_spawn(card, driver):
     process.start()
     process.join(30)
     assert process.exitcode == 0 and x.to_numpy().tolist() == [0] * 4
+
+
+def test_a_launch_that_races_with_closing_finds_its_memory(card):
+    @gust.kernel
+    def increment(id: gust.SV_DispatchThreadID, values: gust.RWStructuredBuffer[gust.i32]) -> None:
+        values[id.x] += 1
+
+    call = increment.call(4, values := gust.GpuVec.zeros(4, gust.i32))
+    launch, storage, backend = call._plan.launch, values._storage, card._backend
+    close, block = backend.close, call._plan.program.pack(4, 1, 1)
+
+    def launch_and_close():
+        backend.synchronize()
+        launch((4, 1, 1), (storage,), (16,), block)
+        close()
+
+    backend.close = launch_and_close
+    card.close()
+    assert card._ended  # The `simulate` fixture fails the test if the launch met freed memory.

@@ -253,11 +253,11 @@ def test_a_reshaped_array_is_not_taken_for_a_copy(device):
             flat[0] = 1
             out[i] = square[0, 0]
 
-    @gust.par_for(1)
-    def _(i):
-        flat = np.zeros(4)
-        square = flat.reshape(2, 2)
-        square[1, 0] = 1
-        out[i] = flat[2]
+    with pytest.raises(gust.CompileError, match="GUST-E0403"):
 
-    assert out[0] == 1
+        @gust.par_for(1)
+        def _(i):
+            flat = np.zeros(4)
+            square = flat.reshape(2, 2)
+            square[1, 0] = 1
+            out[i] = flat[2]

@@ -221,6 +221,9 @@ class CardBackend(Backend):
             "staging_bytes": self._transfers.staging_bytes,
         }
 
+    def begin_closing(self) -> None:
+        self._context.keep_everything()
+
     def close(self) -> None:
         if "_relay" in vars(self):
             self._relay.close()

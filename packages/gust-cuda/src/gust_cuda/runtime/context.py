@@ -179,6 +179,11 @@ class Context:
             with suppress(DeviceError):  # A lost context is reported by the calls that need it.
                 if_free(self.lock, partial(self.aside, self._collect))
 
+    def keep_everything(self) -> None:
+        """Nothing is freed from now until `close`, which also ends launches. One on freed memory is fatal."""
+        with self.lock:
+            self._is_collecting = True
+
     def close(self, free: Callable[[], None]) -> None:
         """Waits, and calls `free` in the context. Memory in a lost one cannot be freed, and is left."""
         with self.lock:

@@ -129,6 +129,8 @@ class Expressions:
                 operands = (operands[0], last := tree.Apply(of, primitives.keep, (last,)))
             if primitive in _GUARDED and not known:
                 name = _GUARDED[primitive]
+            elif primitive is primitives.absolute and of.kind == "int":
+                name = "gust_abs"
             elif primitive is primitives.not_equal and of.kind == "float":
                 name = "gust_differ"
             elif primitive in (primitives.trunc, primitives.round_even) and of == F64:

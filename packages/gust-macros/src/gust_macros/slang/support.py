@@ -61,6 +61,11 @@ int gust_to_int(double x)
 half gust_keep(half x) { return half(asfloat(asuint(float(x)) ^ gust_zero())); }""",
     "gust_keep/f64": """
 double gust_keep(double x) { return bit_cast<double>(bit_cast<uint64_t>(x) ^ uint64_t(gust_zero())); }""",
+    # NVIDIA's driver takes `abs(x) < 0` to be false, though the least integer is its own magnitude.
+    "gust_abs": """
+int gust_abs(int x) { return int(min(uint(x), 0u - uint(x))); }""",
+    "gust_abs/i64": """
+int64_t gust_abs(int64_t x) { return int64_t(min(uint64_t(x), uint64_t(0) - uint64_t(x))); }""",
     # lavapipe folds a division by a constant zero to anything.
     "gust_divide/f64": """
 double gust_divide(double a, double b) { return a / gust_keep(b); }""",

@@ -92,7 +92,9 @@ class Operators:
     def __ne__(self, other: object) -> Any:
         return _equality("not_equal", self, other)
 
-    __hash__ = object.__hash__
+    def __hash__(self: Any) -> int:
+        """By identity, unless it stands for a number, as in `a.argmax() in {0, 3}`."""
+        return hash(self.item()) if is_scalar(self) else object.__hash__(self)
 
     def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **options: Any) -> Any:
         if is_installed():

@@ -110,6 +110,7 @@ class Device:
             self._worker.close()
             self._fences.clear()
             try:
+                self._backend.begin_closing()
                 self._pool.close()
             finally:
                 self._backend.close()

@@ -229,7 +229,7 @@ def _sinh(x: Float, y: Float) -> tuple[Float, Float]:
 
 def _tanh(x: Float, y: Float) -> tuple[Float, Float]:
     if isinf(x) & (not isfinite(y)):
-        return copysign(1.0, x), 0.0
+        return -1.0 if x < 0.0 else 1.0, 0.0  # NVIDIA's Vulkan driver loses the sign in an f64 `copysign` here.
     if (x == 0.0) & isinf(y):
         return x, math.nan
     a, b, secant = tanh(x), tan(y), p.keep(1.0 / cosh(x))

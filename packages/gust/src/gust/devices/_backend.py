@@ -211,5 +211,8 @@ class Backend(ABC):
     def stats(self) -> dict[str, int]:
         return {}
 
+    def begin_closing(self) -> None:  # noqa: B027
+        """Storage is about to be released for `close`, while other threads may still be launching on it."""
+
     @abstractmethod
     def close(self) -> None: ...
