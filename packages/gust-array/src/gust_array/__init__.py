@@ -33,7 +33,11 @@ from gust_array._views import *  # noqa: F403
 __array_api_version__ = "2024.12"
 
 ndarray = _GpuVec
-e, inf, nan, pi, newaxis = _np.e, _np.inf, _np.nan, _np.pi, None
+e = _np.e
+inf = _np.inf
+nan = _np.nan
+pi = _np.pi
+newaxis = None
 
 bool = _np.bool
 bool_ = _np.bool

@@ -386,4 +386,5 @@ class _Grid:
         return tuple(grids) if self._sparse else array(grids)
 
 
-mgrid, ogrid = _Grid(sparse=False), _Grid(sparse=True)
+mgrid = _Grid(sparse=False)
+ogrid = _Grid(sparse=True)

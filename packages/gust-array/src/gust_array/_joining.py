@@ -113,7 +113,8 @@ class _Joiner:
         return array_of(self._join([atleast_1d(part).astype(dtype, copy=False) for part in parts]))
 
 
-r_, c_ = _Joiner(np.r_, concat), _Joiner(np.c_, column_stack)
+r_ = _Joiner(np.r_, concat)
+c_ = _Joiner(np.c_, column_stack)
 
 
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:

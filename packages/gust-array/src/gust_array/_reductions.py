@@ -126,4 +126,5 @@ def argmax(x: Any, /, axis: int | None = None, out: Array | None = None, keepdim
     return reduce("argmax", x, axis, keepdims=keepdims, out=out)
 
 
-amin, amax = min, max
+amin = min
+amax = max

@@ -219,11 +219,18 @@ def default_rng(seed: Any = None) -> Generator:
 
 
 _state = RandomState()
-seed, rand, randn, randint = _state.seed, _state.rand, _state.randn, _state.randint
+seed = _state.seed
+rand = _state.rand
+randn = _state.randn
+randint = _state.randint
 random = random_sample = _state.random
-uniform, normal, standard_normal = _state.uniform, _state.normal, _state.standard_normal
-exponential, choice = _state.exponential, _state.choice
-permutation, shuffle = _state.permutation, _state.shuffle
+uniform = _state.uniform
+normal = _state.normal
+standard_normal = _state.standard_normal
+exponential = _state.exponential
+choice = _state.choice
+permutation = _state.permutation
+shuffle = _state.shuffle
 
 
 def __getattr__(name: str) -> Any:
