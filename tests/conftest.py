@@ -65,6 +65,10 @@ def pytest_configure(config):
         patch.delenv(name, raising=False)
     if sys.platform == "linux" and "XDG_RUNTIME_DIR" not in os.environ:
         patch.setenv("XDG_RUNTIME_DIR", folder.name)  # Mesa complains without it.
+    if "GALLIVM_PERF" not in os.environ:
+        patch.setenv(
+            "GALLIVM_PERF", "nopt"
+        )  # Kernels are small, so lavapipe's optimiser took most of the time.
     for name, variable in CARDS.items():
         if name != _card(config):
             patch.setenv(variable, "-1")

@@ -382,7 +382,7 @@ FAULTS = {
         (receivers_of_an_actor, "gust.ring._actor:Actor.receive_timed", "    return self", "return self"),
     ],
     "gpu": [
-        (launches_and_jobs, "gust._devices.device:Device._settle", "self._worker.drain()", "pass"),
+        (launches_and_jobs, "gust._devices.device:Device._drain", "self._worker.drain()", "pass"),
         (batches_left_open, "gust_wgpu._queue:Queue.tend", "return self._pending", "return False"),
     ],
 }

@@ -174,13 +174,15 @@ def isin(element: Any, test_elements: Any, assume_unique: bool = False, invert: 
 def intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Array:
     first, second = arrays_of(ar1, ar2)
     values: Array = unique(as_type(first, common_dtype([first, second])))
-    return values[isin(values, second)]
+    common: Array = values[isin(values, second)]
+    return common
 
 
 def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Array:
     first, second = arrays_of(ar1, ar2)
     values: Array = first.reshape(-1) if assume_unique else unique(first)
-    return values[isin(values, second, invert=True)]
+    rest: Array = values[isin(values, second, invert=True)]
+    return rest
 
 
 def union1d(ar1: Any, ar2: Any) -> Array:
