@@ -14,6 +14,11 @@ def brighten(x: u8) -> u8:
     return min(x + 40, 255)
 
 
+@gust.gpu
+def same(word: gust.u32) -> gust.u32:
+    return word
+
+
 class _SameBytes(Check):
     """Every byte is compared, without the float64 copies that a tolerance takes."""
 
@@ -29,4 +34,11 @@ def byte_map(device, scale):
     x, out = GpuVec.from_numpy(host), GpuVec.zeros(len(host), u8)
     yield Contender("GUST", lambda: brighten.map_gpu(x, out=out), out.to_numpy, device.synchronize, CALLS)
     source, target = GpuVec.from_numpy(expected), GpuVec.zeros(len(host), u8)
-    yield Contender("a copy", lambda: target.copy_from(source), target.to_numpy, device.synchronize, CALLS)
+    yield Contender("a transfer", lambda: target.copy_from(source), target.to_numpy, device.synchronize, CALLS)
+    # Through Vulkan a map of words is several times faster than the driver's transfer.
+    words = GpuVec.from_numpy(np.resize(expected, -(-len(host) // 4) * 4).view(np.uint32))
+    copied = words.copy()
+    output = lambda: copied.to_numpy().view(np.uint8)[: len(host)]  # noqa: E731
+    yield Contender(
+        "a map of words", lambda: same.map_gpu(words, out=copied), output, device.synchronize, CALLS
+    )

@@ -9,7 +9,7 @@ import gust
 from gust import ArgumentError, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32, u32
 from gust_algo import _lanes
 from gust_algo._elements import WORDS, Function, T, specialised, type_of
-from gust_algo._folding import Fold, fold_tiles
+from gust_algo._folding import Fold, adding, fold_tiles
 from gust_algo._reduce import tested_input
 from gust_algo._scan import scan_into
 from gust_algo._tiles import Tiling, add, workgroup_scan
@@ -106,7 +106,7 @@ def _move(work: Work, marks: _Marks, source: Array | None, out: Array | None, co
     tiling, element = TILINGS[work.schedule], i32 if source is None else type_of(source.dtype)
     tiles, total = size(marks.counts), work.single(count, i32, "count")
     ends = work.scratch(tiles, i32)
-    scan_into(work, Fold(i32, add), 0, marks.counts, ends, inclusive=True)
+    scan_into(work, adding(i32), 0, marks.counts, ends, inclusive=True)
     if count is None:
         target = work.output(out, (int(ends.to_numpy(tiles - 1, tiles)[0]),), element)
     else:

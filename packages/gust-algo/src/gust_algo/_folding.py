@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import gust
 from gust import RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32
 from gust_algo._elements import Function, T, specialised, unchanged
-from gust_algo._tiles import ORDERED, STRIPED, Tiling, fitted, workgroup_scan
+from gust_algo._tiles import ORDERED, STRIPED, Tiling, add, fitted, workgroup_scan
 from gust_algo._work import Array, Work, size
 
 
@@ -52,6 +52,11 @@ def converting(fold: Fold, element: Any, result: Any = None) -> Fold:
 
     fold = fold._replace(lift=lift_converted)
     return fold._replace(finish=finish_converted, result=result) if result else fold
+
+
+@specialised
+def adding(total: Any) -> Fold:
+    return Fold(total, add)
 
 
 def fold_all(work: Work, fold: Fold, identity: object, a: Array, b: Array, out: Array) -> None:

@@ -59,7 +59,7 @@ def scan_into(work: Work, fold: Fold, identity: object, data: Array, out: Array,
     tiling = tiling_for(work.device, fold.combine)
     tiles = tiling.tiles(-(-size(data) // 4))
     # Two words for each tile's total, two for the total up to the end of each band, and the next tile's number.
-    board = work.scratch(2 * (tiles + tiles // tiling.threads) + 1, u32)
+    board = work.reused(2 * (tiles + tiles // tiling.threads) + 1, u32)
     if tiles > 1:
         work.run(fill, size(board), 0, board)
     # Hardware starts workgroups in order, and asking for a number would cost each a trip to memory.

@@ -23,10 +23,10 @@ from gust_algo._elements import (
     specialised,
     type_of,
 )
-from gust_algo._folding import Fold
+from gust_algo._folding import adding
 from gust_algo._indexing import gather_into
 from gust_algo._scan import scan_into
-from gust_algo._tiles import Tiling, add
+from gust_algo._tiles import Tiling
 from gust_algo._work import Array, Work, copy, size
 
 # A workgroup has a thread for each value of a digit. Every width here makes an even number of passes.
@@ -72,7 +72,7 @@ def radix_sort(
     shifts = range(0, -(-bits // (2 * width)) * 2 * width, width)
     for number, shift in enumerate(shifts):
         work.run(counter(key, tiling), chunks * tiling.threads, keys, shift, span, offsets, totals)
-        scan_into(work, Fold(i32, add), 0, totals, starts, inclusive=False)
+        scan_into(work, adding(i32), 0, totals, starts, inclusive=False)
         writes_keys = keys_out is not None or shift != shifts[-1]
         moved = _radix.Pass(key, value, value is not None and values is None, writes_keys)
         targets = key_buffers[number % 2], value_buffers[number % 2]

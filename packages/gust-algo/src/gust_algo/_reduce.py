@@ -42,7 +42,7 @@ from gust_algo._elements import (
     total_of,
     type_of,
 )
-from gust_algo._folding import Fold, converting, fold_all
+from gust_algo._folding import Fold, adding, converting, fold_all
 from gust_algo._line_folds import fold_axes
 from gust_algo._lines import axes_of, axis_of
 from gust_algo._tiles import add
@@ -123,6 +123,7 @@ def _add_wide(a: UVec2, b: UVec2) -> UVec2:
     return UVec2(low, a.y + b.y + u32(low < b.x))
 
 
+_SUMMED_AS_THEY_ARE = (*FLOATS, *LONGS, *COMPLEXES)
 _WIDE_SUM, _WIDE_ZERO = Fold(UVec2, _add_wide, lift=_widen), UVec2(0, 0)
 
 
@@ -134,8 +135,8 @@ def sum(data: Array, *, axis: Axes = None, out: Array | None = None) -> Any:
     element = read_as(type_of(data.dtype))
     if axis is not None or element in CONVERTED:
         return _reduce(work, arithmetic(add, total_of(type_of(data.dtype))), 0, data, out, axis=axis)
-    if element in (*FLOATS, *LONGS, *COMPLEXES):
-        return _reduce(work, Fold(element, add), 0, data, out)
+    if element in _SUMMED_AS_THEY_ARE:
+        return _reduce(work, adding(element), 0, data, out)
     words = _reduce(work, _WIDE_SUM, _WIDE_ZERO, data, out)
     if out is not None or work.is_planned:
         return words

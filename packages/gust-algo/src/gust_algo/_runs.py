@@ -6,14 +6,13 @@ import gust
 from gust import ArgumentError, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32
 from gust_algo._compact import indices
 from gust_algo._elements import ANY_NUMBER, SCALARS, Function, T, specialised, type_of
-from gust_algo._folding import Fold
+from gust_algo._folding import adding
 from gust_algo._indexing import gather_into
 from gust_algo._order import differs, is_before
 from gust_algo._radix_sort import radix_sort
 from gust_algo._scan import scan_into
 from gust_algo._segments import fold_segments, folded_input, one_axis
 from gust_algo._sort import flat_order
-from gust_algo._tiles import add
 from gust_algo._work import Array, SameKind, Work, holding_pools, size
 
 
@@ -57,7 +56,7 @@ def unique(
         results.append(_gathered(work, order, starts))
     if return_inverse:
         numbers, inverse = work.scratch(size(data), i32), work.output(None, data.shape, i32)
-        scan_into(work, Fold(i32, add), 0, heads, numbers, inclusive=True)
+        scan_into(work, adding(i32), 0, heads, numbers, inclusive=True)
         work.run(_invert, size(data), numbers, order, inverse)
         results.append(work.finish(inverse))
     if return_counts:

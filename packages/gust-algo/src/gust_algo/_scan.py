@@ -23,9 +23,9 @@ from gust_algo._elements import (
     specialised,
     type_of,
 )
-from gust_algo._folding import Fold, converting, fold_tiles
+from gust_algo._folding import Fold, adding, converting, fold_tiles
 from gust_algo._line_scans import scan_lines
-from gust_algo._lines import Lines, axis_of, lines_of
+from gust_algo._lines import axis_of, lines_of
 from gust_algo._reduce import reduce, total_type
 from gust_algo._tiles import ORDERED, STRIPED, Tiling, add, fitted, workgroup_scan
 from gust_algo._work import Array, SameKind, Work, holding_pools, size
@@ -77,7 +77,7 @@ def _scan(
         raise ArgumentError(f"{name} takes 'combine' and its 'identity' together, or neither")
     if combine is None:
         data = work.input("data", data, SCALARS)
-        fold = Fold(computed_as(type_of(data.dtype)), add)
+        fold = adding(computed_as(type_of(data.dtype)))
         # Adding -0.0 changes nothing, whereas adding 0.0 would change a leading -0.0.
         identity = _NEGATIVE_ZEROS.get(fold.total, 0) if inclusive else 0
     else:
@@ -85,11 +85,10 @@ def _scan(
         data = work.input("data", data, element=declared_types(combine)[0])
         fold = Fold(total_type(work, combine, identity, type_of(data.dtype)), combine, commutes=False)
     element = type_of(data.dtype)
-    lines = Lines(1, size(data), 1) if axis is None else lines_of(data.shape, axis_of(work, axis, data.shape))
-    target = work.output(
-        out, (size(data),) if axis is None else data.shape, fold.total, in_place=lines.number == 1
-    )
-    if lines.number != 1:
+    lines = None if axis is None else lines_of(data.shape, axis_of(work, axis, data.shape))
+    is_one_line = lines is None or lines.number == 1
+    target = work.output(out, (size(data),) if axis is None else data.shape, fold.total, in_place=is_one_line)
+    if lines is not None and not is_one_line:
         fold = converting(fold, fold.total) if combine is None else fold
         scan_lines(work, fold, identity, data, lines, target, inclusive=inclusive)
         return work.finish(target)

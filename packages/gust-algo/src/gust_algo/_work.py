@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from operator import attrgetter
 from types import FunctionType, NoneType
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -128,8 +129,7 @@ def _caster(element: Any) -> gust.Kernel[...]:
     return cast
 
 
-def size(array: Array) -> int:
-    return array.size
+size: Callable[[Array], int] = attrgetter("size")
 
 
 class Work:
@@ -146,6 +146,7 @@ class Work:
         self.schedule = schedule_of(self.device)
         self._inputs: list[Array] = []
         self._outputs: list[Array] = []
+        self._reused: dict[tuple[int, object], GpuVec[Any]] = {}
         self._destinations: dict[int, Array | None] = {}
         # What the caller passed for each host output, which may be an array of another library.
         self._given: dict[int, object] = {}
@@ -173,6 +174,12 @@ class Work:
 
     def scratch(self, shape: int | tuple[int, ...], element: object) -> GpuVec[Any]:
         return GpuVec.empty(shape, element, device=self.device)
+
+    def reused(self, count: int, element: object) -> GpuVec[Any]:
+        """Scratch that is of no more use once the caller returns, so each pass of a sort gets the same."""
+        if (found := self._reused.get((count, element))) is None:
+            found = self._reused[count, element] = GpuVec.empty(count, element, device=self.device)
+        return found
 
     def convert(self, source: Array, target: Array, bias: int = 0) -> Array:
         """Copies numbers to or from a narrow type, and adds `bias` to each."""
@@ -345,7 +352,9 @@ class Work:
     ) -> Array:
         given, out, dtype = out, self._checked(parameter, out, writable=True), dtype_of(element)
         found = out.shape
-        if not dtypes_agree(out.dtype, dtype if isinstance(out, GpuVec) else dtype.base):
+        if out.dtype is not dtype and not dtypes_agree(
+            out.dtype, dtype if isinstance(out, GpuVec) else dtype.base
+        ):
             wanted = getattr(element, "__name__", element)
             raise ArgumentError(f"{self.label(parameter)} must hold {wanted}, not {out.dtype}")
         if isinstance(out, np.ndarray):

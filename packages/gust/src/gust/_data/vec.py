@@ -159,7 +159,15 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
         shape: ShapeLike, element: object = None, *, dtype: object = None, device: Device | None = None
     ) -> "GpuVec[Any]":
         """A buffer whose contents are unspecified."""
-        return allocate(resolve_device(device), named_format(_needed(element, dtype)), checked_shape(shape))
+        # Algorithms get their scratch here, so the usual arguments skip some calls.
+        if type(device) is not Device or device._ended:
+            device = resolve_device(device)
+        form = named_format(element if dtype is None and element is not None else _needed(element, dtype))
+        vec: GpuVec[Any] = object.__new__(GpuVec)
+        vec._allocate(
+            device, form, (shape,) if type(shape) is int and shape >= 0 else checked_shape(shape), False
+        )
+        return vec
 
     @overload
     @staticmethod

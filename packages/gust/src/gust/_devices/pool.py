@@ -39,6 +39,7 @@ class Pool:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._largest = backend.limits["max_buffer_bytes"]
+        self._largest_block = -(-self._largest // 16) * 16
         self.lock = threading.RLock()
         self._live: set[PooledStorage] = set()
         # Blocks that another library's graph may use at any time. They are never reused.
@@ -60,7 +61,7 @@ class Pool:
                 f"a buffer of {size:,} bytes is past the limit of {self._largest:,} bytes on "
                 f"{self._backend.name}; split the data into smaller buffers"
             )
-        size = min(size_class(size), -(-self._largest // 16) * 16)
+        size = min(size_class(size), self._largest_block)
         with self.lock:
             if self._dropped:
                 self.collect()
