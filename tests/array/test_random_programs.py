@@ -107,6 +107,7 @@ def test_long_programs(device, seed):
 
 @pytest.mark.only_on("cpu", "gpu")
 @pytest.mark.parametrize("seed", range(100, 102))
+@pytest.mark.slow
 def test_programs_that_are_compiled(device, seed):
     Program(seed, device).run(15)
 

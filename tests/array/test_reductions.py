@@ -43,6 +43,7 @@ def test_any_axes_of_a_view(device, axis):
 @pytest.mark.only_on("cpu", "gpu")
 @pytest.mark.parametrize("shape", [(3, 70_001), (70_001, 3), (300, 301), (4100, 33), (20, 4099)])
 @pytest.mark.parametrize("axis", [None, 0, 1])
+@pytest.mark.slow
 def test_large_arrays(device, shape, axis):
     array = rng.integers(0, 5000, shape).astype(np.float32) - 2500
     agree("sum", GpuVec(array) * 0.5, array * 0.5, axis=axis)

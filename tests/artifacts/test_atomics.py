@@ -28,6 +28,7 @@ print(top[0] >> 32, total[0])
 """
 
 
+@pytest.mark.slow
 def test_recorded_loops_accumulate_in_64_bits(user):
     (user.folder / "program.py").write_text(PROGRAM, encoding="utf-8")
     user.gust("build", "program.py", "--record")

@@ -35,6 +35,7 @@ def test_artifacts_of_every_schema_still_run(folder, tmp_path):
     assert User(folder).copy(tmp_path).strictly("program.py").stdout == printed(26)
 
 
+@pytest.mark.slow
 def test_artifacts_with_the_first_widths_run_and_say_so(tmp_path):
     user, profile = User(SETS[0].with_name("doubles")).copy(tmp_path), "native+f64+i64"
     expected = "[4.375, 4.75]\n[2.5]\n[0.125, 0.25]\n[7.0]\n"

@@ -28,6 +28,7 @@ if sys.argv[1:]:
 
 
 @pytest.mark.gpu
+@pytest.mark.slow
 def test_a_recording_also_serves_strides_that_it_never_saw(user):
     (user.folder / "program.py").write_text(PROGRAM, encoding="utf-8")
     user.gust("build", "program.py", "--record")

@@ -89,6 +89,7 @@ def assert_right(found, expected, given, name, *, bound=BOUND, by_part=True):
 
 @both_widths
 @pytest.mark.parametrize("group", GROUPS, ids=lambda group: group.__name__)
+@pytest.mark.slow
 def test_cmath(device, group, dtype):
     z = samples(device, dtype)
     for name, found in zip(GROUPS[group].split(), group.map(z), strict=True):

@@ -131,6 +131,7 @@ def test_gamma_and_its_logarithm(device, element):
 
 
 @pytest.mark.parametrize("element", [i32, u32, i64, u64])
+@pytest.mark.slow
 def test_divisors_roots_and_places(device, element):
     info = np.iinfo(gust.dtype(element))
     values = [

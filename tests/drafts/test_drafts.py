@@ -13,5 +13,6 @@ PROGRAMS = sorted(Path(__file__).with_name("programs").glob("*.py"))
 
 
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_a_first_draft_runs(device, program):
     runpy.run_path(str(program), run_name="__main__")

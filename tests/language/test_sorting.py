@@ -40,6 +40,7 @@ def same_as_python(body, *arrays, rtol=0):
 
 
 @DTYPES
+@pytest.mark.slow
 def test_rows_of_any_length(device, dtype):
     def body(i, a, values, places):
         values[i] = np.sort(a[i])
@@ -53,6 +54,7 @@ def test_rows_of_any_length(device, dtype):
 
 
 @pytest.mark.parametrize(("dtype", "n"), [(np.float32, 7), (np.int64, 13), (np.float64, 33), (np.uint32, 33)])
+@pytest.mark.slow
 def test_local_arrays(device, dtype, n):
     def body(i, a, values, places):
         local = np.zeros(n, a.dtype)
@@ -106,6 +108,7 @@ def test_pythons_own_sorting(device):
 
 
 @DTYPES
+@pytest.mark.slow
 def test_order_statistics(device, dtype):
     def body(i, a, out):
         out[i, 0] = np.median(a[i])

@@ -125,7 +125,11 @@ def check(kind, actual, reference):
 
 def marks(group, kind):
     if group == "quaternions":  # A software adapter takes seconds to compile each sine of an f64.
-        return {"Vec": [], "DVec": [pytest.mark.slow], "rows": [pytest.mark.only_on("cpu", "twin")]}[kind]
+        return {
+            "Vec": [pytest.mark.slow],
+            "DVec": [pytest.mark.slow],
+            "rows": [pytest.mark.only_on("cpu", "twin")],
+        }[kind]
     return [] if kind == "DVec" else [pytest.mark.slow]
 
 

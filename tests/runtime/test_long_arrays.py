@@ -82,6 +82,7 @@ def test_wide_indices_serve_vectors_and_atomics(device, small):
 
 @pytest.mark.only_on("cpu", "gpu")
 @pytest.mark.parametrize("place", [np.asarray, GpuVec.from_numpy])
+@pytest.mark.slow
 def test_algorithms_run_in_pieces(device, monkeypatch, place):
     host = np.random.default_rng(0).integers(-50, 50, (3, 701), np.int32)
     data, flat = place(host), host.ravel()

@@ -168,6 +168,7 @@ def test_the_cpu_copies_nothing():
     assert_array_equal(out[:, ::2], a.T[::-2] - a[:, 0])
 
 
+@pytest.mark.slow
 def test_algorithms_take_views():
     host = ramp(40, 6, dtype=np.int32) * 37 % 101
     vec = GpuVec.from_numpy(host)

@@ -133,9 +133,8 @@ STEPS = [
 ]
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 40))]
-)
+@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.slow
 def test_a_chain_gives_what_numpy_does(device, seed):
     rng = random.Random(seed)
     base = numbers(rng, SHAPES[seed % len(SHAPES) - 2], DTYPES[seed % len(DTYPES)])

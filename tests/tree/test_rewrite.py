@@ -42,6 +42,7 @@ def nodes_of(kernel):
 
 
 @pytest.mark.parametrize("emitter", EMITTERS)
+@pytest.mark.slow
 def test_the_identity_of_nodes_changes_no_emitted_byte(emitter):
     for name, kernel in corpus().items():
         expected = EMITTERS[emitter](kernel)
