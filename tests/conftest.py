@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -33,6 +34,7 @@ FOLDER_TIERS = {
 def pytest_addoption(parser):
     parser.addoption("--devices", default=",".join(DEVICE_TIERS), help="device kinds, separated by commas")
     parser.addoption("--simulate", action="store_true", help="give cuda or hip in --devices a simulated driver")
+    parser.addoption("--every", type=int, default=1, help="run one in this many of a test's cases on a device")
     parser.addoption("--bless", action="store_true", help="rewrite the golden files from today's output")
     parser.addoption("--output", type=Path, help="where the docs or the release tier keeps what it builds")
 
@@ -111,14 +113,21 @@ def pytest_collection_modifyitems(config, items):
     card = _card(config)
     kinds = {None, *("gpu" if name == card else name for name in config.getoption("--devices").split(","))}
 
+    seen = Counter()
+
+    def is_sampled(item):
+        seen[key := (item.path, item.originalname, _kind(item), bool(item.get_closest_marker("slow")))] += 1
+        return (seen[key] - 1) % config.getoption("--every") == 0
+
     def is_wanted(item):
         if item.get_closest_marker("card") and (card != "cuda" or config.getoption("--simulate")):
             return False
         is_wgpus = item.get_closest_marker("wgpu") and _kind(item) in (None, "gpu")
         return _kind(item) in kinds and not (card and is_wgpus)
 
-    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
-    items[:] = filter(is_wanted, items)
+    kept = {item: None for item in items if is_wanted(item) and is_sampled(item)}
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = kept
     for item in items:
         if not any(mark.name in TIERS for mark in item.iter_markers()):
             item.add_marker(_tier(item))
