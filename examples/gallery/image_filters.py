@@ -56,7 +56,8 @@ def paint(pixel: Vec4, edge: f32) -> Rgba:
     light = gust.dot(pixel.rgb, LUMA)
     tone = (math.floor(light * TONES) + gust.smoothstep(0.35, 0.65, light * TONES % 1)) / TONES
     colour = gust.saturate(tone + 1.4 * (pixel.rgb - light))
-    inked, levels = Vec4(colour * (1 - 0.9 * gust.smoothstep(0.2, 0.6, edge)), pixel.a), gust.local_array(u8, 4)
+    inked = Vec4(colour * (1 - 0.9 * gust.smoothstep(0.2, 0.6, edge)), pixel.a)
+    levels: Rgba = gust.local_array(u8, 4)
     for channel in range(4):
         levels[channel] = round(255 * inked[channel])
     return levels
