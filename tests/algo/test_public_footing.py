@@ -15,7 +15,7 @@ from gust_algo._work import Work
 
 NODES = [
     (path.name, node)
-    for path in Path(gust_algo.__file__).parent.glob("*.py")
+    for path in Path(gust_algo.__file__).parent.rglob("*.py")
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
 ]
 

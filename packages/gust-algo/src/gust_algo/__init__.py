@@ -12,6 +12,7 @@ from gust_algo._runs import reduce_by_key, searchsorted, unique
 from gust_algo._scan import exclusive_scan, inclusive_scan
 from gust_algo._segments import segmented_argsort, segmented_reduce, segmented_sort
 from gust_algo._sort import argsort, sort, sort_by_key, top_k
+from gust_algo._space.hash_grid import HashGrid
 
 __all__ = [
     "sum",
@@ -49,4 +50,5 @@ __all__ = [
     "fuse",
     "plan",
     "Plan",
+    "HashGrid",
 ]

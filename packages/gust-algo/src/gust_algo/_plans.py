@@ -14,6 +14,8 @@ from gust_algo._elements import T
 from gust_algo._work import Draft, drafting, lock_for
 
 P = ParamSpec("P")
+# Those of the spatial structures, which write the structure's own buffers.
+_METHODS = "update", "refit"
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,9 @@ class Plan:
 
 def plan(algorithm: Callable[P, object], /, *args: P.args, **keywords: P.kwargs) -> Plan:
     """Checks and compiles `algorithm(*args, **keywords)`, to be run later or as a node of a graph."""
-    is_ours = inspect.isfunction(algorithm) and algorithm.__module__.startswith("gust_algo.")
-    if not is_ours or "out" not in inspect.signature(algorithm).parameters:
+    function = algorithm.__func__ if inspect.ismethod(algorithm) else algorithm
+    is_ours = inspect.isfunction(function) and function.__module__.startswith("gust_algo.")
+    if not is_ours or not ("out" in inspect.signature(function).parameters or function.__name__ in _METHODS):
         raise ArgumentError(f"plan takes an algorithm of gust_algo, such as gust_algo.sort, not {algorithm!r}")
     with lock_for(args, keywords):
         return _planned(algorithm, args, keywords)

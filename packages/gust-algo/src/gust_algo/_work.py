@@ -196,7 +196,7 @@ class Work:
 
     def input(self, parameter: str, array: object, allowed: Sequence[Any] = (), element: Any = None) -> Array:
         """`allowed` limits the types. `element` is the one that a user's function declares, if any."""
-        given, array = array, self._checked(parameter, array)
+        given, array = array, self.checked(parameter, array)
         found = type_of(array.dtype)
         if element is not None:
             element = at_width_of(found, element)
@@ -314,7 +314,7 @@ class Work:
                 raise gust.DeviceLimitError(f"{message}; split the data")
             raise TooLongError(message, self.device)
 
-    def _checked(self, parameter: str, array: Any, *, writable: bool = False) -> Array:
+    def checked(self, parameter: str, array: Any, *, writable: bool = False) -> Array:
         """Every array passes through this before it is touched, since a job may still be writing it."""
         if isinstance(array, GpuVec):
             if array.device is not self.device:
@@ -350,7 +350,7 @@ class Work:
     def _checked_output(
         self, parameter: str, out: object, shape: tuple[int, ...] | None, element: Any
     ) -> Array:
-        given, out, dtype = out, self._checked(parameter, out, writable=True), dtype_of(element)
+        given, out, dtype = out, self.checked(parameter, out, writable=True), dtype_of(element)
         found = out.shape
         if out.dtype is not dtype and not dtypes_agree(
             out.dtype, dtype if isinstance(out, GpuVec) else dtype.base

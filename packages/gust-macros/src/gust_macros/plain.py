@@ -12,6 +12,8 @@ _NATIVE = frozenset(
     {"numpy", "scipy", "numba", "torch", "jax", "cupy", "pandas", "sklearn", "sympy", "mpmath", "matplotlib"}
 )
 _OURS = ("gust", "gust_macros", "gust_algo")
+# The rest of our code is for the host. This part is written for kernels to call, as a user's is.
+_FOR_KERNELS = "gust_algo._space."
 
 
 def library_of(thing: object) -> str | None:
@@ -25,7 +27,8 @@ def library_of(thing: object) -> str | None:
 
 
 def _is_users(thing: object) -> bool:
-    is_ours = str(getattr(thing, "__module__", "")).partition(".")[0] in _OURS
+    module = str(getattr(thing, "__module__", ""))
+    is_ours = module.partition(".")[0] in _OURS and not module.startswith(_FOR_KERNELS)
     return not (is_ours or hasattr(thing, "__gust__") or library_of(thing))
 
 
