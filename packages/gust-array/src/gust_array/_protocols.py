@@ -20,12 +20,15 @@ from gust_array._ufunc import REDUCTIONS, Ufunc
 from gust_macros import types
 
 _OPERANDS = (GpuVec, float, int, np.generic, np.ndarray, list, tuple, range, Number)
+_USUAL, _UNUSUAL = frozenset([GpuVec, float, int]), frozenset([*SPECIAL, "divmod"])
 _WORDS: dict[type, tuple[types.Type, ...]] = {float: (types.F32,), int: (types.F32, types.I32)}
 _OPTIONS = {"__call__": {"out", "where", "dtype"}, "outer": {"out", "dtype"}}
 _OPTIONS |= {"reduce": {"axis", "out", "dtype", "keepdims"}, "accumulate": {"axis", "out", "dtype"}}
 
 
 def operator(name: str, left: Any, right: Any, out: Array | None = None) -> Any:
+    if type(left) in _USUAL and type(right) in _USUAL and name not in _UNUSUAL:
+        return apply(name, (left, right), None, out)
     if not (isinstance(left, _OPERANDS) and isinstance(right, _OPERANDS)):
         return NotImplemented
     if name == "multiply" and (_repeats(left, right) or _repeats(right, left)):

@@ -87,30 +87,33 @@ class Walk:
 
     def visit(self, value: Any) -> int:
         """Gives its place among the entries."""
-        place = self._places.get(id(value))
-        if place is not None:
-            return place
-        kind = type(value)
-        entry: Any = None
-        if kind is Node:
-            if value.stored is not None:
-                return self.visit(value.stored)
-            entry = [value.operation]
-            for operand in value.operands:
-                entry.append(self.visit(operand))
-            entry = tuple(entry)
-            self.nodes.append(value)
-        elif kind is bytes:
-            self.numbers.append(value)
-        elif kind is Ramp:
-            entry = None, None, value.shape, value.strides, False
-            self.starts.append(value.start)
-        else:
-            entry = self.access(value)
-            self.loads.append(value)
-        place = self._places[id(value)] = len(self.entries)
-        self.entries.append(entry)
+        place: int = self._visit_each((value,), [])[0]
         return place
+
+    def _visit_each(self, values: Iterable[Any], found: list[Any]) -> list[Any]:
+        """Adds their places to `found`. A call for each leaf would cost as much as all the rest."""
+        places, entries = self._places, self.entries
+        for value in values:
+            if (kind := type(value)) is Node and value.stored is not None:
+                value, kind = value.stored, GpuVec
+            key = id(value)
+            if key not in places:
+                entry: Any = None
+                if kind is Node:
+                    entry = tuple(self._visit_each(value.operands, [value.operation]))
+                    self.nodes.append(value)
+                elif kind is bytes:
+                    self.numbers.append(value)
+                elif kind is Ramp:
+                    entry = None, None, value.shape, value.strides, False
+                    self.starts.append(value.start)
+                else:
+                    entry = self.access(value)
+                    self.loads.append(value)
+                places[key] = len(entries)
+                entries.append(entry)
+            found.append(places[key])
+        return found
 
     def access(self, vec: Array) -> tuple[Any, ...]:
         form, memories = vec._format, self.memories
@@ -127,8 +130,7 @@ class Walk:
 
 def walk_of(values: Iterable[Operand]) -> Walk:
     walk = Walk()
-    for value in values:
-        walk.visit(value)
+    walk._visit_each(values, [])
     return walk
 
 

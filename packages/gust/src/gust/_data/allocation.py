@@ -135,6 +135,19 @@ class Allocation:
     __del__ = _release
 
 
+_SET_OWNER, _SET_SPACE, _SET_STORAGE = (
+    vars(Allocation)[name].__set__ for name in ("_owner", "space", "storage")
+)
+
+
+def _once_run(name: str) -> property:
+    def get(memory: Allocation) -> Any:
+        memory.device._evaluator.run(memory.device, memory)
+        return vars(Allocation)[name].__get__(memory)
+
+    return property(get)
+
+
 class Deferred(Allocation):
     """The result of an expression that has not run. It runs as soon as anything asks for the memory."""
 
@@ -147,17 +160,15 @@ class Deferred(Allocation):
 
     def fill(self, block: PooledStorage | None) -> None:
         """Makes it an ordinary allocation of this block. With none, it can only be freed."""
-        self._owner = self.space = block
-        self.storage = block and block.storage
+        _SET_OWNER(self, block)
+        _SET_SPACE(self, block)
+        _SET_STORAGE(self, block and block.storage)
         self.__class__ = Allocation  # type: ignore[assignment]
         self.node = None
 
+    # With `__getattr__`, every other attribute would be slower to read.
     if not TYPE_CHECKING:
-
-        def __getattr__(self, name):
-            if name in ("storage", "space", "_owner"):
-                self.device._evaluator.run(self.device, self)
-            return object.__getattribute__(self, name)
+        storage, space, _owner = map(_once_run, ("storage", "space", "_owner"))
 
     def __del__(self) -> None:
         """It holds no memory."""

@@ -28,6 +28,12 @@ def _protocols() -> Any:
     return import_module("._protocols", namespace().__name__)
 
 
+@cache
+def _operator() -> Callable[..., Any]:
+    found: Callable[..., Any] = _protocols().operator if is_installed() else lambda *_: NotImplemented
+    return found
+
+
 def _unary(name: str) -> "Callable[[Any], GpuVec[Any]]":
     def method(self: Any) -> Any:
         return getattr(namespace(), name)(self)
@@ -37,7 +43,7 @@ def _unary(name: str) -> "Callable[[Any], GpuVec[Any]]":
 
 def _forward(name: str) -> Binary:
     def method(self: Any, other: Any) -> Any:
-        return _protocols().operator(name, self, other) if is_installed() else NotImplemented
+        return _operator()(name, self, other)
 
     return method
 
@@ -46,11 +52,10 @@ def _binary(name: str) -> tuple[Binary, Binary, Binary]:
     """An operator's method, its reflection, and its form in place."""
 
     def reflected(self: Any, other: Any) -> Any:
-        return _protocols().operator(name, other, self) if is_installed() else NotImplemented
+        return _operator()(name, other, self)
 
     def in_place(self: Any, other: Any) -> Any:
-        out = None if is_scalar(self) else self
-        return _protocols().operator(name, self, other, out) if is_installed() else NotImplemented
+        return _operator()(name, self, other, None if is_scalar(self) else self)
 
     return _forward(name), reflected, in_place
 
