@@ -132,6 +132,17 @@ def _edit_distance(device, scale):
     yield from _sequential(edit_distance, len(a) - len(b), a, b, np.zeros(len(b) + 1, int))
 
 
+@workload("cpu/run/edit-distance-unrelated", "cpu", 0.9)
+def _unrelated(device, scale):
+    """Numba turns `min` into branches, which pay only where the processor can predict them."""
+    a, b = np.random.default_rng(0).integers(0, 4, (2, max(8, round(2000 * math.sqrt(scale)))))
+    row = steps = np.arange(len(b) + 1)
+    for i, letter in enumerate(a, 1):
+        row = np.r_[i, np.minimum(row[1:] + 1, row[:-1] + (b != letter))]
+        row = np.minimum.accumulate(row - steps) + steps
+    yield from _sequential(edit_distance, row[-1], a, b, np.zeros(len(b) + 1, int))
+
+
 @workload("cpu/run/insertion-sort", "cpu", 0.9)
 def _insertion_sort(device, scale):
     x = _random(max(2, round(4000 * math.sqrt(scale))))

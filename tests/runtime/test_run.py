@@ -130,3 +130,38 @@ def test_pythons_numbers_keep_64_bits(device):
     assert gust.gpu(basel).run(5000) == pytest.approx(basel(5000), 1e-13)
     gust.gpu(count).run(3, out := np.zeros(3, np.int32))
     assert out.tolist() == [3, 2, 1]
+
+
+def test_counts_do_not_wrap(device):
+    @gust.gpu
+    def counts(x):
+        steps, area = 2**31 - 2000, 0
+        for i in range(len(x)):
+            steps += 1000
+            area = max(area, (i + 60_000) * (len(x) + 60_000) // 7)
+        return steps > 2**31, steps / 2, area
+
+    x = np.zeros(3)
+    assert counts.run(x) == counts(x)
+
+
+def test_a_repeated_call_sees_other_types_and_values(device):
+    @gust.gpu
+    def first_plus(a, n):
+        return a[0] + n
+
+    for dtype, n in [(np.int64, 1), (np.int64, 2**40), (np.int64, 0.5), (np.float64, 1), (np.int64, 3)] * 2:
+        found = first_plus.run(np.full(2, 7, dtype), n)
+        assert (found, type(found)) == (7 + n, type((dtype(7) + n).item()))
+
+
+@pytest.mark.parametrize("index", [3, -1, 2**32, 2**32 + 1, -(2**32), 2**63 - 1])
+def test_an_index_of_64_bits_is_checked_whole(index):
+    @gust.gpu
+    def read(a, i):
+        return a[i]
+
+    with gust.open_device("cpu") as cpu, gust.use(cpu):
+        assert read.run(np.arange(3), 2) == 2
+        with pytest.raises(gust.KernelError, match="out of range"):
+            read.run(np.arange(3), index)

@@ -68,7 +68,8 @@ class CpuBackend(HostBackend):
         with room_to_recurse():
             emitted = emit(kernel, self._target)
             dump(kernel.name, "ll", emitted.text)
-            code = Code(kernel.name, emitted.text, self._target)
+            level = 3 if kernel.is_single else 2
+            code = Code(kernel.name, emitted.text, self._target, level=level, is_scalar=kernel.is_single)
         self._counts["cache_hits" if code.was_cached else "cache_misses"] += 1
         return Launcher(kernel, emitted, code, self._pool, self._counts)
 

@@ -18,15 +18,17 @@ llvm.initialize_native_asmparser()
 class Code:
     """Loaded machine code. It is unloaded when this object goes, so keep it for as long as its functions."""
 
-    def __init__(self, name: str, text: str, target: Target, *, level: int = 2) -> None:
+    def __init__(
+        self, name: str, text: str, target: Target, *, level: int = 2, is_scalar: bool = False
+    ) -> None:
         triple, version = llvm.get_process_triple(), str(llvm.llvm_version_info)
-        key = cache_key(text, triple, version, target.cpu, target.features, str(level))
+        key = cache_key(text, triple, version, target.cpu, target.features, f"{level} {is_scalar}")
         machine = llvm.Target.from_triple(triple).create_target_machine(
             cpu=target.cpu, features=target.features, opt=level, jit=True
         )
         cached = load_cached("cpu", key)
         self.was_cached = cached is not None
-        data = cached or _compile(name, text, machine, level)
+        data = cached or _compile(name, text, machine, level, is_scalar)
         if not cached:
             store_cached("cpu", key, data)
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
@@ -41,6 +43,6 @@ class Code:
         return ctypes.CFUNCTYPE(ctypes.c_int64, *parameters)(self.address(name))
 
 
-def _compile(name: str, text: str, machine: Any, level: int) -> bytes:
-    with optimised(name, text, machine, level) as module:
+def _compile(name: str, text: str, machine: Any, level: int, is_scalar: bool) -> bytes:
+    with optimised(name, text, machine, level, is_scalar=is_scalar) as module:
         return bytes(machine.emit_object(module))

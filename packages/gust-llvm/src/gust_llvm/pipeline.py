@@ -17,8 +17,8 @@ if hasattr(os, "register_at_fork"):
 
 
 @contextmanager
-def optimised(name: str, text: str, machine: Any, level: int) -> Iterator[Any]:
-    """The module, ready for `machine` to emit."""
+def optimised(name: str, text: str, machine: Any, level: int, *, is_scalar: bool = False) -> Iterator[Any]:
+    """The module, ready for `machine` to emit. Where it `is_scalar`, LLVM may vectorise its loops."""
     with llvm.create_context() as context:
         try:
             module = llvm.parse_assembly(text, context)
@@ -28,7 +28,7 @@ def optimised(name: str, text: str, machine: Any, level: int) -> Iterator[Any]:
             raise DeviceError(f"LLVM refused {name}, which is a bug in GUST (see {path}):\n{error}") from None
         with module:
             module.triple, module.data_layout = machine.triple, str(machine.target_data)
-            _run(module, machine, level, lambda builder: builder.getModulePassManager())
+            _run(module, machine, level, lambda builder: builder.getModulePassManager(), is_scalar)
             if UNROLL_LATER not in text:
                 yield module
                 return
@@ -38,10 +38,13 @@ def optimised(name: str, text: str, machine: Any, level: int) -> Iterator[Any]:
             yield module
 
 
-def _run(module: Any, machine: Any, level: int, make_manager: Callable[[Any], Any]) -> None:
-    # The CPU's code is already made of vectors, and a GPU has none.
+def _run(
+    module: Any, machine: Any, level: int, make_manager: Callable[[Any], Any], is_scalar: bool = False
+) -> None:
+    # Other code for the CPU is already made of vectors, and a GPU has none.
     options = llvm.create_pipeline_tuning_options(speed_level=level)
-    options.loop_vectorization = options.loop_interleaving = options.slp_vectorization = False
+    options.loop_vectorization = options.loop_interleaving = is_scalar
+    options.slp_vectorization = False
     builder = llvm.create_pass_builder(machine, options)
     manager = make_manager(builder)
     manager.run(module, builder)

@@ -218,7 +218,7 @@ def translate_map(
     outputs: Sequence[Type | None] = (),
     is_double: bool = False,
     narrow: bool = False,
-    needs_result: bool = True,
+    is_single: bool = False,
     passing: Passing | None = None,
     shapes: Shapes = NO_SHAPES,
 ) -> Translation:
@@ -229,17 +229,14 @@ def translate_map(
     or one for each item of a tuple result. `in_place` maps such an output's number to the varying
     parameter whose buffer it is: that buffer becomes writable, and the output has no parameter. `outputs`
     has the elements of the arrays that the caller gives for the results, where it does. The parts of objects
-    come before the results.
+    come before the results. A kernel that `is_single` is for one invocation, and needs no result.
     """
 
     def check(program: KernelState, findings: Findings) -> Kernel:
-        return check_map(
-            program, findings, source, varying, in_place, type_arguments, given, outputs, needs_result
-        )
+        return check_map(program, findings, source, varying, in_place, type_arguments, given, outputs)
 
-    kernel, state = _translated(
-        source, library, Rules(is_double, narrow, lengths=Lengths(shapes)), check, passing
-    )
+    rules = Rules(is_double, narrow, is_single=is_single, lengths=Lengths(shapes))
+    kernel, state = _translated(source, library, rules, check, passing)
     for_rank = partial(with_rank, kernel, None)
     return Translation(kernel, state.guards.compiled(), for_rank, state.reads, state.result, _parts(state))
 

@@ -19,7 +19,7 @@ _MOST_A_ROUND = 128
 def spend(frame: Frame, node: For | While | Function) -> None:
     """Pays for one round of a loop, or for one call."""
     gang, weights = frame.gang, frame.survey.weights
-    if weights[node] <= _LIGHT:
+    if weights[node] <= _LIGHT or frame.module.kernel.is_single:
         return
     cost = int(min(1 + sum(weights[statement] for statement in node.body), _MOST_A_ROUND))
     tag = frame.module.tag("fuel")

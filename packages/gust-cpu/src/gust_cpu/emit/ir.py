@@ -14,7 +14,10 @@ from gust_macros.types import BOOL, I32, Scalar
 EACH = "#"
 # Goes on a loop's last branch. A gang's body already spans several registers, so unrolling gains nothing.
 NO_UNROLLING = ", !llvm.loop !0"
-LOOP_METADATA = '!0 = distinct !{!0, !{!"llvm.loop.unroll.disable"}}'
+# For scalar code. LLVM may vectorise such a loop. If it unrolled one, it would turn its selects into branches.
+NO_RUNTIME_UNROLLING = ", !llvm.loop !9"
+LOOP_METADATA = """!0 = distinct !{!0, !{!"llvm.loop.unroll.disable"}}
+!9 = distinct !{!9, !{!"llvm.loop.unroll.runtime.disable"}}"""
 # Without the last two, LLVM splits 512-bit vectors on the processors where it prefers shorter ones.
 ATTRIBUTES = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512"'
 # LLVM's optimiser takes more than linear time, so a function with more lines than this goes without it.

@@ -8,6 +8,7 @@ undone at the end of the range: see `fuel`.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from string import Template
 
@@ -34,6 +35,7 @@ from gust_macros import primitives as p
 from gust_macros.layout import round_up
 from gust_macros.passes.bfloats import bfloats_as_bits
 from gust_macros.passes.flatten import flatten
+from gust_macros.passes.hoist import hoist_checks
 from gust_macros.passes.quads import split_quads
 from gust_macros.tree import Buffer, Kernel, Site, Variable
 from gust_macros.types import I32, U32
@@ -69,7 +71,9 @@ class EmittedKernel:
 
 
 def emit(kernel: Kernel, target: Target) -> EmittedKernel:
-    kernel = passes.run(kernel, bfloats_as_bits, split_quads, flatten)
+    kernel = passes.run(kernel, bfloats_as_bits, split_quads, partial(flatten, all_long=kernel.is_single))
+    if kernel.is_single:
+        kernel = passes.run(kernel, partial(hoist_checks, loops_only=True))
     module, effects = Module(kernel, target, statements.run), kernel.entry.effects
     _refuse_unknown_nodes(module)
     grouped = bool(effects.whole_groups or kernel.shared or effects.positions - {"thread"})
@@ -113,10 +117,11 @@ def _by_rows(module: Module) -> int:
     Both give false after a failure or a retreat. `span` says how many gangs one call of `whole` may run.
     """
     lanes = module.target.lanes
-    partial = _row(module, 1, masked=True)
-    module.definitions.append(partial.render(f"i1 @partial({_GANG})", inline=module.survey.size <= _SHORT))
+    general = _row(module, 1, masked=True)
+    is_inlined = module.survey.size <= _SHORT and not module.kernel.is_single
+    module.definitions.append(general.render(f"i1 @partial({_GANG})", inline=is_inlined))
     size = sum(text.count("\n") for text in module.definitions)
-    if size > _HUGE:
+    if size > _HUGE or module.kernel.is_single:
         gang = Gang(lanes, 1, module.declarations)
         gang.close(f"ret i1 {gang.emit(f'call i1 @partial({_GANG})')}")
         return _define_whole(module, gang)

@@ -1,12 +1,14 @@
 """Failures, index checks and prints."""
 
 from gust_cpu.emit import speculation, storage
+from gust_cpu.emit.arithmetic import bitcast, convert
 from gust_cpu.emit.frame import Frame
 from gust_cpu.emit.gang import Gang
 from gust_cpu.emit.ir import TRUE, Leaves, Value, constant, stored_type
+from gust_macros import primitives as p
 from gust_macros.convention import REPORT_CURSOR, REPORT_PRINTS, REPORT_WORDS
 from gust_macros.tree import Site
-from gust_macros.types import BOOL, I32
+from gust_macros.types import BOOL, I32, I64, U32
 
 # Past this, the last lane's index could wrap.
 _LONGEST_STRIDE = 1 << 16
@@ -76,6 +78,20 @@ def check_index(frame: Frame, index: Value, length: Value, site: Site) -> None:
         gang.block = good
     else:
         gang.either(fits, tuple, check_each_lane, likely=True)
+
+
+def check_long_index(frame: Frame, index: Value, length: Value, site: Site) -> None:
+    """Like `check_index`, for an i64. The report has it clamped to the range of an i32."""
+    gang = frame.gang
+    frame.flow.require_lanes()
+    outside = gang.lift("icmp uge {t} {0}, {1}", BOOL, index, convert(gang, bitcast(gang, length, U32), I64))
+    bad = outside if index.stride == 0 else gang.both(frame.mask, outside)
+    any_bad = gang.any(bad)
+    good, gang.block = gang.fork(gang.emit(f"xor i1 {any_bad}, true", (any_bad,)), likely=True)
+    low, high = (constant(I64, bound) for bound in I32.bounds)
+    clamped = convert(gang, frame.apply(p.maximum, frame.apply(p.minimum, index, high), low), I32)
+    fail(frame, site, frame.mask if index.stride == 0 else bad, (clamped, length))
+    gang.block = good
 
 
 def print_values(frame: Frame, site: Site, values: Leaves) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from gust_cpu.emit import addresses, atomics, barriers, expressions, fuel, memory, reports, subgroups, variables
 from gust_cpu.emit.frame import Frame
-from gust_cpu.emit.ir import FALSE, NO_UNROLLING, Leaves, constant
+from gust_cpu.emit.ir import FALSE, NO_RUNTIME_UNROLLING, NO_UNROLLING, Leaves, constant
 from gust_cpu.emit.refusals import unknown
 from gust_cpu.emit.survey import ACCESS, is_large
 from gust_macros import primitives as p
@@ -119,7 +119,8 @@ def _loop(
     if frame.retreat and any(map(_has_effect, tree.walk(node))):
         frame.retreat = None
     frame.loops.append(key)
-    frame.flow.loop(key, outputs, one_round, node, "" if _is_short(frame, node) else NO_UNROLLING)
+    long = NO_RUNTIME_UNROLLING if frame.module.kernel.is_single else NO_UNROLLING
+    frame.flow.loop(key, outputs, one_round, node, "" if _is_short(frame, node) else long)
     frame.loops.pop()
 
 

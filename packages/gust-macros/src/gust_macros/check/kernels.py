@@ -195,9 +195,8 @@ def check_map(
     type_arguments: Mapping[TypeVar, Type],
     given: Given,
     outputs: Sequence[Type | None],
-    needs_result: bool,
 ) -> Kernel:
-    frame = _entry_frame(program, source, findings, type_arguments, "map")
+    frame, is_single = _entry_frame(program, source, findings, type_arguments, "map"), program.rules.is_single
     for output in filter(None, outputs):
         frame.meet(output)
     parameters: list[Variable | Buffer] = []
@@ -241,7 +240,7 @@ def check_map(
         except Refusal as refusal:
             refusal.located = bool(refusal.spans)
             raise
-        if needs_result and not isinstance(result, Expr):
+        if not is_single and not isinstance(result, Expr):
             cause = f"`{source.function.__name__}` returns nothing, so it cannot be mapped"
             raise Refusal(Code.SIGNATURE, cause, "return a value and annotate it, as in `-> f32`")
         changes = program.changes.get(source.function, Changes({}, frozenset()))
@@ -259,7 +258,7 @@ def check_map(
                 name = "out" if len(results) == 1 else f"out{number}"
                 wanted = outputs[number] if number < len(outputs) and isinstance(value.type, Number) else None
                 of = wanted or _narrow_result(frame, number) or stated(value.type)
-                if not needs_result and _is_pythons_int(frame, number, value):
+                if is_single and _is_pythons_int(frame, number, value):
                     of = I64  # `run` hands it to Python, so the arithmetic that ends in it must not wrap.
                 parameters.append(Buffer(name, of, 1, writable=True, independent=False))
             output = parameters[list(typed).index(names[in_place[number]]) if number in in_place else -1]
@@ -270,7 +269,8 @@ def check_map(
     frame.captures.schema1.append(f"() map {sorted(in_place.items())}")
     entry = replace(checked := finish(frame, body), origin=None)
     program.warnings[entry] = program.warnings[checked]
-    return with_races_settled(_assemble(program, entry, parameters, None, 1), is_loop=False)
+    kernel = replace(_assemble(program, entry, parameters, None, 1), is_single=is_single)
+    return with_races_settled(kernel, is_loop=False)
 
 
 def _declared_result(frame: Frame, number: int) -> Type | None:

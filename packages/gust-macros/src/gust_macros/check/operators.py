@@ -142,7 +142,7 @@ def binary(frame: Frame, op: Operator, left: Value, right: Value) -> Value:
     if op.symbol == "@":
         return _matmul(frame, left, right)
     if is_number(left) and is_number(right):
-        if frame.operation in frame.findings.wide and op.symbol in _MAY_WRAP:
+        if op.symbol in _MAY_WRAP and _is_wide(frame, op.symbol, left, right):
             left, right = _as_long(frame, left), right if op.symbol in ("<<", "**") else _as_long(frame, right)
         result = _scalars(frame, op, left, right)
         if isinstance(result, Constant) and op.symbol in _MAY_WRAP:
@@ -200,6 +200,21 @@ def _overloaded(frame: Frame, python: Callable[..., Any], *operands: Value) -> V
     return None
 
 
+def _is_wide(frame: Frame, symbol: str, *operands: Value) -> bool:
+    if frame.operation in frame.findings.wide:
+        return True
+    if not (frame.program.rules.is_single and frame.may_widen):
+        return False
+    if _is_small_step(symbol, *operands):
+        return any(map(frame.counts.is_assigned, operands))  # The steps of a counter add up.
+    return any(frame.counts.operations(each) is not None for each in operands)
+
+
+def _is_small_step(symbol: str, *operands: Value) -> bool:
+    steps = (known_int(value) for value in operands if is_literal(value))
+    return symbol in ("+", "-") and any(abs(step or 0) <= _SMALL_STEP for step in steps)
+
+
 def _as_long(frame: Frame, value: Value) -> Value:
     is_short = value.type == I32 if isinstance(value, Expr) else known_int(value) is not None
     return coerce(frame, value, frame.widened(WEAK_I64)) if is_short else value
@@ -208,9 +223,7 @@ def _as_long(frame: Frame, value: Value) -> Value:
 def _note_count(frame: Frame, symbol: str, left: Value, right: Value, result: Expr) -> None:
     if not frame.may_widen:
         return
-    steps = (known_int(value) for value in (left, right) if is_literal(value))
-    is_small_step = symbol in ("+", "-") and any(abs(step or 0) <= _SMALL_STEP for step in steps)
-    may_wrap = symbol in _MAY_WRAP and not is_small_step
+    may_wrap = symbol in _MAY_WRAP and not _is_small_step(symbol, left, right)
     frame.counts.derive(result, (left, right), frame.operation if may_wrap else None)
     if symbol in ("<<", "**") and is_literal(left):
         frame.counts.add_result(result, frozenset([frame.operation]))

@@ -37,12 +37,14 @@ Operations: TypeAlias = frozenset[ast.AST]
 class Rules:
     """For a whole kernel. With `are_narrow`, an unstated width is always 32 bits, as in the first release.
 
-    `widened` says that this kernel has met something for which the two differ.
+    `widened` says that this kernel has met something for which the two differ. A kernel that `is_single` has
+    one invocation, whose loops may count past 2**31, so its arithmetic on counts is done in 64 bits.
     """
 
     is_double: bool = False
     are_narrow: bool = False
     widened: bool = False
+    is_single: bool = False
     lengths: Lengths = field(default_factory=Lengths)
 
 
@@ -118,6 +120,10 @@ class Counts:
             return None
         sides = value.then, value.otherwise
         return frozenset() if all(type(side) is Constant for side in sides) else self._of_any(sides)
+
+    def is_assigned(self, value: Value) -> bool:
+        """Whether it is read from a variable in which a count has been stored."""
+        return isinstance(value, Expr) and any(each in self._sources for each in self._variables_in(value))
 
     def stated(self, value: Expr) -> Expr:
         """`i32(x)` says that x is meant to wrap, so it is no longer followed as a plain integer."""

@@ -6,11 +6,16 @@ from gust_macros.tree.rewrite import Rewriter
 from gust_macros.types import I32, U32, U64
 
 
-def flatten(kernel: Kernel) -> Kernel:
-    return _Flatten().kernel(kernel)
+def flatten(kernel: Kernel, all_long: bool = False) -> Kernel:
+    """With `all_long`, every buffer's flat index has 64 bits, which is what a CPU's scalar code wants."""
+    return _Flatten(all_long).kernel(kernel)
 
 
 class _Flatten(Rewriter):
+    def __init__(self, all_long: bool) -> None:
+        super().__init__()
+        self._all_long = all_long
+
     def concerns(self, function: Function) -> bool:
         return bool(function.effects.reads or function.effects.writes)
 
@@ -18,7 +23,7 @@ class _Flatten(Rewriter):
         if type(expr) is not Element or expr.is_flat or not expr.indices:
             return self.rebuilt(expr)
         memory, flat = expr.memory, None
-        of = U64 if isinstance(memory, Buffer) and memory.is_long else U32
+        of = U64 if isinstance(memory, Buffer) and (memory.is_long or self._all_long) else U32
         for axis, index in enumerate(expr.indices):
             length = Length(I32, memory, axis) if isinstance(memory, Buffer) else Constant(I32, memory.count)
             checked: Expr = Checked(U32, self.expression(index), length, expr.site)

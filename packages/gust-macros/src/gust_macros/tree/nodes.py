@@ -539,6 +539,8 @@ class Kernel:
     shape: Literal["grid", "pixel"] = "grid"
     has_own_size: bool = False
     per_thread: tuple[int, int] = (1, 1)
+    # Its extent is always one invocation.
+    is_single: bool = False
     # Changes when what the user wrote or named changes, and not with GUST's version or with `rank`.
     fingerprint: Fingerprint = Fingerprint()
     warnings: tuple[Notice, ...] = ()

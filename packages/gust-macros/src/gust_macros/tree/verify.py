@@ -196,7 +196,8 @@ class _Verifier:
 def _is_valid_access(access: tree.Access) -> bool:
     memory, indices = access.memory, _types(access.indices)
     rank = memory.rank if isinstance(memory, tree.Buffer) else 1
-    if isinstance(memory, tree.Buffer) and memory.is_long and getattr(access, "is_flat", False):
+    is_flat = getattr(access, "is_flat", False)
+    if isinstance(memory, tree.Buffer) and is_flat and (memory.is_long or indices == [U64]):
         return indices == [U64] and access.type == memory.element
     if any(of not in _INDICES for of in indices):
         return False

@@ -99,7 +99,7 @@ class Runner:
                 type_arguments=variables_in(types),
                 given=given_in(types),
                 is_double=is_double,
-                needs_result=False,
+                is_single=True,
                 passing=passing(objects),
                 shapes=shapes,
             )
