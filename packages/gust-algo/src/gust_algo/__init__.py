@@ -12,7 +12,9 @@ from gust_algo._runs import reduce_by_key, searchsorted, unique
 from gust_algo._scan import exclusive_scan, inclusive_scan
 from gust_algo._segments import segmented_argsort, segmented_reduce, segmented_sort
 from gust_algo._sort import argsort, sort, sort_by_key, top_k
+from gust_algo._space.bvh import Bvh
 from gust_algo._space.hash_grid import HashGrid
+from gust_algo._space.mesh import Mesh
 
 __all__ = [
     "sum",
@@ -51,4 +53,6 @@ __all__ = [
     "plan",
     "Plan",
     "HashGrid",
+    "Bvh",
+    "Mesh",
 ]

@@ -30,7 +30,7 @@ LEFT_OUT = {"reduce", "map_indexed", "fuse", "plan", "Plan"}
 # These have kernels for many shapes, which would make the package several times larger. A program records them.
 LEFT_OUT |= {"prod", "matmul", "bincount", "top_k", "searchsorted", "unique", "reduce_by_key"}
 LEFT_OUT |= {"segmented_reduce", "segmented_sort", "segmented_argsort"}
-LEFT_OUT |= {"HashGrid"}
+LEFT_OUT |= {"HashGrid", "Bvh", "Mesh"}
 SIZES = (0, 1, 2**8, 2**12, 2**16, 2**20, 2**24, 2**28, 2**31 - 1)
 FEW_SIZES = (1, 2**31 - 1)
 BINS = tuple(2**power for power in range(0, 16, 2))

@@ -128,7 +128,7 @@ class HashGrid:
             raise ArgumentError(f"a cell of {self._cell:g} is out of the range of {dtype}")
         self._axes, self._Real, self._Vector, self._vector = space
         self._period: Any = period
-        self._scale, self._slack = dtype.type(1 / self._cell), dtype.type(4 * space.epsilon)
+        self._scale, self._slack = dtype.type(1 / self._cell), space.slack
         self._hash = _hash_for(
             min(max(1 << (count - 1).bit_length(), _LEAST_BUCKETS), _MOST_BUCKETS), space.axes
         )

@@ -20,8 +20,16 @@ class Space(NamedTuple):
     vector: Callable[[Any], Any]
 
     @property
-    def epsilon(self) -> float:
-        return 2.0**-23 if self.Real is f32 else 2.0**-52
+    def slack(self) -> Any:
+        """A relative margin for the rounding of a few operations, as a number of this width."""
+        return 8 * np.finfo(gust.dtype(self.Real)).eps
+
+    def check_refit(self, work: Work, parameter: str, count: int, given: "Space", length: int) -> None:
+        if (length, given.axes) != (count, self.axes):
+            raise ArgumentError(
+                f"{work.label(parameter)} must keep the shape {(count, self.axes)}, not {(length, given.axes)}; "
+                f"make a new {work.name.partition('.')[0]} for another"
+            )
 
 
 @specialised
@@ -53,7 +61,9 @@ def host_array(work: Work, parameter: str, given: Any) -> Any:
         raise ArgumentError(f"{work.label(parameter)} has rows of different lengths") from None
 
 
-def points_of(work: Work, parameter: str, given: Any, axes: tuple[int, ...] = (2, 3)) -> tuple[Array, Space]:
+def points_of(
+    work: Work, parameter: str, given: Any, axes: tuple[int, ...] = (2, 3), *, uploads: bool = True
+) -> tuple[Array, Space]:
     """A kernel reads a point of the result as `space.vector(points[i])`."""
     points = work.checked(parameter, host_array(work, parameter, given))
     dtype = points.dtype.base
@@ -76,5 +86,6 @@ def points_of(work: Work, parameter: str, given: Any, axes: tuple[int, ...] = (2
             f"{work.label(parameter)} holds float64, which {work.device.name} lacks; pass x.astype(np.float32)"
         )
     if not isinstance(points, GpuVec):
-        points = work.input(parameter, np.ascontiguousarray(points, np.float64 if is_double else np.float32))
+        points = np.ascontiguousarray(points, np.float64 if is_double else np.float32)
+        points = work.input(parameter, points) if uploads else points
     return points, space_of(shape[1], f64 if is_double else f32)
