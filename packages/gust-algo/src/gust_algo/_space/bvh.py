@@ -35,7 +35,7 @@ class Bvh:
             )
 
     def along(self, origin: Any, direction: Any, max_distance: float = math.inf) -> Iterator[int]:
-        """In a kernel, yields the index of each box that a ray meets within that distance, once, in no order."""
+        """In a kernel, yields the index of each box that a ray meets within that distance, once."""
         ray = ray_from(self._vector(origin), self._vector(direction))
         if ray.is_valid:
             limit = self._Real(max_distance) / ray.length

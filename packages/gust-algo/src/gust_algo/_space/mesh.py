@@ -74,8 +74,11 @@ class Mesh:
         return Hit(distance, found, a + u * (b - a) + v * (c - a), unit_normal(a, b, c), self._Pair(u, v))
 
     def _first_on(self, ray: Any, limit: Any) -> int:
+        def gap_to(node: Any) -> Any:
+            return ray.entry(node, limit, self._slack)
+
         found = -1
-        for triangle in nearest_first(self._nodes, lambda node: ray.entry(node, limit, self._slack)):
+        for triangle in nearest_first(self._nodes, gap_to):
             a, b, c = self._corners(triangle)
             is_hit, steps, _, _ = crossing(ray, a, b, c, self._splitter)
             if is_hit and steps <= limit:

@@ -27,8 +27,8 @@ class Space(NamedTuple):
     def check_refit(self, work: Work, parameter: str, count: int, given: "Space", length: int) -> None:
         if (length, given.axes) != (count, self.axes):
             raise ArgumentError(
-                f"{work.label(parameter)} must keep the shape {(count, self.axes)}, not {(length, given.axes)}; "
-                f"make a new {work.name.partition('.')[0]} for another"
+                f"{work.label(parameter)} must keep the shape {(count, self.axes)}, "
+                f"not {(length, given.axes)}; make a new {work.name.partition('.')[0]} for another"
             )
 
 
