@@ -108,11 +108,14 @@ class Tensor(Array):
 
 class Torch(Library):
     kind = Tensor = Tensor
-    strided = Tensor.layout
+    strided, __version__ = Tensor.layout, "2.13.0"
 
     def __init__(self, driver):
         super().__init__(driver)
-        self.dtypes, self._C = {}, SimpleNamespace(_cuda_getCurrentRawStream=self.current)
+        self.dtypes, self.is_grad_enabled = {}, lambda: True
+        self._C = SimpleNamespace(
+            _cuda_getCurrentRawStream=self.current, _increment_version=lambda tensors: None
+        )
         self.cuda = SimpleNamespace(
             is_initialized=lambda: True, current_stream=lambda card: SimpleNamespace(cuda_stream=self.current())
         )

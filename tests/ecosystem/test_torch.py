@@ -314,3 +314,43 @@ def test_narrow_tensors_go_in_and_out(device, dtype):
     assert out.tolist() == list(range(0, 63, 3))
     back = torch.from_dlpack(gust.GpuVec.from_numpy(x))
     assert back.dtype == dtype and back.tolist() == list(range(21))
+
+
+def test_a_parameter_needs_no_detach_where_autograd_is_off(device):
+    class Double(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return saxpy.map(2.0, x, 0.0, out=torch.empty_like(x))
+
+        @staticmethod
+        def backward(ctx, slope):
+            return saxpy.map(2.0, slope, 0.0, out=torch.empty_like(x))
+
+    x = torch.nn.Parameter(numbers(3))
+    for _ in range(3):
+        with torch.no_grad():
+            double.dispatch(3, x)
+        with pytest.raises(gust.ArgumentError, match="requires a gradient"):
+            double.dispatch(3, x)
+        Double.apply(x).sum().backward()
+    assert (x.tolist(), x.grad.tolist()) == ([0, 8, 16], [6, 6, 6])
+
+
+@pytest.mark.parametrize("write", [by_dispatch, by_submit, by_map_in_a_loop])
+def test_autograd_learns_that_a_kernel_has_overwritten_what_it_saved(device, write):
+    for _ in range(3):
+        x, weights = numbers(3).requires_grad_(), numbers(3)
+        loss = (x * weights).sum()
+        write(weights)
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()
+
+
+@pytest.mark.only_on("cpu")
+def test_a_repeated_call_treats_each_tensor_as_a_first_call_would(device):
+    out = torch.zeros(2)
+    for x in [numbers(2)] * 2 + [negated(numbers(2)), numbers(4)[::2], torch.tensor(3.0), numbers(2) + 1]:
+        assert saxpy.map(1.0, x, 0.0, out=out) is out
+        assert out.tolist() == x.expand(2).tolist()
+    with pytest.raises(gust.ArgumentError, match="holds float64"):
+        saxpy.map(1.0, numbers(2).double(), 0.0, out=out)

@@ -18,6 +18,7 @@ from gust._calls.program import BufferSlot, ValueSlot
 from gust._data import rules
 from gust._data.allocation import HOST
 from gust._data.argument import Argument, IndependentBuffer, unwrapped
+from gust._data.foreign import is_torch_tensor, version_counter
 from gust._data.formats import Format
 from gust._data.gpu_pool import GpuPool
 from gust._data.overlap import overlap
@@ -106,14 +107,14 @@ def with_map(
             writer.argument(next(slots), f"a{index}", argument, varying=varying[index])
         for name, output in zip(names, outputs, strict=True):
             if output in inputs:  # The program was made to work in place, and has one slot for the two.
-                writer.require(f"{name} is a{inputs.index(output)}")
+                writer.require(f"{name} is args[{inputs.index(output)}]")
             elif has_out:
                 writer.argument(next(slots), name, output, varying=True)
             else:
                 writer.new_output(next(slots), name, output)
     except _NoBinderError:
         return known
-    return _prepend(writer.finish(["count"], results), known)
+    return _prepend(writer.finish(["count"], "out" if has_out else results), known)
 
 
 def _can_bind(plan: Plan, arguments: Sequence[Argument]) -> bool:
@@ -135,7 +136,7 @@ def _can_bind(plan: Plan, arguments: Sequence[Argument]) -> bool:
             and all(each.library is library and each.is_contiguous for each in loans)
         ):
             return False
-    return not any(argument.is_foreign for argument in arguments)
+    return all(is_torch_tensor(each.value) for each in arguments if each.is_foreign)
 
 
 def _prepend(binder: Binder, known: Binders) -> Binders:
@@ -162,6 +163,8 @@ class _Writer:
         self._claims: list[str] = []
         # The lines that make a map's results, once every test has passed.
         self._allocations: list[str] = []
+        # The tensors that autograd must be told of.
+        self._written_tensors: list[str] = []
         self.require(f"len(args) == {argument_count}")
         self.add(f"{_tuple([f'a{index}' for index in range(argument_count)])} = args")
 
@@ -193,7 +196,7 @@ class _Writer:
         self, slot: ValueSlot | BufferSlot, name: str, argument: Argument, *, varying: bool = False
     ) -> None:
         if isinstance(slot, ValueSlot):
-            if argument.loan:
+            if argument.loan or is_torch_tensor(argument.origin):
                 raise _NoBinderError
             self._value(slot, name, type(argument.value))
             return
@@ -270,6 +273,8 @@ class _Writer:
         self.add("except Unfit: return None")
         for line in self._allocations:
             self.add(line)
+        if self._written_tensors:
+            self.add(f"{self._constant(version_counter())}({_tuple(self._written_tensors)})")
         self.add(f"launch(({extent}), {_tuple(self._storages)}, {_tuple(self._sizes)}, block)")
         self.add(f"return {result}")
         return self._function()
@@ -324,7 +329,9 @@ class _Writer:
 
     def _host(self, slot: BufferSlot, name: str, argument: Argument) -> tuple[str, str]:
         """Like `_resident`, for an array that the device uses where it lies."""
-        form, array = slot.format, argument.value
+        form, array = slot.format, argument.contents
+        if is_torch_tensor(tensor := unwrapped(argument.origin)):
+            self._as_array(name, tensor, slot.writes)
         if type(array) is not np.ndarray or slot.texture or not slot.rank:
             raise _NoBinderError
         if array.dtype.alignment < form.base.alignment:
@@ -338,12 +345,25 @@ class _Writer:
         self._claims.append(f"({name}, {slot.writes})")
         return f"{name}.shape", "(not flags.writeable)"
 
+    def _as_array(self, name: str, tensor: Any, writes: bool) -> None:
+        """`numpy` refuses all that the rules do: another device, a negated view, a gradient that is tracked."""
+        if str(tensor.dtype) == "torch.bfloat16":
+            raise _NoBinderError
+        self.require(f"type({name}) is {self._constant(type(tensor))}")
+        self.add(f"try: {name}_tensor, {name} = {name}, {name}.numpy()")
+        self.add("except (RuntimeError, TypeError): return None")
+        if writes:
+            self._written_tensors.append(f"{name}_tensor")
+
     def _tensor(self, slot: BufferSlot, name: str, tensor: Any, loan: "Loan") -> tuple[str, str]:
         """Like `_resident`, for another library's array on the card."""
         self._library, place = loan.library, self._plan.device.properties.dlpack_device
         if slot.texture or not (slot.rank and self._library and place):
             raise _NoBinderError
-        guard = self._library.guard.format(name, dtype=self._constant(tensor.dtype), index=place[1])
+        dtype, library = self._constant(tensor.dtype), self._constant(self._library)
+        guard = self._library.guard.format(name, dtype=dtype, index=place[1], library=library)
+        if slot.writes and self._library.count_writes:
+            self._written_tensors.append(name)
         self.require(f"type({name}) is {self._constant(type(tensor))}")
         self.add("try:")
         self.add(f"    if not ({guard}): return None")

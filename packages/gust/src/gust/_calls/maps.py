@@ -192,9 +192,9 @@ class _Map:
             if spread:
                 varying = [*spread.others(varying), *(False for _ in spread.names)]
                 given_values = [each.given for each in spread.arguments(given)]
-            inputs, outputs = arguments[: len(varying)], [each.given for each in request.outputs]
+            inputs, outputs = arguments[: len(varying)], [each.origin for each in request.outputs]
             # A binder passes its arguments on as they are, so none of these may have been converted or copied.
-            used = [*(each.given for each in inputs), *outputs]
+            used = [*(each.origin for each in inputs), *outputs]
             as_given = all(map(operator.is_, used, [*given_values, *_as_tuple(results)]))
             if shape and as_given and binds_by_class(self._translations.signature(), given):
                 binders = with_map(
@@ -332,7 +332,7 @@ class _Map:
             except RefusalError as refusal:
                 raise refusal.about(f"argument '{parameter.name}' of {self._title}") from None
             if value is not argument.value:
-                inputs[index] = Argument(value)
+                inputs[index] = argument.converted(value)
         return shapes
 
     def _given_outputs(self, out: Any, result: Type) -> list[Argument]:
@@ -352,7 +352,7 @@ class _Map:
             if output.loan:
                 output.loan.check_writable()
             if output.is_array and (array := output.array(writes=True)) is not output.value:
-                outputs[index] = Argument(array)
+                outputs[index] = output.converted(array)
         return outputs
 
     def _arguments(self, request: _Request, copy: Callable[[Any], Any]) -> tuple[Program, list[Argument]]:

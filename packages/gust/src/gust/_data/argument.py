@@ -68,6 +68,7 @@ class Argument:
         "is_array",
         "is_foreign",
         "loan",
+        "origin",
         "_array",
         "_reading",
         "_refusal",
@@ -79,7 +80,7 @@ class Argument:
     _array: AnyArray
 
     def __init__(self, given: Any) -> None:
-        self.given = given
+        self.given = self.origin = given
         self.is_independent = type(given) is IndependentBuffer
         self.value = value = given._buffer if self.is_independent else given
         self.vec, self.loan, self.is_foreign, self._reading = None, None, False, ""
@@ -106,6 +107,13 @@ class Argument:
             self.memory, self.loan = "device", self.vec._allocation.loan
         except RefusalError as refusal:
             self.memory, self.is_foreign, self._refusal = "card", True, str(refusal)
+
+    def converted(self, value: Any) -> "Argument":
+        """The argument for its contents in another form. A tensor stays the `origin` of its own memory."""
+        made = Argument(value)
+        if self._reading and value is self._array and foreign.is_torch_tensor(self.given):
+            made.origin = self.given
+        return made
 
     @property
     def device(self) -> Device | None:

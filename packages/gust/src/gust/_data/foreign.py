@@ -1,6 +1,7 @@
 """Arrays of other libraries, seen as NumPy arrays through DLPack, the buffer protocol or `__array__`."""
 
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
@@ -57,6 +58,26 @@ def is_lazy(value: object) -> bool:
     return _is(value, "dask.array", "Array")
 
 
+def is_torch_tensor(value: object) -> bool:
+    return _is(value, "torch", "Tensor")
+
+
+def check_gradient(tensor: Any) -> None:
+    """Autograd is off under `no_grad` and inside an `autograd.Function`, so nothing is lost there."""
+    if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
+        raise RefusalError(
+            "is a Tensor that requires a gradient; to get one, make the call in a @gust.torch.function, and "
+            "else pass x.detach()"
+        )
+
+
+def version_counter() -> Callable[[tuple[Any, ...]], None]:
+    """The function that tells autograd of writes to some tensors. Its public wrapper takes twice as long."""
+    torch = sys.modules["torch"]
+    is_recent = tuple(map(int, torch.__version__.split(".")[:2])) >= (2, 5)
+    return torch._C._increment_version if is_recent else lambda tensors: None
+
+
 def readable(value: Any, *, records: bool = False) -> AnyArray:
     """A foreign array's contents, which may be a copy. With `records`, a table's columns become fields.
 
@@ -97,6 +118,8 @@ def writable(value: Any) -> AnyArray:
     # Some libraries copy although they were asked not to. Two live copies cannot have one address.
     if not second.flags.writeable or (second.size and first.ctypes.data != second.ctypes.data):
         raise _lost_write(value)
+    if is_torch_tensor(value):
+        version_counter()((value,))
     return second
 
 
@@ -147,8 +170,8 @@ def _check_exportable(value: Any) -> None:
     """The causes for which the library's own error would mislead, or for which it raises none."""
     if memory := device_memory(value):
         raise RefusalError(f"is a {describe(value)} in {memory} memory, and not the host's; {TO_THE_HOST}")
-    if _is(value, "torch", "Tensor") and value.requires_grad:
-        raise RefusalError("is a Tensor that requires a gradient, which no kernel gives; pass x.detach()")
+    if is_torch_tensor(value):
+        check_gradient(value)
     if _is(value, "PIL.Image", "Image") and value.mode in ("P", "PA"):
         raise RefusalError('is an image that holds indices into a palette; pass x.convert("RGBA")')
     # NaN in a column of plain floats is a number.

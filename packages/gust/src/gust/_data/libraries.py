@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gust._data.foreign import check_gradient, version_counter
 from gust._data.formats import host_scalar
 from gust._data.refusal import RefusalError
 from gust._data.shapes import Shape
@@ -36,9 +37,11 @@ class Library(ABC):
     # Gives the handle of this thread's current stream.
     current: Callable[[], int]
     # For a binder: that `{0}`, of the right class, is a plain contiguous array of `{dtype}` on card `{index}`,
-    # and its address.
+    # and its address. `{library}` is this object.
     guard: str
     address: str
+    # Tells the library that a tuple of its arrays is being written, if it wants to know.
+    count_writes: Callable[[tuple[Any, ...]], None] | None = None
 
     @abstractmethod
     def layout(self, value: Any) -> Layout: ...
@@ -68,20 +71,20 @@ class Library(ABC):
 class _Torch(Library):
     guard = (
         "{0}.dtype is {dtype} and {0}.is_cuda and {0}.get_device() == {index} and {0}.is_contiguous() "
-        "and not {0}.requires_grad and not {0}.is_neg() and not {0}.is_conj()"
+        "and not ({0}.requires_grad and {library}.tracks_gradients()) "
+        "and not {0}.is_neg() and not {0}.is_conj()"
     )
     address = "{0}.data_ptr()"
 
     def __init__(self, torch: Any, index: int) -> None:
-        self._torch = torch
+        self._torch, self.tracks_gradients, self.count_writes = torch, torch.is_grad_enabled, version_counter()
         # The public way takes 2 us, which is half of a launch.
         raw = getattr(torch._C, "_cuda_getCurrentRawStream", None)
         self.current = partial(raw, index) if raw else lambda: torch.cuda.current_stream(index).cuda_stream
         self._stream_of = lru_cache(_KEPT_STREAMS)(lambda handle: torch.cuda.current_stream(index))
 
     def layout(self, value: Any) -> Layout:
-        if value.requires_grad:
-            raise RefusalError("is a Tensor that requires a gradient, which no kernel gives; pass x.detach()")
+        check_gradient(value)
         if value.layout is not self._torch.strided:
             raise RefusalError(f"is a Tensor with the layout {value.layout}; pass x.to_dense()")
         held = value.resolve_conj().resolve_neg()
@@ -142,7 +145,7 @@ def _library(name: str, module: Any, index: int) -> Library:
 
 def library_of(value: object, index: int) -> Library | None:
     for name, (class_name, _) in _KINDS.items():
-        if isinstance(value, getattr(module := sys.modules.get(name), class_name, ())):
+        if (module := sys.modules.get(name)) and isinstance(value, getattr(module, class_name, ())):
             return _library(name, module, index)
     return None
 
@@ -155,8 +158,8 @@ def at_work(index: int) -> list[Library]:
 
 
 def plain_dtype(value: Any) -> np.dtype[Any] | None:
-    """That of one of their arrays on a card, if it has axes and holds numbers. It is quicker than a loan."""
-    if library_of(value, 0) and getattr(value, "is_cuda", True) and value.ndim:
+    """That of one of their arrays, if it has axes and holds numbers. It is quicker than borrowing it."""
+    if library_of(value, 0) and value.ndim:
         return dtype if isinstance(dtype := dtype_named(value.dtype), np.dtype) else None
     return None
 

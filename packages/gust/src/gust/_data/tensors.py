@@ -93,6 +93,8 @@ class Loan:
     def end(self, vec: GpuVec[Any], *, wrote: bool) -> None:
         if wrote and self.is_copied:
             copies.copy(*self._bytes_and_words(vec)[::-1])
+        if wrote and self.library and self.library.count_writes:
+            self.library.count_writes((self.layout.owner,))
         backend, stream = vec.device._backend, self.library.current() if self.library else self._stream
         if stream and self.library:
             self.library.keep(stream, (self.layout.owner,))
