@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 import gust
 from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32
-from gust.arguments import conversion, dtypes_agree, overlap, pools_lock, same_elements, with_tensors
+from gust.arguments import conversion, dtypes_agree, overlap, pools_lock, same_elements, tapes, with_tensors
 from gust_algo._elements import (
     NUMBERS,
     SUMMANDS,
@@ -83,14 +83,20 @@ def holding_pools(algorithm: Algorithm) -> Algorithm:
             return in_pieces(algorithm, args, keywords, error)
 
     @functools.wraps(algorithm)
+    def on_any_arrays(*args: Any, **keywords: Any) -> Any:
+        with lock_for(args, keywords):
+            return with_tensors(at_any_length, args, keywords)
+
+    @functools.wraps(algorithm)
     def locked(*args: Any, **keywords: Any) -> Any:
+        if tapes and _draft.get() is None:
+            return tapes.run(on_any_arrays, args, keywords)
         if _HOLD_NO_POOL.issuperset(map(type, (*args, *keywords.values()) if keywords else args)):
             try:  # A small call would feel one more frame.
                 return algorithm(*args, **keywords)
             except TooLongError as error:
                 return in_pieces(algorithm, args, keywords, error)
-        with lock_for(args, keywords):
-            return with_tensors(at_any_length, args, keywords)
+        return on_any_arrays(*args, **keywords)
 
     return cast(Algorithm, locked)
 

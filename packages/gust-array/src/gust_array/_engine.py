@@ -13,7 +13,9 @@ import numpy as np
 
 from gust import Device, GpuVec
 from gust._data.formats import DType, format_of, named_format
+from gust._data.methods import private
 from gust._data.shapes import checked_shape
+from gust._devices.tapes import is_watched, tapes
 from gust_array._fusion.expressions import apply, generated, numbers_of
 from gust_array._fusion.graph import Ramp
 from gust_array._fusion.operations import COMPARISONS, OperandError
@@ -113,6 +115,8 @@ def _comparison(name: str, operands: Sequence[Any], dtype: DType | None, out: Ar
 
 
 def _clip(name: str, operands: Sequence[Any], dtype: DType | None, out: Array | None) -> Array:
+    if tapes and is_watched(writes=False):  # At a bound its derivative is not that of its parts.
+        return private("_gradients.elementwise").recorded(_clip, name, operands, dtype, out)  # type: ignore[no-any-return]
     x, low, high = operands
     if (own := _dtype_of(x)).kind in "iu":
         low = None if type(low) is int and low <= np.iinfo(own).min else low

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gust import Device, GpuVec
+from gust._devices.tapes import tapes
 from gust._warnings import warn_at
 from gust_array._engine import Array
 from gust_array._operands import as_numpys, residents
@@ -19,13 +20,19 @@ _NOT_THE_USERS = ("gust", "gust_array", "numpy")
 
 def through_host(function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
     """What the function gives for the same data in NumPy arrays."""
-    warn_of_host(getattr(function, "__name__", "a function"), residents([arguments, list(options.values())]))
+    name, buffers = (
+        getattr(function, "__name__", "a function"),
+        list(residents([arguments, [*options.values()]])),
+    )
+    warn_of_host(name, buffers)
     out = options.get("out")
     options = {name: _on_host(value) for name, value in options.items()}
     if isinstance(out, GpuVec):
         options["out"] = out.to_numpy()
     # A GpuVec in any other container would bring NumPy's dispatch back here.
     result = getattr(function, "_implementation", function)(*map(_on_host, arguments), **options)
+    if tapes:
+        tapes._hooks.on_host(name, buffers, result)
     if isinstance(out, GpuVec):
         out[...] = options["out"]
         return out

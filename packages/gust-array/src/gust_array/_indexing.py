@@ -17,7 +17,7 @@ from gust._data.shapes import byte_bounds
 from gust._data.vec import view_of
 from gust_array import _engine
 from gust_array._engine import Array
-from gust_array._operands import Shape, array_of, as_numpys, residents, shape_of
+from gust_array._operands import Shape, array_of, as_numpys, residents, shape_of, suits_numpy
 
 
 class _Chosen(NamedTuple):
@@ -204,7 +204,7 @@ def get(x: Array, index: tuple[Any, ...]) -> Array:
     mask = selection.mask
     if mask is not None and selection.is_one_mask and mask.size:
         return as_numpys(gust_algo.compact(selection.view, mask))
-    if x._can_lend and x.ndim > 1 and len(items) == 1 and mask is None and x._strides is None and x.size:
+    if suits_numpy(x) and x.ndim > 1 and len(items) == 1 and mask is None and x._strides is None and x.size:
         return _rows_by_numpy(x, np.asarray(items[0]))
     memory, places = selection.places()
     if not places.size:
@@ -238,7 +238,7 @@ def put(x: Array, index: tuple[Any, ...], value: Any) -> None:
     if not places.size:
         return
     with selection.checking() as check:
-        if x._can_lend and selection.has_repeats:
+        if suits_numpy(x) and selection.has_repeats:
             # One thread that stores in order beats the three passes that find the last of equal indices.
             np.asarray(memory)[np.asarray(places)] = np.asarray(values)
         else:

@@ -12,6 +12,7 @@ from gust import ArgumentError, Device, GpuVec
 from gust._calls.borrowing import is_tensor
 from gust._data.allocation import MADE
 from gust._data.shapes import MAX_AXES
+from gust._devices.tapes import tapes
 from gust_array._engine import Array
 
 T = TypeVar("T")
@@ -55,6 +56,11 @@ def residents(value: object) -> Iterable[Array]:
 
 def device_of(*values: object) -> Device | None:
     return next((each.device for each in residents(values)), None)
+
+
+def suits_numpy(x: Array) -> bool:
+    """Whether NumPy may work on it where it lies. A tape would not see that."""
+    return x._can_lend and not tapes
 
 
 def as_numpys(new: Array) -> Array:

@@ -12,7 +12,7 @@ from gust_array._creation import empty
 from gust_array._engine import Array
 from gust_array._host import and_back, in_place, through_host
 from gust_array._indexing import Selection, has_arrays, items_of
-from gust_array._operands import along, array_of, as_type, axis_of, dtype_of, flat_or_along, stored
+from gust_array._operands import along, array_of, as_type, axis_of, dtype_of, flat_or_along, stored, suits_numpy
 from gust_array._views import broadcast_to
 
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum"]
@@ -104,7 +104,7 @@ def cumulative_prod(
 def at(name: str, x: Any, index: Any, *operands: Any) -> None:
     """The values for each element are joined first, so that the result does not depend on timing."""
     joins = "add" if name == "subtract" else name
-    if isinstance(x, gust.GpuVec) and x._can_lend:
+    if isinstance(x, gust.GpuVec) and suits_numpy(x):
         # In the host's memory, one thread that goes through them in order is quicker.
         through_host(getattr(np, name).at, x, index, *operands)
         return

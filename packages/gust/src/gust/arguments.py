@@ -16,6 +16,7 @@ from gust._data.argument import pools_lock
 from gust._data.arrays import dtypes_agree
 from gust._data.overlap import overlap, same_elements
 from gust._data.vec import GpuVec
+from gust._devices.tapes import tapes
 
 __all__ = [
     "overlap",
@@ -28,6 +29,7 @@ __all__ = [
     "with_tensors",
     "is_tensor",
     "library_product",
+    "tapes",
 ]
 
 

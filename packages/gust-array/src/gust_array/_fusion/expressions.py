@@ -12,10 +12,12 @@ from gust import Device, GpuVec
 from gust._data import rules
 from gust._data.allocation import Allocation, Deferred
 from gust._data.formats import DType, Format, element_of, format_of, format_on
+from gust._data.methods import private
 from gust._data.shapes import Shape, row_major_strides
 from gust._data.vec import allocate, view_of
 from gust._devices.choice import resolve_device
 from gust._devices.pool import PooledStorage
+from gust._devices.tapes import is_watched, tapes
 from gust_array._fusion import pieces
 from gust_array._fusion.evaluator import HEAVIEST, Evaluator, Folding, copy_of, remember, whole
 from gust_array._fusion.graph import Array, Node, Operand, Ramp, viewed, walk_of
@@ -42,6 +44,8 @@ _PYTHON_NUMBERS = (float, int, complex)
 
 
 def apply(name: str, operands: Sequence[Any], dtype: DType | None = None, out: Array | None = None) -> Array:
+    if tapes and is_watched(writes=out is not None):
+        return private("_gradients.elementwise").recorded(apply, name, operands, dtype, out)  # type: ignore[no-any-return]
     key: list[object] = [name, dtype]
     values, device, weight, reads = [], None, 0, _NOTHING
     for each in operands:
@@ -329,6 +333,9 @@ def _store_in_general(device: Device, target: Array, value: Operand, inputs: Seq
 
 def assign(target: Array, source: Array) -> None:
     """For buffers of numbers on one device, whose shapes the caller has checked."""
+    if tapes and is_watched():
+        tapes._hooks.store(lambda: assign(target, source), target, source)
+        return
     device = ready(target._require_live())
     with device._pools_lock:
         value = _operand(device, source if type(source) is GpuVec else numbers_of(source))
@@ -338,6 +345,8 @@ def assign(target: Array, source: Array) -> None:
 def generated(device: Device | None, shape: Shape, dtype: DType, source: Any) -> Array:
     """The array of one number, or of a `Ramp`."""
     device = ready(device)
+    if tapes and is_watched(writes=False):
+        return private("_gradients.elementwise").constant(device, shape, dtype, source)  # type: ignore[no-any-return]
     is_ramp = isinstance(source, Ramp)
     step = step_for(device, "copy", [dtype, dtype], [shape if is_ramp else None], shape)._replace(spreads=False)
     if 0 < math.prod(shape) <= rules.MAX_ELEMENTS:

@@ -7,7 +7,7 @@ from typing import Any
 
 from gust import _profiles
 from gust._calls.placing import Placing, is_plain, placing_of
-from gust._calls.plan import Operand, Plan
+from gust._calls.plan import Operand, Plan, Request
 from gust._calls.program import BufferSlot, Program, ValueSlot
 from gust._data import rules
 from gust._data.argument import Argument
@@ -90,7 +90,8 @@ def make_plan(
     if program.races and (math.prod(extent) > 1 or program.is_indirect):
         program.warn_of_races(device)
     x, y, z = (*extent, 1, 1)[:3]
-    plan = Plan(program, device, None, (x, y, z), operands, program.pack(x, y, z, *leaves))
+    request = Request(program, extent, operands, arguments)
+    plan = Plan(program, device, None, (x, y, z), operands, program.pack(x, y, z, *leaves), request)
     if not all(extent):
         return plan
     if not long and all(map(is_plain, operands)):

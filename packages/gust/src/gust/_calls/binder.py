@@ -27,6 +27,7 @@ from gust._data.vec import GpuVec, allocate
 from gust._devices.cards import card_device
 from gust._devices.choice import default_device
 from gust._devices.claims import await_jobs, await_writers, claimed
+from gust._devices.tapes import ONLY_TAPED, tapes
 
 if TYPE_CHECKING:
     from gust._data.libraries import Library
@@ -48,6 +49,8 @@ _SHARED = {
     "default_device": default_device,
     "card_device": card_device,
     "claimed": claimed,
+    "tapes": tapes,
+    "ONLY_TAPED": ONLY_TAPED,
     "await_jobs": await_jobs,
     "await_writers": await_writers,
     "Unfit": (struct.error, OverflowError, RefusalError),
@@ -119,7 +122,7 @@ def with_map(
 
 def _can_bind(plan: Plan, arguments: Sequence[Argument]) -> bool:
     """While the device has detours every binder declines, so the right one may well exist already."""
-    if plan.launch is None or plan.device._detours or plan.program.is_derived or plan.copied:
+    if plan.launch is None or plan.device._detours - ONLY_TAPED or plan.program.is_derived or plan.copied:
         return False
     shares_memory = plan.device._uses_host_memory
     for slot, data, _, _ in plan.operands:
@@ -163,6 +166,8 @@ class _Writer:
         self._claims: list[str] = []
         # The lines that make a map's results, once every test has passed.
         self._allocations: list[str] = []
+        # Each buffer's name, or None for one that is no `GpuVec`.
+        self._vecs: list[str | None] = []
         # The tensors that autograd must be told of.
         self._written_tensors: list[str] = []
         self.require(f"len(args) == {argument_count}")
@@ -196,7 +201,7 @@ class _Writer:
         self, slot: ValueSlot | BufferSlot, name: str, argument: Argument, *, varying: bool = False
     ) -> None:
         if isinstance(slot, ValueSlot):
-            if argument.loan or is_torch_tensor(argument.origin):
+            if argument.loan or argument.origin is not argument.given or is_torch_tensor(argument.origin):
                 raise _NoBinderError
             self._value(slot, name, type(argument.value))
             return
@@ -236,12 +241,14 @@ class _Writer:
         if slot.has_shape:
             self._leaves.append(f"*{shape}" if slot.rank > 1 else f"{size} // {slot.format.stride}")
         self._sizes.append(size)
+        self._vecs.append(name if is_resident else None)
         self._buffers.append(_Buffer(name, is_resident, slot.writes, argument.loan is not None))
 
     def new_output(self, slot: ValueSlot | BufferSlot, name: str, example: Argument) -> None:
         assert isinstance(slot, BufferSlot)
         form = slot.format
         self._sizes.append(f"count * {form.stride}")
+        self._vecs.append(None if example.vec is None else name)
         if example.vec is None:
             self._fit_device(shape="shape", nbytes=self._sizes[-1], stride=form.stride)
             self._storages.append(f"borrow({name})")
@@ -258,7 +265,21 @@ class _Writer:
         if not any(buffer.is_resident for buffer in self._buffers):
             place = self._plan.device.properties.dlpack_device
             self.require(f"card_device({place}) is device" if self._library else "default_device() is device")
-        self.require("(not detours or device._run_expressions()) and is_current()")
+        self.add("if detours and not device._run_expressions():")
+        if None in self._vecs:
+            self.add("    return None")
+        else:
+            # Only a launch under a tape takes this copy of the last lines, so no other pays for it.
+            self.add("    if detours != ONLY_TAPED: return None")
+            first, vecs = len(self._lines), _tuple([name for name in self._vecs if name])
+            request = f"{self._constant(self._plan.program)}, device, {len(axes)}, {vecs}"
+            self._launch(axes, f"tapes._hooks.run_binder({request}, launch, ", result)
+            self._lines[first:] = ["    " + line for line in self._lines[first:]]
+        self._launch(axes, "launch(", result)
+        return self._function()
+
+    def _launch(self, axes: list[str], call: str, result: str) -> None:
+        self.require("is_current()")
         if self._plan.program.races and self._plan.extent == (1, 1, 1):
             self.require("count == 1")  # A larger launch has a warning to give.
         if self._library:
@@ -275,9 +296,8 @@ class _Writer:
             self.add(line)
         if self._written_tensors:
             self.add(f"{self._constant(version_counter())}({_tuple(self._written_tensors)})")
-        self.add(f"launch(({extent}), {_tuple(self._storages)}, {_tuple(self._sizes)}, block)")
+        self.add(f"{call}({extent}), {_tuple(self._storages)}, {_tuple(self._sizes)}, block)")
         self.add(f"return {result}")
-        return self._function()
 
     def _function(self) -> Binder:
         plan = self._plan

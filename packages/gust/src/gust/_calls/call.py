@@ -22,6 +22,7 @@ from gust._data.vec import UNLOCKED, GpuVec
 from gust._devices.claims import await_jobs, claimed
 from gust._devices.device import Device, profiles
 from gust._devices.job import Job
+from gust._devices.tapes import tapes
 from gust._errors import USER_ERRORS, ArgumentError, without_our_frames
 
 Count: TypeAlias = GpuVec[int] | GpuUniform[int]
@@ -177,6 +178,7 @@ class Call:
                         plan.extent,
                         plan.operands,
                         bytes(block),
+                        plan.request,
                         plan.copied,
                     )
                 )
@@ -274,8 +276,9 @@ class Call:
                 is_stale = True
         if is_stale:
             self._adopt(self._kernel._plan(self._extent, self._values, plan.device, self._count))
-        # A profile times each launch by itself.
-        return self._ready._replace(run=self._plan.perform, launch=None) if profiles else self._ready
+        if profiles or tapes:  # These must see each launch by itself.
+            return self._ready._replace(run=self._plan.perform, launch=None)
+        return self._ready
 
 
 def _snapshot(slot: ValueSlot | BufferSlot, value: Any) -> Any:

@@ -21,6 +21,7 @@ from gust._calls.arguments import check_arguments, checked_extent, device_of, ma
 from gust._calls.binder import Binders, with_dispatch
 from gust._calls.call import Call
 from gust._calls.generics import bind_types, binds_by_class
+from gust._calls.numbers import with_numbers
 from gust._calls.objects import NO_OBJECTS, Kept, KernelOfParts, Objects, objects_in, passing
 from gust._calls.options import Options, checked_options
 from gust._calls.plan import Plan
@@ -81,7 +82,7 @@ class Kernel(Generic[P]):
                 if binder(extent, values):
                     return
             with pools_lock(*values, extent):
-                arguments = classified(values)
+                arguments = with_numbers(self._translations.signature(), classified(values))
                 plan = self._plan_for(extent, arguments, None)
                 if binds_by_class(self._translations.signature(), arguments):
                     binders = with_dispatch(self._binders, plan, extent, plan.program.arguments(arguments))

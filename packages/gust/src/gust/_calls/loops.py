@@ -13,10 +13,11 @@ from gust._calls.axes import MOST_AXES, axes_of
 from gust._calls.binder import Binders, with_dispatch
 from gust._calls.captured import capture_type
 from gust._calls.keys import KEYS
+from gust._calls.numbers import totals_as_numbers
 from gust._calls.older import Ways
 from gust._calls.program import BufferSlot, Program
 from gust._calls.recompiles import history_of
-from gust._calls.reductions import Reduction
+from gust._calls.reductions import Held, Reduction
 from gust._data.argument import Argument, classified, pools_lock
 from gust._data.overlap import overlap, same_array
 from gust._data.vec import GpuVec
@@ -71,7 +72,8 @@ def par_for(*extent: _Axis | tuple[_Axis, ...], requires: Names = ()) -> Callabl
                         if binder(sizes, args):
                             return
                     break
-            site.ways.attempt(partial(_run, site, body, sizes, numbers))
+            with totals_as_numbers(body) as held:
+                site.ways.attempt(partial(_run, site, body, sizes, numbers, held))
         except USER_ERRORS as error:
             raise without_our_frames(error) from None
         finally:
@@ -81,12 +83,14 @@ def par_for(*extent: _Axis | tuple[_Axis, ...], requires: Names = ()) -> Callabl
     return run
 
 
-def _run(site: "_Site", body: Any, sizes: tuple[Any, ...], numbers: Sequence[int], way: str) -> None:
+def _run(
+    site: "_Site", body: Any, sizes: tuple[Any, ...], numbers: Sequence[int], held: Held, way: str
+) -> None:
     loop, args = site.loop_for(body, way)
     extent = checked_extent("par_for", sizes[::-1])[::-1]
     args += numbers
     if loop.reduction:
-        loop.reduction.run(body, extent, args)
+        loop.reduction.run(body, extent, args, held)
         return
     with pools_lock(*args):
         arguments = classified(args)

@@ -21,13 +21,14 @@ from gust._calls.widths import output_types, takes_doubles
 from gust._data import rules
 from gust._data.argument import Argument, classified, pools_lock
 from gust._data.foreign import is_lazy
-from gust._data.formats import SCALARS, Format, element_of, format_of
+from gust._data.formats import SCALARS, Format, element_of, format_of, kind_of
 from gust._data.overlap import same_elements
 from gust._data.refusal import RefusalError, describe
 from gust._data.shapes import Shape, row_major_strides
 from gust._data.vec import GpuVec, allocate, takes_long_arrays
 from gust._devices.claims import await_writers, claimed
 from gust._devices.device import Device
+from gust._devices.tapes import is_recorded, tapes
 from gust._errors import USER_ERRORS, ArgumentError, KernelError, without_our_frames
 from gust._pickling import is_importable, is_packing
 from gust_macros.lengths import Shapes
@@ -174,19 +175,21 @@ class _Map:
             labelled += zip(map(repr, spread.names[::-1]), spread.arguments(request.inputs)[::-1], strict=False)
         device, shape = device_of(self._title, labelled), request.shape
         sized = [*compress(request.inputs, request.varying), *request.outputs]
-        is_hosted = not (self._resident and out is None) and all(each.is_array for each in sized)
+        # A tape could not see what NumPy does with a result.
+        is_resident = self._resident or bool(tapes and is_recorded() and _has_floats(request.result_types))
+        is_hosted = not (is_resident and out is None) and all(each.is_array for each in sized)
         is_streamed = bool(shape) and (is_hosted or takes_long_arrays(device)) and not request.fits(device)
         if not is_streamed:
             rules.check_count(math.prod(shape), shape)
         if out is None:
             for form in map(format_of, request.result_types):
-                made = allocate(device, form, shape) if self._resident else np.empty(shape, form.dtype)
+                made = allocate(device, form, shape) if is_resident else np.empty(shape, form.dtype)
                 request.outputs.append(Argument(made))
         results = request.results([output.value for output in request.outputs]) if out is None else out
         if is_streamed:
             self._stream(request, device)
         else:
-            program, arguments = self._arguments(request, lambda array: array.copy())
+            program, arguments = self._arguments(request, functools.partial(_copy_of, device))
             plan = make_plan(program, (math.prod(shape),), arguments, device)
             spread, varying, given_values = program.spread, list(request.varying), list(args)
             if spread:
@@ -196,7 +199,12 @@ class _Map:
             # A binder passes its arguments on as they are, so none of these may have been converted or copied.
             used = [*(each.origin for each in inputs), *outputs]
             as_given = all(map(operator.is_, used, [*given_values, *_as_tuple(results)]))
-            if shape and as_given and binds_by_class(self._translations.signature(), given):
+            if (
+                shape
+                and as_given
+                and is_resident == self._resident
+                and binds_by_class(self._translations.signature(), given)
+            ):
                 binders = with_map(
                     self._binders,
                     plan,
@@ -430,6 +438,19 @@ class _Map:
             first_output=len(varying),
             inferred=inferred,
         )
+
+
+def _has_floats(types: Sequence[Type]) -> bool:
+    """Structs do not count, since only NumPy can take their fields apart."""
+    return any(kind_of(format_of(of).base) in "fc" for of in types)
+
+
+def _copy_of(device: Device, array: Any) -> Any:
+    return (
+        GpuVec(array, device=device)
+        if tapes and is_recorded() and isinstance(array, np.ndarray)
+        else array.copy()
+    )
 
 
 def _count_outputs(types: TypeArguments) -> int:

@@ -1,5 +1,6 @@
 """A launch whose arguments have been checked, and how host arrays travel to the device and back."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from gust._calls.program import BufferSlot, Program
 from gust._data import spans
+from gust._data.argument import Argument
 from gust._data.formats import AnyArray
 from gust._data.gpu_pool import Movable
 from gust._data.shapes import Shape
@@ -15,6 +17,7 @@ from gust._devices.claims import Claims, await_jobs, claimed
 from gust._devices.device import Device, profiles
 from gust._devices.pool import PooledStorage
 from gust._devices.profile import record
+from gust._devices.tapes import is_watched, tapes
 from gust.devices import Launch, Storage
 
 if TYPE_CHECKING:
@@ -30,6 +33,15 @@ class Operand(NamedTuple):
     nbytes: int
 
 
+class Request(NamedTuple):
+    """A launch as it was asked for, before its views were given to other programs. A tape records this."""
+
+    program: Program
+    extent: Shape
+    operands: list[Operand]
+    arguments: Sequence[Argument]
+
+
 class Plan(NamedTuple):
     """`launch` is None if the extent is empty. Each operand's slot says whether it is read or written."""
 
@@ -39,6 +51,7 @@ class Plan(NamedTuple):
     extent: tuple[int, int, int]
     operands: list[Operand]
     block: bytes
+    request: Request
     # The numbers of the operands that are views, and that the kernel can only take as contiguous copies.
     copied: frozenset[int] = frozenset()
 
@@ -70,6 +83,9 @@ class Plan(NamedTuple):
 
     def perform(self) -> None:
         """The caller sees to the order with the device's jobs."""
+        if tapes and is_watched():
+            tapes._hooks.run_plan(self)
+            return
         if self.launch is None:
             return
         transfers = _Lending(self.device) if self.device._uses_host_memory else _Staging(self.device)

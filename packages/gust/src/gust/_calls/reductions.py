@@ -2,20 +2,22 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
-from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from types import FunctionType, MappingProxyType
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from gust._calls.arguments import device_of, make_plan
 from gust._calls.binder import Binders, with_dispatch
+from gust._calls.numbers import set_variable, variable
 from gust._calls.program import Program
 from gust._data.argument import Argument, classified, pools_lock
 from gust._data.formats import AnyArray, format_of
 from gust._data.shapes import Shape
-from gust._data.vec import allocate
+from gust._data.vec import GpuVec, allocate
 from gust._devices.device import Device
+from gust._devices.tapes import is_watched, tapes
 from gust._errors import DeviceLimitError
 from gust._types.matrices import packed
 from gust._types.vectors import flattened
@@ -25,6 +27,9 @@ if TYPE_CHECKING:
     from gust_macros.passes.reduce import Accumulator
     from gust_macros.tree import Kernel
 
+# By name, the buffers that the totals were read from.
+Held: TypeAlias = Mapping[str, GpuVec[Any]]
+_NONE_HELD: Held = MappingProxyType({})
 # The lanes and the rows of a GPU's workgroup.
 _ON_A_GPU = 32, 8
 # About twice the subgroups that the largest cards hold at once.
@@ -47,15 +52,27 @@ _FOLDS: dict[str, tuple[Any, Callable[[Any, Any], Any]]] = {
 
 class Reduction:
     def __init__(self, plain: Program, kernel: "Kernel", accumulators: "Sequence[Accumulator]") -> None:
-        self._plain, self._kernel, self._accumulators = plain, kernel, accumulators
+        self.plain, self._kernel, self.accumulators = plain, kernel, accumulators
         self._format = format_of(tuple_of(*(each.variable.type for each in accumulators)))
         self._dtype = self._format.dtype
         self._programs: dict[tuple[int, int], Program] = {}
         self._binders: dict[tuple[int, int], Binders] = {}
+        # The program whose adjoint a tape runs.
+        self.with_totals: Program | None = None
 
-    def run(self, body: FunctionType, sizes: Shape, args: list[Any]) -> None:
-        labelled = ((slot.label, Argument(value)) for slot, value in zip(self._plain.slots, args, strict=True))
+    def run(self, body: FunctionType, sizes: Shape, args: list[Any], held: Held = _NONE_HELD) -> None:
+        labelled = ((slot.label, Argument(value)) for slot, value in zip(self.plain.slots, args, strict=True))
         device = device_of("par_for", labelled)
+        olds = [variable(body, each.name) for each in self.accumulators]
+        if tapes and is_watched(writes=False):
+            news = tapes._hooks.reduce(self, sizes, args, olds, held, device)
+        else:
+            news = self.joined(sizes, args, olds, device)
+        for each, new in zip(self.accumulators, news, strict=True):
+            set_variable(body, each.name, new)
+
+    def joined(self, sizes: Shape, args: list[Any], olds: Sequence[Any], device: Device) -> list[Any]:
+        """Runs the loop, and gives the variables' new values."""
         shape = lanes, rows = (
             _ON_A_GPU if device.properties.has_thread_per_invocation else (device.properties.lanes, 1)
         )
@@ -72,10 +89,11 @@ class Reduction:
             else allocate(device, self._format, (count,))
         )
         self._launch(shape, (lanes, groups * rows), [*args, x, y, z, tiles, share, results], device)
-        if tiles:
-            partials = results if isinstance(results, np.ndarray) else results.to_numpy()
-            for each, field in zip(self._accumulators, self._dtype.names or (), strict=True):
-                _join(body, each.name, each.operation, partials[field])
+        if not tiles:
+            return list(olds)
+        partials = results if isinstance(results, np.ndarray) else results.to_numpy()
+        fields = zip(olds, self.accumulators, self._dtype.names or (), strict=True)
+        return [_joined(old, each.operation, partials[field]) for old, each, field in fields]
 
     def _launch(self, shape: tuple[int, int], extent: Shape, args: list[Any], device: Device) -> None:
         for binder in self._binders.get(shape, ()):
@@ -94,16 +112,16 @@ class Reduction:
             from gust_macros.passes import run
             from gust_macros.passes.reduce import reducing
 
-            kernel = run(self._kernel, lambda kernel: reducing(kernel, self._accumulators, *shape))
+            kernel = run(self._kernel, lambda kernel: reducing(kernel, self.accumulators, *shape))
             program = self._programs[shape] = Program(
                 "par_for",
                 interface_of(kernel),
                 lambda: True,
                 lambda rank: kernel,
                 len(kernel.parameters) - 1,
-                requires=self._plain.requires,
+                requires=self.plain.requires,
             )
-            program.name = self._plain.name
+            program.name = self.plain.name
         return self._programs[shape]
 
 
@@ -115,21 +133,13 @@ def _share(device: Device, tiles: int) -> int:
     return max(1, min(_LONGEST_RUN, math.ceil(tiles / runs)))
 
 
-def _join(body: FunctionType, name: str, operation: str, partials: AnyArray) -> None:
+def _joined(old: Any, operation: str, partials: AnyArray) -> Any:
     fold, join = _FOLDS[operation]
-    free = body.__code__.co_freevars
-    cell = body.__closure__[free.index(name)] if body.__closure__ and name in free else None
-    old = cell.cell_contents if cell else body.__globals__[name]
     with np.errstate(all="ignore"):
         wide = {"f": np.float64, "c": np.complex128}.get(partials.dtype.kind, partials.dtype)
         new = fold.reduce(partials, axis=0, dtype=wide).tolist()
     if isinstance(new, list):
         items = list(map(join, flattened([old]), flattened(new)))
         is_integer = partials.dtype.kind != "f"
-        value = type(old)(*items) if is_integer else packed(np.reshape(items, old.shape).astype(partials.dtype))
-    else:
-        value = join(old, new)
-    if cell:
-        cell.cell_contents = value
-    else:
-        body.__globals__[name] = value
+        return type(old)(*items) if is_integer else packed(np.reshape(items, old.shape).astype(partials.dtype))
+    return join(old, new)

@@ -13,6 +13,7 @@ from gust._calls.widths import scalar_of
 from gust._data.argument import Argument, classified, pools_lock
 from gust._devices.choice import device_for_one_thread
 from gust._devices.device import Device
+from gust._devices.tapes import is_recorded, tapes
 from gust._errors import USER_ERRORS, without_our_frames
 from gust._pickling import is_importable, is_packing
 from gust._types.values import from_leaves
@@ -68,11 +69,16 @@ class Runner:
                 if isinstance(s, BufferSlot)
             ]
             device = None if any(each.vec is not None for each in arguments) else device_for_one_thread()
-            make_plan(program, (1,), [*arguments, *classified(results)], device).run()
+            plan = make_plan(program, (1,), [*arguments, *classified(results)], device)
+            plan.run()
         if (of := program.result) is None:
             return None
         types = parts(of) if isinstance(of, Tuple) else [of]
         values = [_plain(each, result[0]) for each, result in zip(types, results, strict=True)]
+        if tapes and is_recorded():
+            values = [
+                tapes._hooks.result_of_run(*pair, plan.device) for pair in zip(values, results, strict=True)
+            ]
         return tuple(values) if isinstance(of, Tuple) else values[0]
 
     def _program(self, arguments: Sequence[Argument], device: Device) -> Program:

@@ -9,6 +9,7 @@ import numpy as np
 from gust._data.formats import bytes_of
 from gust._devices.device import Device
 from gust._devices.pool import Pool, PooledStorage
+from gust._devices.tapes import tapes
 from gust.devices import Bytes, Storage
 
 if TYPE_CHECKING:
@@ -115,6 +116,8 @@ class Allocation:
     def free(self) -> None:
         """Ends every view. Work that was already launched or submitted still finishes."""
         device = self.device
+        if tapes:
+            tapes._hooks.before_free(self)
         if device._evaluator and device._detours:
             device._evaluator.before_free(device, self)
         device._worker.drain()

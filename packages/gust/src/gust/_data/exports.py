@@ -10,6 +10,7 @@ from gust._data import dlpack
 from gust._data.libraries import at_work, stream_handle
 from gust._data.shapes import row_major_strides
 from gust._devices.device import Device
+from gust._devices.tapes import tapes
 from gust._errors import DeviceError
 
 if TYPE_CHECKING:
@@ -65,6 +66,8 @@ def _lend(vec: "GpuVec[Any]", stream: int) -> tuple[object, dict[str, Any]]:
     with vec._lock, vec.device._pool.lock:
         vec._require_live()
         memory = allocation.shared(vec.device._backend.export_memory(allocation.storage, stream))
+        if tapes:
+            tapes._hooks.lend(vec)
         return memory, {
             "version": 3,
             "data": (allocation.address + vec._offset, False),

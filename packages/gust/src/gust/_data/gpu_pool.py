@@ -17,6 +17,7 @@ from gust._data.shapes import Shape, checked_count
 from gust._data.vec import GpuVec, HostData, allocate, view_of
 from gust._devices.choice import resolve_device
 from gust._devices.device import Device
+from gust._devices.tapes import is_watched, tapes
 from gust._errors import ArgumentError
 from gust_macros.types import I32
 
@@ -146,6 +147,11 @@ class GpuPool(Movable[T]):
             raise ArgumentError(f"a GpuPool is flat, but what is to be added has the shape {shape}")
         if not shape[0]:
             return
+        if tapes and is_watched():
+            start = len(self)
+            self.resize(start + shape[0])
+            self[start:] = items
+            return
         room = self._room_for(shape[0])
         if isinstance(items, GpuVec):
             items = items._dense() if items._strides else items
@@ -159,8 +165,13 @@ class GpuPool(Movable[T]):
         """Drops elements from the end, or adds ones that are all zeros. The capacity never shrinks."""
         self._require_ready()
         length = checked_count(length, "the length of a GpuPool")
-        if length > len(self):
-            spans.fill(self._room_for(length - len(self)), np.zeros(self._format.stride, np.uint8))
+        if length > (start := len(self)):
+            room = self._room_for(length - start)
+            if tapes and is_watched():  # A tape may need what was there before the pool shrank.
+                tail = view_of(self._allocation, self._format, room.offset, (length - start,), None, False)
+                tail._spread(np.zeros((), self.dtype), ())
+            else:
+                spans.fill(room, np.zeros(self._format.stride, np.uint8))
         self._set_length(length)
 
     @_locked

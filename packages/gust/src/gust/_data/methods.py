@@ -11,6 +11,7 @@ import numpy as np
 from gust import _profiles
 from gust._data.namespace import is_installed, namespace
 from gust._data.shapes import is_row_major
+from gust._devices.tapes import is_watched, tapes
 
 if TYPE_CHECKING:
     from gust._data.vec import GpuVec
@@ -135,6 +136,11 @@ class Methods:
         if stream is not None:
             raise ValueError("to_device takes no stream")
         return _call("asarray", self, device=device)
+
+    def _stop_gradient(self: Any) -> Array:
+        """`gust.stop_gradient` on the host."""
+        result: Array = tapes._hooks.stop_gradient(self) if tapes and is_watched(writes=False) else self.copy()
+        return result
 
     def tolist(self: Any) -> Any:
         return self.to_numpy().tolist()

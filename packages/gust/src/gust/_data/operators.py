@@ -13,6 +13,7 @@ import numpy as np
 from gust._data.allocation import MADE
 from gust._data.formats import Format
 from gust._data.namespace import is_installed, namespace
+from gust._devices.tapes import tapes
 from gust_macros.errors import GustError
 from gust_macros.types import BF16, F16, F64, Complex, Number
 
@@ -205,6 +206,9 @@ def ufunc_on_host(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dic
 
     arrays, keywords = on_host(inputs), {name: on_host(value) for name, value in options.items()}
     result = getattr(ufunc, method)(*arrays, **keywords)
+    if tapes:
+        buffers = [each for each in inputs if isinstance(each, Operators)]
+        tapes._hooks.on_host(ufunc.__name__, buffers, arrays[0] if method == "at" else result)
     written = (inputs[:1], arrays) if method == "at" else (options.get("out", ()), keywords.get("out", ()))
     for target, array in zip(*written, strict=False):
         if target is not array:

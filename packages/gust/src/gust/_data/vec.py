@@ -44,6 +44,7 @@ from gust._devices.choice import resolve_device
 from gust._devices.claims import Claims, await_jobs, await_writers, claimed
 from gust._devices.device import Device
 from gust._devices.job import Job, Started
+from gust._devices.tapes import is_watched, tapes
 from gust._errors import ArgumentError
 from gust.devices import Bytes, Storage
 from gust_macros.types import BOOL, Complex, Scalar, Type
@@ -98,6 +99,8 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
         self._offset, self._strides, self._is_whole = 0, None, not (is_long and count)
         self._format, self._shape, self._array_shape = form, shape, shape + form.item_shape
         self._read_only = read_only
+        if tapes:
+            tapes._hooks.born(self._allocation)
 
     @overload
     @staticmethod
@@ -138,13 +141,15 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
             if element is None and is_foreign(array):
                 array = plain_array(array)
             form = format_of(inferred_element(array) if element is None else named_type(element))
-            array, shape = converted(array, form)
+            numbers, shape = converted(array, form)
         except RefusalError as refusal:
             remedy = remedies.naming(given, array) if element is None else None
             raise ArgumentError(f"the array {refusal}" + (f"; {remedy}" if remedy else "")) from None
         self._allocate(resolve_device(device), form, shape, read_only)
-        if self._nbytes:
-            spans.write(self._rows(None, None)[1], self._format.pack(array, shape))
+        if tapes and is_watched(writes=False):
+            tapes._hooks.upload(lambda: self._spread(numbers, shape), self, array)
+        elif self._nbytes:
+            spans.write(self._rows(None, None)[1], self._format.pack(numbers, shape))
 
     @overload
     @staticmethod
@@ -230,6 +235,8 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
     def to_numpy(self, start: SupportsIndex | None = None, stop: SupportsIndex | None = None) -> AnyArray:
         """A new array of the contents, or of `[start:stop]` on the first axis, after all earlier work."""
         self._require_readable()
+        if tapes:
+            tapes._hooks.leave(self)
         if self._strides is not None:
             return self._part(start, stop)._dense().to_numpy()
         shape, span = self._rows(start, stop)
@@ -253,12 +260,17 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
         """Replaces the contents with an array or a list of the same shape, or the rows from `start`."""
         self._require_ready()
         array, target = self._placed(array, start)
-        if target._nbytes:
+        if tapes and is_watched():
+            tapes._hooks.upload(lambda: target._spread(array, target._shape), target, array)
+        elif target._nbytes:
             target._upload(self._format.pack(array, target._shape))
 
     def fill(self, value: T, *, start: SupportsIndex | None = None, stop: SupportsIndex | None = None) -> None:
         """Sets every element, or those of `[start:stop]` on the first axis, to one value."""
         self._require_ready()
+        if isinstance(value, GpuVec) and not value._shape:
+            self._part(start, stop)._assign(value)
+            return
         element = self._one(value, "the value to fill with")
         self._part(start, stop)._spread(element, ())
 
@@ -418,6 +430,8 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
             with self._device._pool.lock:
                 self._require_live()
                 memory, form = self._allocation.exported(), self._format
+            if tapes:
+                tapes._hooks.lend(self)
             strides = self._strides and self._strides + row_major_strides(form.item_shape, form.base.itemsize)
             return np.ndarray(self._array_shape, form.base, memory, self._offset, strides)
         if copy is False:
@@ -468,8 +482,7 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
             chosen = allocate(self._device, self._format, np.shape(packed[items]))
             chosen._assign(value)
             packed[items] = chosen._packed()
-            if self._nbytes:
-                self._upload(bytes_of(packed))
+            self._take(self._like(packed))
 
     def __iter__(self) -> Iterator[T]:
         """Views of its rows or, with one axis, its elements as they are now."""
@@ -602,6 +615,9 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
 
     def _take(self, source: "GpuVec[Any]") -> None:
         """Copies a buffer of the same shape."""
+        if tapes and is_watched():
+            tapes._hooks.store(lambda: self._take(source), self, source)
+            return
         if not self._nbytes:
             return
         if not (self._strides or source._strides) and self._format.planes == source._format.planes:
@@ -621,6 +637,11 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
 
     def _spread(self, array: AnyArray, shape: Shape) -> None:
         """Stores a host array of elements, whose `shape` broadcasts to this one's."""
+        if tapes and is_watched():
+            tapes._hooks.store(
+                lambda: self._spread(array, shape), self, constant=None if shape else array.copy()
+            )
+            return
         if not self._nbytes:
             return
         data, count = self._format.pack(array, shape), math.prod(shape)
@@ -658,6 +679,9 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
                 self._take(value if value._shape == self._shape else value._broadcast(self._shape))
             return
         value = value.to_numpy() if isinstance(value, GpuVec) else value
+        if tapes and is_watched() and (isinstance(value, np.ndarray) or is_foreign(value)):
+            tapes._hooks.upload(lambda: self._assign(value), self, value)
+            return
         is_scalar = isinstance(self._format.element, Scalar | Complex)
         if is_scalar and isinstance(value, Number | np.generic):
             value = np.asarray(value)
@@ -685,6 +709,8 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
     def _packed(self) -> AnyArray:
         """A new host array of its elements, each as the device's bytes."""
         self._require_ready()
+        if tapes:
+            tapes._hooks.leave(self)
         packed = np.empty(self._shape, f"V{self._format.stride}")
         if self._nbytes:
             dense = self._dense() if self._strides else self
@@ -769,6 +795,8 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
 
     def _start_read(self, shape: Shape, span: spans.Span) -> Started:
         form = self._format
+        if tapes:
+            tapes._hooks.leave(self)
         if not span.size:
             return Started([], lambda: np.empty(shape, form.dtype))
         pending, data = spans.read_later(span)

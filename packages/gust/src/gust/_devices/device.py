@@ -12,6 +12,7 @@ from typing import Any, Self, TypeVar
 
 from gust._devices.claims import register_of
 from gust._devices.pool import Pool
+from gust._devices.tapes import TAPED, tapes
 from gust._devices.worker import Worker
 from gust._errors import DeviceError
 from gust.devices import Backend, Pending, Properties
@@ -28,8 +29,8 @@ class Device:
         self._uses_host_memory = backend.properties.shares_host_memory
         # Why the device can no longer be used, or None while it can.
         self._ended: str | None = None
-        # Empty when a call may take the fast path. Else it holds queued jobs, open profiles, `_ended`, or
-        # weak references to the results of array expressions that have not run.
+        # Empty when a call may take the fast path. Else it holds queued jobs, open profiles, `_ended`,
+        # `TAPED`, or weak references to the results of array expressions that have not run.
         self._detours: set[object] = set()
         # What runs those expressions. `gust_array` sets it before it makes the first.
         self._evaluator: Any = None
@@ -50,6 +51,10 @@ class Device:
             self._detours.add(profile)
             if profile not in profiles:
                 self._detours.discard(profile)
+        if tapes:
+            self._detours.add(TAPED)
+            if not tapes:
+                self._detours.discard(TAPED)
         _backends.add(backend)
 
     @property

@@ -6,8 +6,9 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from gust._devices.claims import Claims, claimed, conflicts_elsewhere
+from gust._devices.claims import Claims, await_jobs, claimed, conflicts_elsewhere
 from gust._devices.device import Device
+from gust._devices.tapes import is_recorded, tapes
 from gust._devices.worker import NoThreadError, Task, Worker
 from gust._errors import USER_ERRORS, without_our_frames
 from gust.devices import Pending
@@ -48,7 +49,11 @@ class Job(Generic[T_co]):
         self._task = None
         if device._detours:
             device._run_expressions()
-        if claims:
+        if tapes and is_recorded():  # A tape records its own thread alone.
+            device._drain()
+            await_jobs(claims)
+            self._start_on_worker(start, ())
+        elif claims:
             # Only tasks that are already queued are waited for, so two workers never wait for each other.
             earlier = conflicts_elsewhere(claims, device._claimed)
             self._task = device._worker.put(

@@ -15,6 +15,7 @@ from gust._data.uniform import GpuUniform
 from gust._data.vec import GpuVec
 from gust._devices.claims import await_writers
 from gust._devices.device import Device
+from gust._devices.tapes import tapes
 from gust._errors import ArgumentError, GraphError
 from gust._graph.edges import Access
 
@@ -72,6 +73,8 @@ class WriteNode(Node):
         tally = Tally(((id(vec), vec._nbytes),), uploaded=target._nbytes)
         if not target._nbytes:
             return [Step(_nothing, False, tally, vec, ())]
+        if tapes:
+            return [Step(partial(target.write, array), True, tally, vec, vec._claims(True))]
         data = vec._format.pack(array, target._shape)
         if target._strides:
             return [Step(partial(target._upload, data), True, tally, vec, vec._claims(True))]
