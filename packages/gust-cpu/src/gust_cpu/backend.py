@@ -16,6 +16,7 @@ from gust_cpu.emit.program import emit
 from gust_cpu.jit import Code
 from gust_cpu.launch import Launcher, aligned
 from gust_cpu.pool import Pool
+from gust_cpu.schedules import scheduled
 from gust_cpu.target import Target
 from gust_macros.limits import MAX_WORKGROUP_SCALARS
 from gust_macros.recursion import room_to_recurse
@@ -64,6 +65,9 @@ class CpuBackend(HostBackend):
         _copy(source[source_offset : source_offset + size], target[target_offset : target_offset + size])
 
     def compile(self, kernel: Kernel) -> Launch:
+        return scheduled(kernel, self._compiled)
+
+    def _compiled(self, kernel: Kernel) -> Launch:
         # This takes a lock that `fork` waits for, so no child is made in the middle of a call into LLVM.
         with room_to_recurse():
             emitted = emit(kernel, self._target)

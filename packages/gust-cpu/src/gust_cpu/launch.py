@@ -106,6 +106,7 @@ class Launcher:
         self._plain = not (self._prints or self._limits)
         # The seconds that one thread took for a unit of the last dispatch.
         self._pace = math.inf
+        self._has_fuel = self._plain and emitted.weight == math.inf and not self._scratch
 
     def __call__(
         self, extent: tuple[int, int, int], arrays: Arrays, sizes: tuple[int, ...], block: bytes
@@ -117,6 +118,8 @@ class Launcher:
         units = x * y * z
         if units <= self._small and self._plain:
             ordering.run(arrays, self._writes, self._at_once, units, arrays, block)
+        elif self._has_fuel and units * self._pace < _WORTH_SHARING:
+            ordering.run(arrays, self._writes, self._while_quick, units, arrays, sizes, block)
         else:
             ordering.run(arrays, self._writes, self._in_chunks, units, arrays, sizes, block)
 
@@ -131,7 +134,19 @@ class Launcher:
         if undone:
             self._raise_first(record.raw, block)
 
-    def _in_chunks(self, units: int, arrays: Arrays, sizes: tuple[int, ...], block: bytes) -> None:
+    def _while_quick(self, units: int, arrays: Arrays, sizes: tuple[int, ...], block: bytes) -> None:
+        """For loops that were soon over last time. If they now run out of fuel, threads share the rest."""
+        record, start = self._record(), perf_counter()
+        undone = self._run(arrays, block, record, None, Sharing.ALL, None, 0, units)
+        if undone < 0:
+            self._raise_first(record.raw, block)
+        self._pace = (perf_counter() - start) / max(units - undone, 1)
+        if undone:
+            self._in_chunks(units, arrays, sizes, block, units - undone)
+
+    def _in_chunks(
+        self, units: int, arrays: Arrays, sizes: tuple[int, ...], block: bytes, done: int = 0
+    ) -> None:
         for index, name, limit in self._limits:
             if sizes[index] > limit:
                 raise DeviceLimitError(
@@ -164,7 +179,7 @@ class Launcher:
             return pool.invite(job, threads - 1)
 
         try:
-            self._work(pool, job, threads, share)
+            self._work(pool, job, cursors, done, share)
             pool.dismiss(job)
         except BaseException:
             # Ctrl-C may also have struck just as the first `dismiss` began.
@@ -179,12 +194,15 @@ class Launcher:
             decode_report(self._emitted.sites, report)
         self._raise_first(records.raw, block)
 
-    def _work(self, pool: Pool, job: Job, threads: int, share: Callable[[], bool]) -> None:
+    def _work(self, pool: Pool, job: Job, cursors: Any, done: int, share: Callable[[], bool]) -> None:
         """The calling thread's part. It times its own chunks, to size them and to see if help is worth it."""
         granule, total, address = self._emitted.granule, job.stop, addressof(job)
+        threads = len(cursors)
         if total < granule * threads and total * self._pace > _WORTH_SHARING:
             granule = -(-total // threads)
         job.part_size = round_up(-(-total // threads), granule)
+        for part, cursor in enumerate(cursors if done else ()):
+            cursor.claimed = min(max(done - part * job.part_size, 0), job.part_size)
         longest = max(self._small, _LONGEST_CHUNK // math.prod(self._emitted.group))
         longest = round_up(min(longest, -(-total // (threads * _CHUNKS_A_THREAD))), granule)
         chunk = job.chunk = min(round_up(self._small, granule), longest) if total > self._small else total

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from gust_cpu.emit.gang import Gang
-from gust_cpu.emit.ir import Value, constant, wrap
+from gust_cpu.emit.ir import LANE, Value, constant, wrap
 from gust_cpu.emit.refusals import unknown
 from gust_llvm.spelling import COMPARISONS, INSTRUCTIONS, INTRINSICS, ByKind
 from gust_macros import primitives as p
 from gust_macros.primitives import Primitive
-from gust_macros.types import BOOL, F16, F32, F64, U32, Scalar
+from gust_macros.types import BOOL, F16, F32, F64, I32, U32, Scalar
 
 Lowering: TypeAlias = Callable[..., Value]
 
@@ -141,6 +141,8 @@ def convert(gang: Gang, value: Value, to: Scalar) -> Value:
         return _saturate(gang, value, to)
     if of == to or (of.is_integer and to.is_integer and of.bits == to.bits):
         return bitcast(gang, value, to)
+    if value.stride and to.is_integer and (value == LANE or 32 == to.bits < of.bits):
+        return convert(gang, value._replace(stride=0), to)._replace(stride=wrap(I32, value.stride))
     if of.kind == "float":
         name = "fpext" if to.bits > of.bits else "fptrunc"
     elif to.kind == "float":

@@ -10,8 +10,9 @@ from gust_cpu.emit.refusals import unknown
 from gust_cpu.emit.survey import ACCESS, is_large
 from gust_macros import primitives as p
 from gust_macros import tree
+from gust_macros.analysis.slopes import unclamped
 from gust_macros.tree import Expr, Function, Variable
-from gust_macros.types import I32, I64, U32, Scalar, Struct, leaf_count, leaves, parts
+from gust_macros.types import I32, U32, Scalar, Struct, leaf_count, leaves, parts
 
 # The outcome of comparing an index with a length that it is known to be below.
 _IN_RANGE = {p.less: TRUE, p.greater_equal: FALSE}
@@ -191,7 +192,7 @@ def _position(frame: Frame, node: tree.Position) -> Leaves:
 
 
 def _checked(frame: Frame, node: tree.Checked) -> Leaves:
-    if (long := _saturated(node.index)) is not None:
+    if (long := unclamped(node.index)) is not None:
         # Once it has passed, the index needs no clamp, which would hide from LLVM how it moves.
         index, length = scalar(frame, long), scalar(frame, node.length)
         reports.check_long_index(frame, index, length, node.site)
@@ -199,19 +200,6 @@ def _checked(frame: Frame, node: tree.Checked) -> Leaves:
     index = scalar(frame, node.index)
     reports.check_index(frame, index, scalar(frame, node.length), node.site)
     return (arithmetic.bitcast(frame.gang, index, U32),)
-
-
-def _saturated(index: Expr) -> Expr | None:
-    """The i64 that an index is made from, by clamping it to the range of an i32."""
-    match index:
-        case tree.Convert(
-            operand=tree.Apply(
-                primitive=p.maximum,
-                operands=(tree.Apply(primitive=p.minimum, operands=(long, tree.Constant() as high)), low),
-            )
-        ) if long.type == I64 and isinstance(low, tree.Constant) and (low.value, high.value) == I32.bounds:
-            return long
-    return None
 
 
 def _constant(frame: Frame, node: tree.Constant) -> Leaves:

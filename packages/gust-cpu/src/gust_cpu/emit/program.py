@@ -77,14 +77,17 @@ def emit(kernel: Kernel, target: Target) -> EmittedKernel:
     module, effects = Module(kernel, target, statements.run), kernel.entry.effects
     _refuse_unknown_nodes(module)
     grouped = bool(effects.whole_groups or kernel.shared or effects.positions - {"thread"})
+    if kernel.per_invocation > 1:
+        grouped, width = False, _one_by_one(module)
+    else:
+        width = _by_workgroups(module) if grouped else _by_rows(module)
     group = kernel.workgroup_size if grouped else (1, 1, 1)
-    width = _by_workgroups(module) if grouped else _by_rows(module)
     gangs = -(-math.prod(group) // width)
     shared, private = (round_up(arena.size, ALIGNMENT) for arena in (module.shared, module.private))
     coroutines = gangs if effects.barrier else 0
     scratch = shared + private * max(coroutines, 1)
     fields = dict(zip("xyz", group, strict=True), shared=shared, scratch=scratch, gangs=gangs, width=width)
-    fields.update(private=private, lanes=target.lanes, block_bytes=module.block.size)
+    fields.update(private=private, lanes=min(target.lanes, width), block_bytes=module.block.size)
     names = ("groups", "coroutines" if coroutines else "gangs") if grouped else ("rows",)
     if names[-1] == "gangs" and effects.subgroups and module.survey.size * gangs <= 2 * _SHORT:
         names = ("groups",)
@@ -130,6 +133,17 @@ def _by_rows(module: Module) -> int:
     if vectors > 2 and module.shuffles > shuffles:
         gang = _row(module, 2, masked=False)
     return _define_whole(module, gang)
+
+
+def _one_by_one(module: Module) -> int:
+    """Like `_by_rows`, for a kernel whose whole gang runs one invocation. It never retreats."""
+    lanes = min(module.target.lanes, module.kernel.per_invocation)
+    gang = Gang(lanes, module.kernel.per_invocation // lanes, module.declarations)
+    frame = Frame(module, gang, TRUE, {"thread": tuple(Value(I32, f"%{axis}") for axis in "xyz")})
+    _write_body(frame, lambda succeeded: gang.close(RETURN_TRUE if succeeded else RETURN_FALSE))
+    module.definitions.append(f"define internal i1 @partial({_GANG}) alwaysinline {{ unreachable }}\n")
+    _define_whole(module, gang)
+    return 1
 
 
 def _define_whole(module: Module, gang: Gang) -> int:

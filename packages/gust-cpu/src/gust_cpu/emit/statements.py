@@ -92,8 +92,17 @@ def _atomic(frame: Frame, node: tree.Atomic) -> None:
 
 
 def _subgroup(frame: Frame, node: tree.Subgroup) -> None:
-    operands = expressions.evaluate_all(frame, node.operands)
-    variables.write(frame, node.target, subgroups.perform(frame, node.operation, operands))
+    result: Leaves
+    match node.operation, node.operands:
+        case _ if frame.module.kernel.per_invocation == 1:
+            result = subgroups.perform(frame, node.operation, expressions.evaluate_all(frame, node.operands))
+        case "shuffle", (value, tree.Constant(value=lane)):
+            result = (frame.gang.lane(expressions.scalar(frame, value), str(lane)),)
+        case "shuffle", (value, tree.Apply(primitive=p.bit_xor, operands=(tree.Lane(), tree.Constant() as by))):
+            result = (subgroups.exchange(frame, expressions.scalar(frame, value), int(by.value)),)
+        case _:
+            raise unknown("operation on the lanes of one invocation", node.operation)
+    variables.write(frame, node.target, result)
 
 
 def _if(frame: Frame, node: tree.If) -> None:

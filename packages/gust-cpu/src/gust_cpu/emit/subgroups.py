@@ -5,7 +5,7 @@ from typing import Any
 
 from gust_cpu.emit.arithmetic import convert
 from gust_cpu.emit.frame import Frame
-from gust_cpu.emit.ir import Leaves, Value, constant, register_type, vector_of
+from gust_cpu.emit.ir import LANE, Leaves, Value, constant, register_type, vector_of
 from gust_cpu.emit.refusals import unknown
 from gust_macros import primitives as p
 from gust_macros.types import I32, U32, Scalar
@@ -60,6 +60,8 @@ def _shift(frame: Frame, value: Value, distance: int, fill: float) -> Value:
 
 def place(frame: Frame, which: str) -> Value:
     lanes = frame.gang.lanes
+    if frame.module.kernel.per_invocation > 1 and which == "lane":
+        return LANE
     if which == "size":
         return constant(I32, lanes)
     if which == "lane":
@@ -71,6 +73,19 @@ def perform(frame: Frame, operation: str, operands: Leaves) -> Leaves:
     if operation not in _OPERATIONS:
         raise unknown("subgroup operation", operation)
     return _OPERATIONS[operation](frame, operation, *operands)
+
+
+def exchange(frame: Frame, value: Value, distance: int) -> Value:
+    """In a gang that runs one invocation, the value in lane `lane ^ distance`."""
+    gang, registers = frame.gang, frame.gang.each(frame.gang.vector(value))
+    kind = gang.wide(register_type(value.type))
+    order = vector_of("i32", (lane ^ distance % gang.lanes for lane in range(gang.lanes)))
+
+    def moved(k: int) -> str:
+        source = registers[k ^ distance // gang.lanes]
+        return f"shufflevector {kind} {source}, {kind} poison, {gang.wide('i32')} {order}"
+
+    return gang.assemble(value._replace(stride=None), moved)
 
 
 def _reduce(frame: Frame, operation: str, operand: Value) -> Leaves:

@@ -220,7 +220,7 @@ class Updates:
                 return None
             old = convert(place, wide)
         wanted = self.key(old)
-        found = self._combination(value, lambda expr: self.key(expr) == wanted)
+        found = self.combination(value, lambda expr: self.key(expr) == wanted)
         if not found or any(self._reads(step.operand, place) for step in found):
             return None
         if old is place:
@@ -230,13 +230,13 @@ class Updates:
             return None
         return [step._replace(place=place, operand=convert(step.operand, to)) for step in found]
 
-    def _combination(self, value: Expr, is_old: Callable[[Expr], bool]) -> list[Step] | None:
+    def combination(self, value: Expr, is_old: Callable[[Expr], bool]) -> list[Step] | None:
         """The operations, all of one kind, that lead from the old value to this one."""
         if is_old(value):
             return []
         name, operands = self._operation(value)
         for side in range(len(operands) if name != "subtract" else 1):
-            inner, operand = self._combination(operands[side], is_old), operands[1 - side]
+            inner, operand = self.combination(operands[side], is_old), operands[1 - side]
             if inner is None:
                 continue
             if name in ("add", "subtract"):

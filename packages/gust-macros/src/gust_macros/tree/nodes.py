@@ -539,6 +539,8 @@ class Kernel:
     shape: Literal["grid", "pixel"] = "grid"
     has_own_size: bool = False
     per_thread: tuple[int, int] = (1, 1)
+    # After `passes.spread`, this many lanes run each invocation. They are its subgroup, with one `Position`.
+    per_invocation: int = 1
     # Its extent is always one invocation.
     is_single: bool = False
     # Changes when what the user wrote or named changes, and not with GUST's version or with `rank`.
