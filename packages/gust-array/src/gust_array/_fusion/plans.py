@@ -29,7 +29,9 @@ _ENOUGH_THREADS = 1 << 20
 _ONE_LAUNCH = 1 << 16
 # The elements that a thread adds in turn. Many more would lose digits.
 _LEAST_ROUNDS, _MOST_ROUNDS = 32, 512
-_CPU_LANES, _CPU_ROWS = 32, 64
+_CPU_LANES = 32
+# The rows that a CPU reads at once, of data that fits in its cache and of more.
+_CPU_ROWS, _CACHED = (64, 16), 1 << 22
 
 
 class Plan(NamedTuple):
@@ -195,7 +197,7 @@ def _fold(
         if rows == 1 or (length >= _CPU_LANES and (is_row or last < _SHORT // 2)):
             return Fold(name, _CPU_LANES, 1, True, False, 8), _CPU_LANES * _MOST_ROUNDS * 2
         # Few rows at a time, so that the processor can prefetch each.
-        return Fold(name, 1, _THREADS, False, last > 1, 4), _CPU_ROWS
+        return Fold(name, 1, _THREADS, False, last > 1, 4), _CPU_ROWS[rows * length > _CACHED]
     is_small = rows * length <= _FEW
     if rows == 1:
         lanes, is_row = _THREADS, True

@@ -30,6 +30,8 @@ _IDENTITIES = {"add": 0, "multiply": 1}
 _EXACT = frozenset(["min", "max", "argmin", "argmax"])
 # In this range of bytes, one of NumPy's loops is done before a second thread could pay for two launches.
 _HOST_BYTES = range(1 << 16, 1 << 24)
+# NumPy adds rows one by one. That is quick if they are this long, and then there are too few to lose digits.
+_WIDE_ROW = 512
 _SINGLE = np.dtype(np.float32)
 _INDICES = format_of(number_type(np.dtype(np.int64)))
 
@@ -43,7 +45,11 @@ def reduced(name: str, x: Array, axis: Any, keepdims: bool, dtype: DType | None,
     axes, left = _axes(shape, axis, bool(keepdims))
     wanted, working = _dtypes(name, x._format.dtype, dtype)
     if name in _EXACT and len(axes) == len(shape) and _suits_numpy(x):
-        return _by_numpy(name, x, left, wanted)
+        return _by_numpy(name, x, (x.size,), left, wanted)
+    if name == "sum" and axes == (0,) and wanted == x._format.dtype and _suits_numpy(x):
+        rows, columns = shape[0], math.prod(shape[1:])
+        if columns >= _WIDE_ROW:
+            return _by_numpy(name, x, (rows, columns), left, wanted)
     if name in _UFUNCS:
         return _as(_fold(name, x, axes, left, working), wanted)
     count = math.prod([shape[at] for at in axes])
@@ -63,13 +69,14 @@ def _suits_numpy(x: Array) -> bool:
     return x._strides is None and x._format.direct and x._format.dtype.char not in "eEFD"
 
 
-def _by_numpy(name: str, x: Array, left: Shape, dtype: DType) -> Array:
+def _by_numpy(name: str, x: Array, shape: Shape, left: Shape, dtype: DType) -> Array:
+    """Reduces the first axis of `x` as it is in this shape."""
     device = x._allocation.device
-    with device._pools_lock:
+    with device._pools_lock, np.errstate(all="ignore"):
         x._require_readable()
-        found = getattr(np.ndarray(x.size, x._format.dtype, x._allocation.storage, x._offset), name)()
+        found = getattr(np.ndarray(shape, x._format.dtype, x._allocation.storage, x._offset), name)(0)
     result = allocate(device, x._format if dtype == x._format.dtype else _INDICES, left)
-    np.ndarray((), dtype, result._allocation.storage)[()] = found
+    np.ndarray(shape[1:], dtype, result._allocation.storage)[...] = found
     result._allocation.origin = MADE
     return result
 
