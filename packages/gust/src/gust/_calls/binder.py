@@ -68,12 +68,19 @@ class _Buffer(NamedTuple):
     is_tensor: bool
 
 
-def with_dispatch(known: Binders, plan: Plan, extent: Any, arguments: Sequence[Argument]) -> Binders:
+def with_dispatch(
+    known: Binders,
+    plan: Plan,
+    extent: Any,
+    arguments: Sequence[Argument],
+    for_host_data: Callable[[], Any] = default_device,
+) -> Binders:
     """Adds a `binder(extent, args)` that returns True when it has launched."""
     sizes = extent if type(extent) is tuple else (extent,)
     if not _can_bind(plan, arguments) or not all(isinstance(size, int | np.integer) for size in sizes):
         return known
     writer = _Writer(plan, "extent", len(arguments))
+    writer.constants["default_device"] = for_host_data
     axes = writer.extent(extent)
     try:
         for index, (slot, argument) in enumerate(zip(plan.program.slots, arguments, strict=True)):
@@ -152,7 +159,7 @@ class _Writer:
     def __init__(self, plan: Plan, first_parameter: str, argument_count: int) -> None:
         self._plan = plan
         self._lines = [f"def binder({first_parameter}, args):"]
-        self._constants: dict[str, object] = {}
+        self.constants: dict[str, object] = {}
         self._buffers: list[_Buffer] = []
         self._has_shape = self._has_pools = False
         # That of the tensors among the arguments.
@@ -301,7 +308,7 @@ class _Writer:
 
     def _function(self) -> Binder:
         plan = self._plan
-        scope: dict[str, Any] = _SHARED | self._constants
+        scope: dict[str, Any] = _SHARED | self.constants
         scope.update(device=plan.device, borrow=plan.device._backend.borrow, launch=plan.launch)
         scope.update(pack=plan.program.pack, is_current=plan.program.is_current, detours=plan.device._detours)
         head, *body = self._lines
@@ -312,8 +319,8 @@ class _Writer:
         return binder
 
     def _constant(self, value: object) -> str:
-        name = f"k{len(self._constants)}"
-        self._constants[name] = value
+        name = f"k{len(self.constants)}"
+        self.constants[name] = value
         return name
 
     def _apply(self, applicable: Iterable[rules.Rule], /, **expressions: object) -> None:

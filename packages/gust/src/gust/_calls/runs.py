@@ -1,16 +1,18 @@
 """`fn.run`: a `@gust.gpu` function, compiled and run once."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gust._calls.arguments import make_plan
-from gust._calls.generics import bind_types
+from gust._calls.binder import Binder, with_dispatch
+from gust._calls.generics import bind_types, binds_by_class
 from gust._calls.objects import objects_in, passing
 from gust._calls.program import BufferSlot, Program, Translations, given_in, key_of, variables_in
 from gust._calls.widths import scalar_of
 from gust._data.argument import Argument, classified, pools_lock
+from gust._data.formats import DType
 from gust._devices.choice import device_for_one_thread
 from gust._devices.device import Device
 from gust._devices.tapes import is_recorded, tapes
@@ -40,10 +42,21 @@ if TYPE_CHECKING:
     from gust_macros.annotations import Signature
     from gust_macros.translate import Translation
 
+_KEPT = 4
+
+
+class _Shortcut(NamedTuple):
+    """A binder, with the dtypes of the arrays for its results, and the type of those."""
+
+    binder: Binder
+    dtypes: list[DType]
+    result: Type | None
+
 
 class Runner:
     def __init__(self, translations: Translations, route: "Route | None") -> None:
         self._translations, self._route = translations, route
+        self._shortcuts: tuple[_Shortcut, ...] = ()
 
     def run(self, /, *args: Any, **keywords: Any) -> Any:
         """Runs the function once as compiled code, and returns its result. It changes its arrays in place."""
@@ -56,30 +69,32 @@ class Runner:
 
     def _run(self, /, *args: Any, **keywords: Any) -> Any:
         args = self._translations.bind(args, keywords)
+        for binder, dtypes, result in () if tapes else self._shortcuts:
+            results = [np.empty(1, dtype) for dtype in dtypes]
+            if binder(1, (*args, *results)):
+                return _returned(result, results)
         with pools_lock(*args):
             arguments = classified(args)
             resident = next((each.vec for each in arguments if each.vec is not None), None)
             program = self._program(
                 arguments, resident.device if resident is not None else device_for_one_thread()
             )
+            can_bind = not program.spread and binds_by_class(self._translations.signature(), arguments)
             arguments = list(program.arguments(arguments))
-            results = [
-                np.empty(1, s.format.dtype)
-                for s in program.slots[len(arguments) :]
-                if isinstance(s, BufferSlot)
-            ]
+            dtypes = [s.format.dtype for s in program.slots[len(arguments) :] if isinstance(s, BufferSlot)]
+            results = [np.empty(1, dtype) for dtype in dtypes]
             device = None if any(each.vec is not None for each in arguments) else device_for_one_thread()
-            plan = make_plan(program, (1,), [*arguments, *classified(results)], device)
+            arguments += classified(results)
+            plan = make_plan(program, (1,), arguments, device)
+            for binder in with_dispatch((), plan, 1, arguments, device_for_one_thread) if can_bind else ():
+                self._shortcuts = (_Shortcut(binder, dtypes, program.result), *self._shortcuts[: _KEPT - 1])
             plan.run()
-        if (of := program.result) is None:
-            return None
-        types = parts(of) if isinstance(of, Tuple) else [of]
-        values = [_plain(each, result[0]) for each, result in zip(types, results, strict=True)]
-        if tapes and is_recorded():
-            values = [
-                tapes._hooks.result_of_run(*pair, plan.device) for pair in zip(values, results, strict=True)
-            ]
-        return tuple(values) if isinstance(of, Tuple) else values[0]
+        found = _returned(program.result, results)
+        if tapes and results and is_recorded():
+            pairs = zip(found if isinstance(program.result, Tuple) else [found], results, strict=True)
+            values = [tapes._hooks.result_of_run(*pair, plan.device) for pair in pairs]
+            return tuple(values) if isinstance(program.result, Tuple) else values[0]
+        return found
 
     def _program(self, arguments: Sequence[Argument], device: Device) -> Program:
         source = self._translations.source
@@ -134,6 +149,12 @@ def _has_narrow_floats(signature: "Signature", arguments: Sequence[Argument]) ->
 
 def _runner_of(helper: Any) -> Any:
     return helper.run.__self__
+
+
+def _returned(of: Type | None, results: Sequence[Any]) -> Any:
+    if isinstance(of, Tuple):
+        return tuple(_plain(each, result[0]) for each, result in zip(parts(of), results, strict=True))
+    return None if of is None else _plain(of, results[0][0])
 
 
 def _plain(of: Type, element: Any) -> Any:

@@ -2,12 +2,15 @@
 
 import math
 import operator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from gust._data.shapes import MAX_AXES, Shape, merged_axes, row_major_strides, whole_numbers
+from gust._data.shapes import MAX_AXES, Shape, is_row_major, merged_axes, row_major_strides, whole_numbers
 from gust._errors import ArgumentError
+
+_SLICES = frozenset([slice])
 
 
 def is_basic(index: tuple[Any, ...]) -> bool:
@@ -46,6 +49,29 @@ def indexed(shape: Shape, strides: Shape, index: tuple[Any, ...]) -> tuple[int, 
             raise IndexError(f"index {item} is out of range for axis {axis}, of length {shape[axis]}")
     sizes += shape[axis:]
     return 0 if 0 in sizes else offset, sizes, steps + strides[axis:]
+
+
+def sliced(
+    shape: Shape, strides: Shape | None, stride: int, index: object
+) -> tuple[int, Shape, Shape | None, int] | None:
+    """For an index of slices alone, which loops repeat: the view's offset, shape, strides and bytes."""
+    items = index if type(index) is tuple else (index,)
+    if not 0 < len(items) <= len(shape) or not _SLICES.issuperset(map(type, items)):
+        return None
+    return _sliced(shape, strides, stride, *map(slice.indices, items, shape))
+
+
+@lru_cache(1024)
+def _sliced(
+    shape: Shape, strides: Shape | None, stride: int, *bounds: tuple[int, int, int]
+) -> tuple[int, Shape, Shape | None, int]:
+    # Going down, -1 stands for the place before the first element.
+    index = tuple(
+        slice(start, None if stop < 0 else stop, step) if start >= 0 else slice(0)
+        for start, stop, step in bounds
+    )
+    offset, sizes, steps = indexed(shape, strides or row_major_strides(shape, stride), index)
+    return offset, sizes, None if is_row_major(sizes, steps, stride) else steps, math.prod(sizes) * stride
 
 
 def _spare_axes(shape: Shape, index: tuple[Any, ...]) -> int:

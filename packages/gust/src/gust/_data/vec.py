@@ -448,6 +448,8 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
     def __getitem__(self, index: object, /) -> "GpuVec[T]": ...
     def __getitem__(self, index: Any, /) -> Any:
         """As in NumPy, slices give a view, and arrays give a copy. So does one element, which has no axes."""
+        if (sliced := self._sliced(index)) is not None:
+            return sliced
         index = _as_index(index)
         if type(self) is GpuVec and indexing.is_basic(index) and (view := self._indexed(index))._shape:
             return view  # The fast path needs no lock.
@@ -466,10 +468,11 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
 
     def __setitem__(self, index: object, value: "T | float | GpuVec[Any] | HostData", /) -> None:
         """As in NumPy, the value is converted and broadcast, and may overlap its target."""
-        items = _as_index(index)
+        view = self._sliced(index)
+        items = _as_index(index) if view is None else ()
         with self._lock:
             if indexing.is_basic(items):
-                view = self._indexed(items)
+                view = self._indexed(items) if view is None else view
                 if not operators.assigned(view, value):
                     self._require_ready()
                     view._assign(value)
@@ -567,6 +570,20 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
         if not low <= offset + first <= offset + end <= high:
             raise ArgumentError(f"a view of shape {shape} at byte {offset} reaches outside {self!r}")
         view = self._sibling(self._format, self._offset + offset, shape, strides)
+        view._is_whole = self._is_whole and view._strides is None and view._nbytes == self._nbytes
+        return view
+
+    def _sliced(self, index: object) -> "GpuVec[T] | None":
+        """The fast path of `_indexed`, for slices alone."""
+        form, memory = self._format, self._allocation
+        if type(self) is not GpuVec or memory.home is None or memory.device._ended:
+            return None
+        if (found := indexing.sliced(self._shape, self._strides, form.stride, index)) is None:
+            return None
+        view: GpuVec[T] = object.__new__(GpuVec)
+        offset, view._shape, view._strides, view._nbytes = found
+        view._allocation, view._offset, view._format = memory, self._offset + offset, form
+        view._array_shape, view._read_only = view._shape + form.item_shape, self._read_only
         view._is_whole = self._is_whole and view._strides is None and view._nbytes == self._nbytes
         return view
 
