@@ -79,6 +79,21 @@ def bounds_from_data(i, a, y):
         y[i, 1] -= a[i, j]
 
 
+def mixed(x):
+    for k in range(3):
+        x = x + k
+    return x
+
+
+def row_sum(a, i):
+    return sum(mixed(x) for x in a[i])
+
+
+@case(SHARED)
+def helpers_in_an_expression(i, a, y):
+    y[i, 0] = row_sum(a, i) if i % 2 and row_sum(a, i - 1) > 0 else -1.0
+
+
 @case(IN_ORDER)
 def a_running_sum(i, a, y):
     total = 0.0
@@ -168,7 +183,7 @@ def compiled(monkeypatch):
         yield kernels
 
 
-@pytest.mark.parametrize(("name", "dtype"), list(zip([*SHARED, *IN_ORDER], ["f4", "f8"] * 8, strict=False)))
+@pytest.mark.parametrize(("name", "dtype"), list(zip([*SHARED, *IN_ORDER], ["f4", "f8"] * 9, strict=False)))
 def test_a_row_of_any_length(compiled, name, dtype):
     row, rng = (SHARED | IN_ORDER)[name], np.random.default_rng(0)
     kernel = kernel_of(row)

@@ -38,12 +38,12 @@ def spread(kernel: Kernel, loops: Mapping[Stmt, Sequence[Total]], lanes: int) ->
 
 
 class _Renamed(Rewriter):
-    def __init__(self, names: Mapping[Variable | Memory, Local]) -> None:
+    def __init__(self, names: Mapping[Variable | Memory, Local], outer: Rewriter) -> None:
         super().__init__()
-        self._names = names
+        self._names, self._outer = names, outer
 
-    def concerns(self, function: Function) -> bool:
-        return False
+    def function(self, function: Function) -> Function:
+        return self._outer.function(function)
 
     def expression(self, expr: Expr) -> Expr:
         if isinstance(expr, Local | tree.Element) and (name := _name(expr)) in self._names:
@@ -101,7 +101,7 @@ class _Spread(Rewriter):
     def _rounds(
         self, loop: tree.For, start: Term, count: Term, own: Mapping[Variable | Memory, Local]
     ) -> Iterator[Stmt]:
-        at, of, body = loop.location, loop.variable.type, _Renamed(own).block(loop.body)
+        at, of, body = loop.location, loop.variable.type, _Renamed(own, self).block(loop.body)
         assert isinstance(of, Scalar)
         number, whole = Term(self.temporary(count.type)), count >> self._lanes.bit_length() - 1
         counter = Assign(at, own[loop.variable], (start + (number * self._lanes).to(of) + _LANE.to(of)).expr)

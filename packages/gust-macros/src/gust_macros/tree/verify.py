@@ -1,6 +1,7 @@
 """Checks the rules that `nodes` states. The tests run it on the checker's output and after each pass."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from weakref import WeakSet
 
 from gust_macros import tree
@@ -55,7 +56,7 @@ def verify(kernel: Kernel) -> None:
     for function in kernel.functions:
         if function not in _VERIFIED:
             try:
-                _Verifier(function).check()
+                _Verifier(function, kernel.per_invocation > 1).check()
             except InvalidTreeError as error:
                 raise InvalidTreeError(f"in `{function.name}`: {error}") from None
             _VERIFIED.add(function)
@@ -70,7 +71,9 @@ def _types(exprs: Iterable[Expr | Variable]) -> list[Type]:
 
 
 class _Verifier:
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, is_spread: bool) -> None:
+        # Lanes that share one invocation have no effect on any other.
+        self._is_spread = is_spread
         self._function, self._variables = function, {*function.parameters, *function.locals}
 
     def check(self) -> None:
@@ -96,6 +99,9 @@ class _Verifier:
                 self._block(stmt.otherwise, in_loop=in_loop)
             elif isinstance(stmt, tree.For | tree.While):
                 self._block(stmt.body, in_loop=True)
+
+    def _as_one(self, callee: Function) -> Function:
+        return replace(callee, effects=replace(callee.effects, subgroups=False)) if self._is_spread else callee
 
     def _takes(self, target: Variable | None, of: Type | None) -> bool:
         return target is None or (target in self._variables and target.type == of)
@@ -189,7 +195,7 @@ class _Verifier:
                 return expr.condition.type == BOOL and expr.type == expr.then.type == expr.otherwise.type
             case tree.Call(function=callee):
                 fits = _types(expr.arguments) == _types(callee.parameters)
-                return fits and expr.type == callee.result and not has_effects(callee)
+                return fits and expr.type == callee.result and not has_effects(self._as_one(callee))
         return False
 
 
