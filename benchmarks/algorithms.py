@@ -191,7 +191,7 @@ def cpu_compact_by_mask(device, n):
     return _on_cpu(_exactly(x[mask]), lambda: gust_algo.compact(x, mask), lambda: x.compress(mask))
 
 
-@_sizes("cpu", "sort")
+@_sizes("cpu", "sort", 1.0)
 def cpu_sort(device, n):
     x = _keys(n)
     return _on_cpu(_exactly(np.sort(x)), lambda: gust_algo.sort(x), lambda: np.sort(x), 1)

@@ -11,6 +11,7 @@ from subprocess import PIPE
 
 import numpy as np
 
+import gust
 from benchmarks.cpu_kernels import peers, saxpy
 from benchmarks.harness import Check, Contender, peer, workload
 
@@ -49,3 +50,24 @@ def one_element(device, scale):
     yield Check([3.0])
     yield Contender("GUST", partial(saxpy.map, 2.0, x, x, out=ours), ours.copy, calls=2000)
     yield from peers(device, lambda kernels: kernels.saxpy, np.float32(2), x, x, np.zeros_like(x), calls=2000)
+
+
+def _heat(u, v):
+    @gust.par_for(range(1, len(u) - 1), range(1, len(u) - 1))
+    def _(y, x):
+        v[y, x] = 0.2 * (u[y, x] + u[y, x - 1] + u[y, x + 1] + u[y - 1, x] + u[y + 1, x])
+
+
+@workload("cpu/small-step", "cpu", target=0.4)
+def small_step(device, scale):
+    u = np.random.default_rng(0).random((128, 128), np.float32)
+    ours, expected = np.zeros((2, *u.shape), np.float32)
+    expected[1:-1, 1:-1] = 0.2 * (u[1:-1, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:] + u[:-2, 1:-1] + u[2:, 1:-1])
+    yield Check(expected)
+    yield Contender("GUST", partial(_heat, u, ours), ours.copy, calls=500)
+    if peer("numba"):
+        from benchmarks import numba_kernels
+
+        numba_kernels.use_threads(1)
+        theirs = np.zeros_like(u)
+        yield Contender("Numba", partial(numba_kernels.stencil, u, theirs), theirs.copy, calls=500)

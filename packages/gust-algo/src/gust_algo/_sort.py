@@ -7,6 +7,7 @@ import gust
 from gust import ArgumentError, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32, u32, u64
 from gust_algo._elements import ANY_NUMBER, SCALARS, WORDS, T, specialised, type_of
 from gust_algo._folding import Fold
+from gust_algo._host_sort import sort_by_numpy, suits_numpy
 from gust_algo._indexing import gather_into
 from gust_algo._line_folds import fold_parts
 from gust_algo._line_sorts import sorted_lines, take
@@ -26,7 +27,9 @@ def sort(data: SameKind, *, axis: int = -1, descending: bool = False, out: Array
     keys, lines = _keys(work, "data", data, axis)
     is_plain = _is_plain(keys, lines, descending)
     target = work.output(out, keys.shape, type_of(keys.dtype), in_place=is_plain)
-    if is_plain:
+    if not descending and suits_numpy(work, keys):
+        sort_by_numpy(keys, target, axis_of(work, axis, keys.shape))
+    elif is_plain:
         radix_sort(work, keys, target, None, None)
     else:
         take(work, keys, sorted_lines(work, keys, lines, descending), lines, target)

@@ -1,7 +1,7 @@
 """Turns the lengths and ranges of a `par_for` into a dispatch's extent, and the numbers that go with it."""
 
 import math
-from collections.abc import Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gust._calls.arguments import checked_extent
@@ -16,6 +16,7 @@ MOST_AXES = 8
 _DISPATCH_AXES = 3
 # These steps get code of their own, in which neighbouring rounds are seen to reach neighbouring elements.
 _FIXED_STEPS = (1, -1, 2)
+_HASHED_BY_VALUE = frozenset([int, range])
 _LOW, _HIGH = I32.bounds
 
 
@@ -27,7 +28,11 @@ class Axes(NamedTuple):
     numbers: list[int]
 
 
-def axes_of(extent: Sequence[object]) -> Axes:
+def axes_of(extent: tuple[object, ...]) -> Axes:
+    return _remembered(extent) if _HASHED_BY_VALUE.issuperset(map(type, extent)) else _axes_of(extent)
+
+
+def _axes_of(extent: tuple[object, ...]) -> Axes:
     kinds: list[Axis] = []
     lengths: list[Any] = []
     numbers = []
@@ -51,3 +56,6 @@ def axes_of(extent: Sequence[object]) -> Axes:
         numbers += shared[:0:-1]
         lengths[: 1 - _DISPATCH_AXES] = [math.prod(shared)]
     return Axes(tuple(kinds), checked_extent("par_for", tuple(lengths))[::-1], numbers)
+
+
+_remembered = lru_cache(256)(_axes_of)
