@@ -99,6 +99,10 @@ class Foreign(NamedTuple):
 STENCIL_OFFSET = Form("offset")
 # A global of a module whose functions can have an index out of range only if the buffer is empty.
 STAYS_IN_RANGE = "__gust_stays_in_range__"
+# The attribute in which a function keeps the rule for its derivative: a library function, or a user's `Source`.
+RULE = "__gust_rule__"
+# The rule of a function through which no derivative passes.
+FLAT: Any = Form("flat")
 # A global of a library module whose short loops are written out.
 WRITES_LOOPS_OUT = "__gust_writes_loops_out__"
 

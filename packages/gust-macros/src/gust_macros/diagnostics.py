@@ -58,6 +58,9 @@ class Code(Enum):
     PIXEL_ACCESS = 813
     PIXEL_COVERAGE = 814
     HALO = 821
+    NO_DERIVATIVE = 901
+    DERIVATIVE_CALL = 902
+    DERIVATIVE_RULE = 903
 
     def __str__(self) -> str:
         return f"GUST-E{self.value:04}"

@@ -7,6 +7,7 @@ from importlib import import_module as _import_module
 from gust import devices as devices
 from gust import fast as fast
 from gust import formats as formats
+from gust._derivatives import *  # noqa: F403
 from gust._host import *  # noqa: F403
 from gust._library import *  # noqa: F403
 from gust._types import *  # noqa: F403

@@ -30,6 +30,7 @@ FEATURES = {
         f"{_GUST}/_calls/* {_GUST}/_data/* {_GUST}/_devices/* {_GUST}/devices/* {_GUST}/_graph/*",
         "runtime devices typing examples reliability",
     ),
+    "derivatives": Feature(f"{_MACROS}/passes/derivatives/* {_GUST}/_derivatives/*", "derivatives diagnostics"),
     "textures": Feature(f"{_GUST}/*/textures.py", "textures"),
     "twin": Feature(f"{_GUST}/_twin/*", "twin language difftest"),
     "gpu": Feature("packages/gust-wgpu/src/*", "gpu devices runtime capabilities reliability"),

@@ -12,11 +12,11 @@ def stack_bytes(kernel: Kernel) -> int:
     """The most that one chain of calls holds in variables which it indexes at run time."""
     needs: dict[Function, int] = {}
     for function in kernel.functions:
-        needs[function] = _own_bytes(function) + max((needs[callee] for callee in function.callees), default=0)
+        needs[function] = own_bytes(function) + max((needs[callee] for callee in function.callees), default=0)
     return needs[kernel.entry]
 
 
-def _own_bytes(function: Function) -> int:
+def own_bytes(function: Function) -> int:
     own = {*function.parameters, *function.locals} - function.by_reference
     arrays = {variable for variable in own if layout_of(variable.type).size > _REGISTER_BYTES}
     if not arrays:

@@ -13,6 +13,7 @@ from gust_macros.check import (  # noqa: F401
     closures,
     complex_calls,
     conditions,
+    derivatives,
     draws,
     expressions,
     generators,

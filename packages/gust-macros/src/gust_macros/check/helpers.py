@@ -38,6 +38,7 @@ from gust_macros.check.inference import concrete
 from gust_macros.check.inlining import inline_call
 from gust_macros.check.references import emit_call
 from gust_macros.check.returning import returned
+from gust_macros.check.rules import attach_rule
 from gust_macros.check.values import (
     Bundle,
     Captured,
@@ -409,6 +410,7 @@ def _specialise(
     program.specialising.append((source.function, functions))
     try:
         known[key] = until_settled(check)
+        attach_rule(program, source, known[key], given, declared, _specialise)
     finally:
         program.specialising.pop()
     return known[key]

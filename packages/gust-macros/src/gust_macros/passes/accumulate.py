@@ -31,7 +31,7 @@ def accumulate(kernel: Kernel, accesses: Accesses) -> Kernel:
             if any(each != set() for each in found):
                 is_plain = use.function is kernel.entry and None not in found and not update.absorbed
                 shared[update] = (
-                    _holds(set().union(*filter(None, found))) if is_plain and update not in shared else FALSE
+                    all_hold(set().union(*filter(None, found))) if is_plain and update not in shared else FALSE
                 )
     agreed = {
         use.stmt for use in stores if _is_agreed(use, stores) and conditions_for_own(use, use, axes) is None
@@ -49,7 +49,7 @@ def _constant_of(stmt: Stmt) -> str | None:
     return repr(stmt.value.value) if isinstance(stmt, Assign) and isinstance(stmt.value, Constant) else None
 
 
-def _holds(conditions: set[Polynomial]) -> Expr:
+def all_hold(conditions: set[Polynomial]) -> Expr:
     """True where none is negative."""
     if any(symbol.expr is None for each in conditions for symbol in each.symbols):
         return FALSE

@@ -13,6 +13,10 @@ def split_quads(kernel: Kernel, keep: Collection[Memory] = ()) -> Kernel:
     return _Split(memories).kernel(kernel) if memories else kernel
 
 
+def without_quads(function: Function) -> Function:
+    return _Split(function.effects.quads).function(function)
+
+
 class _Split(Rewriter):
     def __init__(self, memories: frozenset[Memory]) -> None:
         super().__init__()

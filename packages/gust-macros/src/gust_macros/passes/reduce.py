@@ -49,7 +49,7 @@ def reducing(kernel: Kernel, accumulators: Sequence[Accumulator], lanes: int, ro
         code.parameter(name, I32) for name in ("width", "height", "depth", "tiles", "share")
     )
     extent = code.let("extent", make(IVEC3, *sizes))
-    totals = [code.let(each.name, _identity(each.operation, each.variable.type)) for each in accumulators]
+    totals = [code.let(each.name, identity(each.operation, each.variable.type)) for each in accumulators]
     thread = Term(Position(IVEC3, "thread"))
     lane, first = thread.x, code.let("first", thread.y * share)
 
@@ -136,11 +136,11 @@ def _joined(operation: Operation, a: Term, b: Term) -> Term:
     return (b < a if operation == "min" else b > a).either(b.differs_from(b)).choose(b, a)
 
 
-def _identity(operation: Operation, of: Type) -> Term:
+def identity(operation: Operation, of: Type) -> Term:
     if isinstance(of, Vector | Array):
-        return make(of, *[_identity(operation, of.element)] * of.count)
+        return make(of, *[identity(operation, of.element)] * of.count)
     if isinstance(of, Complex):
-        return make(of, _identity(operation, of.part), 0)
+        return make(of, identity(operation, of.part), 0)
     assert isinstance(of, Scalar)
     low, high = (-math.inf, math.inf) if of.kind == "float" else (0, 1) if of == BOOL else of.bounds
     return make(of, {"multiply": 1, "min": high, "max": low, "and": -1}.get(operation, 0))

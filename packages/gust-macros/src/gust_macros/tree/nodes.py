@@ -485,6 +485,20 @@ class Import:
     location: Location
 
 
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """A function's own derivative. Its `function` takes the arguments, and the result if it `takes_result`.
+
+    - "partials": that gives the derivative by each parameter that holds floats.
+    - "tangents": it also takes a tangent for each of those, and gives the result's.
+    - "flat": the derivative is zero.
+    """
+
+    form: Literal["partials", "tangents", "flat"]
+    function: Callable[[], "Function"]
+    takes_result: bool = False
+
+
 @_node
 class Function:
     """A kernel's body or a specialised helper. If there is a result, every path ends in `Return` or `Fail`.
@@ -510,6 +524,7 @@ class Function:
     foreign: Import | None = None
     # Of the user's own inputs to this function and its callees. It is empty if there are none.
     fingerprint: Fingerprint = Fingerprint()
+    rule: Rule | None = None
 
     @property
     def instruction(self) -> str | None:

@@ -26,6 +26,7 @@ from gust._data.overlap import same_elements
 from gust._data.refusal import RefusalError, describe
 from gust._data.shapes import Shape, row_major_strides
 from gust._data.vec import GpuVec, allocate, takes_long_arrays
+from gust._derivatives.rules import give_rule
 from gust._devices.claims import await_writers, claimed
 from gust._devices.device import Device
 from gust._devices.tapes import is_recorded, tapes
@@ -69,6 +70,7 @@ def gpu(function: Any = None, /, *, route: Any = None) -> Any:
     helper.map = _map(translations, False, tagged).run
     helper.map_gpu = _map(translations, True, tagged).run
     helper.run = Runner(translations, tagged).run
+    helper.derivative = functools.partial(give_rule, helper)
     return helper
 
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from gust._library.declare import shared
+from gust._library.declare import derivative, shared
 from gust._library.exponentials import cosh, exp, exp2, expm1, sinh, tanh
 from gust._library.floats import copysign, flip_sign, high_half, isfinite, isinf, isnan, sign_word
 from gust._library.generics import Float, Signed
@@ -341,3 +341,70 @@ BODIES: dict[str, Callable[..., Any]] = {
     )
     for body in bodies
 }
+
+
+def _holomorphic(slope: Any) -> Any:
+    """The derivatives of both parts by the real part, and then by the imaginary one."""
+    a, b = slope
+    return (a, b), (-b, a)
+
+
+def _reciprocal(z: Any) -> Any:
+    x, y = z
+    return _divide(1.0, 0.0, x, y)
+
+
+def _by(z: Any, factor: Any) -> Any:
+    return z[0] * factor, z[1] * factor
+
+
+def _product(z: Any, w: Any) -> Any:
+    return _multiply(z[0], z[1], w[0], w[1])
+
+
+def _plus_square(one: Any, sign: Any, z: Any) -> Any:
+    a, b = _by(_product(z, z), sign)
+    return one + a, b
+
+
+def _divide_derivative(a: Any, b: Any, c: Any, d: Any, y: Any) -> Any:
+    inverse = _reciprocal((c, d))
+    return *_holomorphic(inverse), *_holomorphic(_by(_product(y, inverse), -1))
+
+
+def _power_derivative(a: Any, b: Any, c: Any, d: Any, y: Any) -> Any:
+    by_base, by_exponent = _product((c, d), _power(a, b, c - 1, d)), _product(y, _log(a, b))
+    if (a == 0) & (b == 0):
+        by_base, by_exponent = (a, b) if (c == 0) & (d == 0) else by_base, (a, b)
+    return *_holomorphic(by_base), *_holomorphic(by_exponent)
+
+
+def _sign_derivative(x: Any, y: Any, unit: Any) -> Any:
+    (a, b), length = unit, hypot(x, y)
+    inverse = length if length == 0 else 1 / length
+    return _by((b, -a), b * inverse), _by((-b, a), a * inverse)
+
+
+def _rect_derivative(r: Any, phi: Any, z: Any) -> Any:
+    sine, cosine = sin_and_cos(phi)
+    return (cosine, sine), (-z[1], z[0])
+
+
+derivative(_divide, _divide_derivative)
+derivative(_divide_by_real, lambda a, b, c, z: ((1 / c, 0), (0, 1 / c), _by(z, -1 / c)))
+derivative(_power, _power_derivative)
+derivative(_sign, _sign_derivative)
+derivative(_rect, _rect_derivative)
+derivative(_sqrt, lambda x, y, z: _holomorphic(_reciprocal(_by(z, 2))))
+derivative(_exp, lambda x, y, z: _holomorphic(z))
+derivative(_expm1, lambda x, y, z: _holomorphic(_exp(x, y)))
+derivative(_log, lambda x, y, z: _holomorphic(_reciprocal((x, y))))
+derivative(_log1p, lambda x, y, z: _holomorphic(_reciprocal((1 + x, y))))
+derivative(_sinh, lambda x, y, z: _holomorphic(_cosh(x, y)))
+derivative(_cosh, lambda x, y, z: _holomorphic(_sinh(x, y)))
+derivative(_tanh, lambda x, y, z: _holomorphic(_plus_square(1, -1, z)))
+# By the result, which knows the side of a cut.
+derivative(_acos, lambda x, y, z: _holomorphic(_by(_reciprocal(_sin(z[0], z[1])), -1)))
+derivative(_acosh, lambda x, y, z: _holomorphic(_reciprocal(_sinh(z[0], z[1]))))
+derivative(_asinh, lambda x, y, z: _holomorphic(_reciprocal(_cosh(z[0], z[1]))))
+derivative(_atanh, lambda x, y, z: _holomorphic(_reciprocal(_plus_square(1, -1, (x, y)))))

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gust._library.host import call_by_annotations, call_elementwise
-from gust_macros.declarations import Builtin
+from gust_macros.declarations import FLAT, RULE, Builtin
 from gust_macros.primitives import Primitive
 
 C = TypeVar("C", bound=Callable[..., Any])
@@ -88,3 +88,21 @@ def shared(body: C, *wider: Callable[..., Any], instruction: str | None = None) 
         body.__name__.lstrip("_"), (body, *wider), elementwise=False, instruction=instruction
     )
     return block  # type: ignore[no-any-return]
+
+
+def derivative(function: Any, rule: Callable[..., Any]) -> None:
+    """Gives a builtin or a body its rule. One with no rule is differentiated as it is written.
+
+    A rule takes the arguments and the result, and gives the derivative by each float argument. Or it also takes
+    a tangent for each of those, and gives the result's. It is in the kernel language, so it can be
+    differentiated.
+    """
+    for body in function.__gust__.bodies if hasattr(function, "__gust__") else [function]:
+        if not isinstance(body, Primitive):
+            setattr(body, RULE, rule)
+
+
+def flat(*functions: Any) -> None:
+    """No derivative passes through these."""
+    for function in functions:
+        derivative(function, FLAT)

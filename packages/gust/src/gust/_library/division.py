@@ -9,7 +9,7 @@ import operator
 
 import numpy as np
 
-from gust._library.declare import elementwise, shared, total
+from gust._library.declare import derivative, elementwise, flat, shared, total
 from gust._library.double import division as double
 from gust._library.floats import (
     FRACTION_MASK,
@@ -136,3 +136,12 @@ elementwise(
 elementwise("mod", _mod, _mod_signed, p.remainder, host=_host_mod, spellings=[operator.mod, np.mod])
 fmod: Number2 = elementwise("fmod", _fmod, _fmod_signed, p.remainder, host=_host_fmod, spellings=[np.fmod])
 elementwise("float_fmod", _fmod, host=_host_float_fmod, spellings=[math.fmod])
+
+
+def remainder_derivative(a: Float, b: Float, rest: Float) -> tuple[Float, Float]:
+    return 1.0, p.round_even((rest - a) / b)
+
+
+derivative(_mod, remainder_derivative)
+derivative(_fmod, remainder_derivative)
+flat(_floordiv)

@@ -2,9 +2,9 @@
 
 import math
 
-from gust._library.declare import elementwise
+from gust._library.declare import derivative, elementwise
 from gust._library.double import error_function as double
-from gust._library.exponentials import exp_of_sum, quick_exp2
+from gust._library.exponentials import exp, exp_of_sum, quick_exp2
 from gust._library.floats import copysign, high_half, quick_divide
 from gust._library.signatures import Float1
 from gust._types import f32
@@ -55,3 +55,6 @@ def _erfc(x: f32) -> f32:
 
 erf: Float1 = elementwise("erf", _erf, double.erf, host=math.erf, spellings=[math.erf])
 erfc: Float1 = elementwise("erfc", _erfc, double.erfc, host=math.erfc, spellings=[math.erfc])
+
+derivative(erf, lambda x, y: 2 / math.sqrt(math.pi) * exp(-x * x))
+derivative(erfc, lambda x, y: -2 / math.sqrt(math.pi) * exp(-x * x))

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from gust._library.declare import real, shared
+from gust._library.declare import derivative, real, shared
 from gust._library.double import exponentials as double
 from gust._library.floats import copysign, quick_divide, times_power_of_two
 from gust._library.signatures import Float1
@@ -154,3 +154,10 @@ expm1: Float1 = real("expm1", [_expm1, double.expm1], math.expm1, np.expm1)
 sinh: Float1 = real("sinh", [_sinh, double.sinh], math.sinh, np.sinh)
 cosh: Float1 = real("cosh", [_cosh, double.cosh], math.cosh, np.cosh)
 tanh: Float1 = real("tanh", [_tanh, double.tanh], math.tanh, np.tanh)
+
+derivative(exp, lambda x, y: y)
+derivative(exp2, lambda x, y: y * math.log(2))
+derivative(expm1, lambda x, y: exp(x))
+derivative(sinh, lambda x, y: cosh(x))
+derivative(cosh, lambda x, y: sinh(x))
+derivative(tanh, lambda x, y: (1 - y) * (1 + y))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gust._library.declare import elementwise, real, shared
+from gust._library.declare import derivative, elementwise, real, shared
 from gust._library.generics import Float
 from gust._library.signatures import Float1, Float2, Float3, Predicate
 from gust._types import bitcast, f32, f64, i32, i64, u32, u64
@@ -150,3 +150,5 @@ rint: Float1 = elementwise("rint", p.round_even, host=p.round_even.host, spellin
 fract: Float1 = elementwise("fract", _fract, host=lambda x: x - p.floor(x))
 fma: Float3 = elementwise("fma", p.fma, host=p.fma.host)
 keep: Float1 = elementwise("keep", p.keep, host=p.keep.host)
+
+derivative(copysign, lambda x, sign, y: (0.0 if x == 0 else 1.0 if x == y else -1.0, 0.0))

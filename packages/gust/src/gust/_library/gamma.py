@@ -2,13 +2,13 @@
 
 import math
 
-from gust._library.declare import elementwise, shared
+from gust._library.declare import derivative, elementwise, shared
 from gust._library.exponentials import exp
 from gust._library.floats import copysign, isinf, isnan, magnitude
 from gust._library.generics import Float
 from gust._library.logarithms import log, log1p
 from gust._library.powers import float_pow
-from gust._library.trigonometry import sin
+from gust._library.trigonometry import sin, tan
 from gust._types import f32, f64
 from gust_macros import primitives as p
 
@@ -132,3 +132,21 @@ def _host_lgamma(x: float) -> float:
 
 elementwise("gamma", _gamma, host=_host_gamma, spellings=[math.gamma])
 elementwise("lgamma", _lgamma, host=_host_lgamma, spellings=[math.lgamma])
+
+
+def _digamma(x: Float) -> Float:
+    """Reflects to the right of 1/2, and then steps up to where the asymptotic series has all its digits."""
+    total: Float = 0.0
+    if x < 0.5:
+        total = -math.pi / tan(math.pi * p.keep(x - p.round_even(x)))
+        x = 1.0 - x
+    for _ in range(12):
+        total -= 1.0 / x
+        x += 1.0
+    s = 1.0 / (x * x)
+    series = 1 / 12 - s * (1 / 120 - s * (1 / 252 - s * (1 / 240 - s * (1 / 132 - s * (691 / 32760)))))
+    return total + log(x) - 0.5 / x - s * series
+
+
+derivative(_gamma, lambda x, y: y * _digamma(x))
+derivative(_lgamma, lambda x, y: _digamma(x))

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gust._library.declare import DECLARED, overloaded
+from gust._library.declare import DECLARED, derivative, overloaded
 from gust._library.linalg import routines
 from gust._library.linalg.elimination import pivoted_inverse
 from gust._library.powers import rsqrt, sqrt
@@ -146,3 +146,6 @@ determinant: Callable[[Small], float] = overloaded(
 inverse: MatrixToMatrix = overloaded(
     "inverse", _inverse2, _inverse3, _inverse4, spellings=[np.linalg.inv], general=routines.INVERSE
 )
+
+for _body in _inverse2, _inverse3, _inverse4:
+    derivative(_body, lambda m, y, dm: -(y @ dm @ y))

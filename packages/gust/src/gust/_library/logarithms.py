@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gust._library.declare import elementwise, overloaded, real, shared, total
+from gust._library.declare import derivative, elementwise, overloaded, real, shared, total
 from gust._library.double import logarithms as double
 from gust._library.exponentials import LOG2_E
 from gust._library.floats import (
@@ -121,3 +121,11 @@ log1p: Float1 = real("log1p", [_log1p], math.log1p, np.log1p)
 asinh: Float1 = real("asinh", [_asinh], math.asinh, np.arcsinh)
 acosh: Float1 = real("acosh", [_acosh], math.acosh, np.arccosh)
 atanh: Float1 = real("atanh", [_atanh], math.atanh, np.arctanh)
+
+derivative(log, lambda x, y: 1 / x)
+derivative(log2, lambda x, y: LOG2_E / x)
+derivative(log10, lambda x, y: math.log10(math.e) / x)
+derivative(log1p, lambda x, y: 1 / (1 + x))
+derivative(asinh, lambda x, y: p.rsqrt(x * x + 1) if abs(x) < 2.0**30 else 1 / abs(x))
+derivative(acosh, lambda x, y: p.rsqrt(x - 1) * p.rsqrt(x + 1))
+derivative(atanh, lambda x, y: 1 / ((1 - x) * (1 + x)))

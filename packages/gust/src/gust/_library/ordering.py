@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from gust._library.declare import elementwise, overloaded
+from gust._library.declare import derivative, elementwise, overloaded
 from gust._library.floats import isnan
 from gust._library.generics import Float, Number, Signed, Unsigned
 from gust._library.signatures import Float1, Float2, Float3, Number1, Number2, Number3
@@ -189,3 +189,22 @@ elementwise("abs", p.absolute, _abs_unsigned, host=abs, spellings=[abs, np.abs])
 sign: Number1 = elementwise(
     "sign", _sign_float, _sign_signed, _sign_unsigned, host=_host_sign, spellings=[np.sign]
 )
+
+
+def _shares(a: Float, b: Float, chosen: Float) -> tuple[Float, Float]:
+    """A tie gives each a half, as in PyTorch."""
+    first: Float = 0.5 if a == b else 0.0 if chosen == b else 1.0
+    return first, 1.0 - first
+
+
+def _clamp_derivative(x: Float, low: Float, high: Float, y: Float) -> tuple[Float, Float, Float]:
+    """On a bound it follows `x`, as in PyTorch."""
+    by_high: Float = 1.0 if (x > high) | (low > high) else 0.0
+    by_low: Float = 1.0 - by_high if x < low else 0.0
+    return 1.0 - by_low - by_high, by_low, by_high
+
+
+for _body in _min, _max, _minimum, _maximum:
+    derivative(_body, _shares)
+derivative(clamp, _clamp_derivative)
+derivative(saturate, lambda x, y: 1.0 if x == y else 0.0)

@@ -6,7 +6,7 @@ import operator
 
 import numpy as np
 
-from gust._library.declare import elementwise, overloaded, real, shared, total
+from gust._library.declare import derivative, elementwise, overloaded, real, shared, total
 from gust._library.double import powers as double
 from gust._library.exponentials import LN2_HIGH, LN2_LOW, exp_of_sum, quick_exp2
 from gust._library.floats import (
@@ -20,7 +20,7 @@ from gust._library.floats import (
     quick_divide,
 )
 from gust._library.generics import Float, Integer, Number, Signed
-from gust._library.logarithms import log2, split_exponent
+from gust._library.logarithms import log, log2, split_exponent
 from gust._library.signatures import Float1, Float2, Number1, Number2
 from gust._types import f32, f64
 from gust_macros import primitives as p
@@ -166,3 +166,14 @@ rsqrt: Float1 = elementwise("rsqrt", p.rsqrt, host=p.rsqrt.host)
 cbrt: Float1 = real("cbrt", [_cbrt, double.cbrt], math.cbrt, np.cbrt)
 hypot: Float2 = elementwise("hypot", _hypot, double.hypot, host=math.hypot, spellings=[np.hypot])
 overloaded("math_hypot", _math_hypot2, _math_hypot3, _math_hypot2_64, _math_hypot3_64, spellings=[math.hypot])
+
+
+def _pow_derivative(x: Float, y: Float, power: Float) -> tuple[Float, Float]:
+    """As in PyTorch, `0 ** y` is flat in `y` from zero up, and `x ** 0` is flat in `x`."""
+    by_base = 0.0 if (y == 0) & (x == 0) else y * float_pow(x, y - 1)
+    return by_base, 0.0 if (x == 0) & (y >= 0) else power * log(x)
+
+
+derivative(float_pow, _pow_derivative)
+derivative(cbrt, lambda x, y: 1 / (3 * y * y))
+derivative(hypot, lambda x, y, length: (0.0 if length == 0 else x / length, 0.0 if length == 0 else y / length))

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from gust._library.declare import elementwise, shared, total
-from gust._library.division import fmod
+from gust._library.declare import derivative, elementwise, flat, shared, total
+from gust._library.division import fmod, remainder_derivative
 from gust._library.floats import copysign, flip_sign, high_half, isfinite, sign_word
 from gust._library.generics import Float, Integer
 from gust._types import f32, f64, i32
@@ -104,3 +104,6 @@ def _remainder(x: Float, y: Float) -> Float:
 elementwise("round", _round_float, _round_integer, host=_host_round, spellings=[round])
 elementwise("around", _numpy_round, host=lambda _, x, n: np.round(x, int(n)), spellings=[np.around], sized=True)
 elementwise("remainder", _remainder, host=total(math.remainder, np.fmod), spellings=[math.remainder])
+
+derivative(_remainder, remainder_derivative)
+flat(_round_float, _numpy_round)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gust._library.declare import elementwise, overloaded, shared
+from gust._library.declare import derivative, elementwise, flat, overloaded, shared
 from gust._library.floats import (
     FRACTION_MASK,
     FRACTION_MASK_64,
@@ -118,3 +118,11 @@ elementwise("nextafter", _nextafter, host=_host_nextafter, spellings=[math.nexta
 elementwise("signbit", _signbit, host=lambda x: math.copysign(1.0, x) < 0, spellings=[np.signbit])
 elementwise("isclose", _isclose, host=_isclose, spellings=[math.isclose])
 elementwise("isclose", _numpy_isclose, host=_numpy_isclose, spellings=[np.isclose])
+
+derivative(_frexp_32, lambda x, y: (_ldexp_32(1.0, -y[1]), 0))
+derivative(_frexp_64, lambda x, y: (_ldexp_64(1.0, -y[1]), 0))
+derivative(_ldexp_32, lambda x, n, y: (_ldexp_32(1.0, n), 0))
+derivative(_ldexp_64, lambda x, n, y: (_ldexp_64(1.0, n), 0))
+derivative(_modf, lambda x, y: (1, 0))
+derivative(_nextafter, lambda x, towards, y: (1, 0))
+flat(_ulp_32, _ulp_64)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gust._library.declare import real, shared
+from gust._library.declare import derivative, real, shared
 from gust._library.double import trigonometry as double
 from gust._library.floats import (
     FRACTION_MASK,
@@ -217,3 +217,24 @@ atan: Float1 = real("atan", [_atan], math.atan, np.arctan)
 atan2: Float2 = real("atan2", [_atan2], math.atan2, np.arctan2)
 radians: Float1 = real("radians", [_radians], math.radians, np.radians, np.deg2rad)
 degrees: Float1 = real("degrees", [_degrees], math.degrees, np.degrees, np.rad2deg)
+
+derivative(sin, lambda x, y: cos(x))
+derivative(cos, lambda x, y: -sin(x))
+derivative(sin_and_cos, lambda x, y: (y[1], -y[0]))
+derivative(tan, lambda x, y: 1 + y * y)
+derivative(asin, lambda x, y: p.rsqrt((1 - x) * (1 + x)))
+derivative(acos, lambda x, y: -p.rsqrt((1 - x) * (1 + x)))
+derivative(atan, lambda x, y: 1 / (1 + x * x))
+
+
+def _atan2_derivative(y: Float, x: Float, angle: Float) -> tuple[Float, Float]:
+    """It is zero at the origin. The scaling keeps the squares in range."""
+    larger = p.maximum(p.absolute(x), p.absolute(y))
+    if larger == 0:
+        return 0.0, 0.0
+    a, b = x / larger, y / larger
+    square = (a * a + b * b) * larger
+    return a / square, -b / square
+
+
+derivative(atan2, _atan2_derivative)

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from gust._derivatives.rules import give_rule
 from gust._errors import ArgumentError, MissingCapabilityError
 from gust_macros.declarations import Foreign
 from gust_macros.source import capture
@@ -46,6 +47,7 @@ def slang_function(
             return result
 
         vars(on_host)["__gust__"] = Foreign(source, lambda: sources().file, own_name)
+        vars(on_host)["derivative"] = functools.partial(give_rule, function)
         return cast(F, on_host)
 
     return declare

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gust._library.declare import derivative
 from gust._library.linalg.scaling import epsilon, unit_scale
 from gust_macros import primitives as p
 
@@ -75,3 +76,23 @@ def cholesky(a: Any) -> Any:
         for r in range(c + 1, n):
             lower[r, c] = (a[r, c] - lower[r] @ lower[c]) / lower[c, c]
     return lower
+
+
+def _cofactors(a: Any, determinant: Any) -> Any:
+    found = (determinant * pivoted_inverse(a).T).copy()
+    if not np.isfinite(found.sum()):
+        # A singular matrix has them too. Each is the determinant with one row replaced by a unit vector.
+        entry = 0
+        while entry < a.size:
+            r, c = entry // len(a), entry % len(a)
+            other = a.copy()
+            other[r] = 0
+            other[r, c] = 1
+            found[r, c] = pivoted_determinant(other)
+            entry += 1
+    return found
+
+
+derivative(pivoted_determinant, lambda a, y, da: (_cofactors(a, y) * da).sum())
+derivative(pivoted_inverse, lambda a, y, da: (-(y @ da @ y)).copy())
+derivative(solve, lambda a, b, x, da, db: (pivoted_inverse(a) @ (db - da @ x)).copy())

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from gust._library.declare import derivative
+from gust._library.linalg.elimination import pivoted_inverse
 from gust._library.linalg.scaling import direction, epsilon, normalized, safe_length, unit_scale
 from gust_macros import primitives as p
 
@@ -178,3 +180,85 @@ def eigh(a: Any) -> Any:
 
 def eigenvalues(a: Any) -> Any:
     return eigh(a)[0]
+
+
+def _turning(inner: Any, s: Any, size: Any) -> Any:
+    """How fast the left singular vectors turn into each other, where `inner` is the tangent in the two bases.
+
+    `size` is a square of their number. Those that no singular value fixes turn as little as they can.
+    """
+    rate = np.zeros_like(size)
+    for c in range(len(s)):
+        for r in range(c + 1, len(rate)):
+            if r < len(s):
+                rate[r, c] = (s[c] * inner[r, c] + s[r] * inner[c, r]) / ((s[c] - s[r]) * (s[c] + s[r]))
+            else:
+                rate[r, c] = inner[r, c] / s[c]
+            rate[c, r] = -rate[r, c]
+    return rate
+
+
+def _svd_tangent(a: Any, y: Any, da: Any) -> Any:
+    u, s, vt = y
+    inner = (u.T @ da @ vt.T).copy()
+    left, right = _turning(inner, s, u), _turning(inner.T.copy(), s, vt)
+    return (u @ left).copy(), np.diag(inner).copy(), (right.T @ vt).copy()
+
+
+def _eigh_tangent(a: Any, y: Any, da: Any) -> Any:
+    (values, vectors), n = y, len(a)
+    full = np.array([[da[max(r, c), min(r, c)] for c in range(n)] for r in range(n)])
+    inner = (vectors.T @ full @ vectors).copy()
+    rate = np.zeros_like(a)
+    for c in range(n):
+        for r in range(c + 1, n):
+            rate[r, c] = inner[r, c] / (values[c] - values[r])
+            rate[c, r] = -rate[r, c]
+    return np.diag(inner).copy(), (vectors @ rate).copy()
+
+
+def _rotation_tangent(a: Any, rotation: Any, da: Any) -> Any:
+    """Of the polar factor. It divides by sums of singular values, so equal ones do no harm, as they do to an
+    SVD.
+    """
+    if a.shape[0] < a.shape[1]:
+        return _tall_rotation_tangent(a.T.copy(), rotation.T.copy(), da.T.copy()).T.copy()
+    return _tall_rotation_tangent(a, rotation, da)
+
+
+def _tall_rotation_tangent(a: Any, rotation: Any, da: Any) -> Any:
+    n = a.shape[1]
+    stretch, moved = (rotation.T @ a).copy(), (rotation.T @ da).copy()
+    skew = (moved - moved.T).copy()
+    rate = np.zeros_like(skew)
+    if n == 2:
+        rate[:] = skew / np.trace(stretch)
+    elif n == 3:
+        shifted = (np.trace(stretch) * np.eye(3, dtype=a.dtype) - stretch).copy()
+        adjugate = np.array([np.cross(shifted[(k + 1) % 3], shifted[(k + 2) % 3]) for k in range(3)])
+        x, y, z = np.array([skew[2, 1], skew[0, 2], skew[1, 0]]) @ adjugate / (shifted[0] @ adjugate[0])
+        rate[2, 1], rate[0, 2], rate[1, 0], rate[1, 2], rate[2, 0], rate[0, 1] = x, y, z, -x, -y, -z
+    elif n > 3:
+        s, axes = eigh(stretch)
+        rate[:] = axes @ ((axes.T @ skew @ axes) / (s[:, None] + s[None, :])) @ axes.T
+    tangent = (rotation @ rate).copy()
+    if a.shape[0] > n:
+        tangent += (da - rotation @ moved) @ pivoted_inverse(stretch)
+    return tangent
+
+
+def _polar_tangent(a: Any, y: Any, da: Any) -> Any:
+    turned = _rotation_tangent(a, y[0], da)
+    return turned, (turned.T @ a + y[0].T @ da).copy()
+
+
+def _left_polar_tangent(a: Any, y: Any, da: Any) -> Any:
+    turned = _rotation_tangent(a, y[0], da)
+    return turned, (a @ turned.T + da @ y[0].T).copy()
+
+
+derivative(_tall_svd, _svd_tangent)
+derivative(eigh, _eigh_tangent)
+derivative(polar, _polar_tangent)
+derivative(proper_polar, _polar_tangent)
+derivative(left_polar, _left_polar_tangent)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gust._library.declare import derivative
 from gust._library.linalg.scaling import epsilon, safe_length
 
 
@@ -70,3 +71,33 @@ def quat_from_matrix(m: Any) -> Any:
 def quat_slerp(a: Any, b: Any, t: Any) -> Any:
     whole_turn = quat_to_rotvec(quat_multiply(quat_conjugate(a), b))
     return quat_multiply(a, quat_from_rotvec(t * whole_turn))
+
+
+# Near no rotation at all the bodies divide zero by zero, so these use series there.
+
+
+def _from_rotvec_tangent(v: Any, q: Any, dv: Any) -> Any:
+    t = v @ v
+    ratio = 0.5 - t * (1 / 48 - t * (1 / 3840 - t * (1 / 645120 - t / 185794560)))
+    slope = t * (1 / 960 - t * (1 / 107520 - t * (1 / 23224320 - t / 8174960640))) - 1 / 24
+    if t > 0.05:
+        ratio = np.sin(np.sqrt(t) / 2) / np.sqrt(t)
+        slope = (0.5 * q[3] - ratio) / t
+    x, y, z = ratio * dv + slope * (v @ dv) * v
+    return np.array([x, y, z, -0.5 * ratio * (v @ dv)])
+
+
+def _to_rotvec_tangent(q: Any, rotvec: Any, dq: Any) -> Any:
+    v, w = q[:3].copy(), q[3]
+    t = v @ v
+    u = t / (w * w)
+    ratio = 2 / w * (1 - u * (1 / 3 - u * (1 / 5 - u * (1 / 7 - u / 9))))
+    slope = 4 / (w * w * w) * (u * (2 / 5 - u * (3 / 7 - u * (4 / 9 - u * (5 / 11)))) - 1 / 3)
+    if u > 0.002:
+        ratio = (rotvec @ v) / t
+        slope = (2 * w / (q @ q) - ratio) / t
+    return (ratio * dq[:3] + (slope * (v @ dq[:3]) - 2 * dq[3] / (q @ q)) * v).copy()
+
+
+derivative(quat_from_rotvec, _from_rotvec_tangent)
+derivative(quat_to_rotvec, _to_rotvec_tangent)

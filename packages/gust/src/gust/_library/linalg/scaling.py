@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gust._library.declare import flat
 from gust._types import bitcast, f32, f64, i32, i64
 from gust_macros import primitives as p
 from gust_macros.declarations import Builtin
@@ -38,6 +39,7 @@ def _unit_scale_64(x: f64) -> f64:
 epsilon = _by_width(_epsilon, _epsilon_64)
 # The normal power of two that brings a magnitude nearest to [1, 2). Of such a power, it is the reciprocal.
 unit_scale = _by_width(_unit_scale, _unit_scale_64)
+flat(unit_scale)
 
 
 def safe_length(x: Any) -> Any:

@@ -1,0 +1,166 @@
+"""The adjoint of a launch, against differences of NumPy's result."""
+
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from tests.derivatives.differences import numbers, slopes
+
+import gust
+from gust import Buffer2D, GpuVec, RWBuffer2D, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, f32
+from gust._derivatives.adjoint import adjoint_of
+
+In, Out, Id = StructuredBuffer[f32], RWStructuredBuffer[f32], SV_DispatchThreadID
+kernel = gust.kernel(independent=True)
+
+
+def in_python(kernel, extent):
+    def run(*arguments):
+        for z, y, x in np.ndindex((*extent, 1, 1)[2::-1]):
+            kernel.__wrapped__(gust.IVec3(x, y, z), *arguments)
+
+    return run
+
+
+def check(device, kernel, extent, arguments, reference=None):
+    """`reference` changes the arrays as the kernel does. The loss weighs each number of each written one."""
+    program, run = kernel._plan(extent, arguments, device).program, reference or in_python(kernel, extent)
+    floats = [number for number, each in enumerate(arguments) if np.asarray(each).dtype.kind == "f"]
+    written = [number for number in floats if getattr(program.slots[number], "writes", False)]
+    weights = {number: numbers(*arguments[number].shape, seed=number + 7) for number in written}
+
+    def loss(*moved):
+        run(*moved)
+        return sum((moved[number] * weight).sum() for number, weight in weights.items())
+
+    before = [np.copy(each) for each in arguments]
+    starts = {number: weights.get(number, np.ones(np.shape(arguments[number]) or 1)) for number in floats}
+    gradients = {number: GpuVec.from_numpy(np.float32(each)) for number, each in starts.items()}
+    adjoint = adjoint_of(program, len(extent), frozenset(floats))
+    given = [
+        each if number in adjoint.needs or not np.ndim(each) else each.shape
+        for number, each in enumerate(arguments)
+    ]
+    adjoint.run(device, extent, given, gradients)
+    wide = [np.float64(each) if number in floats else each for number, each in enumerate(arguments)]
+    for number in floats:
+        expected = slopes(loss, wide, number) + (number not in written)
+        assert_allclose(gradients[number].to_numpy().reshape(expected.shape), expected, rtol=2e-4, atol=2e-4)
+        assert np.array_equal(arguments[number], before[number])
+    return adjoint
+
+
+def singles(*shape, seed=0):
+    return numbers(*shape, seed=seed, dtype=np.float32)
+
+
+def test_a_linear_kernel_needs_no_old_values(device):
+    @kernel
+    def add(id: Id, x: In, y: Out, z: Out):
+        y[id.x] += 2 * x[id.x]
+        if id.x % 2:
+            z[id.x] = y[id.x] - x[len(x) - 1]
+
+    assert check(device, add, (5,), [singles(6), singles(7), singles(8)]).needs == set()
+
+
+def test_an_update_in_place_and_a_value_parameter(device):
+    @kernel
+    def step(id: Id, x: Out, v: Out, dt: float, drag: gust.Uniform[f32]):
+        v[id.x] += dt * (math.sin(x[id.x]) - drag * v[id.x])
+        x[id.x] += dt * v[id.x]
+
+    assert check(device, step, (19,), [singles(19), singles(19, seed=1), 0.25, 0.5]).needs == {0, 1, 3}
+
+
+def test_gathers_and_atomic_additions(device):
+    @kernel
+    def spread(id: Id, x: In, places: StructuredBuffer[int], bins: Out):
+        if places[id.x] >= 0:
+            gust.atomic_add(bins, id.x % 3, x[places[id.x]] ** 2)
+            gust.atomic_sub(bins, 3, x[0])
+
+    check(device, spread, (8,), [singles(4), np.int32([2, 2, -99, 0, 3, 2, 1, 0]), singles(5)])
+
+
+def test_an_atomic_maximum(device):
+    @kernel
+    def peaks(id: Id, x: In, best: Out):
+        gust.atomic_max(best, id.x % 3, x[id.x] ** 2)
+
+    check(device, peaks, (9,), [singles(9), np.float32([0, 9, 0])])
+
+
+def test_a_loop_over_all_elements(device):
+    @kernel
+    def pull(id: Id, x: In, force: Out, softening: float):
+        total = 0.0
+        for j in range(len(x)):
+            d = x[j] - x[id.x]
+            total += d / (d * d + softening) ** 1.5
+        force[id.x] = total * total
+
+    check(device, pull, (7,), [singles(7), singles(7), 0.5])
+
+
+def test_a_kernel_that_reads_back_what_it_wrote(device):
+    @kernel
+    def recur(id: Id, h: RWBuffer2D[f32], w: In):
+        for t in range(1, 2 + id.x):
+            h[id.x, t] = math.tanh(h[id.x, t - 1] * w[t] + h[id.x, t] / 4)
+        total = 0.0
+        for t in range(h.shape[1]):
+            total += h[id.x, t]
+        for t in range(h.shape[1]):
+            h[id.x, t] /= total
+
+    check(device, recur, (4,), [singles(4, 5), singles(5)])
+
+
+@pytest.mark.parametrize(("boundary", "mode"), [("clamp", "edge"), ("wrap", "wrap"), (0.0, "constant")])
+def test_a_stencil(device, boundary, mode):
+    @gust.stencil(boundary=boundary, halo=2)
+    def diffuse(pos: gust.GridPos, u: Buffer2D[f32], out: RWBuffer2D[f32], rate: float):
+        out[pos.idx] = u[pos.idx] * pos.north(u) + rate * (pos.east(u) + pos.at(u, -2, 1) ** 2)
+
+    def reference(u, out, rate):
+        padded = np.pad(u, 2, mode)
+        out[:] = u * padded[1:-3, 2:-2] + rate * (padded[2:-2, 3:-1] + padded[3:-1, :-4] ** 2)
+
+    check(device, diffuse, (7, 5), [singles(5, 7), singles(5, 7), 0.3], reference)
+
+
+def test_workgroup_memory(device):
+    @gust.kernel(workgroup_size=8, independent=True)
+    def products(id: Id, x: In, out: Out):
+        tile, own = gust.workgroup_array(f32, 8), gust.local_id().x
+        tile[own] = x[id.x] if id.x < len(x) else 1.0
+        half = 4
+        while half > 0:
+            gust.workgroup_barrier()
+            if own < half:
+                tile[own] *= tile[own + half]
+            half //= 2
+        gust.workgroup_barrier()
+        if id.x < len(x):
+            out[id.x] = tile[0] * x[id.x]
+
+    def reference(x, out):
+        out[:8], out[8:] = x[:8].prod() * x[:8], x[8:].prod() * x[8:]
+
+    check(device, products, (13,), [singles(13), singles(13)], reference)
+
+
+def test_subgroup_sums(device):
+    @gust.kernel(workgroup_size=64, independent=True, requires="subgroups")
+    def total(id: Id, x: In, out: Out):
+        own = x[id.x] ** 2 if id.x < len(x) else 0.0
+        whole, before = gust.subgroup_add(own), gust.subgroup_exclusive_add(own)
+        if id.x < len(x):
+            out[id.x] = whole * before
+
+    def reference(x, out):
+        out[:] = (x**2).sum() * (np.cumsum(x**2) - x**2)
+
+    check(device, total, (4,), [singles(4), singles(4)], reference)
