@@ -148,13 +148,17 @@ def _build(name: str, grid: HashGrid, points: Any) -> None:
         grid._allocate(work, space, count)
     starts, period = grid._starts, space.Vector(0) if grid._period is None else grid._period
     locate, gather = _kernels(space, grid._period is not None)
-    counts = work.scratch(len(starts), i32)
-    keys, ranks, unranked = (work.scratch(count, i32) for _ in range(3))
+    counts, keys, ranks = (work.scratch(length, i32) for length in (len(starts), count, count))
     work.run(fill, len(counts), 0, counts)
-    work.run(locate, count, points, grid._scale, period, *grid._hash, keys, ranks, counts)
+    work.run(locate, count, points, grid._scale, period, *grid._hash, keys)
+    is_serial = work.schedule == "looped"
+    work.run(_count_in_turn if is_serial else _count_at_once, 1 if is_serial else count, keys, ranks, counts)
     scan_into(work, adding(i32), 0, counts, starts, inclusive=False)
-    work.run(_place, count, keys, ranks, starts, unranked)
-    work.run(gather, count, points, period, keys, unranked, starts, grid._sorted, grid._order)
+    placed = grid._order if is_serial else work.scratch(count, i32)
+    work.run(_place, count, keys, ranks, starts, placed)
+    if not is_serial:
+        work.run(_rank, count, keys, placed, starts, grid._order)
+    work.run(gather, count, points, period, grid._order, grid._sorted)
 
 
 def _bucket(cell: Any, hashing: Hash) -> Any:
@@ -201,36 +205,65 @@ def _kernels(space: Space, is_periodic: bool) -> tuple[gust.Kernel[...], gust.Ke
         along_z: i32,
         window: i32,
         keys: RWStructuredBuffer[i32],
-        ranks: RWStructuredBuffer[i32],
-        counts: RWStructuredBuffer[i32],
     ) -> None:
         point, key = vector(points[id.x]), buckets
         if is_finite(point):
             cell = gust.floor((_wrapped(point, period) if is_periodic else point) * scale)
             key = _bucket(cell, Hash(buckets, along_y, along_z, window))
-        keys[id.x], ranks[id.x] = key, gust.atomic_add(counts, key, 1)
+        keys[id.x] = key
 
-    @gust.kernel(independent=True)
+    @gust.kernel(independent=("points",))
     def gather_points(
         id: SV_DispatchThreadID,
         points: Any,
         period: Vector,
-        keys: StructuredBuffer[i32],
-        unranked: StructuredBuffer[i32],
-        starts: StructuredBuffer[i32],
+        order: StructuredBuffer[i32],
         ordered: RWStructuredBuffer[Vector],
-        order: RWStructuredBuffer[i32],
     ) -> None:
-        """The atomics came in any order. Once ranked, a sum over neighbours has the same bits each time."""
-        index, slot = unranked[id.x], id.x
-        start, stop = starts[keys[index]], starts[keys[index] + 1]
-        if stop - start <= _MOST_RANKED:
-            slot = start + sum(i32(unranked[other] < index) for other in range(start, stop))
-        point = vector(points[index])
-        ordered[slot] = _wrapped(point, period) if is_periodic and is_finite(point) else point
-        order[slot] = index
+        point = vector(points[order[id.x]])
+        ordered[id.x] = _wrapped(point, period) if is_periodic and is_finite(point) else point
 
     return locate_points, gather_points
+
+
+@gust.kernel(independent=("counts",))
+def _count_at_once(
+    id: SV_DispatchThreadID,
+    keys: StructuredBuffer[i32],
+    ranks: RWStructuredBuffer[i32],
+    counts: RWStructuredBuffer[i32],
+) -> None:
+    ranks[id.x] = gust.atomic_add(counts, keys[id.x], 1)
+
+
+@gust.kernel(workgroup_size=1, independent=True)
+def _count_in_turn(
+    id: SV_DispatchThreadID,
+    keys: StructuredBuffer[i32],
+    ranks: RWStructuredBuffer[i32],
+    counts: RWStructuredBuffer[i32],
+) -> None:
+    """One thread of a CPU does this sooner than several that lock the bus, and leaves nothing to rank."""
+    if gust.group_id().x == 0:
+        for index, key in enumerate(keys):
+            ranks[index] = counts[key]
+            counts[key] += 1
+
+
+@gust.kernel(independent=("starts",))
+def _rank(
+    id: SV_DispatchThreadID,
+    keys: StructuredBuffer[i32],
+    placed: StructuredBuffer[i32],
+    starts: StructuredBuffer[i32],
+    order: RWStructuredBuffer[i32],
+) -> None:
+    """The atomics came in any order. Once ranked, a sum over neighbours has the same bits each time."""
+    index, slot = placed[id.x], id.x
+    start, stop = starts[keys[index]], starts[keys[index] + 1]
+    if stop - start <= _MOST_RANKED:
+        slot = start + sum(i32(placed[other] < index) for other in range(start, stop))
+    order[slot] = index
 
 
 @gust.kernel(independent=True)
@@ -239,9 +272,9 @@ def _place(
     keys: StructuredBuffer[i32],
     ranks: StructuredBuffer[i32],
     starts: StructuredBuffer[i32],
-    unranked: RWStructuredBuffer[i32],
+    placed: RWStructuredBuffer[i32],
 ) -> None:
-    unranked[starts[keys[id.x]] + ranks[id.x]] = id.x
+    placed[starts[keys[id.x]] + ranks[id.x]] = id.x
 
 
 def _is_length(value: Any) -> bool:

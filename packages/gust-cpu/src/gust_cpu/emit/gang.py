@@ -1,5 +1,6 @@
 """Operations on the values and masks of a gang: the invocations that run together."""
 
+import re
 from collections.abc import Callable
 
 from gust_cpu.emit.ir import (
@@ -33,6 +34,13 @@ class Gang(Writer):
     def fresh(self, shape: Value) -> Value:
         """A new name for a value of this type and stride."""
         return shape._replace(text=self.name(varying=shape.stride is None))
+
+    def function(self, key: object, define: Callable[["Gang", str], str]) -> str:
+        """The name of a function on one register. Its first use in a module gets its text from `define`."""
+        name = "@" + re.sub(r"\W+", ".", str(key)).strip(".")
+        if name not in self._declarations:
+            self._declarations[name] = define(Gang(self.lanes, 1, self._declarations), name)
+        return name
 
     def either(
         self,
@@ -121,9 +129,9 @@ class Gang(Writer):
         indices = f"<{len(order)} x i32> {vector_of('i32', order)}"
         return self.emit(f"shufflevector {kind} {first}, {kind} {second or 'zeroinitializer'}, {indices}")
 
-    def concatenate(self, kind: str, pieces: list[str]) -> str:
-        """Joins registers into one vector. Their number is made up to a power of two."""
-        size = self.lanes
+    def concatenate(self, kind: str, pieces: list[str], size: int = 0) -> str:
+        """Joins registers, or vectors of `size`, into one. Their number is made up to a power of two."""
+        size = size or self.lanes
         while len(pieces) > 1:
             pairs = zip(pieces[::2], [*pieces[1::2], None], strict=False)
             pieces = [self.shuffle(f"<{size} x {kind}>", a, b, range(2 * size)) for a, b in pairs]

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
 
-from gust_cpu.emit import addresses, storage
+from gust_cpu.emit import addresses, storage, transposes
 from gust_cpu.emit.arithmetic import bitcast
 from gust_cpu.emit.frame import CACHE_LINE, Address, Frame
 from gust_cpu.emit.gang import Gang, scalar_inputs
 from gust_cpu.emit.ir import EACH, TRUE, Leaves, Value, constant, stored_type, suffix
 from gust_cpu.emit.survey import is_large
 from gust_macros import primitives as p
-from gust_macros.types import F16, Array, Struct, leaves
+from gust_macros.types import F16, Array, Scalar, Struct, leaves
 
 # An access uses whole vectors, and no gather, if its stride is at most `_WIDEST` units, and if it needs
 # at least one in `_SPARSEST` of the units that it spans.
@@ -19,6 +19,8 @@ _WIDEST, _SPARSEST = 16, 8
 _CHANNELS = 3, 4, 2
 # In a kernel past this size, compile time matters more than prefetches, or a test that may avoid a gather.
 _TUNED_SIZE = 2000
+# Past this one, it matters more than the speed of gathers.
+_TRANSPOSED_SIZE = 8000
 # Prefetches go to the second-level cache. Into the first, they slow a Zen 4's streams by a fifth.
 _BYTES_AHEAD, _SECOND_LEVEL = 4096, "2"
 # The data of a dispatch of up to this many invocations is likely in a cache, where prefetches only cost time.
@@ -140,17 +142,38 @@ def _load(frame: Frame, address: Address) -> Leaves:
         _prefetch(frame, address)
         return _when_full(frame, lambda mask: _load_dense(frame, address, mask))
     frame.module.shuffles += 1
-    indices, mask, values = gang.vector(index), (gang.wide("i1"), gang.vector(frame.mask)), []
-    for of, offset in slots:
-        kind, name = gang.wide(stored_type(of)), f"masked.gather.{suffix(of, gang.lanes)}.v{gang.lanes}p0"
-        operands = (
-            _pointers(gang, address, indices, offset),
-            ("i32", str(_alignment(address))),
-            mask,
-            (kind, "zeroinitializer"),
-        )
-        values.append(Value(of, gang.intrinsic(name, kind, *operands, notes=address.tag), None))
+    values: list[Value] = []
+    for piece in _pieces(frame, address, has_gaps=True):
+        if len(piece.slots) == 1:
+            values.append(_gather(frame, address, *slots[piece.slots[0]]))
+            continue
+        # Some lane is active, so the memory has a first element, which the others may read.
+        safe = gang.select(frame.mask, index, constant(index.type, 0))
+        start, safe = pointer(gang, address, "0", piece.offset), Value(index.type, gang.vector(safe), None)
+        columns = transposes.gather(gang, start, safe, address.unit, piece.length, _notes(address))
+        for slot, column in zip(piece.slots, piece.columns, strict=True):
+            of = slots[slot][0]
+            values.append(bitcast(gang, Value(storage.unsigned(of), columns[column], None), of))
     return tuple(values)
+
+
+def _pieces(frame: Frame, address: Address, *, has_gaps: bool) -> list[transposes.Piece]:
+    slots = list(addresses.slots(address))
+    if address.spread > 1 or frame.survey.size > _TRANSPOSED_SIZE:
+        return [transposes.Piece(offset, [number], [0]) for number, (_, offset) in enumerate(slots)]
+    return list(transposes.pieces(slots, address.unit, has_gaps=has_gaps))
+
+
+def _gather(frame: Frame, address: Address, of: Scalar, offset: int) -> Value:
+    gang = frame.gang
+    kind, name = gang.wide(stored_type(of)), f"masked.gather.{suffix(of, gang.lanes)}.v{gang.lanes}p0"
+    operands = (
+        _pointers(gang, address, gang.vector(address.index), offset),
+        ("i32", str(_alignment(address))),
+        (gang.wide("i1"), gang.vector(frame.mask)),
+        (kind, "zeroinitializer"),
+    )
+    return Value(of, gang.intrinsic(name, kind, *operands, notes=address.tag), None)
 
 
 def _store(frame: Frame, address: Address, values: Leaves) -> Leaves:

@@ -34,7 +34,7 @@ def pieces(of: Scalar, *, packed: bool) -> tuple[Scalar, ...]:
 
 
 def as_bits(gang: Gang, value: Value) -> Value:
-    return bitcast(gang, value, _unsigned(value.type))
+    return bitcast(gang, value, unsigned(value.type))
 
 
 def encode(gang: Gang, values: Leaves, *, packed: bool) -> Leaves:
@@ -57,7 +57,7 @@ def decode(gang: Gang, stored: Leaves, scalars: Iterable[Scalar], *, packed: boo
         if of.kind == "bool":
             value = apply(gang, p.not_equal, value, constant(U32, 0))
         elif pieces(of, packed=packed) != (of,):
-            value = convert(gang, value, _unsigned(of))
+            value = convert(gang, value, unsigned(of))
             if of.words > 1:
                 high = convert(gang, next(remaining), value.type)
                 value = apply(gang, p.bit_or, value, apply(gang, p.shift_left, high, constant(value.type, 32)))
@@ -65,5 +65,5 @@ def decode(gang: Gang, stored: Leaves, scalars: Iterable[Scalar], *, packed: boo
     return tuple(values)
 
 
-def _unsigned(of: Scalar) -> Scalar:
+def unsigned(of: Scalar) -> Scalar:
     return Scalar(f"u{of.bits}", "uint", of.bits)
