@@ -1,5 +1,6 @@
 """Plain, nested and anonymous functions, generators, and functions as arguments. Python gives the answers."""
 
+import enum
 import functools
 import gc
 import math
@@ -542,3 +543,26 @@ def test_inferred_code_is_the_same_as_annotated_code():
     annotated = emitted(re.sub("[«»]", "", TWO_WAYS))
     assert "weigh" in annotated
     assert emitted(re.sub("«.*?»", "", TWO_WAYS)) == annotated
+
+
+class Way(enum.IntEnum):
+    UP = 0
+    DOWN = 1
+
+
+def test_a_match_on_every_member_of_an_enum_is_complete(device):
+    def step(way):
+        match way:
+            case Way.UP:
+                change = 1
+            case Way.DOWN:
+                change = -1
+        return change
+
+    out = np.zeros(2, np.int32)
+
+    @gust.par_for(2)
+    def _(i):
+        out[i] = step(Way(i))
+
+    assert out.tolist() == [step(way) for way in Way]

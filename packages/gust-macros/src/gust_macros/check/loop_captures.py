@@ -8,7 +8,7 @@ kernel or a map are read in the same way, along paths from its parameters.
 import dataclasses
 import operator
 from collections.abc import Callable, Collection, Hashable, Mapping
-from enum import Enum
+from enum import Enum, EnumType
 from functools import partial
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -382,7 +382,9 @@ class _RemadeCaptures(Captures):
             path = path[:-1]
         else:
             path = (*path, name)
-        return self._visit(at, path, found, is_live=owner.again in self._loop.live)
+        # An enum's members never change, and `match` must know them to see that it covers every case.
+        is_member = isinstance(thing, EnumType) and isinstance(found, thing) and not self._loop.is_old
+        return self._visit(at, path, found, is_live=owner.again in self._loop.live and not is_member)
 
     def _passed(self, at: Holder, path: Path, key: Hashable, again: Again, thing: object) -> Captured | None:
         start = max(index for index, step in enumerate(path) if isinstance(step, _Free | _Default))
