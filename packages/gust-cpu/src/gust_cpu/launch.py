@@ -39,6 +39,8 @@ _CHUNK = 15e-6
 _SLICE = 2e-3
 # Work may be very uneven, so this caps the invocations in a chunk, and gives each thread several chunks.
 _LONGEST_CHUNK, _CHUNKS_A_THREAD = 1 << 14, 16
+# One thread clears and merges this many bytes of a private copy in the time of a contended atomic.
+_BYTES_A_LOCK, _MOST_PRIVATE = 40, 1 << 28
 _MERGES: dict[str, Callable[..., object]] = {
     "add": lambda total, part: np.add(total, part, out=total),
     "min": lambda total, part: np.copyto(total, part, where=part < total),
@@ -172,7 +174,9 @@ class Launcher:
         def share() -> bool:
             # A private copy of a reduction's buffer spares the bus locks, if merging it costs less.
             private = sum(sizes[index] for index, _, _ in self._reductions) * threads
-            if not copies and 0 < private <= 16 * units * math.prod(self._emitted.group):
+            invocations = units * math.prod(self._emitted.group)
+            spared = min(_BYTES_A_LOCK * invocations * self._emitted.updates / threads, _MOST_PRIVATE)
+            if not copies and 0 < private <= max(16 * invocations, spared):
                 copies.extend(self._with_private_copies(arrays, sizes) for _ in range(threads - 1))
                 buffers[1:] = list(map(id, copies))
             job.sharing = Sharing.REDUCTIONS if copies else Sharing.NONE

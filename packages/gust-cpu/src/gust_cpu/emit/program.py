@@ -33,6 +33,7 @@ from gust_cpu.target import Target
 from gust_macros import passes
 from gust_macros import primitives as p
 from gust_macros.layout import round_up
+from gust_macros.passes.axes import unroll_axes
 from gust_macros.passes.bfloats import bfloats_as_bits
 from gust_macros.passes.flatten import flatten
 from gust_macros.passes.hoist import hoist_checks
@@ -68,10 +69,14 @@ class EmittedKernel:
     coroutines: int
     block_bytes: int
     reductions: dict[Buffer, str]
+    # About how many updates of those an invocation makes.
+    updates: float
 
 
 def emit(kernel: Kernel, target: Target) -> EmittedKernel:
-    kernel = passes.run(kernel, bfloats_as_bits, split_quads, partial(flatten, all_long=kernel.is_single))
+    kernel = passes.run(
+        kernel, bfloats_as_bits, split_quads, unroll_axes, partial(flatten, all_long=kernel.is_single)
+    )
     if kernel.is_single:
         kernel = passes.run(kernel, partial(hoist_checks, loops_only=True))
     module, effects = Module(kernel, target, statements.run), kernel.entry.effects
@@ -97,8 +102,18 @@ def emit(kernel: Kernel, target: Target) -> EmittedKernel:
     weight = max(module.survey.weights[kernel.entry], 1) * math.prod(group)
     granule = 1 if grouped else width
     sites, reductions = tuple(module.sites), module.survey.reductions
+    updates = module.survey.updates(kernel.entry.body) if reductions else 0
     return EmittedKernel(
-        module.render(), sites, group, granule, weight, scratch, coroutines, module.block.size, reductions
+        module.render(),
+        sites,
+        group,
+        granule,
+        weight,
+        scratch,
+        coroutines,
+        module.block.size,
+        reductions,
+        updates,
     )
 
 

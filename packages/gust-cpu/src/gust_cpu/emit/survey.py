@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from gust_macros import tree
 from gust_macros.tree import Buffer, Expr, Function, Kernel, Stmt, Variable
@@ -16,6 +16,7 @@ _TINY, _INLINE_BUDGET = 24, 3000
 _FEW_BARRIERS = 24
 # The weight of a memory access or an effect, where an arithmetic operation has 1.
 ACCESS = 16
+_GUESSED_ROUNDS = 4
 _ACCESSES = (tree.Element, tree.Item, tree.Atomic, tree.Subgroup, tree.Barrier, tree.Print, tree.Fail)
 _FREE = (
     tree.Constant,
@@ -72,6 +73,23 @@ class Survey:
         self.has_many_barriers = self.barriers[kernel.entry] > _FEW_BARRIERS
         self.read = {node.variable for node in self.nodes if isinstance(node, tree.Local)}
         self.reductions = _reductions(self.nodes, self.read)
+
+    def updates(self, block: Iterable[Expr | Stmt]) -> float:
+        """About how many atomics on the `reductions` these statements run."""
+        total = 0.0
+        for node in block:
+            match node:
+                case tree.Atomic():
+                    total += node.memory in self.reductions
+                case tree.Invoke() if node.function.effects.atomics:
+                    total += self.updates(node.function.body)
+                case tree.If():
+                    total += (self.updates(node.then) + self.updates(node.otherwise)) / 2
+                case tree.For(start=tree.Constant(value=start), stop=tree.Constant(value=stop)):
+                    total += max(stop - start, 0) * self.updates(node.body)
+                case tree.For() | tree.While():
+                    total += _GUESSED_ROUNDS * self.updates(node.body)
+        return total
 
     def _weigh(self, function: Function, nodes: list[Expr | Stmt]) -> None:
         size = 0
