@@ -1,4 +1,4 @@
-"""Flocking. A grid, built by a sort and a scan at each step, finds every boid's neighbours."""
+"""Flocking in a world whose edges join. A hash grid finds every boid's neighbours."""
 
 import math
 from pathlib import Path
@@ -9,126 +9,76 @@ import shared
 from shared import Array
 
 import gust
-import gust_algo
-from gust import GpuVec, RWBuffer3D, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, Vec2, f32, i32
+from gust import GpuVec, Vec2, f32
 from gust.space import torus_delta
+from gust_algo import HashGrid
 
-# Lengths are in the distance that a boid sees, which is also the side of a cell.
-BOIDS_A_CELL = 6
+# Lengths are in the distance that a boid sees.
+BOIDS_A_SQUARE = 6
 SPEED = 0.12
 ALIGNMENT, COHESION, SEPARATION = 0.25, 0.3, 0.45
 
 
-@gust.struct
-class Boid:
-    position: Vec2
-    heading: Vec2
-
-
-@gust.gpu
-def cell_at(column: int, row: int, side: int) -> int:
-    return row % side * side + column % side
-
-
-@gust.kernel(independent=("counts",))
-def locate(
-    id: SV_DispatchThreadID,
-    boids: StructuredBuffer[Boid],
-    side: int,
-    cells: RWStructuredBuffer[i32],
-    counts: RWStructuredBuffer[i32],
-) -> None:
-    x, y = boids[id.x].position
-    cells[id.x] = cell_at(int(x), int(y), side)
-    gust.atomic_add(counts, cells[id.x], 1)
-
-
-@gust.kernel
-def clear(id: SV_DispatchThreadID, counts: RWStructuredBuffer[i32]) -> None:
-    counts[id.x] = 0
-
-
-@gust.kernel(independent=("starts",))
-def fly(
-    id: SV_DispatchThreadID,
-    boids: StructuredBuffer[Boid],
-    starts: StructuredBuffer[i32],
-    side: int,
-    moved: RWStructuredBuffer[Boid],
-) -> None:
-    """`boids` is in order of cell, and those of a cell run from its start to the next cell's."""
-    me = boids[id.x]
-    steer, company = Vec2(0), 1.0
-    for dy in (-1, 0, 1):
-        for dx in (-1, 0, 1):
-            cell = cell_at(int(me.position.x) + dx, int(me.position.y) + dy, side)
-            for index in range(starts[cell], starts[cell + 1]):
-                other = boids[index]
-                offset = torus_delta(me.position, other.position, side)
-                square = gust.dot(offset, offset)
-                weight = max(0, 1 - square)
-                steer += weight * (
-                    ALIGNMENT * other.heading + (COHESION - SEPARATION / (square + 0.1)) * offset
-                )
-                company += weight
-    heading = gust.normalize(me.heading + steer / company)
-    moved[id.x] = Boid((me.position + SPEED * heading) % side, heading)
-
-
 class Flock:
     def __init__(self, count: int) -> None:
-        self.side = side = max(3, round(math.sqrt(count / BOIDS_A_CELL)))
-        rng, start = np.random.default_rng(0), np.zeros(count, gust.dtype(Boid))
+        self.side, rng = max(3, round(math.sqrt(count / BOIDS_A_SQUARE))), np.random.default_rng(0)
         angle = rng.uniform(0, math.tau, count)
-        start["position"] = rng.uniform(0, side, (count, 2))
-        start["heading"] = np.column_stack([np.cos(angle), np.sin(angle)])
+        self.positions = GpuVec.from_numpy(rng.uniform(0, self.side, (count, 2)), Vec2)
+        self.headings = GpuVec.from_numpy(np.column_stack([np.cos(angle), np.sin(angle)]), Vec2)
+        self.grid = HashGrid(self.positions, cell=1, period=self.side)
 
-        self.boids, self.ordered = GpuVec.from_numpy(start, Boid), GpuVec.empty(count, Boid)
-        cells = GpuVec.empty(count, i32)
-        counts, starts = GpuVec.empty(side**2 + 1, i32), GpuVec.empty(side**2 + 1, i32)
-        self.step = gust.StagedGraph()
-        self.step.run(clear.call(len(counts), counts))
-        self.step.run(locate.call(count, self.boids, side, cells, counts))
-        self.step.run(gust_algo.plan(gust_algo.sort_by_key, cells, self.boids, out=(cells, self.ordered)))
-        self.step.run(gust_algo.plan(gust_algo.exclusive_scan, counts, out=starts))
-        self.step.run(fly.call(count, self.ordered, starts, side, self.boids))
+    def step(self) -> None:
+        positions, headings = self.positions, self.headings
+        self.positions, self.headings = GpuVec.empty(len(positions), Vec2), GpuVec.empty(len(positions), Vec2)
+        self.grid.update(positions)
 
-
-@gust.kernel
-def draw(id: SV_DispatchThreadID, boids: StructuredBuffer[Boid], side: int, light: RWBuffer3D[f32]) -> None:
-    """Each boid is a streak, whose hue is its heading."""
-    boid, size = boids[id.x], len(light)
-    angle = math.atan2(boid.heading.y, boid.heading.x)
-    for behind in range(8):
-        x, y = (boid.position - boid.heading * (behind / 16)) * (size / side)
-        for channel in range(3):
-            glow = (0.55 + 0.45 * math.cos(angle + channel * math.tau / 3)) ** 2
-            gust.atomic_add(light, (math.floor(y) % size, math.floor(x) % size, channel), glow)
+        @gust.par_for(len(positions))
+        def fly(place: int) -> None:
+            """Boids are stored anew in the grid's order, which keeps neighbours close in memory."""
+            me, steer, company = self.grid.order[place], Vec2(0), 1.0
+            for other in self.grid.near(positions[me], 1):
+                offset = torus_delta(positions[me], positions[other], self.side)
+                square = gust.dot(offset, offset)
+                pull = (COHESION - SEPARATION / (square + 0.1)) * offset
+                steer += (1 - square) * (ALIGNMENT * headings[other] + pull)
+                company += 1 - square
+            heading = gust.normalize(headings[me] + steer / company)
+            self.positions[place], self.headings[place] = (positions[me] + SPEED * heading) % self.side, heading
 
 
 def picture(flock: Flock, size: int) -> Array:
     light = GpuVec.zeros((size, size, 3), f32)
-    draw.dispatch(len(flock.boids), flock.boids, flock.side, light)
+
+    @gust.par_for(len(flock.positions))
+    def draw(i: int) -> None:
+        """Each boid is a streak, whose hue is its heading."""
+        heading = flock.headings[i]
+        angle = math.atan2(heading.y, heading.x)
+        for behind in range(8):
+            x, y = (flock.positions[i] - heading * (behind / 16)) * (size / flock.side)
+            for channel in range(3):
+                glow = (0.55 + 0.45 * math.cos(angle + channel * math.tau / 3)) ** 2
+                light[math.floor(y) % size, math.floor(x) % size, channel] += glow
+
     total = light.to_numpy()
     colours: Array = np.sqrt(1 - np.exp(-0.4 * total / total.mean()))
     return colours
 
 
-def check_last_step(flock: Flock, before: Array) -> None:
-    """NumPy steers some of the boids again, comparing each with every other and using no grid."""
-    ordered, after = flock.ordered.to_numpy(), flock.boids.to_numpy()
-    lost = np.count_nonzero(np.sort(before.view("V16")) != np.sort(ordered.view("V16")))
-    shared.check("the sort keeps every boid", int(lost), 0)
-
-    positions, headings, errors = ordered["position"].astype(float), ordered["heading"].astype(float), []
-    for index in np.linspace(0, len(ordered) - 1, 50, dtype=int):
-        offset = positions - positions[index]
+def check_a_step(flock: Flock) -> None:
+    """NumPy steers some of the boids too, comparing each with every other and using no grid."""
+    positions, headings = flock.positions.to_numpy().astype(float), flock.headings.to_numpy().astype(float)
+    flock.step()
+    order, steered, errors = flock.grid.order.to_numpy(), flock.headings.to_numpy(), []
+    shared.check("the grid keeps every boid", len(order) - len(np.unique(order)), 0)
+    for place in np.linspace(0, len(order) - 1, 50, dtype=int):
+        offset = positions - positions[order[place]]
         offset -= flock.side * np.rint(offset / flock.side)
         square = (offset**2).sum(axis=1)
         weight = np.maximum(0, 1 - square)
         steer = weight @ (ALIGNMENT * headings + (COHESION - SEPARATION / (square + 0.1))[:, None] * offset)
-        heading = headings[index] + steer / (1 + weight.sum())
-        errors.append(heading / np.linalg.norm(heading) - after["heading"][index])
+        heading = headings[order[place]] + steer / (1 + weight.sum())
+        errors.append(heading / np.linalg.norm(heading) - steered[place])
     shared.check("headings match a search of all pairs", np.abs(errors).max(), 1e-3)
 
 
@@ -145,12 +95,10 @@ def on_hardware_gpu() -> bool:
 def main(boids: int | None, steps: int, size: int, out: Path) -> None:
     """Lets boids gather into flocks, and draws them."""
     flock = Flock(boids or (1_000_000 if on_hardware_gpu() else 60_000))
-    for run in shared.progress(steps, "steps"):
-        if run.stop == steps:
-            before = flock.boids.to_numpy()
-        flock.step.execute()
+    for _ in shared.progress(steps, "steps"):
+        flock.step()
     shared.save(shared.to_image(picture(flock, size)), out)
-    check_last_step(flock, before)
+    check_a_step(flock)
 
 
 if __name__ == "__main__":

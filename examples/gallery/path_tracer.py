@@ -1,7 +1,7 @@
-"""A path tracer: balls of paint, metal and glass on a tiled floor, lit by lamps and the sky."""
+"""A path tracer: a golden knot of 100,000 triangles, among balls of paint, metal and glass."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from pathlib import Path
 
@@ -10,8 +10,9 @@ import numpy as np
 import shared
 
 import gust
-from gust import GpuVec, RWBuffer2D, StructuredBuffer, SV_DispatchThreadID, Vec3, dot, f32, normalize
+from gust import GpuVec, Vec3, dot, f32, normalize
 from gust.random import Generator
+from gust_algo import Mesh
 
 BOUNCES = 32
 GLASS_INDEX = 1.5
@@ -59,13 +60,6 @@ class Ball:
 
 
 @gust.struct
-class Stage:
-    tiles: tuple[Vec3, Vec3]
-    horizon: Vec3
-    zenith: Vec3
-
-
-@gust.struct
 class Hit:
     point: Vec3
     normal: Vec3
@@ -90,30 +84,38 @@ class Camera:
         return Ray(origin, normalize(focus - origin))
 
 
-@gust.gpu
-def first_hit(ray: Ray, balls: StructuredBuffer[Ball], stage: Stage) -> Hit | None:
-    nearest = -ray.origin.y / ray.direction.y if ray.direction.y < 0 else math.inf
-    found: int | None = None
-    for index, ball in enumerate(balls):
-        if (distance := ball.distance_along(ray)) < nearest:
-            nearest, found = distance, index
-    if nearest == math.inf:
-        return None
-    point = ray.at(nearest)
-    if found is not None:
-        return Hit(point, normalize(point - balls[found].centre), balls[found].material)
-    tile = (math.floor(point.x) + math.floor(point.z)) % 2
-    return Hit(point, Vec3(0, 1, 0), Material(Finish.PAINT, stage.tiles[tile]))
+@dataclass
+class Scene:
+    balls: GpuVec[Ball]
+    mesh: Mesh
+    plating: Material
+    tiles: tuple[Vec3, Vec3]
+    horizon: Vec3
+    zenith: Vec3
+
+    def first_hit(self, ray: Ray) -> Hit | None:
+        nearest = -ray.origin.y / ray.direction.y if ray.direction.y < 0 else math.inf
+        found: int | None = None
+        for index, ball in enumerate(self.balls):
+            if (distance := ball.distance_along(ray)) < nearest:
+                nearest, found = distance, index
+        if (hit := self.mesh.raycast(ray.at(GAP), ray.direction, nearest)) is not None:
+            return Hit(hit.point, hit.normal, self.plating)
+        if nearest == math.inf:
+            return None
+        point = ray.at(nearest)
+        if found is not None:
+            return Hit(point, normalize(point - self.balls[found].centre), self.balls[found].material)
+        tile = (math.floor(point.x) + math.floor(point.z)) % 2
+        return Hit(point, Vec3(0, 1, 0), Material(Finish.PAINT, self.tiles[tile]))
 
 
-@gust.gpu
 def any_direction(rng: Generator) -> Vec3:
     z, angle = 2 * rng.uniform() - 1, math.tau * rng.uniform()
     radius = math.sqrt(1 - z * z)
     return Vec3(radius * math.cos(angle), radius * math.sin(angle), z)
 
 
-@gust.gpu
 def through_glass(direction: Vec3, normal: Vec3, rng: Generator) -> Vec3:
     """Reflects or refracts, with the odds of Fresnel's equations."""
     entering = dot(direction, normal) < 0
@@ -127,14 +129,13 @@ def through_glass(direction: Vec3, normal: Vec3, rng: Generator) -> Vec3:
     return ratio * direction + (ratio * cos_in - cos_out) * facing
 
 
-@gust.gpu
-def radiance(ray: Ray, balls: StructuredBuffer[Ball], stage: Stage, rng: Generator) -> Vec3:
+def radiance(ray: Ray, scene: Scene, rng: Generator) -> Vec3:
     """The light that one random path brings back along a ray."""
     tint = Vec3(1)
     for _ in range(BOUNCES):
-        hit = first_hit(ray, balls, stage)
+        hit = scene.first_hit(ray)
         if hit is None:
-            return tint * gust.lerp(stage.horizon, stage.zenith, math.sqrt(ray.direction.y))
+            return tint * gust.lerp(scene.horizon, scene.zenith, math.sqrt(ray.direction.y))
         tint *= hit.material.colour
         match hit.material.finish:
             case Finish.LAMP:
@@ -152,19 +153,14 @@ def radiance(ray: Ray, balls: StructuredBuffer[Ball], stage: Stage, rng: Generat
     return Vec3(0)
 
 
-@gust.kernel(independent=("balls",))
-def expose(
-    id: SV_DispatchThreadID,
-    film: RWBuffer2D[Vec3],
-    camera: Camera,
-    balls: StructuredBuffer[Ball],
-    stage: Stage,
-    sample: int,
-) -> None:
+def expose(film: GpuVec[Vec3], camera: Camera, scene: Scene, sample: int) -> None:
     height, width = film.shape
-    rng = Generator(seed=1, stream=id.y * width + id.x, step=sample)
-    x, y = (id.x + rng.uniform() - width / 2) / width, (id.y + rng.uniform() - height / 2) / width
-    film[id.y, id.x] += radiance(camera.ray(x, y, rng), balls, stage, rng)
+
+    @gust.par_for(film.shape)
+    def _(row: int, column: int) -> None:
+        rng = Generator(seed=1, stream=row * width + column, step=sample)
+        x, y = (column + rng.uniform() - width / 2) / width, (row + rng.uniform() - height / 2) / width
+        film[row, column] += radiance(camera.ray(x, y, rng), scene, rng)
 
 
 @gust.gpu
@@ -172,11 +168,25 @@ def develop(light: Vec3, samples: int) -> Vec3:
     return (1 - gust.exp(-1.5 * light / samples)) ** (1 / 2.2)
 
 
-def scene() -> list[Ball]:
+def knot(along: int = 1000, around: int = 50) -> Mesh:
+    """A fluted tube around a trefoil, with two triangles for each vertex."""
+    t, turn = np.linspace(0, math.tau, along, endpoint=False)[:, None], np.arange(around) * math.tau / around
+    path = np.dstack([np.sin(t) + 2 * np.sin(2 * t), 2 * np.cos(2 * t) - np.cos(t), -1.3 * np.sin(3 * t)])
+    ahead = np.roll(path, -1, 0) - np.roll(path, 1, 0)
+    right = np.cross(ahead, [0, 0, -1])
+    axes = [axis / np.linalg.norm(axis, axis=2, keepdims=True) for axis in (right, np.cross(ahead, right))]
+    tube = (0.6 + 0.06 * np.cos(5 * turn + 18 * t)) * np.exp(1j * turn)
+    points = 0.4 * (path + tube.real[..., None] * axes[0] + tube.imag[..., None] * axes[1])
+    points[..., 1] -= points[..., 1].min()
+    a = np.arange(along * around).reshape(along, around)
+    b, c, d = np.roll(a, -1, 1), np.roll(a, (-1, -1), (0, 1)), np.roll(a, -1, 0)
+    return Mesh(points.reshape(-1, 3).astype(np.float32), np.dstack([a, b, c, a, c, d]).reshape(-1, 3))
+
+
+def still_life() -> list[Ball]:
     balls = [
-        Ball(Vec3(-2.1, 1, -0.4), 1, Material(Finish.PAINT, Vec3(0.75, 0.08, 0.05))),
-        Ball(Vec3(0, 1, 0), 1, Material(Finish.GLASS, Vec3(1))),
-        Ball(Vec3(2.1, 1, -0.4), 1, Material(Finish.METAL, Vec3(0.95, 0.68, 0.28), 0.03)),
+        Ball(Vec3(-2.5, 0.9, -0.5), 0.9, Material(Finish.PAINT, Vec3(0.75, 0.08, 0.05))),
+        Ball(Vec3(2.4, 0.9, -0.2), 0.9, Material(Finish.GLASS, Vec3(1))),
         Ball(Vec3(-9, 11, 4), 4.5, Material(Finish.LAMP, Vec3(9, 7.6, 5.8))),
     ]
     small = [
@@ -194,32 +204,30 @@ def scene() -> list[Ball]:
 
 
 @gust.gpu
-def probe(path: int, ray: Ray, balls: StructuredBuffer[Ball], stage: Stage) -> f32:
-    rng = Generator(seed=2, stream=path)
-    return radiance(ray, balls, stage, rng).x
+def probe(path: int, ray: Ray, scene: Scene) -> f32:
+    return radiance(ray, scene, Generator(seed=2, stream=path)).x
 
 
-def check_optics(paths: int = 100_000) -> None:
+def check_optics(mesh: Mesh, paths: int = 100_000) -> None:
     """Three scenes whose brightness is known in closed form."""
+    black, white, nothing = Vec3(0), Vec3(1), Mesh(np.zeros((0, 3), np.float32), [])
 
-    def check(what: str, ray: Ray, balls: list[Ball], stage: Stage, expected: float) -> None:
-        light = probe.map(np.arange(paths, dtype=np.int32), ray, GpuVec.from_numpy(balls, Ball), stage)
-        shared.check(what, abs(light.mean() - expected), 4 * light.std() / math.sqrt(paths) + 1e-3)
+    def check(what: str, ray: Ray, balls: list[Ball], mesh: Mesh, floor: Vec3, sky: Vec3, mean: float) -> None:
+        scene = Scene(
+            GpuVec.from_numpy(balls, Ball), mesh, Material(Finish.PAINT, white), (floor, floor), sky, sky
+        )
+        light = probe.map(np.arange(paths, dtype=np.int32), ray, scene)
+        shared.check(what, abs(light.mean() - mean), 4 * light.std() / math.sqrt(paths) + 1e-3)
 
-    black, white = Vec3(0), Vec3(1)
-    bleached = [replace(ball, material=replace(ball.material, colour=white)) for ball in scene()]
-    furnace = Stage((white, white), white, white)
-    check("a white scene loses no light", Ray(Vec3(0, 1.5, 5), Vec3(0, 0, -1)), bleached, furnace, 1)
+    bleached = [replace(ball, material=replace(ball.material, colour=white)) for ball in still_life()]
+    check("a white scene loses no light", Ray(Vec3(0, 2, 5), Vec3(0, 0, -1)), bleached, mesh, white, white, 1)
 
-    night = Stage((white, white), black, black)
-    lamp = Ball(Vec3(3, 4, 0), 2, Material(Finish.LAMP, white))
-    down = Ray(Vec3(0, 1, 0), Vec3(0, -1, 0))
-    check("a lamp lights the floor by Lambert's law", down, [lamp], night, (2 / 5) ** 2 * 4 / 5)
+    lamp, down = Ball(Vec3(3, 4, 0), 2, Material(Finish.LAMP, white)), Ray(Vec3(0, 5, 0), Vec3(0, -1, 0))
+    check("a lamp lights the floor by Lambert's law", down, [lamp], nothing, white, black, (2 / 5) ** 2 * 4 / 5)
 
     lens = Ball(Vec3(0, 2, 0), 1, Material(Finish.GLASS, white))
     once = ((GLASS_INDEX - 1) / (GLASS_INDEX + 1)) ** 2
-    day, above = Stage((black, black), white, white), Ray(Vec3(0, 5, 0), Vec3(0, -1, 0))
-    check("glass reflects by Fresnel's law", above, [lens], day, 2 * once / (1 + once))
+    check("glass reflects by Fresnel's law", down, [lens], nothing, black, white, 2 * once / (1 + once))
 
 
 @shared.command
@@ -228,15 +236,16 @@ def check_optics(paths: int = 100_000) -> None:
 @click.option("--samples", default=256, type=shared.POSITIVE, help="Paths through each pixel.")
 @shared.out_option("path_tracer.png")
 def main(width: int, height: int, samples: int, out: Path) -> None:
-    """Renders balls of paint, metal and glass."""
-    camera = Camera(eye=Vec3(1.2, 2.6, 9), target=Vec3(0, 0.65, 0.4), zoom=1.05, aperture=0.08)
-    stage = Stage((Vec3(0.62), Vec3(0.16, 0.18, 0.22)), Vec3(0.62, 0.5, 0.45), Vec3(0.02, 0.1, 0.35))
-    balls = GpuVec.from_numpy(scene(), Ball)
+    """Renders a knot among balls of paint, metal and glass."""
+    camera = Camera(eye=Vec3(1.2, 2.8, 9), target=Vec3(0, 0.85, 0.4), zoom=1.05, aperture=0.06)
+    gold, tiles = Material(Finish.METAL, Vec3(0.95, 0.68, 0.28), 0.12), (Vec3(0.62), Vec3(0.16, 0.18, 0.22))
+    balls = GpuVec.from_numpy(still_life(), Ball)
+    scene = Scene(balls, knot(), gold, tiles, horizon=Vec3(0.62, 0.5, 0.45), zenith=Vec3(0.02, 0.1, 0.35))
     film = GpuVec.zeros((height, width), Vec3)
     for run in shared.progress(samples, "samples"):
-        expose.dispatch((width, height), film, camera, balls, stage, run.start)
+        expose(film, camera, scene, run.start)
     shared.save(shared.to_image(develop.map(film, samples)), out)
-    check_optics()
+    check_optics(scene.mesh)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ query of fewer cells than that meets no point twice, and a larger one tests ever
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,18 +72,22 @@ class HashGrid:
         # A little further, for a point whose distance rounds down to the radius.
         reach = self._Vector(limit + limit * self._slack)
         if self._period is None:
-            for slot in self._slots(centre - reach, centre + reach):
-                offset = self._sorted[slot] - centre
-                if gust.dot(offset, offset) <= limit * limit:
-                    yield self._order[slot]
+
+            def is_near(point: Any) -> Any:
+                return gust.dot(point - centre, point - centre) <= limit * limit
+
+            yield from self._within(centre - reach, centre + reach, is_near)
         else:
-            centre = _wrapped(centre, self._period)
+            centre, image = _wrapped(centre, self._period), 0
+
+            def is_near_across(point: Any) -> Any:
+                offset, nearest = _across(point - centre, self._period)
+                return (nearest == image) & (gust.dot(offset, offset) <= limit * limit)
+
             for image in range(1 << self._axes):
                 low, high = self._box_of(image, centre, reach)
-                for slot in self._slots(low, high):
-                    offset, nearest = _across(self._sorted[slot] - centre, self._period)
-                    if nearest == image and gust.dot(offset, offset) <= limit * limit:
-                        yield self._order[slot]
+                if all([low[axis] <= high[axis] for axis in range(self._axes)]):  # noqa: C419
+                    yield from self._within(low, high, is_near_across)
 
     def _box_of(self, image: int, centre: Any, reach: Any) -> tuple[Any, Any]:
         """Where those neighbours lie that are nearest across a face on each axis whose bit `image` has."""
@@ -98,24 +102,30 @@ class HashGrid:
                 low[axis], high[axis] = 1, 0
         return low, high
 
-    def _slots(self, low: Any, high: Any) -> Iterator[int]:
-        """Each place in the sorted points whose cell may meet a box, once."""
+    def _within(self, low: Any, high: Any, accepts: Callable[[Any], Any]) -> Iterator[int]:
+        """Each point that is accepted, of those whose cells may meet a box."""
         buckets, along_y, along_z, window = self._hash
         first = gust.floor(low * self._scale)
         spans = gust.floor(high * self._scale) - first
         is_small = all([span < window for span in spans])  # noqa: C419 (a comprehension is written out)
-        is_empty = any([low[axis] > high[axis] for axis in range(self._axes)])  # noqa: C419
         width, height, rows, bucket = buckets, 1, 1, 0
         if is_small:
             width, height, bucket = i32(spans.x) + 1, i32(spans.y) + 1, _bucket(first, self._hash)
             rows = height * (i32(spans[self._axes - 1]) + 1) if self._axes == 3 else height
         y, layer = 0, bucket
-        for _ in range(0 if is_empty else rows):
+        for _ in range(rows):
             # A row that passes the end of the table goes on at its start.
             count, end = self._starts[buckets], bucket + width
             stop = self._starts[end] if end <= buckets else self._starts[end - buckets] + count
-            for slot in range(self._starts[bucket], stop):
-                yield slot if slot < count else slot - count
+            for start in range(self._starts[bucket], stop, 32):
+                # Most points fail. Marking first lets neighbouring invocations run the caller's body together.
+                marks = gust.u32(0)
+                for step in range(min(32, stop - start)):
+                    marks |= gust.u32(accepts(self._sorted[_around(start + step, count)])) << step
+                while marks:
+                    slot = _around(start + i32(gust.trailing_zeros(marks)), count)
+                    marks &= marks - 1
+                    yield self._order[slot]
             y += 1
             if y == height:
                 y, layer = 0, (layer + along_z) & (buckets - 1)
@@ -168,6 +178,10 @@ def _bucket(cell: Any, hashing: Hash) -> Any:
     if len(cell) == 3:
         total += gust.u32(i32(near.z)) * gust.u32(hashing.along_z)
     return i32(total) & (hashing.buckets - 1)
+
+
+def _around(slot: int, count: int) -> int:
+    return slot if slot < count else slot - count
 
 
 def _wrapped(point: Any, period: Any) -> Any:
@@ -278,7 +292,7 @@ def _place(
 
 
 def _is_length(value: Any) -> bool:
-    return isinstance(value, int | float | np.integer | np.floating) and 0 < value < math.inf
+    return isinstance(value, int | float | np.integer | np.floating) and 0 < float(value) < math.inf
 
 
 def _period_of(given: Any, space: Space) -> Any:
@@ -301,7 +315,7 @@ def _hash_for(buckets: int, axes: int) -> Hash:
     def evenness(steps: tuple[int, ...]) -> float:
         sheets = [*steps, steps[1] * pow(steps[0], -1, buckets) % buckets] if axes == 3 else []
         flat = (_window(buckets, (step,)) / buckets**0.5 for step in sheets)
-        return min([_window(buckets, steps) / buckets ** (1 / axes), *flat])
+        return float(min([_window(buckets, steps) / buckets ** (1 / axes), *flat]))
 
     roots = math.sqrt(2), math.sqrt(3)
     tried = [tuple(int(n * root % 1 * buckets) | 1 for root in roots[: axes - 1]) for n in range(1, 33)]
