@@ -60,7 +60,7 @@ def test_what_webgpu_cannot_run_is_refused_and_the_last_build_stays(tmp_path, pa
 def test_a_target_with_nothing_to_build_is_an_error(tmp_path):
     (tmp_path / "nothing_here.py").write_text("")
     done = gust_build(tmp_path / "nothing_here.py", tmp_path)
-    assert (done.exit_code, "has no kernels or maps" in done.output) == (1, True)
+    assert (done.exit_code, "has no kernels, maps or pipelines" in done.output) == (1, True)
 
 
 def test_the_output_is_the_same_wherever_it_is_built(tmp_path):
@@ -92,6 +92,7 @@ def test_typescript_accepts_good_calls_and_rejects_bad_ones(build, site, run):
     tsc = shutil.which("tsc")
     assert tsc, "this test needs TypeScript's `tsc` on PATH"
     build(PROGRAMS / "odd_names.py")
+    build(PROGRAMS / "web_pipelines.py")
     shutil.copy(PROGRAMS / "usage.ts", site)
     options = [
         "--noEmit",

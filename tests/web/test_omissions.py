@@ -60,16 +60,21 @@ CASES = {
     "par_for": (
         "def run(x):\n    @par_for(4)\n    def _(i):\n        x[i] = 2.0\n",
         "par_for at ",
-        "@gust.kernel",
-        KERNEL,
+        "@gust.pipeline",
+        "@pipeline\ndef thing(x: Out):\n    @par_for(4)\n    def _(i):\n        x[i] = 2.0\n",
     ),
-    "algorithm": ("import gust_algo\ndef run(x):\n    gust_algo.sum(x)\n", "the algorithms", "kernel", KERNEL),
+    "algorithm": (
+        "import gust_algo\ndef run(x):\n    gust_algo.sum(x)\n",
+        "the algorithms",
+        "@gust.pipeline",
+        "import gust_algo\n@pipeline\ndef thing(x: Out):\n    return gust_algo.sum(x)\n",
+    ),
     "indirect": (
         "def run(x, count):\n    base.call(4, x).indirect(count)\n",
         "the indirect dispatch at ",
-        "reaches the count",
-        "@kernel\ndef thing(id: Id, count: Uniform[i32], x: Out):\n"
-        "    if id.x >= count:\n        return\n    x[id.x] = 2.0\n",
+        "@gust.pipeline",
+        "@pipeline(shapes={'count': 1})\ndef thing(x: Out, count: GpuVec[i32]):\n"
+        "    base.call(len(x), x).indirect(count).dispatch()\n",
     ),
     "factory": (
         FACTORY,

@@ -1,6 +1,7 @@
 // A line under `@ts-expect-error` must be rejected, and every other line accepted.
 
 import * as odd from "./odd_names/odd_names.js";
+import * as recorded from "./web_pipelines/web_pipelines.js";
 import { type GpuVec, type Value, KernelError, enums, independent, open } from "./web_kernels/web_kernels.js";
 
 const gpu = await open({ capabilities: ["subgroups"], print: console.log });
@@ -19,7 +20,16 @@ const kept: GpuVec<"f32"> = await gpu.maps.mix({ a: x, b: y }, y);
 const [points, flags]: [Float32Array, Uint32Array] = await gpu.maps.split({ n: [1], table: x });
 const bodies: Value<"Body">[] = await gpu.upload("Body", [body]).read();
 const line = (error: unknown) => (error instanceof KernelError ? error.lineno : 0);
+const { pipelines } = await recorded.open();
+const [total, running]: [bigint, Int32Array] = await pipelines.totals({ x: [1, 2] });
+const ordered: recorded.GpuVec<"f32"> = await pipelines.above.resident({ x });
+const half: number = (await pipelines.mixed({ x, y: ordered, angle: 1, shift: [1, 2] })).half;
+const [rows]: [number, number] = (await pipelines.weighted({ points: x, weights: [1] })).shape;
 
+// @ts-expect-error: a pipeline's array of another type
+await pipelines.totals({ x });
+// @ts-expect-error: two open axes need a shape
+await pipelines.columns({ image: x, scale: 1 });
 // @ts-expect-error: a missing argument
 await gpu.kernels.saxpy(4, { x });
 // @ts-expect-error: an unknown argument

@@ -47,7 +47,8 @@ class Lengths:
 
 
 def short_axes(shape: Shape | None) -> Fixed:
-    return tuple(length if 0 < length <= MAX_LENGTH else None for length in shape or ())
+    """A length that is still open, as in a pipeline that is being recorded, is no `int`."""
+    return tuple(each if type(each) is int and 0 < each <= MAX_LENGTH else None for each in shape or ())
 
 
 def has_lengths(shape: Shape | None, fixed: Fixed) -> bool:

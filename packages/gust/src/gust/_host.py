@@ -5,6 +5,7 @@ from gust._calls.call import Call
 from gust._calls.kernel import Kernel, kernel
 from gust._calls.loops import par_for
 from gust._calls.maps import gpu
+from gust._calls.pipelines import pipeline
 from gust._calls.routes import device_for
 from gust._calls.text import from_source
 from gust._data.argument import Independent
@@ -42,6 +43,7 @@ __all__ = [
     "gpu",
     "par_for",
     "stencil",
+    "pipeline",
     "GridPos",
     "from_source",
     "Kernel",

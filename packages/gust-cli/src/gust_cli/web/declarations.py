@@ -1,6 +1,7 @@
 """Writes the TypeScript declarations. Every name of the user's is a quoted key, so none can clash or escape."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from gust_cli.web.bundle import HEADER, literal, runtime_text
 from gust_cli.web.calls import Call
@@ -19,6 +20,7 @@ def declarations_text(record: Json, calls: Sequence[Call]) -> str:
         "interface Formats": (f"{literal(f['name'])}: {' | '.join(f['arrays'])};" for f in record["formats"]),
         "interface Kernels": (docs[each["name"]] + _kernel(each) for each in record["kernels"]),
         "interface Maps": (docs[each["name"]] + _map(each) for each in record["maps"]),
+        "interface Pipelines": (_comment(each["doc"]) + _pipeline(each) for each in record["pipelines"]),
         "const enums:": (f"readonly {literal(each['name'])}: {_members(each)};" for each in enums),
     }
     blocks = [f"export {heading} {{\n{_indented(lines)}}}\n" for heading, lines in tables.items()]
@@ -110,3 +112,38 @@ def _map(call: Json) -> str:
         f"{name}(args: {arguments}): Promise<{results('Data')}>;\n"
         f"{name}<O extends {results('Flat')}>(args: {arguments}, out: O): Promise<O>;"
     )
+
+
+def _pipeline(pipeline: Json) -> str:
+    def argument(index: int) -> str:
+        parameter = pipeline["parameters"][index]
+        if parameter["format"]:
+            return _of("Texture", parameter["format"])
+        if (shape := parameter["shape"]) is None:
+            return _of("Value", parameter["type"])
+        # A flat array will do where it leaves at most one length to be worked out.
+        is_flat = sum(not isinstance(each, int) for each in shape) <= 1
+        return _of("Flat" if is_flat else _BUFFERS[min(len(shape), 4)], parameter["type"])
+
+    outcomes = [each for each in pipeline["outcomes"] if each[0] != "error"]
+    host, resident = (" | ".join(dict.fromkeys(_result(each, on) for each in outcomes)) for on in (False, True))
+    optional = "?" * all("otherwise" in parameter for parameter in pipeline["parameters"])
+    arguments = f"[args{optional}: {_arguments(pipeline, argument)}]"
+    return f"readonly {literal(pipeline['name'])}: Pipeline<{arguments}, {host}, {resident}>;"
+
+
+def _result(outcome: Sequence[Any], is_resident: bool) -> str:
+    match outcome:
+        case "array", _, element, None, shape:
+            if is_resident or len(shape) == 1:
+                return _of("GpuVec" if is_resident else "Data", element)
+            return _object([f"data: {_of('Data', element)}", f"shape: [{', '.join(['number'] * len(shape))}]"])
+        case "array", _, _, texture, _:
+            return _of("GpuTexture" if is_resident else "Picture", texture)
+        case "tuple", items:
+            return f"[{', '.join(_result(each, is_resident) for each in items)}]"
+        case "object", items:
+            return _object(f"{literal(key)}: {_result(each, is_resident)}" for key, each in items)
+        case "constant", value:
+            return "undefined" if value is None else "boolean" if isinstance(value, bool) else "string"
+    return str(outcome[0])

@@ -9,16 +9,14 @@ from gust_cli.forms import Forms, _uses, bindings_of, result_of, translations_of
 from gust_cli.targets import Target
 from gust_cli.web.calls import Call, Omission, is_private
 
-_AS_KERNEL = "write it as a `@gust.kernel` at the top level of the module"
+_IN_A_PIPELINE = "put it in a function that is marked `@gust.pipeline`"
 # By how `Forms.unseen` starts its description.
 _MADE_BY_A_RUN = {
     "the kernels that": "call that function at the top level of the module, and give each kernel a name there",
-    "the indirect": "dispatch the largest extent, and have the kernel return where `id.x` reaches the count",
-    "the algorithms": "write each step as a `@gust.kernel`, or `read()` the buffer and do it in JavaScript",
 }
 
 
-def omissions_of(target: Target, calls: Sequence[Call]) -> Iterator[Omission]:
+def omissions_of(target: Target, calls: Sequence[Call], *, has_pipelines: bool) -> Iterator[Omission]:
     forms = Forms()
     mapped = [use.owner for module in target.modules for use in _uses(module, forms) if use.method]
     inlined = {function.origin for call in calls for form in call.forms for function in form.kernel.functions}
@@ -34,8 +32,12 @@ def omissions_of(target: Target, calls: Sequence[Call]) -> Iterator[Omission]:
     for name in discovery._named(target, lambda value: isinstance(value, RawKernel)):
         remedy = "declare its work with `@gust.slang_function`, and call that from a `@gust.kernel`"
         yield Omission(name, "a page has no `RawKernel`", remedy)
+    if has_pipelines:
+        return  # They hold all that they run, or else the build fails.
     for what in sorted(forms.unseen - {f"the kernels that {factory} makes" for factory in made}):
-        remedy = next((text for start, text in _MADE_BY_A_RUN.items() if what.startswith(start)), _AS_KERNEL)
+        remedy = next(
+            (text for start, text in _MADE_BY_A_RUN.items() if what.startswith(start)), _IN_A_PIPELINE
+        )
         yield Omission(what, "such code takes its form as Python runs, and a page has no Python", remedy)
 
 

@@ -21,8 +21,8 @@ from gust_macros.annotations import Generic, Parameter
 from gust_macros.diagnostics import WarningCode
 from gust_macros.slang import module as slang
 from gust_macros.slang.emitter import emit
-from gust_macros.tree import Buffer, Site, Variable
-from gust_macros.types import FORMATS, BufferType, Tuple, leaf_count
+from gust_macros.tree import Buffer, Kernel, Site, Variable
+from gust_macros.types import FORMATS, BufferType, Tuple, Type, leaf_count
 
 OPTIONS = slang.Options(int64=False, browser=True)
 # The checker has proved them uniform. A browser cannot, once Slang has put the subgroup's size in a global.
@@ -44,9 +44,8 @@ _REPORT = {
 }
 
 
-def program_record(calls: Sequence[Call], folder: Path) -> Json:
+def program_record(calls: Sequence[Call], folder: Path, table: TypeTable) -> Json:
     """Files are named from `folder`, so that a published module tells nothing of the machine that built it."""
-    table = TypeTable()
     formats = [
         {
             "name": of.name,
@@ -86,18 +85,33 @@ def _parameter(call: Call, parameter: Parameter, table: TypeTable) -> Json:
     assert of is not None and not isinstance(of, Generic)
     element = of.element if isinstance(of, BufferType) else of
     record: Json = {"name": parameter.name, "type": table.name(element), "isBuffer": element is not of}
-    if parameter.default is not inspect.Parameter.empty and not getattr(of, "rank", 0):
-        try:
-            leaves = flattener(element)(parameter.default)
-        except RefusalError as refusal:
-            raise refusal.about(f"the default of '{parameter.name}' of {call.name}") from None
-        # As text, since JSON has no infinity and JavaScript would round a 64-bit integer.
-        record["otherwise"] = [json.dumps(leaf if isinstance(leaf, float) else int(leaf)) for leaf in leaves]
+    if not getattr(of, "rank", 0):
+        record |= default_of(call.name, parameter.name, element, parameter.default)
     return record
 
 
+def default_of(title: str, name: str, of: Type, default: object) -> Json:
+    if default is inspect.Parameter.empty:
+        return {}
+    try:
+        leaves = flattener(of)(default)
+    except RefusalError as refusal:
+        raise refusal.about(f"the default of '{name}' of {title}") from None
+    # As text, since JSON has no infinity and JavaScript would round a 64-bit integer.
+    return {"otherwise": [json.dumps(leaf if isinstance(leaf, float) else int(leaf)) for leaf in leaves]}
+
+
 def _shader(form: Form, table: TypeTable, folder: Path) -> Json:
-    kernel = form.kernel
+    slots = zip(form.kernel.parameters, form.program.slots, strict=True)
+    return {
+        "requires": [name for name in CAPABILITIES if name in form.program.requires],
+        "slots": [_slot(parameter, slot, form, table) for parameter, slot in slots],
+        **compiled(form.kernel, *emitted(form.kernel), table, folder),
+    }
+
+
+def emitted(kernel: Kernel) -> tuple[slang.SlangModule, str | None]:
+    """Also what the page must say of it."""
     module, notice = emit(kernel, replace(OPTIONS, checks=wants_checks(kernel))), None
     # A report must not cost the kernel a browser that could run it.
     if module.fault_sites and len(module.bindings) > PORTABLE_BUFFERS:
@@ -107,16 +121,19 @@ def _shader(form: Form, table: TypeTable, folder: Path) -> Json:
             "that every browser grants, so it cannot report an index out of range; test it on the CPU, and "
             "build with GUST_CHECKS=0"
         )
+    return module, notice
+
+
+def compiled(
+    kernel: Kernel, module: slang.SlangModule, notice: str | None, table: TypeTable, folder: Path
+) -> Json:
     wgsl = repairs.with_strong_swaps(wgsl_of(module, kernel.name))
-    slots = zip(kernel.parameters, form.program.slots, strict=True)
     return {
-        "requires": [name for name in CAPABILITIES if name in form.program.requires],
         "needs": [{"limit": each.limit, "need": each.need, "what": each.what} for each in needs_of(kernel)],
         "rank": kernel.rank,
         "isPixel": module.stage == "fragment",
         "groupExtent": list(module.group_extent),
         "blockBytes": module.block.size,
-        "slots": [_slot(parameter, slot, form, table) for parameter, slot in slots],
         "bindings": [{"writable": each.writable, "stride": each.element.stride} for each in module.bindings],
         "sites": [_site(site, table, folder) for site in module.sites],
         # Without their text, or the module would hold most of the program's source.

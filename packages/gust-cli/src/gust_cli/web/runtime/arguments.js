@@ -87,9 +87,9 @@ export function checkArguments(queue, title, shader, extent, values) {
 }
 
 /** A `Storage` or a `HostArray`. */
-export function operandOf(queue, { type, rank, format }, value) {
+export function operandOf(queue, { type, rank, format }, value, isPipeline = false) {
   if (value instanceof HostArray) return value;
-  const storage = storages.get(value)?.usableBy(queue);
+  const storage = storages.get(value)?.usableBy(queue, isPipeline);
   if (!storage && format) return HostArray.ofImage(format, value);
   if (!storage && rank === 0) flatten(type, value);
   if (!storage) return HostArray.of(type, rank === 0 ? [value] : value);

@@ -8,6 +8,7 @@ import { runMap } from "./maps.js";
 import { byName } from "./program.js";
 import { Queue } from "./queue.js";
 import { Refusal, about, describe } from "./refusal.js";
+import { Player, inflateState } from "./replay.js";
 import { GpuTexture, GpuVec, Storage, storages } from "./resident.js";
 
 const FEATURES = { subgroups: "subgroups", f16: "shader-f16" };
@@ -25,7 +26,8 @@ export async function openGpu(program, options = {}) {
   const wanted = capabilities.filter((name) => name !== "f16" || globalThis.Float16Array);
   const device = options.device ?? (await requestDevice(program, wanted, options.powerPreference));
   const offered = new Set(wanted.filter((name) => device.features.has(FEATURES[name])));
-  return new Gpu(new Launcher(new Queue(device), program, offered, print), !options.device);
+  const launcher = new Launcher(new Queue(device), program, offered, print);
+  return new Gpu(launcher, new Player(launcher, await inflateState(program)), !options.device);
 }
 
 async function requestDevice(program, capabilities, powerPreference = "high-performance") {
@@ -36,7 +38,7 @@ async function requestDevice(program, capabilities, powerPreference = "high-perf
   }
   const adapter = await navigator.gpu.requestAdapter({ powerPreference });
   if (!adapter) throw new NoAdapterError("this browser has WebGPU, but offers no adapter");
-  const needs = [...program.kernels, ...program.maps].flatMap(({ shaders }) =>
+  const needs = [...program.kernels, ...program.maps, program].flatMap(({ shaders }) =>
     shaders.flatMap(({ needs }) => needs),
   );
   const limits = [...LIMITS, ...needs.map(({ limit }) => limit)];
@@ -52,7 +54,7 @@ class Gpu {
   #painter;
   #ownsDevice;
 
-  constructor(launcher, ownsDevice) {
+  constructor(launcher, player, ownsDevice) {
     const { queue, program, capabilities } = launcher;
     [this.#queue, this.#program, this.#painter, this.#ownsDevice] = [
       queue,
@@ -67,6 +69,11 @@ class Gpu {
       (kernel) => (extent, given) => launcher.dispatch(kernel, extent, given),
     );
     this.maps = byName(program.maps, (map) => (given, out) => runMap(launcher, map, given, out));
+    this.pipelines = byName(program.pipelines, (pipeline) =>
+      Object.assign((given) => player.call(pipeline, given, false), {
+        resident: (given) => player.call(pipeline, given, true),
+      }),
+    );
   }
 
   zeros(element, shape) {

@@ -48,11 +48,18 @@ export interface GpuTexture<F extends FormatName> {
   free(): void;
 }
 
+/** `resident` leaves the arrays of the result on the GPU. */
+export interface Pipeline<Arguments extends unknown[], Result, Resident> {
+  (...args: Arguments): Promise<Result>;
+  resident(...args: Arguments): Promise<Resident>;
+}
+
 export type Capability = "subgroups" | "f16";
 
 export interface Gpu {
   readonly kernels: Kernels;
   readonly maps: Maps;
+  readonly pipelines: Pipelines;
   readonly capabilities: ReadonlySet<Capability>;
   /** The `GPUDevice`. */
   readonly device: any;

@@ -57,8 +57,8 @@ export class Launcher {
       });
       const { report } = this.program;
       if (shader.sites.length) resources.push({ buffer: temporary(4 * report.words) });
-      if (shader.faultSites.length) resources.push({ buffer: this.#launchedRecord(shader).buffer });
-      this.#pipeline(title, shader).record(encoder, extent, resources, block);
+      if (shader.faultSites.length) resources.push({ buffer: this.launchedRecord(shader).buffer });
+      this.pipeline(title, shader).record(encoder, extent, resources, block);
       if (shader.sites.length) {
         const { buffer } = resources[operands.length];
         fetch(buffer, (bytes) => decodeReport(bytes, shader.sites, report, this.print));
@@ -73,7 +73,7 @@ export class Launcher {
     await done;
   }
 
-  #launchedRecord(shader) {
+  launchedRecord(shader) {
     if (!this.#faults.has(shader)) {
       this.#faults.set(shader, new FaultRecord(this.queue, shader.faultSites, this.program.report));
     }
@@ -81,7 +81,7 @@ export class Launcher {
     return this.#faults.get(shader);
   }
 
-  #pipeline(title, shader) {
+  pipeline(title, shader) {
     if (!this.#pipelines.has(shader)) {
       if (shader.notice) console.warn(`gust: ${shader.notice}`);
       this.#pipelines.set(shader, new Pipeline(this.queue.device, title, shader, this.program.grid));

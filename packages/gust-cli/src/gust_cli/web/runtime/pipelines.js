@@ -37,11 +37,8 @@ export class Pipeline {
     const stage = { module: device.createShaderModule({ label: title, code: shader.wgsl }) };
     const { UNIFORM, COPY_DST } = GPUBufferUsage;
     const block = device.createBuffer({ size: shader.blockBytes, usage: UNIFORM | COPY_DST });
-    Object.assign(this, { device, shader, grid, buffers, block });
-    this.blockGroup = device.createBindGroup({
-      layout: scalars,
-      entries: [{ binding: 0, resource: { buffer: block } }],
-    });
+    Object.assign(this, { device, shader, grid, buffers, scalars, block });
+    this.blockGroup = this.#blockGroup({ buffer: block });
     this.handle = shader.isPixel
       ? device.createRenderPipeline({
           layout,
@@ -52,16 +49,25 @@ export class Pipeline {
   }
 
   /** The encoder must be submitted before the next call, which reuses the block's buffer. */
-  record(encoder, [x, y = 1, z = 1], resources, block) {
+  record(encoder, extent, resources, block) {
+    this.device.queue.writeBuffer(this.block, 0, block);
+    this.encode(encoder, extent, resources);
+  }
+
+  /** `block` is the resource that holds the scalars, if that is not the pipeline's own. */
+  encode(encoder, [x, y = 1, z = 1], resources, block) {
     const entries = resources.map((resource, binding) => ({ binding, resource }));
     const pass = this.shader.isPixel ? this.#beginPixels(encoder, x) : encoder.beginComputePass();
-    this.device.queue.writeBuffer(this.block, 0, block);
     pass.setPipeline(this.handle);
     pass.setBindGroup(0, this.device.createBindGroup({ layout: this.buffers, entries }));
-    pass.setBindGroup(1, this.blockGroup);
+    pass.setBindGroup(1, block ? this.#blockGroup(block) : this.blockGroup);
     if (this.shader.isPixel) pass.draw(3);
     else pass.dispatchWorkgroups(...this.#workgroups([x, y, z]));
     pass.end();
+  }
+
+  #blockGroup(resource) {
+    return this.device.createBindGroup({ layout: this.scalars, entries: [{ binding: 0, resource }] });
   }
 
   /** Too many workgroups for one axis are numbered in one sequence, which the shader unfolds. */
@@ -76,7 +82,7 @@ export class Pipeline {
   #beginPixels(encoder, count) {
     const size = [Math.min(count, this.grid.pixelRow), Math.ceil(count / this.grid.pixelRow)];
     if (this.#target?.width !== size[0] || this.#target.height !== size[1]) {
-      this.#target?.destroy();
+      // The old one is left to the collector, since commands that are not yet submitted may use it.
       const usage = GPUTextureUsage.RENDER_ATTACHMENT;
       this.#target = this.device.createTexture({ size, format: PIXEL_FORMAT, usage });
     }

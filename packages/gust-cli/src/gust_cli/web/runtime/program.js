@@ -12,7 +12,7 @@ export function linkProgram(record) {
   const linkSite = (site) => ({ ...site, parts: site.parts.map(typed) });
   const linkShader = (shader) => ({
     ...shader,
-    slots: shader.slots.map(typed),
+    slots: shader.slots?.map(typed),
     sites: shader.sites.map(linkSite),
     faultSites: shader.faultSites.map(linkSite),
   });
@@ -22,7 +22,15 @@ export function linkProgram(record) {
     results: call.results.map((name) => types.get(name)),
     shaders: call.shaders.map(linkShader),
   });
-  return { ...record, types, formats, kernels: record.kernels.map(linkCall), maps: record.maps.map(linkCall) };
+  return {
+    ...record,
+    types,
+    formats,
+    kernels: record.kernels.map(linkCall),
+    maps: record.maps.map(linkCall),
+    shaders: record.shaders.map(linkShader),
+    pipelines: record.pipelines.map((each) => ({ ...each, parameters: each.parameters.map(typed) })),
+  };
 }
 
 /** A frozen object with no prototype, so that any name of the user's can be a key. */

@@ -7,12 +7,21 @@ import { Refusal, about, counted } from "./refusal.js";
 export const storages = new WeakMap();
 
 export class Storage {
-  constructor(queue, type, shape, format) {
+  /** The pipelines that wait for a read, and will then go on to use it. */
+  holders = 0;
+  /** For an array of the module's own: what plays the pipelines. */
+  owner = null;
+
+  constructor(queue, type, shape, format, buffer) {
     Object.assign(this, { queue, type, shape: Object.freeze(shape), format, count: product(shape) });
-    this.buffer = queue.allocate(queue.sizeFor(`a buffer of ${type.name}`, type, this.count));
+    this.buffer = buffer ?? queue.allocate(queue.sizeFor(`a buffer of ${type.name}`, type, this.count));
   }
 
-  usableBy(queue) {
+  /** Pipelines wait for one another. Any other use would overtake them. */
+  usableBy(queue, isPipeline = false) {
+    if (!isPipeline && (this.owner ?? this).holders) {
+      throw new Refusal("is in use by a pipeline that waits for a value; await that call first");
+    }
     if (!this.buffer) throw new Refusal("has been freed");
     if (queue !== this.queue) throw new Refusal("belongs to another Gpu; read it there, and upload it here");
     return this;
@@ -33,7 +42,7 @@ export class Storage {
   }
 
   overlaps(other) {
-    return this === other;
+    return this.buffer === other.buffer;
   }
 }
 
@@ -53,7 +62,8 @@ class Resident {
 
   free() {
     const storage = storages.get(this);
-    storage.buffer?.destroy();
+    if (storage.holders) liveStorage(this);
+    if (!storage.owner) storage.buffer?.destroy();
     storage.buffer = null;
   }
 }
