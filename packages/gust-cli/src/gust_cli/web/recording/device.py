@@ -139,15 +139,12 @@ class Notebook(Backend):
             return self._shader_of(kernel)
 
         def launch(extent: Any, storages: tuple[Any, ...], sizes: tuple[int, ...], block: bytes) -> None:
+            pairs = zip(storages, sizes, strict=True)
             if not (run := self.run):
-                views = (
-                    self._host.view(*self._on_host(*pair), size) for *pair, size in _triples(storages, sizes)
-                )
-                on_host()(extent, tuple(views), sizes, block)
+                views = tuple(self._host.view(*self._on_host(each, 0), size) for each, size in pairs)
+                on_host()(extent, views, sizes, block)
                 return
-            bound = tuple(
-                (*self.place(*pair), formula_of(run, size)) for *pair, size in _triples(storages, sizes)
-            )
+            bound = tuple((*self.place(each), formula_of(run, size)) for each, size in pairs)
             axes = tuple(formula_of(run, each) for each in extent)
             run.commands.append(("launch", shader(), axes, bound, *self._filled(block)))
 
@@ -172,10 +169,6 @@ class Notebook(Backend):
 
     def close(self) -> None:
         self._host.close()
-
-
-def _triples(storages: tuple[Any, ...], sizes: tuple[int, ...]) -> list[tuple[Any, int, int]]:
-    return [(storage, 0, size) for storage, size in zip(storages, sizes, strict=True)]
 
 
 class _Unpooled(Pool):

@@ -294,8 +294,8 @@ def reading_symbols(rewriter: Rewriter) -> Iterator[None]:
     ]
     for module, names in _TUNINGS.items():
         with suppress(ImportError):
-            owner = import_module(module)
-            patches += [(owner, name, symbols.Tuning(getattr(owner, name))) for name in names]
+            tuned = import_module(module)
+            patches += [(tuned, name, symbols.Tuning(getattr(tuned, name))) for name in names]
     with ExitStack() as stack:
         for owner, name, value in patches:
             stack.enter_context(patch.object(owner, name, value, create=True))

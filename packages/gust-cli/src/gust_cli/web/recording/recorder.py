@@ -133,7 +133,7 @@ class _Recorder:
 
     def record(self) -> Recording:
         lengths = list(self._names)
-        waiting, traces, errors = [Path.first(self._sampler, lengths)], [], []
+        waiting, traces, errors = [Path.first(self._sampler, lengths)], list[Trace](), []
         with self._explained():
             while waiting:
                 if len(traces) + len(waiting) > MOST_PATHS:

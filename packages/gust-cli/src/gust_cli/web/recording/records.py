@@ -58,7 +58,7 @@ class Description:
 
     def _path(self, trace: Trace) -> list[int]:
         """The guards and the commands of each stage, and then the outcome."""
-        numbers = []
+        numbers: list[int] = []
         for answers, commands in trace.stages:
             numbers += self._guards(tuple(_tightest(self._formulas, answers))), self._commands(tuple(commands))
         return [*numbers, self._result(trace.result)]

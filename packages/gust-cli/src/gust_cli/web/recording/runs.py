@@ -4,7 +4,6 @@ import itertools
 import random
 import sys
 from collections import defaultdict
-from collections.abc import Collection
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -50,7 +49,7 @@ class Markers:
         self._holes[word] = hole
         return word.to_bytes(4, "little")
 
-    def find(self, data: bytes, among: Collection[int] | None = None) -> list[tuple[int, Hole]]:
+    def find(self, data: bytes, among: list[int] | None = None) -> list[tuple[int, Hole]]:
         """By offset."""
         words = np.frombuffer(data, "<u4", len(data) // 4)
         if among is not None:

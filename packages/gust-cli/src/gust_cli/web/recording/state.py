@@ -57,7 +57,7 @@ class Snapshot:
     def _parts(self, path: str, value: Any) -> Iterator[tuple[str, object]]:
         kind = type(value)
         if kind is np.ndarray and not value.dtype.hasobject:
-            yield path, zlib.crc32(np.ascontiguousarray(value).view(np.uint8))
+            yield path, zlib.crc32(value.tobytes())
         elif issubclass(kind, np.random.Generator):
             yield path, repr(value.bit_generator.state)
         elif issubclass(kind, random.Random):

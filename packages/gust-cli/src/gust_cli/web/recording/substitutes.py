@@ -73,6 +73,7 @@ def _extreme(plain: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
     items = list(args[0]) if len(args) == 1 else args
     if "key" in keywords or not any(map(is_symbol, items)):
         return plain(items, **keywords)
+    kind: type
     if all(_type(each) is int for each in items):
         name, kind = f"{plain.__name__}imum", int
     elif all(_type(each) in (int, float) for each in items) and all(
@@ -144,7 +145,7 @@ class _Range:
 
 def _gcd(*numbers: Any) -> Any:
     """A divisor of them all, whatever the lengths. It may not be the greatest, which only costs a copy."""
-    factors = []
+    factors: list[int] = []
     for each in numbers:
         factors += each.run.formulas.terms(each.formula).values() if is_symbol(each) else [each]
     return math.gcd(*factors)
@@ -309,6 +310,7 @@ _FOR_LIBRARIES = _FOR_ALL | {
 }
 _FOR_USERS = _FOR_ALL | {getattr(np, name): partial(_made_on_device, name) for name in _MAKERS}
 _FOR_USERS |= {time.time: _of_the_moment, time.time_ns: _of_the_moment, input: _of_the_moment}
+_PACKERS: dict[str, Callable[..., Any]] = {"pack": _packed, "pack_into": _packed_into}
 _BY_ID = [{id(function): other for function, other in each.items()} for each in (_FOR_LIBRARIES, _FOR_USERS)]
 
 
@@ -317,7 +319,7 @@ def substitute(function: Any, is_users: bool) -> Any:
         return other
     kind = type(function)
     if kind is BuiltinMethodType and type(function.__self__) is struct.Struct and not is_users:
-        special = {"pack": _packed, "pack_into": _packed_into}.get(function.__name__)
+        special = _PACKERS.get(function.__name__)
         return _for_symbols(function, partial(special, function.__self__.format)) if special else function
     if kind is type and (
         function in (int, float) or issubclass(function, np.integer | np.floating | scalars._Scalar)  # type: ignore[attr-defined]

@@ -255,12 +255,16 @@ def number_of(run: Run, formula: int, kind: type) -> Any:
     return Symbol(run, formula, kind) if constant is None else kind(constant)
 
 
+def _are_real(a: object, b: object) -> bool:
+    return isinstance(a, _REALS) and isinstance(b, _REALS)
+
+
 def _sample(number: Any) -> Any:
     return number.kind(1) if is_symbol(number) else type(number)(1)
 
 
 def _operate(name: str, a: Any, b: Any) -> Any:
-    if not (isinstance(a, _REALS) and isinstance(b, _REALS)):
+    if not _are_real(a, b):
         return getattr(np, name)(a, b) if np.ndarray in (type(a), type(b)) else NotImplemented
     kind = type(_OPERATORS[name](_sample(a), _sample(b)))
     if name == "power" and kind is int:
@@ -340,7 +344,7 @@ def cast(number: Any, kind: type) -> Any:
 
 
 def _compare(name: str, a: Any, b: Any) -> Any:
-    if not (isinstance(a, _REALS) and isinstance(b, _REALS)):
+    if not _are_real(a, b):
         return getattr(np, name)(a, b) if np.ndarray in (type(a), type(b)) else NotImplemented
     if Tuning in (type(a), type(b)):
         return name != "equal" and type(a) is Tuning
