@@ -92,6 +92,7 @@ class WarningCode(Enum):
     STALE_TABLE = 911
     THROUGH_HOST = 920
     COMPARED_BY_IDENTITY = 921
+    LEFT_THE_TAPE = 930
     UNCHECKED_INDICES = 941
 
     def __str__(self) -> str:

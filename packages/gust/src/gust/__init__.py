@@ -10,6 +10,7 @@ from gust import formats as formats
 from gust._derivatives import *  # noqa: F403
 from gust._host import *  # noqa: F403
 from gust._library import *  # noqa: F403
+from gust._tape.tape import Tape as Tape
 from gust._types import *  # noqa: F403
 from gust_macros.version import __version__ as __version__
 
@@ -17,9 +18,12 @@ if _typing.TYPE_CHECKING:
     from gust import random as random
     from gust import ring as ring
     from gust import space as space
+    from gust import torch as torch
 else:
 
     def __getattr__(name):
-        if name in ("random", "ring", "space"):
+        if name in ("random", "ring", "space", "torch"):
             return _import_module(f"gust.{name}")
+        if name == "__all__":  # `from gust import *` must not hide PyTorch itself.
+            return [each for each in globals() if not each.startswith("_") and each != "torch"]
         raise AttributeError(f"module 'gust' has no attribute {name!r}")

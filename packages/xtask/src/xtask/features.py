@@ -28,7 +28,7 @@ FEATURES = {
     "builtins": Feature(f"{_GUST}/_library/* {_GUST}/fast.py docs/semantics.md", "builtins linalg typing"),
     "runtime": Feature(
         f"{_GUST}/_calls/* {_GUST}/_data/* {_GUST}/_devices/* {_GUST}/devices/* {_GUST}/_graph/*",
-        "runtime devices typing examples reliability",
+        "runtime devices typing examples reliability tape",
     ),
     "derivatives": Feature(f"{_MACROS}/passes/derivatives/* {_GUST}/_derivatives/*", "derivatives diagnostics"),
     "textures": Feature(f"{_GUST}/*/textures.py", "textures"),
@@ -36,7 +36,8 @@ FEATURES = {
     "gpu": Feature("packages/gust-wgpu/src/*", "gpu devices runtime capabilities reliability"),
     "cpu": Feature("packages/gust-cpu/src/*", "cpu devices language capabilities difftest"),
     "algo": Feature("packages/gust-algo/src/*", "algo"),
-    "array": Feature("packages/gust-array/src/*", "array"),
+    "array": Feature("packages/gust-array/src/*", "array tape"),
+    "tape": Feature(f"{_GUST}/_tape/* packages/gust-array/src/gust_array/_gradients/*", "tape"),
     "stencils": Feature(f"{_GUST}/_stencils/*", "stencils"),
     "ring": Feature(f"{_GUST}/ring/*", "ring"),
     "random": Feature(f"{_GUST}/random.py {_GUST}/space.py", "random"),

@@ -11,8 +11,10 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from gust._data import rules
 from gust._data.allocation import MADE
 from gust._data.formats import DType, format_of, format_on, kind_of
+from gust._data.methods import private
 from gust._data.shapes import Shape, row_major_strides
 from gust._data.vec import allocate
+from gust._devices.tapes import is_watched, tapes
 from gust_array._fusion import pieces
 from gust_array._fusion.evaluator import Folding
 from gust_array._fusion.expressions import apply, folded, generated
@@ -64,6 +66,8 @@ def reduced(name: str, x: Array, axis: Any, keepdims: bool, dtype: DType | None,
 
 def _suits_numpy(x: Array) -> bool:
     memory = x._allocation
+    if tapes and is_watched(writes=False):
+        return False
     if not (memory.device._uses_host_memory and x._nbytes in _HOST_BYTES) or memory.node is not None:
         return False
     return x._strides is None and x._format.direct and x._format.dtype.char not in "eEFD"
@@ -133,6 +137,9 @@ def _dtypes(name: str, own: DType, asked: DType | None) -> tuple[DType, DType]:
 
 
 def _fold(name: str, x: Array, axes: Shape, left: Shape, dtype: DType) -> Array:
+    if tapes and is_watched(writes=False):
+        record = private("_gradients.reductions").recorded
+        return record(name, x, axes, lambda array: _fold(name, array, axes, left, dtype))  # type: ignore[no-any-return]
     ufunc, gives_index, count = _UFUNCS[name], name.startswith("arg"), math.prod(x._shape)
     if not count:
         if ufunc not in _IDENTITIES and not all(x._shape[at] for at in axes):

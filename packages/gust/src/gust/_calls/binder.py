@@ -278,10 +278,10 @@ class _Writer:
         else:
             # Only a launch under a tape takes this copy of the last lines, so no other pays for it.
             self.add("    if detours != ONLY_TAPED: return None")
-            first, vecs = len(self._lines), _tuple([name for name in self._vecs if name])
+            start, vecs = len(self._lines), _tuple([name for name in self._vecs if name])
             request = f"{self._constant(self._plan.program)}, device, {len(axes)}, {vecs}"
             self._launch(axes, f"tapes._hooks.run_binder({request}, launch, ", result)
-            self._lines[first:] = ["    " + line for line in self._lines[first:]]
+            self._lines[start:] = ["    " + line for line in self._lines[start:]]
         self._launch(axes, "launch(", result)
         return self._function()
 

@@ -7,7 +7,8 @@ instead, once Dynamo has been imported, whether that comes before `import gust` 
 
 import sys
 import warnings
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from importlib.machinery import ModuleSpec
 from types import CodeType, FunctionType, ModuleType
@@ -25,12 +26,22 @@ _PACKAGES = (
     "gust_macros",
     "gust_wgpu",
 )
+# The functions to mark, each with what marks it.
+_waiting = weakref.WeakKeyDictionary[Any, Callable[[Any], object]]()
 
 
 def keep_out() -> None:
     sys.meta_path.insert(0, _Watcher())
     if _DYNAMO in sys.modules:
         _imported(_DYNAMO)
+
+
+def when_compiling(function: Callable[..., Any], mark: Callable[[Any], object]) -> None:
+    """Marks it once Dynamo has been imported, which takes seconds."""
+    if _DYNAMO in sys.modules:
+        mark(function)
+    else:
+        _waiting[function] = mark
 
 
 class _Watcher:
@@ -70,6 +81,8 @@ def _imported(name: str) -> None:
         for each in filter(_is_ours, list(sys.modules) if name == _DYNAMO else [name]):
             if (module := sys.modules.get(each)) is not None:
                 _hide(module)
+        for function, mark in list(_waiting.items()) if name == _DYNAMO else ():
+            mark(function)
     except (AttributeError, KeyError, TypeError) as error:
         warnings.warn(
             f"GUST cannot keep this PyTorch's compiler out of its calls ({error!r}); under torch.compile, "

@@ -65,7 +65,9 @@ class Reduction:
         device = device_of("par_for", labelled)
         olds = [variable(body, each.name) for each in self.accumulators]
         if tapes and is_watched(writes=False):
-            news = tapes._hooks.reduce(self, sizes, args, olds, held, device)
+            from gust._tape.totals import reduce
+
+            news = reduce(self, sizes, args, olds, held, device)
         else:
             news = self.joined(sizes, args, olds, device)
         for each, new in zip(self.accumulators, news, strict=True):

@@ -66,8 +66,8 @@ def check_gradient(tensor: Any) -> None:
     """Autograd is off under `no_grad` and inside an `autograd.Function`, so nothing is lost there."""
     if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
         raise RefusalError(
-            "is a Tensor that requires a gradient; to get one, make the call in a @gust.torch.function, and "
-            "else pass x.detach()"
+            "is a Tensor that requires a gradient; to get one, make it an argument of a @gust.torch.function, "
+            "and else pass x.detach()"
         )
 
 

@@ -196,6 +196,8 @@ class GpuPool(Movable[T]):
         held, larger = self._span(0, len(self)), Allocation(self._device, capacity * self._format.stride)
         if held.size:
             spans.copy(held, held._replace(storage=larger.storage, address=0))
+        if tapes:  # One may need what lies past the end.
+            tapes._hooks.before_free(self._allocation)
         self._capacity = capacity
         self._version += 1
         self._allocation.move_to(larger)

@@ -1,0 +1,1 @@
+"""`gust.Tape`: records work on buffers, and runs its derivative backwards."""

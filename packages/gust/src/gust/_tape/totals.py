@@ -1,0 +1,97 @@
+"""A `par_for` that reduces into its caller's variables. Under a tape, their floats become `GpuVec`s."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from gust._calls.arguments import check_arguments
+from gust._calls.numbers import TOTAL
+from gust._calls.program import BufferSlot
+from gust._data.argument import classified
+from gust._data.formats import format_of
+from gust._data.shapes import Shape
+from gust._data.vec import GpuVec, allocate
+from gust._derivatives.adjoint import with_totals
+from gust._devices.device import Device
+from gust._devices.tapes import is_recorded, paused
+from gust._tape import hooks
+from gust._tape.launches import Launch, Scalars
+from gust._tape.memory import Array, Vec
+from gust._tape.mirror import Mirror, floats_of
+from gust._tape.steps import Values
+
+if TYPE_CHECKING:
+    from gust._calls.reductions import Reduction
+
+
+def reduce(
+    reduction: "Reduction",
+    sizes: Shape,
+    args: list[Any],
+    olds: Sequence[Any],
+    held: Mapping[str, Vec],
+    device: Device,
+) -> list[Any]:
+    """Gives the variables' new values. `held` has, by name, the buffers that their old ones were read from."""
+    if reduction.with_totals is None:
+        reduction.with_totals = with_totals(reduction.plain, reduction.accumulators)
+    program, totals = reduction.with_totals, []
+    for each, old in zip(reduction.accumulators, olds, strict=True):
+        totals.append(total := allocate(device, format_of(each.variable.type), (1,)))
+        for floats in floats_of(total).values():
+            if each.name in held:
+                floats[...] = held[each.name]
+            else:
+                total.fill(old)
+    with paused():
+        operands, leaves = check_arguments(program, sizes, classified([*args, *totals]))
+    numbers = [number for number, slot in enumerate(program.slots) if isinstance(slot, BufferSlot)]
+    arrays: dict[int, Array] = {number: each.data for number, each in zip(numbers, operands, strict=True)}
+    shapes = {number: each.shape for number, each in zip(numbers, operands, strict=True)}
+    news = list(olds)
+
+    def run() -> None:
+        news[:] = _reduced(reduction, sizes, args, olds, totals, device)
+
+    scalars = Scalars(program, program.pack(*(*sizes, 1, 1)[:3], *leaves))
+    hooks.launch(run, program, device, sizes, scalars, arrays, shapes, args, partial(_Reducing, reduction))
+    for number, total in enumerate(totals) if is_recorded() else ():
+        for floats in floats_of(total).values():
+            total._allocation.origin = TOTAL
+            news[number] = floats.reshape(floats.shape[1:])
+    return news
+
+
+def _reduced(
+    reduction: "Reduction",
+    sizes: Shape,
+    args: list[Any],
+    olds: Sequence[Any],
+    totals: Sequence[Vec],
+    device: Device,
+) -> list[Any]:
+    news = reduction.joined(sizes, args, olds, device)
+    for total, new in zip(totals, news, strict=True):
+        if floats_of(total):
+            total.fill(new)
+    return news
+
+
+class _Reducing(Launch):
+    """The program with totals is only for its adjoint. A second run is a reduction, like the first."""
+
+    def __init__(self, reduction: "Reduction", *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._reduction = reduction
+
+    def repeat(self, values: Values, state: Mirror) -> None:
+        arguments, count = self.arguments(values, state), len(self._reduction.accumulators)
+        totals: list[GpuVec[Any]] = arguments[-count:]
+        _reduced(
+            self._reduction,
+            self._extent,
+            arguments[:-count],
+            [each.item() for each in totals],
+            totals,
+            self.device,
+        )

@@ -1,0 +1,1 @@
+"""`@gust.torch.function`. Only these modules import PyTorch."""
