@@ -45,7 +45,14 @@ def scaling(by):
 PAIR = Pair(5, 0.3)
 """
 _CALLS = {
-    "count": ["Pair({count}, {real}).n", "PAIR[0]", "(lambda n=({count}): n)()"],
+    "count": [
+        "Pair({count}, {real}).n",
+        "PAIR[0]",
+        "(lambda n=({count}): n)()",
+        "{= min max}(range({count} % 5), key=lambda q: (q % 2, -q), default={count})",
+        "{= min max}(({count}, 1), ({count}, 2))[1]",
+        "len([q for q in range({count} % 7) if q % 3])",
+    ],
     "real": [
         "Pair({count}, {real}).ratio",
         "PAIR._replace(n={count}).ratio",

@@ -36,6 +36,11 @@ def is_plain_function(thing: object) -> TypeGuard[FunctionType]:
     return isinstance(thing, FunctionType) and _is_users(thing)
 
 
+def query_inside(function: object) -> FunctionType | None:
+    """What a kernel compiles for a query of a spatial structure, whose own text launches a kernel."""
+    return vars(function).get("__gust_query__") if isinstance(function, FunctionType) else None
+
+
 def is_callable_object(thing: object) -> bool:
     """An instance of a user's class that defines `__call__`."""
     return callable(thing) and _is_users(type(thing)) and is_plain_function(type(thing).__call__)
@@ -87,7 +92,8 @@ def names_no_type(annotation: object) -> bool:
     origin = get_origin(annotation) or annotation
     is_array = is_gpu_vec(origin) and get_args(annotation) in ((), (Any,))
     is_array |= library_of(origin) == "numpy" and getattr(origin, "__name__", "") in ("ndarray", "NDArray")
-    return origin is Callable or origin is Any or is_array or is_record_class(annotation)
+    is_structure = isinstance(origin, type) and origin.__module__.startswith(_FOR_KERNELS)
+    return origin is Callable or origin is Any or is_array or is_structure or is_record_class(annotation)
 
 
 def is_gpu_vec(cls: object) -> bool:

@@ -8,6 +8,7 @@ import gust
 from gust import ArgumentError, GpuVec, RWStructuredBuffer, SV_DispatchThreadID, f64
 from gust_algo._elements import specialised
 from gust_algo._space.hierarchy import Hierarchy, kernels_of
+from gust_algo._space.host import query
 from gust_algo._space.points import Space, points_of
 from gust_algo._space.traversal import in_order, ray_from
 from gust_algo._work import Work, holding_pools
@@ -19,30 +20,36 @@ class Bvh:
     def __init__(self, low: Any, high: Any) -> None:
         _build(self, low, high)
 
+    @property
+    def _device(self) -> gust.Device:
+        return self._nodes.device
+
     def __repr__(self) -> str:
-        return f"<Bvh of {self._count:,} boxes in {self._axes}D>"
+        return f"<Bvh of {self._count:,} boxes in {self._space.axes}D>"
 
     def refit(self, low: Any, high: Any) -> None:
         """Moves the boxes and keeps the tree's shape, on the device and with no wait."""
         _refit(self, low, high)
 
+    @query
     def overlapping(self, low: Any, high: Any) -> Iterator[int]:
-        """In a kernel, yields the index of each box that overlaps or touches this one, once."""
-        least, most = self._vector(low), self._vector(high)
+        """Yields the index of each box that overlaps or touches this one, once."""
+        least, most = self._space.vector(low), self._space.vector(high)
         if _is_below(least, most):
             yield from in_order(
                 self._nodes, lambda node: _is_below(node.low, most) & _is_below(least, node.high)
             )
 
+    @query
     def along(self, origin: Any, direction: Any, max_distance: float = math.inf) -> Iterator[int]:
-        """In a kernel, yields the index of each box that a ray meets within that distance, once."""
-        ray = ray_from(self._vector(origin), self._vector(direction))
+        """Yields the index of each box that a ray meets within that distance, once."""
+        ray = ray_from(self._space.vector(origin), self._space.vector(direction))
         if ray.is_valid:
-            limit = self._Real(max_distance) / ray.length
+            limit = self._space.Real(max_distance) / ray.length
             yield from in_order(self._nodes, lambda node: ray.entry(node, limit, self._slack) < math.inf)
 
     def _take(self, space: Space, count: int, tree: Hierarchy) -> None:
-        self._axes, self._Real, _, self._vector = self._space = space
+        self._space = space
         self._count, self._tree, self._nodes, self._slack = count, tree, tree.nodes, space.slack
 
 

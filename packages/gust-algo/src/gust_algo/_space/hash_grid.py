@@ -17,6 +17,7 @@ from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV
 from gust_algo._elements import specialised
 from gust_algo._folding import adding
 from gust_algo._scan import scan_into
+from gust_algo._space.host import query
 from gust_algo._space.points import Space, is_finite, points_of
 from gust_algo._work import Array, Work, fill, holding_pools
 
@@ -45,7 +46,7 @@ class HashGrid:
         if not _is_length(cell):
             raise ArgumentError(f"argument 'cell' of HashGrid must be a positive, finite number, not {cell!r}")
         self._cell, self._given_period = float(cell), period
-        self._layout: object = None
+        self._count = -1
         _build("HashGrid", self, points)
 
     @property
@@ -57,20 +58,25 @@ class HashGrid:
         """The indices of the points, cell by cell. Queries that are made in this order share their reads."""
         return self._order
 
+    @property
+    def _device(self) -> gust.Device:
+        return self._order.device
+
     def __repr__(self) -> str:
-        return f"<HashGrid of {len(self._order):,} points in {self._axes}D, with cells of {self._cell:g}>"
+        return f"<HashGrid of {len(self._order):,} points in {self._space.axes}D, with cells of {self._cell:g}>"
 
     def update(self, points: Any) -> None:
         """Sorts the points again, on the device and with no wait. Their number may change."""
         _build("HashGrid.update", self, points)
 
+    @query
     def near(self, p: Any, radius: float) -> Iterator[int]:
-        """In a kernel, yields the index of each point that is at most `radius` from `p`, once."""
-        centre, limit = self._vector(p), self._Real(radius)
+        """Yields the index of each point that is at most `radius` from `p`, once."""
+        centre, limit = self._space.vector(p), self._space.Real(radius)
         if not (is_finite(centre) and limit >= 0):
             return
         # A little further, for a point whose distance rounds down to the radius.
-        reach = self._Vector(limit + limit * self._slack)
+        reach = self._space.Vector(limit + limit * self._slack)
         if self._period is None:
 
             def is_near(point: Any) -> Any:
@@ -84,15 +90,15 @@ class HashGrid:
                 offset, nearest = _across(point - centre, self._period)
                 return (nearest == image) & (gust.dot(offset, offset) <= limit * limit)
 
-            for image in range(1 << self._axes):
+            for image in range(1 << len(centre)):
                 low, high = self._box_of(image, centre, reach)
-                if all([low[axis] <= high[axis] for axis in range(self._axes)]):  # noqa: C419
+                if all([low[axis] <= high[axis] for axis in range(len(centre))]):  # noqa: C419
                     yield from self._within(low, high, is_near_across)
 
     def _box_of(self, image: int, centre: Any, reach: Any) -> tuple[Any, Any]:
         """Where those neighbours lie that are nearest across a face on each axis whose bit `image` has."""
         low, high = centre - reach, centre + reach
-        for axis in range(self._axes):
+        for axis in range(len(centre)):
             side, is_across = self._period[axis], image >> axis & 1 != 0
             if side > 0:
                 shift = 0 if not is_across else side if 2 * centre[axis] < side else -side
@@ -111,7 +117,7 @@ class HashGrid:
         width, height, rows, bucket = buckets, 1, 1, 0
         if is_small:
             width, height, bucket = i32(spans.x) + 1, i32(spans.y) + 1, _bucket(first, self._hash)
-            rows = height * (i32(spans[self._axes - 1]) + 1) if self._axes == 3 else height
+            rows = height * (i32(spans[-1]) + 1) if len(spans) == 3 else height
         y, layer = 0, bucket
         for _ in range(rows):
             # A row that passes the end of the table goes on at its start.
@@ -136,7 +142,7 @@ class HashGrid:
         dtype = gust.dtype(space.Real)
         if not np.finfo(dtype).tiny < self._cell < 1 / np.finfo(dtype).tiny:
             raise ArgumentError(f"a cell of {self._cell:g} is out of the range of {dtype}")
-        self._axes, self._Real, self._Vector, self._vector = space
+        self._space, self._count = space, count
         self._period: Any = period
         self._scale, self._slack = dtype.type(1 / self._cell), space.slack
         self._hash = _hash_for(
@@ -145,7 +151,6 @@ class HashGrid:
         self._sorted, self._order = work.scratch(count, space.Vector), work.scratch(count, i32)
         # One more bucket holds the points that are not finite, which no query finds.
         self._starts = work.scratch(self._hash.buckets + 2, i32)
-        self._layout = work.device, space, count
 
 
 @holding_pools
@@ -153,7 +158,7 @@ def _build(name: str, grid: HashGrid, points: Any) -> None:
     work = Work(name, points, getattr(grid, "_order", None))
     points, space = points_of(work, "points", points)
     count = len(points)
-    if grid._layout != (work.device, space, count):
+    if grid._count != count or (grid._device, grid._space) != (work.device, space):
         work.require_now("the points must keep their number, their type and their device")
         grid._allocate(work, space, count)
     starts, period = grid._starts, space.Vector(0) if grid._period is None else grid._period
@@ -292,12 +297,13 @@ def _place(
 
 
 def _is_length(value: Any) -> bool:
-    return isinstance(value, int | float | np.integer | np.floating) and 0 < float(value) < math.inf
+    is_number = isinstance(value, int | float) or getattr(value, "shape", None) == ()
+    return is_number and 0 < float(value) < math.inf
 
 
 def _period_of(given: Any, space: Space) -> Any:
     """A vector with zero for an axis that has no period, or None if none has one."""
-    is_one = given is None or not hasattr(given, "__len__")
+    is_one = not hasattr(given, "__len__") or getattr(given, "shape", None) == ()
     sides = [given] * space.axes if is_one else list(given)
     sides = [None if isinstance(side, float | np.floating) and side == math.inf else side for side in sides]
     if len(sides) != space.axes or not all(side is None or _is_length(side) for side in sides):
@@ -305,7 +311,8 @@ def _period_of(given: Any, space: Space) -> Any:
             f"argument 'period' of HashGrid must be a positive number, or {space.axes} of them with None for "
             f"an axis that has no period, not {given!r}"
         )
-    return space.Vector(*(float(side or 0) for side in sides)) if any(sides) else None
+    lengths = [0 if side is None else float(side) for side in sides]
+    return None if not any(lengths) else space.Vector(*lengths)
 
 
 @functools.cache

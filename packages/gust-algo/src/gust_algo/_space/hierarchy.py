@@ -28,7 +28,7 @@ class Hierarchy:
     """`boxes` holds `Kernels.Box`es, at least one. A box with nothing in it is `Kernels.nothing`."""
 
     def __init__(self, work: Work, space: Space, boxes: GpuVec[Any]) -> None:
-        self._kernels = kernels = kernels_of(space)
+        self._space, kernels = space, kernels_of(space)
         count = len(boxes)
         bounds = work.scratch(1, kernels.Box)
         reduce(boxes, kernels.union, kernels.nothing, kernels.centre, out=bounds)
@@ -49,15 +49,15 @@ class Hierarchy:
 
     def fit(self, work: Work, boxes: GpuVec[Any]) -> None:
         """A node is a run of leaves, so its bounds need not wait for its children's."""
-        lengths = [len(boxes)]
+        kernels, lengths = kernels_of(self._space), [len(boxes)]
         while lengths[-1] >= 2 * _FAN:
             lengths.append(lengths[-1] // _FAN)
-        pyramid, start = work.scratch(sum(lengths), self._kernels.Box), 0
-        work.run(self._kernels.order_boxes, len(boxes), boxes, self._order, pyramid)
+        pyramid, start = work.scratch(sum(lengths), kernels.Box), 0
+        work.run(kernels.order_boxes, len(boxes), boxes, self._order, pyramid)
         for below, length in itertools.pairwise(lengths):
-            work.run(self._kernels.raise_level, length, start, start + below, pyramid)
+            work.run(kernels.raise_level, length, start, start + below, pyramid)
             start += below
-        work.run(self._kernels.fit_nodes, len(self.nodes), self._links, pyramid, self.nodes)
+        work.run(kernels.fit_nodes, len(self.nodes), self._links, pyramid, self.nodes)
 
 
 class Kernels:

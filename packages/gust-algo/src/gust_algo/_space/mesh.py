@@ -18,6 +18,7 @@ from gust import (
 )
 from gust_algo._elements import specialised
 from gust_algo._space.hierarchy import Hierarchy, kernels_of
+from gust_algo._space.host import query
 from gust_algo._space.points import Space, host_array, is_finite, points_of, space_of
 from gust_algo._space.traversal import nearest_first, ray_from
 from gust_algo._space.triangles import crossing, foot, unit_normal
@@ -43,6 +44,10 @@ class Mesh:
     def __init__(self, vertices: Any, triangles: Any) -> None:
         _build(self, vertices, triangles)
 
+    @property
+    def _device(self) -> gust.Device:
+        return self._nodes.device
+
     def __repr__(self) -> str:
         return f"<Mesh of {len(self._triangles):,} triangles on {len(self._vertices):,} vertices>"
 
@@ -50,10 +55,11 @@ class Mesh:
         """Moves the vertices and keeps the tree's shape, on the device and with no wait."""
         _refit(self, vertices)
 
+    @query
     def raycast(self, origin: Any, direction: Any, max_distance: float = math.inf) -> Hit | None:
-        """In a kernel, the first point of the mesh on a ray, from either side. `direction` has any length."""
-        ray = ray_from(self._vector(origin), self._vector(direction))
-        found = self._first_on(ray, self._Real(max_distance) / ray.length) if ray.is_valid else -1
+        """The first point of the mesh on a ray, from either side. `direction` has any length."""
+        ray = ray_from(self._space.vector(origin), self._space.vector(direction))
+        found = self._first_on(ray, self._space.Real(max_distance) / ray.length) if ray.is_valid else -1
         if found < 0:
             return None
         a, b, c = self._corners(found)
@@ -62,9 +68,10 @@ class Mesh:
             steps * ray.length, found, a + u * (b - a) + v * (c - a), unit_normal(a, b, c), self._Pair(u, v)
         )
 
+    @query
     def closest(self, p: Any, max_distance: float = math.inf) -> Hit | None:
-        """In a kernel, the point of the mesh that is closest to `p`."""
-        target, limit = self._vector(p), self._Real(max_distance)
+        """The point of the mesh that is closest to `p`."""
+        target, limit = self._space.vector(p), self._space.Real(max_distance)
         found = self._closest_to(target, limit * limit) if is_finite(target) and limit >= 0 else -1
         if found < 0:
             return None
@@ -102,10 +109,14 @@ class Mesh:
 
     def _corners(self, triangle: int) -> tuple[Any, Any, Any]:
         i, j, k = self._triangles[triangle]
-        return self._vector(self._vertices[i]), self._vector(self._vertices[j]), self._vector(self._vertices[k])
+        return (
+            self._space.vector(self._vertices[i]),
+            self._space.vector(self._vertices[j]),
+            self._space.vector(self._vertices[k]),
+        )
 
-    def _take(self, work: Work, space: Space, triangles: GpuVec[Any]) -> None:
-        _, self._Real, _, self._vector = self._space = space
+    def _take(self, space: Space, triangles: GpuVec[Any]) -> None:
+        self._space = space
         self._Pair, self._slack = space_of(2, space.Real).Vector, space.slack
         self._splitter = np.float32(2**12 + 1) if space.Real is f32 else np.float64(2**27 + 1)
         self._triangles: Any = triangles
@@ -132,7 +143,7 @@ class Mesh:
 def _build(mesh: Mesh, vertices: Any, triangles: Any) -> None:
     work = Work("Mesh", vertices, triangles)
     vertices, space = points_of(work, "vertices", vertices, (3,), uploads=False)
-    mesh._take(work, space, _triangles_of(work, triangles, len(vertices)))
+    mesh._take(space, _triangles_of(work, triangles, len(vertices)))
     mesh._plant(Hierarchy(work, space, mesh._boxes(work, vertices)))
 
 

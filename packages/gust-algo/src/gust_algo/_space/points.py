@@ -19,6 +19,10 @@ class Space(NamedTuple):
     Vector: Any
     vector: Callable[[Any], Any]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that pickling a structure is refused for its buffers, which say why."""
+        return space_of, (self.axes, self.Real)
+
     @property
     def slack(self) -> Any:
         """A relative margin for the rounding of a few operations, as a number of this width."""
@@ -37,11 +41,11 @@ def space_of(axes: int, Real: Any) -> Space:
     Vector = getattr(gust, f"{'' if Real is f32 else 'D'}Vec{axes}")
 
     def point_in_2d(point: Any) -> Any:
-        x, y = point
+        x, y = point  # A point in 2D has two numbers.
         return Vector(Real(x), Real(y))
 
     def point_in_3d(point: Any) -> Any:
-        x, y, z = point
+        x, y, z = point  # A point in 3D has three numbers.
         return Vector(Real(x), Real(y), Real(z))
 
     return Space(axes, Real, Vector, point_in_2d if axes == 2 else point_in_3d)

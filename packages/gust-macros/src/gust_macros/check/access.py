@@ -55,6 +55,7 @@ from gust_macros.check.views.elementwise import as_view, is_array, part_of_each
 from gust_macros.check.views.slicing import makes_view, picked, sliced, transposed
 from gust_macros.declarations import StructDeclaration, declaration_of
 from gust_macros.diagnostics import Code, Refusal, nearest
+from gust_macros.plain import is_record_class
 from gust_macros.primitives import maximum, minimum, subtract
 from gust_macros.tree import (
     Buffer,
@@ -63,13 +64,15 @@ from gust_macros.tree import (
     Convert,
     Element,
     Expr,
+    Fail,
+    If,
     Item,
     Local,
     Position,
     Site,
     Table,
 )
-from gust_macros.tree.build import apply, bad_index, constant, convert, is_place, part, scalar, zero
+from gust_macros.tree.build import apply, bad_index, constant, convert, is_place, negation, part, scalar, zero
 from gust_macros.types import BOOL, I32, Array, Complex, Matrix, Option, Result, Scalar, Struct, Tuple, Vector
 
 _SWIZZLES = ("xyzw", "rgba")
@@ -116,6 +119,12 @@ def attribute(frame: Frame, owner: Value, name: str) -> Value:
             case Tuple(fields=fields) if fields[0].name != "item0":
                 if name in (known := [field.name for field in fields]):
                     return parts_of(frame, owner)[known.index(name)]
+            case Option(fields=(_, field)) if is_record_class(getattr(field.type, "origin", None)):
+                # Plain Python reads a record that it knows to be there with no test, and fails if it is not.
+                present, record = parts_of(frame, owner)
+                fail = Fail(frame.location, frame.site(f"None has no attribute `{name}`"), (), always=True)
+                frame.emit(If(frame.location, negation(present), (fail,), ()))
+                return attribute(frame, record, name)
             case Option():
                 raise unchecked(owner)
             case Result() if name in ("value", "error"):

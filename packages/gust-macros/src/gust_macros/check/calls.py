@@ -47,7 +47,7 @@ from gust_macros.check.views.elementwise import is_array
 from gust_macros.check.wrappers import unwrapped
 from gust_macros.declarations import Builtin, Foreign, Form, StructDeclaration, declaration_of
 from gust_macros.diagnostics import Code, Refusal
-from gust_macros.plain import is_plain_function, is_record_class, library_of, simple_fields
+from gust_macros.plain import is_plain_function, is_record_class, library_of, query_inside, simple_fields
 from gust_macros.primitives import Primitive
 from gust_macros.source import Source, is_library
 from gust_macros.tree import Expr, Fail, Hole, If, Local
@@ -68,6 +68,9 @@ _SPECIAL: dict[object, Callable[[Frame, ast.Call], Value]] = {}
 # Handlers for a call whose first argument is a generator expression. They get it, and the other arguments.
 _OF_GENERATORS: dict[object, Callable[[Frame, ast.GeneratorExp, list[ast.expr]], Value]] = {}
 form, special, of_generator = registrar(_FORMS), registrar(_SPECIAL), registrar(_OF_GENERATORS)
+# As `_SPECIAL`, for a call that has keywords.
+_WITH_KEYWORDS: dict[object, Callable[[Frame, ast.Call], Value]] = {}
+with_keywords = registrar(_WITH_KEYWORDS)
 # Handlers for arrays: methods, and functions by NumPy's name or as Python's own. A form takes any arguments.
 _ARRAY_METHODS: dict[str, Callable[..., Value]] = {}
 _ARRAY_FUNCTIONS: dict[object, Callable[..., Value]] = {}
@@ -94,6 +97,8 @@ def _call(frame: Frame, node: ast.Call) -> Value:
     function: Any = callee.value if isinstance(callee, Static) else None
     if _is_in(function, _SPECIAL):
         return _SPECIAL[function](frame, node)
+    if node.keywords and _is_in(function, _WITH_KEYWORDS):
+        return _WITH_KEYWORDS[function](frame, node)
     items = node.args[0] if node.args and not node.keywords else None
     if isinstance(items, ast.GeneratorExp) and _is_in(function, _OF_GENERATORS):
         return _OF_GENERATORS[function](frame, items, node.args[1:])
@@ -126,10 +131,16 @@ def _as_expression(
         frame.bindings[name] = frame.hold(value)
         frame.flow |= frame.fact(name)
     first, *others = (ast.copy_location(ast.Name(name, ast.Load()), node) for name in names)
-    each = ast.GeneratorExp(
-        ast.Name("item", ast.Load()), [ast.comprehension(ast.Name("item", ast.Store()), first, [], 0)]
-    )
-    return ast.fix_missing_locations(ast.copy_location(each, node)), [*others]
+    return each_of(first), [*others]
+
+
+def each_of(items: ast.expr) -> ast.GeneratorExp:
+    """`x for x in items`, unless it is a generator expression already."""
+    if isinstance(items, ast.GeneratorExp):
+        return items
+    clause = ast.comprehension(ast.Name("item", ast.Store()), items, [], 0)
+    each = ast.GeneratorExp(ast.Name("item", ast.Load()), [clause])
+    return ast.fix_missing_locations(ast.copy_location(each, items))
 
 
 def callable_of(frame: Frame, callee: Value) -> Callable[[Arguments], Value]:
@@ -145,11 +156,28 @@ def callable_of(frame: Frame, callee: Value) -> Callable[[Arguments], Value]:
             f"{describe(callee)} cannot be called",
             "use `[...]` to index, or `*` to multiply",
         )
+    if query_inside(callee.value):
+        return partial(_call_query, frame, callee)
     name = _numpy_name(callee.value)
     # What a function of arrays means depends on its arguments.
     is_of_arrays = _is_in(name or callee.value, _ARRAY_FUNCTIONS)
     meaning = None if is_of_arrays else _NUMPY_FORMS.get(name) or _meaning(frame, callee.value)
     return partial(_call_known, frame, callee, meaning)
+
+
+def _call_query(frame: Frame, callee: Static, given: Arguments) -> Value:
+    """A refusal belongs on the user's line, and not in the structure's own code."""
+    try:
+        return _call_known(frame, callee, _meaning(frame, callee.value), given)
+    except Refusal as refusal:
+        name: str = callee.value.__qualname__  # type: ignore[attr-defined]
+        if refusal.code == Code.CAPTURE and "`GpuVec`" in refusal.cause:
+            cause = f"a `{name.partition('.')[0]}` holds buffers, which only a `par_for` can capture"
+            raise Refusal(Code.CAPTURE, cause, "pass it as an argument") from None
+        if refusal.cause.endswith(" targets"):
+            cause = f"`{name}` cannot take a point with this number of axes: {refusal.cause}"
+            raise Refusal(refusal.code, cause, "give a point with as many axes as the structure has") from None
+        raise Refusal(refusal.code, f"in `{name}`: {refusal.cause}", refusal.remedy) from None
 
 
 def _call_known(frame: Frame, callee: Static, meaning: object, given: Arguments) -> Value:

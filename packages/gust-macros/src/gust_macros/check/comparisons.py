@@ -169,13 +169,28 @@ def _ordered(frame: Frame, op: type, left: Value, right: Value) -> Expr:
     if _is_by_component(op, left, right):
         raise _ambiguous(left if is_packed(left) else right)
     if symbol not in ("==", "!="):
-        raise bad_operands(frame, symbol, left, right)
+        if not (is_tuple(frame, left) and is_tuple(frame, right)):
+            raise bad_operands(frame, symbol, left, right)
+        return _tuples(frame, op, left, right)
     test = (
         _identical(frame, left, right)
         if is_none(left) or is_none(right)
         else _equal_parts(frame, symbol, left, right)
     )
     return test if symbol == "==" else negation(test)
+
+
+def is_tuple(frame: Frame, value: Value) -> bool:
+    return _kind(frame, value) == "tuple"
+
+
+def _tuples(frame: Frame, op: type, left: Value, right: Value) -> Expr:
+    """The first items that differ decide, and else the lengths."""
+    ones, others = (items_of(frame, frame.hold(side)) or () for side in (left, right))
+    test: Expr = constant(BOOL, _ORDER[op][1].host(len(ones), len(others)))
+    for one, other in reversed(list(zip(ones, others, strict=False))):
+        test = choose(equals(frame, one, other), test, _ordered(frame, op, one, other))
+    return test
 
 
 def _numbers(frame: Frame, primitive: Primitive, left: Value, right: Value) -> Expr:

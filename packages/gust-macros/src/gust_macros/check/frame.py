@@ -19,6 +19,7 @@ from gust_macros.check.views.state import Views
 from gust_macros.check.widths import BecomesDouble, Counts, Findings, Rules
 from gust_macros.declarations import Library
 from gust_macros.diagnostics import Notice, Refusal, Span, WarningCode, notice
+from gust_macros.plain import query_inside
 from gust_macros.source import Source, capture_plain
 from gust_macros.syntax import span_of, syntax_of
 from gust_macros.tree import (
@@ -123,7 +124,7 @@ class KernelState:
 
     def plain_source(self, function: FunctionType) -> Source:
         if function not in self.sources:
-            self.sources[function] = capture_plain(function)
+            self.sources[function] = capture_plain(query_inside(function) or function)
         return self.sources[function]
 
     def captures_of(self, source: Source, *, takes_objects: bool = False) -> Captures:

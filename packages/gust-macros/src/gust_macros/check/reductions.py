@@ -7,21 +7,31 @@ from itertools import chain
 from typing import Any, Literal
 
 from gust_macros.check.builtins import call_alias
-from gust_macros.check.calls import form, of_generator
-from gust_macros.check.comparisons import truth
+from gust_macros.check.calls import (
+    Arguments,
+    arguments_of,
+    callable_of,
+    each_of,
+    form,
+    of_generator,
+    special,
+    with_keywords,
+)
+from gust_macros.check.comparisons import compare, is_tuple, truth
 from gust_macros.check.comprehensions import NotFixed, bound, check_clauses, own_scope, rounds_of
 from gust_macros.check.conditions import Test, condition, make_test, short_circuit
-from gust_macros.check.conversions import coerce, items_of
+from gust_macros.check.conversions import coerce, items_of, parts_of
 from gust_macros.check.frame import UNREACHABLE, Frame
 from gust_macros.check.inference import concrete
 from gust_macros.check.loops import Iteration, iteration_of
 from gust_macros.check.operators import ADD, binary
 from gust_macros.check.operators import Operator as Arithmetic
-from gust_macros.check.values import Items, Static, Value, describe, is_complex
+from gust_macros.check.values import NONE, Items, Static, Value, describe, is_complex, is_none
 from gust_macros.diagnostics import Code, Refusal
-from gust_macros.tree import Break, Continue, Expr, Fail, If, Local
-from gust_macros.tree.build import FALSE, TRUE, choose, constant, logical, negation, zero
-from gust_macros.types import BOOL, Struct
+from gust_macros.primitives import add
+from gust_macros.tree import Break, Construct, Continue, Expr, Fail, If, Local
+from gust_macros.tree.build import FALSE, TRUE, apply, choose, constant, logical, negation, zero
+from gust_macros.types import BOOL, I32, Struct, option_of
 
 # More items are better served by a loop.
 _MAX_UNROLLED = 64
@@ -40,10 +50,21 @@ def _few_items(frame: Frame, name: str, value: Value) -> Sequence[Value]:
     return items
 
 
+def _wins(frame: Frame, function: Callable[..., Any], later: Value, earlier: Value) -> Expr:
+    return compare(frame, ast.Lt() if function is min else ast.Gt(), later, earlier)
+
+
+def _better(frame: Frame, function: Callable[..., Any], best: Value, other: Value) -> Expr:
+    if not (is_tuple(frame, best) and is_tuple(frame, other)):
+        return call_alias(frame, function, [best, other])
+    best, other = parts_of(frame, frame.copy(concrete(frame, Items((best, other), is_list=True))))
+    return choose(_wins(frame, function, other, best), other, best)
+
+
 def _extreme(function: Callable[..., Any], frame: Frame, first: Value, /, *rest: Value) -> Value:
     best, *others = [first, *rest] if rest else _few_items(frame, function.__name__, first)
     for other in others:
-        best = call_alias(frame, function, [best, other])
+        best = _better(frame, function, best, other)
         best = frame.share(best) if len(others) > 1 else best
     return best
 
@@ -143,14 +164,14 @@ def generated_total(op: Arithmetic, frame: Frame, node: ast.GeneratorExp, others
         first = _first_iteration(frame, node)
         start, totals, mark = first_value(), list[Local](), frame.mark()
 
-        def add() -> None:
+        def include() -> None:
             item = frame.evaluate(node.elt)
             with frame.nested():
                 total = frame.fresh(concrete(frame, binary(frame, op, start, item)).type)
             frame.assign(total, coerce(frame, binary(frame, op, total, item), total.type))
             totals.append(total)
 
-        _loop(frame, node, first, add)
+        _loop(frame, node, first, include)
         (total,) = totals
         with frame.back_at(mark):
             is_typed = isinstance(start, Expr) and start.type == total.type
@@ -176,21 +197,89 @@ def _generated_extreme(
         first, found = _first_iteration(frame, node), list[Local]()
         empty, mark = frame.copy(TRUE), frame.mark()
 
-        def compare() -> None:
+        def keep_better() -> None:
             item = frame.share(concrete(frame, frame.evaluate(node.elt)))
             found.append(best := frame.fresh(item.type))
-            better = coerce(frame, call_alias(frame, function, [best, item]), item.type)
+            better = coerce(frame, _better(frame, function, best, item), item.type)
             frame.assign(best, choose(empty, item, better))
             frame.assign(empty, FALSE)
 
-        _loop(frame, node, first, compare)
+        _loop(frame, node, first, keep_better)
         with frame.back_at(mark):
             frame.assign(found[0], zero(found[0].type))
-        fail = Fail(frame.location, frame.site(f"{function.__name__}() of no items"), (), always=True)
-        frame.emit(If(frame.location, empty, (fail,), ()))
+        _fail_if(frame, empty, function)
         return found[0]
 
     return _either_way(frame, written_out, looped)
+
+
+def _fail_if(frame: Frame, empty: Expr, function: Callable[..., Any]) -> None:
+    fail = Fail(frame.location, frame.site(f"{function.__name__}() of no items"), (), always=True)
+    frame.emit(If(frame.location, empty, (fail,), ()))
+
+
+def _extreme_by(function: Callable[..., Any], frame: Frame, node: ast.Call) -> Value:
+    """`min` or `max` with `key` or `default`."""
+    named = {keyword.arg: keyword.value for keyword in node.keywords}
+    is_spread = len(node.args) != 1 or isinstance(node.args[0], ast.Starred)
+    if not node.args or named.keys() - ({"key"} if is_spread else {"key", "default"}):
+        name = function.__name__
+        raise Refusal(
+            Code.ARGUMENTS, f"`{name}` cannot take these arguments", f"write `{name}(items, key=f, default=x)`"
+        )
+    items = each_of(ast.copy_location(ast.Tuple(node.args, ast.Load()), node) if is_spread else node.args[0])
+    first, found = _first_iteration(frame, items), list[Local]()
+    given = {name: _start(frame, [value]) for name, value in named.items()}
+    key = None if is_none(given.get("key", NONE)) else callable_of(frame, given["key"])
+    empty, mark = frame.copy(TRUE), frame.mark()
+
+    def keep_better() -> None:
+        item = frame.copy(concrete(frame, frame.evaluate(items.elt)))
+        rank = frame.copy(concrete(frame, key(Arguments([item], {})))) if key else item
+        found.extend((frame.fresh(item.type), frame.fresh(rank.type)))
+        wins = frame.copy(logical("or", empty, _wins(frame, function, rank, found[1])))
+        for best, value in zip(found, (item, rank), strict=True):
+            frame.assign(best, choose(wins, value, best))
+        frame.assign(empty, FALSE)
+
+    _loop(frame, items, first, keep_better)
+    with frame.back_at(mark):
+        for best in found:
+            frame.assign(best, zero(best.type))
+    if "default" not in given:
+        _fail_if(frame, empty, function)
+        return found[0]
+    if is_none(given["default"]):
+        of = option_of(found[0].type)
+        return choose(empty, zero(of), Construct(of, (TRUE, found[0])))
+    default, chosen = parts_of(
+        frame, frame.copy(concrete(frame, Items((given["default"], found[0]), is_list=True)))
+    )
+    return choose(empty, default, chosen)
+
+
+@special(len)
+def _length(frame: Frame, node: ast.Call) -> Value:
+    """A list that is made only to be counted needs no room, and so no constant length."""
+
+    def counted() -> Value:
+        (items,) = node.args
+        if isinstance(items, ast.Call):
+            each = each_of(items.args[0])
+        else:
+            assert isinstance(items, ast.ListComp)
+            each = ast.copy_location(ast.GeneratorExp(items.elt, items.generators), items)
+        count = frame.copy(zero(I32))
+        for_each_generated(frame, each, lambda _: frame.assign(count, apply(add, count, 1)))
+        return count
+
+    def measured() -> Value:
+        return callable_of(frame, Static(len))(arguments_of(frame, node))
+
+    match node.args:
+        case [ast.ListComp() | ast.Call(func=ast.Name(id="list" | "tuple"), args=[_], keywords=[])]:
+            return _either_way(frame, measured, counted)
+    return measured()
 
 
 def _generated_quantified(
@@ -225,6 +314,7 @@ def _generated_quantified(
 for _function in (min, max):
     form(_function)(partial(_extreme, _function))
     of_generator(_function)(partial(_generated_extreme, _function))
+    with_keywords(_function)(partial(_extreme_by, _function))
 of_generator(sum)(partial(generated_total, ADD))
 form(any)(partial(_quantified, "any", "or"))
 form(all)(partial(_quantified, "all", "and"))

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from gust_macros import tree
 from gust_macros.tree import Assign, Constant, Expr, For, Function, Item, Kernel, Local, Stmt, Variable
-from gust_macros.tree.build import constant, part
+from gust_macros.tree.build import constant, part, scalar
 from gust_macros.tree.rewrite import Rewriter
 from gust_macros.types import Array, Vector
 
@@ -63,7 +63,7 @@ class _Unroll(Rewriter):
         assert isinstance(stmt, For)
         counter = Local(stmt.start.type, stmt.variable)
         for number in _rounds(stmt):
-            self._known[stmt.variable] = value = constant(stmt.start.type, number)
+            self._known[stmt.variable] = value = constant(scalar(counter), number)
             yield from self.block(stmt.body)
         del self._known[stmt.variable]
         yield Assign(stmt.location, counter, value)
