@@ -37,7 +37,7 @@ def check(device, kernel, extent, arguments, reference=None):
     before = [np.copy(each) for each in arguments]
     starts = {number: weights.get(number, np.ones(np.shape(arguments[number]) or 1)) for number in floats}
     gradients = {number: GpuVec.from_numpy(np.float32(each)) for number, each in starts.items()}
-    adjoint = adjoint_of(program, len(extent), frozenset(floats))
+    adjoint = adjoint_of(program, len(extent), frozenset(floats), None, frozenset(floats) - set(written))
     given = [
         each if number in adjoint.needs or not np.ndim(each) else each.shape
         for number, each in enumerate(arguments)
@@ -45,7 +45,7 @@ def check(device, kernel, extent, arguments, reference=None):
     adjoint.run(device, extent, given, gradients)
     wide = [np.float64(each) if number in floats else each for number, each in enumerate(arguments)]
     for number in floats:
-        expected = slopes(loss, wide, number) + (number not in written)
+        expected = slopes(loss, wide, number) + (number not in (*written, *adjoint.fills))
         assert_allclose(gradients[number].to_numpy().reshape(expected.shape), expected, rtol=2e-4, atol=2e-4)
         assert np.array_equal(arguments[number], before[number])
     return adjoint
@@ -129,6 +129,41 @@ def test_a_stencil(device, boundary, mode):
         out[:] = u * padded[1:-3, 2:-2] + rate * (padded[2:-2, 3:-1] + padded[3:-1, :-4] ** 2)
 
     check(device, diffuse, (7, 5), [singles(5, 7), singles(5, 7), 0.3], reference)
+
+
+def test_neighbours_at_distances_that_are_passed(device):
+    @kernel
+    def relax(id: Id, u: In, out: Out, width: int, start: int):
+        i = start + id.x
+        out[id.x] = u[i] * u[i + 1] + u[i - width] * (u[i + width] if i + width < len(u) else u[0])
+
+    check(device, relax, (9,), [singles(14), singles(9), 3, 4])
+
+
+def test_a_few_invocations_in_a_long_buffer(device):
+    @kernel
+    def difference(id: Id, u: In, out: Out):
+        out[id.x] = u[id.x + 1] - u[id.x]
+
+    u, out, gradient = np.zeros(5000, np.float32), np.zeros(2, np.float32), GpuVec(np.full(5000, 9, np.float32))
+    adjoint = adjoint_of(difference._plan(2, [u, out], device).program, 1, frozenset([0]), None, frozenset([0]))
+    adjoint.run(device, (2,), [u, out], {0: gradient, 1: GpuVec(np.float32([1, 3]))})
+    assert adjoint.fills == {0}
+    assert gradient.to_numpy().tolist() == [-1, -2, 3] + [0] * 4997
+
+
+def test_an_output_with_no_gradient_leaks_no_nan_into_shared_elements(device):
+    @kernel
+    def weigh(id: Id, x: In, w: In, out: Out):
+        total = 0.0
+        for j in range(len(w)):
+            total += x[id.x] * w[j] ** 2
+        out[id.x] = total
+
+    values = [np.float32([2, math.nan, 3]), np.float32([1, 4]), np.zeros(3, np.float32)]
+    gradients = {1: GpuVec(np.float32([10, 20])), 2: GpuVec(np.float32([1, 0, 1]))}
+    adjoint_of(weigh._plan(3, values, device).program, 1, frozenset([1])).run(device, (3,), values, gradients)
+    assert gradients[1].to_numpy().tolist() == [20, 60]
 
 
 def test_workgroup_memory(device):

@@ -16,6 +16,8 @@ from gust_macros.tree import Atomic, Buffer
 from gust_macros.types import Scalar
 
 _REPLACEMENTS = ("exchange", "store")
+# The indices of a gang cannot wrap around to meet at such a stride.
+_LONGEST_STRIDE = 16
 _OPERATIONS = (*COMBINATIONS, "load", "compare_exchange", *_REPLACEMENTS)
 
 
@@ -33,6 +35,11 @@ def perform(frame: Frame, node: Atomic, address: Address, operands: Leaves) -> L
         return (_together if together else _in_turn)(frame, node, address, operands, update)
 
     def alone() -> Leaves:
+        if _are_apart(frame, node, address):
+            memory.store(
+                frame, address, (combine(frame, node.operation, *memory.load(frame, address), *operands),)
+            )
+            return ()
         return run(lambda place, values: _plain(frame, node.operation, address, place, values))
 
     def contended() -> Leaves:
@@ -42,6 +49,14 @@ def perform(frame: Frame, node: Atomic, address: Address, operands: Leaves) -> L
         return alone()
     needed = Sharing.REDUCTIONS if owner in frame.survey.reductions else Sharing.ALL
     return gang.either(gang.emit(f"icmp uge i64 %sharing, {needed}", ("%sharing",)), alone, contended)
+
+
+def _are_apart(frame: Frame, node: Atomic, address: Address) -> bool:
+    """Whether each lane adds to a float of its own, as in the gradient of `x[id.x + k]`."""
+    is_sum = (
+        node.operation == "add" and node.target not in frame.survey.read and _scalar(address).kind == "float"
+    )
+    return is_sum and isinstance(node.memory, Buffer) and 0 < abs(address.index.stride or 0) <= _LONGEST_STRIDE
 
 
 def _together(
@@ -54,6 +69,7 @@ def _together(
     own = contributions(frame, operation, operand)
     registers = [own._replace(text=text) for text in gang.each(own.text)]
     if node.target not in frame.survey.read:
+        frame.module.sums_lanes |= operation == "add" and operand.type.kind == "float"
         registers = [reduce(lambda a, b: combine(frame, operation, a, b), registers)]
     kind, total, sums = gang.type_of(own), nothing, []
     for register in registers:

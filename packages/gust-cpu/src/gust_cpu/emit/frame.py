@@ -98,6 +98,8 @@ class Module:
         self.shared, self.private = Arena(), Arena()
         # How many accesses so far move data between lanes. A wide gang gains nothing on those.
         self.shuffles = 0
+        # Whether an atomic adds up the floats of all lanes, which costs the same in a gang of any width.
+        self.sums_lanes = False
         self._tags: dict[object, int] = {}
         self._tables: dict[Table, str] = {}
 

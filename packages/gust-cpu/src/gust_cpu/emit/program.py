@@ -144,8 +144,11 @@ def _by_rows(module: Module) -> int:
         gang.close(f"ret i1 {gang.emit(f'call i1 @partial({_GANG})')}")
         return _define_whole(module, gang)
     vectors, shuffles = _vectors(module, size), module.shuffles
+    # As in the gradient of a loop over elements that all invocations read.
+    sums_in_a_loop = module.sums_lanes and module.survey.weights[module.kernel.entry] == math.inf
+    vectors = 4 if sums_in_a_loop and vectors > 1 else vectors
     gang = _row(module, vectors, masked=False)
-    if vectors > 2 and module.shuffles > shuffles:
+    if vectors > 2 and module.shuffles > shuffles and not sums_in_a_loop:
         gang = _row(module, 2, masked=False)
     return _define_whole(module, gang)
 

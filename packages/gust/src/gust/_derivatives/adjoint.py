@@ -6,8 +6,9 @@ of a value, is added to. That of a written buffer is by its new contents on entr
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -15,14 +16,14 @@ import numpy as np
 
 from gust._calls.arguments import make_plan
 from gust._calls.binder import Binders, with_dispatch
-from gust._calls.program import BufferSlot, Program
+from gust._calls.program import BufferSlot, Program, ValueSlot
 from gust._data.argument import Argument, classified, pools_lock
 from gust._data.formats import format_of
 from gust._data.shapes import Shape
 from gust._data.textures import GpuTexture, texels_of
 from gust._data.vec import GpuVec, allocate
 from gust._devices.device import Device
-from gust._errors import DeviceLimitError
+from gust._errors import DeviceLimitError, KernelError
 from gust._raw.program import RawProgram
 from gust._types import i32, u32
 from gust_macros import passes
@@ -31,17 +32,21 @@ from gust_macros.errors import CompileError
 from gust_macros.interface import interface_of
 from gust_macros.passes.derivatives import kernels
 from gust_macros.passes.derivatives.gradients import gradient_type as gradient_type
+from gust_macros.passes.derivatives.kernels import Source
 from gust_macros.passes.derivatives.refusals import refusal
 from gust_macros.passes.derivatives.totals import storing_totals
 from gust_macros.recursion import room_to_recurse
-from gust_macros.tree import Buffer, Kernel
+from gust_macros.tree import Kernel
 
 if TYPE_CHECKING:
     from gust_macros.passes.reduce import Accumulator
 
 Numbers = frozenset[int]
+Slots = Sequence[ValueSlot | BufferSlot]
 _KNOWN: WeakKeyDictionary[Program, dict[object, Any]] = WeakKeyDictionary()
 _MOST_WORDS = 2**31 - 1
+# A gather visits every element of a gradient. It pays up to this many for each invocation, and a few more.
+_SPARSEST, _FEW = 4, 4096
 
 
 @contextmanager
@@ -60,7 +65,11 @@ def _program_of(kernel: Kernel, title: str, requires: frozenset[str] = frozenset
 
 class _Launch:
     def __init__(self, title: str, launch: kernels.Launch) -> None:
-        self.program, self.sources = _program_of(launch.kernel, title), launch.sources
+        self.program, self.sources, self.extent = (
+            _program_of(launch.kernel, title),
+            launch.sources,
+            launch.extent,
+        )
         self._binders: Binders = ()
 
     def run(self, device: Device, extent: Shape, args: list[Any]) -> None:
@@ -75,19 +84,66 @@ class _Launch:
             plan.run()
 
 
+class _Arguments(dict[Source, Any]):
+    """Those of one run of an adjoint. Each is made when a launch first needs it."""
+
+    def __init__(self, slots: Slots, device: Device, extent: Shape, values: Sequence[Any]) -> None:
+        self._slots, self.device, self.extent, self._values = slots, device, extent, values
+
+    def extent_of(self, launch: _Launch) -> Shape:
+        return tuple(self[each] for each in launch.extent) or self.extent
+
+    def launch(self, launch: _Launch) -> None:
+        launch.run(self.device, self.extent_of(launch), [self[each] for each in launch.sources])
+
+    def __missing__(self, source: Source) -> Any:
+        if source.role == "extent":
+            return (*self.extent, 1, 1)[source.axis]
+        value, slot = self._values[source.number], self._slots[source.number]
+        if source.role == "value":
+            return value
+        assert isinstance(slot, BufferSlot)
+        data, shape = value, value
+        if not isinstance(value, tuple):
+            argument = texels_of(Argument(value), slot.texture) if slot.texture else Argument(value)
+            data, shape = argument.as_buffer(slot.format)
+        if source.role == "length":
+            return shape[source.axis] if slot.rank > 1 else math.prod(shape)
+        if source.role == "gradient":  # Of a buffer that only carries values within the launch.
+            element = slot.texture.format.stored if slot.texture else slot.format.element
+            made = _cleared(allocate(self.device, format_of(gradient_type(element)), shape))
+        else:
+            made = (
+                GpuTexture._over(data.copy(), value._format) if isinstance(value, GpuTexture) else data.copy()
+            )
+        self[source] = made
+        return made
+
+
+def _cleared(vec: GpuVec[Any]) -> GpuVec[Any]:
+    vec.device._backend.clear(vec._allocation.storage, *vec._rows(None, None)[1].words)
+    return vec
+
+
 class Adjoint:
-    """`reached` has the written buffers that depend on something wanted, `needs` those whose contents from
-    before the launch `run` reads, and `changes` the parameters whose gradients it writes.
+    """`reached` has the written buffers that depend on something wanted, and `needs` those whose contents from
+    before the launch `run` reads. It `changes` some gradients, and `fills` some of those.
     """
 
-    def __init__(self, program: Program, kernel: Kernel, made: kernels.Adjoint, reached: Numbers) -> None:
-        self._slots, self._kernel, self.reached = program.slots, kernel, reached
-        title = f"the gradient of {program.title}"
-        self._first_run = made.first_run and _Launch(title, made.first_run)
-        self._sweeps = [_Launch(title, each) for each in made.sweeps]
+    def __init__(
+        self, title: str, slots: Slots, kernel: Kernel, make: Callable[..., kernels.Adjoint], reached: Numbers
+    ) -> None:
+        with _refusing():
+            made = make()
+        self._slots, self._kernel, self._make, self._made = slots, kernel, make, made
+        self.reached, self.fills, self._title = reached, made.fills, title
+        self._first_run = made.first_run and _Launch(self._title, made.first_run)
+        self._gathers = [_Launch(self._title, each) for each in made.gathers]
+        self._sweep = made.sweep and _Launch(self._title, made.sweep)
+        self._variants: dict[kernels.Variant, _Launch | None] = {}
         pairs = [
             (source, slot)
-            for launch in filter(None, (self._first_run, *self._sweeps))
+            for launch in filter(None, (self._first_run, *self._gathers, self._sweep))
             for source, slot in zip(launch.sources, launch.program.slots, strict=True)
             if isinstance(slot, BufferSlot)
         ]
@@ -100,32 +156,77 @@ class Adjoint:
         self, device: Device, extent: Shape, values: Sequence[Any], gradients: Mapping[int, GpuVec[Any]]
     ) -> None:
         """For a buffer that it does not need, `values` may have just the shape. It changes none of them."""
+        given = _Arguments(self._slots, device, extent, values)
+        given.update((Source("gradient", number), each) for number, each in gradients.items())
         if not all(extent):
+            for number in self.fills:
+                gradients[number][...] = _cleared(gradients[number].copy())
             return
-        own: dict[kernels.Source, Any] = {kernels.Source("gradient", n): each for n, each in gradients.items()}
+        if any(
+            math.prod(given.extent_of(each)) > _SPARSEST * math.prod(extent) + _FEW for each in self._gathers
+        ):
+            for number in self.fills - self._scattering.fills:
+                gradients[number][...] = _cleared(gradients[number].copy())
+            self._scattering.run(device, extent, values, gradients)
+            return
+        if self._first_run:
+            self._run_again(self._first_run, given)
+        for gather in self._gathers:
+            given.launch(gather)
+        if not self._sweep:
+            return
+        if device.properties.has_thread_per_invocation:
+            given.launch(("subgroups" in device.capabilities and self._variant("summed")) or self._sweep)
+        elif device.properties.is_interpreted or not self._ran_unguarded(given):
+            given.launch(self._sweep)
 
-        def launch(one: _Launch) -> None:
-            for source in one.sources:
-                if source not in own:
-                    own[source] = self._argument(device, source, values[source.number])
-            one.run(device, extent, [own[source] for source in one.sources])
+    @cached_property
+    def _scattering(self) -> "Adjoint":
+        """For a launch that reaches only a small part of its buffers."""
+        return Adjoint(
+            self._title, self._slots, self._kernel, partial(self._make, may_gather=False), self.reached
+        )
 
-        if self._first_run and kernels.Source("log") in self._first_run.sources:
-            starts, log = kernels.Source("starts"), kernels.Source("log")
-            own[starts] = GpuVec.zeros(self._invocations(extent), i32, device=device)
-            own[log] = GpuVec.zeros(1, u32, device=device)
-            launch(self._first_run)
-            sizes = own[starts].to_numpy().view(np.uint32)
-            ends = np.cumsum(sizes, dtype=np.int64)
-            own = {source: each for source, each in own.items() if source.role != "copy"}
-            own[log], firsts = self._log(device, int(ends[-1])), (ends - sizes).astype(np.int32)
-            own[starts].write(firsts)
-            launch(self._first_run)
-            own[starts].write(firsts)
-        elif self._first_run:
-            launch(self._first_run)
-        for sweep in self._sweeps:
-            launch(sweep)
+    def _variant(self, name: kernels.Variant) -> _Launch | None:
+        if name not in self._variants:
+            with _refusing():
+                made = self._made.variant(name)
+            self._variants[name] = launch = made and _Launch(self._title, made)
+            if launch and self._sweep:
+                # A build keeps both, since its profile may grant no subgroups.
+                launch.program.variants = [self._sweep.program]
+        return self._variants[name]
+
+    def _ran_unguarded(self, given: _Arguments) -> bool:
+        """If not, the gradients are as they were."""
+        if not (launch := self._variant("unguarded")):
+            return False
+        gradients = [given[Source("gradient", number)] for number in self.changes]
+        saved = [each.copy() for each in gradients]
+        with suppress(KernelError):  # A NaN may be added at an index that was never used.
+            given.launch(launch)
+            if not any(_has_nan(each.to_numpy()) for each in gradients):
+                return True
+        for gradient, before in zip(gradients, saved, strict=True):
+            gradient[...] = before
+        return False
+
+    def _run_again(self, launch: _Launch, given: _Arguments) -> None:
+        starts, log, device = Source("starts"), Source("log"), given.device
+        if log not in launch.sources:
+            given.launch(launch)
+            return
+        given[starts] = GpuVec.zeros(self._invocations(given.extent), i32, device=device)
+        given[log] = GpuVec.zeros(1, u32, device=device)
+        given.launch(launch)
+        sizes = given[starts].to_numpy().view(np.uint32)
+        ends = np.cumsum(sizes, dtype=np.int64)
+        for source in [source for source in given if source.role == "copy"]:
+            del given[source]
+        given[log], firsts = self._log(device, int(ends[-1])), (ends - sizes).astype(np.int32)
+        given[starts].write(firsts)
+        given.launch(launch)
+        given[starts].write(firsts)
 
     def _invocations(self, extent: Shape) -> int:
         if not self._kernel.entry.effects.whole_groups:
@@ -142,24 +243,11 @@ class Adjoint:
             )
         return GpuVec.empty(words + 1, u32, device=device)
 
-    def _argument(self, device: Device, source: kernels.Source, value: Any) -> Any:
-        if source.role == "value":
-            return value
-        slot, parameter = self._slots[source.number], self._kernel.parameters[source.number]
-        assert isinstance(slot, BufferSlot) and isinstance(parameter, Buffer)
-        if isinstance(value, tuple) and source.role != "copy":
-            data, shape = None, value
-        else:
-            argument = texels_of(Argument(value), slot.texture) if slot.texture else Argument(value)
-            data, shape = argument.as_buffer(slot.format)
-        if source.role == "length":
-            return shape[source.axis] if slot.rank > 1 else math.prod(shape)
-        if source.role == "gradient":  # Of a buffer that only carries values within the launch.
-            zeros = allocate(device, format_of(gradient_type(parameter.element)), shape)
-            device._backend.clear(zeros._allocation.storage, *zeros._rows(None, None)[1].words)
-            return zeros
-        assert data is not None
-        return GpuTexture._over(data.copy(), value._format) if isinstance(value, GpuTexture) else data.copy()  # type: ignore[arg-type]
+
+def _has_nan(array: Any) -> bool:
+    if array.dtype.names:
+        return any(_has_nan(array[name]) for name in array.dtype.names)
+    return bool(np.isnan(array).any())
 
 
 def _differentiation(program: Program, rank: int, wanted: Numbers) -> tuple[Kernel, kernels.Differentiation]:
@@ -174,15 +262,22 @@ def _differentiation(program: Program, rank: int, wanted: Numbers) -> tuple[Kern
     return known[rank, wanted]  # type: ignore[no-any-return]
 
 
-def adjoint_of(program: Program, rank: int, wanted: Numbers, seeded: Numbers | None = None) -> Adjoint:
-    """`seeded` has the written buffers that have a gradient to start from, and is all of them by default."""
+def adjoint_of(
+    program: Program, rank: int, wanted: Numbers, seeded: Numbers | None = None, fresh: Numbers = frozenset()
+) -> Adjoint:
+    """`seeded` has the written buffers that have a gradient to start from, and is all of them by default.
+
+    The `fresh` gradients have had nothing added yet. Those among them that it `fills` need not be cleared.
+    """
     known = _KNOWN.setdefault(program, {})
-    if (rank, wanted, seeded) not in known:
+    if (rank, wanted, seeded, fresh) not in known:
         kernel, differentiation = _differentiation(program, rank, wanted)
-        with _refusing():
-            made = differentiation.adjoint(differentiation.reached if seeded is None else seeded)
-        known[rank, wanted, seeded] = Adjoint(program, kernel, made, differentiation.reached)
-    return known[rank, wanted, seeded]  # type: ignore[no-any-return]
+        make = partial(differentiation.adjoint, differentiation.reached if seeded is None else seeded, fresh)
+        title = f"the gradient of {program.title}"
+        known[rank, wanted, seeded, fresh] = Adjoint(
+            title, program.slots, kernel, make, differentiation.reached
+        )
+    return known[rank, wanted, seeded, fresh]  # type: ignore[no-any-return]
 
 
 def needs_of(program: Program, rank: int, wanted: Numbers) -> tuple[Numbers, Numbers]:

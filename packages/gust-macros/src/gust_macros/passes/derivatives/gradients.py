@@ -62,19 +62,12 @@ class Gradients:
         memory, indices = self._memories[place.memory], inputs[: place.index_count]
         if not place.axes:
             place, indices = replace(place, axes=1), (constant(I32), *indices)
-        place = Place(
-            memory, place.axes, place.steps, place.site, place.is_flat, operation, agreed=place.agreed
-        )
+        place = replace(place, memory=memory, operation=operation, is_first=False, number=-1)
         return self._code.op(kind, indices + operands, [] if kind == "store" else [of], place)  # type: ignore[arg-type]
 
     def add(self, place: Place, inputs: Values, d: Value, is_in_range: bool) -> None:
         """The reverse of a read. An index that was never used has a zero to add."""
-        code = self._code
-        matters = constant(d.type, 1) if is_in_range else d
-        code.branch(
-            code.negation(code.equal(matters, 0)),
-            lambda: self._access("atomic", place, inputs, d.type, "add", d)[:0],
-        )
+        self._access("atomic", replace(place, is_guarded=not is_in_range), inputs, d.type, "add", d)
 
     def take(self, op: Op, inputs: Values, is_wanted: bool) -> Value | None:
         """The reverse of a write. Gives the adjoint of what was written."""

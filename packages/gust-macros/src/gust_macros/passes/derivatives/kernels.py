@@ -1,18 +1,21 @@
 """The adjoint of a kernel: the launches that turn the gradients of what it wrote into those of what it read."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from gust_macros import tree
 from gust_macros.passes.derivatives.activity import Activity
 from gust_macros.passes.derivatives.aggregates import cut, leaf_types
 from gust_macros.passes.derivatives.arrays import with_fitting_slots
 from gust_macros.passes.derivatives.copier import Copier
+from gust_macros.passes.derivatives.filling import filling
 from gust_macros.passes.derivatives.functions import pullback
+from gust_macros.passes.derivatives.gathers import Gather, as_gathers
 from gust_macros.passes.derivatives.gradients import Gradients, gradient_type
+from gust_macros.passes.derivatives.lanes import with_subgroup_sums, without_guards
 from gust_macros.passes.derivatives.linear import has_floats
 from gust_macros.passes.derivatives.log import Log, flat_place
 from gust_macros.passes.derivatives.lowering import lower
@@ -30,30 +33,48 @@ from gust_macros.tree.rewrite import M, Rewriter
 from gust_macros.types import I32, Type, leaf_count
 from gust_macros.version import __version__
 
+# The largest subgroup of common hardware.
+_SUBGROUP_MULTIPLE = 64
+
 
 class Source(NamedTuple):
     """What a launch gets for a parameter. `number` is that of one of the kernel's own.
 
     - `value`: that argument, as it was before the launch. `length`: its size along `axis`.
     - `copy`: a copy of it, which the first run changes. `gradient`: its gradient.
+    - `extent`: the size of the kernel's own launch along `axis`.
     - `log`, `starts`: the buffers of the log.
     """
 
-    role: Literal["value", "length", "copy", "gradient", "log", "starts"]
+    role: Literal["value", "length", "copy", "gradient", "extent", "log", "starts"]
     number: int = -1
     axis: int = 0
 
 
 class Launch(NamedTuple):
+    """With no `extent`, it has that of the kernel's own launch."""
+
     kernel: Kernel
     sources: tuple[Source, ...]
+    extent: tuple[Source, ...] = ()
+
+
+# With subgroup sums, for a GPU; or with plain products, which give the same result unless that has a NaN.
+Variant: TypeAlias = Literal["summed", "unguarded"]
 
 
 class Adjoint(NamedTuple):
-    """A `first_run` comes before the `sweeps`. If it has a log it runs twice, the first time to measure."""
+    """A `first_run` comes first. If it has a log it runs twice, the first time to measure.
 
-    first_run: Launch | None
-    sweeps: tuple[Launch, ...]
+    The `gathers` and the `sweep` follow, and they fill some gradients. A `variant` may take the place of the
+    sweep.
+    """
+
+    first_run: Launch | None = None
+    gathers: tuple[Launch, ...] = ()
+    sweep: Launch | None = None
+    fills: frozenset[int] = frozenset()
+    variant: Callable[[Variant], Launch | None] = lambda name: None
 
 
 def _type_of(parameter: Variable | Buffer) -> Type:
@@ -89,12 +110,19 @@ class Differentiation:
         leaves = self._leaves(region)
         return [x for each in self._wanted for x in (leaves[each] if isinstance(each, Variable) else [each])]
 
-    def adjoint(self, seeded: Collection[int]) -> Adjoint:
-        """`seeded` numbers the written buffers that have a gradient to start from."""
-        make = partial(self._adjoint, seeded)
-        return with_fitting_slots(make, lambda made: [each.kernel.entry for each in made.sweeps])
+    def adjoint(
+        self, seeded: Collection[int], fresh: Collection[int] = (), *, may_gather: bool = True
+    ) -> Adjoint:
+        """`seeded` numbers the written buffers that have a gradient to start from.
 
-    def _adjoint(self, seeded: Collection[int], slots: int) -> Adjoint:
+        The `fresh` gradients are still zero, so it may store to them in place of adding.
+        """
+        make = partial(self._adjoint, seeded, fresh, may_gather)
+        return with_fitting_slots(make, lambda made: [made.sweep.kernel.entry] if made.sweep else [])
+
+    def _adjoint(
+        self, seeded: Collection[int], fresh: Collection[int], may_gather: bool, slots: int
+    ) -> Adjoint:
         outputs = [each for each in self._written if self._numbers[each] in seeded]
         region, logged = self._plain, set[int]()
         own = {each: self._gradient_of(each) for each in (*self._kernel.parameters, *self._kernel.shared)}
@@ -120,8 +148,35 @@ class Differentiation:
         sources |= {final: Source("copy", self._numbers[each]) for each, final in finals.items()}
         sources |= {own[each]: Source("gradient", number) for each, number in self._numbers.items()}
         if not sweep.ops:
-            return Adjoint(None, ())
-        return Adjoint(first_run, (self._launch(sweep, "adjoint", facts, sources),))
+            return Adjoint()
+        launch = partial(self._launch, facts=f"{facts} {sorted(fresh)} {may_gather}", sources=sources)
+        empty = {each: source.number for each, source in sources.items() if source.role == "gradient"}
+        empty = {each: number for each, number in empty.items() if number in fresh}
+        return self._tuned(sweep, launch, empty, may_gather)._replace(first_run=first_run)
+
+    def _tuned(
+        self, sweep: Region, launch: Callable[..., Launch], fresh: Mapping[Memory, int], may_gather: bool
+    ) -> Adjoint:
+        kernel, at, filled, gathers = self._kernel, self._entry.location, list[Memory](), list[Gather]()
+        has_whole_groups = kernel.entry.effects.whole_groups
+        for gradient in fresh if kernel.rank == 1 and not has_whole_groups else ():
+            if isinstance(gradient, Buffer) and (storing := filling(sweep, gradient, at)):
+                sweep, filled = storing, [*filled, gradient]
+        if may_gather and not has_whole_groups:
+            gathers, sweep = as_gathers(sweep, kernel.rank, fresh, at)
+        filled += [each.gradient for each in gathers if each.fills]
+
+        def variant(name: Variant) -> Launch | None:
+            region = None
+            if name == "unguarded":
+                region = without_guards(sweep, at)
+            elif not math.prod(kernel.workgroup_size) % _SUBGROUP_MULTIPLE:
+                region = with_subgroup_sums(sweep, kernel.rank, at, has_whole_groups=has_whole_groups)
+            return region and launch(region, name)
+
+        launches = tuple(launch(each.region, f"gather{n}", gather=each) for n, each in enumerate(gathers))
+        last = launch(sweep, "adjoint") if sweep.ops else None
+        return Adjoint(None, launches, last, frozenset(fresh[each] for each in filled), variant)
 
     def _gradient_of(self, each: Variable | Buffer | Shared) -> Memory:
         name = f"{each.name}_gradient"
@@ -182,12 +237,24 @@ class Differentiation:
         if arrays:
             code.op("barrier", (), [], tree.Barrier(code.location))
 
-    def _launch(self, region: Region, suffix: str, facts: str, sources: Mapping[Memory, Source]) -> Launch:
+    def _launch(
+        self,
+        region: Region,
+        suffix: str,
+        facts: str,
+        sources: Mapping[Memory, Source],
+        gather: Gather | None = None,
+    ) -> Launch:
         """It takes only the buffers that it uses. Of the others it may take a length."""
         kernel, code = self._kernel, Writer(self._entry.location)
         used = dict.fromkeys(each for each in _memories(region) if isinstance(each, Buffer))
         known = {each: sources.get(each) or Source("value", self._numbers[each]) for each in used}
-        shaped = _Shaped(code, known, self._numbers)
+        shaped = _Shaped(
+            code,
+            known,
+            self._numbers | {b: each.number for b, each in sources.items() if isinstance(b, Buffer)},
+            has_own_extent=bool(gather),
+        )
         shaped.region(region, *region.parameters)
         if kernel.entry.effects.whole_groups and not any(
             op.kind in ("barrier", "subgroup") for op in walk(region)
@@ -199,15 +266,17 @@ class Differentiation:
         entry = printer.function(prune(code.finish((*region.parameters, *shaped.lengths.values()), ())), None)
         made = kernel_of(entry, [*used, *entry.parameters], kernel.workgroup_size, kernel.rank)
         made = replace(
-            _Declared(entry.effects.writes).kernel(made),
+            _Declared(entry.effects.writes, are_independent=bool(gather)).kernel(made),
             requires=made.requires | (kernel.requires & {"slang"}),
             has_own_size=kernel.has_own_size,
             fingerprint=kernel.fingerprint.including(f"{suffix} {facts}"),
         )
         values = [Source("value", self._numbers[each]) for each in self._entry.parameters]
+        number = sources[gather.gradient].number if gather else -1
         return Launch(
             with_plain_additions(made) if suffix != "again" else made,
             (*known.values(), *values, *shaped.lengths),
+            tuple(Source("length", number, axis) for axis in gather.axes) if gather else (),
         )
 
 
@@ -222,17 +291,24 @@ def _memories(region: Region) -> Iterator[Memory]:
 
 
 class _Shaped(Copier):
-    """Finds the length of a buffer that is not passed."""
+    """Finds the length of a buffer that is not passed, and the extent if the launch has another."""
 
     def __init__(
-        self, code: Writer, passed: Mapping[Buffer, Source], numbers: Mapping[Variable | Buffer, int]
+        self,
+        code: Writer,
+        passed: Mapping[Buffer, Source],
+        numbers: Mapping[Variable | Buffer, int],
+        *,
+        has_own_extent: bool,
     ) -> None:
         super().__init__(code)
-        self._passed, self._numbers = passed, numbers
+        self._passed, self._numbers, self._has_own_extent = passed, numbers, has_own_extent
         self.lengths: dict[Source, Value] = {}
 
     def op(self, op: Op, inputs: Values) -> Values:
         given = op.detail
+        if isinstance(given, Given) and given.which == "extent" and self._has_own_extent:
+            return (self.lengths.setdefault(Source("extent", axis=given.axis), Value(I32)),)
         if not isinstance(given, Given) or isinstance(given.which, str) or given.which in self._passed:
             return super().op(op, inputs)
         number = self._numbers[given.which]
@@ -245,9 +321,9 @@ class _Shaped(Copier):
 class _Declared(Rewriter):
     """Declares as read-only the buffers that are not written, and keeps all names apart."""
 
-    def __init__(self, written: Collection[Memory]) -> None:
+    def __init__(self, written: Collection[Memory], *, are_independent: bool) -> None:
         super().__init__()
-        self._written, self._names = written, set[str]()
+        self._written, self._are_independent, self._names = written, are_independent, set[str]()
 
     def concerns(self, function: Function) -> bool:
         return not function.builtin or bool(function.effects.reads)
@@ -260,4 +336,5 @@ class _Declared(Rewriter):
             name += "_"
         self._names.add(name)
         is_writable = memory.writable and (memory in self._written or memory.texture is not None)
-        return replace(memory, name=name, writable=is_writable)  # type: ignore[return-value]
+        is_independent = memory.independent or self._are_independent
+        return replace(memory, name=name, writable=is_writable, independent=is_independent)  # type: ignore[return-value]

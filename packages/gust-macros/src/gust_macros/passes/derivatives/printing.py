@@ -15,7 +15,7 @@ from gust_macros.tree import Expr, Function, Local, Location, Stmt, Variable, bu
 from gust_macros.tree.builder import FunctionBuilder, summarised
 from gust_macros.tree.effects import has_effects
 from gust_macros.tree.terms import make
-from gust_macros.types import BOOL, I32, IVEC3, U32, Array, Scalar, Type, Vector, computed, parts
+from gust_macros.types import I32, IVEC3, U32, Array, Scalar, Type, Vector, computed, parts
 
 # Marks the function that stands for a "scale", so that a second derivative knows it.
 SCALED = Builtin("scaled", ())
@@ -175,7 +175,13 @@ class Printer:
                 place, is_used = self._place(detail, inputs), op.outputs[0] in self._inlined
                 old = self._fresh(place.type) if is_used or detail.operation == "load" else None
                 operands = tuple(inputs[detail.index_count :])
-                self._block.append(tree.Atomic(at, old and old.variable, detail.operation, place, operands))
+                atomic = tree.Atomic(at, old and old.variable, detail.operation, place, operands)
+                if detail.is_guarded:
+                    self._block.append(
+                        tree.If(at, build.negation(build.apply(p.equal, inputs[-1], 0)), (atomic,), ())
+                    )
+                else:
+                    self._block.append(atomic)
                 self._define(op, old)
             case "subgroup":
                 result = self._fresh(inputs[0].type if len(op.outputs) == 1 else Vector(U32, 4))
@@ -277,16 +283,17 @@ class Printer:
 
     def _loop(self, op: Op, dying: set[Value]) -> None:
         (body,), at, homes = op.regions, self._location, []
-        for output, parameter, first, _ in carried(op):
-            is_free = first in dying and op.inputs.count(first) == 1
+        for output, parameter, first, following in carried(op):
+            is_constant = following is parameter and isinstance(first.type, Scalar)
+            is_free = is_constant or (first in dying and op.inputs.count(first) == 1)
             homes.append(self._expr(first) if is_free else self._held(self._expr(first), output.name))
             self._exprs[output] = self._exprs[parameter] = homes[-1]
         start, stop = map(self._expr, op.inputs[:2])
         counts = op.detail == "while" and body.parameters[0] in self._inlined
         index = self._held(start, "round") if counts else self._fresh(start.type, body.parameters[0].name)
         self._exprs[body.parameters[0]] = index
-        again = self._held(build.TRUE, "again") if op.detail == "while" else self._fresh(BOOL, "again")
         stops = op.detail == "while" or not body.results[0].number
+        again = self._held(build.TRUE, "again") if stops else build.TRUE
 
         def round_() -> None:
             self._region(body, set())
@@ -321,7 +328,7 @@ def _inlinable(top: Region) -> set[Value]:
             if op.kind != "cell":
                 uses.update(op.inputs)
             # An operand of a choice would be evaluated under a branch, and the indices of a sum twice.
-            if op.kind not in ("cell", "select", "loop", "store"):
+            if op.kind not in ("cell", "select", "loop", "store", "atomic"):
                 found.update(own.intersection(op.inputs))
     found = {value for value in found if uses[value] == 1}
     found.update(op.outputs[0] for op in walk(top) if op.kind == "atomic" and uses[op.outputs[0]])

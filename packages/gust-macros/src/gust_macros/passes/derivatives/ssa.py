@@ -112,6 +112,8 @@ class Place:
     # A store that no other of the invocation's can have come before.
     is_first: bool = False
     agreed: bool = False
+    # An atomic addition that is left out if it adds zero, since its indices may then be out of range.
+    is_guarded: bool = False
     # Tells a kernel's loads apart, however often it is lowered.
     number: int = -1
 
