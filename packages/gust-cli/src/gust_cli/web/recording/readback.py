@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from importlib import import_module
-from types import FunctionType
 from typing import Any, cast
 from unittest.mock import patch
 
@@ -188,6 +187,7 @@ _SUBSTITUTES: dict[str, Callable[..., Any]] = {
     "_reader": _reader,
     "item": _item,
     "__getitem__": _indexed,
+    "_sliced": lambda vec, index: None,  # A fast path, which needs the numbers.
     "__iter__": _items,
     "write": _write,
     "_assign": _assign,
@@ -229,21 +229,13 @@ def _fill(span: spans.Span, element: Any) -> None:
         backend.clear(span.storage, offset, size)
 
 
-def _join(body: FunctionType, name: str, operation: str, partials: Array) -> None:
+def _joined(old: Any, operation: str, partials: Array) -> Any:
     """A loop's partial results are joined in the page, as they are in Python on the host."""
-    free = body.__code__.co_freevars
-    cell = body.__closure__[free.index(name)] if body.__closure__ and name in free else None
-    old = cell.cell_contents if cell else body.__globals__[name]
     join = followed({"min": min, "max": max}.get(operation) or reductions._FOLDS[operation][1])
     element, leaves = partials._format.element, _read(partials, operation)
     if isinstance(element, Scalar):
-        value = join(old, bool(leaves[0]) if element == types.BOOL else leaves[0])
-    else:
-        value = value_of(element, map(join, followed(vectors.flattened)([old]), leaves))
-    if cell:
-        cell.cell_contents = value
-    else:
-        body.__globals__[name] = value
+        return join(old, bool(leaves[0]) if element == types.BOOL else leaves[0])
+    return value_of(element, map(join, followed(vectors.flattened)([old]), leaves))
 
 
 def _update_node(plain: Callable[..., Any], node: WriteNode, data: Any) -> None:
@@ -284,7 +276,7 @@ def reading_symbols(rewriter: Rewriter) -> Iterator[None]:
         (WriteNode, "_steps_for", _method(_node_steps, WriteNode._steps_for)),
         (GpuTexture, "from_numpy", staticmethod(_method(_texture, GpuTexture.from_numpy))),
         (spans, "fill", _fill),
-        (reductions, "_join", _join),
+        (reductions, "_joined", _joined),
         # So `map` gives what `map_gpu` gives.
         (
             _Map,
@@ -298,5 +290,5 @@ def reading_symbols(rewriter: Rewriter) -> Iterator[None]:
             patches += [(tuned, name, symbols.Tuning(getattr(tuned, name))) for name in names]
     with ExitStack() as stack:
         for owner, name, value in patches:
-            stack.enter_context(patch.object(owner, name, value, create=True))
+            stack.enter_context(patch.object(owner, name, value, create=owner is _Map))
         yield

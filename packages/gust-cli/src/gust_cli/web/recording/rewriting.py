@@ -98,6 +98,7 @@ class Rewriter:
         kind = type(function)
         if kind is FunctionType:
             self._rewrite(function)
+            self._rewrite(vars(function).get("__wrapped__"))
         elif kind is MethodType:
             self._rewrite(function.__func__)
             self.adopt(type(function.__self__))
