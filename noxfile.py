@@ -7,7 +7,7 @@ import nox
 
 sys.path.insert(0, str(Path(__file__).parent / "packages" / "xtask" / "src"))
 
-from xtask import checks, workspace
+from xtask import checks, platforms, workspace
 from xtask import full as everything
 from xtask.tiers import ROUTINE_TIERS
 
@@ -129,6 +129,18 @@ def full(session: nox.Session) -> None:
 def difftest(session: nox.Session) -> None:
     """Random kernels against an independent evaluator: -- --seeds 0:2000 --devices gpu,cpu,twin --jobs 8."""
     workspace.python(session, "-m", "tests.difftest", *session.posargs)
+
+
+@nox.session
+def windows(session: nox.Session) -> None:
+    """The routine tiers and the differential test under Wine, on DX12. Needs root on x86-64 Debian."""
+    platforms.windows(session)
+
+
+@nox.session
+def arm64(session: nox.Session) -> None:
+    """The same on an emulated ARM64 processor, with no GPU. For one part: -- --part difftest --seeds 0:20."""
+    platforms.arm64(session)
 
 
 @nox.session

@@ -1,7 +1,7 @@
 """Measures the largest error of each maths function against a wider type, and prints a Markdown table.
 
 Run it as `python -m benchmarks.accuracy gpu cpu`. It fails if a function is past its documented bound.
-The reference for f64 is NumPy's long double, which is wider than f64 on Linux.
+The reference for f64 is NumPy's long double. Where that is no wider, as on Windows, mpmath corrects it.
 """
 
 import argparse
@@ -22,6 +22,16 @@ from gust import f32, f64
 Floats = NDArray[np.floating[Any]]
 Range = tuple[float, float]
 Float = TypeVar("Float", f32, f64)
+HAS_WIDER_FLOAT = np.finfo(np.longdouble).nmant > np.finfo(np.float64).nmant
+# Those that mpmath lacks, or has under another name or meaning.
+_IN_MPMATH: dict[str, Callable[..., Any]] = {
+    "divide": mpmath.fdiv,
+    "rsqrt": lambda x: 1 / mpmath.sqrt(x),
+    "cbrt": lambda x: mpmath.sign(x) * mpmath.cbrt(abs(x)),
+    "exp2": lambda x: mpmath.power(2, x),
+    "log2": lambda x: mpmath.log(x, 2),
+    "pow": mpmath.power,
+}
 TYPES = {"f32": f32, "f64": f64}
 
 
@@ -136,7 +146,8 @@ def errors(function: Function, arguments: list[Floats], results: Floats, *, flus
     with np.errstate(all="ignore"):
         exponent = np.clip(np.frexp(exact)[1], limits.minexp + 1, limits.maxexp)
         ulp = np.where(exact == 0, limits.smallest_subnormal, np.ldexp(1.0, exponent - limits.nmant - 1))
-        error: Floats = np.nan_to_num(abs(results - exact) / ulp, nan=np.inf, posinf=np.inf)
+        missed = 0 if HAS_WIDER_FLOAT or limits.bits < 64 else _residuals(function, arguments, exact, ulp)
+        error: Floats = np.nan_to_num(abs((results - exact) / ulp - missed), nan=np.inf, posinf=np.inf)
         error[(results == exact.astype(results.dtype)) & np.isinf(results)] = 0
     error[np.isnan(results) & np.isnan(exact)] = 0
     if flushes:
@@ -144,6 +155,17 @@ def errors(function: Function, arguments: list[Floats], results: Floats, *, flus
         for column in arguments:
             error[(column != 0) & (abs(column) < limits.tiny)] = 0
     return error
+
+
+@mpmath.workdps(30)
+def _residuals(function: Function, arguments: list[Floats], rounded: Floats, ulp: Floats) -> Floats:
+    """By how many ulp the exact results exceed NumPy's."""
+    precise = _IN_MPMATH.get(function.name) or getattr(mpmath, function.name)
+    residuals = np.zeros(len(rounded))
+    for at in np.flatnonzero(np.isfinite(rounded) & (rounded != 0)):
+        exact = precise(*(mpmath.mpf(float(column[at])) for column in arguments))
+        residuals[at] = (mpmath.re(exact) - float(rounded[at])) / float(ulp[at])
+    return residuals
 
 
 def _largest_error(function: Function, call: Any, arguments: list[Floats], device: gust.Device) -> float:

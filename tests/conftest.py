@@ -1,6 +1,8 @@
 """Sorts tests into tiers, runs a test on each device, and keeps a run apart from the user's own set-up."""
 
+import functools
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -19,6 +21,7 @@ DEVICE_TIERS = {"gpu": "gpu", "cpu": "cpu", "twin": "unit"}
 CARDS = {"cuda": "CUDA_VISIBLE_DEVICES", "hip": "HIP_VISIBLE_DEVICES"}
 # These are about wgpu or Slang alone. With a card they are not even imported, since wgpu may be absent.
 WGPU_FOLDERS = ("gpu", "slang", "web", "artifacts", "raw")
+FEATURES = ("f16", "f64", "i64", "subgroups", "float_atomics", "int64_atomics")
 FOLDER_TIERS = {
     "gpu": "gpu",
     "cpu": "cpu",
@@ -52,6 +55,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "wgpu: about wgpu or Slang alone, so left out with cuda or hip")
     config.addinivalue_line("markers", "card: needs a real card and its libraries, so only run with cuda")
     config.addinivalue_line("markers", "only_on(*kinds): the test applies to these devices alone")
+    config.addinivalue_line("markers", "needs(*features): does not apply on an adapter that lacks one of these")
     config.addinivalue_line("markers", "slow: left out of check_fast")
     for tier, subject in TIERS.items():
         config.addinivalue_line("markers", f"{tier}: the tier of {subject}")
@@ -140,11 +144,44 @@ def _refuse_skip(report):
     )
 
 
+@functools.cache
+def _lacking():
+    """What lavapipe has and wgpu's default adapter has not."""
+    with gust.open_device("gpu", spirv=False) as device:
+        return set(FEATURES) - device.capabilities - device._backend._connection.features
+
+
+def _runs_on_wgpu(item):
+    return not _card(item.config) and any(
+        item.get_closest_marker(tier) for tier in ("gpu", "spirv", "ecosystem")
+    )
+
+
+def _not_applicable(names):
+    return f"does not apply: the adapter lacks {', '.join(sorted(names))}"
+
+
+def pytest_runtest_setup(item):
+    needed = {name for mark in item.iter_markers("needs") for name in mark.args}
+    if needed and _runs_on_wgpu(item) and (missing := needed & _lacking()):
+        item.add_marker(pytest.mark.skipif(True, reason=_not_applicable(missing)))
+        pytest.skip(_not_applicable(missing))
+
+
+def _refused_for(item, error):
+    """The capabilities for which GUST rightly refused a test's work, since the adapter lacks them."""
+    if not isinstance(error, gust.MissingCapabilityError) or not _runs_on_wgpu(item):
+        return set()
+    return _lacking() & set(re.findall(r"\w+", str(error).replace("float64", "f64")))
+
+
 @pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_runtest_makereport(item):
+def pytest_runtest_makereport(item, call):
     report = yield
     declared = report.when == "setup" and item.get_closest_marker("skipif")
-    if report.skipped and not declared and not hasattr(report, "wasxfail"):
+    if report.failed and call.excinfo and (missing := _refused_for(item, call.excinfo.value)):
+        report.outcome, report.longrepr = "skipped", (str(item.path), 1, _not_applicable(missing))
+    elif report.skipped and not declared and not hasattr(report, "wasxfail"):
         _refuse_skip(report)
     return report
 

@@ -273,6 +273,30 @@ def test_a_capsule_outlives_the_device_and_then_frees_its_memory(driver):
     assert not driver.blocks
 
 
+def test_a_capsule_says_when_it_is_a_copy_and_an_empty_one_has_no_address(driver):
+    vec = GpuVec.from_numpy(NUMBERS)
+    for options, is_copy in (({}, False), ({"copy": True}, True), ({"dl_device": (1, 0)}, True)):
+        capsule = vec.__dlpack__(stream=None, max_version=(1, 0), **options)
+        assert dlpack.opened(capsule)[1] == is_copy
+    capsule = vec[2:2].__dlpack__(stream=1)
+    assert dlpack.opened(capsule)[0].data == 0
+
+
+def test_the_interface_may_describe_a_struct_by_its_fields(driver):
+    records = WithInterface(driver, np.array([(1, 2), (3, 4)], [("a", "f4"), ("b", "f4")]))
+
+    @gust.struct
+    class Record:
+        a: f32
+        b: f32
+
+    @gust.gpu
+    def total(record: Record) -> f32:
+        return record.a + record.b
+
+    assert total.map(records).tolist() == [3, 7]
+
+
 def test_a_pool_is_never_lent_since_it_may_move(driver):
     pool = gust.GpuPool(f32)
     assert pool.__dlpack_device__() == (1, 0) and not hasattr(pool, "__cuda_array_interface__")

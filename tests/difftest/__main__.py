@@ -9,7 +9,7 @@ from functools import partial
 from .batch import TARGETS, name_of, run_seed, shrink_seed
 from .generator import generate
 from .grammar import UNSTATED, WIDE
-from .worker import workers
+from .worker import COMPILING_PYTHON, workers
 
 
 def seed_range(text):
@@ -39,11 +39,12 @@ def parse_options():
     parser.add_argument("--jobs", type=int, default=1, help="how many processes to use")
     parser.add_argument("--shrink", type=int, default=3, metavar="N", help="shrink the first N failures")
     parser.add_argument("--shrink-seconds", type=float, default=120, metavar="S", help="the limit for each")
+    parser.add_argument("--compile-with", metavar="PYTHON", help="under an emulator, runs LLVM natively")
     parser.add_argument("--show", action="store_true", help="print the programs, and run nothing")
     options = parser.parse_args()
     if options.unstated:
         options.capabilities = ["f64", UNSTATED]
-    if "f64" in options.capabilities and {"gpu", "plain"} & set(options.devices):
+    if "f64" in options.capabilities and {"gpu", "plain", "vulkan"} & set(options.devices):
         parser.error("f64 takes the SPIR-V route, so it runs on the devices spirv, cpu and twin")
     return options
 
@@ -59,6 +60,8 @@ def compare(options, each):
             summary = failure.detail.partition("\n")[0]
             print(f"seed {outcome.seed} on {kind}: {failure.kind}: {summary}", flush=True)
             failures.append((outcome.seed, kind))
+        if (done := options.seeds.index(outcome.seed) + 1) % 50 == 0:
+            print(f"{done} of {len(options.seeds)} have run", flush=True)
     seconds = time.monotonic() - started
     shrink = partial(shrink_seed, capabilities=options.capabilities, seconds=options.shrink_seconds)
     for report in each(lambda worker, failure: shrink(worker, *failure), failures[: options.shrink]):
@@ -80,6 +83,7 @@ def main():
     with tempfile.TemporaryDirectory(prefix="gust-difftest-") as cache:
         os.environ["GUST_CACHE_DIR"] = cache
         os.environ["RUST_BACKTRACE"] = "0"  # wgpu's would bury the report.
+        os.environ[COMPILING_PYTHON] = options.compile_with or ""
         with workers(options.jobs) as each:
             return compare(options, each)
 

@@ -14,6 +14,7 @@ TARGETS = {
     **{kind: (kind, {}) for kind in ("cpu", "twin", "cuda", "hip")},
     # An option that only wgpu has keeps this from being CUDA.
     "gpu": ("gpu", {"spirv": False}),
+    **{name: ("gpu", {"backend": name}) for name in ("vulkan", "metal", "dx12")},
     # As in a browser: 64-bit integers are pairs of words, and scalars travel in a uniform buffer.
     "plain": ("gpu", {"capabilities": (), "immediates": False}),
     # A wrong SPIR-V kernel can hang real hardware, so that route runs on Mesa's software adapter alone.

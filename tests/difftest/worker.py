@@ -1,11 +1,14 @@
 """A process that runs programs, so that a compiler which crashes or hangs costs one seed and not the run."""
 
 import multiprocessing
+import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from queue import SimpleQueue
 
 from gust_macros import passes
+
+COMPILING_PYTHON = "GUST_DIFFTEST_COMPILING_PYTHON"
 
 
 class Died(Exception):
@@ -14,6 +17,10 @@ class Died(Exception):
 
 def _serve(connection):
     passes.verifying = True
+    if python := os.environ.get(COMPILING_PYTHON):
+        from .cross import compile_with
+
+        compile_with(python)
     while True:
         function, arguments = connection.recv()
         connection.send(function(*arguments))

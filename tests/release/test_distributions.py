@@ -49,7 +49,7 @@ def built(output):
 def install(built, output, tmp_path_factory):
     """Makes a clean environment. It never asks an index for GUST's names, which a stranger could register."""
     others = tmp_path_factory.mktemp("third-party")
-    needed = [str(requirement) for requirement in built[BUNDLE].requirements if not requirement.marker]
+    needed = [str(each) for each in built[BUNDLE].requirements if "extra" not in str(each.marker)]
     run(sys.executable, "-m", "pip", "download", "--only-binary=:all:", "--dest", others, *needed)
 
     def install(*requirements):

@@ -17,6 +17,7 @@ from gust import _cache, _profiles
 from gust._devices.hardware import obstacle
 from gust._routing.choices import locate, read_choices
 from gust._slang import bridge, location
+from gust_cli import conformance
 from gust_cli.smoke import smoke
 from gust_cli.targets import variables
 from gust_cli.tools import cache_entries, size_text
@@ -72,6 +73,8 @@ def _needs_slang() -> bool:
     return gust.default_device().properties.needs_slang
 
 
+_IS_INTEL_MAC = (platform.system(), platform.machine()) == ("Darwin", "x86_64")
+_NO_LLVM = "PyPI has no llvmlite 0.50 for an Intel Mac; build it, or use the GPU or the twin"
 # Each probe, whether its failure is always an error, and the remedy.
 _PROBES: dict[str, tuple[Callable[[], str], bool, str]] = {
     "profile": (_profile, True, "unset GUST_PROFILE, or correct it"),
@@ -83,9 +86,9 @@ _PROBES: dict[str, tuple[Callable[[], str], bool, str]] = {
     "slang": (
         _slang,
         False,
-        "pip install slangpy, and unset GUST_SLANG_HOME; or run from artifacts, with GUST_PROFILE=native",
+        f"{location.how_to_install()}; or run from artifacts, with GUST_PROFILE=native",
     ),
-    "llvm": (_llvm, False, "install gust-compute-cpu, which brings llvmlite"),
+    "llvm": (_llvm, False, _NO_LLVM if _IS_INTEL_MAC else "install gust-compute-cpu, which brings llvmlite"),
     "cache": (_cache_state, False, "set GUST_CACHE_DIR to a folder that can be written"),
     "routes": (_routes, True, "correct the file"),
     "device": (_device, True, "correct or unset GUST_DEVICE, GUST_ADAPTER and GUST_PROFILE"),
@@ -94,8 +97,10 @@ _PROBES: dict[str, tuple[Callable[[], str], bool, str]] = {
 
 @click.command(short_help="Report what is installed, and how to get what is not.")
 @click.option("--smoke", "with_smoke", is_flag=True, help="Also run a kernel on each device.")
+@click.option("--conformance", "with_answers", is_flag=True, help="Also check known answers on each device.")
+@click.option("--seconds", type=click.FloatRange(0, 86_400), default=55.0, help="The limit for --conformance.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-def doctor(with_smoke: bool, as_json: bool) -> None:
+def doctor(with_smoke: bool, with_answers: bool, seconds: float, as_json: bool) -> None:
     """Reports the adapters, Slang, LLVM, the cache and the profile, with a remedy for each that is missing.
 
     It fails if kernels would not run as things are set up.
@@ -124,6 +129,12 @@ def doctor(with_smoke: bool, as_json: bool) -> None:
         found[name] = _probe(
             name, partial(smoke, kind), True, "mend what is missing above, or update the driver"
         )
+    if with_answers:
+        found["versions"] = Finding("versions", "ok", conformance.versions())
+        # All but CUDA's and HIP's adapters need Slang to compile the checks.
+        usable = [each for each in adapters if each.backend in ("cuda", "hip") or not found["slang"].remedy]
+        devices = [str(each.index) for each in conformance.worth_checking(usable)]
+        found |= _answers(devices + (["cpu"] if kinds["cpu"] else []), seconds)
     is_well = all(each.status != "error" for each in found.values())
     if as_json:
         about = {"gust": gust.__version__, "python": platform.python_version(), "ok": is_well}
@@ -134,6 +145,21 @@ def doctor(with_smoke: bool, as_json: bool) -> None:
             click.echo(f"{each.status:8}{each.name:12}{each.detail}")
             click.echo(f"{'':20}remedy: {each.remedy}\n" if each.remedy else "", nl=False)
     raise SystemExit(0 if is_well else 1)
+
+
+def _answers(devices: list[str], seconds: float) -> dict[str, Finding]:
+    if not devices:
+        return {
+            "answers": Finding("answers", "error", "no device can compile", "install what is missing above")
+        }
+    remedy = "report it as a bug in GUST, with all of this output"
+    findings = [
+        Finding(
+            f"answers {name}", "error" if each.failed else "ok", each.summary(), remedy if each.failed else None
+        )
+        for name, each in zip(devices, conformance.check_all(devices, seconds), strict=True)
+    ]
+    return {each.name: each for each in findings}
 
 
 def _probe(name: str, probe: Callable[[], str], is_needed: bool, remedy: str) -> Finding:

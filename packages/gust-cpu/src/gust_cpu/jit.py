@@ -10,6 +10,8 @@ from gust.devices.support import cache_key, load_cached, store_cached
 from gust_cpu.target import Target
 from gust_llvm.pipeline import optimised
 
+# A hardened runtime on macOS, or SELinux, may forbid new code, and LLVM would then crash. This raises OSError.
+llvm.check_jit_execution()
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
 llvm.initialize_native_asmparser()

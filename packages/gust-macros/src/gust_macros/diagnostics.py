@@ -94,6 +94,7 @@ class WarningCode(Enum):
     COMPARED_BY_IDENTITY = 921
     LEFT_THE_TAPE = 930
     UNCHECKED_INDICES = 941
+    LARGE_WORKGROUP = 942
 
     def __str__(self) -> str:
         return f"GUST-W{self.value:04}"

@@ -2,6 +2,7 @@
 
 import atexit
 import ctypes
+import math
 import os
 import weakref
 from collections import deque
@@ -10,7 +11,7 @@ from contextlib import suppress
 
 from gust import DeviceError, DeviceLimitError
 from gust.devices import Backend, Bytes, Launch, Pending, Properties, Stopwatch
-from gust.devices.shaders import module_of, wants_checks, warn_of_no_checks
+from gust.devices.shaders import module_of, wants_checks, warn_of_large_workgroup, warn_of_no_checks
 from gust.devices.support import ExtentHint, if_free
 from gust_macros.layout import round_up
 from gust_macros.slang.module import SlangModule
@@ -26,12 +27,16 @@ from gust_wgpu._pipelines import check_stack
 from gust_wgpu._queue import Queue
 from gust_wgpu._timers import Timers
 from gust_wgpu._transfers import Transfers
+from gust_wgpu._watchdog import WatchedQueue
 
 _WORD = 4
 # A kernel may move four words at once, and so write the rest of its buffer's last four.
 _QUAD = 16
 # Those that WebGPU allows.
 _SUBGROUP_SIZES = (4, 8, 16, 32, 64, 128)
+# Metal skips, with no error, a dispatch whose workgroups are too large for the registers that its kernel takes
+# (wgpu's issue 9176). Libraries are told of a size that always fits, and a larger one runs with a warning.
+_METAL_INVOCATIONS = 256
 _open: "weakref.WeakSet[WgpuBackend]" = weakref.WeakSet()
 
 
@@ -47,11 +52,14 @@ class WgpuBackend(Backend):
         spirv: bool,
     ) -> None:
         self.name, self.capabilities, self.limits = str(adapter), capabilities, limits
+        if adapter.backend == "metal":
+            sure = min(limits["max_workgroup_invocations"], _METAL_INVOCATIONS)
+            self.limits = {**limits, "max_workgroup_invocations": sure}
         self.is_hardware = adapter.kind != "software"
         self.backend, self.properties = adapter.backend, _properties(adapter, connection, limits)
         self._connection, self._spirv = connection, spirv
         # Polling would take a core from a software adapter's own threads.
-        self._queue = Queue(connection, spins=self.is_hardware)
+        self._queue = (WatchedQueue if adapter.has_watchdog else Queue)(connection, spins=self.is_hardware)
         self._lock = self._queue.lock
         self._transfers = Transfers(self._queue)
         self._faults = self._transfers.faults
@@ -174,6 +182,7 @@ class WgpuBackend(Backend):
         features = self.capabilities | {"float_atomics", "int64_atomics"}.intersection(
             self._connection.features
         )
+        features |= self._connection.compiler_traits
         debug = os.environ.get("GUST_DEBUG") == "1"
         check_stack(kernel)
         checks, loops = wants_checks(kernel), kernel.entry.effects.loops
@@ -184,6 +193,8 @@ class WgpuBackend(Backend):
             module, spirv = module_of(kernel, features, spirv=self._spirv, debug=debug)
             if checks and len(module.bindings) <= self.limits["max_buffers"]:
                 warn_of_no_checks(kernel, most)
+        if self.backend == "metal" and (size := math.prod(module.workgroup_size)) > _METAL_INVOCATIONS:
+            warn_of_large_workgroup(kernel, size, _METAL_INVOCATIONS)
         places = places_of(kernel) if self._connection.limits_loops else ()
         return self.launches.load(
             kernel.name,

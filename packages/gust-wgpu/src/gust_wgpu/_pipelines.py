@@ -71,7 +71,8 @@ def build(
     has_array = any(shape.item for _, _, shape in module.block.fields)
     immediates = size <= immediate_bytes and not spirv and not has_array
     code = code_of(module, name, spirv=spirv)
-    code = for_naga(code, name, immediates=immediates, swaps_are_weak=connection.swaps_are_weak)
+    is_weak, fxc = connection.swaps_are_weak, "fxc" in connection.compiler_traits
+    code = for_naga(code, name, immediates=immediates, swaps_are_weak=is_weak, fxc=fxc)
     bindings, is_probed = module.bindings, _needs_probe(connection, name, module, code)
     if is_probed:
         bindings = _loop_limit.flag_for(module), *bindings

@@ -142,6 +142,8 @@ def _swapping(number: _Number, operation: str) -> Iterator[str]:
     yield "while (true)"
     yield "{"
     yield f"    {number.type} old = {number.value('bits')};"
+    if needed and number.of == F32 and number.context.options.fast_maths:
+        needed = f"{number.context.declare.support('gust_ordered')}(value, old) && {needed}"
     if needed:
         yield f"    if (!({needed})) break;"
     yield f"    {number.held_type} seen = {number.place}.compareExchange(bits, {number.bits(new)});"

@@ -19,7 +19,7 @@ BLOCK, REPORT = "gust_block", "gust_report"
 class Context:
     def __init__(self, kernel: Kernel, options: Options) -> None:
         self.kernel, self.options, self.effects = kernel, options, kernel.entry.effects
-        self.declare = Declarations()
+        self.declare = Declarations(options.fast_maths)
         self.block = convention.block_of(kernel)
         self.fields = self._field_names()
         self.sites: dict[Site, int] = {}

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from gust_macros.layout import is_packed, layout_of
 from gust_macros.slang.module import Shape
 from gust_macros.slang.names import Names
-from gust_macros.slang.support import SUPPORT
+from gust_macros.slang.support import SUPPORT, UNDER_FAST_MATHS
 from gust_macros.types import BOOL, F16, F32, F64, PAIR, Array, Scalar, Struct, Type, Vector, parts
 
 _SCALARS = {
@@ -37,7 +37,8 @@ class AtomicScalar(Scalar):
 class Declarations:
     """A bool inside an aggregate or in memory is a uint, since WGSL cannot store a bool."""
 
-    def __init__(self) -> None:
+    def __init__(self, fast_maths: bool = False) -> None:
+        self._support = SUPPORT | UNDER_FAST_MATHS if fast_maths else SUPPORT
         self.names = Names()
         self.types: dict[object, str] = {}
         self.functions: dict[object, str] = {}
@@ -82,7 +83,8 @@ class Declarations:
 
     def support(self, name: str, of: Scalar | None = None) -> str:
         """Declares a function of `support.py` and those that it calls."""
-        text = SUPPORT.get(f"{name}/{of}", SUPPORT[name]).strip().replace("$T", self.type(of) if of else "")
+        text = self._support.get(f"{name}/{of}", self._support[name])
+        text = text.strip().replace("$T", self.type(of) if of else "")
         if text not in self.functions:
             for other in re.findall(r"\b(gust_\w+)\(", text):
                 if other != name:

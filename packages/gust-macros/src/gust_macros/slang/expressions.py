@@ -26,6 +26,14 @@ _GUARDED = {
     primitives.sqrt: "gust_sqrt",
     primitives.rsqrt: "gust_rsqrt",
 }
+_ORDERINGS = (
+    primitives.less,
+    primitives.less_equal,
+    primitives.greater,
+    primitives.greater_equal,
+    primitives.minimum,
+    primitives.maximum,
+)
 
 
 def position_parameters(function: Function) -> list[str]:
@@ -91,8 +99,10 @@ class Expressions:
                 return f"{self.declare.type(expr.type)}({self.bare(expr.operand)})"
             case tree.Convert(type=Scalar() as to, operand=Expr(type=Scalar() as of)):
                 return convert(self.declare, self.bare(expr.operand), of, to)
-            case tree.Bitcast() if expr.type == F32 and self.context.options.browser:
-                # A browser refuses an infinity or a NaN whose bits Slang has worked out.
+            case tree.Bitcast() if expr.type == F32 and (
+                self.context.options.browser or self.context.options.fast_maths
+            ):
+                # A browser refuses an infinity or a NaN whose bits Slang has worked out, and FXC loses a -0.0.
                 return f"{self.declare.support('gust_float')}(asuint({self.bare(expr.operand)}))"
             case tree.Bitcast():
                 return bitcast(self.declare, self.bare(expr.operand), expr.operand.type, expr.type)
@@ -127,6 +137,15 @@ class Expressions:
             if of.kind == "float" and primitive.gives_bool and varying:
                 # NVIDIA's driver takes `x >= x` to be true, NaN or not, if it sees one value on both sides.
                 operands = (operands[0], last := tree.Apply(of, primitives.keep, (last,)))
+            if of == U32 and primitive in _ORDERINGS and self.context.options.fxc:
+                # Where FXC knows the range of both sides, it takes a number from 2^31 up to be negative.
+                hidden = f"({self.text(last)} ^ {self.declare.support('gust_zero')}())"
+                first = self.text(operands[0])
+                return (
+                    (f"{name}({first}, {hidden})", False)
+                    if name.isidentifier()
+                    else (f"{first} {name} {hidden}", True)
+                )
             if primitive in _GUARDED and not known:
                 name = _GUARDED[primitive]
             elif primitive is primitives.absolute and of.kind == "int":
@@ -190,7 +209,11 @@ class Expressions:
         match expr:
             case tree.Element() if expr.memory in self.context.effects.quads:
                 index = self.index(expr)
-                return f"{self._element(expr.memory, f'{index} >> 2u', load)}[{index} & 3u]"
+                quad = self._element(expr.memory, f"{index} >> 2u", load)
+                if load and self.context.options.fxc and expr.type == F32:
+                    # See `passes/fxc.py`.
+                    return f"{self.declare.support('gust_pick', F32)}({quad}, {index} & 3u)"
+                return f"{quad}[{index} & 3u]"
             case tree.Element():
                 return self._element(expr.memory, self.index(expr), load)
             case tree.Quad(indices=(number,)):

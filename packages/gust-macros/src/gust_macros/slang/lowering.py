@@ -43,6 +43,14 @@ def lower(kernel: Kernel, options: Options) -> Kernel:
 
         steps.append(partial(hoist_checks, loops_only=True))
     steps.append(partial(pack_words, unshared=unshared_stores(kernel), blind_swaps=options.spirv))
+    if options.fast_maths:
+        from gust_macros.passes.fast_maths import resist_fast_maths
+
+        steps.append(resist_fast_maths)
+    if options.fxc:
+        from gust_macros.passes.fxc import fix_components, single_exits
+
+        steps += [fix_components, single_exits]
     return passes.run(kernel, *steps)
 
 

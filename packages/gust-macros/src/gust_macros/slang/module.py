@@ -21,6 +21,7 @@ class Options:
     Without `int64`, a 64-bit integer is a pair of words. `browser` is for a compiler that checks uniformity.
     `int64_atomics` counts only with `int64`. `spirv` says that naga will read the module as SPIR-V.
     With `checks`, and without `debug`, a bad index goes to a fault record and the invocation carries on.
+    `fast_maths` is for a compiler that assumes floats to be finite, and `fxc` for Direct3D's older one.
     """
 
     debug: bool = False
@@ -30,6 +31,8 @@ class Options:
     int64_atomics: bool = True
     spirv: bool = False
     checks: bool = False
+    fast_maths: bool = False
+    fxc: bool = False
 
 
 @dataclass(frozen=True)

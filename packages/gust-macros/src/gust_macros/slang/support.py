@@ -143,10 +143,28 @@ uint gust_at(uint index)
 }""",
     "gust_clamp_index": """
 uint gust_clamp_index(uint index, uint count) { return min(index, count - 1u); }""",
+    "gust_pick": """
+$T gust_pick($T4 v, uint k) { return select(k < 2u, select(k == 0u, v.x, v.y), select(k == 2u, v.z, v.w)); }""",
     "gust_packed": """
 struct gust_packed_$T { $T v[3]; };""",
     "gust_unpack": """
 $T3 gust_unpack(gust_packed_$T p) { return $T3(p.v[0], p.v[1], p.v[2]); }""",
     "gust_pack": """
 gust_packed_$T gust_pack($T3 v) { gust_packed_$T p; p.v[0] = v.x; p.v[1] = v.y; p.v[2] = v.z; return p; }""",
+}
+
+# These take the place of their namesakes where the compiler assumes that floats are finite.
+UNDER_FAST_MATHS = {
+    # No bit of this is known, so a test of a float's exponent cannot see through it either.
+    "gust_zero": """
+uint gust_zero() { return asuint(gust_block.extent_x >> 31); }""",
+    "gust_float": """
+float gust_float(uint bits) { return asfloat(bits ^ gust_zero()); }""",
+    "gust_size_bits": """
+uint gust_size_bits(float x) { return (asuint(x) ^ gust_zero()) & 0x7fffffffu; }""",
+    "gust_divide": SUPPORT["gust_divide"]
+    .replace("rough = a / b", "rough = gust_keep(a / b)")
+    .replace("abs(better) < 3.0e38f", "gust_size_bits(better) < 0x7f61b1e6u"),
+    "gust_ordered": """
+bool gust_ordered(float a, float b) { return max(gust_size_bits(a), gust_size_bits(b)) <= 0x7f800000u; }""",
 }

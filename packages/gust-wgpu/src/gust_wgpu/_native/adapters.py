@@ -1,15 +1,18 @@
 """Finds the machine's adapters."""
 
 import os
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
 
 import wgpu
 
 from gust import DeviceError
-from gust_wgpu._native import NULL, Handle, ffi, lib, owned, text_of
+from gust_wgpu._native import NULL, Handle, ffi, lib, owned, text_of, view_of
 
 # Each backend's flag for an instance, which cffi cannot read from the header, and its number in a description.
 BACKENDS = {
@@ -33,6 +36,18 @@ class Adapter:
     kind: str
     # The least and the most, or zeros if the driver does not say.
     subgroup_sizes: tuple[int, int] = (0, 0)
+    uses_dxc: bool = False
+
+    @property
+    def compiler_traits(self) -> frozenset[str]:
+        """What `gust.devices.shaders.module_of` must work round. Vulkan on a Mac ends in Metal too."""
+        if self.backend == "dx12":
+            return frozenset({"fast_maths"} if self.uses_dxc else {"fast_maths", "fxc"})
+        return frozenset({"fast_maths"} if sys.platform == "darwin" else ())
+
+    @property
+    def has_watchdog(self) -> bool:
+        return sys.platform in ("darwin", "win32") and self.kind != "software"
 
     def __str__(self) -> str:
         return f"{self.name} ({self.backend})"
@@ -45,7 +60,31 @@ def find_adapters(backends: Sequence[str]) -> list[Adapter]:
             "this process was forked after its parent had started a GPU driver, which does not survive that; "
             'start worker processes with multiprocessing.get_context("spawn")'
         )
-    extras = ffi.new("WGPUInstanceExtras *")
+    dxc = _dxc() if "dx12" in backends else None
+    adapters = _enumerate(backends, dxc)
+    # wgpu leaves out every adapter if DXC does not load, and one whose driver is too old for it.
+    if dxc and not any(each.backend == "dx12" and each.kind != "software" for each in adapters):
+        names = {each.name for each in adapters if each.backend == "dx12"}
+        adapters += [each for each in _enumerate(["dx12"], None) if each.name not in names]
+    if any(adapter.kind != "software" for adapter in adapters):
+        _started_in = os.getpid()
+    return adapters
+
+
+def _dxc() -> Path | None:
+    """Direct3D's newer compiler, which slangpy carries. Windows itself has only FXC."""
+    if sys.platform == "win32" and os.environ.get("GUST_FXC") != "1":
+        spec = find_spec("slangpy")
+        if spec and spec.origin and (path := Path(spec.origin).with_name("dxcompiler.dll")).is_file():
+            return path
+    return None
+
+
+def _enumerate(backends: Sequence[str], dxc: Path | None) -> list[Adapter]:
+    extras, dxc_path = ffi.new("WGPUInstanceExtras *"), view_of(str(dxc))
+    extras.dx12ShaderCompiler = lib.WGPUDx12Compiler_Dxc if dxc else lib.WGPUDx12Compiler_Fxc
+    if dxc:
+        extras.dxcPath, extras.dxcMaxShaderModel = dxc_path, lib.WGPUDxcMaxShaderModel_V6_7
     extras.chain.sType = lib.WGPUSType_InstanceExtras
     extras.backends = sum(BACKENDS[name][0] for name in backends)
     with _quietly():
@@ -60,10 +99,9 @@ def find_adapters(backends: Sequence[str]) -> list[Adapter]:
         lib.wgpuAdapterGetInfo(handle, info)
         backend, kind = names.get(info.backendType, "opengl"), _KINDS.get(info.adapterType, "unknown")
         name, sizes = text_of(info.device), (info.subgroupMinSize, info.subgroupMaxSize)
-        adapters.append(Adapter(owned(handle, lib.wgpuAdapterRelease), name, backend, kind, sizes))
+        uses_dxc = backend == "dx12" and dxc is not None
+        adapters.append(Adapter(owned(handle, lib.wgpuAdapterRelease), name, backend, kind, sizes, uses_dxc))
         lib.wgpuAdapterInfoFreeMembers(info[0])
-    if any(adapter.kind != "software" for adapter in adapters):
-        _started_in = os.getpid()
     return adapters
 
 

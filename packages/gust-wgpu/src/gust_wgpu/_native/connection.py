@@ -20,6 +20,8 @@ Access: TypeAlias = Literal["read", "read_write", "uniform"]
 
 # A flag of WGPUShaderRuntimeChecks, which cffi cannot read from the header.
 _BOUNDS_CHECKS = 1
+# Of Metal's 31 slots, the scalars take one and naga's table of sizes another. wgpu may report them all.
+_METAL_BUFFERS = 29
 _STAGES = {"compute": wgpu.ShaderStage.COMPUTE, "fragment": wgpu.ShaderStage.FRAGMENT}
 _FEATURES = {
     "immediates": lib.WGPUNativeFeature_Immediates,
@@ -77,11 +79,14 @@ class Connection:
         limits = ffi.new("WGPULimits *")
         lib.wgpuAdapterGetLimits(adapter.handle, limits)
         self.limits: dict[str, int] = {name: getattr(limits, field) for name, field in _LIMITS.items()}
+        if adapter.backend == "metal":
+            self.limits["max_buffers"] = min(self.limits["max_buffers"], _METAL_BUFFERS)
         self.uniform_alignment: int = limits.minUniformBufferOffsetAlignment
         self.storage_alignment: int = limits.minStorageBufferOffsetAlignment
         # Vulkan requires robustBufferAccess of every driver but those layered on Metal, and wgpu turns it on.
         self._driver_bounds_buffers = adapter.backend == "vulkan" and sys.platform != "darwin"
         self.swaps_are_weak = sys.platform == "darwin"
+        self.compiler_traits = adapter.compiler_traits
         self.limits_loops = "llvmpipe" in adapter.name.lower()
 
         ticket = Ticket()

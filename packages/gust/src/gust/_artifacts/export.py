@@ -19,6 +19,8 @@ from gust_macros.tree import Kernel
 
 # A recording's folder holds the formats to compile to, the artifacts' files, and an entry for each key.
 FORMATS_FILE, ENTRY_SUFFIX = "formats", ".entry"
+# What must be worked round in Vulkan's compilers, in Metal's and DXC, and in FXC.
+_COMPILERS: list[list[str]] = [[], ["fast_maths"], ["fast_maths", "fxc"]]
 
 
 def export(kernel: Kernel, formats: Iterable[str], folder: Path) -> Json:
@@ -70,7 +72,7 @@ def write_whole(path: Path, data: bytes) -> None:
 
 
 def _modules(kernel: Kernel, *, spirv: bool) -> Iterator[tuple[list[str], SlangModule]]:
-    """Code for the plainest GPU that can run it, and then for each feature that changes it.
+    """Code for the plainest GPU that can run it, and then for each feature or compiler that changes it.
 
     A GPU with f64 has 64-bit integers.
     """
@@ -88,11 +90,14 @@ def _modules(kernel: Kernel, *, spirv: bool) -> Iterator[tuple[list[str], SlangM
             is_needless = (options.float_atomics or options.int64_atomics) and not kernel.entry.effects.atomics
             if is_needless or obstacle(kernel, options):
                 continue
-            modules = [emit(kernel, options)]
-            # Some GPU may have no binding left for the fault record.
-            if modules[0].fault_sites and len(modules[0].bindings) > PORTABLE_BUFFERS:
-                modules.append(emit(kernel, replace(options, checks=False)))
-            for module in modules:
-                if module.source not in seen:
-                    seen.add(module.source)
-                    yield needs, module
+            # Metal and DX12 read WGSL, and an adapter that compiles with FXC has no features.
+            for traits in [[]] if spirv else _COMPILERS[: 2 if needs else 3]:
+                options = replace(options, fast_maths="fast_maths" in traits, fxc="fxc" in traits)
+                modules = [emit(kernel, options)]
+                # Some GPU may have no binding left for the fault record.
+                if modules[0].fault_sites and len(modules[0].bindings) > PORTABLE_BUFFERS:
+                    modules.append(emit(kernel, replace(options, checks=False)))
+                for module in modules:
+                    if module.source not in seen:
+                        seen.add(module.source)
+                        yield [*needs, *traits], module

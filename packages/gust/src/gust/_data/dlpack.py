@@ -34,7 +34,8 @@ class Tensor(Structure):
 
     @property
     def dtype_name(self) -> str:
-        name = "bool" if self.code == _BOOL else f"{_KINDS.get(self.code, f'type {self.code} of ')}{self.bits}"
+        kind = _KINDS.get(self.code, f"type {self.code} of ")
+        name = "bool" if (self.code, self.bits) == (_BOOL, 8) else f"{kind}{self.bits}"
         return name if self.lanes == 1 else f"{name}x{self.lanes}"
 
 
@@ -74,6 +75,15 @@ def capsule_of(footprint: Any, place: tuple[int, int], max_version: object) -> A
     capsule = of_array(footprint, **({"max_version": max_version} if max_version else {}))
     tensor = opened(capsule)[0]
     tensor.device_type, tensor.device_id = place
+    if not footprint.size:
+        tensor.data = 0
+    return capsule
+
+
+def as_copy(capsule: Any) -> Any:
+    """Tells the consumer that it owns the memory alone. The older kind of capsule has no flags."""
+    if (name := _name_of(capsule)) == b"dltensor_versioned":
+        _Versioned.from_address(_pointer_of(capsule, name)).flags |= _COPIED
     return capsule
 
 

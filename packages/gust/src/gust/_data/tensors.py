@@ -194,6 +194,8 @@ def _by_interface(value: Any, interface: dict[str, Any]) -> tuple[Device, Layout
     (address, read_only), dtype = interface["data"], getattr(value, "dtype", None)
     if not (isinstance(dtype, np.dtype) and dtype.names):
         dtype = np.dtype(interface["typestr"])
+        if dtype.kind == "V" and any(field[0] for field in interface.get("descr") or ()):
+            dtype = np.lib.format.descr_to_dtype(interface["descr"])
     shape, strides = tuple(map(int, interface["shape"])), interface.get("strides")
     if address:
         device = card_device((dlpack.CUDA, device._backend.index_of(address)))

@@ -403,13 +403,17 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
         # NumPy takes nothing but the host's memory, without saying so. Only it names no stream and no device.
         is_numpy = "stream" not in options and options.get("dl_device", place) is None
         if place == _DLPACK_HOST or is_numpy or wanted == _DLPACK_HOST:
-            return dlpack.of_array(self._exported(copy, BufferError), **options)
+            capsule = dlpack.of_array(self._exported(copy, BufferError), **options)
+            return capsule if self._can_lend and not copy else dlpack.as_copy(capsule)
         if wanted not in (None, place):
             raise BufferError(f"{self!r} is on the DLPack device {place}, and not on {wanted}")
         from gust._data import exports
 
         self._require_ready()
-        return exports.capsule(self.copy() if copy else self, options.get("stream"), options.get("max_version"))
+        capsule = exports.capsule(
+            self.copy() if copy else self, options.get("stream"), options.get("max_version")
+        )
+        return dlpack.as_copy(capsule) if copy else capsule
 
     def __dlpack_device__(self) -> tuple[int, int]:
         """A device that cannot lend this buffer's memory exports a copy on the host."""

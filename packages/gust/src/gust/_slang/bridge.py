@@ -3,6 +3,7 @@
 import ctypes
 import os
 import re
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from typing import Literal, TypeAlias
 
 from gust._errors import DeviceError
 from gust._profiles import refuse_slang
-from gust._slang import blobs
+from gust._slang import blobs, older
 from gust._slang.gate import Interface, Parameter
 from gust._slang.location import NEEDED, OLDEST, library_path
 from gust._slang.reflection import name_of
@@ -131,6 +132,8 @@ class Compilation:
     def code(self) -> bytes:
         if not (code := _code(self.slang, self.request, self.target)):
             raise _failure(self.slang, self.request)
+        if self.target == "wgsl" and _release(self.slang) < older.SOUND:
+            return older.repaired(code.decode()).encode()
         return code
 
     def files(self) -> list[str]:
@@ -219,10 +222,16 @@ def _session() -> tuple[ctypes.CDLL, int]:
             function.restype, function.argtypes = result, parameters
     except (OSError, AttributeError) as error:
         raise DeviceError(f"Slang's library {path} cannot be used: {error}") from None
-    tag = slang.spGetBuildTagString().decode()
-    if tuple(map(int, re.findall(r"\d+", tag))) < OLDEST:
-        raise DeviceError(f"{path} is Slang {tag}; {NEEDED}")
+    if _release(slang) < OLDEST:
+        raise DeviceError(f"{path} is Slang {slang.spGetBuildTagString().decode()}; {NEEDED}")
+    if sys.platform == "win32":
+        # Slang loads slang-glslang by its name, and Python has taken Slang's folder off the search path.
+        os.add_dll_directory(str(path.parent.absolute()))
     return slang, slang.spCreateSession(None)
+
+
+def _release(slang: ctypes.CDLL) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(rb"\d+", slang.spGetBuildTagString())))
 
 
 def _code(slang: ctypes.CDLL, request: int, target: Target) -> bytes:

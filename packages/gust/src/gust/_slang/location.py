@@ -6,10 +6,11 @@ from pathlib import Path
 
 from gust._errors import DeviceError
 
-_PATTERNS = ("libslang-compiler.*", "slang-compiler.dll")
+_PATTERNS = ("libslang-compiler.*", "slang-compiler.dll", "libslang.so", "libslang.dylib", "slang.dll")
 # Slang 2026.5 and the earlier releases that were tried give wrong answers for some kernels, with no error.
 OLDEST = (2026, 12)
 NEEDED = "GUST needs Slang 2026.12 or newer, which comes with slangpy 0.43.1 or newer"
+_DARWIN_OF_MACOS_14 = 23
 
 
 def library_path() -> Path:
@@ -18,14 +19,22 @@ def library_path() -> Path:
     elif (spec := find_spec("slangpy")) and spec.origin:
         folder, origin = Path(spec.origin).parent, "where slangpy is installed"
     else:
-        raise DeviceError(
-            "the GPU device needs the Slang compiler: run `pip install slangpy`, "
-            "or set GUST_SLANG_HOME to a folder that holds Slang's libraries"
-        )
+        raise DeviceError(f"the GPU device needs the Slang compiler: {how_to_install()}")
     for pattern in _PATTERNS:
         if found := sorted(folder.glob(pattern)):
             return found[-1]
     raise DeviceError(f"Slang's library (slang-compiler) is not in {folder}, {origin}; {NEEDED}")
+
+
+def how_to_install() -> str:
+    import platform
+
+    system, machine = platform.system(), platform.machine().lower()
+    is_old_mac = system == "Darwin" and int(platform.release().partition(".")[0]) < _DARWIN_OF_MACOS_14
+    by_hand = "set GUST_SLANG_HOME to the folder with the libraries of a release of Slang"
+    if is_old_mac or (system, machine) in (("Darwin", "x86_64"), ("Windows", "arm64")):
+        return f"slangpy has no build for this system, so {by_hand}"
+    return f"pip install slangpy and unset GUST_SLANG_HOME, or {by_hand}"
 
 
 def version() -> str:

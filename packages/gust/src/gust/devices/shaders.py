@@ -20,6 +20,7 @@ __all__ = [
     "module_of",
     "wants_checks",
     "warn_of_no_checks",
+    "warn_of_large_workgroup",
     "code_of",
     "for_naga",
     "refusal",
@@ -35,7 +36,8 @@ def module_of(
 ) -> tuple[SlangModule, bool]:
     """The module, and whether it goes through SPIR-V. `spirv` asks for that.
 
-    `checks` asks for a fault record. An artifact has one or not as it was built.
+    `checks` asks for a fault record. An artifact has one or not as it was built. Besides what the device can
+    do, `features` may name what its compiler needs working round: "fast_maths" and "fxc".
     """
     # Slang cannot write f64 in WGSL.
     spirv, profile = spirv or "f64" in kernel.requires, _profiles.current()
@@ -46,6 +48,8 @@ def module_of(
         int64_atomics="int64_atomics" in features,
         spirv=spirv,
         checks=checks,
+        fast_maths="fast_maths" in features,
+        fxc="fxc" in features,
     )
     if profile.is_strict:
         from gust._artifacts.lookup import find
@@ -72,10 +76,16 @@ def code_of(module: SlangModule, name: str, *, spirv: bool) -> str | bytes:
     return spirv_of(module, name) if spirv else wgsl_of(module, name)
 
 
-def for_naga(code: str | bytes, name: str, *, immediates: bool, swaps_are_weak: bool) -> str | bytes:
+def for_naga(
+    code: str | bytes, name: str, *, immediates: bool, swaps_are_weak: bool, fxc: bool = False
+) -> str | bytes:
     """The code with the repairs that wgpu's compiler needs, and if asked with its scalars as immediates."""
     if isinstance(code, bytes):
         return spirv_repairs.for_naga(code, name)
+    if fxc:
+        from gust._slang import lifetimes
+
+        code = lifetimes.separate(code)
     code = repairs.for_naga(code, immediates=immediates)
     if swaps_are_weak:
         code = repairs.with_strong_swaps(code)
@@ -117,6 +127,17 @@ def warn_of_no_checks(kernel: Kernel, most_buffers: int) -> None:
         f"`{kernel.name}` takes all {most_buffers} of this adapter's buffers, "
         "so it cannot report an index out of range",
         "give it one buffer fewer, or test it on the CPU and set GUST_CHECKS=0",
+        kernel.entry.location.filename,
+        kernel.entry.location.lineno,
+    )
+
+
+def warn_of_large_workgroup(kernel: Kernel, size: int, sure: int) -> None:
+    warn_at(
+        WarningCode.LARGE_WORKGROUP,
+        f"`{kernel.name}` has workgroups of {size:,}, and Metal may skip such a dispatch with no error "
+        "if the kernel takes many registers",
+        f"give it a workgroup_size of at most {sure} in all",
         kernel.entry.location.filename,
         kernel.entry.location.lineno,
     )
