@@ -287,3 +287,32 @@ def test_an_empty_source_has_an_empty_gradient(device):
     with gust.Tape() as tape:
         loss = wave.map(x, x).sum()
     assert tape.gradient(loss, x).shape == (0,)
+
+
+@on_the_cpu
+@pytest.mark.slow
+@pytest.mark.parametrize("checkpoint", [False, True])
+def test_a_hash_grid_may_be_updated_as_its_points_move(device, checkpoint):
+    def program(points):
+        grid, pushes = algo.HashGrid(points, 0.4), points * 0
+        for _ in range(3):
+            grid.update(points)
+
+            @gust.par_for(len(points))
+            def _(i):
+                for j in grid.near(points[i], 0.4):
+                    apart = points[i] - points[j]
+                    pushes[i] += apart * (0.16 - apart @ apart) ** 2
+
+            points[...] += 10 * pushes
+        return points
+
+    def reference(points):
+        pushes = points * 0
+        for _ in range(3):
+            apart = points[:, None] - points
+            pushes += (apart * np.maximum(0.16 - (apart**2).sum(2, keepdims=True), 0) ** 2).sum(1)
+            points += 10 * pushes
+        return points
+
+    check(program, numbers(10, 2), reference=reference, checkpoint=checkpoint)

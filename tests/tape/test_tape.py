@@ -306,3 +306,31 @@ def test_tapes_nest_but_a_gradient_has_no_gradient(device):
     assert_allclose(outer.gradient(loss, x).to_numpy(), 2 * X)
     with pytest.raises(gust.ArgumentError, match="has no derivative of its own"):
         outer.gradient(penalty, x)
+
+
+def test_an_array_that_a_kernel_has_as_a_constant_is_refused(device):
+    weights = X.copy()
+
+    @gust.gpu
+    def weighed(k: int) -> float:
+        return weights[k]
+
+    for is_also_passed in False, True:
+        with gust.Tape() as tape:
+            loss = weighed.map(np.arange(4)).sum() + (algo.sum(weights) if is_also_passed else 0)
+        with pytest.raises(gust.ArgumentError, match="`weights`, at .* is a constant in weighed.map"):
+            tape.gradient(loss, weights)
+
+
+def test_a_host_array_that_is_passed_as_a_value_has_its_gradient(device):
+    x, gain = X.copy(), np.array(3.0)
+    for _ in range(2):
+        with gust.Tape() as tape:
+            total = (times.map(x, gain) ** 2).sum()
+
+            @gust.par_for(4)
+            def _(i):
+                nonlocal total
+                total += gain * x[i]
+
+        assert_allclose(tape.gradient(total, gain).item(), 6 * X @ X + X.sum())

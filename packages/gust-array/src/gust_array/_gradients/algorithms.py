@@ -13,7 +13,7 @@ import gust_algo
 from gust import Device, GpuVec
 from gust._data.refusal import RefusalError
 from gust._data.shapes import Shape
-from gust._devices.tapes import is_recorded, paused
+from gust._devices.tapes import is_recorded, paused, this_thread
 from gust._tape import hooks
 from gust._tape.memory import Array as AnyArray
 from gust._tape.mirror import summed_to
@@ -65,6 +65,8 @@ class _Call(NamedTuple):
 def call(function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     """Calls an algorithm as one step."""
     run, name = partial(function, *args, **keywords), function.__name__
+    if function.__module__.startswith("gust_algo._space."):
+        return _indexing(run)
     try:
         bound = _signature(function).bind(*args, **keywords)
         bound.apply_defaults()
@@ -140,6 +142,15 @@ def _is_among(item: Any, others: Sequence[Any]) -> bool:
 def _unrecorded(run: Callable[[], Any]) -> Any:
     with paused():
         return run()
+
+
+def _indexing(run: Callable[[], Any]) -> Any:
+    """The build of a spatial structure writes buffers that are none of its arguments."""
+    before, this_thread.is_indexing = this_thread.is_indexing, True
+    try:
+        return run()
+    finally:
+        this_thread.is_indexing = before
 
 
 def _map_indexed(function: Callable[..., Any], bound: inspect.BoundArguments) -> Any:

@@ -14,7 +14,7 @@ from gust_macros.check.live import live_value
 from gust_macros.check.loop_captures import LoopState
 from gust_macros.check.reads import Place, Read, spelling
 from gust_macros.check.unsupported import unsupported
-from gust_macros.check.values import Axis, Items, Ref, Slice, Value, View, Wrapped, is_invariant
+from gust_macros.check.values import Axis, Items, Ref, Slice, Value, View, Wrapped, is_invariant, is_ndarray
 from gust_macros.check.views.state import Views
 from gust_macros.check.widths import BecomesDouble, Counts, Findings, Rules
 from gust_macros.declarations import Library
@@ -234,7 +234,8 @@ class Frame:
         node = self.operation
         node = node.func if isinstance(node, ast.Call) and question.startswith("attribute") else node
         place = self.source.function.__code__, spelling(node) or question.partition(" ")[2]
-        identity = id(thing) if isinstance(thing, FunctionType | type) or text == "object" else 0
+        is_array = is_ndarray(thing) and getattr(thing, "shape", ())
+        identity = id(thing) if isinstance(thing, FunctionType | type) or text == "object" or is_array else 0
         self.program.reads[place] = Read(text, identity, isinstance(thing, int), self.span(node))
         if self.program.loop:
             self.program.loop.note_array(place, thing)

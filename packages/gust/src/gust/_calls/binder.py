@@ -173,7 +173,7 @@ class _Writer:
         self._claims: list[str] = []
         # The lines that make a map's results, once every test has passed.
         self._allocations: list[str] = []
-        # Each buffer's name, or None for one that is no `GpuVec`.
+        # Each array's name, or None for one that is no `GpuVec`.
         self._vecs: list[str | None] = []
         # The tensors that autograd must be told of.
         self._written_tensors: list[str] = []
@@ -211,6 +211,8 @@ class _Writer:
             if argument.loan or argument.origin is not argument.given or is_torch_tensor(argument.origin):
                 raise _NoBinderError
             self._value(slot, name, type(argument.value))
+            if argument.is_array:
+                self._vecs.append(None)
             return
         if argument.is_independent:
             self.require(f"type({name}) is Independent")

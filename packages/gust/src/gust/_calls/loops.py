@@ -131,6 +131,7 @@ class _Loop:
             "par_for", interface_of(kernel), lambda: True, lambda rank: kernel, requires=requires
         )
         self.program.name = f"par_for {body.__qualname__.replace('.<locals>', '')}"
+        self.program.reads = self.reads
         self.binders: Binders = ()
         accumulators = translation.accumulators
         self.reduction = Reduction(self.program, kernel, accumulators) if accumulators else None

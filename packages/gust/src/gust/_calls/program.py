@@ -34,6 +34,7 @@ from gust_macros.types import BF16, BOOL, BufferType, Scalar, Texture, Type, lea
 
 if TYPE_CHECKING:
     from gust_macros.annotations import Signature
+    from gust_macros.check.reads import Reads
     from gust_macros.interface import BufferParameter, KernelInterface, ValueParameter
     from gust_macros.passes import Pass
     from gust_macros.passes.strides import Grid, Layout
@@ -131,6 +132,8 @@ class Program:
         self.name = title
         # By parameter, the lengths that it was translated for.
         self.lengths: Mapping[str, Fixed] = {}
+        # What it has taken from Python as constants.
+        self.reads: Reads = {}
         self.requires, self.is_indirect = interface.requires | requires, is_indirect
         self.extent_rules = rules.FOR_PIXELS if interface.shape == "pixel" else ()
         self.pack = struct.Struct(interface.block_format).pack
@@ -372,7 +375,7 @@ class Translations:
                 for_rank=result.for_rank,
                 **options,
             )
-            program.result = result.result
+            program.result, program.reads = result.result, result.reads
             program.lengths = {
                 each.name: fixed
                 for each in result.kernel.parameters

@@ -17,6 +17,8 @@ class _Thread(threading.local):
     recordings: tuple[Any, ...] = ()
     # Whether it is inside a step that the tapes have been told of, or in a backward pass.
     is_inside = False
+    # Whether it is building a grid or a tree, which only says where to look, and so has no gradient.
+    is_indexing = False
 
 
 this_thread = _Thread()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from gust._data.formats import Format
 from gust._devices.device import Device
 from gust._errors import ArgumentError
+from gust._tape.launches import Launch
 from gust._tape.memory import Memory, Place, Vec
 from gust._tape.mirror import Mirror, floats_of, zeros
 from gust._tape.recording import Recording, value_of
@@ -115,8 +116,11 @@ def _analysed(
     # The first place where the gradient may be lost, and the step after which that no longer matters.
     exit: tuple[int, Line, bool] | None = None
     last, is_on_host = -1, False
+    hosted = {id(each.owner): each for each in recording.seen if each.address}
     for at, step in enumerate(steps):
         active.update(starting.get(at, ()))
+        if hosted and isinstance(step, Launch):
+            step.check_constants(lambda identity: hosted.get(identity) in active)
         wanted, kept = step.wanted(active), frozenset(each.memory for each in step.writes) & active
         activities.append(_Activity(wanted, kept) if wanted or kept else _IDLE)
         if exit is None and isinstance(step, Exit) and wanted:

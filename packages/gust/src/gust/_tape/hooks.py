@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gust._calls.plan import Plan
+from gust._calls.plan import Plan, Request
 from gust._calls.program import BufferSlot, Program
 from gust._data.allocation import COMPUTED, Allocation
 from gust._data.argument import Argument
@@ -19,7 +19,7 @@ from gust._data.shapes import Shape
 from gust._data.vec import GpuVec
 from gust._devices.device import Device
 from gust._devices.tapes import open_recordings, paused, this_thread
-from gust._tape.launches import Launch, Scalars, traits_of
+from gust._tape.launches import Indexing, Launch, Scalars, traits_of
 from gust._tape.memory import Array, Place, Vec, known_place, memory_of, note_birth, place_of
 from gust._tape.steps import Computed, Exit, Refused, Rule, Step, Store, arrays_in, users_line
 
@@ -80,18 +80,28 @@ def _tell_other_threads(step: Step) -> None:
 
 
 def run_plan(plan: Plan) -> None:
-    program, extent, operands, arguments = plan.request
-    buffers = iter(operands)
-    arrays, shapes = {}, {}
-    for number, slot in enumerate(program.slots):
+    program, extent, _, arguments = plan.request
+    numbers = [each.value for each in arguments if each.origin is each.given]
+    scalars = Scalars(plan.program, plan.block)
+    launch(plan.perform, program, plan.device, extent, scalars, *arrays_of(plan.request), numbers)
+
+
+def arrays_of(request: Request) -> tuple[dict[int, Array], dict[int, Shape]]:
+    """Those of a launch by their slots, and the shapes of the ones that are buffers."""
+    buffers, arrays, shapes = iter(request.operands), {}, {}
+    for number, slot in enumerate(request.program.slots):
         if isinstance(slot, BufferSlot):
             _, arrays[number], shapes[number], _ = next(buffers)
-        elif isinstance(origin := arguments[number].origin, GpuVec):
-            arrays[number] = origin
-    numbers = [each.value for each in arguments if each.origin is each.given]
-    launch(
-        plan.perform, program, plan.device, extent, Scalars(plan.program, plan.block), arrays, shapes, numbers
-    )
+        elif (array := _array_behind(request.arguments[number])) is not None:
+            arrays[number] = array
+    return arrays, shapes
+
+
+def _array_behind(argument: Argument) -> Array | None:
+    """That from which a value was read."""
+    if isinstance(argument.origin, GpuVec):
+        return argument.origin
+    return argument.vec if argument.vec is not None else argument.array() if argument.is_array else None
 
 
 def run_binder(
@@ -132,14 +142,16 @@ def launch(
     read = [number for number in arrays if number in traits.reads or number not in shapes]
 
     def describe(sources: list[Place], targets: list[Place]) -> Step:
-        if traits.is_part_of_an_algorithm:
+        if traits.is_part_of_an_algorithm and not this_thread.is_indexing:
             message = (
                 f"a plan of an algorithm, run at {users_line()}, has no derivative; while the tape records, "
                 "call the algorithm itself"
             )
             return Refused(message, sources, targets, hides_floats=True)
         places = dict(zip([*read, *traits.writes], [*sources, *targets], strict=True))
-        return kind(program, device, extent, scalars, places, shapes, read)
+        return (Indexing if this_thread.is_indexing else kind)(
+            program, device, extent, scalars, places, shapes, read
+        )
 
     perform(run, [arrays[n] for n in read], [arrays[n] for n in traits.writes], describe, numbers)
 

@@ -20,7 +20,7 @@ from gust._data.allocation import HOST, Allocation
 from gust._data.foreign import is_torch_tensor
 from gust._data.formats import SCALARS, AnyArray, DType, Format, bytes_of, format_of, kind_of
 from gust._data.overlap import overlap
-from gust._data.shapes import Shape, byte_bounds, is_row_major
+from gust._data.shapes import Shape, byte_bounds, is_row_major, row_major_strides
 from gust._data.vec import GpuVec, view_of
 from gust._devices.claims import await_writers
 from gust._errors import ArgumentError
@@ -97,20 +97,25 @@ class Place:
     is_of_an_array = False
 
     def __init__(
-        self, memory: Memory, form: Format | None, offset: int, shape: Shape, strides: Shape, itemsize: int
+        self,
+        memory: Memory,
+        form: Format | None,
+        offset: int,
+        shape: Shape,
+        strides: Shape | None,
+        itemsize: int,
     ) -> None:
-        self.memory, self.format, self.offset, self.shape, self.strides = memory, form, offset, shape, strides
-        self.itemsize = itemsize
-        self.key: Hashable = form, offset, shape, strides
+        """`strides` may be None for row-major order."""
+        self.memory, self.format, self.offset, self.shape, self.itemsize = memory, form, offset, shape, itemsize
+        self.is_contiguous = strides is None or is_row_major(shape, strides, itemsize)
+        self.gaps = None if self.is_contiguous else strides
+        self.key: Hashable = form, offset, shape, self.gaps
+        low, high = byte_bounds(shape, self.gaps, itemsize) if self.gaps else (0, math.prod(shape) * itemsize)
+        self.bounds = offset + low, offset + high
 
-    @cached_property
-    def bounds(self) -> tuple[int, int]:
-        low, high = byte_bounds(self.shape, self.strides, self.itemsize)
-        return self.offset + low, self.offset + high
-
-    @cached_property
-    def is_contiguous(self) -> bool:
-        return is_row_major(self.shape, self.strides, self.itemsize)
+    @property
+    def strides(self) -> Shape:
+        return self.gaps or row_major_strides(self.shape, self.itemsize)
 
     @property
     def is_whole(self) -> bool:
@@ -228,7 +233,7 @@ def place_of(array: Array) -> Place:
         memory = _by_allocation[allocation] = Memory(allocation.size)
     elif allocation.size > memory.high:  # A pool has grown.
         memory.high = allocation.size
-    return Place(memory, form, offset, array._shape, array.strides, form.stride)
+    return Place(memory, form, offset, array._shape, array._strides, form.stride)
 
 
 def known_place(array: Array) -> Place | None:

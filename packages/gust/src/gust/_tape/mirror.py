@@ -14,7 +14,9 @@ from gust._data.shapes import Shape
 from gust._data.vec import GpuVec, allocate, view_of
 from gust._devices.device import Device
 from gust._tape.memory import Array, Memory, Path, Place, Vec
-from gust_macros.types import U8
+from gust_macros.types import U8, Number
+
+_BYTES = format_of(U8)
 
 
 class Mirror:
@@ -27,24 +29,23 @@ class Mirror:
     def __contains__(self, memory: Memory) -> bool:
         return memory in self._buffers
 
-    def view(self, place: Place, device: Device, *, writes: bool = False, form: Format | None = None) -> Vec:
-        """`form` is the place's own by default."""
-        memory, form = place.memory, form or place.format
+    def view(self, place: Place, device: Device, *, writes: bool = False) -> Vec:
+        memory, form = place.memory, place.format
         assert form
         if (buffer := self._buffers.get(memory)) is None:
-            buffer = self._hold(memory, zeros(device, format_of(U8), (memory.high - memory.low,)))
+            buffer = self._hold(memory, zeros(device, _BYTES, (memory.high - memory.low,)))
         elif buffer.device is not device:  # Several devices have used one host array.
             buffer = self._hold(memory, GpuVec.from_numpy(_bytes(buffer).to_numpy(), device=device))
         elif writes and self._holders[id(buffer)] > 1:
             buffer = self._hold(memory, _bytes(buffer).copy())
-        view = view_of(buffer, form, place.offset - memory.low, place.shape, place.strides, False)
+        view = view_of(buffer, form, place.offset - memory.low, place.shape, place.gaps, False)
         view._is_whole = place.is_whole and view.size <= MAX_ELEMENTS
         return view
 
     def reserve(self, memory: Memory, device: Device) -> None:
         """For a memory of which only what is stored will be read."""
         if memory not in self._buffers:
-            self._hold(memory, allocate(device, format_of(U8), (memory.high - memory.low,)))
+            self._hold(memory, allocate(device, _BYTES, (memory.high - memory.low,)))
 
     def drop(self, memory: Memory) -> None:
         if (buffer := self._buffers.pop(memory, None)) is not None:
@@ -109,7 +110,7 @@ class Mirror:
         assert form
         if not (all(place.shape) and value.size):
             return
-        if 0 in place.strides:
+        if place.gaps and 0 in place.gaps:
             place = _with_shape(place, tuple(n if step else 1 for n, step in _axes(place)))
         if value.dtype.kind == "c" and form.dtype.kind != "c":
             value = value.real
@@ -149,7 +150,7 @@ def summed_to(value: Vec, shape: Shape) -> Vec:
 
 def overlaps_itself(place: Place) -> bool:
     span = place.itemsize
-    for step, size in sorted((abs(step), size) for size, step in _axes(place)):
+    for step, size in sorted((abs(step), size) for size, step in _axes(place)) if place.gaps else ():
         if size > 1 and step < span:
             return True
         span += step * (size - 1)
@@ -182,7 +183,7 @@ def _fills_its_memory(vec: Vec) -> bool:
 
 
 def _bytes(buffer: Allocation) -> Vec:
-    view = view_of(buffer, format_of(U8), 0, (buffer.size,), None, False)
+    view = view_of(buffer, _BYTES, 0, (buffer.size,), None, False)
     view._is_whole = buffer.loan is None and buffer.size <= MAX_ELEMENTS
     return view
 
@@ -196,6 +197,8 @@ def zeros(device: Device, form: Format, shape: Shape) -> Vec:
 
 def floats_of(vec: Vec) -> dict[Path, Vec]:
     """Views of a buffer's numbers, by the paths that `Place.floats` has."""
+    if isinstance(element := vec._format.element, Number):
+        return {(): vec} if element.kind in ("float", "complex") else {}
     whole = Place(Memory(0), vec._format, vec._offset, vec._shape, vec.strides, vec._format.stride)
     found = {}
     for path, each in whole.floats.items():

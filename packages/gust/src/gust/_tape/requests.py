@@ -17,6 +17,7 @@ from gust._devices.tapes import is_recorded, paused, this_thread
 from gust._errors import ArgumentError
 from gust._tape import hooks
 from gust._tape.backward import Seed, Source, gradients_of
+from gust._tape.launches import Launch
 from gust._tape.memory import Array, Place, Vec, place_of
 from gust._tape.mirror import zeros
 from gust._tape.recording import Recording
@@ -78,6 +79,9 @@ def _recorded(recording: Recording, label: str, value: Any, remedy: str) -> tupl
     if not place.has_floats:
         raise ArgumentError(f"{label} holds {array.dtype}, and only floats have gradients")
     if place.memory not in recording.seen:
+        for step, _ in recording.entries:
+            if isinstance(step, Launch):
+                step.check_constants(id(value).__eq__)
         raise ArgumentError(
             f"{label}, of shape {array.shape}, is not an array that the tape saw; it must be used or made "
             "inside the `with` block, by a kernel, an algorithm or an operation on GpuVecs"

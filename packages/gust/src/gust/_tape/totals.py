@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from gust._calls.arguments import check_arguments
 from gust._calls.numbers import TOTAL
-from gust._calls.program import BufferSlot
+from gust._calls.plan import Request
 from gust._data.argument import classified
 from gust._data.formats import format_of
 from gust._data.shapes import Shape
@@ -16,7 +16,7 @@ from gust._devices.device import Device
 from gust._devices.tapes import is_recorded, paused
 from gust._tape import hooks
 from gust._tape.launches import Launch, Scalars
-from gust._tape.memory import Array, Vec
+from gust._tape.memory import Vec
 from gust._tape.mirror import Mirror, floats_of
 from gust._tape.steps import Values
 
@@ -35,6 +35,7 @@ def reduce(
     """Gives the variables' new values. `held` has, by name, the buffers that their old ones were read from."""
     if reduction.with_totals is None:
         reduction.with_totals = with_totals(reduction.plain, reduction.accumulators)
+        reduction.with_totals.reads = reduction.plain.reads
     program, totals = reduction.with_totals, []
     for each, old in zip(reduction.accumulators, olds, strict=True):
         totals.append(total := allocate(device, format_of(each.variable.type), (1,)))
@@ -44,10 +45,8 @@ def reduce(
             else:
                 total.fill(old)
     with paused():
-        operands, leaves = check_arguments(program, sizes, classified([*args, *totals]))
-    numbers = [number for number, slot in enumerate(program.slots) if isinstance(slot, BufferSlot)]
-    arrays: dict[int, Array] = {number: each.data for number, each in zip(numbers, operands, strict=True)}
-    shapes = {number: each.shape for number, each in zip(numbers, operands, strict=True)}
+        operands, leaves = check_arguments(program, sizes, arguments := classified([*args, *totals]))
+    arrays, shapes = hooks.arrays_of(Request(program, sizes, operands, arguments))
     news = list(olds)
 
     def run() -> None:
