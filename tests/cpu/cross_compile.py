@@ -12,7 +12,7 @@ from gust_cpu import backend, jit, target
 
 def compile_and_stop(name, text, neon, **options):
     machine = llvm.Target.from_triple("aarch64-linux-gnu").create_target_machine(cpu=neon.cpu, jit=True)
-    print(neon.name, jit._compile(name, text, machine, 2)[18])
+    print(neon.name, jit._compile(name, text, machine, 2, False)[18])
     sys.exit()
 
 
