@@ -203,6 +203,14 @@ def test_derivatives_nest_in_either_order(device):
     assert_allclose(second.map(x, y), [1560 * x**38 * y**40, mixed, mixed, 1560 * x**40 * y**38], rtol=1e-12)
 
 
+def test_two_derivatives_share_an_argument(device):
+    def scaled(x, n):
+        return x * x * n
+
+    both = gust.gpu(lambda x, n: (gust.grad(scaled)(x, n), gust.grad(scaled)(x + 1, n), n))
+    assert np.ravel(both.map(np.float32([1]), np.int32([3]))).tolist() == [6, 12, 3]
+
+
 def test_a_second_derivative_is_right_where_the_first_is_zero(device):
     def square(x, y):
         return math.expm1(x * y) ** 2

@@ -8,7 +8,7 @@ import numpy as np
 
 import gust
 
-from . import plain
+from . import derivatives, plain
 from .evaluator import evaluate
 from .generator import arguments
 
@@ -27,6 +27,8 @@ def run_on(device, program):
         # Programs wrap integers and change copies on purpose.
         warnings.filterwarnings("ignore", r"warning\[GUST-W03", gust.GustWarning)
         warnings.filterwarnings("error", r"warning\[GUST-W0101", gust.GustWarning)
+        if isinstance(program, derivatives.DerivativeProgram):
+            return derivatives.run(program, device)
         if isinstance(program, plain.PlainProgram):
             return plain.run(program)
         given, main = arguments(program), gust.from_source(program.source()).main
@@ -37,6 +39,8 @@ def run_on(device, program):
 
 
 def expect(program):
+    if isinstance(program, derivatives.DerivativeProgram):
+        return derivatives.expect(program)
     is_plain = isinstance(program, plain.PlainProgram)
     return plain.expect(program) if is_plain else evaluate(program, arguments(program))
 
@@ -56,7 +60,10 @@ def check(program, expected, run):
             if got.dtype != want.dtype:
                 return Failure("wrong type", f"{label} is {got.dtype}, not {want.dtype}")
             wrong = (want != got) & ((want == want) | (got == got))  # Two NaNs agree.
-            if want.dtype == np.float64:
+            if isinstance(program, derivatives.DerivativeProgram):
+                size = np.abs(want).max(axis=-1, keepdims=True, initial=1)
+                wrong = ~(np.abs(got - want) <= program.tolerance * size)
+            elif want.dtype == np.float64:
                 wrong = ~np.isclose(got, want, rtol=plain.TOLERANCE, atol=0)
             for index in np.argwhere(wrong).tolist():
                 if name == "totals" or exact[index[0]]:
@@ -75,7 +82,7 @@ def _fields(label, want, got):
 
 
 def _inputs(program, i):
-    if isinstance(program, plain.PlainProgram):
+    if isinstance(program, plain.PlainProgram | derivatives.DerivativeProgram):
         return ""
     given = arguments(program)
     shown = [f"{name}={given[name][i]}" for name in ("a", "b", "c", "wild", "cells") if name in given]

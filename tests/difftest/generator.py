@@ -9,9 +9,9 @@ from random import Random
 
 import numpy as np
 
-from . import plain
+from . import derivatives, plain
 from .expressions import Helper, Unavailable, number
-from .grammar import LIBRARY, SCALARS, STRUCTS, TUPLE, UNIFORMS, UNSTATED, VECTORS, WIDE, WILD
+from .grammar import DERIVATIVES, LIBRARY, SCALARS, STRUCTS, TUPLE, UNIFORMS, UNSTATED, VECTORS, WIDE, WILD
 from .program import Block, Program, node
 from .statements import LOCAL_TYPES, Body
 
@@ -36,6 +36,8 @@ _CELL = np.dtype([("n", "i4"), ("p", "f4", 3), ("pair", [("u", "u4"), ("v", "f4"
 
 
 def generate(seed, capabilities=()):
+    if DERIVATIVES in capabilities:
+        return derivatives.generate(seed, "f64" in capabilities)
     if UNSTATED in capabilities:
         return plain.generate(seed)
     rng = Random(seed)

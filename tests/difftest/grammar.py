@@ -17,7 +17,7 @@ SCALARS = ("i32", "u32", "f32", "bool")
 # These need a capability, so a program has them only on request.
 WIDE = {"i64": ("i64", "u64"), "f64": ("f64",)}
 # In place of a capability, this asks for the programs of `plain.py`.
-UNSTATED = "unstated"
+UNSTATED, DERIVATIVES = "unstated", "derivatives"
 UNIFORMS = {"si": "i32", "su": "u32", "sf": "f32", "sl": "i64", "sm": "u64", "sd": "f64"}
 VECTORS = {"IVec3": ("i32", 3), "UVec2": ("u32", 2), "Vec2": ("f32", 2), "Vec3": ("f32", 3)}
 TUPLE = "tuple[i32, u32, f32]"

@@ -4,6 +4,7 @@ The call of the function is checked as any other is. The statements that it give
 variables that they use, and a pass differentiates that.
 """
 
+import ast
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -17,9 +18,10 @@ from gust_macros.check.calls import Arguments, callable_of, form
 from gust_macros.check.conversions import coerce, known_int, retyped
 from gust_macros.check.frame import Frame
 from gust_macros.check.inference import concrete
+from gust_macros.check.operators import OPERATORS, binary
 from gust_macros.check.small import constant_shape, converted
 from gust_macros.check.values import Bundle, Items, Ref, Static, Value, View, describe, is_none, is_number
-from gust_macros.check.views.elements import element_of, worked_out
+from gust_macros.check.views.elements import element_of, fixed_size, worked_out
 from gust_macros.check.views.elementwise import as_view, is_array, pointwise
 from gust_macros.declarations import Foreign, Form, declaration_of
 from gust_macros.diagnostics import Code, Refusal, nearest
@@ -29,7 +31,7 @@ from gust_macros.tree import Expr, Function, Local, Rule
 from gust_macros.tree.build import constant, convert, part, zero
 from gust_macros.tree.builder import FunctionBuilder, summarised
 from gust_macros.tree.effects import has_effects
-from gust_macros.types import Scalar, Type, leaves, parts, stated
+from gust_macros.types import Array, Scalar, Type, leaves, parts, stated
 
 _FIRST = Static(0)
 
@@ -104,6 +106,15 @@ def _held(frame: Frame, value: Value, what: str) -> Local:
     return held
 
 
+def _has_no_shape(frame: Frame, value: Value) -> bool:
+    view = as_view(frame, value) if isinstance(value, View | Ref) and is_array(value) else None
+    return view is not None and fixed_size(view) is None
+
+
+def _moved(frame: Frame, start: Value, direction: Value, distance: Value) -> Value:
+    return binary(frame, OPERATORS[ast.Add], start, binary(frame, OPERATORS[ast.Mult], direction, distance))
+
+
 def _flattened(expr: Expr) -> Iterator[Expr]:
     if isinstance(expr.type, Scalar):
         yield expr
@@ -157,11 +168,13 @@ def _as_function(
     )
 
 
-def _called(frame: Frame, made: Function, seeds: Sequence[Expr]) -> tuple[Expr, Iterator[Expr]]:
+def _called(
+    frame: Frame, whole: Function, made: Function, seeds: Sequence[Expr]
+) -> tuple[Expr, Iterator[Expr]]:
     """The value, and the scalars of the derivative."""
     assert made.result
-    count = len(made.parameters) - len(seeds)
-    arguments: list[Expr] = [Local(each.type, each) for each in made.parameters[:count]]
+    count = len(whole.parameters)
+    arguments: list[Expr] = [Local(each.type, each) for each in whole.parameters]
     arguments += [convert(seed, each.type) for seed, each in zip(seeds, made.parameters[count:], strict=True)]  # type: ignore[arg-type]
     # An analysis may point at any of its statements.
     statements = (node for node in tree.walk(*made.body) if isinstance(node, tree.Stmt))
@@ -191,32 +204,45 @@ def _derivative(
         raise Refusal(
             Code.DERIVATIVE_CALL, f"`wrt={chosen!r}` must name each argument once", "name one or more"
         )
-    moving = [_held(frame, given[key], "a derivative by an array") for key in keys]
+    moving, tangents = list[Local](), list(rest[count:])
+    for number, key in enumerate(keys):
+        if tangents and _has_no_shape(frame, given[key]):
+            # An array of any length moves along its tangent with one number.
+            moving.append(_held(frame, Static(0.0), ""))
+            given[key], tangents[number] = (
+                pointwise(frame, _moved, given[key], tangents[number], moving[-1]),
+                Static(1.0),
+            )
+        else:
+            moving.append(held := _held(frame, given[key], "a derivative by an array"))
+            given[key] = held
     for each in moving:
         if not _has_floats(each.type):
             cause = f"a derivative is by floats, and this argument is {describe(each)}"
             raise Refusal(Code.DERIVATIVE_CALL, cause, "choose another with `wrt=`")
-    whole = _as_function(frame, function, given | dict(zip(keys, moving, strict=True)), moving)
+    whole = _as_function(frame, function, given, moving)
     assert whole.result
     inputs = [leaf for each in moving for leaf in leaves(each.type)]
     floats = tuple(number for number, leaf in enumerate(inputs) if leaf.kind == "float")
     if kind.value == "jvp":
-        given_tangents = zip(rest[count:], moving, strict=True)
-        tangents = [frame.share(coerce(frame, each, like.type)) for each, like in given_tangents]
-        seeds = [leaf for each in tangents for leaf in _flattened(each)]
-        value, found = _called(frame, pushforward(whole, floats), [seeds[number] for number in floats])
+        pairs = zip(tangents, moving, strict=True)
+        seeds = [
+            leaf for each, like in pairs for leaf in _flattened(frame.share(coerce(frame, each, like.type)))
+        ]
+        value, found = _called(frame, whole, pushforward(whole, floats), [seeds[number] for number in floats])
         of_floats = (
             each for each, leaf in zip(found, leaves(whole.result), strict=True) if leaf.kind == "float"
         )
         return Items((value, _shaped(whole.result, of_floats)))
     if not isinstance(whole.result, Scalar):
         cause = f"`gust.{kind.value}` needs a function that gives one float, and this gives `{whole.result}`"
-        raise Refusal(
-            Code.DERIVATIVE_CALL, cause, "return one number, such as a sum or a component; or use `gust.jvp`"
-        )
+        remedy = "return one number, such as a sum or a component; or use `gust.jvp`"
+        if isinstance(whole.result, Array) and whole.result == moving[0].type:
+            remedy = f"for the derivative at each element, call `gust.{kind.value}(f).map`; or {remedy}"
+        raise Refusal(Code.DERIVATIVE_CALL, cause, remedy)
     # With one input, forward mode does the same work, and needs no checkpoints.
     transform = pushforward if len(floats) == 1 else pullback
-    value, found = _called(frame, transform(whole, floats), [constant(whole.result, 1)])
+    value, found = _called(frame, whole, transform(whole, floats), [constant(whole.result, 1)])
     slopes = tuple(_shaped(each.type, found) for each in moving)
     gradient = Items(slopes) if isinstance(chosen, tuple) else slopes[0]
     return gradient if kind.value == "grad" else Items((value, gradient))

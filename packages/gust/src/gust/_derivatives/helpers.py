@@ -8,12 +8,13 @@ import inspect
 import linecache
 import zlib
 from collections.abc import Callable, Sequence
+from functools import partial
 from inspect import Parameter
 from types import FunctionType
 from typing import Any
 
 from gust._calls.maps import gpu
-from gust._derivatives.host import OnHost
+from gust._derivatives.host import OnHost, Regrouping
 from gust._errors import ArgumentError
 from gust_macros.declarations import Builtin, Foreign, Form, declaration_of
 from gust_macros.primitives import Primitive
@@ -87,58 +88,91 @@ def _made(kind: str, function: Any, wrt: object) -> Any:
     name, parameters = f"{kind}_{own_name if own_name.isidentifier() else 'function'}", _parameters(function)
     chosen, names = _chosen(kind, own_name, parameters, wrt), [each.name for each in parameters]
     if kind == "jvp":
-        # The tangents follow the arguments that must be given, and the others become keywords.
-        last = max(n for n, each in enumerate(parameters) if each.default is each.empty or each in chosen)
-        parameters = [
-            each.replace(default=each.empty)
-            if n <= last and each.kind in _POSITIONAL
-            else each.replace(kind=each.KEYWORD_ONLY)
-            for n, each in enumerate(parameters)
-        ]
-    tangents = {_unused(f"d{each.name}", names): each.name for each in chosen if kind == "jvp"}
+        parameters = _with_tangents(parameters, chosen)
     positional = [each.name for each in parameters if each.kind in _POSITIONAL]
-    keywords = [each for each in names if each not in positional]
     keys = tuple(positional.index(each.name) if each.name in positional else each.name for each in chosen)
-    call, inner = (_unused(each, [*names, *tangents]) for each in ("derivative", "function"))
-    passed = [repr(kind), inner, repr(keys if isinstance(wrt, tuple) else keys[0]), *positional, *tangents]
-    taken = [*positional, *tangents, *(["*", *keywords] if keywords else [])]
+    passed = ", ".join(
+        each.name if each.name in positional else f"{each.name}={each.name}" for each in parameters
+    )
+    closure = call, inner = tuple(_unused(each, names) for each in ("derivative", "function"))
+    body = f"{call}({kind!r}, {inner}, {keys if isinstance(wrt, tuple) else keys[0]!r}, {passed})"
+    make = partial(_helper, function, name, parameters, closure)
+    moving = [each.name for each in parameters if each.name not in names]
+    on_host = OnHost(
+        partial(make, f"{inner}({passed})", None), positional, [*(each.name for each in chosen), *moving]
+    )
+    helper = make(body, on_host)
+    # A plain call is compiled too, and takes arrays of any length. A pickle finds the runner at `__self__`.
+    on_host.run, helper.run = helper.run, partial(helper)
+    helper.run.__self__ = on_host.run.__self__
+    if kind == "value_and_grad" and isinstance(wrt, tuple):
+        both = _unused("both", names)
+        flat = make(f"({both} := {body})[0], *{both}[1]", on_host)
+        helper.map, helper.map_gpu = Regrouping(flat.map), Regrouping(flat.map_gpu)
+    return helper
+
+
+def _with_tangents(parameters: Sequence[Parameter], chosen: Sequence[Parameter]) -> list[Parameter]:
+    """The tangents follow the arguments that must be given, and the others become keywords."""
+    positional, names = (
+        [each for each in parameters if each.kind in _POSITIONAL],
+        [each.name for each in parameters],
+    )
+    count = max(
+        (n + 1 for n, each in enumerate(positional) if each.default is each.empty or each in chosen), default=0
+    )
+    tangents = (each.replace(name=_unused(f"d{each.name}", names)) for each in chosen)
+    required = [
+        each.replace(kind=each.POSITIONAL_OR_KEYWORD, default=each.empty)
+        for each in (*positional[:count], *tangents)
+    ]
+    return required + [each.replace(kind=each.KEYWORD_ONLY) for each in parameters[count:]]
+
+
+def _helper(
+    function: Any,
+    name: str,
+    parameters: Sequence[Parameter],
+    closure: Sequence[str],
+    body: str,
+    on_host: OnHost | None,
+) -> Any:
+    """`closure` has the names by which the body knows `on_host` and the function."""
+    positional = [each for each in parameters if each.kind in _POSITIONAL]
+    keywords = parameters[len(positional) :]
+    taken = [each.name for each in positional] + (["*", *(each.name for each in keywords)] if keywords else [])
     text = (
-        f"def make({call}, {inner}):\n"
+        f"def make({', '.join(closure)}):\n"
         f"    def {name}({', '.join(taken)}):\n"
-        f"        return {call}({', '.join([*passed, *(f'{each}={each}' for each in keywords)])})\n"
+        f"        return {body}\n"
         f"    return {name}\n"
     )
     declared = declaration_of(function)
     source = declared.source if isinstance(declared, Foreign) else declared
     original = source.function if isinstance(source, Source) else getattr(function, "__func__", function)
     is_users = isinstance(original, FunctionType) and not is_library(original)
-    on_host = OnHost()
-    made = _defined(text, original.__globals__ if is_users else {"__name__": "gust_derivative"})(
+    made = _defined(name, text, original.__globals__ if is_users else {"__name__": "gust_derivative"})(
         on_host, function
     )
     made.__qualname__ = name
-    made.__defaults__ = (
-        tuple(p.default for p in parameters if p.name in positional and p.default is not p.empty) or None
-    )
+    made.__defaults__ = tuple(each.default for each in positional if each.default is not each.empty) or None
     made.__kwdefaults__ = {
-        p.name: p.default for p in parameters if p.name in keywords and p.default is not p.empty
+        each.name: each.default for each in keywords if each.default is not each.empty
     } or None
     if is_users:
-        written = {each.name: each.annotation for each in parameters if each.annotation is not each.empty}
-        made.__annotations__ = written | {d: written[each] for d, each in tangents.items() if each in written}
+        made.__annotations__ = {
+            each.name: each.annotation for each in parameters if each.annotation is not each.empty
+        }
     helper: Any = gpu(made)
     own: Source = helper.__gust__
     own.is_plain = not isinstance(source, Source) or source.is_plain
     own.scope = source.scope if isinstance(source, Source) else annotation_scope(original) if is_users else {}
-    on_host.helper = helper
     return helper
 
 
-def _defined(text: str, namespace: dict[str, Any]) -> Callable[..., FunctionType]:
+def _defined(name: str, text: str, namespace: dict[str, Any]) -> Callable[..., FunctionType]:
     """It has the original's globals, in which a postponed annotation is looked up."""
-    filename = (
-        f"<gust derivative {text.splitlines()[1].split()[1].partition('(')[0]} {zlib.crc32(text.encode()):08x}>"
-    )
+    filename = f"<gust derivative {name} {zlib.crc32(text.encode()):08x}>"
     # With no time stamp, linecache never drops the entry as out of date.
     linecache.cache[filename] = (len(text), None, text.splitlines(keepends=True), filename)
     scope: dict[str, Any] = {}

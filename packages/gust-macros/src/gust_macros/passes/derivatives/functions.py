@@ -58,8 +58,10 @@ class _Derivative:
         more = [
             Variable(f"seed.{len(function.parameters)}.{n}", each.type, True) for n, each in enumerate(seeds)
         ]
-        printer = Printer(f"{function.name}_{suffix}", function.location, (*function.parameters, *more))
-        changed = [each for each in function.parameters if each in function.by_reference]
+        # A variable belongs to one function.
+        own = {each: replace(each) for each in function.parameters}
+        printer = Printer(f"{function.name}_{suffix}", function.location, (*own.values(), *more))
+        changed = [new for old, new in own.items() if old in function.by_reference]
         made = printer.function(region, tuple_of(function.result, *(each.type for each in found)), changed)
         return replace(made, fingerprint=function.fingerprint)
 

@@ -162,11 +162,13 @@ class Differentiation:
         for gradient in fresh if kernel.rank == 1 and not has_whole_groups else ():
             if isinstance(gradient, Buffer) and (storing := filling(sweep, gradient, at)):
                 sweep, filled = storing, [*filled, gradient]
-        if may_gather and not has_whole_groups:
+        if may_gather and not (has_whole_groups or kernel.is_single):
             gathers, sweep = as_gathers(sweep, kernel.rank, fresh, at)
         filled += [each.gradient for each in gathers if each.fills]
 
         def variant(name: Variant) -> Launch | None:
+            if kernel.is_single:
+                return None
             region = None
             if name == "unguarded":
                 region = without_guards(sweep, at)
@@ -269,6 +271,7 @@ class Differentiation:
             _Declared(entry.effects.writes, are_independent=bool(gather)).kernel(made),
             requires=made.requires | (kernel.requires & {"slang"}),
             has_own_size=kernel.has_own_size,
+            is_single=kernel.is_single,
             fingerprint=kernel.fingerprint.including(f"{suffix} {facts}"),
         )
         values = [Source("value", self._numbers[each]) for each in self._entry.parameters]

@@ -13,7 +13,7 @@ from gust_macros.passes.derivatives.ssa import Op, Place, Region, Value, Values,
 from gust_macros.passes.derivatives.writer import Writer, constant
 from gust_macros.tree import Buffer, Kernel, Location, Memory, Site
 from gust_macros.tree.build import bad_index
-from gust_macros.types import BOOL, F16, F32, I32, PAIR, U32
+from gust_macros.types import BOOL, F16, F32, I32, U32, U64
 
 
 def flat_place(memory: Memory, at: Location, operation: str = "") -> Place:
@@ -48,7 +48,8 @@ class Log:
         of, place = load.outputs[0].scalar, flat_place(self.words, load.location)
         words = [code.op("read", [code.add(inputs[-1], at)], [U32], place)[0] for at in range(of.words)]
         if of.words > 1:
-            return code.op("bitcast", words, [of], (PAIR, of))[0]
+            low, high = (code.convert(word, U64) for word in words)
+            return code.bitcast(code.apply(p.bit_or, low, code.apply(p.shift_left, high, 32)), of)
         if of == BOOL:
             return code.equal(words[0], 1)
         return code.convert(code.bitcast(words[0], F32 if of == F16 else of), of)
@@ -56,8 +57,10 @@ class Log:
     def note(self, code: Writer, cursor: Value, value: Value) -> None:
         """The log's last word is spare, so a run with a log of one word only measures."""
         of, place = value.scalar, flat_place(self.words, code.location, "store")
+        words: Values
         if of.words > 1:
-            words = code.op("bitcast", [value], [U32, U32], (of, PAIR))
+            bits = code.bitcast(value, U64)
+            words = code.convert(bits, U32), code.convert(code.apply(p.shift_right, bits, 32), U32)
         elif of == BOOL:
             words = (code.select(value, constant(U32, 1), 0),)
         else:

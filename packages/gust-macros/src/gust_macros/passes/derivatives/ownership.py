@@ -6,13 +6,17 @@ from gust_macros import primitives as p
 from gust_macros.analysis.accesses import Accesses, Use
 from gust_macros.analysis.sharing import conditions_for_own
 from gust_macros.passes.accumulate import all_hold
-from gust_macros.tree import Assign, Atomic, Buffer, Expr, Function, If, Kernel, Stmt
+from gust_macros.tree import Assign, Atomic, Buffer, Expr, Function, If, Kernel, Stmt, walk
 from gust_macros.tree.build import FALSE, TRUE, apply
 from gust_macros.tree.rewrite import Rewriter
 
 
 def with_plain_additions(kernel: Kernel) -> Kernel:
     """A plain access cannot meet another invocation's addition, or the kernel itself would have a race."""
+    if kernel.is_single:
+        return _Plain({each: TRUE for each in walk(*kernel.entry.body) if isinstance(each, Atomic)}).kernel(
+            kernel
+        )
     # The analysis tells apart only the invocations of one workgroup by their local ids.
     if not kernel.entry.effects.atomics or not kernel.entry.effects.positions <= {"thread"}:
         return kernel

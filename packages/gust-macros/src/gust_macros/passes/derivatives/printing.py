@@ -224,8 +224,6 @@ class Printer:
             case "convert" | "bitcast":
                 operand = assembled(detail[0], iter(inputs))
                 expr = (tree.Convert if op.kind == "convert" else tree.Bitcast)(detail[1], operand)
-                if len(op.outputs) > 1:
-                    return self._define(op, self._held(expr))
                 expr = next(leaves_of(expr))
             case "select":
                 expr = build.choose(*inputs)
@@ -245,7 +243,6 @@ class Printer:
             self._exprs[output], self._nesting[output] = expr, nesting
         else:
             self._exprs[output] = self._held(expr, output.name)
-        return None
 
     def _item(self, array: Expr, index: Expr) -> Expr:
         assert not isinstance(array.type, Scalar)
