@@ -149,3 +149,19 @@ def test_the_cells_of_a_window_have_their_own_buckets(axes, bits):
 def test_bad_arguments_are_named(device, points, cell, period, message):
     with pytest.raises(ArgumentError, match=message):
         HashGrid(points, cell, period=period)
+
+
+@pytest.mark.only_on("cpu")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_points_that_have_blown_apart_do_not_crowd_a_bucket(device, dtype):
+    points = (np.random.default_rng(4).normal(size=(4000, 3)) * 1e30).astype(dtype)
+    assert np.diff(HashGrid(points, 1)._starts.to_numpy()).max() < 12
+
+
+@pytest.mark.parametrize("dtype", [np.float32, pytest.param(np.float64, marks=slow)])
+def test_no_neighbour_is_lost_where_floats_become_sparse(device, dtype):
+    edge = 2.0 ** np.finfo(dtype).nmant
+    points = np.array(
+        [[sign * (at + k), 0] for sign in (1, -1) for at in (edge, 2 * edge) for k in range(-3, 4)], dtype
+    )
+    assert_array_equal(found(HashGrid(points, 1), points, 2.0), brute_force(points, points, 2))

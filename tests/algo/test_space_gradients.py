@@ -37,7 +37,9 @@ def test_sph_density_by_position(device):
     def expected(x):
         return weights @ ((1 - 4 * ((x[:, None] - x) ** 2).sum(2)).clip(0) ** 3).sum(1) ** 2
 
-    assert_allclose(tape.gradient(loss, [x])[0].to_numpy(), differences(expected, host.astype(float)), rtol=1e-3, atol=1e-4)
+    assert_allclose(
+        tape.gradient(loss, [x])[0].to_numpy(), differences(expected, host.astype(float)), rtol=1e-3, atol=1e-4
+    )
 
 
 def test_overlap_by_the_boxes(device):
@@ -81,7 +83,9 @@ def test_a_rays_distance_by_the_vertices_and_the_ray(device, element, is_built_i
     def expected(vertices, origins, directions):
         distances = ray_distances(vertices.reshape(-1, 3, 3), origins, directions)
         a, b, c = vertices.reshape(-1, 3, 3)[distances.argmin(1)].transpose(1, 0, 2)
-        unit, normal = (v / np.linalg.norm(v, axis=1, keepdims=True) for v in (directions, np.cross(b - a, c - a)))
+        unit, normal = (
+            v / np.linalg.norm(v, axis=1, keepdims=True) for v in (directions, np.cross(b - a, c - a))
+        )
         return (distances.min(1) * (1 + unit[:, 1]) + origins[:, 1] + normal[:, 0]).sum()
 
     wide = [host.astype(float) for host in hosts]
@@ -113,8 +117,14 @@ def test_the_closest_point_by_the_vertices_and_the_query(device):
 
     by_vertex, by_point = (each.to_numpy() for each in tape.gradient(loss, [vertices, points]))
     assert np.isfinite(by_vertex).all()
-    assert_allclose(by_vertex[3:], differences(lambda x: expected(x, away), corners.astype(float)).reshape(-1, 3)[3:], atol=1e-3)
-    assert_allclose(by_point, [*differences(lambda x: expected(corners, x), away.astype(float)), [0] * 3], atol=1e-3)
+    assert_allclose(
+        by_vertex[3:],
+        differences(lambda x: expected(x, away), corners.astype(float)).reshape(-1, 3)[3:],
+        atol=1e-3,
+    )
+    assert_allclose(
+        by_point, [*differences(lambda x: expected(corners, x), away.astype(float)), [0] * 3], atol=1e-3
+    )
 
 
 @pytest.mark.only_on("cpu")
@@ -127,3 +137,50 @@ def test_a_normal_is_the_gradient_of_a_distance(device):
         out[i] = slope(DVec3(points[i]))
 
     assert_allclose(out, [[3**-0.5] * 3, [1, 0, 0]], atol=1e-12)
+
+
+@pytest.mark.only_on("cpu")
+@pytest.mark.parametrize("checkpoint", [False, True])
+def test_steps_that_each_update_the_grid(device, checkpoint):
+    def pushed(x):
+        for _ in range(12):
+            offsets = x[:, None] - x
+            x = x + 0.1 * (offsets * (1 - 4 * (offsets**2).sum(2, keepdims=True)).clip(0) ** 2).sum(1)
+        return (x**2).sum()
+
+    host = RNG.random((15, 2))
+    start, grid = GpuVec(host), HashGrid(host, 0.5)
+    with gust.Tape(checkpoint=checkpoint) as tape:
+        x = start
+        for _ in range(12):
+            grid.update(x)
+            moved = x.copy()
+
+            @gust.par_for(15)
+            def _(i):
+                for j in grid.near(x[i], 0.5):
+                    offset = gust.DVec2(x[i] - x[j])
+                    moved[i] += 0.1 * offset * (1 - 4 * gust.dot(offset, offset)) ** 2
+
+            x = moved
+        loss = (x**2).sum()
+    order = grid.order.to_numpy()
+    assert_allclose(tape.gradient(loss, start).to_numpy(), differences(pushed, host), atol=1e-6)
+    assert (grid.order.to_numpy() == order).all()
+
+
+@pytest.mark.only_on("cpu")
+def test_by_vertices_on_the_host_through_two_refits(device):
+    near, far = (np.array([[0, 0, z], [1, 0, z], [0, 1, z]], float) for z in (1, 3))
+    mesh, depths = Mesh(near, [[0, 1, 2]]), GpuVec.zeros(2, gust.f64)
+    with gust.Tape() as tape:
+        for k, vertices in enumerate((near, far)):
+            mesh.refit(vertices)
+
+            @gust.par_for(1)
+            def _(i):
+                depths[k] = mesh.raycast((0.25, 0.5, 0), (0, 0, 1)).distance
+
+        loss = (depths**2).sum()
+    for z, gradient in zip((1, 3), tape.gradient(loss, [near, far])):
+        assert_allclose(gradient.to_numpy(), np.outer([0.25, 0.25, 0.5], [0, 0, 2 * z]), atol=1e-12)

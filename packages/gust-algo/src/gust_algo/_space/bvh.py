@@ -11,7 +11,8 @@ from gust_algo._space.hierarchy import Hierarchy, kernels_of
 from gust_algo._space.host import query
 from gust_algo._space.points import Space, points_of
 from gust_algo._space.traversal import in_order, ray_from
-from gust_algo._work import Work, holding_pools
+from gust_algo._space.steps import on_any_arrays, write_structure
+from gust_algo._work import Array, Work
 
 
 class Bvh:
@@ -58,31 +59,35 @@ def _is_below(one: Any, other: Any) -> bool:
     return is_below & (one.z <= other.z) if len(one) == 3 else is_below
 
 
-@holding_pools
+@on_any_arrays
 def _build(bvh: Bvh, low: Any, high: Any) -> None:
     work = Work("Bvh", low, high)
-    space, count, boxes = _boxes(work, low, high, None)
-    bvh._take(space, count, Hierarchy(work, space, boxes))
+    low, high, space = _corners(work, low, high)
+    write_structure(
+        lambda: bvh._take(space, len(low), Hierarchy(work, space, _boxes(work, space, low, high))), ()
+    )
 
 
-@holding_pools
+@on_any_arrays
 def _refit(bvh: Bvh, low: Any, high: Any) -> None:
     work = Work("Bvh.refit", bvh._nodes)
-    bvh._tree.fit(work, _boxes(work, low, high, bvh)[2])
+    low, high, space = _corners(work, low, high)
+    bvh._space.check_refit(work, "low", bvh._count, space, len(low))
+    write_structure(lambda: bvh._tree.fit(work, _boxes(work, bvh._space, low, high)), (bvh._nodes,))
 
 
-def _boxes(work: Work, low: Any, high: Any, built: Bvh | None) -> tuple[Space, int, GpuVec[Any]]:
+def _corners(work: Work, low: Any, high: Any) -> tuple[Array, Array, Space]:
     (low, space), (high, other) = points_of(work, "low", low), points_of(work, "high", high)
     shape = len(low), space.axes
     if (len(high), other.axes) != shape:
         raise ArgumentError(f"{work.label('high')} must have the shape {shape}, not {(len(high), other.axes)}")
-    space = other if other.Real is f64 else space
-    if built:
-        built._space.check_refit(work, "low", built._count, space, len(low))
-        space = built._space
+    return low, high, other if other.Real is f64 else space
+
+
+def _boxes(work: Work, space: Space, low: Array, high: Array) -> GpuVec[Any]:
     boxes = work.scratch(max(len(low), 1), kernels_of(space).Box)
     work.run(_boxer(space), len(boxes), low, high, boxes)
-    return space, len(low), boxes
+    return boxes
 
 
 @specialised

@@ -13,15 +13,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gust
-from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32
+from gust import (
+    ArgumentError,
+    GpuVec,
+    RWStructuredBuffer,
+    StructuredBuffer,
+    SV_DispatchThreadID,
+    f32,
+    i32,
+    i64,
+    u32,
+)
 from gust_algo._elements import specialised
 from gust_algo._folding import adding
 from gust_algo._scan import scan_into
 from gust_algo._space.host import query
 from gust_algo._space.points import Space, is_finite, points_of
-from gust_algo._work import Array, Work, fill, holding_pools
+from gust_algo._space.steps import on_any_arrays, write_structure
+from gust_algo._work import Array, Work, fill
 
-# A table's size is a power of two, so cells may be taken modulo the largest.
+# A table's size is a power of two, so a hash may wrap.
 _LEAST_BUCKETS, _MOST_BUCKETS = 1 << 6, 1 << 26
 # A bucket's points are put in order of index by counting, which is quadratic. Past this they stay as they came.
 _MOST_RANKED = 256
@@ -111,12 +122,12 @@ class HashGrid:
     def _within(self, low: Any, high: Any, accepts: Callable[[Any], Any]) -> Iterator[int]:
         """Each point that is accepted, of those whose cells may meet a box."""
         buckets, along_y, along_z, window = self._hash
-        first = gust.floor(low * self._scale)
-        spans = gust.floor(high * self._scale) - first
+        first, last = _cell(low * self._scale, self._space.Real), _cell(high * self._scale, self._space.Real)
+        spans = [end - start for start, end in zip(first, last, strict=True)]
         is_small = all([span < window for span in spans])  # noqa: C419 (a comprehension is written out)
         width, height, rows, bucket = buckets, 1, 1, 0
         if is_small:
-            width, height, bucket = i32(spans.x) + 1, i32(spans.y) + 1, _bucket(first, self._hash)
+            width, height, bucket = i32(spans[0]) + 1, i32(spans[1]) + 1, _bucket(first, self._hash)
             rows = height * (i32(spans[-1]) + 1) if len(spans) == 3 else height
         y, layer = 0, bucket
         for _ in range(rows):
@@ -125,9 +136,9 @@ class HashGrid:
             stop = self._starts[end] if end <= buckets else self._starts[end - buckets] + count
             for start in range(self._starts[bucket], stop, 32):
                 # Most points fail. Marking first lets neighbouring invocations run the caller's body together.
-                marks = gust.u32(0)
+                marks = u32(0)
                 for step in range(min(32, stop - start)):
-                    marks |= gust.u32(accepts(self._sorted[_around(start + step, count)])) << step
+                    marks |= u32(accepts(self._sorted[_around(start + step, count)])) << step
                 while marks:
                     slot = _around(start + i32(gust.trailing_zeros(marks)), count)
                     marks &= marks - 1
@@ -153,7 +164,7 @@ class HashGrid:
         self._starts = work.scratch(self._hash.buckets + 2, i32)
 
 
-@holding_pools
+@on_any_arrays
 def _build(name: str, grid: HashGrid, points: Any) -> None:
     work = Work(name, points, getattr(grid, "_order", None))
     points, space = points_of(work, "points", points)
@@ -161,6 +172,11 @@ def _build(name: str, grid: HashGrid, points: Any) -> None:
     if grid._count != count or (grid._device, grid._space) != (work.device, space):
         work.require_now("the points must keep their number, their type and their device")
         grid._allocate(work, space, count)
+    write_structure(lambda: _sort(work, grid, points), (grid._starts, grid._order, grid._sorted))
+
+
+def _sort(work: Work, grid: HashGrid, points: Array) -> None:
+    space, count = grid._space, grid._count
     starts, period = grid._starts, space.Vector(0) if grid._period is None else grid._period
     locate, gather = _kernels(space, grid._period is not None)
     counts, keys, ranks = (work.scratch(length, i32) for length in (len(starts), count, count))
@@ -176,12 +192,24 @@ def _build(name: str, grid: HashGrid, points: Any) -> None:
     work.run(gather, count, points, period, grid._order, grid._sorted)
 
 
+def _cell(place: Any, Real: Any) -> Any:
+    return [
+        _whole(gust.floor(x), i32, 23, 127) if Real is f32 else _whole(gust.floor(x), i64, 52, 1023)
+        for x in place
+    ]
+
+
+def _whole(x: Any, Whole: Any, digits: Any, bias: Any) -> Any:
+    """Where floats are more than 1 apart, each has the next number. So far points do not crowd into few buckets."""
+    sparse = Whole(1) << digits
+    far = gust.bitcast(abs(x), Whole) - (bias + digits - 1) * sparse
+    return Whole(x) if far <= sparse else far if x > 0 else -far
+
+
 def _bucket(cell: Any, hashing: Hash) -> Any:
-    """A cell is whole numbers as floats, so no point is too far out to have one."""
-    near = cell - _MOST_BUCKETS * gust.trunc(cell * (1 / _MOST_BUCKETS))
-    total = gust.u32(i32(near.x)) + gust.u32(i32(near.y)) * gust.u32(hashing.along_y)
+    total = u32(cell[0]) + u32(cell[1]) * u32(hashing.along_y)
     if len(cell) == 3:
-        total += gust.u32(i32(near.z)) * gust.u32(hashing.along_z)
+        total += u32(cell[2]) * u32(hashing.along_z)
     return i32(total) & (hashing.buckets - 1)
 
 
@@ -227,7 +255,7 @@ def _kernels(space: Space, is_periodic: bool) -> tuple[gust.Kernel[...], gust.Ke
     ) -> None:
         point, key = vector(points[id.x]), buckets
         if is_finite(point):
-            cell = gust.floor((_wrapped(point, period) if is_periodic else point) * scale)
+            cell = _cell((_wrapped(point, period) if is_periodic else point) * scale, Real)
             key = _bucket(cell, Hash(buckets, along_y, along_z, window))
         keys[id.x] = key
 

@@ -22,7 +22,8 @@ from gust_algo._space.host import query
 from gust_algo._space.points import Space, host_array, is_finite, points_of, space_of
 from gust_algo._space.traversal import nearest_first, ray_from
 from gust_algo._space.triangles import crossing, foot, unit_normal
-from gust_algo._work import Array, Work, holding_pools
+from gust_algo._space.steps import on_any_arrays, write_structure
+from gust_algo._work import Array, Work
 
 
 class Hit(NamedTuple):
@@ -122,8 +123,8 @@ class Mesh:
         self._triangles: Any = triangles
         self._own_vertices: GpuVec[Any] | None = None
 
-    def _boxes(self, work: Work, vertices: Array) -> GpuVec[Any]:
-        """Takes the vertices. Those from the host go to one buffer, which a `Call` may have kept."""
+    def _move_to(self, work: Work, vertices: Array) -> None:
+        """Vertices from the host always go to one buffer, which a `Call` may have kept."""
         space = self._space
         if not isinstance(vertices, GpuVec):
             if self._own_vertices is None:
@@ -131,28 +132,32 @@ class Mesh:
             self._own_vertices.write(vertices.astype(gust.dtype(space.Real), copy=False))
             vertices = self._own_vertices
         self._vertices: Any = vertices
-        boxes = work.scratch(max(len(self._triangles), 1), kernels_of(space).Box)
-        work.run(_boxer(space), len(boxes), vertices, self._triangles, boxes)
+
+    def _boxes(self, work: Work) -> GpuVec[Any]:
+        boxes = work.scratch(max(len(self._triangles), 1), kernels_of(self._space).Box)
+        work.run(_boxer(self._space), len(boxes), self._vertices, self._triangles, boxes)
         return boxes
 
     def _plant(self, tree: Hierarchy) -> None:
         self._tree, self._nodes = tree, tree.nodes
 
 
-@holding_pools
+@on_any_arrays
 def _build(mesh: Mesh, vertices: Any, triangles: Any) -> None:
     work = Work("Mesh", vertices, triangles)
     vertices, space = points_of(work, "vertices", vertices, (3,), uploads=False)
     mesh._take(space, _triangles_of(work, triangles, len(vertices)))
-    mesh._plant(Hierarchy(work, space, mesh._boxes(work, vertices)))
+    mesh._move_to(work, vertices)
+    write_structure(lambda: mesh._plant(Hierarchy(work, space, mesh._boxes(work))), ())
 
 
-@holding_pools
+@on_any_arrays
 def _refit(mesh: Mesh, vertices: Any) -> None:
     work = Work("Mesh.refit", mesh._nodes)
     vertices, space = points_of(work, "vertices", vertices, (3,), uploads=False)
     mesh._space.check_refit(work, "vertices", len(mesh._vertices), space, len(vertices))
-    mesh._tree.fit(work, mesh._boxes(work, vertices))
+    mesh._move_to(work, vertices)
+    write_structure(lambda: mesh._tree.fit(work, mesh._boxes(work)), (mesh._nodes,))
 
 
 def _triangles_of(work: Work, given: Any, vertices: int) -> GpuVec[Any]:

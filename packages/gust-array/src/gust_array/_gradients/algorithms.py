@@ -99,7 +99,8 @@ def call(function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[st
     is_special = (
         described.has_count or name == "reduce" or (name == "sum" and outputs and outputs[0].dtype.shape)
     )
-    if not is_special:
+    # A spatial structure's step would write the structure itself again.
+    if not is_special and name != "write_structure":
         rule = rule._replace(compute=partial(_again, function, described))
     is_kept = is_recorded() and any(hooks.has_floats(list(inputs.values())[each]) for each in rule.depend)
 
