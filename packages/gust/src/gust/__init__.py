@@ -19,10 +19,11 @@ if _typing.TYPE_CHECKING:
     from gust import ring as ring
     from gust import space as space
     from gust import torch as torch
+    from gust import view as view
 else:
 
     def __getattr__(name):
-        if name in ("random", "ring", "space", "torch"):
+        if name in ("random", "ring", "space", "torch", "view"):
             return _import_module(f"gust.{name}")
         if name == "__all__":  # `from gust import *` must not hide PyTorch itself.
             return [each for each in globals() if not each.startswith("_") and each != "torch"]
