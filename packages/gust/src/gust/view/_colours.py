@@ -12,7 +12,7 @@ from gust._errors import ArgumentError
 Colour: TypeAlias = str | Sequence[float]
 ColourMap: TypeAlias = str | Sequence[Colour] | NDArray[Any] | Callable[..., Any]
 
-# Evenly spaced samples of Matplotlib's maps. The first four are CC0, `coolwarm` is Moreland's, `turbo` Google's.
+# Evenly spaced samples of Matplotlib's maps. The first four are CC0; then Moreland's and Google's.
 _MAPS = {
     "viridis": "440154 481a6c 472f7d 414487 39568c 31688e 2a788e 23888e "
     "1f988b 22a884 35b779 54c568 7ad151 a5db36 d2e21b fde725",

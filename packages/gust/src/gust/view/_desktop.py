@@ -21,8 +21,9 @@ class Desktop:
             if not glfw.init():
                 raise NoDisplayError(f"no window can be opened: {complaints[0].message if complaints else ''}")
         canvas_class = extra("rendercanvas.glfw").RenderCanvas
-        # A subclass with no group has no scheduler, and leaves the program's other canvases theirs.
-        self._canvas = type("Canvas", (canvas_class,), {"_rc_canvas_group": None})(title=title, size=size, vsync=False)
+        # A group with no loop has no scheduler, and leaves the program's other canvases theirs.
+        group = {"_rc_canvas_group": extra("rendercanvas.base").BaseCanvasGroup(None)}
+        self._canvas = type("Canvas", (canvas_class,), group)(title=title, size=size, vsync=False)
         try:
             self._context = self._canvas.get_bitmap_context()
         except RuntimeError as error:
@@ -51,5 +52,9 @@ class Desktop:
     def _hear(self, event: dict[str, Any]) -> None:
         kind, (width, height) = event["event_type"], self._canvas.get_logical_size()
         if kind.startswith("pointer"):
-            event = {"x": event["x"] / max(width, 1), "y": event["y"] / max(height, 1), "buttons": event["buttons"]}
+            event = {
+                "x": event["x"] / max(width, 1),
+                "y": event["y"] / max(height, 1),
+                "buttons": event["buttons"],
+            }
         self._events.append(event | {"type": "pointer" if kind.startswith("pointer") else kind})

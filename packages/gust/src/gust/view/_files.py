@@ -25,8 +25,8 @@ class Film:
         self._is_series = "{" in self._path.name
         if self._suffix not in (_PICTURES if self._is_series else _ANIMATIONS + _PICTURES):
             raise ArgumentError(
-                f"cannot save {self._shown!r}: name a .gif, .webp or .apng for an animation, a .png or .jpg for "
-                "the last frame, or one like 'frames/{:04}.png' for each"
+                f"cannot save {self._shown!r}: name a .gif, .webp or .apng for an animation, a .png or .jpg "
+                "for the last frame, or one like 'frames/{:04}.png' for each"
             )
         try:
             if self._is_series and self._path.name.format(0) == self._path.name.format(1):
@@ -54,20 +54,26 @@ class Film:
         else:
             if image.width > self._size[0]:
                 image = image.resize(self._size, self._images.BOX)
-            self._frames.append(image.quantize(256, self._images.FASTOCTREE) if self._suffix == ".gif" else image)
+            self._frames.append(
+                image.quantize(256, self._images.FASTOCTREE) if self._suffix == ".gif" else image
+            )
             if self._thins and len(self._frames) > _MOST_FRAMES:
                 self._frames, self._step = self._frames[::2], 2 * self._step
 
     def close(self) -> None:
         frames, self._frames = self._frames, []
         if self._suffix in _PICTURES:
-            saved = f"{self._count:,} frames" if self._is_series else "the last frame"
+            saved = _counted(self._count) if self._is_series else "the last frame"
             for image in frames:
                 image.save(self._path)
         elif frames:
-            saved = f"{len(frames):,} frames" if self._step == 1 else f"one in {self._step} of {self._count:,} frames"
+            saved = ("" if self._step == 1 else f"one in {self._step} of ") + _counted(self._count)
             first, *rest = (each.resize(self._size, self._images.NEAREST) for each in frames)
             duration = max(round(1000 / self._fps), _SHORTEST_GIF_MS if self._suffix == ".gif" else 1)
             first.save(self._path, save_all=True, append_images=rest, duration=duration, loop=0, quality=90)
         if self._count:
             print(f"saved {saved} in {self._shown}", file=sys.stderr)
+
+
+def _counted(frames: int) -> str:
+    return "1 frame" if frames == 1 else f"{frames:,} frames"

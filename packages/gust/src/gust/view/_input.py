@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 from gust import Vec2
 from gust.view._pictures import Bounds
 
-# As in a browser: "pointer" has `x` and `y` as shares of the picture from its top left, and `buttons`; "wheel" has
-# `dy`; "key_down" and "key_up" have `key`; "close" has nothing.
+# As in a browser: "pointer" has `x` and `y` as shares of the picture from its top left, and `buttons`;
+# "wheel" has `dy`; "key_down" and "key_up" have `key`; "blur" and "close" have nothing.
 Event: TypeAlias = dict[str, Any]
 
 # How far a browser says that one notch of a wheel scrolls.

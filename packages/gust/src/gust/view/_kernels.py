@@ -45,7 +45,7 @@ def _ranked(rank: u32) -> f32:
 def find_range(
     id: SV_DispatchThreadID, values: StructuredBuffer[f32], first: i32, step: i32, ends: RWStructuredBuffer[u32]
 ) -> None:
-    """Of every `step`-th finite value. `ends` starts as zeros, and gets the ranks of minus the least and of the greatest."""
+    """Of every `step`-th value, if finite. `ends` gets the ranks of minus the least and of the greatest."""
     low, high = u32(0), u32(0)
     for index in range(first + id.x * step, len(values), SEARCHERS * step):
         if _is_finite(values[index]):
@@ -99,7 +99,12 @@ def paint_values(
 
 @gust.kernel
 def paint_colours(
-    id: SV_DispatchThreadID, values: Buffer3D[f32], low: f32, high: f32, flips: bool, picture: WriteTexture2D[Rgba8Unorm]
+    id: SV_DispatchThreadID,
+    values: Buffer3D[f32],
+    low: f32,
+    high: f32,
+    flips: bool,
+    picture: WriteTexture2D[Rgba8Unorm],
 ) -> None:
     row = values.shape[0] - 1 - id.y if flips else id.y
     colour = Vec3(values[row, id.x, 0], values[row, id.x, 1], values[row, id.x, 2])

@@ -84,7 +84,11 @@ class Cell:
     def _send(self) -> None:
         assert self._latest
         self._sent, self._sent_at = self._sent + 1, time.perf_counter()
-        self._widget.frame = {"number": self._sent, "caption": self._latest[1], "data": _encoded(self._latest[0])}
+        self._widget.frame = {
+            "number": self._sent,
+            "caption": self._latest[1],
+            "data": _encoded(self._latest[0]),
+        }
 
     def _end_cell(self, result: object) -> None:
         """The window is still open, so a later cell may go on with it."""

@@ -69,9 +69,10 @@ def _painted(data: Any, cmap: ColourMap, vmin: float | None, vmax: float | None,
     numbers = _numbers("the image", data, None)
     values, shape = numbers.floats, numbers.floats.shape
     if len(shape) not in (2, 3) or not (shape[0] and shape[1]) or (len(shape) == 3 and not 1 <= shape[2] <= 4):
-        remedy = "; move the channels to the last axis" if len(shape) == 3 and shape[0] in (3, 4) else ""
+        remedy = {1: "; reshape it, or show it with `points`", 3: "; show a slice, or put the channels last"}
         raise ArgumentError(
-            f"the image has the shape {shape}, but must be (rows, columns) or (rows, columns, 1 to 4){remedy}"
+            f"the image has the shape {shape}, but must be (rows, columns) or (rows, columns, 1 to 4)"
+            + remedy.get(len(shape), "")
         )
     size = shape[:2]
     picture = GpuTexture.zeros((size[0], size[1]), Rgba8Unorm, device=values.device)
@@ -102,17 +103,21 @@ def points(
 
     `color` is one colour, a number for each point for the colour map, or a colour for each. `bounds` is (left,
     right, bottom, top), and by default holds all the points. `size` is the longer side, or (width, height).
-    The `background` may be a picture, which is stretched.
+    The `background` may be a picture, which is stretched. `points(x, y)` takes the coordinates apart.
     """
-    places = _places(xy)
+    xy, color = paired(xy, color)
+    places, origin = _places(xy)
     count, device = places.shape[0], places.device
     if bounds is None and isinstance(background, GpuTexture):
         bounds = bounds_of(background)
-    left, right, bottom, top = edges = _checked_bounds(padded(extremes(places)) if bounds is None else bounds)
+    left, right, bottom, top = edges = _checked_bounds(
+        padded(_extremes(places, origin)) if bounds is None else bounds
+    )
     width, height = _size_for(size, abs(right - left) / abs(top - bottom))
     if not 0 < radius < 1000:
         raise ArgumentError(f"radius is in pixels, above 0 and below 1,000, not {radius!r}")
-    frame = kernels.Frame(Vec2(left, top), Vec2(width / (right - left), height / (bottom - top)), max(radius, 0.6))
+    corner = Vec2(left - origin[0], top - origin[1])
+    frame = kernels.Frame(corner, Vec2(width / (right - left), height / (bottom - top)), max(radius, 0.6))
     owners = GpuVec.zeros((height, width), u32, device=device)
     kernels.claim_pixels.dispatch(count, places, frame, owners)
     behind: Any = background
@@ -127,14 +132,32 @@ def points(
     return picture
 
 
-def _places(xy: Any) -> Floats:
+def paired(xy: Any, color: Any) -> tuple[Any, Any]:
+    """As in Matplotlib, two arrays of one axis may be x and y."""
+    shapes = [getattr(each, "_array_shape", getattr(each, "shape", None)) for each in (xy, color)]
+    if shapes[0] is None or len(shapes[0]) != 1 or shapes[0] != shapes[1] or "complex" in str(xy.dtype):
+        return xy, color
+    if not isinstance(xy, GpuVec):
+        return np.stack([xy, color], axis=1), "white"
+    pairs = GpuVec.empty((len(xy), 2), f32, device=xy.device)
+    pairs[:, 0], pairs[:, 1] = xy, color
+    return pairs, "white"
+
+
+def _places(xy: Any) -> tuple[Floats, tuple[float, float]]:
+    """They count from the origin that is also given, so that doubles which are far out keep their digits."""
+    origin = 0.0, 0.0
+    is_wide = type(xy) is np.ndarray and xy.dtype in (np.float64, np.int64) and xy.shape[1:] in ((2,), (3,))
+    if is_wide and len(finite := xy[np.isfinite(xy).all(axis=1)]):
+        centre = finite[np.abs(finite).max(axis=1).argmin()]
+        xy, origin = xy - centre, (float(centre[0]), float(centre[1]))
     places = _numbers("the points", xy, None, rescales=False).floats
     if places.ndim != 2 or places.shape[1] not in (2, 3):
         remedy = "; pass its transpose" if places.ndim == 2 and places.shape[0] in (2, 3) else ""
         raise ArgumentError(f"the points have the shape {places.shape}, but must be (n, 2) or (n, 3){remedy}")
     if places.shape[0] > _MOST_POINTS:
         raise ArgumentError(f"a picture takes at most {_MOST_POINTS:,} points; pass every other, as xy[::2]")
-    return places
+    return places, origin
 
 
 def _shading(color: Any, count: int, device: Device, vmin: float | None, vmax: float | None) -> tuple[Any, ...]:
@@ -156,13 +179,17 @@ def _shading(color: Any, count: int, device: Device, vmin: float | None, vmax: f
 
 def extremes(xy: Any) -> Bounds:
     """Of the finite coordinates. It waits for the device."""
-    places, found = _places(xy), []
+    return _extremes(*_places(xy))
+
+
+def _extremes(places: Floats, origin: tuple[float, float]) -> Bounds:
+    found = []
     for axis in (0, 1):
         ranks, ends = GpuVec.zeros(2, u32, device=places.device), GpuVec.empty(2, f32, device=places.device)
         kernels.find_range.dispatch(kernels.SEARCHERS, places.reshape(-1), axis, places.shape[1], ranks)
         kernels.read_range.dispatch(2, ranks, ends)
         low, high = ends.to_numpy()
-        found += [float(low), float(high)]
+        found += [float(low) + origin[axis], float(high) + origin[axis]]
     return found[0], found[1], found[2], found[3]
 
 
@@ -180,18 +207,24 @@ def bounds_of(picture: GpuTexture) -> Bounds:
 
 def _checked_bounds(bounds: Any) -> Bounds:
     try:
-        left, right, bottom, top = map(float, bounds)
+        left, right, bottom, top = map(float, (*bounds[0], *bounds[1]) if len(bounds) == 2 else bounds)
         if left != right and bottom != top and math.isfinite(right - left + top - bottom):
             return left, right, bottom, top
     except (TypeError, ValueError):
         pass
-    raise ArgumentError(f"bounds is (left, right, bottom, top), with some width and some height, not {bounds!r}")
+    raise ArgumentError(
+        f"bounds is (left, right, bottom, top), with some width and some height, not {bounds!r}"
+    )
 
 
 def _size_for(size: Any, aspect: float) -> tuple[int, int]:
     if isinstance(size, int | np.integer) and size > 0:
         return max(1, round(size * min(aspect, 1))), max(1, round(size / max(aspect, 1)))
-    if isinstance(size, tuple | list) and len(size) == 2 and all(isinstance(n, int | np.integer) and n > 0 for n in size):
+    if (
+        isinstance(size, tuple | list)
+        and len(size) == 2
+        and all(isinstance(n, int | np.integer) and n > 0 for n in size)
+    ):
         return int(size[0]), int(size[1])
     raise ArgumentError(f"size is a number of pixels, or (width, height), not {size!r}")
 
@@ -206,7 +239,9 @@ def _scale(numbers: _Numbers, vmin: float | None, vmax: float | None) -> tuple[k
     values, ranks = numbers.floats, GpuVec.zeros(2, u32, device=numbers.floats.device)
     if vmin is None or vmax is None:
         kernels.find_range.dispatch(kernels.SEARCHERS, values.reshape(-1), 0, 1, ranks)
-    low, high = (0.0 if each is None else (float(each) - numbers.offset) / numbers.unit for each in (vmin, vmax))
+    low, high = (
+        0.0 if each is None else (float(each) - numbers.offset) / numbers.unit for each in (vmin, vmax)
+    )
     return kernels.Scale(low, high, vmin is not None, vmax is not None), ranks
 
 
@@ -232,7 +267,9 @@ def _numbers(subject: str, data: Any, device: Device | None, *, rescales: bool =
 
 def _from_host(subject: str, data: Any, device: Device | None, rescales: bool) -> _Numbers:
     data = data.detach() if hasattr(data, "requires_grad") else data
-    array = np.ma.filled(data.astype(float), np.nan) if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
+    array = (
+        np.ma.filled(data.astype(float), np.nan) if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
+    )
     if array.dtype.kind not in "biufc":
         raise ArgumentError(f"{subject} must be an array of numbers, not {describe(data)}")
     is_integer, offset, unit = array.dtype.kind in "iu", 0.0, 1.0
@@ -245,7 +282,9 @@ def _from_host(subject: str, data: Any, device: Device | None, rescales: bool) -
         unit = (float(finite.max()) - offset if finite.size else 0.0) or 1.0
         array = (array - offset) / unit
     with np.errstate(over="ignore"):
-        return _Numbers(GpuVec(array.astype(np.float32), device=device or _quick_device()), is_integer, offset, unit)
+        return _Numbers(
+            GpuVec(array.astype(np.float32), device=device or _quick_device()), is_integer, offset, unit
+        )
 
 
 def _quick_device() -> Device:

@@ -29,8 +29,8 @@ class Window:
     """Shows a picture at each call of `show` or `points`. Iterating gives frame numbers until it is closed.
 
     It opens at the first picture: on the desktop, in a notebook's cell, or with no display as a file. `size` is
-    (width, height) on the screen, `fps` the most frames a second, and `frames` how many to show before it closes.
-    `save` names a .gif, .webp or .apng for all frames, a .png or .jpg for the last, or "frame{:04}.png" for each.
+    (width, height) on the screen, `fps` the most frames a second, and `frames` how many to show in all.
+    `save` names a .gif, .webp or .apng for all frames, a .png for the last, or "frame{:04}.png" for each.
     """
 
     def __init__(
@@ -43,7 +43,9 @@ class Window:
         save: str | os.PathLike[str] | None = None,
     ) -> None:
         if not isinstance(title, str):
-            raise ArgumentError(f"a window's title comes first, as in Window('Waves', (800, 600)), not {title!r}")
+            raise ArgumentError(
+                f"a window's title comes first, as in Window('Waves', (800, 600)), not {title!r}"
+            )
         if not (fps is None or fps > 0):
             raise ArgumentError(f"fps is a number above 0, or None for no limit, not {fps!r}")
         self.title = title or Path(sys.argv[0] if sys.argv and sys.argv[0].endswith(".py") else "GUST").stem
@@ -123,6 +125,7 @@ class Window:
         """Shows `gust.view.points(xy, ...)` as the next frame. With no `bounds`, the view only ever grows."""
         if not self._close.alive:
             return
+        xy, color = _pictures.paired(xy, color)
         if bounds is None and not isinstance(background, GpuTexture):
             bounds = self._grown(_pictures.extremes(xy))
         size = self._size or _USUAL_SIDE
@@ -162,14 +165,21 @@ class Window:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<gust.view.Window {self.title!r} at frame {self._frame}{'' if self._close.alive else ', closed'}>"
+        return (
+            f"<gust.view.Window {self.title!r} at frame {self._frame}{'' if self._close.alive else ', closed'}>"
+        )
 
     def _grown(self, found: Bounds) -> Bounds:
         """A unit is as long across as upwards."""
         known = self._extremes or _pictures.padded(found)
         if found[0] < known[0] or found[1] > known[1] or found[2] < known[2] or found[3] > known[3]:
             found = _pictures.padded(found)
-            known = min(known[0], found[0]), max(known[1], found[1]), min(known[2], found[2]), max(known[3], found[3])
+            known = (
+                min(known[0], found[0]),
+                max(known[1], found[1]),
+                min(known[2], found[2]),
+                max(known[3], found[3]),
+            )
         left, right, bottom, top = self._extremes = known
         aspect = self._size[0] / self._size[1] if self._size else (right - left) / (top - bottom)
         x, y = max(right - left, (top - bottom) * aspect) / 2, max(top - bottom, (right - left) / aspect) / 2
