@@ -1,6 +1,7 @@
 """The gallery's programs pass their own checks at a small size, and take pictures as people save them."""
 
 import importlib
+import runpy
 
 import numpy as np
 import pytest
@@ -161,3 +162,16 @@ def test_a_bad_output_is_refused_before_any_work(program, tmp_path, out, cause):
     result = run(program("image_filters"), "photo.png", "--out", out)
     assert result.exit_code == 2 and cause in result.output
     assert (tmp_path / "photo.png").read_bytes() == before
+
+
+@pytest.mark.only_on("cpu", "gpu")
+def test_water_has_the_pressure_of_all_pairs_and_follows_the_mouse(device):
+    with gust.use(device):
+        water = runpy.run_path(str(GALLERY / "water/water.py"))
+        picture = water["step"](gust.Vec2(0.4, 0.4), gust.Vec2(0.016, 0))
+    x, v, pressure = (water[name].to_numpy().astype(float) for name in ("x", "v", "pressure"))
+    before = x - v * water["DT"]
+    q = (1 - np.linalg.norm(before[::40, None] - before, axis=2) / water["REACH"]).clip(0)
+    assert np.allclose(pressure[::40, 1], water["REPULSION"] * ((q**3).sum(axis=1) - 1), atol=0.01)
+    assert v[np.linalg.norm(x - 0.4, axis=1) < 0.05, 0].min() > 0.5
+    assert picture.shape == (480, 720)

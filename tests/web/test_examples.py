@@ -1,5 +1,7 @@
 """The example pages work as their docstrings say, and other examples' kernels run in a page too."""
 
+import base64
+import runpy
 import shutil
 from pathlib import Path
 
@@ -8,6 +10,7 @@ import pytest
 from click.testing import CliRunner
 from playwright.sync_api import expect
 
+import gust
 from gust_cli.main import main
 
 from .browser import gust_build
@@ -102,3 +105,22 @@ def test_a_new_project_runs_as_the_manual_says(build, tmp_path):
     manual = (EXAMPLES.parent / "docs" / "web.md").read_text(encoding="utf-8")
     script = manual.partition("const gpu = await open();")[2].partition("```")[0]
     assert build(tmp_path / "app.py")(f"{script} return out").tolist() == list(range(1, 16, 2))
+
+
+def test_the_stirred_water_is_the_same_in_python_and_in_a_page(visit):
+    page = visit("gallery/water", "water.py")
+    expect(page.locator("output")).to_contain_text("Frame", timeout=120_000)
+    page.goto(f"{page.url}gust-web/")  # The animation stops.
+    script = """async () => {
+      const gpu = await (await import("./water.js")).open();
+      await gpu.pipelines.step({ mouse: [0.4, 0.4], drag: [0.02, 0.01] });
+      return (await gpu.pipelines.step({ mouse: [0.7, 0.5], drag: [0.03, 0] })).data.slice().buffer;
+    }"""
+    encoded = page.evaluate(f"async () => new Uint8Array(await ({script})()).toBase64()")
+    pixels = np.frombuffer(base64.b64decode(encoded), np.uint8)
+    with gust.use(gust.open_device("cpu")):
+        step = runpy.run_path(str(EXAMPLES / "gallery/water/water.py"))["step"]
+        step(gust.Vec2(0.4, 0.4), gust.Vec2(0.02, 0.01))
+        wanted = step(gust.Vec2(0.7, 0.5), gust.Vec2(0.03, 0)).to_numpy()
+    assert (wanted[..., 0] > 200).sum() > 1000
+    assert (abs(pixels - wanted.ravel().astype(int)) > 2).mean() < 1e-3

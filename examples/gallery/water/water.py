@@ -14,7 +14,8 @@ from gust import GpuTexture, GpuVec, Vec2
 N, REACH, DT, STEPS = 4096, 0.024, 1e-3, 8
 GRAVITY, REST, STIFFNESS, REPULSION, VISCOSITY, SPOON = 4.0, 2.5, 60.0, 120.0, 12.0, 0.09
 
-x = GpuVec(np.random.default_rng(0).uniform(0, 1e-3, (N, 2)) + np.argwhere(np.ones((64, 64))) * 0.012, Vec2)
+block = np.argwhere(np.ones((64, 64))) + np.random.default_rng(0).uniform(1, 1.1, (N, 2))
+x = GpuVec.from_numpy(block * 0.012, Vec2)
 v, a, pressure = GpuVec.zeros(N, Vec2), GpuVec.zeros(N, Vec2), GpuVec.zeros(N, Vec2)
 grid = gust_algo.HashGrid(x, REACH)
 

@@ -39,6 +39,7 @@ FEATURES = {
     "array": Feature("packages/gust-array/src/*", "array tape"),
     "tape": Feature(f"{_GUST}/_tape/* packages/gust-array/src/gust_array/_gradients/*", "tape"),
     "stencils": Feature(f"{_GUST}/_stencils/*", "stencils"),
+    "view": Feature(f"{_GUST}/view/*", "view"),
     "ring": Feature(f"{_GUST}/ring/*", "ring"),
     "random": Feature(f"{_GUST}/random.py {_GUST}/space.py", "random"),
     "shipping": Feature(

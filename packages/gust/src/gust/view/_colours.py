@@ -39,7 +39,7 @@ def rgb(colour: Any) -> list[float]:
         if isinstance(colour, int):
             colour = f"#{colour:06x}"
         if not isinstance(colour, str):
-            red, green, blue = np.asarray(colour, float)[:3].tolist() if len(colour) < 5 else ()
+            red, green, blue = np.asarray(colour, float)[:3].tolist() if len(colour) < 5 else []
             scale = 255 if max(red, green, blue) > 1 else 1
             return [red / scale, green / scale, blue / scale]
         digits = _NAMES.get(colour, colour).removeprefix("#")

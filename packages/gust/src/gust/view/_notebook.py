@@ -18,6 +18,8 @@ from gust.view._screens import extra
 _IN_FLIGHT, _SILENT_SECONDS = 2, 1.0
 # A notebook that is run with no page never answers.
 _LOADING_SECONDS = 10.0
+# Between cells, nothing takes them.
+_MOST_EVENTS = 4096
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
@@ -50,7 +52,7 @@ class Cell:
     def __init__(self, shell: Any, size: tuple[int, int]) -> None:
         self._shell, self._size = shell, size
         self._widget = _widget_class()(size=list(size))
-        self._inbox: deque[Event] = deque()
+        self._inbox: deque[Event] = deque(maxlen=_MOST_EVENTS)
         self._widget.on_msg(lambda widget, event, buffers: self._inbox.append(event))
         self._tap = _Tap(shell.kernel, self._widget.model_id, self._inbox)
         self._display = extra("IPython.display").display(self._widget, display_id=True)
@@ -111,7 +113,7 @@ class _Tap:
 
     def __init__(self, kernel: Any, comm_id: str, inbox: deque[Event]) -> None:
         self._kernel, self._id, self._inbox = kernel, comm_id, inbox
-        self._stream: Any = getattr(kernel, "shell_stream", None)
+        self._stream: Any = getattr(kernel, "shell_stream", ())
         self._next: Any = getattr(self._stream, "_recv_callback", None)
         self._is_active = self._next is not None
         if self._is_active:

@@ -126,8 +126,8 @@ def points(
     elif background.device is not device:
         behind = background.to_numpy()
     picture = GpuTexture.zeros((height, width), Rgba8Unorm, device=device)
-    shading = _shading(color, count, device, vmin, vmax)
-    kernels.paint_points.dispatch((width, height), owners, *shading, stops_of(cmap), behind, picture)
+    arguments = [owners, *_shading(color, count, device, vmin, vmax), stops_of(cmap), behind, picture]
+    kernels.paint_points.dispatch((width, height), *arguments)
     _bounds[picture] = edges
     return picture
 

@@ -48,7 +48,7 @@ class Window:
             )
         if not (fps is None or fps > 0):
             raise ArgumentError(f"fps is a number above 0, or None for no limit, not {fps!r}")
-        self.title = title or Path(sys.argv[0] if sys.argv and sys.argv[0].endswith(".py") else "GUST").stem
+        self.title = title or Path(getattr(sys.modules.get("__main__"), "__file__", None) or "GUST").stem
         self._size, self._period = size and _pictures._size_for(size, 1), 1 / fps if fps else 0
         self._frames = _frames_from_environment() if frames is None else frames
         # The variable sends any program's pictures to a file.
