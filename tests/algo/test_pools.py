@@ -97,6 +97,7 @@ ROUTINE = {"sum_wrapping", "histogram", "inclusive_scan", "sort", "scatter"}
 
 def test_every_algorithm_is_tried_here():
     others = {"compact", "indices", "sort_by_key", "fuse", "plan", "Plan"}
+    others |= {"HashGrid", "Bvh", "Mesh"}  # These are structures, with tests of their own.
     others |= {"unique", "reduce_by_key", "bincount"}  # These read a length back, and so have no plans.
     others |= {"top_k", "segmented_reduce", "segmented_sort", "segmented_argsort"}  # See test_segments.py.
     assert {*FIXED, *GROWING, *others} == set(algo.__all__)

@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from tests.algo.test_mesh import point_distances, ray_distances, soup
 
 import gust
 from gust import DVec3, GpuVec, Vec3
 from gust_algo import Bvh, HashGrid, Mesh
-
-from tests.algo.test_mesh import point_distances, ray_distances, soup
 
 slow = pytest.mark.slow
 RNG = np.random.default_rng(0)

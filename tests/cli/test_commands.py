@@ -52,6 +52,8 @@ def test_explain_has_the_manuals_text_for_every_code(request):
     if request.config.getoption("--bless"):
         copy.write_text(rows, encoding="utf-8")
     assert copy.read_text(encoding="utf-8") == rows, "the copy is out of date: run this test with --bless"
+    codes = re.findall(r"^\| `(GUST-\w+)", rows, re.MULTILINE)
+    assert len(codes) == len(set(codes)), "a code has two meanings"
     for code in [*map(str, (*Code, *WarningCode)), "GUST-E0901"]:
         assert re.fullmatch(rf"{code}\n\ncause:  .+\nremedy: .+\n", invoke("explain", code))
 

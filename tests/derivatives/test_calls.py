@@ -84,6 +84,15 @@ def test_wrt_must_name_each_parameter_once(wrt):
         gust.grad(lambda x, y: x * y, wrt)
 
 
+@on_the_host
+@pytest.mark.parametrize("length", [3, 50])
+def test_a_function_of_each_element_is_sent_to_map(device, length):
+    x, slope = numbers(length), gust.grad(lambda x: x * x)
+    with pytest.raises(gust.ArgumentError, match=r"gives an array.*gust\.grad\(f\)\.map\(x\)"):
+        slope(x)
+    assert_allclose(slope.map(x), 2 * x)
+
+
 def test_a_kernel_is_sent_to_the_tape():
     with pytest.raises(gust.ArgumentError, match="gust.Tape"):
         gust.grad(gust.kernel(lambda id: None))
@@ -127,7 +136,7 @@ def test_a_slang_function_needs_a_rule(device, tmp_path):
     def cube(x: gust.f32) -> gust.f32:
         return x * x * x
 
-    with pytest.raises(gust.CompileError, match="E0901.*`cube` is written in Slang"):
+    with pytest.raises(gust.CompileError, match="E0831.*`cube` is written in Slang"):
         gust.grad(cube).map(np.float32([2]))
     cube.derivative(lambda x: 3 * x * x)
     assert gust.value_and_grad(cube).map(np.float32([2])) == ([8], [12])

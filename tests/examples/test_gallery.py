@@ -22,7 +22,11 @@ SMALL = {
     "nbody": ("--stars 301 --steps 30 --width 64", (64, 36), 3),
     "option_pricing": ("--paths 140000 --dates 5 --width 64", (64, 36), 2),
     "path_tracer": ("--width 33 --height 19 --samples 2", (33, 19), 3),
+    "splats": ("photo.png --width 32 --blobs 40 --rounds 10", (64, 32), 3),
+    "wave_control": ("--word O --width 32 --rounds 4", (96, 54), 3),
 }
+# These have loops alone, which become kernels only when they run.
+LOOPS = "boids", "path_tracer"
 on_the_cpu = pytest.mark.only_on("cpu")
 
 
@@ -35,6 +39,11 @@ def program(monkeypatch, tmp_path):
 
 def run(module, *arguments):
     return CliRunner().invoke(module.main, arguments, catch_exceptions=False)
+
+
+def run_briefly(name):
+    result = run(importlib.import_module(name), *SMALL[name][0].split())
+    assert result.exit_code == 0, result.output
 
 
 def photograph():

@@ -10,7 +10,7 @@ from gust._slang.bridge import compile_slang
 from xtask.workspace import ROOT
 
 from .test_examples import EXAMPLES
-from .test_gallery import GALLERY, SMALL
+from .test_gallery import GALLERY, LOOPS, SMALL, run_briefly
 
 
 def assert_valid(path):
@@ -41,10 +41,16 @@ def test_the_kernels_of_an_example_are_valid(example, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", SMALL)
 def test_the_kernels_of_the_gallery_are_valid(name, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(GALLERY)
-    names = runpy.run_path(str(GALLERY / f"{name}.py"))
-    kernels = [value for value in names.values() if isinstance(value, gust.Kernel)]
-    assert kernels
-    for kernel in kernels:
-        shader = tmp_path / f"{kernel.__name__}.slang"
-        shader.write_text(kernel.descriptor.slang_source, encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    if name in LOOPS:
+        monkeypatch.setenv("GUST_DUMP_DIR", str(tmp_path))
+        with gust.open_device("gpu") as device, gust.use(device):
+            run_briefly(name)
+    for kernel in runpy.run_path(str(GALLERY / f"{name}.py")).values():
+        if isinstance(kernel, gust.Kernel):
+            (tmp_path / f"{kernel.__name__}.slang").write_text(kernel.descriptor.slang_source, encoding="utf-8")
+
+    shaders = list(tmp_path.glob("*.slang"))
+    assert shaders
+    for shader in shaders:
         assert_valid(shader)

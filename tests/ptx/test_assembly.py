@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 from tests.difftest.generator import generate
 from tests.examples.test_examples import EXAMPLES
-from tests.examples.test_gallery import GALLERY, SMALL
+from tests.examples.test_gallery import GALLERY, LOOPS, SMALL, run_briefly
 from tests.tree.corpus import corpus
 
 import gust
@@ -73,12 +73,19 @@ def test_an_example_runs_and_its_kernels_assemble(example, assemble):
 
 
 @pytest.mark.parametrize("name", SMALL)
-def test_the_kernels_of_the_gallery_assemble(name, assemble, monkeypatch):
+def test_the_kernels_of_the_gallery_assemble(name, assemble, monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(GALLERY)
-    kernels = [v for v in runpy.run_path(str(GALLERY / f"{name}.py")).values() if isinstance(v, gust.Kernel)]
+    monkeypatch.chdir(tmp_path)
+    if name in LOOPS:
+        with open_card() as card, gust.use(card):
+            run_briefly(name)
+        kernels = card._backend.kernels
+    else:
+        names = runpy.run_path(str(GALLERY / f"{name}.py"))
+        kernels = [plainest(value) for value in names.values() if isinstance(value, gust.Kernel)]
     assert kernels
     for kernel in kernels:
-        assemble(ptx_of(plainest(kernel)))
+        assemble(ptx_of(kernel))
 
 
 @pytest.mark.parametrize(("target", "version"), [("sm_70", "6.3"), ("sm_80", "7.0")])

@@ -111,9 +111,10 @@ def test_the_lock_file_pins_every_requirement_and_names_no_host(built):
 def test_a_package_installs_alone_and_all_its_modules_import(install, name, tmp_path):
     script = """
 import importlib, pkgutil, sys
+WITH_AN_EXTRA = "gust.torch", "gust._torch.", "gust.view._desktop", "gust.view._notebook"
 package = importlib.import_module(sys.argv[1])
 for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
-    if not module.name.endswith(("__main__", "pytest_plugin")):
+    if not module.name.endswith(("__main__", "pytest_plugin")) and not module.name.startswith(WITH_AN_EXTRA):
         importlib.import_module(module.name)
 print(package.__file__)
 """

@@ -12,7 +12,9 @@ from gust_algo._work import Array, Work
 _MANY_THREADS, _MANY_ELEMENTS = 6, 1 << 20
 
 
-def suits_numpy(work: Work, keys: Array) -> bool:
+def suits_numpy(work: Work, keys: Array, target: Array) -> bool:
+    if not isinstance(target, np.ndarray) and target.read_only:
+        return False  # The launch refuses it, as it does for any algorithm.
     if work.is_planned or work.schedule != "looped" or not work.device.properties.shares_host_memory:
         return False
     is_few = keys.size < _MANY_ELEMENTS or work.device.limits.get("threads", 1) < _MANY_THREADS

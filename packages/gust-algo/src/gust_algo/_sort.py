@@ -27,7 +27,7 @@ def sort(data: SameKind, *, axis: int = -1, descending: bool = False, out: Array
     keys, lines = _keys(work, "data", data, axis)
     is_plain = _is_plain(keys, lines, descending)
     target = work.output(out, keys.shape, type_of(keys.dtype), in_place=is_plain)
-    if not descending and suits_numpy(work, keys):
+    if not descending and suits_numpy(work, keys, target):
         sort_by_numpy(keys, target, axis_of(work, axis, keys.shape))
     elif is_plain:
         radix_sort(work, keys, target, None, None)

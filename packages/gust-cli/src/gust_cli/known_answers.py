@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -117,7 +117,7 @@ def maths_functions() -> None:
 
 @gust.struct
 class _Bag:
-    items: gust.Array[i32, 3]
+    items: gust.Array[i32, Literal[3]]
 
 
 @gust.gpu

@@ -58,9 +58,9 @@ class Code(Enum):
     PIXEL_ACCESS = 813
     PIXEL_COVERAGE = 814
     HALO = 821
-    NO_DERIVATIVE = 901
-    DERIVATIVE_CALL = 902
-    DERIVATIVE_RULE = 903
+    NO_DERIVATIVE = 831
+    DERIVATIVE_CALL = 832
+    DERIVATIVE_RULE = 833
 
     def __str__(self) -> str:
         return f"GUST-E{self.value:04}"

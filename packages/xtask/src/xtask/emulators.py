@@ -66,7 +66,14 @@ class Emulator(ABC):
         _run(sys.executable, "-m", "pip", verb, "--quiet", "--only-binary=:all:", *target, *arguments)
 
     def _conda(self, platform: str, prefix: Path, *packages: str) -> None:
-        places = ["--root-prefix", self.folder / "conda", "--prefix", prefix, "--channel", "conda-forge"]
+        places: list[str | Path] = [
+            "--root-prefix",
+            self.folder / "conda",
+            "--prefix",
+            prefix,
+            "--channel",
+            "conda-forge",
+        ]
         _run("micromamba", "create", "-qy", *places, "--platform", platform, f"python={_PYTHON}", *packages)
 
 

@@ -10,8 +10,8 @@ from gust_algo._elements import specialised
 from gust_algo._space.hierarchy import Hierarchy, kernels_of
 from gust_algo._space.host import query
 from gust_algo._space.points import Space, points_of
-from gust_algo._space.traversal import in_order, ray_from
 from gust_algo._space.steps import on_any_arrays, write_structure
+from gust_algo._space.traversal import in_order, ray_from
 from gust_algo._work import Array, Work
 
 

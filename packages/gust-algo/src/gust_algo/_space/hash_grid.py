@@ -200,7 +200,7 @@ def _cell(place: Any, Real: Any) -> Any:
 
 
 def _whole(x: Any, Whole: Any, digits: Any, bias: Any) -> Any:
-    """Where floats are more than 1 apart, each has the next number. So far points do not crowd into few buckets."""
+    """Where floats are over 1 apart, each has the next number, so that far points do not share buckets."""
     sparse = Whole(1) << digits
     far = gust.bitcast(abs(x), Whole) - (bias + digits - 1) * sparse
     return Whole(x) if far <= sparse else far if x > 0 else -far

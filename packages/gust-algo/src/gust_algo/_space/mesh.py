@@ -20,9 +20,9 @@ from gust_algo._elements import specialised
 from gust_algo._space.hierarchy import Hierarchy, kernels_of
 from gust_algo._space.host import query
 from gust_algo._space.points import Space, host_array, is_finite, points_of, space_of
+from gust_algo._space.steps import on_any_arrays, write_structure
 from gust_algo._space.traversal import nearest_first, ray_from
 from gust_algo._space.triangles import crossing, foot, unit_normal
-from gust_algo._space.steps import on_any_arrays, write_structure
 from gust_algo._work import Array, Work
 
 

@@ -31,7 +31,7 @@ from gust_macros.check.values import (
     describe,
     is_ndarray,
 )
-from gust_macros.declarations import Foreign, Form, Library, SlangFile, StructDeclaration, declaration_of
+from gust_macros.declarations import RULE, Foreign, Form, Library, SlangFile, StructDeclaration, declaration_of
 from gust_macros.diagnostics import Code, Refusal, nearest
 from gust_macros.plain import is_record_class
 from gust_macros.source import Source, is_library, is_library_class
@@ -183,6 +183,10 @@ class Captures:
         if not is_library(function):
             self._guards.expect(function, ("default", name), partial(default_of, function, name), value)
         return self._lift(at, f"default {name}", value, None, is_ours=is_library(function))
+
+    def rule(self) -> object:
+        """What `@f.derivative` gave. Its own fingerprint joins the function's."""
+        return self._guards.entry(vars(self._function), RULE)
 
     def called(self, at: Reading, function: Function, *, is_ours: bool) -> None:
         """Even one of GUST's own functions may read something of the user's, such as a subclass's method."""

@@ -31,7 +31,7 @@ from gust_macros.tree import Expr, Function, Local, Rule
 from gust_macros.tree.build import constant, convert, part, zero
 from gust_macros.tree.builder import FunctionBuilder, summarised
 from gust_macros.tree.effects import has_effects
-from gust_macros.types import Array, Scalar, Type, leaves, parts, stated
+from gust_macros.types import Scalar, Type, leaves, parts, stated
 
 _FIRST = Static(0)
 
@@ -237,8 +237,6 @@ def _derivative(
     if not isinstance(whole.result, Scalar):
         cause = f"`gust.{kind.value}` needs a function that gives one float, and this gives `{whole.result}`"
         remedy = "return one number, such as a sum or a component; or use `gust.jvp`"
-        if isinstance(whole.result, Array) and whole.result == moving[0].type:
-            remedy = f"for the derivative at each element, call `gust.{kind.value}(f).map`; or {remedy}"
         raise Refusal(Code.DERIVATIVE_CALL, cause, remedy)
     # With one input, forward mode does the same work, and needs no checkpoints.
     transform = pushforward if len(floats) == 1 else pullback

@@ -234,9 +234,9 @@ class Frame:
         node = self.operation
         node = node.func if isinstance(node, ast.Call) and question.startswith("attribute") else node
         place = self.source.function.__code__, spelling(node) or question.partition(" ")[2]
-        is_array = is_ndarray(thing) and getattr(thing, "shape", ())
-        identity = id(thing) if isinstance(thing, FunctionType | type) or text == "object" or is_array else 0
-        self.program.reads[place] = Read(text, identity, isinstance(thing, int), self.span(node))
+        identity = id(thing) if isinstance(thing, FunctionType | type) or text == "object" else 0
+        array = id(thing) if is_ndarray(thing) and getattr(thing, "ndim", 0) > 0 else 0
+        self.program.reads[place] = Read(text, identity, isinstance(thing, int), self.span(node), array)
         if self.program.loop:
             self.program.loop.note_array(place, thing)
 

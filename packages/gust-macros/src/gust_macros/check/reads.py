@@ -19,6 +19,8 @@ class Read(NamedTuple):
     identity: int
     is_integer: bool
     span: Span
+    # The id of an array, by which a tape knows a source that is compiled in.
+    array: int
 
 
 Reads: TypeAlias = Mapping[Place, Read]

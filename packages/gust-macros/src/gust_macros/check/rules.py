@@ -41,9 +41,7 @@ def attach_rule(
     if is_library(source.function):
         if (rule := getattr(source.function, RULE, None)) and _has_floats(function.result):
             function.rule = _of_the_library(program.library, function, rule, specialise)  # type: ignore[misc]
-    elif _may_have_a_rule(source) and isinstance(
-        own := program.guards.entry(vars(source.function), RULE), Source
-    ):
+    elif _may_have_a_rule(source) and isinstance(own := program.captures_of(source).rule(), Source):
         _attach_users(program, function, own, list(given.values()), declared, specialise)
 
 
@@ -103,12 +101,11 @@ def _attach_users(
     annotations = [*declared, *(declared[number] for number in more)]
     checked = specialise(program, rule, program.captures_of(rule).namespace(rule, {}), types, annotations, None)
     if checked.result is None or checked.effects.writes or checked.effects.whole_groups:
-        raise Refusal(
-            Code.DERIVATIVE_RULE, "a rule must return its result and change nothing", "only compute", span
-        )
+        cause = f"the rule of `{function.name}` returns nothing, or changes a buffer"
+        raise Refusal(Code.DERIVATIVE_RULE, cause, "return the derivative, and store nothing", span)
     is_passed = program.loop and not program.loop.extras.keys().isdisjoint((function, checked))
     if is_passed or len(checked.parameters) != len(function.parameters) + len(more):
-        cause = f"`{function.name}` has a rule, so neither of them can capture a value that changes"
+        cause = f"`{function.name}` has a rule, so it cannot draw a number or capture a value that changes"
         raise Refusal(Code.DERIVATIVE_RULE, cause, "pass that value as an argument", span)
     function.rule = Rule("tangents" if more else "partials", lambda: checked)  # type: ignore[misc]
     function.fingerprint = function.fingerprint.including(f"rule {checked.fingerprint.current}")  # type: ignore[misc]

@@ -13,7 +13,7 @@ from gust._data.formats import format_of
 from gust._data.vec import GpuVec, allocate
 from gust._devices.choice import device_for_one_thread
 from gust._devices.tapes import is_recorded
-from gust._errors import USER_ERRORS, without_our_frames
+from gust._errors import USER_ERRORS, ArgumentError, without_our_frames
 from gust._types.values import LocalArray
 from gust_macros.declarations import Form
 from gust_macros.diagnostics import Code
@@ -46,7 +46,7 @@ class OnHost:
         # A tape can follow only the helper's own launch.
         if kind != "jvp" and are_plain and any(map(_is_array, moving)) and not is_recorded():
             try:
-                found = self._by_adjoint(given)
+                found = self._by_adjoint(kind, given)
             except USER_ERRORS as error:
                 raise without_our_frames(error) from None
             if found:
@@ -55,7 +55,7 @@ class OnHost:
         is_single = any(getattr(each, "dtype", None) == np.float32 for each in moving)
         return _as_numpy(self.run(**given), np.float32 if is_single else None)
 
-    def _by_adjoint(self, given: dict[str, Any]) -> tuple[Any, list[Any]] | None:
+    def _by_adjoint(self, kind: str, given: dict[str, Any]) -> tuple[Any, list[Any]] | None:
         """The adjoint of the function's own launch takes arrays of any length. None if that gives no float."""
         from gust._derivatives.adjoint import adjoint_of, gradient_type
 
@@ -67,9 +67,12 @@ class OnHost:
         try:
             program: Program = runner._program(arguments, device)
         except CompileError as error:
-            if error.code == str(Code.SIGNATURE):  # It gives an array.
-                return None
-            raise
+            if error.code != str(Code.SIGNATURE) or "array" not in str(error).partition("\n")[0]:
+                raise
+            raise ArgumentError(
+                f"gust.{kind} needs a function that gives one float, and this one gives an array; return its "
+                f"sum, or for the derivative at each element call gust.{kind}(f).map(x)"
+            ) from None
         if not isinstance(program.result, Scalar) or program.result.kind != "float":
             return None
         values, names = [each.given for each in program.arguments(arguments)], program.interface.parameters

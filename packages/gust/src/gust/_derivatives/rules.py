@@ -19,4 +19,4 @@ def give_rule(function: Any, rule: T, /) -> T:
     if not isinstance(rule, FunctionType):
         raise ArgumentError(f"@{function.__name__}.derivative goes on a function, not {type(rule).__name__}")
     setattr(function, RULE, capture(rule))
-    return rule  # type: ignore[return-value]
+    return rule

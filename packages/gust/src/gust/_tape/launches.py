@@ -107,7 +107,7 @@ class Launch(Step):
     def check_constants(self, is_active: Callable[[int], bool]) -> None:
         """Refuses a kernel that has an active host array compiled in. Such an array is known by its id."""
         for (_, name), read in self._program.reads.items():
-            if is_active(read.identity):
+            if is_active(read.array):
                 raise ArgumentError(
                     f"`{name}`, at {read.span.filename}:{read.span.lineno}, is a constant in {self.name}, so "
                     "no gradient reaches it there; pass the array as an argument"

@@ -126,7 +126,13 @@ def points(
     elif background.device is not device:
         behind = background.to_numpy()
     picture = GpuTexture.zeros((height, width), Rgba8Unorm, device=device)
-    arguments = [owners, *_shading(color, count, device, vmin, vmax), stops_of(cmap), behind, picture]
+    arguments: list[Any] = [
+        owners,
+        *_shading(color, count, device, vmin, vmax),
+        stops_of(cmap),
+        behind,
+        picture,
+    ]
     kernels.paint_points.dispatch((width, height), *arguments)
     _bounds[picture] = edges
     return picture

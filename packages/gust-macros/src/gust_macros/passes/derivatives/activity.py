@@ -18,7 +18,7 @@ def _floats(values: Iterable[Value]) -> list[Value]:
 
 
 def _contents(op: Op, value: Value) -> Node:
-    return op.detail.memory if value.is_float else (op.detail.memory, "integers")  # type: ignore[no-any-return]
+    return op.detail.memory if value.is_float else (op.detail.memory, "integers")
 
 
 def _edges(op: Op) -> Iterator[Edge]:

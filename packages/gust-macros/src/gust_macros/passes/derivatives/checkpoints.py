@@ -47,9 +47,8 @@ class Rounds:
         stored, state = [each for each in changing if each not in self._steps], list[Value]()
         while (more := [each for each in stored if each in wanted or each in state]) != state:
             state = more
-            wanted = [
-                each for each in live_in(self._body, map(self._next.get, state)) if isinstance(each, Value)
-            ]  # type: ignore[arg-type]
+            live = live_in(self._body, (self._next[each] for each in state))
+            wanted = [each for each in live if isinstance(each, Value)]
         return state
 
     def _parameters(self, index: Value, state: Sequence[Value]) -> Values:

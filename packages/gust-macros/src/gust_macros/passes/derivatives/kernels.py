@@ -174,7 +174,7 @@ class Differentiation:
                 region = without_guards(sweep, at)
             elif not math.prod(kernel.workgroup_size) % _SUBGROUP_MULTIPLE:
                 region = with_subgroup_sums(sweep, kernel.rank, at, has_whole_groups=has_whole_groups)
-            return region and launch(region, name)
+            return launch(region, name) if region else None
 
         launches = tuple(launch(each.region, f"gather{n}", gather=each) for n, each in enumerate(gathers))
         last = launch(sweep, "adjoint") if sweep.ops else None
@@ -340,4 +340,4 @@ class _Declared(Rewriter):
         self._names.add(name)
         is_writable = memory.writable and (memory in self._written or memory.texture is not None)
         is_independent = memory.independent or self._are_independent
-        return replace(memory, name=name, writable=is_writable, independent=is_independent)  # type: ignore[return-value]
+        return replace(memory, name=name, writable=is_writable, independent=is_independent)

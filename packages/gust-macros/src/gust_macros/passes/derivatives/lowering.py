@@ -139,8 +139,10 @@ class Lowering:
             rest = block[at + 1 :] if self.code.depth < _MOST_NESTED else ()
             if rest and isinstance(stmt, tree.If) and any(map(_always_jumps, (stmt.then, stmt.otherwise))):
                 # The rest belongs to the other side, which needs no flag.
-                side = "otherwise" if _always_jumps(stmt.then) else "then"
-                runs[-1].append(replace(stmt, **{side: (*getattr(stmt, side), *rest)}))
+                if _always_jumps(stmt.then):
+                    runs[-1].append(replace(stmt, otherwise=(*stmt.otherwise, *rest)))
+                else:
+                    runs[-1].append(replace(stmt, then=(*stmt.then, *rest)))
                 break
             runs[-1].append(stmt)
             if _may_jump(stmt):

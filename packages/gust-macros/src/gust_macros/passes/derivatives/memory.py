@@ -110,4 +110,4 @@ def _entry(table: Table, place: Place, indices: Values) -> bool | int | float | 
     if number is None or not 0 <= number < table.count or None in place.steps:
         return None
     order = [steps for steps, _ in leaf_steps(table.element)]
-    return table.values[int(number) * len(list(leaves(table.element))) + order.index(place.steps)]
+    return table.values[int(number) * len(list(leaves(table.element))) + order.index(place.steps)]  # type: ignore[arg-type]

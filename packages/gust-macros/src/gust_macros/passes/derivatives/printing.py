@@ -85,11 +85,11 @@ class Printer:
         results = iter(
             [self._held(self._expr(each)) if changed else self._expr(each) for each in region.results]
         )
-        value = result and assembled(result, results)
+        returned = assembled(result, results) if result else None
         for each in changed:
             self._assign(Local(each.type, each), assembled(each.type, results))
-        if value:
-            self._block.append(tree.Return(self._location, value))
+        if returned:
+            self._block.append(tree.Return(self._location, returned))
         body = (*self._first, *self._block) or (tree.Pass(self._start),)
         others = tuple(self._variables.values())[len(self._parameters) :]
         made = Function(
@@ -175,7 +175,7 @@ class Printer:
                 place, is_used = self._place(detail, inputs), op.outputs[0] in self._inlined
                 old = self._fresh(place.type) if is_used or detail.operation == "load" else None
                 operands = tuple(inputs[detail.index_count :])
-                atomic = tree.Atomic(at, old and old.variable, detail.operation, place, operands)
+                atomic = tree.Atomic(at, old.variable if old else None, detail.operation, place, operands)
                 if detail.is_guarded:
                     self._block.append(
                         tree.If(at, build.negation(build.apply(p.equal, inputs[-1], 0)), (atomic,), ())
