@@ -93,6 +93,15 @@ def test_a_function_of_each_element_is_sent_to_map(device, length):
     assert_allclose(slope.map(x), 2 * x)
 
 
+@on_the_host
+def test_the_parts_of_a_container_are_made_arguments(device):
+    w, b = numbers(20), numbers(20, seed=1)
+    for function, both in (lambda p: p[0] @ p[1], (w, b)), (lambda p: p["w"] @ p["b"], {"w": w, "b": b}):
+        with pytest.raises(gust.ArgumentError, match=r"make each an argument.*wrt=\(0, 1\)"):
+            gust.grad(function)(both)
+    assert_allclose(gust.grad(lambda w, b: w @ b, wrt=(0, 1))(w, b), [b, w])
+
+
 def test_a_kernel_is_sent_to_the_tape():
     with pytest.raises(gust.ArgumentError, match="gust.Tape"):
         gust.grad(gust.kernel(lambda id: None))

@@ -183,6 +183,26 @@ def test_a_total_may_be_a_vector(device):
     assert_allclose(tape.gradient(loss, points).to_numpy(), [numbers(4, 3).mean(0) / 2] * 4, rtol=1e-5)
 
 
+@pytest.mark.parametrize("factors", [[2, 3, -4, 0.5], [2, 0, -4, 0.5], [0, 3, 0, 0.5]])
+def test_a_loop_that_multiplies(device, factors):
+    x, start = np.float32(factors).reshape(2, 2), GpuVec(np.float32(1.5))
+    with gust.Tape() as tape:
+        product, total, count = start * 2, 1.0, 0
+
+        @gust.par_for(x.shape)
+        def _(i, j):
+            nonlocal product, total, count
+            product *= x[i, j]
+            total += x[i, j] ** 2
+            count += 1
+
+        loss = product + total / count
+    by_x, by_start = tape.gradient(loss, [x, start])
+    others = np.reshape([np.delete(x, k).prod() for k in range(4)], (2, 2))
+    assert_allclose([loss.item(), by_start.item()], [3 * x.prod() + (1 + (x**2).sum()) / 4, 2 * x.prod()])
+    assert_allclose(by_x.to_numpy(), 3 * others + x / 2)
+
+
 @gust.struct
 class Particle:
     position: Vec2

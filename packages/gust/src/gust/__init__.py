@@ -10,7 +10,6 @@ from gust import formats as formats
 from gust._derivatives import *  # noqa: F403
 from gust._host import *  # noqa: F403
 from gust._library import *  # noqa: F403
-from gust._tape.tape import Tape as Tape
 from gust._types import *  # noqa: F403
 from gust_macros.version import __version__ as __version__
 

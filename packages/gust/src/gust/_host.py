@@ -36,6 +36,7 @@ from gust._errors import (
 from gust._graph.graph import StagedGraph
 from gust._raw import RawKernel, slang_function
 from gust._stencils import GridPos, stencil
+from gust._tape.tape import Tape
 from gust_macros.errors import CompileError, GustError, GustWarning
 
 __all__ = [
@@ -53,6 +54,7 @@ __all__ = [
     "Batch",
     "Job",
     "StagedGraph",
+    "Tape",
     "profile",
     "Independent",
     "GpuVec",

@@ -42,7 +42,7 @@ def reducing(kernel: Kernel, accumulators: Sequence[Accumulator], lanes: int, ro
     After the loop's parameters come its extent, the number of tiles, the tiles of a run, and the results.
     """
     variables = [each.variable for each in accumulators]
-    body = _Round(kernel.entry, variables).made
+    body = Round(kernel.entry, variables).made
     code = FunctionBuilder(kernel.name, kernel.entry.location)
     values = [code.parameter(each.name, each.type) for each in kernel.entry.parameters]
     *sizes, tiles, share = (
@@ -146,7 +146,7 @@ def identity(operation: Operation, of: Type) -> Term:
     return make(of, {"multiply": 1, "min": high, "max": low, "and": -1}.get(operation, 0))
 
 
-class _Round(Rewriter):
+class Round(Rewriter):
     """Makes a function of the entry. It takes the position, the extent and the totals after its parameters."""
 
     def __init__(self, entry: Function, totals: Sequence[Variable]) -> None:

@@ -51,6 +51,10 @@ def verify(kernel: Kernel) -> None:
     own = {*kernel.buffers, *kernel.shared, *kernel.tables}
     _require(entry.effects.reads | entry.effects.writes <= own, "all memory belongs to the kernel")
     _require(all(size == 1 for size in kernel.workgroup_size[kernel.rank :]), "a workgroup fits the rank")
+    helpers = (each for each in kernel.functions if each is not entry)
+    _require(
+        all("thread" not in each.effects.positions for each in helpers), "only the entry knows its position"
+    )
     for table in kernel.tables:
         _require(len(table.values) == table.count * len(list(leaves(table.element))), "a table is whole")
     for function in kernel.functions:

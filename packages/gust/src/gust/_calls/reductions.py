@@ -69,11 +69,11 @@ class Reduction:
 
             news = reduce(self, sizes, args, olds, held, device)
         else:
-            news = self.joined(sizes, args, olds, device)
+            news = self.run_from(sizes, args, olds, device)
         for each, new in zip(self.accumulators, news, strict=True):
             set_variable(body, each.name, new)
 
-    def joined(self, sizes: Shape, args: list[Any], olds: Sequence[Any], device: Device) -> list[Any]:
+    def run_from(self, sizes: Shape, args: list[Any], olds: Sequence[Any], device: Device) -> list[Any]:
         """Runs the loop, and gives the variables' new values."""
         shape = lanes, rows = (
             _ON_A_GPU if device.properties.has_thread_per_invocation else (device.properties.lanes, 1)
@@ -95,7 +95,7 @@ class Reduction:
             return list(olds)
         partials = results if isinstance(results, np.ndarray) else results.to_numpy()
         fields = zip(olds, self.accumulators, self._dtype.names or (), strict=True)
-        return [_joined(old, each.operation, partials[field]) for old, each, field in fields]
+        return [joined(old, each.operation, partials[field]) for old, each, field in fields]
 
     def _launch(self, shape: tuple[int, int], extent: Shape, args: list[Any], device: Device) -> None:
         for binder in self._binders.get(shape, ()):
@@ -135,7 +135,7 @@ def _share(device: Device, tiles: int) -> int:
     return max(1, min(_LONGEST_RUN, math.ceil(tiles / runs)))
 
 
-def _joined(old: Any, operation: str, partials: AnyArray) -> Any:
+def joined(old: Any, operation: str, partials: AnyArray) -> Any:
     fold, join = _FOLDS[operation]
     with np.errstate(all="ignore"):
         wide = {"f": np.float64, "c": np.complex128}.get(partials.dtype.kind, partials.dtype)

@@ -52,7 +52,7 @@ from gust_macros.types import BOOL, Complex, Scalar, Type
 T = TypeVar("T")
 E = TypeVar("E")
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
-HostData: TypeAlias = AnyArray | ForeignArray | Sequence[Any]
+HostData: TypeAlias = AnyArray | ForeignArray | Sequence[Any] | np.generic
 
 # Copying this much takes less time than handing the copy to another thread.
 _QUICK_BYTES = 1 << 18
@@ -136,7 +136,7 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
         return vec
 
     def _copy_in(self, array: HostData, element: object, device: Device | None, read_only: bool) -> None:
-        given = array
+        given = array = np.asarray(array) if isinstance(array, np.generic) else array
         try:
             if element is None and is_foreign(array):
                 array = plain_array(array)

@@ -298,13 +298,10 @@ def needs_of(program: Program, rank: int, wanted: Numbers) -> tuple[Numbers, Num
     return known[key]  # type: ignore[no-any-return]
 
 
-def with_totals(program: Program, accumulators: "Sequence[Accumulator]") -> Program:
-    """A loop that reduces, as a kernel that updates one more buffer for each variable. It is only
-    differentiated.
-    """
-    known = _KNOWN.setdefault(program, {})
-    if "totals" not in known:
-        known["totals"] = _program_of(
-            storing_totals(program.tree, accumulators), program.title, program.requires
-        )
-    return known["totals"]  # type: ignore[no-any-return]
+def with_totals(program: Program, accumulators: "Sequence[Accumulator]", *, by_round: bool) -> Program:
+    """A loop that reduces, as a kernel that writes one more buffer for each variable."""
+    made = _program_of(
+        storing_totals(program.tree, accumulators, by_round=by_round), program.title, program.requires
+    )
+    made.reads = program.reads
+    return made

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gust._calls.objects import is_object
 from gust._calls.program import BufferSlot, Program
 from gust._data.argument import Argument, classified
 from gust._data.foreign import is_foreign
@@ -42,6 +43,12 @@ class OnHost:
         given = dict(zip(self._positional, args, strict=True)) | keywords
         given |= {name: _as_floats(given[name]) for name in self._chosen}
         moving = [given[name] for name in self._chosen]
+        for name, value in zip(self._chosen, moving, strict=True):
+            if _holds_arrays(value):
+                raise ArgumentError(
+                    f"gust.{kind} cannot differentiate by the parts of the {type(value).__name__} `{name}`; "
+                    "make each an argument and list them, as in wrt=(0, 1); or use gust.Tape"
+                )
         are_plain = all(isinstance(each, np.ndarray | GpuVec | float | np.floating) for each in moving)
         # A tape can follow only the helper's own launch.
         if kind != "jvp" and are_plain and any(map(_is_array, moving)) and not is_recorded():
@@ -106,6 +113,11 @@ class OnHost:
 
 def _is_array(value: object) -> bool:
     return isinstance(value, np.ndarray | GpuVec) and value.ndim > 0
+
+
+def _holds_arrays(value: object) -> bool:
+    parts = value if isinstance(value, tuple) else getattr(value, "__dict__", {}).values()
+    return isinstance(value, dict) or (is_object(Argument(value)) and any(map(_is_array, parts)))
 
 
 def _as_floats(value: Any) -> Any:
