@@ -1,6 +1,7 @@
 """Sorts tests into tiers, runs a test on each device, and keeps a run apart from the user's own set-up."""
 
 import functools
+import gc
 import os
 import re
 import signal
@@ -192,6 +193,13 @@ def pytest_make_collect_report():
     if report.skipped:
         _refuse_skip(report)
     return report
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _small_heap():
+    """Earlier files' kernels stay alive, and a collection that visited them all would take a second."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="module")

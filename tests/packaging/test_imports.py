@@ -108,7 +108,7 @@ def modules_imported(node, known):
         yield from (
             name if (name := f"{node.module}.{each.name}") in known else node.module for each in node.names
         )
-    is_for_types = isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
+    is_for_types = isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")
     for child in node.orelse if is_for_types else ast.iter_child_nodes(node):
         yield from modules_imported(child, known)
 
