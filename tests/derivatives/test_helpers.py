@@ -268,6 +268,26 @@ def test_a_derivative_of_a_closure_inside_a_kernel(device):
     assert found.tolist() == [[0, -4], [0, -8], [0, -12]]
 
 
+def test_another_argument_is_read_at_each_invocations_own_position(device):
+    """A GPU gives one thread several invocations of so short a kernel."""
+
+    def area(width, height):
+        return width * height
+
+    @gust.kernel
+    def flat(id: gust.SV_DispatchThreadID, a, out):
+        out[id.x] = gust.grad(area, wrt=1)(a[id.x], 2.0)
+
+    @gust.kernel
+    def grid(id: gust.SV_DispatchThreadID, a, out):
+        out[id.y, id.x] = gust.grad(area, wrt=1)(a[id.y, id.x], 2.0)
+
+    for kernel, shape in (flat, (40,)), (grid, (10, 4)):
+        a, out = np.arange(40, dtype=np.float32).reshape(shape), np.zeros(shape, np.float32)
+        kernel.dispatch(shape[::-1], a, out)
+        assert out.tolist() == a.tolist()
+
+
 def test_the_effects_of_a_function_happen_once(device, capsys):
     @gust.struct
     class Count:

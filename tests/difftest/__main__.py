@@ -8,7 +8,7 @@ from functools import partial
 
 from .batch import TARGETS, name_of, run_seed, shrink_seed
 from .generator import generate
-from .grammar import UNSTATED, WIDE
+from .grammar import DERIVATIVES, UNSTATED, WIDE
 from .worker import COMPILING_PYTHON, workers
 
 
@@ -36,6 +36,7 @@ def parse_options():
     parser.add_argument(
         "--unstated", action="store_true", help="state no width, and compare with CPython's numbers"
     )
+    parser.add_argument("--derivatives", action="store_true", help="compare derivatives with dual numbers")
     parser.add_argument("--jobs", type=int, default=1, help="how many processes to use")
     parser.add_argument("--shrink", type=int, default=3, metavar="N", help="shrink the first N failures")
     parser.add_argument("--shrink-seconds", type=float, default=120, metavar="S", help="the limit for each")
@@ -44,6 +45,8 @@ def parse_options():
     options = parser.parse_args()
     if options.unstated:
         options.capabilities = ["f64", UNSTATED]
+    if options.derivatives:
+        options.capabilities = [*options.capabilities, DERIVATIVES]
     if "f64" in options.capabilities and {"gpu", "plain", "vulkan"} & set(options.devices):
         parser.error("f64 takes the SPIR-V route, so it runs on the devices spirv, cpu and twin")
     return options

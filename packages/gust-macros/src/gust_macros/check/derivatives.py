@@ -31,7 +31,8 @@ from gust_macros.tree import Expr, Function, Local, Rule
 from gust_macros.tree.build import constant, convert, part, zero
 from gust_macros.tree.builder import FunctionBuilder, summarised
 from gust_macros.tree.effects import has_effects
-from gust_macros.types import Scalar, Type, leaves, parts, stated
+from gust_macros.tree.rewrite import Rewriter
+from gust_macros.types import IVEC3, Scalar, Type, leaves, parts, stated
 
 _FIRST = Static(0)
 
@@ -130,6 +131,24 @@ def _shaped(of: Type, floats: Iterator[Expr]) -> Expr:
     return tree.Construct(of, tuple(_shaped(each, floats) for each in parts(of)))
 
 
+def _is_thread(node: object) -> bool:
+    return isinstance(node, tree.Position) and node.which == "thread"
+
+
+class _Placed(Rewriter):
+    """Only a kernel's entry knows its position, since a pass may give one thread several."""
+
+    def __init__(self, position: Local) -> None:
+        super().__init__()
+        self._position = position
+
+    def concerns(self, function: Function) -> bool:
+        return False
+
+    def expression(self, expr: Expr) -> Expr:
+        return self._position if _is_thread(expr) else self.rebuilt(expr)
+
+
 def _as_function(
     frame: Frame, function: Value, given: Mapping[int | str, Value], moving: Sequence[Local]
 ) -> Function:
@@ -153,7 +172,10 @@ def _as_function(
             cause = f"a derivative is of floats, and this function gives {describe(value)}"
             raise Refusal(Code.DERIVATIVE_CALL, cause, "return a float")
         result = _held(frame, value, "a derivative's result")
-    body = (*block, tree.Return(frame.location, result))
+    body: tree.Block = (*block, tree.Return(frame.location, result))
+    if any(map(_is_thread, tree.walk(*body))):
+        before.add((position := frame.copy(tree.Position(IVEC3, "thread"))).variable)
+        body = _Placed(position).block(body)
     assigned = [each for stmt in block for each in assigned_in(stmt)]
     used = dict.fromkeys([*(n.variable for n in tree.walk(*body) if isinstance(n, Local)), *assigned])
     outer = [each for each in used if each not in own and (each in before or each in frame.parameters)]

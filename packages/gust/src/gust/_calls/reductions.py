@@ -95,7 +95,21 @@ class Reduction:
             return list(olds)
         partials = results if isinstance(results, np.ndarray) else results.to_numpy()
         fields = zip(olds, self.accumulators, self._dtype.names or (), strict=True)
-        return [joined(old, each.operation, partials[field]) for old, each, field in fields]
+        return [self.joined(old, each.operation, partials[field]) for old, each, field in fields]
+
+    @staticmethod
+    def joined(old: Any, operation: str, partials: AnyArray) -> Any:
+        fold, join = _FOLDS[operation]
+        with np.errstate(all="ignore"):
+            wide = {"f": np.float64, "c": np.complex128}.get(partials.dtype.kind, partials.dtype)
+            new = fold.reduce(partials, axis=0, dtype=wide).tolist()
+        if isinstance(new, list):
+            items = list(map(join, flattened([old]), flattened(new)))
+            is_integer = partials.dtype.kind != "f"
+            return (
+                type(old)(*items) if is_integer else packed(np.reshape(items, old.shape).astype(partials.dtype))
+            )
+        return join(old, new)
 
     def _launch(self, shape: tuple[int, int], extent: Shape, args: list[Any], device: Device) -> None:
         for binder in self._binders.get(shape, ()):
@@ -133,15 +147,3 @@ def _share(device: Device, tiles: int) -> int:
         return 1
     runs = _GPU_RUNS if device.properties.has_thread_per_invocation else _CPU_RUNS
     return max(1, min(_LONGEST_RUN, math.ceil(tiles / runs)))
-
-
-def joined(old: Any, operation: str, partials: AnyArray) -> Any:
-    fold, join = _FOLDS[operation]
-    with np.errstate(all="ignore"):
-        wide = {"f": np.float64, "c": np.complex128}.get(partials.dtype.kind, partials.dtype)
-        new = fold.reduce(partials, axis=0, dtype=wide).tolist()
-    if isinstance(new, list):
-        items = list(map(join, flattened([old]), flattened(new)))
-        is_integer = partials.dtype.kind != "f"
-        return type(old)(*items) if is_integer else packed(np.reshape(items, old.shape).astype(partials.dtype))
-    return join(old, new)

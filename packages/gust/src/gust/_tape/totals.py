@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from gust._calls.arguments import check_arguments, make_plan
 from gust._calls.numbers import TOTAL
 from gust._calls.plan import Request
-from gust._calls.reductions import Reduction, joined
 from gust._data.argument import classified
 from gust._data.formats import format_of
 from gust._data.shapes import Shape
@@ -24,13 +23,14 @@ from gust._tape.steps import Values
 from gust._types.matrices import packed
 
 if TYPE_CHECKING:
+    from gust._calls.reductions import Reduction
     from gust_macros.passes.reduce import Accumulator
 
 _REDUCTIONS = {"add": "sum", "multiply": "prod", "min": "min", "max": "max"}
 
 
 def reduce(
-    reduction: Reduction,
+    reduction: "Reduction",
     sizes: Shape,
     args: list[Any],
     olds: Sequence[Any],
@@ -54,7 +54,7 @@ def reduce(
                 total[-1:].fill(old)
     if by_round:
         make_plan(program, sizes, classified([*args, *totals]), device).run()
-        return [_folded(*each) for each in zip(reduction.accumulators, olds, totals, strict=True)]
+        return [_folded(reduction, *each) for each in zip(reduction.accumulators, olds, totals, strict=True)]
     with paused():
         operands, leaves = check_arguments(program, sizes, arguments := classified([*args, *totals]))
     arrays, shapes = hooks.arrays_of(Request(program, sizes, operands, arguments))
@@ -72,17 +72,17 @@ def reduce(
     return news
 
 
-def _folded(accumulator: "Accumulator", old: Any, terms: Vec) -> Any:
+def _folded(reduction: "Reduction", accumulator: "Accumulator", old: Any, terms: Vec) -> Any:
     """The last term is the old value, if that has floats."""
     for floats in floats_of(terms).values():
         total = getattr(floats, _REDUCTIONS[accumulator.operation])(axis=0).copy()
         total._allocation.origin = TOTAL
         return total if is_recorded() else total.item() if not total.ndim else packed(total.to_numpy())
-    return joined(old, accumulator.operation, terms.to_numpy()[:-1]) if len(terms) > 1 else old
+    return reduction.joined(old, accumulator.operation, terms.to_numpy()[:-1]) if len(terms) > 1 else old
 
 
 def _reduced(
-    reduction: Reduction,
+    reduction: "Reduction",
     sizes: Shape,
     args: list[Any],
     olds: Sequence[Any],
@@ -99,7 +99,7 @@ def _reduced(
 class _Reducing(Launch):
     """The program with totals is only for its adjoint. A second run is a reduction, like the first."""
 
-    def __init__(self, reduction: Reduction, *arguments: Any) -> None:
+    def __init__(self, reduction: "Reduction", *arguments: Any) -> None:
         super().__init__(*arguments)
         self._reduction = reduction
 

@@ -1,7 +1,5 @@
-"""Where pictures are shown, and the choice among those places."""
+"""Where pictures are shown."""
 
-import os
-import sys
 from importlib import import_module
 from types import ModuleType
 from typing import Any, Protocol
@@ -38,17 +36,3 @@ def extra(name: str) -> ModuleType:
         raise GustError(
             f'gust.view needs {error.name}; install the extra "view", as with pip install "gust-compute[view]"'
         ) from None
-
-
-def open_screen(title: str, size: tuple[int, int]) -> Screen:
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    if hasattr(shell, "kernel"):
-        from gust.view._notebook import Cell
-
-        return Cell(shell, size)
-    has_display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-    if not has_display and (sys.platform not in ("darwin", "win32") or "SSH_CONNECTION" in os.environ):
-        raise NoDisplayError
-    from gust.view._desktop import Desktop
-
-    return Desktop(title, size)

@@ -17,7 +17,7 @@ from gust.view._colours import Colour, ColourMap
 from gust.view._files import Film
 from gust.view._input import Input, Mouse
 from gust.view._pictures import Bounds
-from gust.view._screens import NoDisplayError, Screen, open_screen
+from gust.view._screens import NoDisplayError, Screen
 
 # A loop that nobody can end stops after this many frames.
 _UNATTENDED_FRAMES = 120
@@ -201,7 +201,7 @@ class Window:
         zoom = max(1, _USUAL_SIDE // longer) if longer <= _LONGEST_SIDE else _LONGEST_SIDE / longer
         self._size = self._size or (max(1, round(width * zoom)), max(1, round(height * zoom)))
         try:
-            outputs.screen = None if self._file else open_screen(self.title, self._size)
+            outputs.screen = None if self._file else _open_screen(self.title, self._size)
         except NoDisplayError as error:
             if str(error):
                 warnings.warn(f"GUST saves its pictures, since {error}", RuntimeWarning, stacklevel=4)
@@ -268,3 +268,17 @@ def _frames_from_environment() -> int | None:
     if text and not text.isdecimal():
         raise ArgumentError(f"GUST_FRAMES is a number of frames, not {text!r}")
     return int(text) if text else None
+
+
+def _open_screen(title: str, size: tuple[int, int]) -> Screen:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if hasattr(shell, "kernel"):
+        from gust.view._notebook import Cell
+
+        return Cell(shell, size)
+    has_display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    if not has_display and (sys.platform not in ("darwin", "win32") or "SSH_CONNECTION" in os.environ):
+        raise NoDisplayError
+    from gust.view._desktop import Desktop
+
+    return Desktop(title, size)
