@@ -276,7 +276,7 @@ def reading_symbols(rewriter: Rewriter) -> Iterator[None]:
         (WriteNode, "_steps_for", _method(_node_steps, WriteNode._steps_for)),
         (GpuTexture, "from_numpy", staticmethod(_method(_texture, GpuTexture.from_numpy))),
         (spans, "fill", _fill),
-        (reductions, "_joined", _joined),
+        (reductions.Reduction, "joined", staticmethod(_joined)),
         # So `map` gives what `map_gpu` gives.
         (
             _Map,
