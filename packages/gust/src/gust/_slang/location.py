@@ -7,9 +7,9 @@ from pathlib import Path
 from gust._errors import DeviceError
 
 _PATTERNS = ("libslang-compiler.*", "slang-compiler.dll", "libslang.so", "libslang.dylib", "slang.dll")
-# Slang 2026.5 and the earlier releases that were tried give wrong answers for some kernels, with no error.
-OLDEST = (2026, 12)
-NEEDED = "GUST needs Slang 2026.12 or newer, which comes with slangpy 0.43.1 or newer"
+# The oldest that has been put through the tests.
+OLDEST = (2025, 7)
+NEEDED = "GUST needs Slang 2025.7 or newer, which comes with slangpy 0.30 or newer"
 _DARWIN_OF_MACOS_14 = 23
 
 

@@ -4,6 +4,12 @@ import re
 
 # The first release that needs none of them.
 SOUND = (2026, 12)
+_DOUBLE = re.compile(r"(?<![\w.])(\d+(?:\.\d*)?e[-+]?\d+|\d+\.\d*)l\b")
+
+
+def prepared(source: str) -> str:
+    """They may read a decimal double one unit off, and a hexadecimal one exactly."""
+    return _DOUBLE.sub(lambda number: f"{float(number[1]).hex()}l", source)
 
 
 def repaired(wgsl: str) -> str:
