@@ -149,7 +149,7 @@ def _refuse_skip(report):
 def _lacking():
     """What lavapipe has and wgpu's default adapter has not."""
     with gust.open_device("gpu", spirv=False) as device:
-        return set(FEATURES) - device.capabilities - device._backend._connection.features
+        return set(FEATURES) - device.capabilities - (device._backend._connection.features - {"f64"})
 
 
 def _runs_on_wgpu(item):

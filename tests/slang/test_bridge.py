@@ -11,7 +11,8 @@ import pytest
 from tests.slang.modules import module_of
 
 from gust._errors import DeviceError
-from gust._slang import bridge, location, repairs, spirv_of, wgsl_of
+from gust._slang import bridge, location, older, repairs, spirv_of, wgsl_of
+from gust.devices.shaders import has_spirv
 
 DOUBLE = module_of("out[id.x] *= args.k;", [("out", True)])
 
@@ -88,6 +89,30 @@ def test_an_old_compiler_is_refused(monkeypatch):
     monkeypatch.setattr(bridge, "OLDEST", (9999, 1))
     with pytest.raises(DeviceError, match="or newer"):
         bridge._session.__wrapped__()
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("libslang.so", False),
+        ("libslang-compiler.so.0.2025.23.1", False),
+        ("libslang-compiler.so.0.2026.5.2", True),
+        ("slang-compiler.dll", True),
+    ],
+)
+def test_a_release_with_unsound_spirv_is_known_by_its_name(name, expected, tmp_path, monkeypatch):
+    (tmp_path / name).touch()
+    monkeypatch.setenv("GUST_SLANG_HOME", str(tmp_path))
+    assert has_spirv() is expected
+
+
+def test_older_releases_get_doubles_in_hexadecimal_and_make_no_spirv(monkeypatch):
+    assert older.prepared("x * (2.168404344971009e-19l) - 1.5l + 2.5f + a1.e5l") == (
+        "x * (0x1.0000000000000p-62l) - 0x1.8000000000000p+0l + 2.5f + a1.e5l"
+    )
+    monkeypatch.setattr(bridge, "_release", lambda slang: (2025, 14))
+    with pytest.raises(DeviceError, match="f64 on this GPU needs Slang 2026.5"):
+        bridge.compile_slang(DOUBLE.source, "gust_main", "spirv")
 
 
 def test_a_missing_slangpy_says_what_to_install(monkeypatch):

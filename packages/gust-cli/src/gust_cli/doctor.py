@@ -16,7 +16,8 @@ import gust
 from gust import _cache, _profiles
 from gust._devices.hardware import obstacle
 from gust._routing.choices import locate, read_choices
-from gust._slang import bridge, location
+from gust._slang import bridge, location, older
+from gust.devices.shaders import has_spirv
 from gust_cli import conformance
 from gust_cli.smoke import smoke
 from gust_cli.targets import variables
@@ -46,7 +47,8 @@ def _adapters() -> str:
 
 def _slang() -> str:
     with variables(GUST_PROFILE="dev"):
-        return f"{bridge.version()} at {location.library_path()}"
+        limit = "" if has_spirv() else f"; {older.NO_SPIRV}"
+        return f"{bridge.version()} at {location.library_path()}{limit}"
 
 
 def _llvm() -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from gust import ArgumentError, DeviceLimitError, MissingCapabilityError
+from gust.devices.shaders import has_spirv
 from gust_wgpu._native.adapters import Adapter
 from gust_wgpu._native.connection import Connection
 from gust_wgpu._queue import UNIFORM_BYTES
@@ -24,7 +25,8 @@ _PORTABLE = {
 
 def capabilities_of(adapter: Adapter, connection: Connection, wanted: object) -> frozenset[str]:
     # naga can make a double from its two words only by way of a 64-bit integer.
-    offered = _CAPABILITIES & connection.features - (set() if "i64" in connection.features else {"f64"})
+    has_doubles = {"f64", "i64"} <= connection.features and has_spirv()
+    offered = _CAPABILITIES & connection.features - (set() if has_doubles else {"f64"})
     if wanted is None:
         return offered
     names = list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else None

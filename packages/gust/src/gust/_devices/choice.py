@@ -1,7 +1,6 @@
 """Opens devices, and knows which one a call runs on by default."""
 
 import os
-import re
 import threading
 import warnings
 from collections.abc import Iterator
@@ -100,9 +99,8 @@ def _require_slang(backend: Backend) -> None:
     from gust._slang import location
 
     try:
-        release = re.search(r"(20\d\d)\.(\d+)", (path := location.library_path()).name)
-        if release and tuple(map(int, release.groups())) < location.OLDEST:
-            raise DeviceError(f"{path} is too old: {location.NEEDED}")
+        if (location.apparent_release() or location.OLDEST) < location.OLDEST:
+            raise DeviceError(f"{location.library_path()} is too old: {location.NEEDED}")
     except DeviceError:
         backend.close()
         raise

@@ -130,6 +130,8 @@ class Compilation:
         return int(self.slang.spGetReflection(self.request))
 
     def code(self) -> bytes:
+        if self.target == "spirv" and _release(self.slang) < older.SOUND_SPIRV:
+            raise DeviceError(older.NO_SPIRV)
         if not (code := _code(self.slang, self.request, self.target)):
             raise _failure(self.slang, self.request)
         if self.target == "wgsl" and _release(self.slang) < older.SOUND:

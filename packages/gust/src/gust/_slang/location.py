@@ -1,6 +1,7 @@
 """Finds Slang's library, and identifies its build, without loading it."""
 
 import os
+import re
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -24,6 +25,15 @@ def library_path() -> Path:
         if found := sorted(folder.glob(pattern)):
             return found[-1]
     raise DeviceError(f"Slang's library (slang-compiler) is not in {folder}, {origin}; {NEEDED}")
+
+
+def apparent_release() -> tuple[int, ...] | None:
+    """From the library's name alone, which spares loading it. None if that does not tell."""
+    name = library_path().name
+    if found := re.search(r"(20\d\d)\.(\d+)", name):
+        return tuple(map(int, found.groups()))
+    # It was renamed late in 2025.
+    return None if "compiler" in name else OLDEST
 
 
 def how_to_install() -> str:

@@ -7,7 +7,7 @@ from gust import _cache, _profiles
 from gust._artifacts.precompiled import Precompiled, check_atomics, wants_checks
 from gust._devices import providers
 from gust._errors import ArtifactError, DeviceError
-from gust._slang import compiler_fault, location, repairs, spirv_of, spirv_repairs, wgsl_of
+from gust._slang import compiler_fault, location, older, repairs, spirv_of, spirv_repairs, wgsl_of
 from gust._slang.written import WrittenModule
 from gust._warnings import warn_at
 from gust.devices._backend import Backend
@@ -19,6 +19,7 @@ from gust_macros.tree import Kernel
 __all__ = [
     "module_of",
     "wants_checks",
+    "has_spirv",
     "warn_of_no_checks",
     "warn_of_large_workgroup",
     "code_of",
@@ -67,6 +68,14 @@ def module_of(
 
     check_atomics(kernel, options)
     return emit(kernel, options), spirv
+
+
+def has_spirv() -> bool:
+    """False if kernels would be compiled by a release of Slang that is too old for that route."""
+    with suppress(DeviceError):  # With no compiler, the first kernel says so.
+        if not _profiles.current().is_strict:
+            return (location.apparent_release() or older.SOUND) >= older.SOUND_SPIRV
+    return True
 
 
 def code_of(module: SlangModule, name: str, *, spirv: bool) -> str | bytes:
