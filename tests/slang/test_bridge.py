@@ -112,7 +112,7 @@ def test_older_releases_get_doubles_in_hexadecimal_and_make_no_spirv(monkeypatch
     )
     monkeypatch.setattr(bridge, "_release", lambda slang: (2025, 14))
     with pytest.raises(DeviceError, match="f64 on this GPU needs Slang 2026.5"):
-        bridge.compile_slang(DOUBLE.source, "gust_main", "spirv")
+        spirv_of(DOUBLE)
 
 
 def test_a_missing_slangpy_says_what_to_install(monkeypatch):
