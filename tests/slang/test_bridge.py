@@ -106,10 +106,12 @@ def test_a_release_with_unsound_spirv_is_known_by_its_name(name, expected, tmp_p
     assert has_spirv() is expected
 
 
-def test_older_releases_get_doubles_in_hexadecimal_and_make_no_spirv(monkeypatch):
-    assert older.prepared("x * (2.168404344971009e-19l) - 1.5l + 2.5f + a1.e5l") == (
+def test_older_releases_get_exact_doubles_and_pinned_loads_and_make_no_spirv(monkeypatch):
+    assert older.prepared("x * (2.168404344971009e-19l) - 1.5l + 2.5f + a1.e5l", (2026, 5)) == (
         "x * (0x1.0000000000000p-62l) - 0x1.8000000000000p+0l + 2.5f + a1.e5l"
     )
+    pinned = older.prepared("f(a.Load(b.Load(uint(i)) + (1)).x)", (2025, 14))
+    assert pinned.startswith("f(gust_now(a.Load(gust_now(b.Load(uint(i))) + (1))).x)\n")
     monkeypatch.setattr(bridge, "_release", lambda slang: (2025, 14))
     with pytest.raises(DeviceError, match="f64 on this GPU needs Slang 2026.5"):
         spirv_of(DOUBLE)

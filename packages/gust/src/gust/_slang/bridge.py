@@ -180,9 +180,7 @@ def compilation(
             for folder in search_paths:
                 slang.spAddSearchPath(request, os.fsencode(folder))
             unit = slang.spAddTranslationUnit(request, _SLANG_LANGUAGE, b"gust_kernel")
-            if _release(slang) < older.SOUND:
-                source = older.prepared(source)
-            text = source.encode("utf-8", "surrogateescape")
+            text = older.prepared(source, _release(slang)).encode("utf-8", "surrogateescape")
             slang.spAddTranslationUnitSourceString(request, unit, os.fsencode(path), text)
             if entry_point:
                 slang.spAddEntryPoint(request, unit, entry_point.encode(), _STAGES[stage])
