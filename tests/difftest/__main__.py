@@ -40,6 +40,7 @@ def parse_options():
     parser.add_argument("--jobs", type=int, default=1, help="how many processes to use")
     parser.add_argument("--shrink", type=int, default=3, metavar="N", help="shrink the first N failures")
     parser.add_argument("--shrink-seconds", type=float, default=120, metavar="S", help="the limit for each")
+    parser.add_argument("--patience", type=float, default=120, metavar="S", help="the limit for one program")
     parser.add_argument("--compile-with", metavar="PYTHON", help="under an emulator, runs LLVM natively")
     parser.add_argument("--show", action="store_true", help="print the programs, and run nothing")
     options = parser.parse_args()
@@ -87,7 +88,7 @@ def main():
         os.environ["GUST_CACHE_DIR"] = cache
         os.environ["RUST_BACKTRACE"] = "0"  # wgpu's would bury the report.
         os.environ[COMPILING_PYTHON] = options.compile_with or ""
-        with workers(options.jobs) as each:
+        with workers(options.jobs, options.patience) as each:
             return compare(options, each)
 
 

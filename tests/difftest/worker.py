@@ -60,11 +60,11 @@ class Worker:
 
 
 @contextmanager
-def workers(count):
+def workers(count, patience=120):
     """Gives a `map` whose function takes an idle worker before each item."""
     idle, threads = SimpleQueue(), ThreadPoolExecutor(count)
     for _ in range(count):
-        idle.put(Worker())
+        idle.put(Worker(patience))
 
     def lend(function, item):
         worker = idle.get()

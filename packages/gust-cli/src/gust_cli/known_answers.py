@@ -38,10 +38,18 @@ def _integers(a: i32, b: i32) -> tuple[i32, i32, i32, i32]:
     return a // b, a % b, a >> 2, abs(a)
 
 
+@gust.kernel
+def _against_minus_one(id: SV_DispatchThreadID, out: RWStructuredBuffer[i32]) -> None:
+    for turn in range(1 + out[id.x] % 2):
+        out[id.x] = -1 - turn if id.x <= -1 else id.x
+
+
 def integers() -> None:
     a, b = np.array([[7, -7, 7, -7, 2**31 - 1, 1 - 2**31], [3, 3, -3, -3, -2, 7]], np.int32)
     for got, want in zip(_integers.map(a, b), (a // b, a % b, a >> 2, abs(a)), strict=True):
         _expect(got, want, a, b)
+    _against_minus_one.dispatch(6, a)
+    _expect(a, np.arange(6))
 
 
 @gust.gpu

@@ -42,7 +42,14 @@ def _run(session: Session, emulator: Emulator, device: str, tiers: Sequence[str]
     selection = f"({' or '.join(tiers)}) and not slow"
     commands = {
         "conformance": ["gust_cli", "doctor", "--conformance", "--seconds=1800"],
-        "difftest": ["tests.difftest", "--seeds", options.seeds, "--devices", options.difftest_on],
+        "difftest": [
+            "tests.difftest",
+            "--seeds",
+            options.seeds,
+            "--devices",
+            options.difftest_on,
+            "--patience=900",
+        ],
         "tests": ["pytest", "-q", "-m", selection, *ignored, *rest],
     }
     if isinstance(emulator, Arm64):

@@ -77,6 +77,9 @@ def _body(context: Context) -> list[str]:
         ]
         inside = "group.z < groups.z" if context.effects.whole_groups else "all(thread < extent)"
     positions = {f"gust_{which}": f"int3({which})" for which in ("thread", "local", "group")}
+    if context.options.fxc:
+        # FXC knows the position to be unsigned, and then takes `id.x <= -1` to be true.
+        positions["gust_thread"] = f"int3(thread ^ {context.declare.support('gust_zero')}())"
     note = ["gust_invocation = int3(thread);"] if context.sites else []
     return [
         *lines,
