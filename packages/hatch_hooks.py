@@ -1,5 +1,6 @@
 """Build metadata that is derived, so that the version and each dependency are written once."""
 
+import platform
 import re
 import tempfile
 import tomllib
@@ -12,6 +13,13 @@ from hatchling.metadata.plugin.interface import MetadataHookInterface
 
 def _read(folder: Path) -> dict[str, Any]:
     return tomllib.loads((folder / "pyproject.toml").read_text(encoding="utf-8"))
+
+
+def has_no_slangpy() -> bool:
+    """No marker can name glibc. The bundle is built where it is installed, so it can ask."""
+    library, version = platform.libc_ver()
+    is_old = library == "glibc" and tuple(map(int, version.split(".")[:2])) < (2, 34)
+    return is_old and platform.machine() == "aarch64"
 
 
 class DerivedMetadata(MetadataHookInterface):
@@ -35,6 +43,8 @@ class DerivedMetadata(MetadataHookInterface):
             requirements.update(member["tool"]["hatch"]["metadata"]["hooks"]["custom"].get("requires", []))
             optional = project.get("optional-dependencies", {})
             requirements.update(*(optional.get(extra, []) for extra in self.config["extras"]))
+            if has_no_slangpy():
+                requirements.difference_update(optional.get("slang", []))
             for group, entries in project.get("entry-points", {}).items():
                 entry_points.setdefault(group, {}).update(entries)
             scripts.update(project.get("scripts", {}))

@@ -2,6 +2,7 @@
 
 import json
 import platform
+import runpy
 import subprocess
 import sys
 import tomllib
@@ -44,6 +45,18 @@ def test_a_system_is_asked_only_for_wheels_that_exist(monkeypatch, name, system,
     for function, value in {"system": system, "machine": machine, "release": release}.items():
         monkeypatch.setattr(platform, function, lambda value=value: value)
     assert ("pip install slangpy" in location.how_to_install()) == ("slangpy" in wheels)
+
+
+@pytest.mark.parametrize(
+    ("machine", "glibc", "has_wheel"),
+    [("aarch64", "2.31", False), ("aarch64", "2.34", True), ("x86_64", "2.28", True)],
+)
+def test_the_bundle_asks_for_slangpy_only_where_glibc_has_a_wheel(monkeypatch, machine, glibc, has_wheel):
+    monkeypatch.setattr(platform, "machine", lambda: machine)
+    monkeypatch.setattr(platform, "libc_ver", lambda: ("glibc", glibc))
+    hook, metadata = runpy.run_path(str(ROOT / "packages/hatch_hooks.py"))["DerivedMetadata"], {}
+    hook(str(ROOT), {"bundle": True, "extras": ["slang"]}).update(metadata)
+    assert any(each.startswith("slangpy") for each in metadata["dependencies"]) == has_wheel
 
 
 @pytest.mark.wgpu
