@@ -139,7 +139,7 @@ def windows(session: nox.Session) -> None:
 
 @nox.session
 def arm64(session: nox.Session) -> None:
-    """The same on an emulated ARM64 processor, with no GPU. For one part: -- --part difftest --seeds 0:20."""
+    """The CPU device on an emulated ARM64 processor. For one part: -- --part difftest --seeds 0:20."""
     platforms.arm64(session)
 
 

@@ -39,6 +39,7 @@ def pytest_addoption(parser):
     parser.addoption("--devices", default=",".join(DEVICE_TIERS), help="device kinds, separated by commas")
     parser.addoption("--simulate", action="store_true", help="give cuda or hip in --devices a simulated driver")
     parser.addoption("--every", type=int, default=1, help="run one in this many of a test's cases on a device")
+    parser.addoption("--compile-with", metavar="PYTHON", help="under an emulator, runs LLVM natively")
     parser.addoption("--bless", action="store_true", help="rewrite the golden files from today's output")
     parser.addoption("--output", type=Path, help="where the docs or the release tier keeps what it builds")
 
@@ -79,6 +80,10 @@ def pytest_configure(config):
     for name, variable in CARDS.items():
         if name != _card(config):
             patch.setenv(variable, "-1")
+    if python := config.getoption("--compile-with"):
+        from tests.difftest.cross import compile_with
+
+        compile_with(python)
     if _card(config) and config.getoption("--simulate"):
         from tests.cuda.simulation import install
 

@@ -25,7 +25,7 @@ def windows(session: Session) -> None:
 
 def arm64(session: Session) -> None:
     gaps = ["ARM's weak order of memory, which QEMU does not show", "macOS, and any GPU"]
-    _run(session, Arm64(), "cpu", [tier for tier in ROUTINE_TIERS if tier != "gpu"], gaps)
+    _run(session, Arm64(), "cpu", ["cpu"], gaps)
 
 
 def _run(session: Session, emulator: Emulator, device: str, tiers: Sequence[str], gaps: list[str]) -> None:
@@ -53,7 +53,8 @@ def _run(session: Session, emulator: Emulator, device: str, tiers: Sequence[str]
         "tests": ["pytest", "-q", "-m", selection, *ignored, *rest],
     }
     if isinstance(emulator, Arm64):
-        commands["difftest"] += ["--compile-with", sys.executable]
+        for part in "difftest", "tests":
+            commands[part].append(f"--compile-with={sys.executable}")
     emulator.prepare()
     failed, chosen = [], options.part or _PARTS
     for part in chosen:
