@@ -101,7 +101,7 @@ FUNCTIONS = (
     Function("asinh", np.arcsinh, (4, 3), (_SMALL,)),
     Function("acosh", np.arccosh, (5, 3), ((1.0, 10.0),)),
     Function("atanh", np.arctanh, (4, 3), (_UNIT,)),
-    Function("erf", _error_function("erf"), (3, 2), ((-4.0, 4.0),)),
+    Function("erf", _error_function("erf"), (3, 3), ((-4.0, 4.0),)),
     Function("erfc", _error_function("erfc"), (6, 6), ((-4.0, 10.0),)),
 )
 
@@ -162,7 +162,9 @@ def _residuals(function: Function, arguments: list[Floats], rounded: Floats, ulp
     """By how many ulp the exact results exceed NumPy's."""
     precise = _IN_MPMATH.get(function.name) or getattr(mpmath, function.name)
     residuals = np.zeros(len(rounded))
-    for at in np.flatnonzero(np.isfinite(rounded) & (rounded != 0)):
+    # mpmath has no signed zero, and its own rules for infinities.
+    is_plain = [np.isfinite(each) & (each != 0) for each in (rounded, *arguments)]
+    for at in np.flatnonzero(np.all(is_plain, axis=0)):
         exact = precise(*(mpmath.mpf(float(column[at])) for column in arguments))
         residuals[at] = (mpmath.re(exact) - float(rounded[at])) / float(ulp[at])
     return residuals

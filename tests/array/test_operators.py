@@ -60,6 +60,8 @@ def test_every_function_agrees_with_numpy(device, dtype):
             with pytest.raises(TypeError):
                 getattr(xp, name)(*map(GpuVec, arrays))
             continue
+        if name == "float_power" and "f64" not in device.capabilities:
+            continue  # It gives doubles, so NumPy runs it there, with a warning.
         ours = [
             vec if each is own else GpuVec(each)
             for each, own, vec in zip(arrays, (column, row), vecs, strict=False)
@@ -153,6 +155,7 @@ def test_the_parts_of_a_complex_array_are_views(device):
     same(z, np.complex64([1 + 2j, 3 + 6j]))
 
 
+@pytest.mark.needs("f64")
 def test_out_converts_broadcasts_and_masks(device):
     a, out = np.float32([1, 2, 3]), GpuVec.zeros((2, 3), np.float64)
     assert np.add(GpuVec(a), 1, out=out) is out

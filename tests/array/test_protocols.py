@@ -89,6 +89,7 @@ def test_our_arrays_have_numpys_truth_and_a_plain_buffer_keeps_its_own(device):
         bool(xp.zeros(2))
 
 
+@pytest.mark.needs("f64")
 def test_the_namespace_describes_itself(device):
     info = xp.__array_namespace_info__()
     assert xp.zeros(1).__array_namespace__(api_version="2024.12") is xp

@@ -34,10 +34,10 @@ def test_every_builtin_has_a_parity_test():
 
 
 def test_every_public_builtin_and_bound_is_documented():
-    text = SEMANTICS.read_text()
+    text = SEMANTICS.read_text(encoding="utf-8")
     single, double = text.split("### Accuracy of f64")
     assert set(gust._library.__all__) <= set(
-        re.findall(r"`(\w+)", text + SEMANTICS.with_name("linear-algebra.md").read_text())
+        re.findall(r"`(\w+)", text + SEMANTICS.with_name("linear-algebra.md").read_text(encoding="utf-8"))
     )
     assert [f.name for f in FUNCTIONS if f"| `{f.name}` | {f.bound(f32)} |" not in single] == []
     assert [f.name for f in FUNCTIONS if f"| `{f.name}` | {f.bound(f64)} |" not in double] == []

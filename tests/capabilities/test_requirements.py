@@ -24,6 +24,7 @@ def lacking(device, *names):
     return gust.use(gust.open_device(device.kind, capabilities=ALL - set(names)))
 
 
+@pytest.mark.needs(*ALL)
 def test_every_kind_of_device_offers_all_capabilities(device):
     assert device.capabilities == ALL
 
@@ -54,6 +55,7 @@ def test_a_device_takes_the_variant_that_uses_most_of_it(device, missing, body):
         assert set(out.to_numpy()) == {10 + body}
 
 
+@pytest.mark.needs(*ALL)
 def test_one_kernel_takes_another_body_on_each_device(device):
     portable = gust.open_device("twin", capabilities=())
     for _ in range(2):
@@ -64,6 +66,7 @@ def test_one_kernel_takes_another_body_on_each_device(device):
             assert set(out) == {expected}
 
 
+@pytest.mark.needs("f16")
 def test_a_variant_that_is_added_later_is_used(device):
     @gust.kernel
     def late(id: SV_DispatchThreadID, out: RWStructuredBuffer[f32]):

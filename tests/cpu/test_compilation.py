@@ -33,7 +33,7 @@ def dumped(monkeypatch, tmp_path):
 
     def take():
         (path,) = tmp_path.glob("*.ll")
-        text = path.read_text()
+        text = path.read_text(encoding="utf-8")
         path.unlink()
         return text
 

@@ -192,6 +192,7 @@ def test_a_double_sum_gives_its_old_value(device):
 
 @pytest.mark.wgpu
 @pytest.mark.only_on("gpu")
+@pytest.mark.needs("f64")
 def test_wgpu_refuses_the_old_value_of_a_double_sum_before_any_work(device):
     cell = np.zeros(1)
     with pytest.raises(gust.DeviceError, match=r"(?s)cannot give its old value.*test_atomics.py.*cpu"):
@@ -201,6 +202,7 @@ def test_wgpu_refuses_the_old_value_of_a_double_sum_before_any_work(device):
 
 @pytest.mark.wgpu
 @pytest.mark.only_on("gpu")
+@pytest.mark.needs("f64")
 def test_wgpu_refuses_to_read_a_double_while_it_is_summed(device):
     @gust.kernel(independent=("cell",))
     def peek(id: SV_DispatchThreadID, seen: RWStructuredBuffer[f64], cell: RWStructuredBuffer[f64]) -> None:

@@ -105,6 +105,7 @@ def test_it_pickles(module):
     assert module.loads(module.dumps(twice.run))(21) == 42
 
 
+@pytest.mark.needs("f64")
 def test_pythons_numbers_keep_64_bits(device):
     def fibonacci(n):
         a, b = 0, 1

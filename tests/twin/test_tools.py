@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 PROGRAM = Path(__file__).with_name("debugged.py")
-LINES = [line.strip() for line in PROGRAM.read_text().splitlines()]
+LINES = [line.strip() for line in PROGRAM.read_text(encoding="utf-8").splitlines()]
 
 
 def python(*arguments, commands=(), hook="pdb.set_trace", cwd=None):

@@ -68,7 +68,7 @@ def test_a_written_swizzle_may_not_repeat_a_component():
 
 
 def test_type_checkers_are_told_of_every_swizzle():
-    declared = re.findall(r"\b([xyzwrgba]{1,4}) =", Path(swizzles.__file__).read_text())
+    declared = re.findall(r"\b([xyzwrgba]{1,4}) =", Path(swizzles.__file__).read_text(encoding="utf-8"))
     spelled = [p for s in ("xyzw", "rgba") for n in (1, 2, 3, 4) for p in itertools.product(s, repeat=n)]
     assert sorted(declared) == sorted(map("".join, spelled))
 
