@@ -1,6 +1,7 @@
 """The code for Metal and DX12, on the adapter at hand and under LLVM's fast flags. `nox -s windows` has FXC."""
 
 import re
+import threading
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from tests.difftest.compare import check, expect, run_on
 from tests.difftest.generator import generate
 
 import gust
+from gust import _stacks
 from gust._artifacts.export import _modules
 from gust._slang import lifetimes
 from gust_cli import known_answers
@@ -152,3 +154,12 @@ def test_a_variable_that_slang_reuses_is_split_by_lifetime():
     before, after = lifetimes.separate(REUSED).partition("if(a)")[2].split("v.i")
     first, second = (set(re.findall(r"\b(?:\w+_)?i\b", part)) for part in (before, after))
     assert len(first) == len(second) == 1 and first != second
+
+
+def test_a_compiler_gets_a_thread_of_its_own_where_stacks_are_shallow(monkeypatch):
+    monkeypatch.setattr(_stacks, "IS_SHALLOW", True)
+    size = threading.stack_size()
+    assert _stacks.on_a_deep_stack(threading.get_ident) != threading.get_ident()
+    with pytest.raises(ZeroDivisionError):
+        _stacks.on_a_deep_stack(lambda: 1 / 0)
+    assert threading.stack_size() == size

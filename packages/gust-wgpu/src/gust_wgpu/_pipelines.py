@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gust import DeviceLimitError, DeviceLostError
-from gust.devices.shaders import code_of, for_naga, refusal
+from gust.devices.shaders import code_of, for_naga, on_a_deep_stack, refusal
 from gust_macros.slang.module import SlangModule
 from gust_macros.tree import Kernel
 from gust_wgpu import _loop_limit
@@ -83,10 +83,14 @@ def build(
         layouts.append(connection.group_layout(module.stage, [(0, "uniform", size)]))
         block_group = connection.group(layouts[1], [(0, uniforms, 0, size)])
     create = pixel_pipeline if module.stage == "fragment" else Connection.compute_pipeline
-    try:
+
+    def compiled() -> Handle:
         whole = connection.pipeline_layout(layouts, size if immediates else 0)
         shader = connection.shader(code, indices_checked=module.indices_checked)
-        return Pipeline(create(connection, shader, module.entry_point, whole), layout, block_group, is_probed)
+        return create(connection, shader, module.entry_point, whole)
+
+    try:
+        return Pipeline(on_a_deep_stack(compiled), layout, block_group, is_probed)
     except DeviceLostError as error:
         # wgpu reports a driver's refusal to compile as the loss of the device.
         error.add_note(f"The driver was compiling `{name}`, which may be too large for it.")

@@ -18,6 +18,7 @@ from gust._slang import blobs, older
 from gust._slang.gate import Interface, Parameter
 from gust._slang.location import NEEDED, OLDEST, library_path
 from gust._slang.reflection import name_of
+from gust._stacks import on_a_deep_stack
 from gust_macros.slang.module import Shape
 
 Target: TypeAlias = Literal["wgsl", "spirv"]
@@ -184,7 +185,7 @@ def compilation(
             slang.spAddTranslationUnitSourceString(request, unit, os.fsencode(path), text)
             if entry_point:
                 slang.spAddEntryPoint(request, unit, entry_point.encode(), _STAGES[stage])
-            if status < 0 or slang.spCompile(request) < 0:
+            if status < 0 or on_a_deep_stack(lambda: slang.spCompile(request)) < 0:
                 raise _failure(slang, request)
             yield Compilation(slang, request, target)
         finally:

@@ -9,6 +9,7 @@ from gust._devices import providers
 from gust._errors import ArtifactError, DeviceError
 from gust._slang import compiler_fault, location, older, repairs, spirv_of, spirv_repairs, wgsl_of
 from gust._slang.written import WrittenModule
+from gust._stacks import on_a_deep_stack
 from gust._warnings import warn_at
 from gust.devices._backend import Backend
 from gust_macros.diagnostics import WarningCode
@@ -20,6 +21,7 @@ __all__ = [
     "module_of",
     "wants_checks",
     "has_spirv",
+    "on_a_deep_stack",
     "warn_of_no_checks",
     "warn_of_large_workgroup",
     "code_of",
