@@ -65,11 +65,13 @@ def long_integers() -> None:
 @gust.gpu
 def _comparisons(a: f32, b: f32) -> i32:
     plain = int(a < b) + 2 * int(a <= b) + 4 * int(a == b) + 8 * int(a != b) + 16 * int(a > 1.0)
+    plain += 512 * int(math.isfinite(a) and a > b)
     return plain + 32 * int(not a >= b) + 64 * int(not a < b) + 128 * int(a != a) + 256 * int(a < math.inf)
 
 
 def comparisons() -> None:
     bits = [A < B, A <= B, A == B, A != B, A > 1, ~(A >= B), ~(A < B), A != A, math.inf > A]
+    bits.append(np.isfinite(A) & (A > B))
     _expect(_comparisons.map(A, B), sum(bit << place for place, bit in enumerate(bits)), A, B)
 
 

@@ -58,7 +58,8 @@ class _OnBits(Rewriter):
         def compare(*operands: Term) -> Term:
             result = operands[0].apply(primitive, operands[1])
             for operand, may_be_nan in zip(operands, tested, strict=True):
-                result = _is_number(operand).both(result) if may_be_nan else result
+                # With no branch, since FXC recurses for ever on such nested tests of one float's bits.
+                result = _is_number(operand) & result if may_be_nan else result
             return result
 
         return self._call(f"{primitive.name}_{''.join(str(int(each)) for each in tested)}", compare, a, b)
