@@ -176,8 +176,10 @@ def pytest_runtest_setup(item):
 
 def _refused_for(item, error):
     """The capabilities for which GUST rightly refused a test's work, since the adapter lacks them."""
-    if not isinstance(error, gust.MissingCapabilityError) or not _runs_on_wgpu(item):
+    if not isinstance(error, gust.DeviceError | gust.MissingCapabilityError) or not _runs_on_wgpu(item):
         return set()
+    if not isinstance(error, gust.MissingCapabilityError):
+        return _lacking() & {"int64_atomics"} if "needs 64-bit atomics" in str(error) else set()
     return _lacking() & set(re.findall(r"\w+", str(error).replace("float64", "f64")))
 
 

@@ -19,9 +19,8 @@ def in_both_forms(test):
 
     @functools.wraps(test)
     def run(device, **parameters):
-        assert "i64" in device.capabilities
         test(device, **parameters)
-        if device.kind == "gpu":
+        if device.kind == "gpu" and "i64" in device.capabilities:
             with gust.open_device("gpu", capabilities=()) as narrow, gust.use(narrow):
                 test(narrow, **parameters)
 

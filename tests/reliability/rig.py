@@ -14,7 +14,8 @@ ROOT = Path(__file__).parents[2]
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 needs_lavapipe = pytest.mark.skipif(
-    not any(Path("/usr/share/vulkan/icd.d").glob("lvp*")), reason="runs on lavapipe, and never on a card"
+    sys.platform != "linux" or not any(Path("/usr/share/vulkan/icd.d").glob("lvp*")),
+    reason="runs on lavapipe, and never on a card",
 )
 
 
