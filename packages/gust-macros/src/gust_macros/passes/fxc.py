@@ -47,6 +47,10 @@ class _FixedComponents(Rewriter):
         place, at = stmt.place, stmt.location
         if not (isinstance(place, Item) and isinstance(of := place.base.type, Vector)):
             return self._stores(self.rebuilt(stmt))
+        if isinstance(root := tree.root(place), tree.Access) and isinstance(root.memory, tree.Buffer):
+            # There an index is only an address, and FXC may never finish with a chain of stores.
+            place = replace(place, base=self.expression(place.base), index=self.expression(place.index))
+            return (Assign(at, place, self.expression(stmt.value)),)
         value, index, base = self.temporary(place.type), self.temporary(U32), self.expression(place.base)
         chain = self._stores(replace(stmt, place=Part(place.type, base, of.count - 1), value=value))
         for number in reversed(range(of.count - 1)):
