@@ -3,6 +3,7 @@
 It is the same LLVM with the same target. The checker, the emitter, the loader and the code stay emulated.
 """
 
+import atexit
 import os
 import pickle
 import subprocess
@@ -34,6 +35,7 @@ def compile_with(python):
         return answer
 
     jit._compile = compile_there
+    atexit.register(server.communicate)
 
 
 def _send(pipe, value):

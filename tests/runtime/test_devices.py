@@ -86,7 +86,7 @@ def test_a_recording_takes_a_software_adapter(install, software, monkeypatch, tm
     assert gust.open_device().kind == "gpu"
 
 
-@pytest.mark.parametrize("file", ["other.so", "libslang-compiler.so.0.2025.24"])
+@pytest.mark.parametrize("file", ["other.so", "libslang-compiler.so.0.2024.17"])
 def test_auto_passes_over_a_gpu_with_no_usable_slang_unless_it_has_artifacts(
     install, monkeypatch, tmp_path, file
 ):

@@ -1,6 +1,7 @@
 """The disk cache is a shortcut that can never give a wrong answer or an error."""
 
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -57,7 +58,10 @@ def test_readers_see_whole_entries_while_others_write(folder):
         return _cache.load("kind", "a")
 
     with ThreadPoolExecutor(4) as pool:
-        assert set(pool.map(store_and_load, versions)) <= set(versions)
+        # Windows refuses to open a file while it is being replaced, which is only a miss.
+        assert set(pool.map(store_and_load, versions)) - ({None} if sys.platform == "win32" else set()) <= set(
+            versions
+        )
     assert [path.name for path in (folder / "kind").iterdir()] == ["a"]
 
 

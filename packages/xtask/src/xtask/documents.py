@@ -21,7 +21,6 @@ PUBLIC_MODULES = (
     "gust.random",
     "gust.ring",
     "gust.space",
-    "gust.torch",
     "gust.view",
     "gust_algo",
     "gust_array",

@@ -14,6 +14,7 @@ from xtask.emulators import Arm64, Emulator, Windows
 from xtask.tiers import ROUTINE_TIERS, TIERS
 
 _PARTS = ("conformance", "difftest", "tests")
+_FILLS_MEMORY = "tests/reliability/test_failures.py::test_a_full_device_keeps_its_buffers"
 
 
 def windows(session: Session) -> None:
@@ -24,7 +25,11 @@ def windows(session: Session) -> None:
 
 
 def arm64(session: Session) -> None:
-    gaps = ["ARM's weak order of memory, which QEMU does not show", "macOS, and any GPU"]
+    gaps = [
+        "ARM's weak order of memory, which QEMU does not show",
+        "running out of memory",
+        "macOS, and any GPU",
+    ]
     _run(session, Arm64(), "cpu", ["cpu"], gaps)
 
 
@@ -39,6 +44,7 @@ def _run(session: Session, emulator: Emulator, device: str, tiers: Sequence[str]
         if not shutil.which(tool):
             session.error(f"{tool} is not on PATH; {source} has it")
     ignored = [f"--ignore=tests/{tier}" for tier in TIERS if tier not in ROUTINE_TIERS]
+    ignored.append("--ignore=tests/typing")  # The type checkers are not installed there.
     selection = f"({' or '.join(tiers)}) and not slow"
     commands = {
         "conformance": ["gust_cli", "doctor", "--conformance", "--seconds=1800"],
@@ -53,6 +59,8 @@ def _run(session: Session, emulator: Emulator, device: str, tiers: Sequence[str]
         "tests": ["pytest", "-q", "-m", selection, *ignored, *rest],
     }
     if isinstance(emulator, Arm64):
+        # QEMU ignores a limit on memory, so that test would fill the machine's.
+        commands["tests"].append(f"--deselect={_FILLS_MEMORY}")
         for part in "difftest", "tests":
             commands[part].append(f"--compile-with={sys.executable}")
     emulator.prepare()
