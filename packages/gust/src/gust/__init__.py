@@ -25,5 +25,5 @@ else:
         if name in ("random", "ring", "space", "torch", "view"):
             return _import_module(f"gust.{name}")
         if name == "__all__":  # `from gust import *` must not hide PyTorch itself.
-            return [each for each in globals() if not each.startswith("_") and each != "torch"]
+            return [each for each in globals() if each[0].isalpha() and each != "torch"]
         raise AttributeError(f"module 'gust' has no attribute {name!r}")
