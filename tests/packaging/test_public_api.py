@@ -81,7 +81,7 @@ def commands(path, command):
 def public_api():
     for module in map(importlib.import_module, PUBLIC_MODULES):
         for name in sorted(
-            getattr(module, "__all__", None) or (name for name in dir(module) if name[0] != "_")
+            getattr(module, "__all__", None) or (name for name in dir(module) if name[0].isalpha())
         ):
             if f"{module.__name__}.{name}" not in PUBLIC_MODULES:
                 yield from described(f"{module.__name__}.{name}", getattr(module, name))
