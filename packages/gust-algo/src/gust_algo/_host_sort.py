@@ -10,12 +10,16 @@ from gust_algo._work import Array, Work
 
 # From this many threads and elements, the radix sort has the better of it.
 _MANY_THREADS, _MANY_ELEMENTS = 6, 1 << 20
+# NumPy's vector sort is several times slower on that processor than on others.
+_MANY_ON_ZEN_4 = 1 << 15
 
 
 def suits_numpy(work: Work, keys: Array, target: Array) -> bool:
     if not isinstance(target, np.ndarray) and target.read_only:
         return False  # The launch refuses it, as it does for any algorithm.
     if work.is_planned or work.schedule != "looped" or not work.device.properties.shares_host_memory:
+        return False
+    if work.device.name.startswith("znver4") and keys.ndim == 1 and keys.size >= _MANY_ON_ZEN_4:
         return False
     is_few = keys.size < _MANY_ELEMENTS or work.device.limits.get("threads", 1) < _MANY_THREADS
     return is_few and keys.dtype.kind in "iuf" and keys.dtype.itemsize >= 4
