@@ -377,6 +377,10 @@ def computed(of: Type) -> Type:
     return with_parts(of, list(map(computed, parts(of)))) if isinstance(of, Tuple | Option | Result) else of
 
 
+def has_floats(of: Type) -> bool:
+    return any(leaf.kind == "float" for leaf in leaves(of))
+
+
 def has_narrow(of: Type) -> bool:
     if isinstance(of, Scalar):
         return of.is_narrow

@@ -32,7 +32,7 @@ from gust_macros.tree.build import constant, convert, part, zero
 from gust_macros.tree.builder import FunctionBuilder, summarised
 from gust_macros.tree.effects import has_effects
 from gust_macros.tree.rewrite import Rewriter
-from gust_macros.types import IVEC3, Scalar, Type, leaves, parts, stated
+from gust_macros.types import IVEC3, Scalar, Type, has_floats, leaves, parts, stated
 
 _FIRST = Static(0)
 
@@ -86,13 +86,9 @@ def _key(frame: Frame, function: Value, wrt: object, given: Mapping[int | str, V
     raise Refusal(Code.DERIVATIVE_CALL, f"`wrt={wrt!r}` names no argument of this call", remedy)
 
 
-def _has_floats(of: Type) -> bool:
-    return any(leaf.kind == "float" for leaf in leaves(of))
-
-
 def _held(frame: Frame, value: Value, what: str) -> Local:
     """A copy of its own. Whole numbers become floats, as in `grad(f)(2)`."""
-    if (is_number(value) and not _has_floats(concrete(frame, value).type)) or (
+    if (is_number(value) and not has_floats(concrete(frame, value).type)) or (
         isinstance(value, Static) and isinstance(value.value, float)
     ):
         value = coerce(frame, value, frame.unstated_float())
@@ -100,7 +96,7 @@ def _held(frame: Frame, value: Value, what: str) -> Local:
         constant_shape(view, what)
         if isinstance(element := element_of(view), Scalar) and element.kind != "float":
             view = converted(frame, view, frame.unstated_float())
-        if not isinstance(value, Expr) or not _has_floats(value.type):
+        if not isinstance(value, Expr) or not has_floats(value.type):
             value = worked_out(frame, view, partial(coerce, frame))
     held = frame.copy(concrete(frame, value))
     frame.constants.discard(held)
@@ -166,7 +162,7 @@ def _as_function(
             raise Refusal(
                 Code.DERIVATIVE_CALL, "this function returns nothing", "return the value to differentiate"
             )
-        is_whole = is_number(value) and not _has_floats(concrete(frame, value).type)
+        is_whole = is_number(value) and not has_floats(concrete(frame, value).type)
         is_literal = isinstance(value, Static) and isinstance(value.value, int | float)
         if is_whole and not is_literal:
             cause = f"a derivative is of floats, and this function gives {describe(value)}"
@@ -239,7 +235,7 @@ def _derivative(
             moving.append(held := _held(frame, given[key], "a derivative by an array"))
             given[key] = held
     for each in moving:
-        if not _has_floats(each.type):
+        if not has_floats(each.type):
             cause = f"a derivative is by floats, and this argument is {describe(each)}"
             raise Refusal(Code.DERIVATIVE_CALL, cause, "choose another with `wrt=`")
     whole = _as_function(frame, function, given, moving)
@@ -284,4 +280,4 @@ def _stop_gradient(frame: Frame, value: Value, /) -> Value:
     if isinstance(value, View | Ref) and is_array(value):
         return pointwise(frame, _stop_gradient, value)
     expr = concrete(frame, value)
-    return tree.Call(expr.type, _stopping(stated(expr.type)), (expr,)) if _has_floats(expr.type) else expr
+    return tree.Call(expr.type, _stopping(stated(expr.type)), (expr,)) if has_floats(expr.type) else expr

@@ -13,7 +13,7 @@ from gust_macros.diagnostics import Code, Refusal
 from gust_macros.source import Source, capture, is_library
 from gust_macros.syntax import span_of, syntax_of
 from gust_macros.tree import Function, Rule
-from gust_macros.types import Type, leaves
+from gust_macros.types import Type, has_floats, leaves
 
 # Checks a source for the types that its parameters are given, and those that they are taken to declare.
 Specialise = Callable[[KernelState, Source, Any, Mapping[str, Any], Sequence[Type | None], None], Function]
@@ -21,7 +21,7 @@ _source_of = cache(capture)
 
 
 def _has_floats(of: object) -> bool:
-    return isinstance(of, Type) and any(leaf.kind == "float" for leaf in leaves(of))
+    return isinstance(of, Type) and has_floats(of)
 
 
 def _may_have_a_rule(source: Source) -> bool:

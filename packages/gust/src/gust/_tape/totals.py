@@ -43,10 +43,9 @@ def reduce(
     if reduction.with_totals is None:
         reduction.with_totals = with_totals(reduction.plain, reduction.accumulators, by_round=by_round)
     program, totals = reduction.with_totals, []
+    count = 1 + math.prod(sizes) if by_round else 1
     for each, old in zip(reduction.accumulators, olds, strict=True):
-        totals.append(
-            total := allocate(device, format_of(each.variable.type), (1 + by_round * math.prod(sizes),))
-        )
+        totals.append(total := allocate(device, format_of(each.variable.type), (count,)))
         for floats in floats_of(total).values():
             if each.name in held:
                 floats[-1] = held[each.name]
