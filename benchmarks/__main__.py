@@ -18,7 +18,7 @@ import gust
 from benchmarks import cuda
 from benchmarks.harness import WORKLOADS, Timing, Workload, cost, measure
 
-_PREFIXES = ("algo", "cpu", "expressions", "gpu", "gradients", "startup", "translation")
+_PREFIXES = ("algo", "cpu", "expressions", "gpu", "gradients", "rows", "startup", "translation")
 _PACKAGES = re.compile(r"gust-compute.*|numpy|wgpu|slangpy|llvmlite|cupy.*|torch|triton|numba|taichi|warp-lang")
 
 

@@ -1,12 +1,13 @@
 """Compaction: mark the chosen elements with one bit each, scan the tiles' counts, and move the elements."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import gust
-from gust import ArgumentError, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32, u32
+from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32, u32
 from gust_algo import _lanes
 from gust_algo._elements import WORDS, Function, T, specialised, type_of
 from gust_algo._folding import Fold, adding, fold_tiles
@@ -102,24 +103,46 @@ _COUNT_MARKS = Fold(i32, add, lift=_count_marks)
 def _move(work: Work, marks: _Marks, source: Array | None, out: Array | None, count: Array | None) -> Any:
     """With no `source`, moves the indices themselves."""
     if count is None:
-        work.require_now("give it 'count', a buffer of one i32")
+        work.refuse_plan("give it 'count', a buffer of one i32")
     tiling, element = TILINGS[work.schedule], i32 if source is None else type_of(source.dtype)
     tiles, total = size(marks.counts), work.single(count, i32, "count")
     ends = work.scratch(tiles, i32)
     scan_into(work, adding(i32), 0, marks.counts, ends, inclusive=True)
-    if count is None:
-        target = work.output(out, (int(ends.to_numpy(tiles - 1, tiles)[0]),), element)
-    else:
-        target = work.output(out, (math.prod(marks.shape),) if out is None else None, element, keep=True)
     if work.schedule != "looped":
         kernel, threads = _mover(tiling.threads, source is None), tiling.threads
     elif work.device.properties.lanes >= _lanes.LEAST_LANES_TO_PACK and any(element is n for n in WORDS):
         kernel, threads = _lanes.mover(element, tiling.threads, source is None), _lanes.THREADS
     else:
         kernel, threads = _serial_mover(tiling.threads, source is None), 1
-    work.run(kernel, tiles * threads, ends if source is None else source, marks.words, ends, target, total)
+    inputs = ends if source is None else source, marks.words, ends
+    if count is not None:
+        target = work.output(out, (math.prod(marks.shape),) if out is None else None, element, keep=True)
+    elif out is None and work.is_resident:
+        return work.last(partial(_move_to_new, kernel, tiles * threads, element), *inputs, total)
+    else:
+        work.refuse_rehearsal()
+        target = work.output(out, (_last(ends),), element)
+    work.run(kernel, tiles * threads, *inputs, target, total)
     work.finish(total)
     return work.finish(target)
+
+
+def _last(ends: GpuVec[i32]) -> int:
+    return int(ends.to_numpy(len(ends) - 1)[0])
+
+
+def _move_to_new(
+    kernel: gust.Kernel[...],
+    extent: int,
+    element: Any,
+    source: Array,
+    words: Array,
+    ends: GpuVec[i32],
+    total: Array,
+) -> Array:
+    target = GpuVec.empty(_last(ends), element, device=ends.device)
+    kernel.dispatch(extent, source, words, ends, target, total)
+    return target
 
 
 @specialised

@@ -32,6 +32,7 @@ def matmul(a: SameKind, b: Array, out: Array | None = None) -> SameKind:
         x, y = _stacked(work, x, form), _stacked(work, y, form)
         x, y = (y, x) if form.is_swapped else (x, y)
         dense = target if out is None or _has_no_gaps(target) else work.scratch(form.shape, form.element)
+        work.refuse_rehearsal()
         if work.is_planned or not library_product(work.device, form.product, x, y, dense):
             multiply(work, form.product, x, y, dense)
         if dense is not target:

@@ -3,6 +3,7 @@
 With `axis`, each gives an array that lacks those axes.
 """
 
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -137,10 +138,14 @@ def sum(data: Array, *, axis: Axes = None, out: Array | None = None) -> Any:
         return _reduce(work, arithmetic(add, total_of(type_of(data.dtype))), 0, data, out, axis=axis)
     if element in _SUMMED_AS_THEY_ARE:
         return _reduce(work, adding(element), 0, data, out)
-    words = _reduce(work, _WIDE_SUM, _WIDE_ZERO, data, out)
-    if out is not None or work.is_planned:
-        return words
-    return words.view(np.int64 if data.dtype.kind == "i" else np.uint64)[0]
+    fold_all(work, _WIDE_SUM, _WIDE_ZERO, data, data, words := work.single(out, UVec2))
+    return work.finish_single(
+        words, out, partial(_read_wide, np.int64 if data.dtype.kind == "i" else np.uint64)
+    )
+
+
+def _read_wide(dtype: Any, words: Any) -> Any:
+    return words.to_numpy()[0].view(dtype)[0]
 
 
 def arithmetic(combine: Function, total: Any) -> Fold:

@@ -8,14 +8,24 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from operator import attrgetter
 from types import FunctionType, NoneType
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 import gust
 from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32
-from gust.arguments import conversion, dtypes_agree, overlap, pools_lock, same_elements, tapes, with_tensors
+from gust.arguments import (
+    Rehearsal,
+    conversion,
+    dtypes_agree,
+    overlap,
+    pools_lock,
+    replaying,
+    same_elements,
+    tapes,
+    with_tensors,
+)
 from gust_algo._elements import (
     NUMBERS,
     SUMMANDS,
@@ -44,6 +54,19 @@ class Draft:
     results: list[GpuVec[Any]] = field(default_factory=list)
     # A plan that is made again writes the results that its user already holds.
     earlier_results: Iterator[GpuVec[Any]] | None = None
+    # In a rehearsal, which stands for an ordinary call and not for a plan: every buffer that it made.
+    made: list[GpuVec[Any]] | None = None
+
+
+class _Later(NamedTuple):
+    """What a rehearsal returns in place of `finish(*buffers)`."""
+
+    finish: Callable[..., Any]
+    buffers: tuple[Array, ...]
+
+
+class _NeedsTheHostError(Exception):
+    """An algorithm cannot be rehearsed."""
 
 
 _draft: ContextVar[Draft | None] = ContextVar("draft", default=None)
@@ -89,16 +112,39 @@ def holding_pools(algorithm: Algorithm) -> Algorithm:
 
     @functools.wraps(algorithm)
     def locked(*args: Any, **keywords: Any) -> Any:
-        if tapes and _draft.get() is None:
-            return tapes.run(on_any_arrays, args, keywords)
+        if (draft := _draft.get()) is None:
+            if tapes:
+                return tapes.run(on_any_arrays, args, keywords)
+        elif draft.made is not None:
+            raise _NeedsTheHostError  # The algorithm that is being rehearsed would use this one's answer.
         if _HOLD_NO_POOL.issuperset(map(type, (*args, *keywords.values()) if keywords else args)):
-            try:  # A small call would feel one more frame.
-                return algorithm(*args, **keywords)
-            except TooLongError as error:
-                return in_pieces(algorithm, args, keywords, error)
+            return at_any_length(*args, **keywords)
         return on_any_arrays(*args, **keywords)
 
-    return cast(Algorithm, locked)
+    replayed = replaying(locked, functools.partial(_rehearsal, algorithm), unless=_draft.get)
+    return cast(Algorithm, functools.wraps(algorithm)(replayed))
+
+
+def _rehearsal(
+    algorithm: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]
+) -> Rehearsal | None:
+    made: list[GpuVec[Any]] = []
+    try:
+        with drafting(Draft(made=made)) as draft:
+            result = algorithm(*args, **keywords)
+    except (_NeedsTheHostError, gust.GustError):
+        return None  # The ordinary call follows, and words any error.
+    if not isinstance(result, _Later):
+        result = _Later(_as_tuple, result) if type(result) is tuple else _Later(_itself, (result,))
+    return Rehearsal(draft.calls, made, *result)  # type: ignore[arg-type]
+
+
+def _as_tuple(*results: Array) -> tuple[Array, ...]:
+    return results
+
+
+def _itself(result: Array) -> Array:
+    return result
 
 
 @gust.kernel
@@ -146,8 +192,8 @@ class Work:
 
     def __init__(self, name: str, data: object, *others: object) -> None:
         self.name, self._draft = name, _draft.get()
-        self._resident = isinstance(data, GpuVec)
-        first = data if self._resident else next((vec for vec in others if isinstance(vec, GpuVec)), None)
+        self.is_resident = isinstance(data, GpuVec)
+        first = data if self.is_resident else next((vec for vec in others if isinstance(vec, GpuVec)), None)
         self.device = first.device if isinstance(first, GpuVec) else gust.default_device()
         self.schedule = schedule_of(self.device)
         self._inputs: list[Array] = []
@@ -159,7 +205,7 @@ class Work:
 
     @property
     def is_planned(self) -> bool:
-        return self._draft is not None
+        return self._draft is not None and self._draft.made is None
 
     @property
     def _uses_arrays(self) -> bool:
@@ -179,12 +225,15 @@ class Work:
             raise ArgumentError(f"in {self.name}: {error}") from None
 
     def scratch(self, shape: int | tuple[int, ...], element: object) -> GpuVec[Any]:
-        return GpuVec.empty(shape, element, device=self.device)
+        vec = GpuVec.empty(shape, element, device=self.device)
+        if self._draft is not None and self._draft.made is not None:
+            self._draft.made.append(vec)
+        return vec
 
     def reused(self, count: int, element: object) -> GpuVec[Any]:
         """Scratch that is of no more use once the caller returns, so each pass of a sort gets the same."""
         if (found := self._reused.get((count, element))) is None:
-            found = self._reused[count, element] = GpuVec.empty(count, element, device=self.device)
+            found = self._reused[count, element] = self.scratch(count, element)
         return found
 
     def convert(self, source: Array, target: Array, bias: int = 0) -> Array:
@@ -250,10 +299,10 @@ class Work:
         dtype = dtype_of(element)
         if out is None:
             assert shape is not None
-            if not self._resident and self._uses_arrays and _is_number(dtype):
+            if not self.is_resident and self._uses_arrays and _is_number(dtype):
                 return np.empty(shape, dtype)
             target = self._result(shape, element, may_be_longer=keep)
-            if not (self._resident or self.is_planned):
+            if not (self.is_resident or self.is_planned):
                 self._destinations[id(target)] = None
             return target
         out = self._checked_output(parameter, out, shape, element)
@@ -297,13 +346,27 @@ class Work:
             out[...] = values[list(out.dtype.names)] if out.dtype.names else values
         return self._given.get(id(out), out)
 
-    def finish_single(self, target: Array, out: object) -> Any:
-        return self.finish(target) if out is not None or self.is_planned else read(target)
+    def finish_single(self, target: Array, out: object, read: Callable[[Array], Any] | None = None) -> Any:
+        """With no `out`, the caller gets the value itself."""
+        return self.finish(target) if out is not None or self.is_planned else self.last(read or _read, target)
+
+    def last(self, finish: Callable[..., Any], *buffers: Array) -> Any:
+        """An algorithm's last step, `finish(*buffers)`, which may read them. It holds no array of its own."""
+        return finish(*buffers) if self._draft is None else _Later(finish, buffers)
 
     def require_now(self, remedy: str) -> None:
         """For a step that reads a value back, which a plan cannot do."""
+        self.refuse_plan(remedy)
+        self.refuse_rehearsal()
+
+    def refuse_plan(self, remedy: str) -> None:
         if self.is_planned:
             raise ArgumentError(f"a plan of {self.name} cannot wait for the device, so {remedy}")
+
+    def refuse_rehearsal(self) -> None:
+        """Before a step that is not a launch, and that each call has to take."""
+        if self._draft is not None and not self.is_planned:
+            raise _NeedsTheHostError
 
     def _check_length(self, parameter: str, array: Array, element: Any) -> None:
         is_plain = isinstance(array, GpuVec) or element is None or not dtype_of(element).shape
@@ -374,7 +437,7 @@ class Work:
         return out
 
 
-def read(single: Array) -> Any:
+def _read(single: Array) -> Any:
     assert isinstance(single, GpuVec)
     return single.to_numpy()[0]
 

@@ -49,7 +49,10 @@ def _tolerant(ours: Function, numpys: Function) -> Function:
     @wraps(ours)
     def function(*arguments: Any, **options: Any) -> Any:
         try:
-            return _marked(ours(*arguments, **options), (*arguments, *options.values()))
+            result = ours(*arguments, **options)
+            if type(result) is GpuVec and result._allocation.origin is not None:
+                return result
+            return _marked(result, (*arguments, *options.values()))
         except TypeError:
             form = len(arguments), tuple(options)
             if _takes(ours, *form) or not _takes(numpys, *form):

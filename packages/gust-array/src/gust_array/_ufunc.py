@@ -6,6 +6,7 @@ import numpy as np
 
 from gust_array import _engine, _scans
 from gust_array._engine import Array, Axes
+from gust_array._fusion.expressions import apply
 from gust_array._host import and_back
 from gust_array._operands import array_of, device_of
 
@@ -30,6 +31,8 @@ class Ufunc:
     def __call__(
         self, *operands: Any, out: Any = None, where: Any = True, dtype: Any = None, **options: Any
     ) -> Array:
+        if len(operands) == self.nin and out is dtype is None and where is True and not options:
+            return _engine.SPECIAL.get(self.__name__, apply)(self.__name__, operands, None, None)
         if len(operands) == self.nin + 1 and out is None:
             operands, out = operands[:-1], operands[-1]
         if len(operands) != self.nin:

@@ -1,15 +1,12 @@
 """Chooses whether the lanes take neighbouring invocations, or the rounds of one invocation's loops."""
 
-import struct
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
 from gust.devices import Launch
 from gust_macros import passes
-from gust_macros.analysis.rows import Row, rows_of
-from gust_macros.convention import block_of, has_shape
-from gust_macros.layout import element_stride
+from gust_macros.analysis.rows import rows_of
 from gust_macros.passes.spread import spread
 from gust_macros.recursion import room_to_recurse
 from gust_macros.tree import Kernel
@@ -20,7 +17,6 @@ _BYTES_AT_ONCE, _LONG = 128, 256
 # The shortest rows that are better run one by one: of one length, and of several, which leave lanes idle.
 # Builtins outside the loops then run in a single lane, so each `_NODES` of them ask for one element more.
 _SHORTEST, _SHORTEST_UNEVEN, _NODES = 8, 3, 8
-_LENGTH = struct.Struct("<i")
 
 
 def scheduled(kernel: Kernel, compile: Callable[[Kernel], Launch]) -> Launch:
@@ -31,7 +27,7 @@ def scheduled(kernel: Kernel, compile: Callable[[Kernel], Launch]) -> Launch:
         return compile(kernel)
     most = _BYTES_AT_ONCE // (8 if any(row.buffer.element == F64 for row in found.rows) else 4)
     rows = [
-        (_length(kernel, row), (_SHORTEST if row.is_whole else _SHORTEST_UNEVEN) + found.other_work // _NODES)
+        (row.length_in(kernel), (_SHORTEST if row.is_whole else _SHORTEST_UNEVEN) + found.other_work // _NODES)
         for row in found.rows
     ]
 
@@ -47,13 +43,3 @@ def scheduled(kernel: Kernel, compile: Callable[[Kernel], Launch]) -> Launch:
         launcher(lanes)(extent, storages, sizes, block)
 
     return launch
-
-
-def _length(kernel: Kernel, row: Row) -> Callable[[int, tuple[int, ...], bytes], float]:
-    """The mean length of the rows, from the number of invocations and the arguments of a launch."""
-    buffer, layout = row.buffer, block_of(kernel)
-    if row.is_whole and has_shape(buffer):
-        offset = layout.offset(layout.starts[buffer] + buffer.rank - 1)
-        return lambda count, sizes, block: _LENGTH.unpack_from(block, offset)[0]
-    index, stride = kernel.buffers.index(buffer), element_stride(buffer.element)
-    return lambda count, sizes, block: sizes[index] / (stride * count)

@@ -8,11 +8,18 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 
 from gust import DeviceError, DeviceLimitError
 from gust.devices import Backend, Bytes, Launch, Pending, Properties, Stopwatch
-from gust.devices.shaders import module_of, wants_checks, warn_of_large_workgroup, warn_of_no_checks
-from gust.devices.support import ExtentHint, if_free
+from gust.devices.shaders import (
+    has_compiler,
+    module_of,
+    wants_checks,
+    warn_of_large_workgroup,
+    warn_of_no_checks,
+)
+from gust.devices.support import ExtentHint, RowLaunch, along_rows, if_free
 from gust_macros.layout import round_up
 from gust_macros.slang.module import SlangModule
 from gust_macros.tree import Kernel
@@ -126,7 +133,8 @@ class WgpuBackend(Backend):
             return self._transfers.download_later(*_place(storage, offset, len(out)), out)
 
     def compile(self, kernel: Kernel) -> Launch:
-        return self._compile(kernel, None)
+        plain = partial(self._compile, signed_count=None)
+        return along_rows(kernel, plain) if self._has_teams() else plain(kernel)
 
     def compile_indirect(self, kernel: Kernel) -> Launch:
         return self._compile(kernel, kernel.buffers[-1].element == I32)
@@ -135,7 +143,7 @@ class WgpuBackend(Backend):
         return self.launches.load(name, module, loops=True)
 
     def blocks(self, launch: Launch) -> bool:
-        return launch in self.launches.reporting
+        return (launch.plain if isinstance(launch, RowLaunch) else launch) in self.launches.reporting
 
     def fence(self) -> Pending:
         with self._lock:
@@ -177,6 +185,12 @@ class WgpuBackend(Backend):
                 self._transfers.clear()
                 self.launches.groups.clear()
                 self.launches.pipeline.cache_clear()
+
+    def _has_teams(self) -> bool:
+        """FXC refuses a barrier in a loop whose bounds come from memory, and an artifact has only one form."""
+        is_wide = min(self.limits["max_workgroup_invocations"], self.limits["max_workgroup_size_x"]) >= 256
+        is_plain = "fxc" in self._connection.compiler_traits or os.environ.get("GUST_DEBUG") == "1"
+        return is_wide and not is_plain and has_compiler()
 
     def _compile(self, kernel: Kernel, signed_count: bool | None) -> Launch:
         features = self.capabilities | {"float_atomics", "int64_atomics"}.intersection(

@@ -11,10 +11,10 @@ import weakref
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache, partial
 from operator import attrgetter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from gust import Device, GpuVec, _profiles
-from gust._data.allocation import Allocation, Deferred
+from gust._data.allocation import COMPUTED, Allocation, Deferred
 from gust._data.formats import Format
 from gust._data.overlap import overlap, same_elements
 from gust._data.rules import MAX_ELEMENTS
@@ -33,7 +33,7 @@ _MOST_BUFFERS = 12
 # The most that an expression may weigh, which bounds the time to compile it and the arguments of its kernel.
 HEAVIEST = 512
 _MOST_KNOWN = 4096
-_SERIAL = attrgetter("serial")
+_SERIAL, _new = attrgetter("serial"), object.__new__
 
 
 class _Prepared(NamedTuple):
@@ -44,6 +44,8 @@ class _Prepared(NamedTuple):
     head: bytes
     pack_starts: Callable[..., bytes]
     partials: plans.Partials | None
+    # The format, the size and the shape of each result of a fold.
+    outputs: list[tuple[Format, int, Shape]]
 
 
 class Folding(NamedTuple):
@@ -51,6 +53,10 @@ class Folding(NamedTuple):
 
     name: str
     axes: Shape
+
+
+# With the place and the format of each value that it reduces.
+_Fold: TypeAlias = tuple[Folding, tuple[tuple[int, Format], ...]]
 
 
 def remember(known: dict[Hashable, T], key: Hashable, value: T) -> T:
@@ -61,7 +67,7 @@ def remember(known: dict[Hashable, T], key: Hashable, value: T) -> T:
 
 
 def whole(memory: Allocation, form: Format, shape: Shape) -> Array:
-    vec: Array = object.__new__(GpuVec)
+    vec: Array = _new(GpuVec)
     vec._allocation, vec._offset, vec._strides, vec._is_whole = memory, 0, None, True
     vec._format, vec._nbytes, vec._read_only = form, memory.size, False
     vec._shape = vec._array_shape = shape
@@ -88,6 +94,8 @@ class Evaluator:
 
     def __init__(self, device: Device) -> None:
         self.steps: dict[Hashable, Step] = {}
+        # What carries out a reduction of one step, by its options and by what its operand is like.
+        self.reductions: dict[Hashable, Callable[[Array], Array]] = {}
         self._plans: dict[Hashable, _Prepared] = {}
         self._launches: dict[Hashable, Launch] = {}
         # A GPU may need a binding of its own.
@@ -97,7 +105,7 @@ class Evaluator:
 
     def run_all(self, device: Device) -> None:
         # A job's own work comes before every expression that was made since it was submitted.
-        if not device._worker.is_this_thread and _deferred(device):
+        if not device._worker.is_this_thread and weakref.ref in map(type, device._detours.copy()):
             with device._pools_lock:
                 self._run_each(device, _deferred(device))
 
@@ -125,10 +133,13 @@ class Evaluator:
 
     def _run_each(self, device: Device, memories: Sequence[Allocation]) -> None:
         """The latest first, since its kernel stores the others that it computes on the way."""
-        nodes = [node for memory in memories if (node := memory.node) is not None]
-        for node in nodes:
-            node.has_run = True
-        nodes.sort(key=_SERIAL)
+        nodes = []
+        for memory in memories:
+            if (node := memory.node) is not None:
+                node.has_run = True
+                nodes.append(node)
+        if len(nodes) > 1:
+            nodes.sort(key=_SERIAL)
         while nodes:
             if (node := nodes.pop()).stored is None:
                 self.evaluate(device, node, nodes and self._companions(node, nodes))
@@ -148,15 +159,10 @@ class Evaluator:
     def evaluate(self, device: Device, node: Node, companions: Sequence[Node] = ()) -> Array:
         """Gives each node a buffer, which is its owner's if it still has one."""
         while node.stored is None:
-            kept = [node, *companions]
-            walk = walk_of(kept)
+            walk = walk_of(kept := [node, *companions])
             if len(walk.memories) + len(kept) <= self.most_buffers or not self._cut(device, walk, node):
-                self._launch(
-                    device,
-                    walk,
-                    node.shape,
-                    kept + self._wanted_again(device, walk, kept, node.shape, len(kept)),
-                )
+                kept += self._wanted_again(device, walk, kept, node.shape, len(kept))
+                self._launch(device, walk, node.shape, kept)
             companions = ()
         return node.stored
 
@@ -180,7 +186,7 @@ class Evaluator:
         for node in walk.nodes:
             if node.shape != shape:
                 node.was_spread = True
-            elif node not in kept and (node.has_run or (repeated and not repeated.isdisjoint(node.operands))):
+            elif (node.has_run or (repeated and not repeated.isdisjoint(node.operands))) and node not in kept:
                 is_held = node.owner is not None and node.owner() is not None
                 if not is_held and shared is None:
                     shared = _shared_with_others(device, walk)
@@ -211,7 +217,10 @@ class Evaluator:
                 self._cut(device, walk, None)
             else:
                 # What reads the target must be computed before it changes, and this kernel may do that.
-                readers = sorted([each.node for each in _readers(device, memory)], key=_SERIAL)
+                if not (readers := [each.node for each in _readers(device, memory)]):
+                    own = []
+                    break
+                readers.sort(key=_SERIAL)
                 own = [node for node in readers if node in walk.nodes and node.shape == target._shape]
                 own = own and own[: self.most_buffers - len(walk.memories) - 1]
                 if len(own) == len(readers):
@@ -248,13 +257,13 @@ class Evaluator:
         )
 
     def fold(self, device: Device, values: Sequence[Node], shape: Shape, folding: Folding) -> list[Array]:
-        """Gives flat arrays of the values' own formats. There is at least one element to reduce."""
+        """Gives flat arrays in the formats of a value, or of a value and its index. Neither is empty."""
         operands: Sequence[Operand] = values
         while True:
             walk = Walk()
-            results = tuple(
-                [(walk.visit(each), own.format) for each, own in zip(operands, values, strict=True)]
-            )
+            results: tuple[tuple[int, Format], ...] = ((walk.visit(operands[0]), values[0].format),)
+            if len(values) > 1:
+                results += ((walk.visit(operands[1]), values[1].format),)
             if len(walk.memories) + len(results) > self.most_buffers:
                 self.evaluate(device, values[0])
                 continue
@@ -273,49 +282,54 @@ class Evaluator:
         shape: Shape,
         kept: Sequence[Node],
         store: tuple[int, Array] | None = None,
-        fold: tuple[Folding, tuple[tuple[int, Format], ...]] | None = None,
+        fold: _Fold | None = None,
     ) -> tuple[list[Array], plans.Partials | None]:
         """Stores each of `kept` in a new buffer, and gives the results of a fold."""
         if device._ended or device._worker.is_busy:
             device._drain()
-        count, pool = math.prod(shape), device._pool
         stores, made = [], []
         for node in kept:
-            memory = (node.owner and node.owner()) or Deferred(device, count * node.format.stride, node)
+            memory = (node.owner and node.owner()) or Deferred(
+                device, math.prod(shape) * node.format.stride, node
+            )
             made.append(vec := whole(memory, node.format, shape))
             stores.append((walk.visit(node), walk.access(vec)))
         if store:
             stores.append((store[0], walk.access(store[1])))
-        memories = [memory for memory, _ in walk.memories]
-        key = shape, tuple(walk.entries), tuple(stores), tuple([memory.size for memory in memories]), fold
-        prepared = self._plans.get(key) or remember(self._plans, key, self._prepare(device, walk, key))
-        name, launch, extent, sizes, head, pack_starts, partials = prepared
-        if fold and partials:
-            for (_, form), size in zip(fold[1], sizes[len(memories) :], strict=True):
-                memories.append(memory := Deferred(device, size, None))
-                made.append(whole(memory, form, partials.shape))
-        blocks = {}
+        key = shape, fold, *walk.entries, *stores, *walk.sizes
+        prepared = self._plans.get(key) or remember(
+            self._plans, key, self._prepare(device, walk, shape, stores, fold)
+        )
+        name, launch, extent, sizes, head, pack_starts, partials, outputs = prepared
+        results, blocks, storages = [], {}, []
         try:
             for vec in made:
-                blocks[vec._allocation] = pool.acquire(vec._nbytes)
-            storages = tuple([(blocks.get(memory) or memory).storage for memory in memories])
+                blocks[vec._allocation] = device._pool.acquire(vec._nbytes)
+            for memory in walk.allocations:
+                storages.append(blocks[memory].storage if memory in blocks else memory.storage)
+            for form, size, own_shape in outputs:
+                results.append(whole(memory := Allocation(device, size), form, own_shape))
+                memory.origin = COMPUTED
+                storages.append(memory.storage)
             block = b"".join([head, pack_starts(*walk.starts), *walk.numbers])
             if profiles:
-                record(name, device, extent, partial(launch, extent, storages, sizes, block))
+                record(name, device, extent, partial(launch, extent, tuple(storages), sizes, block))
             else:
-                launch(extent, storages, sizes, block)
+                launch(extent, tuple(storages), sizes, block)
         except BaseException:
-            pool.release(blocks.values())
+            device._pool.release(blocks.values())
             raise
-        for memory, pooled in blocks.items():
-            memory.fill(pooled)  # type: ignore[attr-defined]
-        for node, vec in zip(kept, made, strict=False):
+        for node in kept:
+            memory = (vec := made.pop(0))._allocation
+            memory.fill(blocks[memory])  # type: ignore[attr-defined]
             node.stored, node.operands = vec, []
             device._detours.discard(node.owner)
-        return made[len(kept) :], partials
+        return results, partials
 
-    def _prepare(self, device: Device, walk: Walk, key: tuple[Any, ...]) -> _Prepared:
-        shape, entries, stores, _, fold = key
+    def _prepare(
+        self, device: Device, walk: Walk, shape: Shape, stores: plans.Stores, fold: _Fold | None
+    ) -> _Prepared:
+        entries, outputs = walk.entries, []
         lengths = [min(memory.size // form.stride, MAX_ELEMENTS) for memory, form in walk.memories]
         sizes = [length * form.stride for length, (_, form) in zip(lengths, walk.memories, strict=True)]
         if fold:
@@ -323,14 +337,15 @@ class Evaluator:
             plan, partials = plans.fold_plan(
                 device.properties, name, shape, axes, entries, stores, results, lengths
             )
-            sizes += [math.prod(partials.shape) * form.stride for _, form in results]
+            outputs = [(form, math.prod(partials.shape) * form.stride, partials.shape) for _, form in results]
+            sizes += [size for _, size, _ in outputs]
         else:
             plan, partials = plans.elementwise_plan(device.properties, shape, entries, stores, lengths), None
         name = _name(plan.outline)
         launch = self._launches.get(plan.outline)
         launch = launch or remember(self._launches, plan.outline, _compiled(device, plan.outline, name))
         pack_starts = struct.Struct(f"<{len(walk.starts)}i").pack
-        return _Prepared(name, launch, plan.extent, tuple(sizes), plan.head, pack_starts, partials)
+        return _Prepared(name, launch, plan.extent, tuple(sizes), plan.head, pack_starts, partials, outputs)
 
 
 def _deferred(device: Device) -> list[Allocation]:

@@ -364,9 +364,10 @@ def generated(device: Device | None, shape: Shape, dtype: DType, source: Any) ->
     return result
 
 
-def folded(vec: Array, form: Format, folding: Folding, shape: Shape, *, gives_index: bool = False) -> Array:
+def folded(form: Format, folding: Folding, shape: Shape, vec: Array, *, gives_index: bool = False) -> Array:
     """Reduces a buffer of numbers, converted to this format, at once. It is neither empty nor long."""
-    device = ready(vec._require_live())
+    if (device := vec._allocation.home) is None or device._ended or device._evaluator is None:
+        device = ready(vec._require_live())
     with device._pools_lock:
         value = _operand(device, vec)
         values = [value if type(value) is Node and value.format is form else copy_of(value, form, vec._shape)]
@@ -377,5 +378,7 @@ def folded(vec: Array, form: Format, folding: Folding, shape: Shape, *, gives_in
             )
             values.append(copy_of(ramp, format_of(I32), vec._shape))
         result = device._evaluator.fold(device, values, vec._shape, folding)[-1]
-        _end_loans([value])
-        return whole(result._allocation, result._format, shape)
+        if type(value) is not Node:
+            _end_loans([value])
+        result._shape = result._array_shape = shape
+        return result

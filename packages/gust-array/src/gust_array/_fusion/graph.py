@@ -74,52 +74,64 @@ class Walk:
     is what differs from one launch of a plan to the next.
     """
 
-    __slots__ = ("entries", "memories", "starts", "numbers", "nodes", "loads", "_places")
+    __slots__ = (
+        "entries",
+        "memories",
+        "allocations",
+        "sizes",
+        "starts",
+        "numbers",
+        "nodes",
+        "loads",
+        "_places",
+    )
 
     def __init__(self) -> None:
         self.entries: list[Any] = []
+        # The number of each buffer, and then the allocation and the size of each.
         self.memories: dict[tuple[Allocation, Format], int] = {}
+        self.allocations: list[Allocation] = []
+        self.sizes: list[int] = []
         self.starts: list[int] = []
         self.numbers: list[bytes] = []
         self.nodes: list[Node] = []
         self.loads: list[Array] = []
-        self._places: dict[int, int] = {}
+        self._places: dict[object, int] = {}
 
     def visit(self, value: Any) -> int:
         """Gives its place among the entries."""
-        place: int = self._visit_each((value,), [])[0]
+        places, entries, kind = self._places, self.entries, type(value)
+        if kind is Node and value.stored is None:
+            if value in places:
+                return places[value]
+            operands, visit = value.operands, self.visit
+            if len(operands) == 2:  # The usual case, in which a loop would cost as much as the rest.
+                entry: Any = value.operation, visit(operands[0]), visit(operands[1])
+            else:
+                entry = value.operation, *map(visit, operands)
+            self.nodes.append(key := value)
+        elif (key := id(value := value.stored if kind is Node else value)) in places:
+            return places[key]
+        elif kind is bytes:
+            entry = None
+            self.numbers.append(value)
+        elif kind is Ramp:
+            entry = None, None, value.shape, value.strides, False
+            self.starts.append(value.start)
+        else:
+            entry = self.access(value)
+            self.loads.append(value)
+        places[key] = place = len(entries)
+        entries.append(entry)
         return place
 
-    def _visit_each(self, values: Iterable[Any], found: list[Any]) -> list[Any]:
-        """Adds their places to `found`. A call for each leaf would cost as much as all the rest."""
-        places, entries = self._places, self.entries
-        for value in values:
-            if (kind := type(value)) is Node and value.stored is not None:
-                value, kind = value.stored, GpuVec
-            key = id(value)
-            if key not in places:
-                entry: Any = None
-                if kind is Node:
-                    entry = tuple(self._visit_each(value.operands, [value.operation]))
-                    self.nodes.append(value)
-                elif kind is bytes:
-                    self.numbers.append(value)
-                elif kind is Ramp:
-                    entry = None, None, value.shape, value.strides, False
-                    self.starts.append(value.start)
-                else:
-                    entry = self.access(value)
-                    self.loads.append(value)
-                places[key] = len(entries)
-                entries.append(entry)
-            found.append(places[key])
-        return found
-
     def access(self, vec: Array) -> tuple[Any, ...]:
-        form, memories = vec._format, self.memories
+        form, memory, count = vec._format, vec._allocation, len(self.sizes)
         if not vec._is_whole:
             self.starts.append(vec._offset // form.stride)
-        buffer = memories.setdefault((vec._allocation, form), len(memories))
+        if (buffer := self.memories.setdefault((memory, form), count)) == count:
+            self.allocations.append(memory)
+            self.sizes.append(memory.size)
         return buffer, form, vec._shape, vec._strides, vec._is_whole
 
     @property
@@ -130,7 +142,8 @@ class Walk:
 
 def walk_of(values: Iterable[Operand]) -> Walk:
     walk = Walk()
-    walk._visit_each(values, [])
+    for value in values:
+        walk.visit(value)
     return walk
 
 

@@ -2,22 +2,22 @@
 
 import math
 import operator
-from functools import cache, lru_cache
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from gust._data import rules
-from gust._data.allocation import MADE
-from gust._data.formats import DType, format_of, format_on, kind_of
+from gust._data.allocation import MADE, Allocation
+from gust._data.formats import DType, Format, format_of, format_on, kind_of
 from gust._data.methods import private
 from gust._data.shapes import Shape, row_major_strides
-from gust._data.vec import allocate
 from gust._devices.tapes import is_watched, tapes
 from gust_array._fusion import pieces
-from gust_array._fusion.evaluator import Folding
-from gust_array._fusion.expressions import apply, folded, generated
+from gust_array._fusion.evaluator import Folding, remember, whole
+from gust_array._fusion.expressions import apply, folded, generated, ready
 from gust_array._fusion.graph import Array
 from gust_array._fusion.operations import OperandError, number_type, require_type
 
@@ -34,6 +34,13 @@ _EXACT = frozenset(["min", "max", "argmin", "argmax"])
 _HOST_BYTES = range(1 << 16, 1 << 24)
 # NumPy adds rows one by one. That is quick if they are this long, and then there are too few to lose digits.
 _WIDE_ROW = 512
+_NUMPYS: dict[str, Callable[..., Any]] = {
+    "min": np.minimum.reduce,
+    "max": np.maximum.reduce,
+    "argmin": np.ndarray.argmin,
+    "argmax": np.ndarray.argmax,
+    "sum": np.errstate(all="ignore")(np.add.reduce),
+}
 _SINGLE = np.dtype(np.float32)
 _INDICES = format_of(number_type(np.dtype(np.int64)))
 
@@ -43,17 +50,24 @@ def reduced(name: str, x: Array, axis: Any, keepdims: bool, dtype: DType | None,
         if name.startswith("arg") and isinstance(axis, tuple):
             raise TypeError(f"{name} takes one axis or None, and not {axis!r}")
         axis = tuple(map(operator.index, axis)) if isinstance(axis, tuple | list) else operator.index(axis)
-    shape = x._shape
+    shape, device = x._shape, x._allocation.device
+    is_stored = device._uses_host_memory and x._allocation.node is None and x._strides is None
+    key = name, x._format, shape, axis, bool(keepdims), dtype, is_stored
+    if device._evaluator is not None and not tapes and (known := device._evaluator.reductions.get(key)):
+        result: Array = known(x)
+        return result
     axes, left = _axes(shape, axis, bool(keepdims))
     wanted, working = _dtypes(name, x._format.dtype, dtype)
-    if name in _EXACT and len(axes) == len(shape) and _suits_numpy(x):
-        return _by_numpy(name, x, (x.size,), left, wanted)
-    if name == "sum" and axes == (0,) and wanted == x._format.dtype and _suits_numpy(x):
-        rows, columns = shape[0], math.prod(shape[1:])
-        if columns >= _WIDE_ROW:
-            return _by_numpy(name, x, (rows, columns), left, wanted)
+    if is_stored and not (tapes and is_watched(writes=False)) and (table := _for_numpy(name, x, axes, wanted)):
+        form = x._format if wanted == x._format.dtype else _INDICES
+        known = partial(_by_numpy, _NUMPYS[name], table, form, left)
+        return remember(ready(device)._evaluator.reductions, key, known)(x)  # type: ignore[no-any-return]
     if name in _UFUNCS:
-        return _as(_fold(name, x, axes, left, working), wanted)
+        result = _fold(name, x, axes, left, working)
+        if wanted == working and not (tapes or name.startswith("arg")) and 0 < x.size <= rules.MAX_ELEMENTS:
+            known = partial(folded, result._format, Folding(_UFUNCS[name], axes), left)
+            remember(device._evaluator.reductions, key, known)
+        return _as(result, wanted)
     count = math.prod([shape[at] for at in axes])
     if name == "mean":
         return _as(apply("divide", (_fold("sum", x, axes, left, working), count)), wanted)
@@ -64,23 +78,24 @@ def reduced(name: str, x: Array, axis: Any, keepdims: bool, dtype: DType | None,
     return _as(variance if name == "var" else apply("sqrt", (variance,)), wanted)
 
 
-def _suits_numpy(x: Array) -> bool:
+def _for_numpy(name: str, x: Array, axes: Shape, dtype: DType) -> Shape | None:
+    """The shape in which NumPy had better reduce the first axis of a stored, contiguous array on the host."""
+    form, shape = x._format, x._shape
+    if not (x._nbytes in _HOST_BYTES and form.direct and form.dtype.char not in "eEFD"):
+        return None
+    if name in _EXACT and len(axes) == len(shape):
+        return (x.size,)
+    is_wide = name == "sum" and axes == (0,) and dtype == form.dtype and math.prod(shape[1:]) >= _WIDE_ROW
+    return (shape[0], math.prod(shape[1:])) if is_wide else None
+
+
+def _by_numpy(method: Callable[..., Any], table: Shape, form: Format, left: Shape, x: Array) -> Array:
     memory = x._allocation
-    if tapes and is_watched(writes=False):
-        return False
-    if not (memory.device._uses_host_memory and x._nbytes in _HOST_BYTES) or memory.node is not None:
-        return False
-    return x._strides is None and x._format.direct and x._format.dtype.char not in "eEFD"
-
-
-def _by_numpy(name: str, x: Array, shape: Shape, left: Shape, dtype: DType) -> Array:
-    """Reduces the first axis of `x` as it is in this shape."""
-    device = x._allocation.device
-    with device._pools_lock, np.errstate(all="ignore"):
+    with memory.device._pools_lock:
         x._require_readable()
-        found = getattr(np.ndarray(shape, x._format.dtype, x._allocation.storage, x._offset), name)(0)
-    result = allocate(device, x._format if dtype == x._format.dtype else _INDICES, left)
-    np.ndarray(shape[1:], dtype, result._allocation.storage)[...] = found
+        result = whole(Allocation(memory.device, form.stride * math.prod(left)), form, left)
+        out = np.ndarray(table[1:], form.dtype, result._allocation.storage)
+        method(np.ndarray(table, x._format.dtype, memory.storage, x._offset), 0, out=out)
     result._allocation.origin = MADE
     return result
 
@@ -153,7 +168,7 @@ def _fold(name: str, x: Array, axes: Shape, left: Shape, dtype: DType) -> Array:
     if form.dtype != dtype:
         require_type(device, of := number_type(dtype))
         form = format_on(format_of(of), device.properties)
-    return folded(x, form, Folding(ufunc, axes), left, gives_index=gives_index)
+    return folded(form, Folding(ufunc, axes), left, x, gives_index=gives_index)
 
 
 def _in_pieces(name: str, x: Array, axes: Shape, dtype: DType) -> Array:

@@ -1,5 +1,6 @@
 """The device interface, on a card."""
 
+import os
 from collections.abc import Callable, Sequence
 from ctypes import byref, c_int
 from functools import cached_property, partial
@@ -18,6 +19,7 @@ from gust.devices import (
     Properties,
     Stopwatch,
 )
+from gust.devices.support import along_rows
 from gust_cuda.runtime.context import DEFAULT_STREAM, Context
 from gust_cuda.runtime.driver import Driver
 from gust_cuda.runtime.faults import Faults
@@ -131,7 +133,7 @@ class CardBackend(Backend):
         context.in_order(lambda: context.order(stream, context.stream or DEFAULT_STREAM))
 
     def is_capturing(self) -> bool:
-        return self._context.is_capturing()
+        return bool(self._context.thread.current()) and self._context.is_capturing()
 
     def write(self, storage: Storage, offset: int, data: Bytes) -> None:
         if size := len(data):
@@ -159,7 +161,7 @@ class CardBackend(Backend):
             places = target.at(target_offset, size), source.at(source_offset, size)
             self._context.enqueue(self._driver.copy, *places, size)
 
-    def compile(self, kernel: Kernel) -> Launch:
+    def compile(self, kernel: Kernel, is_indirect: bool = False) -> Launch:
         if any(function.foreign for function in kernel.functions):
             from gust_cuda.runtime.relay import with_python_bodies
 
@@ -167,11 +169,13 @@ class CardBackend(Backend):
                 self._launches.waiting.add(launch)
                 return launch
             kernel = with_python_bodies(kernel)
-        return self._launches.compile(kernel)
+        if is_indirect or os.environ.get("GUST_DEBUG") == "1":
+            return self._launches.compile(kernel)
+        return along_rows(kernel, self._launches.compile)
 
     def compile_indirect(self, kernel: Kernel) -> Launch:
         """Every workgroup starts, and those past the count return at once."""
-        return self.compile(kernel)
+        return self.compile(kernel, is_indirect=True)
 
     def compile_module(self, name: str, module: "SlangModule") -> Launch:
         self._launches.waiting.add(launch := self._relay.compile_module(name, module))

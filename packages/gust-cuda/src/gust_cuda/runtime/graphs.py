@@ -6,8 +6,9 @@ from ctypes import POINTER, addressof, byref, c_int, c_size_t, c_void_p
 from functools import partial
 from typing import NamedTuple
 
-from gust.devices import ClearCommand, Command, CommandSequence, CopyCommand, LaunchCommand, Replay
-from gust_cuda.runtime.context import Context
+from gust.devices import ClearCommand, Command, CommandSequence, CopyCommand, Launch, LaunchCommand, Replay
+from gust.devices.support import RowLaunch
+from gust_cuda.runtime.context import DEFAULT_STREAM, Context
 from gust_cuda.runtime.driver import Triple
 from gust_cuda.runtime.launches import Launches
 from gust_cuda.runtime.memory import Storage
@@ -34,7 +35,7 @@ class Graphs:
     def can_hold(self, commands: Sequence[Command]) -> bool:
         return all(
             isinstance(each, CopyCommand | ClearCommand)
-            or (isinstance(each, LaunchCommand) and each.launch in self.launches.plain)
+            or (isinstance(each, LaunchCommand) and _plain(each.launch) in self.launches.plain)
             for each in commands
         )
 
@@ -54,6 +55,10 @@ class Graphs:
             self.destroy(executable)
         if self._stream is not None:
             self.context.driver.destroy_stream(self._stream)
+
+
+def _plain(launch: Launch) -> Launch:
+    return launch.plain if isinstance(launch, RowLaunch) else launch
 
 
 class GraphSequence:
@@ -76,9 +81,18 @@ class _Binding:
         self._nodes: dict[int, _KernelNode] = {}
         self._blocks: list[bytes | None] = []
         self._has_run = False
+        # For the fast path. A launch that fails there is tried again, and raises then.
+        self._launch, self._handle = self._driver.unchecked["launch_graph"], c_void_p()
 
     def replay(self, blocks: Sequence[bytes]) -> None:
         context = self._context
+        with context.lock:
+            is_as_before = (
+                blocks == self._blocks and context.thread.current() == context.stream == DEFAULT_STREAM
+            )
+            if is_as_before and context.is_current() and not self._launch(self._handle, context.handle):
+                self._count()
+                return
         # A graph costs several launches to make, so buffers that come only once get none. Nor can one be
         # launched into another library's capture.
         if not self._has_run or len(blocks) != len(self._commands) or context.is_capturing():
@@ -92,8 +106,11 @@ class _Binding:
             if list(blocks) != self._blocks:
                 context.bound(self._patch, blocks)
             context.enqueue(self._driver.launch_graph, self._executable)
-            self._graphs.replays += 1
-            self._graphs.launches.count += len(self._nodes)
+            self._count()
+
+    def _count(self) -> None:
+        self._graphs.replays += 1
+        self._graphs.launches.count += len(self._nodes)
 
     def _build(self, blocks: Sequence[bytes]) -> None:
         driver, stream, graph = self._driver, self._graphs.capture_stream(), c_void_p()
@@ -111,12 +128,14 @@ class _Binding:
             raise
         self._graphs.live[executable] = graph.value or 0
         weakref.finalize(self, self._context.retire, partial(self._graphs.destroy, executable)).atexit = False
-        self._blocks, self._executable = list(blocks), executable
+        self._handle.value = self._executable = executable
+        self._blocks = list(blocks)
 
     def _capture(self, index: int, block: bytes, stream: c_void_p) -> None:
         driver, storages, launches = self._driver, self._storages, self._graphs.launches
         match self._commands[index]:
-            case LaunchCommand(launch, extent, buffers, _):
+            case LaunchCommand(launch, extent, buffers, sizes):
+                launch = launch.chosen(extent, sizes, block) if isinstance(launch, RowLaunch) else launch
                 addresses = [storages[number] for number in buffers]
                 module = launches.plain[launch].for_addresses(addresses)
                 launches.start(module, extent, addresses, block, stream, 0)

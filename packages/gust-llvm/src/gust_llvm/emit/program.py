@@ -18,7 +18,7 @@ def emit(kernel: Kernel, target: Target, options: Options) -> tuple[str, Compile
     """The IR of a flattened kernel, and all of its record but the code."""
     module = Module(kernel, machine_of(target), options, statements.write_block)
     size, (lanes, rows) = kernel.workgroup_size, kernel.per_thread
-    covers = size[0] * lanes, size[1] * rows, size[2]
+    covers = size[0] * lanes // kernel.per_invocation, size[1] * rows, size[2]
     entry = _entry(module, covers)
     held = [memory.definition(module.names[each], each) for each in module.held]
     if module.spare_bytes:
@@ -93,7 +93,9 @@ def _locate(frame: Frame, covers: Triple) -> Value:
     for axis in reversed(range(3)):
         name, size, group = "xyz"[axis], kernel.workgroup_size[axis], groups[axis]
         local = _register(frame, frame.machine.register("local", name), size)
-        thread = frame.binary("add nuw", frame.binary("mul nuw", group, size), local)
+        thread = group
+        if kernel.per_invocation == 1:
+            thread = frame.binary("add nuw", frame.binary("mul nuw", group, size), local)
         for which, value in (("local", local), ("group", group), ("thread", thread)):
             frame.do(f"%{which}.{name} = add {value}, 0")
         number = frame.binary("add nuw", frame.binary("mul nuw", number, size), local)

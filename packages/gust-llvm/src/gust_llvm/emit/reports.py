@@ -10,7 +10,7 @@ from gust_llvm.emit.machines import GLOBAL
 from gust_llvm.emit.writer import UNLIKELY, Leaves, Value, constant
 from gust_macros import convention, tree
 from gust_macros.tree import Expr, Site
-from gust_macros.types import U32, WORD
+from gust_macros.types import I32, U32, WORD
 
 # The state word `check` holds the site's number below this bit, and the number of the length above it.
 _LENGTH_SHIFT = 20
@@ -75,7 +75,8 @@ def show(frame: Frame, site: Site, values: Leaves) -> None:
 
 
 def _record(frame: Frame, site: Value, values: Leaves) -> list[Value]:
-    position = [frame.word(f"thread.{axis}") for axis in "xyz"]
+    is_own = not frame.module.kernel.trades_invocations
+    position = [frame.word(f"thread.{axis}") if is_own else constant(I32, -1) for axis in "xyz"]
     return [site, *position, *(word for value in values for word in arithmetic.to_words(frame, value))]
 
 

@@ -1,5 +1,7 @@
 """Finds the kernels in which each invocation walks along its own row, far from its neighbours' elements."""
 
+import struct
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from gust_macros import tree
@@ -7,6 +9,8 @@ from gust_macros.analysis.liveness import live_after_loops, loops_in
 from gust_macros.analysis.rounds import Total, slopes_in, totals_of
 from gust_macros.analysis.slopes import Slope, Slopes
 from gust_macros.analysis.updates import Updates
+from gust_macros.convention import block_of, has_shape
+from gust_macros.layout import element_stride
 from gust_macros.tree import Buffer, Element, Expr, Function, Kernel, Stmt, Variable
 from gust_macros.tree.builder import functions_of
 from gust_macros.tree.effects import summarise
@@ -15,6 +19,7 @@ from gust_macros.tree.effects import summarise
 _NEAR = 16
 # In nodes. A longer body, if its rounds must run in order, does better with an invocation in each lane.
 _HEAVIEST_IN_ORDER = 100
+_LENGTH = struct.Struct("<i")
 
 
 class Row(NamedTuple):
@@ -23,13 +28,26 @@ class Row(NamedTuple):
     buffer: Buffer
     is_whole: bool
 
+    def length_in(self, kernel: Kernel) -> Callable[[int, tuple[int, ...], bytes], float]:
+        """The mean length of the rows, from the number of invocations and the sizes and block of a launch."""
+        buffer, layout = self.buffer, block_of(kernel)
+        if self.is_whole and has_shape(buffer):
+            offset = layout.offset(layout.starts[buffer] + buffer.rank - 1)
+            return lambda count, sizes, block: _LENGTH.unpack_from(block, offset)[0]
+        index, stride = kernel.buffers.index(buffer), element_stride(buffer.element)
+        return lambda count, sizes, block: sizes[index] / (stride * count)
+
 
 class Rows(NamedTuple):
-    """`loops` has those whose rounds can run at once. `other_work` is the size of the calls outside rows."""
+    """`loops` has those whose rounds can run at once. `other_work` is the size of the calls outside rows.
+
+    It `is_all_shared` if no loop along a row has to run in order.
+    """
 
     rows: tuple[Row, ...]
     loops: dict[Stmt, list[Total]]
     other_work: int
+    is_all_shared: bool
 
 
 def rows_of(kernel: Kernel) -> Rows | None:
@@ -40,6 +58,7 @@ def rows_of(kernel: Kernel) -> Rows | None:
         return None
     functions = [each for each in kernel.functions if _touches_memory(each) and not each.builtin]
     across, rows, loops, inside = _across(kernel), list[Row](), dict[Stmt, list[Total]](), 0
+    is_all_shared = True
     for function in functions:
         for loop in filter(_is_innermost, loops_in(function.body)):
             if not isinstance(loop, tree.For) or not (found := _rows_in(loop, across)):
@@ -50,13 +69,33 @@ def rows_of(kernel: Kernel) -> Rows | None:
                 loops[loop] = totals
             elif summarise(loop.body)[2] > _HEAVIEST_IN_ORDER:
                 return None
+            else:
+                is_all_shared = False
     if not rows or any(
         map(_needs_own_lane, (node for each in kernel.functions for node in tree.walk(*each.body)))
     ):
         return None
-    return Rows(
-        tuple(dict.fromkeys(rows)), loops, sum(_builtin_work(*each.body) for each in functions) - inside
-    )
+    other_work = sum(_builtin_work(*each.body) for each in functions) - inside
+    return Rows(tuple(dict.fromkeys(rows)), loops, other_work, is_all_shared)
+
+
+def suits_teams(kernel: Kernel, rows: Rows) -> bool:
+    """Whether a workgroup can share every loop. It cannot meet in the middle of an expression."""
+    holders = holders_of(kernel, rows.loops)
+    nodes = (node for function in holders for node in tree.walk(*function.body))
+    sides = (tree.children(node)[1:] for node in nodes if isinstance(node, tree.Logical | tree.Conditional))
+    calls = (node for side in sides for node in tree.walk(*side) if isinstance(node, tree.Call))
+    return rows.is_all_shared and not any(call.function in holders for call in calls)
+
+
+def holders_of(kernel: Kernel, loops: Iterable[Stmt]) -> set[Function]:
+    """The functions that have one of these loops, or that call such a function."""
+    wanted, found = set(loops), set[Function]()
+    for function in kernel.functions:
+        if function.effects.loops and not function.builtin:
+            if found.intersection(function.callees) or wanted.intersection(tree.walk(*function.body)):
+                found.add(function)
+    return found
 
 
 def _touches_memory(function: Function) -> bool:

@@ -51,7 +51,7 @@ def widen_streams(kernel: Kernel, padded: bool = True, packs: bool = False) -> K
         return kernel
     count, padded = streams.lanes, padded and not any(has_narrow(each.element) for each in streams.buffers)
     one = as_helper(kernel.entry, streams.buffers)
-    code, values = _new_entry(kernel.entry)
+    code, values = new_entry(kernel.entry)
     first = code.let("first", _THREAD.x.to(U32) * count)
     extent = Term(Extent(I32, 0)).to(U32)
     with code.when(first >= extent if padded else _THREAD.x.to(U32) >= extent >> count.bit_length() - 1):
@@ -70,7 +70,7 @@ def widen_streams(kernel: Kernel, padded: bool = True, packs: bool = False) -> K
     for buffer, runs, own in zip(streams.buffers, quads, lanes, strict=True):
         if buffer in kernel.entry.effects.writes:
             _store(code, buffer, runs, own)
-    return _with_entry(kernel, code.finish(), (count, 1))
+    return with_entry(kernel, code.finish(), (count, 1))
 
 
 def _one_by_one(
@@ -98,7 +98,7 @@ def stack_rows(kernel: Kernel, tests_first: bool = False) -> Kernel:
     if (rows := rows_of(kernel)) == 1:
         return kernel
     one = as_helper(kernel.entry, ())
-    code, values = _new_entry(kernel.entry)
+    code, values = new_entry(kernel.entry)
     y, height = code.let("y", _THREAD.y.to(U32) * rows), Term(Extent(I32, 1)).to(U32)
 
     def run(function: Function, count: int, *others: Term) -> None:
@@ -122,7 +122,7 @@ def stack_rows(kernel: Kernel, tests_first: bool = False) -> Kernel:
     with code.loop(y < height):
         run(one, 1)
         code.assign(y, y + 1)
-    return _with_entry(kernel, code.finish(), (1, rows))
+    return with_entry(kernel, code.finish(), (1, rows))
 
 
 def _stored(stream: Buffer) -> Vector:
@@ -176,12 +176,12 @@ def _lanes(code: FunctionBuilder, streams: Streams, stream: Buffer, runs: list[T
     return [code.let(f"{stream.name}{lane}", value) for lane, value in enumerate(values)]
 
 
-def _new_entry(old: Function) -> tuple[FunctionBuilder, list[Term]]:
+def new_entry(old: Function) -> tuple[FunctionBuilder, list[Term]]:
     code = FunctionBuilder(f"{old.name}_thread", old.location)
     return code, [code.parameter(each.name, each.type) for each in old.parameters]
 
 
-def _with_entry(kernel: Kernel, entry: Function, per_thread: tuple[int, int]) -> Kernel:
+def with_entry(kernel: Kernel, entry: Function, per_thread: tuple[int, int]) -> Kernel:
     values = dict(zip(kernel.entry.parameters, entry.parameters, strict=True))
     parameters = tuple(each if isinstance(each, Buffer) else values[each] for each in kernel.parameters)
     return replace(kernel, parameters=parameters, functions=functions_of(entry), per_thread=per_thread)
@@ -218,7 +218,7 @@ class _OneInvocation(Rewriter):
         return function is self._entry
 
     def expression(self, expr: Expr) -> Expr:
-        if type(expr) is Position:
+        if type(expr) is Position and expr.which == "thread":
             return Local(IVEC3, self._position)
         if type(expr) is Element and expr.memory in self._elements:
             return Local(expr.type, self._elements[expr.memory])

@@ -83,6 +83,8 @@ class Context:
 
     def orders_buffers(self, barrier: Barrier) -> bool:
         """A barrier that orders buffers too costs more, so it does so only where that can matter."""
+        if not barrier.buffers:
+            return False
         return bool(self._separated if barrier.atomics else self._separated & self._plainly_used)
 
     def name(self, memory: Memory) -> str:

@@ -61,6 +61,7 @@ def emit(kernel: Kernel, options: Options) -> SlangModule:
         workgroup_size=kernel.workgroup_size,
         lanes=kernel.per_thread[0],
         rows=kernel.per_thread[1],
+        team=kernel.per_invocation,
         bindings=tuple(bindings),
         block_name=BLOCK,
         block=_block_shape(context, words),

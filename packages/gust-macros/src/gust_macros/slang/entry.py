@@ -53,7 +53,10 @@ def _call(context: Context, positions: dict[str, str]) -> str:
 def _body(context: Context) -> list[str]:
     kernel = context.kernel
     lines = [f"uint3 size = uint3({', '.join(map(str, kernel.workgroup_size))});"]
-    if kernel.rank == 1:
+    if kernel.per_invocation > 1 and kernel.rank == 1:
+        lines += [f"uint3 group = uint3({_NUMBER}, 0u, 0u);", "uint3 thread = group;"]
+        inside = f"group.x < uint({context.field(0)})"
+    elif kernel.rank == 1:
         lines += [
             f"uint3 group = uint3({_NUMBER}, 0u, 0u);",
             "uint3 thread = uint3(group.x * size.x + local.x, 0u, 0u);",
@@ -64,6 +67,7 @@ def _body(context: Context) -> list[str]:
     else:
         lanes, rows = kernel.per_thread
         covered = "size" if lanes == rows == 1 else f"(size * uint3({lanes}, {rows}, 1))"
+        covered = "uint3(1u)" if kernel.per_invocation > 1 else covered
         lines += [
             f"uint3 extent = uint3({', '.join(map(context.field, range(3)))});",
             f"uint3 groups = (extent + {covered} - 1u) / {covered};",
@@ -73,7 +77,7 @@ def _body(context: Context) -> list[str]:
             f"    uint number = {_NUMBER};",
             "    group = uint3(number % groups.x, number / groups.x % groups.y, number / groups.x / groups.y);",
             "}",
-            "uint3 thread = group * size + local;",
+            f"uint3 thread = group{'' if kernel.per_invocation > 1 else ' * size + local'};",
         ]
         inside = "group.z < groups.z" if context.effects.whole_groups else "all(thread < extent)"
     positions = {f"gust_{which}": f"int3({which})" for which in ("thread", "local", "group")}
@@ -91,5 +95,6 @@ def _body(context: Context) -> list[str]:
 
 
 def _flush(context: Context, thread: str) -> list[str]:
-    invocation = thread if context.kernel.per_thread == (1, 1) else "int3(-1)"
+    kernel = context.kernel
+    invocation = thread if kernel.per_thread == (1, 1) and not kernel.trades_invocations else "int3(-1)"
     return [f"{FLUSH}({invocation});"] if context.guards else []

@@ -90,12 +90,14 @@ class SlangModule:
     stage: Literal["compute", "fragment"] = "compute"
     rows: int = 1
     fault_sites: tuple[Site, ...] = ()
+    # The threads that run one invocation together.
+    team: int = 1
 
     @property
     def group_extent(self) -> tuple[int, int, int]:
         """The invocations of one workgroup on each axis."""
         width, height, depth = self.workgroup_size
-        return width * self.lanes, height * self.rows, depth
+        return width * self.lanes // self.team, height * self.rows, depth
 
     def grid(self, extent: tuple[int, int, int]) -> tuple[int, int, int]:
         """How many workgroups to dispatch on each axis."""

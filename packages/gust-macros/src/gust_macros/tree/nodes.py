@@ -412,9 +412,11 @@ class Barrier(Stmt):
     """Orders a workgroup's accesses to workgroup arrays and buffers. Control flow here is uniform.
 
     Without `atomics`, it need not order a buffer that the kernel uses only through atomic operations.
+    Without `buffers`, it need not order any.
     """
 
     atomics: bool = True
+    buffers: bool = True
 
 
 @_node
@@ -554,8 +556,11 @@ class Kernel:
     shape: Literal["grid", "pixel"] = "grid"
     has_own_size: bool = False
     per_thread: tuple[int, int] = (1, 1)
-    # After `passes.spread`, this many lanes run each invocation. They are its subgroup, with one `Position`.
+    # This many threads run each invocation, and have one "thread" `Position`. They are its subgroup after
+    # `passes.spread`, and its workgroup after `passes.teams`.
     per_invocation: int = 1
+    # A thread may work on the invocations of others.
+    trades_invocations: bool = False
     # Its extent is always one invocation.
     is_single: bool = False
     # Changes when what the user wrote or named changes, and not with GUST's version or with `rank`.

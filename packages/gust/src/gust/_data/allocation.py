@@ -173,8 +173,8 @@ class Deferred(Allocation):
     if not TYPE_CHECKING:
         storage, space, _owner = map(_once_run, ("storage", "space", "_owner"))
 
-    def __del__(self) -> None:
-        """It holds no memory."""
+        # It holds no memory. A method that did nothing would cost a tenth of an operation.
+        __del__ = tuple
 
 
 class _Import:

@@ -56,6 +56,8 @@ def sliced(
 ) -> tuple[int, Shape, Shape | None, int] | None:
     """For an index of slices alone, which loops repeat: the view's offset, shape, strides and bytes."""
     items = index if type(index) is tuple else (index,)
+    if len(items) == 2 <= len(shape) and type(rows := items[0]) is slice is type(columns := items[1]):
+        return _sliced(shape, strides, stride, rows.indices(shape[0]), columns.indices(shape[1]))
     if not 0 < len(items) <= len(shape) or not _SLICES.issuperset(map(type, items)):
         return None
     return _sliced(shape, strides, stride, *map(slice.indices, items, shape))

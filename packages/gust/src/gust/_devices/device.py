@@ -5,7 +5,7 @@ import os
 import threading
 import weakref
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from types import MappingProxyType
 from typing import Any, Self, TypeVar
@@ -36,6 +36,8 @@ class Device:
         self._evaluator: Any = None
         # Whether a card has met another library's memory, and so may have launched into that one's graphs.
         self._is_shared = False
+        # What `_calls/rehearsals.py` knows of libraries' calls. Only a device that runs by itself gains by that.
+        self._rehearsed: dict[Hashable, Any] | None = {} if backend.properties.is_asynchronous else None
         self._worker = Worker(self._detours)
         self._claimed = register_of(self)
         # The fences of the latest jobs. A driver may block a caller that queues more, so those use the worker.
@@ -114,6 +116,7 @@ class Device:
             self._end(_CLOSED)
             self._worker.close()
             self._fences.clear()
+            self._rehearsed = None
             try:
                 self._backend.begin_closing()
                 self._pool.close()

@@ -3,7 +3,7 @@
 import gc
 import threading
 import weakref
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from functools import lru_cache, partial
 
@@ -38,6 +38,7 @@ class Pool:
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
+        self._is_capturing = backend.is_capturing
         self._largest = backend.limits["max_buffer_bytes"]
         self._largest_block = -(-self._largest // 16) * 16
         self.lock = threading.RLock()
@@ -47,7 +48,10 @@ class Pool:
         # Blocks that another library holds. Closing leaves them to the backend, under which they outlast it.
         self.lent: set[PooledStorage] = set()
         self._idle: dict[PooledStorage, None] = {}  # Oldest first.
-        self._idle_by_size: dict[int, dict[PooledStorage, None]] = {}
+        self.idle = self._idle.keys()
+        # Whether the thread that holds the lock is launching work on some idle blocks.
+        self.is_lending = False
+        self._idle_by_size: defaultdict[int, dict[PooledStorage, None]] = defaultdict(dict)
         self._live_bytes = self._idle_bytes = self._hits = self._misses = self._evictions = 0
         # The garbage collector may run on any thread and inside any call, so a finaliser only queues its
         # block. `collect` deals with the queue.
@@ -61,10 +65,11 @@ class Pool:
                 f"a buffer of {size:,} bytes is past the limit of {self._largest:,} bytes on "
                 f"{self._backend.name}; split the data into smaller buffers"
             )
-        size = min(size_class(size), self._largest_block)
+        if (size := size_class(size)) > self._largest_block:
+            size = self._largest_block
         with self.lock:
             if self._dropped:
-                self.collect()
+                self._collect()
             if blocks := self._idle_by_size.get(size):
                 block = blocks.popitem()[0]
                 del self._idle[block]
@@ -73,7 +78,7 @@ class Pool:
             else:
                 block = PooledStorage(self._allocate(size), size)
                 self._misses += 1
-            if self._backend.is_capturing():
+            if self._is_capturing():
                 self._captured.add(block)
             self._live.add(block)
             self._live_bytes += size
@@ -97,7 +102,8 @@ class Pool:
 
     def _reclaim(self) -> None:
         # The backend holds its own lock, for which a thread that holds this one may be waiting.
-        if_free(self.lock, self._empty)
+        if not self.is_lending:
+            if_free(self.lock, self._empty)
 
     def _empty(self) -> None:
         self.collect()
@@ -110,22 +116,25 @@ class Pool:
     def collect(self) -> None:
         """Makes dropped blocks idle, and gives the oldest back to the device once there are too many."""
         with self.lock:
-            while self._dropped:
-                block = self._dropped.popleft()
-                if block not in self._live or block in self._captured:
-                    continue  # The first means that it was freed twice at once, or after the device closed.
-                self._live.remove(block)
+            self._collect()
+
+    def _collect(self) -> None:
+        dropped, live, idle = self._dropped, self._live, self._idle
+        while dropped:
+            block = dropped.popleft()
+            if block not in live or block in self._captured:
+                continue  # The first means that it was freed twice at once, or after the device closed.
+            live.remove(block)
+            if self.lent:
                 self.lent.discard(block)
-                self._live_bytes -= block.size
-                room = max(IDLE_BYTES, 2 * self._live_bytes)
-                if block.size > room:
-                    self._backend.release(block.storage)
-                else:
-                    alike = self._idle_by_size.setdefault(block.size, {})
-                    self._idle[block] = alike[block] = None
-                    self._idle_bytes += block.size
-                if self._idle_bytes > room or len(self._idle) > IDLE_BLOCKS:
-                    self._evict(room, IDLE_BLOCKS)
+            self._live_bytes -= (size := block.size)
+            if size > IDLE_BYTES and size > 2 * self._live_bytes:
+                self._backend.release(block.storage)
+            else:
+                idle[block] = self._idle_by_size[size][block] = None
+                self._idle_bytes += size
+            if self._idle_bytes > IDLE_BYTES or len(idle) > IDLE_BLOCKS:
+                self._evict(max(IDLE_BYTES, 2 * self._live_bytes), IDLE_BLOCKS)
 
     def _evict(self, keep_bytes: int, keep_blocks: int) -> None:
         while self._idle_bytes > keep_bytes or len(self._idle) > keep_blocks:

@@ -20,6 +20,7 @@ from gust_macros.tree import Kernel
 __all__ = [
     "module_of",
     "wants_checks",
+    "has_compiler",
     "has_spirv",
     "on_a_deep_stack",
     "warn_of_no_checks",
@@ -70,6 +71,11 @@ def module_of(
 
     check_atomics(kernel, options)
     return emit(kernel, options), spirv
+
+
+def has_compiler() -> bool:
+    """False under a strict profile, where a kernel's code comes from its artifact."""
+    return not _profiles.current().is_strict
 
 
 def has_spirv() -> bool:

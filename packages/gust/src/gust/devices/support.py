@@ -10,6 +10,7 @@ from gust._extent_hint import ExtentHint
 from gust._reports import decode as decode_report
 from gust._reports import failure as kernel_error
 from gust._reports import warn_of_bad_index
+from gust.devices._rows import RowLaunch, along_rows
 
 __all__ = [
     "cache_key",
@@ -25,4 +26,6 @@ __all__ = [
     "Worker",
     "NoThreadError",
     "if_free",
+    "along_rows",
+    "RowLaunch",
 ]

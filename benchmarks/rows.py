@@ -1,11 +1,13 @@
-"""Plain kernels with a loop over a row in each invocation, beside the same text in Numba on one thread."""
+"""Plain kernels with a loop over a row in each invocation, beside Numba on one thread, and beside PyTorch."""
 
 import math
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 import gust
+from benchmarks import cuda
 from benchmarks.harness import Check, Contender, peer, workload
 
 rng = np.random.default_rng(0)
@@ -73,8 +75,8 @@ def _random(*shape):
     return rng.random(shape, f32)
 
 
-def _dense(function, count):
-    a, x = _random(max(1, count // 1024), 1024), _random(1024)
+def _dense(function, count, width=1024):
+    a, x = _random(max(1, count // width), width), _random(width)
     wide = a.astype(np.float64)
     if function is matrix_vector:
         return (a, x), wide @ x
@@ -116,7 +118,7 @@ def _kernel(row, arrays):
     return gust.kernel({2: two, 3: three, 5: five}[arrays])
 
 
-def _entries(function, make, count, device, scale):
+def _on_the_cpu(function, make, count, device, scale):
     inputs, expected = make(int(count * scale))
     yield Check(expected, 1e-4, 1e-5, outliers=1e-3 if function is nearest_centre else 0)
     calls, dtype = 1 + (1 << 22) // count, expected.dtype if function is nearest_centre else f32
@@ -136,6 +138,39 @@ def _entries(function, make, count, device, scale):
         yield Contender("Numba", partial(loop, *inputs, out), out.view, calls=calls)
 
 
+def _in_pytorch(function, torch, inputs):
+    """The library's own routine for the same work."""
+    a, *rest = inputs = [torch.from_numpy(each).cuda() for each in inputs]
+    if function is sparse:
+        matrix = torch.sparse_csr_tensor(*inputs[:3], (len(a) - 1,) * 2)
+        return partial(torch.mv, matrix, inputs[3])
+    return {
+        matrix_vector: lambda: torch.mv(a, *rest),
+        softmax: lambda: torch.softmax(a, 1),
+        layer_norm: lambda: torch.nn.functional.layer_norm(a, a.shape[1:], *rest),
+        nearest_centre: lambda: torch.cdist(a, *rest).argmin(1),
+        triangular_solve: lambda: torch.linalg.solve_triangular(a.T, *rest, upper=True, left=False),
+    }[function]
+
+
+def _on_a_gpu(function, make, count, device, scale):
+    inputs, expected = make(int(count * scale))
+    some, rows = np.s_[::31], len(expected)
+    yield Check(expected[some], 2e-4, 1e-4, outliers=1e-3 if function is nearest_centre else 0, sample=some)
+    out = np.zeros(expected.shape, expected.dtype if function is nearest_centre else f32)
+    arrays = list(map(gust.GpuVec, (*inputs, out)))
+    call = partial(_kernel(function, len(arrays)).dispatch, rows, *arrays)
+    yield Contender("GUST", call, arrays[-1].to_numpy, device.synchronize, 20)
+    if torch := cuda.torch():
+        run = _in_pytorch(function, torch, inputs)
+        yield Contender("PyTorch", run, lambda: run().cpu().numpy(), torch.cuda.synchronize, 20)
+    if (cupy := cuda.cupy()) and function in (matrix_vector, softmax, sparse):
+        kernel = cupy.RawKernel(Path(__file__).with_name("rows.cu").read_text(), function.__name__)
+        theirs = np.int32(rows), np.int32(inputs[0].shape[-1]), *map(cupy.asarray, (*inputs, out))
+        launch = partial(kernel, (-(-rows // 256),), (256,), theirs)
+        yield cuda.with_cupy("The same in CUDA C", launch, theirs[-1], calls=3, rival=False)
+
+
 _CASES = {
     **{
         each.__name__.replace("_", "-"): (each, partial(_dense, each))
@@ -147,4 +182,10 @@ _CASES = {
 }
 for _name, _case in _CASES.items():
     for _place, _count in ("cached", 1 << 17), ("large", 1 << 24):
-        workload(f"cpu/rows/{_name}-{_place}", "cpu", 0.8)(partial(_entries, *_case, _count))
+        workload(f"cpu/rows/{_name}-{_place}", "cpu", 0.8)(partial(_on_the_cpu, *_case, _count))
+
+_CASES["matrix-vector-wide"] = matrix_vector, partial(_dense, matrix_vector, width=8192)
+_TARGETS = {"matrix-vector": 0.85, "matrix-vector-wide": 0.85, "softmax": 0.6, "sparse-power-law": 0.6}
+for _name, _case in _CASES.items():
+    _count = 1 << (26 if _case[0] in (matrix_vector, softmax, layer_norm) else 24)
+    workload(f"gpu/rows/{_name}", "gpu", _TARGETS.get(_name))(partial(_on_a_gpu, *_case, _count))

@@ -1,0 +1,291 @@
+"""Lets the threads of a GPU's workgroup share the rounds of one invocation's loops along rows.
+
+`as_teams` gives every invocation a workgroup. `with_late_teams` suits uneven rows: each thread runs an
+invocation of its own, but gives up one that meets a long loop, and the workgroup then runs those from the start.
+
+Outside the shared loops, a team's threads all do the same, so they reach the same barriers. Only the first, its
+leader, touches the buffers that the kernel writes there, and it passes on what it reads. Totals are joined
+through workgroup memory, in an order that depends on the number of threads alone.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+from gust_macros import tree
+from gust_macros.analysis.assignments import assigned
+from gust_macros.analysis.restarts import restarts_of
+from gust_macros.analysis.rounds import Total
+from gust_macros.analysis.rows import holders_of
+from gust_macros.passes.coarsen import as_helper, new_entry, with_entry
+from gust_macros.passes.partial_totals import PartialTotals, joining, places_of
+from gust_macros.tree import Assign, Barrier, Block, Expr, Function, Kernel, Location, Memory, Shared, Stmt
+from gust_macros.tree.build import TRUE, scalar, zero
+from gust_macros.tree.effects import summarise
+from gust_macros.tree.rewrite import Rewriter
+from gust_macros.tree.terms import Operand, Term, as_expr, make
+from gust_macros.types import I32, IVEC3, U32, U64, Type
+
+Loops: TypeAlias = Mapping[Stmt, Sequence[Total]]
+
+_THREAD, _LOCAL, _GROUP = (Term(tree.Position(IVEC3, which)) for which in ("thread", "local", "group"))
+_LANE, _IS_LEADER = _LOCAL.x, _LOCAL.x.equals(0)
+
+
+def as_teams(kernel: Kernel, loops: Loops, threads: int) -> Kernel:
+    """`loops` comes from `analysis.rows`, and `threads` is a power of two."""
+    team = _Team(kernel, loops, threads)
+    kernel = team.kernel(kernel)
+    return replace(kernel, shared=team.cells, workgroup_size=(threads, 1, 1), per_invocation=threads)
+
+
+def with_late_teams(kernel: Kernel, loops: Loops, threads: int, longest: int) -> Kernel:
+    """For a flat kernel. A thread runs a loop of up to `longest` rounds by itself."""
+    restarts, team = restarts_of(kernel, loops), _Team(kernel, loops, threads)
+    alone = _Alone(kernel, restarts.loops, threads, longest)
+    one, together = (as_helper(each.function(kernel.entry), ()) for each in (alone, team))
+    code, values = new_entry(kernel.entry)
+    at, count = code.location, _cell(code.location, alone.count, 0)
+    code.assign(_cell(at, alone.gave_up, _LANE), 0)
+    with code.when(_IS_LEADER):
+        code.assign(count, 0)
+    code.emit(Barrier(at, buffers=False))
+    with code.when(_THREAD.x.to(U32) < Term(tree.Extent(I32, 0)).to(U32)):
+        code.invoke(one, _THREAD, *values)
+    code.emit(Barrier(at, buffers=restarts.repeats_stores))
+    with code.count("late", 0, count) as number:
+        position = _GROUP.x * threads + _cell(at, alone.queue, number)
+        code.invoke(together, make(IVEC3, position, 0, 0), *values)
+    return replace(
+        with_entry(kernel, code.finish(), (1, 1)),
+        shared=(alone.gave_up, alone.queue, alone.count, *team.cells),
+        workgroup_size=(threads, 1, 1),
+        trades_invocations=True,
+    )
+
+
+def _cell(at: Location, cells: Shared, index: Operand) -> Term:
+    """Its index is in range, so it has no message."""
+    return Term(tree.Element(cells.element, cells, (as_expr(index, I32),), tree.Site(at, ())))
+
+
+def _when(at: Location, condition: Term, *body: Stmt) -> Stmt:
+    return tree.If(at, condition.expr, body, ())
+
+
+class _AroundLoops(Rewriter):
+    """Rewrites the functions that lead to some loops, and turns their calls into statements."""
+
+    def __init__(self, kernel: Kernel, loops: Iterable[Stmt]) -> None:
+        super().__init__()
+        self._holders = holders_of(kernel, loops)
+        self._before: list[Stmt] = []
+        self._at = kernel.entry.location
+        self._results: list[Type | None] = []
+
+    def concerns(self, function: Function) -> bool:
+        return function in self._holders
+
+    def _function(self, function: Function) -> Function:
+        outer, self._before = (self._before, self._at), []
+        self._results.append(function.result)
+        rewritten = super()._function(function)
+        self._results.pop()
+        self._before, self._at = outer
+        return rewritten
+
+    def expression(self, expr: Expr) -> Expr:
+        if type(expr) is not tree.Call or expr.function not in self._holders:
+            return self.rebuilt(expr)
+        result = self.temporary(expr.type)
+        call = tree.Invoke(self._at, result.variable, expr.function, expr.arguments)
+        outer, self._before = self._before, []
+        self._before = [*outer, *self.statement(call)]
+        return result
+
+    def statement(self, stmt: Stmt) -> Iterable[Stmt]:
+        self._at = stmt.location
+        return [*self._steps(stmt)]
+
+    def _steps(self, stmt: Stmt) -> Iterator[Stmt]:
+        raise NotImplementedError
+
+    def _head(self, expr: Expr) -> Expr:
+        """A statement's own expression. What it needs first is left for `_taken`."""
+        return self.expression(expr)
+
+    def _taken(self) -> list[Stmt]:
+        before, self._before = self._before, []
+        return before
+
+    def _held(self, at: Location, value: Expr) -> Term:
+        self._before.append(Assign(at, held := self.temporary(value.type), value))
+        return Term(held)
+
+    def _bounds(self, loop: tree.For) -> tuple[Term, Term, Term]:
+        """Also the number of rounds, which holds only if there are any."""
+        start, stop = (self._held(loop.location, self._head(each)) for each in (loop.start, loop.stop))
+        unsigned = U32 if scalar(loop.start).bits == 32 else U64
+        return start, stop, stop.to(unsigned) - start.to(unsigned)
+
+    def _compound(self, stmt: Stmt) -> Iterator[Stmt]:
+        at = stmt.location
+        match stmt:
+            case tree.If():
+                condition = self._head(stmt.condition)
+                yield from self._taken()
+                yield tree.If(at, condition, self.block(stmt.then), self.block(stmt.otherwise))
+            case tree.For():
+                start, stop = self._head(stmt.start), self._head(stmt.stop)
+                yield from self._taken()
+                yield tree.For(at, stmt.variable, start, stop, self.block(stmt.body))
+            case tree.While():
+                condition = self._head(stmt.condition)
+                if first := self._taken():
+                    first.append(_when(at, ~Term(condition), tree.Break(at)))
+                yield tree.While(at, TRUE if first else condition, (*first, *self.block(stmt.body)))
+            case tree.Return():
+                value = stmt.value and self._head(stmt.value)
+                yield from self._taken()
+                yield tree.Return(at, value)
+            case tree.Invoke():
+                arguments = tuple(map(self._head, stmt.arguments))
+                yield from self._taken()
+                yield tree.Invoke(at, stmt.target, self.function(stmt.function), arguments)
+            case _:
+                new = self.rebuilt(stmt)
+                yield from (*self._taken(), new)
+
+
+class _Alone(_AroundLoops):
+    """An invocation that meets a long loop joins the `queue`, and returns through every caller."""
+
+    def __init__(self, kernel: Kernel, loops: Iterable[Stmt], threads: int, longest: int) -> None:
+        super().__init__(kernel, loops)
+        self._loops, self._longest = set(loops), longest
+        self.gave_up, self.queue = Shared("gave_up", I32, threads), Shared("late", I32, threads)
+        self.count = Shared("late_count", I32, 1)
+
+    def _steps(self, stmt: Stmt) -> Iterator[Stmt]:
+        at, result = stmt.location, self._results[-1]
+        gave_up, leave = _cell(at, self.gave_up, _LANE), tree.Return(at, result and zero(result))
+        if not isinstance(stmt, tree.For) or stmt not in self._loops:
+            yield from self._compound(stmt)
+            if isinstance(stmt, tree.Invoke) and stmt.function in self._holders:
+                yield _when(at, gave_up.differs_from(0), leave)
+            return
+        (start, stop, count), place, one = self._bounds(stmt), self.temporary(I32), make(I32, 1).expr
+        yield from self._taken()
+        yield _when(
+            at,
+            (start < stop) & (count > self._longest),
+            tree.Atomic(at, place.variable, "add", _cell(at, self.count, 0).expr, (one,)),
+            Assign(at, _cell(at, self.queue, Term(place)).expr, _LANE.expr),
+            Assign(at, gave_up.expr, one),
+            leave,
+        )
+        yield tree.For(at, stmt.variable, start.expr, stop.expr, self.block(stmt.body))
+
+
+class _Team(_AroundLoops):
+    def __init__(self, kernel: Kernel, loops: Loops, threads: int) -> None:
+        super().__init__(kernel, loops)
+        self._loops, self._threads, self._written = loops, threads, kernel.entry.effects.writes
+        # Each use of these follows a barrier. Any other buffer is read-only, or else the leader's alone.
+        self._contested = self._written_in(tuple(loops))
+        self._cells: dict[tuple[str, Type], Shared] = {}
+
+    @property
+    def cells(self) -> tuple[Shared, ...]:
+        return tuple(self._cells.values())
+
+    def _cells_for(self, name: str, of: Type, count: int) -> Shared:
+        return self._cells.setdefault((name, of), Shared(name, of, count))
+
+    def _written_in(self, block: Block) -> frozenset[Memory]:
+        effects = summarise(block)[0]
+        return self._written & (effects.reads | effects.writes)
+
+    def _head(self, expr: Expr) -> Expr:
+        expr = self.expression(expr)
+        if not self._written_in((tree.Return(self._at, expr),)):
+            return expr
+        held = self.temporary(expr.type)
+        self._before += self._by_leader(Assign(self._at, held, expr))
+        return held
+
+    def _steps(self, stmt: Stmt) -> Iterator[Stmt]:
+        if isinstance(stmt, tree.For) and stmt in self._loops:
+            start, stop, count = self._bounds(stmt)
+            yield from self._taken()
+            yield _when(stmt.location, start < stop, *self._shared(stmt, start, count))
+        elif isinstance(stmt, Assign) or (isinstance(stmt, tree.Invoke) and stmt.function not in self._holders):
+            new = self.rebuilt(stmt)
+            yield from self._taken()
+            yield from self._by_leader(new) if self._written_in((new,)) else (new,)
+        else:
+            yield from self._compound(stmt)
+
+    def _by_leader(self, stmt: Stmt) -> Iterator[Stmt]:
+        at, variables = stmt.location, sorted(assigned(stmt), key=lambda variable: variable.name)
+        pairs = [
+            (tree.Local(each.type, each), _cell(at, self._cells_for(f"passed{number}", each.type, 1), 0).expr)
+            for number, each in enumerate(variables)
+        ]
+        is_contested = bool(self._contested & self._written_in((stmt,)))
+        if pairs or is_contested:
+            yield Barrier(at, buffers=is_contested)
+        yield _when(at, _IS_LEADER, stmt, *(Assign(at, cell, local) for local, cell in pairs))
+        if pairs:
+            yield Barrier(at, buffers=False)
+            yield from (Assign(at, local, cell) for local, cell in pairs)
+
+    def _shared(self, loop: tree.For, start: Term, count: Term) -> Iterator[Stmt]:
+        at, of, totals = loop.location, scalar(loop.start), self._loops[loop]
+        own, unsigned, number = (
+            PartialTotals(loop, totals, self),
+            scalar(count.expr),
+            self.temporary(count.type),
+        )
+        if self._written_in(loop.body):
+            yield Barrier(at)
+        yield from own.beginning(_LANE)
+        has_one_more = _LANE.to(unsigned) < (count & self._threads - 1)
+        rounds = (count >> self._threads.bit_length() - 1) + has_one_more.to(unsigned)
+        counter = Assign(at, own.counter, (start + _LANE.to(of) + (Term(number) * self._threads).to(of)).expr)
+        yield tree.For(at, number.variable, make(unsigned, 0).expr, rounds.expr, (counter, *own.body()))
+        if totals:
+            yield from self._joined(at, totals, own)
+        for total in totals:
+            for place, value in zip(places_of(total), own.of(total), strict=True):
+                store = Assign(at, place, value.expr)
+                yield store if isinstance(place, tree.Local) else _when(at, _IS_LEADER, store)
+
+    def _joined(self, at: Location, totals: Sequence[Total], own: PartialTotals) -> Iterator[Stmt]:
+        """In two steps, which leave the whole totals in every thread. Each step's barrier frees the other's cells."""
+        values = [value for total in totals for value in own.of(total)]
+        heads = 1 << (self._threads.bit_length() - 1) // 2
+        theirs = [[Term(self.temporary(value.type)) for value in own.of(total)] for total in totals]
+        joins = [joining(at, total, own.of(total), other) for total, other in zip(totals, theirs, strict=True)]
+
+        def gather(cells: list[Shared], places: list[Term]) -> Iterator[Stmt]:
+            for place in places:
+                targets = values if place is places[0] else [each for other in theirs for each in other]
+                for target, memory in zip(targets, cells, strict=True):
+                    yield Assign(at, target.expr, _cell(at, memory, place).expr)
+                yield from () if place is places[0] else joins
+
+        def published(name: str, count: int) -> tuple[list[Shared], list[Stmt]]:
+            cells = [self._cells_for(f"{name}{k}", value.type, count) for k, value in enumerate(values)]
+            places = (_cell(at, each, _LANE & count - 1).expr for each in cells)
+            return cells, [Assign(at, place, value.expr) for place, value in zip(places, values, strict=True)]
+
+        (first, all_store), (second, heads_store) = (
+            published("partial", self._threads),
+            published("head", heads),
+        )
+        column = [(_LANE & heads - 1) + row for row in range(0, self._threads, heads)]
+        yield from (*all_store, Barrier(at, buffers=False))
+        yield _when(at, heads > _LANE, *gather(first, column), *heads_store)
+        yield Barrier(at, buffers=False)
+        yield from gather(second, [make(I32, head) for head in range(heads)])
