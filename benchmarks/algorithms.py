@@ -134,7 +134,7 @@ def gpu_sort(device, n):
         [_keys(n)],
         lambda x: gust_algo.sort(x, out=out),
         out.to_numpy,
-        calls=10,
+        calls=10 if n >> 22 else 100,
         torch=lambda torch, x: torch.sort(x).values,
         cupy=lambda cupy, x: cupy.sort(x),
     )

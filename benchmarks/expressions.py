@@ -133,7 +133,9 @@ for _kind, _side, _count, _targets in ("gpu", 8192, 1 << 24, (5, 8, 2)), ("cpu",
 _add("gpu", "add", lambda xp, a, b: a + b, _flat(1 << 26), 0.95)
 for _axis in 0, 1:
     _sum = partial(lambda axis, xp, x: x.sum(axis), _axis)
-    _add("gpu", f"sum-axis-{_axis}", _sum, lambda scale: [_square(8192, scale)], 0.85, rival="PyTorch")
+    _add(
+        "gpu", f"sum-axis-{_axis}", _sum, lambda scale: [_square(8192, scale)], 0.85, calls=100, rival="PyTorch"
+    )
     _add("cpu", f"sum-axis-{_axis}", _sum, lambda scale: [_square(1024, scale)], 0.8, calls=50)
 
 SINGLE_OPERATIONS = {

@@ -25,7 +25,7 @@ from gust import (
 
 Ints, Floats = StructuredBuffer[i32], StructuredBuffer[f32]
 IntsOut, FloatsOut = RWStructuredBuffer[i32], RWStructuredBuffer[f32]
-_CALLS = 20
+_CALLS = 100
 # The references of the slower workloads cover every 997th element.
 _SOME = slice(None, None, 997)
 

@@ -160,10 +160,10 @@ def _on_a_gpu(function, make, count, device, scale):
     out = np.zeros(expected.shape, expected.dtype if function is nearest_centre else f32)
     arrays = list(map(gust.GpuVec, (*inputs, out)))
     call = partial(_kernel(function, len(arrays)).dispatch, rows, *arrays)
-    yield Contender("GUST", call, arrays[-1].to_numpy, device.synchronize, 20)
+    yield Contender("GUST", call, arrays[-1].to_numpy, device.synchronize, 100)
     if torch := cuda.torch():
         run = _in_pytorch(function, torch, inputs)
-        yield Contender("PyTorch", run, lambda: run().cpu().numpy(), torch.cuda.synchronize, 20)
+        yield Contender("PyTorch", run, lambda: run().cpu().numpy(), torch.cuda.synchronize, 100)
     if (cupy := cuda.cupy()) and function in (matrix_vector, softmax, sparse):
         kernel = cupy.RawKernel(Path(__file__).with_name("rows.cu").read_text(), function.__name__)
         theirs = np.int32(rows), np.int32(inputs[0].shape[-1]), *map(cupy.asarray, (*inputs, out))

@@ -9,6 +9,7 @@ from tests.derivatives.differences import numbers, slopes
 
 import gust
 from gust import Buffer2D, GpuVec, RWBuffer2D, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, f32
+from gust._derivatives import adjoint as adjoints
 from gust._derivatives.adjoint import adjoint_of
 
 In, Out, Id = StructuredBuffer[f32], RWStructuredBuffer[f32], SV_DispatchThreadID
@@ -199,3 +200,79 @@ def test_subgroup_sums(device):
         out[:] = (x**2).sum() * (np.cumsum(x**2) - x**2)
 
     check(device, total, (4,), [singles(4), singles(4)], reference)
+
+
+@pytest.fixture
+def swaps(monkeypatch):
+    """Any loop that can be swapped with the invocations is, and in many pieces."""
+    for name, value in {
+        "_FEWEST_ROUNDS": 1,
+        "_LEAST_SWAPPED": 1,
+        "_LONGEST_PIECE": 3,
+        "_MOST_ROUNDS": 5,
+    }.items():
+        monkeypatch.setattr(adjoints, name, value)
+    found, run = [], adjoints._Launch.run
+    monkeypatch.setattr(
+        adjoints._Launch, "run", lambda self, *args: found.append(self.is_swapped) or run(self, *args)
+    )
+    return found
+
+
+@pytest.mark.only_on("cpu", "gpu")
+def test_a_swapped_loop_over_pairs(device, swaps):
+    @kernel
+    def pull(id: Id, x: In, mass: In, force: Out, softening: float):
+        if id.x == 2:
+            return
+        total = 0.0
+        for j in range(1, len(x) - 1):
+            if j != id.x:
+                d = x[j] - x[id.x]
+                total += mass[j + 1] * d / (d * d + softening) ** 1.5
+        force[id.x] = 3 * total
+
+    check(device, pull, (8,), [singles(8), singles(8, seed=1), singles(8), 0.5])
+    assert any(swaps) == (device.kind == "gpu")
+
+
+@pytest.mark.only_on("cpu", "gpu")
+@pytest.mark.parametrize("extent", [(7,), (2, 5), (4, 2, 3)])
+def test_swapped_loops_on_a_grid(device, swaps, extent):
+    @kernel
+    def waves(id: Id, rates: In, table: Buffer2D[f32], out: Out, count: int):
+        first, second = 0.0, 0.0
+        for j in range(count):
+            first += table[j, 1] * math.sin(rates[j] * (id.x + 0.3 * id.y - 0.2 * id.z))
+        for j in range(len(rates)):
+            second += rates[j] ** 2 * id.x
+        out[(id.z * 5 + id.y) * 7 + id.x] += first - second
+
+    program = waves._plan(extent, values := [singles(12), singles(11, 2), singles(105), 11], device).program
+    gradients = {n: GpuVec(np.ones_like(values[n])) for n in range(3)}
+    adjoint_of(program, len(extent), frozenset([0, 1])).run(device, extent, values, gradients)
+    z, y, x = np.indices((*extent, 1, 1)[2::-1]).reshape(3, -1, 1)
+    place, rates, weights = x + 0.3 * y - 0.2 * z, np.float64(values[0]), values[1][:, 1]
+    by_rate = np.r_[(weights * place * np.cos(rates[:11] * place)).sum(0), 0] - 2 * rates * x.sum()
+    assert_allclose(gradients[0].to_numpy(), 1 + by_rate, 1e-4, 1e-4)
+    assert_allclose(
+        gradients[1].to_numpy().T, 1 + np.outer([0, 1], np.sin(rates[:11] * place).sum(0)), 1e-4, 1e-4
+    )
+    assert swaps.count(True) == 2
+
+
+@pytest.mark.only_on("cpu", "gpu")
+def test_a_swapped_loop_leaks_no_nan_and_no_unused_index(device, swaps):
+    @kernel
+    def weigh(id: Id, x: In, w: In, out: Out):
+        total = 0.0
+        for j in range(len(x) + 1):
+            if j < len(w):
+                total += x[id.x] * w[j] ** 2
+        out[id.x] = total
+
+    values = [np.float32([2, math.nan, 3]), np.float32([1, 4]), np.zeros(3, np.float32)]
+    gradients = {1: GpuVec(np.float32([10, 20])), 2: GpuVec(np.float32([1, 0, 1]))}
+    adjoint_of(weigh._plan(3, values, device).program, 1, frozenset([1])).run(device, (3,), values, gradients)
+    assert gradients[1].to_numpy().tolist() == [20, 60]
+    assert any(swaps)

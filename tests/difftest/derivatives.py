@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from random import Random
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 
@@ -86,6 +87,12 @@ _KERNEL = (
     "@gust.kernel(independent=True)\ndef main(id: SV_DispatchThreadID, x, rows, out, bins, scale, counts, "
     "kept):\n"
 )
+_OVER_ALL = """
+    near = 0.0
+    for j in range(len(x)):
+        if {test}:
+            near += math.sin(x[j] * {real})
+    a += 0.1 * near"""
 _BOTH_MODES = """
 @gust.gpu
 def both(x, y, z, n):
@@ -198,7 +205,8 @@ def generate(seed, is_double):
     if is_map:
         main = node("@gust.gpu\ndef main(x, y, z, n):\n", body, f"\n    return {total}")
     else:
-        main = node(_KERNEL, "    i = id.x\n    n = counts[i]\n", body, f"\n    out[i] += {total}")
+        last = scope.reading("real", "x[j]", "x[j]").fill(_OVER_ALL if seed % 2 else "", 1)
+        main = node(_KERNEL, "    i = id.x\n    n = counts[i]\n", body, last, f"\n    out[i] += {total}")
     # The longer extent fills the CPU's widest gang.
     extent = 67 if seed % 4 == 0 else 9
     return DerivativeProgram(
@@ -295,5 +303,8 @@ def run(program, device):
     gradients = dict(enumerate(map(gust.GpuVec, seeds)))
     checked = module.main._plan(program.extent, values, device).program
     adjoint = adjoint_of(checked, 1, frozenset(gradients), None, frozenset([0]))
-    adjoint.run(device, (program.extent,), values, gradients)
+    # Mostly, even the shortest loop over all elements is swapped with the invocations.
+    limits = dict.fromkeys(["_FEWEST_ROUNDS", "_LEAST_SWAPPED"], 1 if program.seed % 8 != 7 else 1 << 30)
+    with mock.patch.multiple("gust._derivatives.adjoint", **limits):
+        adjoint.run(device, (program.extent,), values, gradients)
     return {"totals": np.concatenate([each.to_numpy().ravel() for each in gradients.values()], dtype=float)}

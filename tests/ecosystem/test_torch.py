@@ -157,12 +157,12 @@ def test_the_remedies_for_a_tensor_keep_its_numbers(device):
 def test_a_buffer_becomes_a_tensor_which_shares_it_where_the_host_can(device):
     vec = GpuVec.from_numpy(numbers(2, 3), Vec3)
     tensor = torch.from_dlpack(vec)
-    assert torch.equal(tensor, numbers(2, 3))
+    assert torch.equal(tensor.cpu(), numbers(2, 3))
     tensor += 1
-    assert vec.to_numpy().tolist() == (numbers(2, 3) + (device.kind != "gpu")).tolist()
+    assert vec.to_numpy().tolist() == (numbers(2, 3) + (device.kind != "gpu" or tensor.is_cuda)).tolist()
     vec.free()
     others = [GpuVec.zeros(2, Vec3) for _ in range(4)]
-    assert torch.equal(tensor, numbers(2, 3) + 1)
+    assert torch.equal(tensor.cpu(), numbers(2, 3) + 1)
 
 
 @gust.kernel

@@ -44,7 +44,8 @@ def _intrinsics(lanes):
         table[f"amdgcn.workgroup.id.{axis}"] = table[f"nvvm.read.ptx.sreg.ctaid.{axis}"]
     table["nvvm.barrier.cta.sync.aligned.all"] = "void", "i32 %n", "call void @sim.barrier()"
     table["amdgcn.s.barrier"] = "void", "", "call void @sim.barrier()"
-    table["amdgcn.wave.barrier"] = table["amdgcn.s.barrier"]
+    table["nvvm.bar.warp.sync"] = "void", "i32 %mask", "%at = call ptr @sim.exchange(i32 0)"
+    table["amdgcn.wave.barrier"] = "void", "", "%at = call ptr @sim.exchange(i32 0)"
 
     shuffle = "; %r = call i32 @sim.shuffle(i32 %x, i32 %from)"
     sources = {

@@ -14,6 +14,7 @@ from gust import DeviceError, DeviceLimitError
 from gust.devices import Backend, Bytes, Launch, Pending, Properties, Stopwatch
 from gust.devices.shaders import (
     has_compiler,
+    is_of_a_library,
     module_of,
     wants_checks,
     warn_of_large_workgroup,
@@ -213,7 +214,7 @@ class WgpuBackend(Backend):
         return self.launches.load(
             kernel.name,
             module,
-            loops=loops,
+            loops=loops and (isinstance(self._queue, WatchedQueue) or not is_of_a_library(kernel)),
             spirv=spirv,
             signed_count=signed_count,
             places=places,

@@ -27,6 +27,8 @@ Extent: TypeAlias = tuple[int, int, int]
 _MAX_PIPELINES = 256
 # From this many workgroups, a kernel with no loop still outlasts the submission that starts it.
 _HEAVY_GROUPS = 2048
+# And so does one on this much data.
+_HEAVY_BYTES = 1 << 25
 _REPORT_BYTES, _GRID_BYTES = 4 * REPORT_WORDS, 12
 
 
@@ -110,7 +112,7 @@ class Launches:
                     block.ljust(block_size, b"\0"),
                     block_group,
                     grid,
-                    heavy,
+                    heavy or sum(sizes) >= _HEAVY_BYTES,
                 )
 
         return launch

@@ -171,7 +171,7 @@ class CardBackend(Backend):
             kernel = with_python_bodies(kernel)
         if is_indirect or os.environ.get("GUST_DEBUG") == "1":
             return self._launches.compile(kernel)
-        return along_rows(kernel, self._launches.compile)
+        return along_rows(kernel, self._launches.compile, self.properties.lanes)
 
     def compile_indirect(self, kernel: Kernel) -> Launch:
         """Every workgroup starts, and those past the count return at once."""

@@ -37,7 +37,7 @@ class Machine(ABC):
         """The intrinsic that gives a place."""
 
     @abstractmethod
-    def barrier(self, code: Writer) -> None: ...
+    def barrier(self, code: Writer, is_of_subgroup: bool) -> None: ...
 
     @abstractmethod
     def shuffle(self, code: Writer, how: Shuffle, word: Value, operand: Value, lane: Value) -> Value:
@@ -73,8 +73,9 @@ class Nvptx(Machine):
     def register(self, which: Literal["local", "group"], axis: str) -> str:
         return f"nvvm.read.ptx.sreg.{'tid' if which == 'local' else 'ctaid'}.{axis}"
 
-    def barrier(self, code: Writer) -> None:
-        code.do("call void @llvm.nvvm.barrier.cta.sync.aligned.all(i32 0)")
+    def barrier(self, code: Writer, is_of_subgroup: bool) -> None:
+        name = "bar.warp.sync(i32 -1)" if is_of_subgroup else "barrier.cta.sync.aligned.all(i32 0)"
+        code.do(f"call void @llvm.nvvm.{name}")
 
     # Whole workgroups reach a subgroup operation, and they hold whole warps. So each mask names every lane.
 
@@ -132,9 +133,9 @@ class Amdgcn(Machine):
         # With its own fence on a uniform value, LLVM 22 ends the process: "illegal VGPR to SGPR copy".
         return code.value(value.type, f'call {register_type(value.type)} asm "", "=v,0"({value}) memory(none)')
 
-    def barrier(self, code: Writer) -> None:
+    def barrier(self, code: Writer, is_of_subgroup: bool) -> None:
         code.do('fence syncscope("workgroup") release')
-        code.do("call void @llvm.amdgcn.s.barrier()")
+        code.do(f"call void @llvm.amdgcn.{'wave' if is_of_subgroup else 's'}.barrier()")
         code.do('fence syncscope("workgroup") acquire')
 
     def shuffle(self, code: Writer, how: Shuffle, word: Value, operand: Value, lane: Value) -> Value:

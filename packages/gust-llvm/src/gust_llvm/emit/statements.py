@@ -115,7 +115,7 @@ _HANDLERS: dict[type, Callable[[Frame, Any], None]] = {
     tree.Continue: lambda frame, stmt: frame.go(frame.loops[-1][0]),
     tree.Break: lambda frame, stmt: frame.go(frame.loops[-1][1]),
     tree.Return: _return,
-    tree.Barrier: lambda frame, stmt: frame.machine.barrier(frame),
+    tree.Barrier: lambda frame, stmt: frame.machine.barrier(frame, stmt.is_of_subgroup),
     tree.Print: lambda frame, stmt: reports.show(frame, stmt.site, all_leaves(frame, stmt.values)),
     tree.Fail: _fail,
     tree.Pass: lambda frame, stmt: None,

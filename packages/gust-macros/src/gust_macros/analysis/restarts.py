@@ -1,4 +1,4 @@
-"""Finds the loops at which an invocation can be given up, to be run again from its start with the same result."""
+"""Finds the loops at which an invocation can be given up, and later run again with the same result."""
 
 from collections.abc import Collection
 from typing import NamedTuple

@@ -92,9 +92,9 @@ def holders_of(kernel: Kernel, loops: Iterable[Stmt]) -> set[Function]:
     """The functions that have one of these loops, or that call such a function."""
     wanted, found = set(loops), set[Function]()
     for function in kernel.functions:
-        if function.effects.loops and not function.builtin:
-            if found.intersection(function.callees) or wanted.intersection(tree.walk(*function.body)):
-                found.add(function)
+        own = tree.walk(*function.body) if function.effects.loops and not function.builtin else ()
+        if found.intersection(function.callees) or wanted.intersection(own):
+            found.add(function)
     return found
 
 

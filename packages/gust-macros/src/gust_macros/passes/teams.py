@@ -1,7 +1,7 @@
-"""Lets the threads of a GPU's workgroup share the rounds of one invocation's loops along rows.
+"""Lets the threads of a GPU share the rounds of one invocation's loops along rows.
 
 `as_teams` gives every invocation a workgroup. `with_late_teams` suits uneven rows: each thread runs an
-invocation of its own, but gives up one that meets a long loop, and the workgroup then runs those from the start.
+invocation of its own, but gives up one that meets a long loop, and its team then runs those from the start.
 
 Outside the shared loops, a team's threads all do the same, so they reach the same barriers. Only the first, its
 leader, touches the buffers that the kernel writes there, and it passes on what it reads. Totals are joined
@@ -10,7 +10,7 @@ through workgroup memory, in an order that depends on the number of threads alon
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from gust_macros import tree
 from gust_macros.analysis.assignments import assigned
@@ -28,45 +28,68 @@ from gust_macros.types import I32, IVEC3, U32, U64, Type
 
 Loops: TypeAlias = Mapping[Stmt, Sequence[Total]]
 
-_THREAD, _LOCAL, _GROUP = (Term(tree.Position(IVEC3, which)) for which in ("thread", "local", "group"))
-_LANE, _IS_LEADER = _LOCAL.x, _LOCAL.x.equals(0)
+_THREAD, _LOCAL = Term(tree.Position(IVEC3, "thread")), Term(tree.Position(IVEC3, "local"))
+
+
+class Seats(NamedTuple):
+    """A workgroup has some `teams` of `threads`, a power of two. If there are several, each is a subgroup."""
+
+    threads: int
+    teams: int = 1
+
+    @property
+    def lane(self) -> Term:
+        return _LOCAL.x if self.teams == 1 else _LOCAL.x & self.threads - 1
+
+    @property
+    def is_leader(self) -> Term:
+        return self.lane.equals(0)
+
+    def cells(self, name: str, of: Type, count: int) -> Shared:
+        """With `count` for each team."""
+        return Shared(name, of, count * self.teams)
+
+    def cell(self, at: Location, cells: Shared, index: Operand) -> Term:
+        """One of the team's own. Its index is in range, so it has no message."""
+        place = Term(as_expr(index, I32))
+        if self.teams > 1:
+            place += (_LOCAL.x >> self.threads.bit_length() - 1) * (cells.count // self.teams)
+        return Term(tree.Element(cells.element, cells, (place.expr,), tree.Site(at, ())))
+
+    def barrier(self, at: Location, *, buffers: bool = False) -> Stmt:
+        return Barrier(at, buffers=buffers, is_of_subgroup=self.teams > 1)
 
 
 def as_teams(kernel: Kernel, loops: Loops, threads: int) -> Kernel:
-    """`loops` comes from `analysis.rows`, and `threads` is a power of two."""
-    team = _Team(kernel, loops, threads)
+    """`loops` comes from `analysis.rows`."""
+    team = _Team(kernel, loops, Seats(threads))
     kernel = team.kernel(kernel)
     return replace(kernel, shared=team.cells, workgroup_size=(threads, 1, 1), per_invocation=threads)
 
 
-def with_late_teams(kernel: Kernel, loops: Loops, threads: int, longest: int) -> Kernel:
+def with_late_teams(kernel: Kernel, loops: Loops, seats: Seats, longest: int) -> Kernel:
     """For a flat kernel. A thread runs a loop of up to `longest` rounds by itself."""
-    restarts, team = restarts_of(kernel, loops), _Team(kernel, loops, threads)
-    alone = _Alone(kernel, restarts.loops, threads, longest)
+    restarts, team = restarts_of(kernel, loops), _Team(kernel, loops, seats)
+    alone = _Alone(kernel, restarts.loops, seats, longest)
     one, together = (as_helper(each.function(kernel.entry), ()) for each in (alone, team))
     code, values = new_entry(kernel.entry)
-    at, count = code.location, _cell(code.location, alone.count, 0)
-    code.assign(_cell(at, alone.gave_up, _LANE), 0)
-    with code.when(_IS_LEADER):
+    at, count = code.location, seats.cell(code.location, alone.count, 0)
+    code.assign(seats.cell(at, alone.gave_up, seats.lane), 0)
+    with code.when(seats.is_leader):
         code.assign(count, 0)
-    code.emit(Barrier(at, buffers=False))
+    code.emit(seats.barrier(at))
     with code.when(_THREAD.x.to(U32) < Term(tree.Extent(I32, 0)).to(U32)):
         code.invoke(one, _THREAD, *values)
-    code.emit(Barrier(at, buffers=restarts.repeats_stores))
+    code.emit(seats.barrier(at, buffers=restarts.repeats_stores))
     with code.count("late", 0, count) as number:
-        position = _GROUP.x * threads + _cell(at, alone.queue, number)
+        position = _THREAD.x - seats.lane + seats.cell(at, alone.queue, number)
         code.invoke(together, make(IVEC3, position, 0, 0), *values)
     return replace(
         with_entry(kernel, code.finish(), (1, 1)),
         shared=(alone.gave_up, alone.queue, alone.count, *team.cells),
-        workgroup_size=(threads, 1, 1),
+        workgroup_size=(seats.threads * seats.teams, 1, 1),
         trades_invocations=True,
     )
-
-
-def _cell(at: Location, cells: Shared, index: Operand) -> Term:
-    """Its index is in range, so it has no message."""
-    return Term(tree.Element(cells.element, cells, (as_expr(index, I32),), tree.Site(at, ())))
 
 
 def _when(at: Location, condition: Term, *body: Stmt) -> Stmt:
@@ -160,15 +183,18 @@ class _AroundLoops(Rewriter):
 class _Alone(_AroundLoops):
     """An invocation that meets a long loop joins the `queue`, and returns through every caller."""
 
-    def __init__(self, kernel: Kernel, loops: Iterable[Stmt], threads: int, longest: int) -> None:
+    def __init__(self, kernel: Kernel, loops: Iterable[Stmt], seats: Seats, longest: int) -> None:
         super().__init__(kernel, loops)
-        self._loops, self._longest = set(loops), longest
-        self.gave_up, self.queue = Shared("gave_up", I32, threads), Shared("late", I32, threads)
-        self.count = Shared("late_count", I32, 1)
+        self._loops, self._seats, self._longest = set(loops), seats, longest
+        self.gave_up, self.queue = (seats.cells(name, I32, seats.threads) for name in ("gave_up", "late"))
+        self.count = seats.cells("late_count", I32, 1)
 
     def _steps(self, stmt: Stmt) -> Iterator[Stmt]:
         at, result = stmt.location, self._results[-1]
-        gave_up, leave = _cell(at, self.gave_up, _LANE), tree.Return(at, result and zero(result))
+        gave_up, leave = (
+            self._seats.cell(at, self.gave_up, self._seats.lane),
+            tree.Return(at, result and zero(result)),
+        )
         if not isinstance(stmt, tree.For) or stmt not in self._loops:
             yield from self._compound(stmt)
             if isinstance(stmt, tree.Invoke) and stmt.function in self._holders:
@@ -179,8 +205,8 @@ class _Alone(_AroundLoops):
         yield _when(
             at,
             (start < stop) & (count > self._longest),
-            tree.Atomic(at, place.variable, "add", _cell(at, self.count, 0).expr, (one,)),
-            Assign(at, _cell(at, self.queue, Term(place)).expr, _LANE.expr),
+            tree.Atomic(at, place.variable, "add", self._seats.cell(at, self.count, 0).expr, (one,)),
+            Assign(at, self._seats.cell(at, self.queue, Term(place)).expr, self._seats.lane.expr),
             Assign(at, gave_up.expr, one),
             leave,
         )
@@ -188,9 +214,9 @@ class _Alone(_AroundLoops):
 
 
 class _Team(_AroundLoops):
-    def __init__(self, kernel: Kernel, loops: Loops, threads: int) -> None:
+    def __init__(self, kernel: Kernel, loops: Loops, seats: Seats) -> None:
         super().__init__(kernel, loops)
-        self._loops, self._threads, self._written = loops, threads, kernel.entry.effects.writes
+        self._loops, self._seats, self._written = loops, seats, kernel.entry.effects.writes
         # Each use of these follows a barrier. Any other buffer is read-only, or else the leader's alone.
         self._contested = self._written_in(tuple(loops))
         self._cells: dict[tuple[str, Type], Shared] = {}
@@ -200,7 +226,7 @@ class _Team(_AroundLoops):
         return tuple(self._cells.values())
 
     def _cells_for(self, name: str, of: Type, count: int) -> Shared:
-        return self._cells.setdefault((name, of), Shared(name, of, count))
+        return self._cells.setdefault((name, of), self._seats.cells(name, of, count))
 
     def _written_in(self, block: Block) -> frozenset[Memory]:
         effects = summarise(block)[0]
@@ -229,15 +255,18 @@ class _Team(_AroundLoops):
     def _by_leader(self, stmt: Stmt) -> Iterator[Stmt]:
         at, variables = stmt.location, sorted(assigned(stmt), key=lambda variable: variable.name)
         pairs = [
-            (tree.Local(each.type, each), _cell(at, self._cells_for(f"passed{number}", each.type, 1), 0).expr)
+            (
+                tree.Local(each.type, each),
+                self._seats.cell(at, self._cells_for(f"passed{number}", each.type, 1), 0).expr,
+            )
             for number, each in enumerate(variables)
         ]
         is_contested = bool(self._contested & self._written_in((stmt,)))
         if pairs or is_contested:
-            yield Barrier(at, buffers=is_contested)
-        yield _when(at, _IS_LEADER, stmt, *(Assign(at, cell, local) for local, cell in pairs))
+            yield self._seats.barrier(at, buffers=is_contested)
+        yield _when(at, self._seats.is_leader, stmt, *(Assign(at, cell, local) for local, cell in pairs))
         if pairs:
-            yield Barrier(at, buffers=False)
+            yield self._seats.barrier(at)
             yield from (Assign(at, local, cell) for local, cell in pairs)
 
     def _shared(self, loop: tree.For, start: Term, count: Term) -> Iterator[Stmt]:
@@ -248,23 +277,27 @@ class _Team(_AroundLoops):
             self.temporary(count.type),
         )
         if self._written_in(loop.body):
-            yield Barrier(at)
-        yield from own.beginning(_LANE)
-        has_one_more = _LANE.to(unsigned) < (count & self._threads - 1)
-        rounds = (count >> self._threads.bit_length() - 1) + has_one_more.to(unsigned)
-        counter = Assign(at, own.counter, (start + _LANE.to(of) + (Term(number) * self._threads).to(of)).expr)
+            yield self._seats.barrier(at, buffers=True)
+        yield from own.beginning(self._seats.lane)
+        has_one_more = self._seats.lane.to(unsigned) < (count & self._seats.threads - 1)
+        rounds = (count >> self._seats.threads.bit_length() - 1) + has_one_more.to(unsigned)
+        counter = Assign(
+            at,
+            own.counter,
+            (start + self._seats.lane.to(of) + (Term(number) * self._seats.threads).to(of)).expr,
+        )
         yield tree.For(at, number.variable, make(unsigned, 0).expr, rounds.expr, (counter, *own.body()))
         if totals:
             yield from self._joined(at, totals, own)
         for total in totals:
             for place, value in zip(places_of(total), own.of(total), strict=True):
                 store = Assign(at, place, value.expr)
-                yield store if isinstance(place, tree.Local) else _when(at, _IS_LEADER, store)
+                yield store if isinstance(place, tree.Local) else _when(at, self._seats.is_leader, store)
 
     def _joined(self, at: Location, totals: Sequence[Total], own: PartialTotals) -> Iterator[Stmt]:
-        """In two steps, which leave the whole totals in every thread. Each step's barrier frees the other's cells."""
+        """Every thread gets the totals, in two steps. Each step's barrier frees the other's cells."""
         values = [value for total in totals for value in own.of(total)]
-        heads = 1 << (self._threads.bit_length() - 1) // 2
+        heads = 1 << (self._seats.threads.bit_length() - 1) // 2
         theirs = [[Term(self.temporary(value.type)) for value in own.of(total)] for total in totals]
         joins = [joining(at, total, own.of(total), other) for total, other in zip(totals, theirs, strict=True)]
 
@@ -272,20 +305,20 @@ class _Team(_AroundLoops):
             for place in places:
                 targets = values if place is places[0] else [each for other in theirs for each in other]
                 for target, memory in zip(targets, cells, strict=True):
-                    yield Assign(at, target.expr, _cell(at, memory, place).expr)
+                    yield Assign(at, target.expr, self._seats.cell(at, memory, place).expr)
                 yield from () if place is places[0] else joins
 
         def published(name: str, count: int) -> tuple[list[Shared], list[Stmt]]:
             cells = [self._cells_for(f"{name}{k}", value.type, count) for k, value in enumerate(values)]
-            places = (_cell(at, each, _LANE & count - 1).expr for each in cells)
+            places = (self._seats.cell(at, each, self._seats.lane & count - 1).expr for each in cells)
             return cells, [Assign(at, place, value.expr) for place, value in zip(places, values, strict=True)]
 
         (first, all_store), (second, heads_store) = (
-            published("partial", self._threads),
+            published("partial", self._seats.threads),
             published("head", heads),
         )
-        column = [(_LANE & heads - 1) + row for row in range(0, self._threads, heads)]
-        yield from (*all_store, Barrier(at, buffers=False))
-        yield _when(at, heads > _LANE, *gather(first, column), *heads_store)
-        yield Barrier(at, buffers=False)
+        column = [(self._seats.lane & heads - 1) + row for row in range(0, self._seats.threads, heads)]
+        yield from (*all_store, self._seats.barrier(at))
+        yield _when(at, self._seats.lane < heads, *gather(first, column), *heads_store)
+        yield self._seats.barrier(at)
         yield from gather(second, [make(I32, head) for head in range(heads)])

@@ -174,7 +174,7 @@ class _Printer:
                 self.line("break;" if isinstance(stmt, tree.Break) else "continue;")
             case tree.Return():
                 self.line(f"return {show.bare(stmt.value)};" if stmt.value else "return;")
-            case tree.Barrier():
+            case tree.Barrier(is_of_subgroup=False):
                 self.line(
                     f"{'All' if self.context.orders_buffers(stmt) else 'Group'}MemoryBarrierWithGroupSync();"
                 )

@@ -412,11 +412,13 @@ class Barrier(Stmt):
     """Orders a workgroup's accesses to workgroup arrays and buffers. Control flow here is uniform.
 
     Without `atomics`, it need not order a buffer that the kernel uses only through atomic operations.
-    Without `buffers`, it need not order any.
+    Without `buffers`, it need not order any. If it `is_of_subgroup`, only a subgroup's invocations meet, and
+    only among those need control flow be uniform. No shader has such a barrier.
     """
 
     atomics: bool = True
     buffers: bool = True
+    is_of_subgroup: bool = False
 
 
 @_node

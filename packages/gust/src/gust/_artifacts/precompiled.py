@@ -24,10 +24,15 @@ def wants_checks(kernel: Kernel) -> bool:
     """Whether its shader should report a bad index."""
     if os.environ.get("GUST_CHECKS") == "0":
         return False
-    if not any(_package(function) in _LIBRARIES for function in kernel.functions):
+    if not is_of_a_library(kernel):
         return True
     users = (each for each in kernel.functions if each.origin and _package(each) not in ("gust", *_LIBRARIES))
     return any(isinstance(node, Access | Item) for each in users for node in walk(*each.body))
+
+
+def is_of_a_library(kernel: Kernel) -> bool:
+    """Whether it is one of an algorithm's, whose work is in proportion to its data."""
+    return any(_package(function) in _LIBRARIES for function in kernel.functions)
 
 
 def _package(function: Function) -> str:

@@ -22,7 +22,8 @@ Vec: TypeAlias = GpuVec[Any]
 
 # Rehearsing costs as much as some dozens of calls.
 _CALLS_BEFORE = 3
-_MOST_FORMS, _MOST_BINDINGS = 256, 16
+# For one form, the sets of arguments that it keeps bindings for, and for one of those the sets of results.
+_MOST_FORMS, _MOST_BINDINGS, _MOST_RESULTS = 128, 8, 3
 # Equal values of these classes mean the same. That is not so of floats, for 0.0 equals -0.0.
 _PLAIN = frozenset([NoneType, bool, int, str, FunctionType])
 
@@ -80,7 +81,7 @@ def replaying(
             for vec in vecs:
                 blocks.append(vec._allocation.space)
             if form.is_current():
-                if (results := form.run(device, vecs, blocks)) is not None:
+                if (results := form.run(device, vecs, tuple(blocks))) is not None:
                     return form.finish(*results)
             else:
                 known.pop(frozen, None)
@@ -117,7 +118,10 @@ def _form_of(
 
 
 class _Binding(NamedTuple):
-    scratch: frozenset[PooledStorage]
+    """It `needs` some blocks to be idle: its scratch, and those for its `new` results."""
+
+    needs: frozenset[PooledStorage]
+    new: list[PooledStorage]
     replay: Callable[[], None]
 
 
@@ -145,46 +149,54 @@ class _Form:
                 for bound, own in launches
             ]
         )
-        self._bindings: dict[tuple[object, ...], _Binding] = {}
+        self._bindings: dict[tuple[object, ...], list[_Binding]] = {}
         # Only a user's function can come to mean something else.
         self._guards = list({call._plan.program.is_current for call in calls}) if has_functions else []
 
     def is_current(self) -> bool:
         return not self._guards or all(guard() for guard in self._guards)
 
-    def run(self, device: Device, vecs: list[Vec], blocks: list[Any]) -> list[Vec] | None:
-        """Gives the results, or None if it has done nothing."""
+    def run(self, device: Device, vecs: list[Vec], blocks: tuple[Any, ...]) -> list[Vec] | None:
+        """Gives the results, or None if it has done nothing. `blocks` has the space of each of `vecs`."""
         if device._is_shared and device._backend.is_capturing():
             return None
-        for form, shape in self._new:
-            vecs.append(vec := allocate(device, form, shape))
-            blocks.append(vec._allocation.space)
-        pool, key = device._pool, tuple(blocks)
+        pool = device._pool
         with pool.lock:
-            binding = self._bindings.get(key)
-            if binding is None or not binding.scratch <= pool.idle:
-                given = vecs[: len(self._sharing)]
-                if not _are_apart(device, given) or _sharing(given) != self._sharing:
-                    return None
-                self._bind(device, key)
+            if self._new:
+                pool.collect()
+            for binding in self._bindings.get(blocks, ()):
+                if binding.needs <= pool.idle:
+                    break
             else:
-                # Nobody can take the scratch while the lock is held, and the device keeps the order of calls.
-                try:
-                    pool.is_lending = True
-                    binding.replay()
-                finally:
-                    pool.is_lending = False
+                return self._bind(device, vecs, blocks)
+            for (form, shape), block in zip(self._new, binding.new, strict=True) if self._new else ():
+                pool.prefer(block)
+                vecs.append(vec := allocate(device, form, shape))
+                if vec._allocation.space is not block:
+                    return None  # The garbage collector has just dropped another.
+            # Nobody can take the scratch while the lock is held, and the device keeps the order of calls.
+            try:
+                pool.is_lending = True
+                binding.replay()
+            finally:
+                pool.is_lending = False
         return [vecs[number] for number in self._results]
 
-    def _bind(self, device: Device, key: tuple[Any, ...]) -> None:
-        """Also makes the launches."""
-        pool, scratch = device._pool, list[PooledStorage]()
+    def _bind(self, device: Device, vecs: list[Vec], blocks: tuple[Any, ...]) -> list[Vec] | None:
+        """Like `run`, for buffers that it has not met together."""
+        if not _are_apart(device, vecs) or _sharing(vecs) != self._sharing:
+            return None
+        results = [allocate(device, form, shape) for form, shape in self._new]
+        pool, new, scratch = device._pool, list[Any](), list[PooledStorage]()
+        new += [vec._allocation.space for vec in results]
         try:
             scratch.extend(map(pool.acquire, self._scratch))
-            replay = partial(self._sequence.bind([block.storage for block in (*key, *scratch)]), self._blocks)
-            replay()
+            replay = self._sequence.bind([block.storage for block in (*blocks, *new, *scratch)])
+            replay(self._blocks)
         finally:
             pool.release(scratch)
         if len(self._bindings) >= _MOST_BINDINGS:
             self._bindings.clear()
-        self._bindings[key] = _Binding(frozenset(scratch), replay)
+        binding = _Binding(frozenset([*new, *scratch]), new, partial(replay, self._blocks))
+        self._bindings[blocks] = [binding, *self._bindings.get(blocks, [])[: _MOST_RESULTS - 1]]
+        return [[*vecs, *results][number] for number in self._results]

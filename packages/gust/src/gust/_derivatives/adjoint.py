@@ -14,6 +14,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from gust import _profiles
 from gust._calls.arguments import make_plan
 from gust._calls.binder import Binders, with_dispatch
 from gust._calls.program import BufferSlot, Program, ValueSlot
@@ -47,6 +48,10 @@ _KNOWN: WeakKeyDictionary[Program, dict[object, Any]] = WeakKeyDictionary()
 _MOST_WORDS = 2**31 - 1
 # A gather visits every element of a gradient. It pays up to this many for each invocation, and a few more.
 _SPARSEST, _FEW = 4, 4096
+# A loop is swapped with the invocations if it can fill the lanes, and the work will pay for compiling.
+_FEWEST_ROUNDS, _LEAST_SWAPPED, _MOST_ROUNDS = 32, 1 << 16, 1 << 20
+# Each piece of the invocations costs atomics, and a long one loses digits. The threads are a CPU's and a GPU's.
+_SHORTEST_PIECE, _LONGEST_PIECE, _THREADS = 32, 1024, (1 << 12, 1 << 17)
 
 
 @contextmanager
@@ -70,6 +75,7 @@ class _Launch:
             launch.sources,
             launch.extent,
         )
+        self.is_swapped = launch.is_swapped
         self._binders: Binders = ()
 
     def run(self, device: Device, extent: Shape, args: list[Any]) -> None:
@@ -91,12 +97,20 @@ class _Arguments(dict[Source, Any]):
         self._slots, self.device, self.extent, self._values = slots, device, extent, values
 
     def extent_of(self, launch: _Launch) -> Shape:
-        return tuple(self[each] for each in launch.extent) or self.extent
+        extent = tuple(self[each] for each in launch.extent) or self.extent
+        if not launch.is_swapped:
+            return extent
+        has_threads = self.device.properties.has_thread_per_invocation
+        rounds, width, count = min(int(extent[0]), _MOST_ROUNDS), self.extent[0], math.prod(self.extent)
+        piece = min(max(count * rounds // _THREADS[has_threads], _SHORTEST_PIECE), _LONGEST_PIECE)
+        return rounds, -(-width // piece), -(-count // width // max(1, piece // width))
 
     def launch(self, launch: _Launch) -> None:
         launch.run(self.device, self.extent_of(launch), [self[each] for each in launch.sources])
 
     def __missing__(self, source: Source) -> Any:
+        if source.role == "constant":
+            return source.number
         if source.role == "extent":
             return (*self.extent, 1, 1)[source.axis]
         value, slot = self._values[source.number], self._slots[source.number]
@@ -162,12 +176,10 @@ class Adjoint:
             for number in self.fills:
                 gradients[number][...] = _cleared(gradients[number].copy())
             return
-        if any(
-            math.prod(given.extent_of(each)) > _SPARSEST * math.prod(extent) + _FEW for each in self._gathers
-        ):
-            for number in self.fills - self._scattering.fills:
+        if other := self._better(given):
+            for number in self.fills - other.fills:
                 gradients[number][...] = _cleared(gradients[number].copy())
-            self._scattering.run(device, extent, values, gradients)
+            other.run(device, extent, values, gradients)
             return
         if self._first_run:
             self._run_again(self._first_run, given)
@@ -179,6 +191,33 @@ class Adjoint:
             given.launch(("subgroups" in device.capabilities and self._variant("summed")) or self._sweep)
         elif device.properties.is_interpreted or not self._ran_unguarded(given):
             given.launch(self._sweep)
+
+    def _better(self, given: _Arguments) -> "Adjoint | None":
+        """Another form that suits these sizes."""
+        count = math.prod(given.extent)
+        if self._gathers and self._gathers[0].is_swapped:
+            return None
+        if any(math.prod(given.extent_of(each)) > _SPARSEST * count + _FEW for each in self._gathers):
+            return self._scattering
+        if not self._made.rounds or given.device.properties.is_interpreted or _profiles.current().ships:
+            return None
+        rounds = min(int(given[each]) for each in self._made.rounds)
+        if rounds < _FEWEST_ROUNDS or rounds * count < _LEAST_SWAPPED:
+            return None
+        # Summing its lanes costs a CPU less than going through the loop twice.
+        rest = self._swapped._made.sweep
+        is_twice = rest and rest.kernel.entry.effects.loops
+        return None if is_twice and not given.device.properties.has_thread_per_invocation else self._swapped
+
+    @cached_property
+    def _swapped(self) -> "Adjoint":
+        make = partial(self._make, may_gather=False, swaps=True)
+        other = Adjoint(self._title, self._slots, self._kernel, make, self.reached)
+        # A recording must have what a build will run.
+        other._gathers[0].program.variants = [
+            each.program for each in (self._sweep, self._variant("summed")) if each
+        ]
+        return other
 
     @cached_property
     def _scattering(self) -> "Adjoint":

@@ -36,7 +36,7 @@ class Device:
         self._evaluator: Any = None
         # Whether a card has met another library's memory, and so may have launched into that one's graphs.
         self._is_shared = False
-        # What `_calls/rehearsals.py` knows of libraries' calls. Only a device that runs by itself gains by that.
+        # What `_calls/rehearsals.py` knows of libraries' calls. Only an asynchronous device gains by it.
         self._rehearsed: dict[Hashable, Any] | None = {} if backend.properties.is_asynchronous else None
         self._worker = Worker(self._detours)
         self._claimed = register_of(self)

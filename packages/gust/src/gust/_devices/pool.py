@@ -84,6 +84,11 @@ class Pool:
             self._live_bytes += size
             return block
 
+    def prefer(self, block: PooledStorage) -> None:
+        """Makes an idle block the next of its size to be acquired. The caller holds the lock."""
+        alike = self._idle_by_size[block.size]
+        alike[block] = alike.pop(block)
+
     def _allocate(self, size: int) -> Storage:
         try:
             return self._backend.allocate(size)

@@ -1,4 +1,4 @@
-"""Chooses, for a GPU, whether a thread or a workgroup runs each invocation of a kernel that walks along rows."""
+"""Chooses whether a GPU's threads run a kernel that walks along rows alone, or in teams."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,8 +13,9 @@ if TYPE_CHECKING:
 _FEWEST_THREADS, _MOST_THREADS, _ROUNDS = 32, 256, 8
 # Shorter rows leave a team too little to do, unless there are too few invocations to fill a card.
 _LONG, _FEW_INVOCATIONS = 128, 1 << 15
-# With uneven rows: a workgroup's threads, and the rounds that one takes alone, by the rows' mean length.
-_LATE_THREADS, _SHORT_MEAN, _ALONE = 64, 20, (32, 256)
+# With uneven rows: the threads of a workgroup, and the rounds that one takes alone if its team is a subgroup,
+# or the workgroup.
+_LATE_THREADS, _ALONE_IN_SUBGROUP, _ALONE = 128, 24, 48
 # A launch of fewer elements is over too soon to pay for compiling another form.
 _LEAST_UNEVEN = 1 << 16
 # What WebGPU promises.
@@ -22,17 +23,18 @@ _WORKGROUP_BYTES = 16 << 10
 
 
 class _Form(NamedTuple):
-    """With `longest`, a workgroup takes only the invocations that have a longer loop."""
+    """With `longest`, a team takes only the invocations that have a longer loop."""
 
     threads: int
+    teams: int = 1
     longest: int = 0
 
 
 class RowLaunch:
-    """A launch function with several forms. The choice depends on shapes alone, so a call repeats bit for bit."""
+    """A launch function with several forms. Shapes alone decide among them, so a call repeats bit for bit."""
 
     def __init__(
-        self, kernel: "Kernel", rows: "Rows", plain: Launch, compile: "Callable[[Kernel], Launch]"
+        self, kernel: "Kernel", rows: "Rows", plain: Launch, compile: "Callable[[Kernel], Launch]", lanes: int
     ) -> None:
         from gust_macros.analysis.restarts import restarts_of
 
@@ -40,6 +42,7 @@ class RowLaunch:
         self._lengths = [row.length_in(kernel) for row in rows.rows]
         is_uneven = kernel.rank == 1 and not all(row.is_whole for row in rows.rows)
         self._can_wait = is_uneven and bool(restarts_of(kernel, rows.loops).loops)
+        self._lanes = lanes
         self._launches: dict[_Form | None, Launch] = {None: plain}
 
     def __call__(
@@ -59,22 +62,32 @@ class RowLaunch:
             threads = 1 << (int(length - 1) // _ROUNDS).bit_length()
             return _Form(min(max(threads, _FEWEST_THREADS), _MOST_THREADS))
         if self._can_wait and count * length >= _LEAST_UNEVEN:
-            return _Form(_LATE_THREADS, _ALONE[length > _SHORT_MEAN])
+            if self._lanes:
+                return _Form(self._lanes, _LATE_THREADS // self._lanes, _ALONE_IN_SUBGROUP)
+            # A whole workgroup is slow over many rows of middling length.
+            return (
+                _Form(_LATE_THREADS, 1, _ALONE) if length < _ALONE // 2 else _Form(_LATE_THREADS, 1, 2 * _LONG)
+            )
         return None
 
     def _compiled(self, form: _Form | None) -> Launch:
         from gust_macros import passes
         from gust_macros.convention import workgroup_bytes
-        from gust_macros.passes.teams import as_teams, with_late_teams
+        from gust_macros.passes.teams import Seats, as_teams, with_late_teams
 
         assert form is not None
-        step = partial(with_late_teams, longest=form.longest) if form.longest else as_teams
-        kernel = passes.run(self._kernel, partial(step, loops=self._loops, threads=form.threads))
+        step = partial(as_teams, threads=form.threads)
+        if form.longest:
+            step = partial(with_late_teams, seats=Seats(form.threads, form.teams), longest=form.longest)
+        kernel = passes.run(self._kernel, partial(step, loops=self._loops))
         return self._compile(kernel) if workgroup_bytes(kernel) <= _WORKGROUP_BYTES else self.plain
 
 
-def along_rows(kernel: "Kernel", compile: "Callable[[Kernel], Launch]") -> Launch:
-    """For a GPU whose workgroups can have 256 threads. It gives `compile(kernel)`, or else a `RowLaunch`."""
+def along_rows(kernel: "Kernel", compile: "Callable[[Kernel], Launch]", lanes: int = 0) -> Launch:
+    """For a GPU whose workgroups can have 256 threads. It gives `compile(kernel)`, or else a `RowLaunch`.
+
+    `lanes` is the size of a subgroup, if the device has a barrier for one.
+    """
     plain, effects = compile(kernel), kernel.entry.effects
     if not effects.loops or effects.asserts or kernel.has_own_size or kernel.shape == "pixel":
         return plain
@@ -83,4 +96,4 @@ def along_rows(kernel: "Kernel", compile: "Callable[[Kernel], Launch]") -> Launc
 
     with room_to_recurse():
         rows = rows_of(kernel)
-        return RowLaunch(kernel, rows, plain, compile) if rows and suits_teams(kernel, rows) else plain
+        return RowLaunch(kernel, rows, plain, compile, lanes) if rows and suits_teams(kernel, rows) else plain

@@ -4,7 +4,7 @@ from array import array
 from contextlib import suppress
 
 from gust import _cache, _profiles
-from gust._artifacts.precompiled import Precompiled, check_atomics, wants_checks
+from gust._artifacts.precompiled import Precompiled, check_atomics, is_of_a_library, wants_checks
 from gust._devices import providers
 from gust._errors import ArtifactError, DeviceError
 from gust._slang import compiler_fault, location, older, repairs, spirv_of, spirv_repairs, wgsl_of
@@ -20,6 +20,7 @@ from gust_macros.tree import Kernel
 __all__ = [
     "module_of",
     "wants_checks",
+    "is_of_a_library",
     "has_compiler",
     "has_spirv",
     "on_a_deep_stack",

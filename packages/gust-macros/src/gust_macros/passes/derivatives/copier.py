@@ -1,6 +1,6 @@
 """Writes ops again, with other values in place of theirs."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import partial
 
 from gust_macros.passes.derivatives.ssa import Op, Region, Value, Values
@@ -40,3 +40,12 @@ class Copier:
             stop = inputs[1] if op.detail == "for" else None
             return self.code.loop(inputs[0], stop, inputs[2:], partial(self.region, op.regions[0]))
         return self.code.op(op.kind, inputs, [each.type for each in op.outputs], op.detail)
+
+
+class Without(Copier):
+    def __init__(self, code: Writer, dropped: Collection[Op]) -> None:
+        super().__init__(code)
+        self._dropped = dropped
+
+    def op(self, op: Op, inputs: Values) -> Values:
+        return op.outputs if op in self._dropped else super().op(op, inputs)

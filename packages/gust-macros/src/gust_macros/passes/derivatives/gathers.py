@@ -6,13 +6,14 @@ as the kernel runs. What fails the test is left to atomics, in a later launch.
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from gust_macros import primitives as p
-from gust_macros.passes.derivatives.copier import Copier
+from gust_macros.passes.derivatives.copier import Without
+from gust_macros.passes.derivatives.on_demand import OnDemand
 from gust_macros.passes.derivatives.ssa import Op, Region, Value, Values, prune, walk
 from gust_macros.passes.derivatives.uniformity import varying_in
 from gust_macros.passes.derivatives.writer import FALSE, TRUE, Writer, constant
@@ -24,7 +25,7 @@ Sum: TypeAlias = frozenset[tuple[int | Value | None, int]]
 _Order: TypeAlias = dict[object, int]
 _EDGES = ("min", "max", "minimum", "maximum", "clamp", "mod", "remainder", "bit_and")
 # The work is done once for each shift.
-_MOST_SHIFTS, _MOST_OPS = 49, 6000
+_MOST_SHIFTS, _MOST_COPIED, _MOST_OPS = 49, 9, 6000
 
 
 def _added(a: Sum, b: Sum, factor: int = 1) -> Sum:
@@ -112,45 +113,10 @@ def _sites(additions: Iterable[Op], guess: _Guesser, rank: int) -> dict[Op, _Sit
     return {op: site for op, site in found.items() if site.axes == next(iter(found.values())).axes}
 
 
-class _OnDemand:
-    """Copies the ops around some additions. A value is computed only where one of them needs it."""
-
+class _OnDemand(OnDemand):
     def __init__(self, code: Writer, position: Sequence[Value], order: _Order) -> None:
-        self.code, self._position, self._order = code, position, order
-        self._scopes: list[dict[Value, Value]] = [{}]
-
-    def value(self, old: Value) -> Value:
-        op = old.op
-        for scope in self._scopes:
-            if old in scope:
-                return scope[old]
-        if op is None:
-            return old
-        if op.kind == "given" and op.detail.which == "thread" and op.detail.axis < len(self._position):
-            return self._position[op.detail.axis]  # type: ignore[no-any-return]
-        inputs = tuple(map(self.value, op.inputs))
-        self.code.location = op.location
-        if op.kind == "branch":
-            sides = (partial(self._all, side.results) for side in op.regions)
-            found = self.branch(inputs[0], *sides)
-        else:
-            # Nothing has changed a gradient yet.
-            kind = "read" if op.kind == "load" else op.kind
-            found = self.code.op(kind, inputs, [each.type for each in op.outputs], op.detail)
-        self._scopes[-1].update(zip(op.outputs, found, strict=True))
-        return self._scopes[-1][old]
-
-    def _all(self, values: Iterable[Value]) -> Values:
-        return tuple(map(self.value, values))
-
-    def branch(self, test: Value, *sides: Callable[[], Values]) -> Values:
-        def scoped(side: Callable[[], Values]) -> Values:
-            self._scopes.append({})
-            found = side()
-            self._scopes.pop()
-            return found
-
-        return self.code.branch(test, *(partial(scoped, side) for side in sides))
+        super().__init__(code, position)
+        self._order = order
 
     def sum(self, total: Sum) -> Value:
         found = constant(I32, dict(total).get(None, 0))
@@ -169,18 +135,6 @@ class _OnDemand:
         return code.both(
             *(code.equal(code.subtract(own, guess), 0) for own, guess in indices if own is not guess)
         )
-
-    def visit(
-        self, region: Region, ops: Collection[Op], visit: Callable[[Op, Values], Values], state: Values
-    ) -> Values:
-        """Calls `visit` for each of these ops, under the conditions that lead to it."""
-        for op in region.ops:
-            if op in ops:
-                state = visit(op, state)
-            elif any(each in ops for each in walk(*op.regions)):
-                sides = (partial(self.visit, side, ops, visit, state) for side in op.regions)
-                state = self.branch(self.value(op.inputs[0]), *sides)
-        return state
 
 
 def _is_below(code: Writer, index: Value, length: Value) -> Value:
@@ -254,15 +208,29 @@ def _gather(
         )
         return (*totals[:number], new, *totals[number + 1 :])
 
+    sources, is_inside = dict[tuple[Sum, ...], list[Value]](), dict[tuple[Sum, ...], Value]()
     for shift in dict.fromkeys(site.shift for site in sites.values()):
-        source = [code.subtract(own, here.sum(by)) for own, by in zip(position, shift, strict=True)]
-        there, own = _OnDemand(code, source, order), {op for op, site in sites.items() if site.shift == shift}
-        is_inside = code.both(
-            *(_is_below(code, at, code.given("extent", axis)) for axis, at in enumerate(source))
+        source = sources[shift] = [
+            code.subtract(own, here.sum(by)) for own, by in zip(position, shift, strict=True)
+        ]
+        is_inside[shift] = code.both(
+            *(_is_below(code, at, code.given("extent", k)) for k, at in enumerate(source))
         )
-        totals = code.branch(
-            is_inside, partial(there.visit, region, own, partial(add, there), totals), partial(tuple, totals)
-        )
+
+    def add_all(totals: Values, tests: bool) -> Values:
+        for shift, source in sources.items():
+            there, own = (
+                _OnDemand(code, source, order),
+                {op for op, site in sites.items() if site.shift == shift},
+            )
+            visit = partial(there.visit, region, own, partial(add, there), totals)
+            totals = code.branch(is_inside[shift] if tests else TRUE, visit, partial(tuple, totals))
+        return totals
+
+    # Away from the edges no load is under a test of its own, so a GPU has them all in flight at once.
+    is_plain = len(sources) <= _MOST_COPIED and all(site.is_certain for site in sites.values())
+    is_within = code.both(*is_inside.values()) if is_plain else FALSE
+    totals = code.branch(is_within, partial(add_all, totals, False), partial(add_all, totals, True))
     fills = is_fresh and gradient.rank == len(axes) and len(targets) == leaf_count(gradient.element)
     for ((channels, _), op), total in zip(targets.items(), totals, strict=True):
         indices = [
@@ -294,14 +262,5 @@ def _rest(region: Region, taken: dict[Op, _Site | None], order: _Order, code: Wr
         region, taken, lambda op, so_far: (code.apply(p.bit_or, *so_far, is_left(op)),), (FALSE,)
     )
     here.branch(has_work, partial(here.visit, region, taken, add, ()), tuple)
-    _Without(code, taken).region(region, *region.parameters)
+    Without(code, taken).region(region, *region.parameters)
     return prune(code.finish(region.parameters, ()))
-
-
-class _Without(Copier):
-    def __init__(self, code: Writer, dropped: Collection[Op]) -> None:
-        super().__init__(code)
-        self._dropped = dropped
-
-    def op(self, op: Op, inputs: Values) -> Values:
-        return op.outputs if op in self._dropped else super().op(op, inputs)

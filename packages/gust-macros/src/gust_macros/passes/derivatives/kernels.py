@@ -25,16 +25,25 @@ from gust_macros.passes.derivatives.printing import Printer
 from gust_macros.passes.derivatives.refusals import unknowns, unrepeatable
 from gust_macros.passes.derivatives.reverse import Reverse
 from gust_macros.passes.derivatives.ssa import Given, Op, Region, Value, Values, is_float, prune, walk
+from gust_macros.passes.derivatives.transposes import (
+    OWN_EXTENT,
+    Swap,
+    swapped,
+    swaps_in,
+    without,
+    without_idle_state,
+)
 from gust_macros.passes.derivatives.writer import TRUE, Writer, constant
 from gust_macros.passes.quads import split_quads
 from gust_macros.tree import Buffer, Function, Kernel, Memory, Shared, Variable
 from gust_macros.tree.builder import functions_of, kernel_of
 from gust_macros.tree.rewrite import M, Rewriter
-from gust_macros.types import I32, Type, leaf_count
+from gust_macros.types import I32, Scalar, Type, leaf_count
 from gust_macros.version import __version__
 
 # The largest subgroup of common hardware.
 _SUBGROUP_MULTIPLE = 64
+_SWAPPED_SIZE = _SUBGROUP_MULTIPLE, 1, 1
 
 
 class Source(NamedTuple):
@@ -43,20 +52,24 @@ class Source(NamedTuple):
     - `value`: that argument, as it was before the launch. `length`: its size along `axis`.
     - `copy`: a copy of it, which the first run changes. `gradient`: its gradient.
     - `extent`: the size of the kernel's own launch along `axis`.
-    - `log`, `starts`: the buffers of the log.
+    - `log`, `starts`: the buffers of the log. `constant`: the `number` itself.
     """
 
-    role: Literal["value", "length", "copy", "gradient", "extent", "log", "starts"]
+    role: Literal["value", "length", "copy", "gradient", "extent", "log", "starts", "constant"]
     number: int = -1
     axis: int = 0
 
 
 class Launch(NamedTuple):
-    """With no `extent`, it has that of the kernel's own launch."""
+    """With no `extent`, it has that of the kernel's own launch.
+
+    If it `is_swapped`, `extent` is along x alone, and the other axes may have any sizes. See `transposes.py`.
+    """
 
     kernel: Kernel
     sources: tuple[Source, ...]
     extent: tuple[Source, ...] = ()
+    is_swapped: bool = False
 
 
 # With subgroup sums, for a GPU; or with plain products, which give the same result unless that has a NaN.
@@ -67,7 +80,7 @@ class Adjoint(NamedTuple):
     """A `first_run` comes first. If it has a log it runs twice, the first time to measure.
 
     The `gathers` and the `sweep` follow, and they fill some gradients. A `variant` may take the place of the
-    sweep.
+    sweep. `rounds` has the lengths of the loops that could be swapped with the invocations.
     """
 
     first_run: Launch | None = None
@@ -75,6 +88,7 @@ class Adjoint(NamedTuple):
     sweep: Launch | None = None
     fills: frozenset[int] = frozenset()
     variant: Callable[[Variant], Launch | None] = lambda name: None
+    rounds: tuple[Source, ...] = ()
 
 
 def _type_of(parameter: Variable | Buffer) -> Type:
@@ -111,17 +125,22 @@ class Differentiation:
         return [x for each in self._wanted for x in (leaves[each] if isinstance(each, Variable) else [each])]
 
     def adjoint(
-        self, seeded: Collection[int], fresh: Collection[int] = (), *, may_gather: bool = True
+        self,
+        seeded: Collection[int],
+        fresh: Collection[int] = (),
+        *,
+        may_gather: bool = True,
+        swaps: bool = False,
     ) -> Adjoint:
         """`seeded` numbers the written buffers that have a gradient to start from.
 
         The `fresh` gradients are still zero, so it may store to them in place of adding.
         """
-        make = partial(self._adjoint, seeded, fresh, may_gather)
+        make = partial(self._adjoint, seeded, fresh, may_gather, swaps)
         return with_fitting_slots(make, lambda made: [made.sweep.kernel.entry] if made.sweep else [])
 
     def _adjoint(
-        self, seeded: Collection[int], fresh: Collection[int], may_gather: bool, slots: int
+        self, seeded: Collection[int], fresh: Collection[int], may_gather: bool, swaps: bool, slots: int
     ) -> Adjoint:
         outputs = [each for each in self._written if self._numbers[each] in seeded]
         region, logged = self._plain, set[int]()
@@ -149,10 +168,40 @@ class Differentiation:
         sources |= {own[each]: Source("gradient", number) for each, number in self._numbers.items()}
         if not sweep.ops:
             return Adjoint()
-        launch = partial(self._launch, facts=f"{facts} {sorted(fresh)} {may_gather}", sources=sources)
+        launch = partial(
+            self._launch,
+            facts=f"{facts} {sorted(fresh)} {may_gather}{' swapped' if swaps else ''}",
+            sources=sources,
+        )
         empty = {each: source.number for each, source in sources.items() if source.role == "gradient"}
         empty = {each: number for each, number in empty.items() if number in fresh}
-        return self._tuned(sweep, launch, empty, may_gather)._replace(first_run=first_run)
+        at, found, launches = self._entry.location, list[tuple[Swap, Source]](), list[Launch]()
+        if self._entry.effects.loops and not (self._entry.effects.whole_groups or self._kernel.is_single):
+            steady = without_idle_state(sweep, at)
+            found = [(each, self._source_of(each.bound, steady, sources)) for each in swaps_in(steady)]
+        if swaps:
+            for number, (swap, rounds) in enumerate(found):
+                made = launch(swapped(steady, swap, self._kernel.rank, at), f"swapped{number}", is_swapped=True)
+                launches.append(made._replace(extent=(rounds,), is_swapped=True))
+            sweep = without(steady, {op for swap, _ in found for op in swap.additions}, at)
+            # A gradient that those have added to can no longer be filled.
+            added = {source.number for each in launches for source in each.sources if source.role == "gradient"}
+            empty = {each: number for each, number in empty.items() if number not in added}
+        tuned = self._tuned(sweep, launch, empty, may_gather)
+        rounds_of_each = tuple(rounds for _, rounds in found)
+        return tuned._replace(first_run=first_run, gathers=(*launches, *tuned.gathers), rounds=rounds_of_each)
+
+    def _source_of(self, bound: Value, sweep: Region, sources: Mapping[Memory, Source]) -> Source:
+        if bound.number is not None:
+            return Source("constant", int(bound.number))
+        if bound.op is None:
+            variable = next(each for each, leaves in self._leaves(sweep).items() if bound in leaves)
+            is_number = isinstance(variable.type, Scalar)
+            return Source("value", self._numbers[variable]) if is_number else Source("constant", 0)
+        which, axis = bound.op.detail
+        if isinstance(which, str):
+            return Source("extent", axis=axis)
+        return Source("length", sources[which].number if which in sources else self._numbers[which], axis)
 
     def _tuned(
         self, sweep: Region, launch: Callable[..., Launch], fresh: Mapping[Memory, int], may_gather: bool
@@ -246,6 +295,7 @@ class Differentiation:
         facts: str,
         sources: Mapping[Memory, Source],
         gather: Gather | None = None,
+        is_swapped: bool = False,
     ) -> Launch:
         """It takes only the buffers that it uses. Of the others it may take a length."""
         kernel, code = self._kernel, Writer(self._entry.location)
@@ -255,7 +305,7 @@ class Differentiation:
             code,
             known,
             self._numbers | {b: each.number for b, each in sources.items() if isinstance(b, Buffer)},
-            has_own_extent=bool(gather),
+            has_own_extent=bool(gather) or is_swapped,
         )
         shaped.region(region, *region.parameters)
         if kernel.entry.effects.whole_groups and not any(
@@ -266,11 +316,12 @@ class Differentiation:
         lengths = [Variable(f"length.{n}", I32, temporary=True) for n in range(len(shaped.lengths))]
         printer = Printer(f"{kernel.name}_{suffix}", code.location, (*self._entry.parameters, *lengths))
         entry = printer.function(prune(code.finish((*region.parameters, *shaped.lengths.values()), ())), None)
-        made = kernel_of(entry, [*used, *entry.parameters], kernel.workgroup_size, kernel.rank)
+        geometry = (_SWAPPED_SIZE, 3) if is_swapped else (kernel.workgroup_size, kernel.rank)
+        made = kernel_of(entry, [*used, *entry.parameters], *geometry)
         made = replace(
-            _Declared(entry.effects.writes, are_independent=bool(gather)).kernel(made),
+            _Declared(entry.effects.writes, are_independent=bool(gather) or is_swapped).kernel(made),
             requires=made.requires | (kernel.requires & {"slang"}),
-            has_own_size=kernel.has_own_size,
+            has_own_size=kernel.has_own_size or is_swapped,
             is_single=kernel.is_single,
             fingerprint=kernel.fingerprint.including(f"{suffix} {facts}"),
         )
@@ -310,6 +361,8 @@ class _Shaped(Copier):
 
     def op(self, op: Op, inputs: Values) -> Values:
         given = op.detail
+        if isinstance(given, Given) and given.which == OWN_EXTENT:
+            return (self.code.given("extent", given.axis),)
         if isinstance(given, Given) and given.which == "extent" and self._has_own_extent:
             return (self.lengths.setdefault(Source("extent", axis=given.axis), Value(I32)),)
         if not isinstance(given, Given) or isinstance(given.which, str) or given.which in self._passed:

@@ -7,11 +7,11 @@ from functools import partial
 
 from gust_macros import primitives as p
 from gust_macros.passes.derivatives.copier import Copier
-from gust_macros.passes.derivatives.ssa import Op, Region, Value, Values, prune, walk
+from gust_macros.passes.derivatives.ssa import EFFECTS, Op, Region, Value, Values, prune, walk
 from gust_macros.passes.derivatives.uniformity import varying_in
 from gust_macros.passes.derivatives.writer import TRUE, Writer, constant
 from gust_macros.tree import Location
-from gust_macros.types import F32
+from gust_macros.types import F32, Scalar
 
 
 def _shared_additions(region: Region) -> set[Op]:
@@ -35,6 +35,28 @@ def without_guards(region: Region, at: Location) -> Region | None:
 class _Unguarded(Copier):
     def op(self, op: Op, inputs: Values) -> Values:
         return (self.code.multiply(*inputs),) if op.kind == "scale" else super().op(op, inputs)
+
+
+def with_hopeful_loops(region: Region, at: Location) -> Region:
+    """A loop with no effects runs with plain products, and then again with guarded ones if it gives a NaN."""
+    code = Writer(at)
+    _Hopeful(code).region(region, *region.parameters)
+    return prune(code.finish(region.parameters, ()))
+
+
+class _Hopeful(Copier):
+    def op(self, op: Op, inputs: Values) -> Values:
+        code, kinds = self.code, {each.kind for each in walk(*op.regions)}
+        is_pure = kinds.isdisjoint((*EFFECTS, "subgroup")) and all(
+            isinstance(x.type, Scalar) for x in op.outputs
+        )
+        if not (op.kind == "loop" and "scale" in kinds and is_pure):
+            return super().op(op, inputs)
+        plain, guarded = _Unguarded(code), Copier(code)
+        plain.values, guarded.values = dict(self.values), dict(self.values)
+        found = plain.op(op, inputs)
+        has_no_nan = code.both(*(code.equal(each, each) for each in found if each.is_float))
+        return code.branch(has_no_nan, lambda: found, partial(guarded.op, op, inputs))
 
 
 def with_subgroup_sums(region: Region, rank: int, at: Location, *, has_whole_groups: bool) -> Region | None:
