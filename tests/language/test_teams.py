@@ -149,7 +149,7 @@ def test_uneven_rows(device, forms, monkeypatch, row):
     """An invocation that has changed what it read cannot be run again."""
     monkeypatch.setattr(_rows, "_LEAST_UNEVEN", 0)
     lengths = np.random.default_rng(0).integers(0, 4, 333)
-    lengths[[0, 5, 6, 63, 64, 200, 332]] = 700, 24, 25, 48, 49, 129, 1000
+    lengths[[0, 5, 6, 63, 64, 200, 332]] = 700, 32, 33, 64, 65, 129, 1100
     starts = np.r_[0, lengths.cumsum()].astype(np.int32)
     values, (found, expected) = np.arange(starts[-1], dtype=np.float32) % 7, np.full((2, 333), 3, np.float32)
 
@@ -161,7 +161,7 @@ def test_uneven_rows(device, forms, monkeypatch, row):
     for i in range(333):
         row(i, starts, values, expected)
     assert_array_equal(found, expected)
-    assert [form.longest > 0 for form in forms] == (
+    assert [isinstance(form, tuple) for form in forms] == (
         [True] if row is not doubled_first and has_teams(device) else []
     )
 

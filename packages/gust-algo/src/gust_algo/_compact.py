@@ -8,6 +8,7 @@ import numpy as np
 
 import gust
 from gust import ArgumentError, GpuVec, RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, i32, u32
+from gust.arguments import shortened
 from gust_algo import _lanes
 from gust_algo._elements import WORDS, Function, T, specialised, type_of
 from gust_algo._folding import Fold, adding, fold_tiles
@@ -20,6 +21,8 @@ _BITS = 32
 # A thread looks after one word of marks.
 TILINGS = {"parallel": Tiling(256, _BITS), "looped": Tiling(32, _BITS), "tiny": Tiling(32, _BITS)}
 _BATCH = 8
+# Up to this many, a GPU moves the elements to room for them all, and does not wait for the host to count them.
+_FEW_TILES = 512
 
 
 @holding_pools
@@ -117,6 +120,9 @@ def _move(work: Work, marks: _Marks, source: Array | None, out: Array | None, co
     inputs = ends if source is None else source, marks.words, ends
     if count is not None:
         target = work.output(out, (math.prod(marks.shape),) if out is None else None, element, keep=True)
+    elif out is None and work.is_resident and work.schedule == "parallel" and tiles <= _FEW_TILES:
+        work.run(kernel, tiles * threads, *inputs, room := work.scratch(math.prod(marks.shape), element), total)
+        return work.last(_first_of, room, total)
     elif out is None and work.is_resident:
         return work.last(partial(_move_to_new, kernel, tiles * threads, element), *inputs, total)
     else:
@@ -125,6 +131,10 @@ def _move(work: Work, marks: _Marks, source: Array | None, out: Array | None, co
     work.run(kernel, tiles * threads, *inputs, target, total)
     work.finish(total)
     return work.finish(target)
+
+
+def _first_of(room: GpuVec[Any], count: GpuVec[i32]) -> Array:
+    return shortened(room, int(count.to_numpy()[0]))
 
 
 def _last(ends: GpuVec[i32]) -> int:

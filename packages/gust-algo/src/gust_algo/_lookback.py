@@ -20,6 +20,8 @@ from gust_algo._work import Array, Work, fill, size
 TILINGS = {"parallel": Tiling(512, 19), "tiny": Tiling(4, 1)}
 # The package carries its sums precompiled, so they keep to a few tilings, whatever a GPU's limits are.
 _SMALLER = Tiling(512, 13), Tiling(256, 13), Tiling(64, 13)
+# Large tiles would leave most of a card idle over this many elements.
+_SHORT, _FOR_SHORT = 1 << 21, _SMALLER[1]
 _QUADS = {f32: gust.Vec4, i32: gust.IVec4, u32: gust.UVec4}
 # Atomics order nothing between two words, so each half of a total carries its own flag. Then no barrier has
 # to order the board either, which would cost a fence across the device.
@@ -57,6 +59,8 @@ def _fitted(tiling: Tiling, widest: int, words: int) -> Tiling:
 def scan_into(work: Work, fold: Fold, identity: object, data: Array, out: Array, *, inclusive: bool) -> None:
     """`out` cannot be `data`, which a fallback may read at any time."""
     tiling = tiling_for(work.device, fold.combine)
+    if fold.combine is add and size(data) <= _SHORT and tiling.size > _FOR_SHORT.size:
+        tiling = _FOR_SHORT
     tiles = tiling.tiles(-(-size(data) // 4))
     # Two words for each tile's total, two for the total up to the end of each band, and the next tile's number.
     board = work.reused(2 * (tiles + tiles // tiling.threads) + 1, u32)

@@ -34,6 +34,7 @@ TILINGS = {"parallel": Tiling(256, 18), "looped": Tiling(1, 1 << 15), "tiny": Ti
 _WIDE_BYTES, _NARROW = 21 * 1024, Tiling(64, 16)
 # Tiles are joined into about this many chunks: enough to fill a device, and few enough to scan at once.
 CHUNKS = {"parallel": 2048, "looped": 256, "tiny": 2}
+_FEW_TILES = 256
 
 
 def radix_sort(
@@ -58,7 +59,9 @@ def radix_sort(
     counter, mover = (
         (_radix.serial_counter, _radix.serial_mover) if is_serial else (_radix.counter, _radix.mover)
     )
-    digits, span = _radix.SERIAL_DIGITS if is_serial else tiling.threads, max(3, -(-tiles // CHUNKS[schedule]))
+    digits = _radix.SERIAL_DIGITS if is_serial else tiling.threads
+    # Three tiles a chunk keep the scratch small. Few tiles need all the workgroups that they can get.
+    span = 1 if schedule == "parallel" and tiles <= _FEW_TILES else max(3, -(-tiles // CHUNKS[schedule]))
     chunks = -(-tiles // span)
     offsets = work.scratch(0 if is_serial else tiles * digits, i32)
     totals, starts = work.scratch(chunks * digits, i32), work.scratch(chunks * digits, i32)

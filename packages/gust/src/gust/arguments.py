@@ -10,7 +10,7 @@ import numpy as np
 
 from gust._calls.borrowing import is_tensor, with_tensors
 from gust._calls.products import library_product
-from gust._calls.rehearsals import Rehearsal, replaying
+from gust._calls.rehearsals import Rehearsal, replaying, shortened
 from gust._calls.replanning import refers_to, replanning
 from gust._data import remedies
 from gust._data.argument import pools_lock
@@ -29,6 +29,7 @@ __all__ = [
     "refers_to",
     "replaying",
     "Rehearsal",
+    "shortened",
     "with_tensors",
     "is_tensor",
     "library_product",

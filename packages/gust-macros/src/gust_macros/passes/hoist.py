@@ -81,18 +81,18 @@ class _Hoist(Rewriter):
         holds = reduce(Term.__and__, unchecked.tests).apply(p.fast_path)
         # A loop inside may have checks that only it can hoist.
         fast = tuple(map(self.rebuilt, fast))
-        return (tree.If(region[0].location, holds.expr, fast, _Callees(self).block(region)),)
+        return (tree.If(region[0].location, holds.expr, fast, Callees(self).block(region)),)
 
 
-class _Callees(Rewriter):
+class Callees(Rewriter):
     """Changes nothing but the functions that are called."""
 
-    def __init__(self, hoist: _Hoist) -> None:
+    def __init__(self, outer: Rewriter) -> None:
         super().__init__()
-        self._hoist = hoist
+        self._outer = outer
 
     def function(self, function: Function) -> Function:
-        return self._hoist.function(function)
+        return self._outer.function(function)
 
 
 class _Unchecked(Rewriter):

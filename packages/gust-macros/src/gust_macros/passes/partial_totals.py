@@ -1,6 +1,7 @@
 """What the passes that share out a loop's rounds have in common: each lane's own totals, and how two join."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 from gust_macros import primitives as p
 from gust_macros import tree
@@ -27,6 +28,7 @@ class PartialTotals:
             if isinstance(total.place, tree.Element):
                 self._own[total.place.memory] = rewriter.temporary(total.place.type)
         self.counter = self._own[loop.variable]
+        self.values = [value for total in totals for value in self.of(total)]
 
     def of(self, total: Total) -> list[Term]:
         """One for each of `places_of(total)`."""
@@ -40,6 +42,11 @@ class PartialTotals:
             for own, value in zip(self.of(total), (first.expr, total.where), strict=False):
                 assert value is not None
                 yield Assign(self._loop.location, own.expr, value)
+
+    def ending(self) -> Iterator[Assign]:
+        """Once they are the whole totals."""
+        for place, value in zip(chain(*map(places_of, self._totals)), self.values, strict=True):
+            yield Assign(self._loop.location, place, value.expr)
 
     def body(self) -> Block:
         return _Renamed(self._own, self._rewriter).block(self._loop.body)

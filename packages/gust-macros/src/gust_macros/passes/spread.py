@@ -16,7 +16,7 @@ from dataclasses import replace
 
 from gust_macros import tree
 from gust_macros.analysis.rounds import Total
-from gust_macros.passes.partial_totals import PartialTotals, joining, places_of
+from gust_macros.passes.partial_totals import PartialTotals, joining
 from gust_macros.tree import Assign, Expr, Function, Kernel, Location, Stmt
 from gust_macros.tree.build import scalar
 from gust_macros.tree.rewrite import Rewriter
@@ -61,9 +61,8 @@ class _Spread(Rewriter):
         yield from self._rounds(loop, start, count, own)
         for total in totals:
             yield from self._joined(at, total, own.of(total))
-        for total in totals:
-            for place, value in zip(places_of(total), own.of(total), strict=True):
-                yield from self._from_lane(at, place, value, make(I32, 0))
+        for store in own.ending():
+            yield from self._from_lane(at, store.place, Term(store.value), make(I32, 0))
 
     def _rounds(self, loop: tree.For, start: Term, count: Term, own: PartialTotals) -> Iterator[Stmt]:
         at, of, body = loop.location, loop.variable.type, own.body()

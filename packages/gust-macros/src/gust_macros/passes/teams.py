@@ -10,15 +10,17 @@ through workgroup memory, in an order that depends on the number of threads alon
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple, TypeAlias
 
+from gust_macros import primitives as p
 from gust_macros import tree
 from gust_macros.analysis.assignments import assigned
 from gust_macros.analysis.restarts import restarts_of
 from gust_macros.analysis.rounds import Total
 from gust_macros.analysis.rows import holders_of
 from gust_macros.passes.coarsen import as_helper, new_entry, with_entry
-from gust_macros.passes.partial_totals import PartialTotals, joining, places_of
+from gust_macros.passes.partial_totals import PartialTotals, joining
 from gust_macros.tree import Assign, Barrier, Block, Expr, Function, Kernel, Location, Memory, Shared, Stmt
 from gust_macros.tree.build import TRUE, scalar, zero
 from gust_macros.tree.effects import summarise
@@ -29,6 +31,8 @@ from gust_macros.types import I32, IVEC3, U32, U64, Type
 Loops: TypeAlias = Mapping[Stmt, Sequence[Total]]
 
 _THREAD, _LOCAL = Term(tree.Position(IVEC3, "thread")), Term(tree.Position(IVEC3, "local"))
+# Uneven rows wait for memory, so this many rounds run at once.
+_BATCH = 4
 
 
 class Seats(NamedTuple):
@@ -67,27 +71,38 @@ def as_teams(kernel: Kernel, loops: Loops, threads: int) -> Kernel:
     return replace(kernel, shared=team.cells, workgroup_size=(threads, 1, 1), per_invocation=threads)
 
 
-def with_late_teams(kernel: Kernel, loops: Loops, seats: Seats, longest: int) -> Kernel:
-    """For a flat kernel. A thread runs a loop of up to `longest` rounds by itself."""
-    restarts, team = restarts_of(kernel, loops), _Team(kernel, loops, seats)
-    alone = _Alone(kernel, restarts.loops, seats, longest)
-    one, together = (as_helper(each.function(kernel.entry), ()) for each in (alone, team))
+class Tier(NamedTuple):
+    """These teams take the invocations that meet a loop of more than `longest` rounds."""
+
+    seats: Seats
+    longest: int
+
+
+def with_late_teams(kernel: Kernel, loops: Loops, tiers: Sequence[Tier]) -> Kernel:
+    """For a flat kernel. The tiers come in the order of their lengths, and all fill the same workgroup."""
+    restarts, teams = (
+        restarts_of(kernel, loops),
+        [_Team(kernel, loops, seats, is_batched=True) for seats, _ in tiers],
+    )
+    alone = _Alone(kernel, {loop: loops[loop] for loop in restarts.loops}, tiers)
     code, values = new_entry(kernel.entry)
-    at, count = code.location, seats.cell(code.location, alone.count, 0)
-    code.assign(seats.cell(at, alone.gave_up, seats.lane), 0)
-    with code.when(seats.is_leader):
-        code.assign(count, 0)
-    code.emit(seats.barrier(at))
+    at, workgroup = code.location, alone.workgroup
+    code.assign(workgroup.cell(at, alone.gave_up, workgroup.lane), 0)
+    for (seats, _), (_, count) in zip(tiers, alone.queues, strict=True):
+        with code.when(seats.is_leader):
+            code.assign(seats.cell(at, count, 0), 0)
+    code.emit(tiers[-1].seats.barrier(at))
     with code.when(_THREAD.x.to(U32) < Term(tree.Extent(I32, 0)).to(U32)):
-        code.invoke(one, _THREAD, *values)
-    code.emit(seats.barrier(at, buffers=restarts.repeats_stores))
-    with code.count("late", 0, count) as number:
-        position = _THREAD.x - seats.lane + seats.cell(at, alone.queue, number)
-        code.invoke(together, make(IVEC3, position, 0, 0), *values)
+        code.invoke(as_helper(alone.function(kernel.entry), ()), _THREAD, *values)
+    for (seats, _), (queue, count), team in zip(tiers, alone.queues, teams, strict=True):
+        code.emit(seats.barrier(at, buffers=restarts.repeats_stores))
+        with code.count("late", 0, seats.cell(at, count, 0)) as number:
+            position = make(IVEC3, _THREAD.x - seats.lane + seats.cell(at, queue, number), 0, 0)
+            code.invoke(as_helper(team.function(kernel.entry), ()), position, *values)
     return replace(
         with_entry(kernel, code.finish(), (1, 1)),
-        shared=(alone.gave_up, alone.queue, alone.count, *team.cells),
-        workgroup_size=(seats.threads * seats.teams, 1, 1),
+        shared=(alone.gave_up, *chain(*alone.queues), *(each for team in teams for each in team.cells)),
+        workgroup_size=(workgroup.threads, 1, 1),
         trades_invocations=True,
     )
 
@@ -151,6 +166,29 @@ class _AroundLoops(Rewriter):
         unsigned = U32 if scalar(loop.start).bits == 32 else U64
         return start, stop, stop.to(unsigned) - start.to(unsigned)
 
+    def _in_batches(
+        self, loop: tree.For, bounds: Sequence[Term], own: PartialTotals, lane: Term, lanes: int
+    ) -> Stmt | None:
+        """For a loop that has some rounds, and changes only its totals.
+
+        A round past the end repeats the last and is undone, so no load is under a test.
+        """
+        at, (start, stop, count), body = loop.location, bounds, own.body()
+        if summarise(body)[0].writes or any(isinstance(node, tree.Continue) for node in tree.walk(*body)):
+            return None
+        unsigned, number, rounds = scalar(count.expr), Term(self.temporary(count.type)), list[Stmt]()
+        kept = [(value, self.temporary(value.type)) for value in own.values]
+        for item in range(_BATCH):
+            offset = number * (_BATCH * lanes) + (lane + item * lanes).to(unsigned)
+            counter = (start + offset.to(scalar(start.expr))).apply(p.maximum, start).apply(p.minimum, stop - 1)
+            rounds += [Assign(at, own.counter, counter.expr), *(Assign(at, old, now.expr) for now, old in kept)]
+            rounds += [
+                *body,
+                *(Assign(at, now.expr, (offset < count).choose(now, Term(old)).expr) for now, old in kept),
+            ]
+        batches = (count - 1 >> (_BATCH * lanes).bit_length() - 1) + 1
+        return tree.For(at, number.variable, make(unsigned, 0).expr, batches.expr, tuple(rounds))
+
     def _compound(self, stmt: Stmt) -> Iterator[Stmt]:
         at = stmt.location
         match stmt:
@@ -181,18 +219,19 @@ class _AroundLoops(Rewriter):
 
 
 class _Alone(_AroundLoops):
-    """An invocation that meets a long loop joins the `queue`, and returns through every caller."""
+    """An invocation that meets a long loop joins a tier's queue, and returns through every caller."""
 
-    def __init__(self, kernel: Kernel, loops: Iterable[Stmt], seats: Seats, longest: int) -> None:
+    def __init__(self, kernel: Kernel, loops: Loops, tiers: Sequence[Tier]) -> None:
         super().__init__(kernel, loops)
-        self._loops, self._seats, self._longest = set(loops), seats, longest
-        self.gave_up, self.queue = (seats.cells(name, I32, seats.threads) for name in ("gave_up", "late"))
-        self.count = seats.cells("late_count", I32, 1)
+        self._loops, self._tiers = loops, tiers
+        self.workgroup = Seats(tiers[0].seats.threads * tiers[0].seats.teams)
+        self.gave_up = self.workgroup.cells("gave_up", I32, self.workgroup.threads)
+        self.queues = [(s.cells("late", I32, s.threads), s.cells("late_count", I32, 1)) for s, _ in tiers]
 
     def _steps(self, stmt: Stmt) -> Iterator[Stmt]:
-        at, result = stmt.location, self._results[-1]
+        at, result, one = stmt.location, self._results[-1], make(I32, 1).expr
         gave_up, leave = (
-            self._seats.cell(at, self.gave_up, self._seats.lane),
+            self.workgroup.cell(at, self.gave_up, _LOCAL.x),
             tree.Return(at, result and zero(result)),
         )
         if not isinstance(stmt, tree.For) or stmt not in self._loops:
@@ -200,22 +239,24 @@ class _Alone(_AroundLoops):
             if isinstance(stmt, tree.Invoke) and stmt.function in self._holders:
                 yield _when(at, gave_up.differs_from(0), leave)
             return
-        (start, stop, count), place, one = self._bounds(stmt), self.temporary(I32), make(I32, 1).expr
+        start, stop, count = bounds = self._bounds(stmt)
+        place, own, steps = self.temporary(I32), PartialTotals(stmt, self._loops[stmt], self), list[Stmt]()
         yield from self._taken()
-        yield _when(
-            at,
-            (start < stop) & (count > self._longest),
-            tree.Atomic(at, place.variable, "add", self._seats.cell(at, self.count, 0).expr, (one,)),
-            Assign(at, self._seats.cell(at, self.queue, Term(place)).expr, self._seats.lane.expr),
-            Assign(at, gave_up.expr, one),
-            leave,
-        )
-        yield tree.For(at, stmt.variable, start.expr, stop.expr, self.block(stmt.body))
+        for (seats, longest), (queue, length) in reversed(list(zip(self._tiers, self.queues, strict=True))):
+            join = tree.Atomic(at, place.variable, "add", seats.cell(at, length, 0).expr, (one,))
+            wait = Assign(at, seats.cell(at, queue, Term(place)).expr, seats.lane.expr)
+            steps.append(_when(at, count > longest, join, wait, Assign(at, gave_up.expr, one), leave))
+        if batches := self._in_batches(stmt, bounds, own, make(I32, 0), 1):
+            steps += [*own.beginning(make(I32, 0)), batches, *own.ending()]
+        else:
+            steps.append(tree.For(at, stmt.variable, start.expr, stop.expr, self.block(stmt.body)))
+        yield _when(at, start < stop, *steps)
 
 
 class _Team(_AroundLoops):
-    def __init__(self, kernel: Kernel, loops: Loops, seats: Seats) -> None:
+    def __init__(self, kernel: Kernel, loops: Loops, seats: Seats, is_batched: bool = False) -> None:
         super().__init__(kernel, loops)
+        self._is_batched = is_batched
         self._loops, self._seats, self._written = loops, seats, kernel.entry.effects.writes
         # Each use of these follows a barrier. Any other buffer is read-only, or else the leader's alone.
         self._contested = self._written_in(tuple(loops))
@@ -244,7 +285,7 @@ class _Team(_AroundLoops):
         if isinstance(stmt, tree.For) and stmt in self._loops:
             start, stop, count = self._bounds(stmt)
             yield from self._taken()
-            yield _when(stmt.location, start < stop, *self._shared(stmt, start, count))
+            yield _when(stmt.location, start < stop, *self._shared(stmt, start, stop, count))
         elif isinstance(stmt, Assign) or (isinstance(stmt, tree.Invoke) and stmt.function not in self._holders):
             new = self.rebuilt(stmt)
             yield from self._taken()
@@ -269,34 +310,35 @@ class _Team(_AroundLoops):
             yield self._seats.barrier(at)
             yield from (Assign(at, local, cell) for local, cell in pairs)
 
-    def _shared(self, loop: tree.For, start: Term, count: Term) -> Iterator[Stmt]:
-        at, of, totals = loop.location, scalar(loop.start), self._loops[loop]
-        own, unsigned, number = (
-            PartialTotals(loop, totals, self),
-            scalar(count.expr),
-            self.temporary(count.type),
-        )
+    def _shared(self, loop: tree.For, start: Term, stop: Term, count: Term) -> Iterator[Stmt]:
+        at, seats, totals = loop.location, self._seats, self._loops[loop]
+        own = PartialTotals(loop, totals, self)
         if self._written_in(loop.body):
-            yield self._seats.barrier(at, buffers=True)
-        yield from own.beginning(self._seats.lane)
-        has_one_more = self._seats.lane.to(unsigned) < (count & self._seats.threads - 1)
-        rounds = (count >> self._seats.threads.bit_length() - 1) + has_one_more.to(unsigned)
-        counter = Assign(
-            at,
-            own.counter,
-            (start + self._seats.lane.to(of) + (Term(number) * self._seats.threads).to(of)).expr,
+            yield seats.barrier(at, buffers=True)
+        yield from own.beginning(seats.lane)
+        batches = self._is_batched and self._in_batches(
+            loop, (start, stop, count), own, seats.lane, seats.threads
         )
-        yield tree.For(at, number.variable, make(unsigned, 0).expr, rounds.expr, (counter, *own.body()))
+        yield batches or self._one_by_one(loop, start, count, own)
         if totals:
             yield from self._joined(at, totals, own)
-        for total in totals:
-            for place, value in zip(places_of(total), own.of(total), strict=True):
-                store = Assign(at, place, value.expr)
-                yield store if isinstance(place, tree.Local) else _when(at, self._seats.is_leader, store)
+        for store in own.ending():
+            yield store if isinstance(store.place, tree.Local) else _when(at, seats.is_leader, store)
+
+    def _one_by_one(self, loop: tree.For, start: Term, count: Term, own: PartialTotals) -> Stmt:
+        of, unsigned, (threads, _), lane = scalar(loop.start), scalar(count.expr), self._seats, self._seats.lane
+        number, has_one_more = self.temporary(unsigned), lane.to(unsigned) < (count & threads - 1)
+        rounds = (count >> threads.bit_length() - 1) + has_one_more.to(unsigned)
+        counter = Assign(
+            loop.location, own.counter, (start + lane.to(of) + (Term(number) * threads).to(of)).expr
+        )
+        return tree.For(
+            loop.location, number.variable, make(unsigned, 0).expr, rounds.expr, (counter, *own.body())
+        )
 
     def _joined(self, at: Location, totals: Sequence[Total], own: PartialTotals) -> Iterator[Stmt]:
         """Every thread gets the totals, in two steps. Each step's barrier frees the other's cells."""
-        values = [value for total in totals for value in own.of(total)]
+        values = own.values
         heads = 1 << (self._seats.threads.bit_length() - 1) // 2
         theirs = [[Term(self.temporary(value.type)) for value in own.of(total)] for total in totals]
         joins = [joining(at, total, own.of(total), other) for total, other in zip(totals, theirs, strict=True)]

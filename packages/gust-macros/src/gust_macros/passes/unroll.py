@@ -1,6 +1,6 @@
-"""Runs the rounds of a short loop four at a time, so that their loads are in flight together.
+"""Runs the rounds of a short loop several at a time, so that their loads are in flight together.
 
-It is for shaders, whose drivers leave a loop as it is unless they know its count. It follows `hoist`.
+It is for teams in shaders, where a thread has few rounds, and little else hides their wait. It follows `hoist`.
 """
 
 from collections.abc import Iterable
@@ -8,14 +8,16 @@ from collections.abc import Iterable
 from gust_macros import primitives as p
 from gust_macros import tree
 from gust_macros.analysis.assignments import assigned
-from gust_macros.passes.hoist import _Callees
+from gust_macros.passes.hoist import Callees
 from gust_macros.tree import Assign, Buffer, Function, Kernel, Stmt
+from gust_macros.tree.build import scalar
 from gust_macros.tree.effects import summarise
 from gust_macros.tree.rewrite import Rewriter
 from gust_macros.tree.terms import Term, make
 from gust_macros.types import I32, U32
 
-_SHIFT = 2
+# What the wider leaves over goes to the narrower.
+_WIDTHS = 8, 2
 # In nodes, with calls inlined. A longer round waits for arithmetic.
 _LONGEST = 80
 _JUMPS = (tree.Break, tree.Continue, tree.Return)
@@ -45,24 +47,25 @@ class _Unroll(Rewriter):
         match stmt:
             case tree.If(condition=tree.Apply(primitive=p.fast_path)):
                 # The other side runs only for a bad index.
-                rare = _Callees(self).block(stmt.otherwise)
+                rare = Callees(self).block(stmt.otherwise)
                 return (tree.If(stmt.location, stmt.condition, self.block(stmt.then), rare),)
             case tree.For() if _is_worth_it(stmt):
                 return self._unrolled(self.rebuilt(stmt))
         return (self.rebuilt(stmt),)
 
     def _unrolled(self, loop: tree.For) -> Iterable[Stmt]:
-        at, of = loop.location, loop.variable.type
-        counter, ahead, stop, fours = (
+        at, of = loop.location, scalar(loop.start)
+        counter, ahead, stop, batch = (
             tree.Local(of, loop.variable),
             *(Term(self.temporary(of)) for _ in range(3)),
         )
         yield Assign(at, ahead.expr, loop.start)
         yield Assign(at, stop.expr, loop.stop)
-        count = (ahead < stop).choose((stop - ahead).to(U32) >> _SHIFT, 0).to(of)  # type: ignore[arg-type]
-        rounds = [
-            each for k in range(1 << _SHIFT) for each in (Assign(at, counter, (ahead + k).expr), *loop.body)
-        ]
-        step = Assign(at, ahead.expr, (ahead + (1 << _SHIFT)).expr)
-        yield tree.For(at, fours.variable, make(of, 0).expr, count.expr, (*rounds, step))
+        for width in _WIDTHS:
+            count = (ahead < stop).choose((stop - ahead).to(U32) >> width.bit_length() - 1, 0).to(of)
+            rounds = [
+                each for k in range(width) for each in (Assign(at, counter, (ahead + k).expr), *loop.body)
+            ]
+            step = Assign(at, ahead.expr, (ahead + width).expr)
+            yield tree.For(at, batch.variable, make(of, 0).expr, count.expr, (*rounds, step))
         yield tree.For(at, loop.variable, ahead.expr, stop.expr, loop.body)

@@ -42,6 +42,10 @@ def lower(kernel: Kernel, options: Options) -> Kernel:
         from gust_macros.passes.hoist import hoist_checks
 
         steps.append(partial(hoist_checks, loops_only=True))
+    if kernel.per_invocation > 1:
+        from gust_macros.passes.unroll import unroll
+
+        steps.append(unroll)
     steps.append(partial(pack_words, unshared=unshared_stores(kernel), blind_swaps=options.spirv))
     if options.fast_maths:
         from gust_macros.passes.fast_maths import resist_fast_maths

@@ -24,6 +24,7 @@ Vec: TypeAlias = GpuVec[Any]
 _CALLS_BEFORE = 3
 # For one form, the sets of arguments that it keeps bindings for, and for one of those the sets of results.
 _MOST_FORMS, _MOST_BINDINGS, _MOST_RESULTS = 128, 8, 3
+_SMALL_BYTES = 4096
 # Equal values of these classes mean the same. That is not so of floats, for 0.0 equals -0.0.
 _PLAIN = frozenset([NoneType, bool, int, str, FunctionType])
 
@@ -88,6 +89,15 @@ def replaying(
         return function(*args, **keywords)
 
     return replayed
+
+
+def shortened(vec: Vec, length: int) -> Vec:
+    """The start of a new, flat buffer, to which nothing else refers, as a buffer of its own."""
+    if 4 * length < len(vec) and vec._nbytes > _SMALL_BYTES:  # It would keep too much memory idle.
+        return vec[:length].copy()
+    vec._shape, vec._array_shape = (length,), (length, *vec._format.item_shape)
+    vec._nbytes = vec._allocation.size = length * vec._format.stride
+    return vec
 
 
 def _are_apart(device: Device, vecs: Sequence[Vec]) -> bool:

@@ -2,32 +2,30 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, TypeAlias
 
 from gust.devices._sequences import Launch, Storage
 
 if TYPE_CHECKING:
     from gust_macros.analysis.rows import Rows
+    from gust_macros.passes.teams import Tier
     from gust_macros.tree import Kernel
 
-_FEWEST_THREADS, _MOST_THREADS, _ROUNDS = 32, 256, 8
+_FEWEST_THREADS, _MOST_THREADS, _ROUNDS = 32, 256, 16
 # Shorter rows leave a team too little to do, unless there are too few invocations to fill a card.
 _LONG, _FEW_INVOCATIONS = 128, 1 << 15
-# With uneven rows: the threads of a workgroup, and the rounds that one takes alone if its team is a subgroup,
-# or the workgroup.
-_LATE_THREADS, _ALONE_IN_SUBGROUP, _ALONE = 128, 24, 48
+# With uneven rows: the rounds that a thread takes before a subgroup does, and a subgroup before the workgroup.
+_LATE_THREADS, _ALONE_IN_SUBGROUP, _IN_SUBGROUP = 256, 32, 1024
+# With no barrier for a subgroup, the workgroup comes next.
+_ALONE = 64
 # A launch of fewer elements is over too soon to pay for compiling another form.
 _LEAST_UNEVEN = 1 << 16
 # What WebGPU promises.
 _WORKGROUP_BYTES = 16 << 10
 
 
-class _Form(NamedTuple):
-    """With `longest`, a team takes only the invocations that have a longer loop."""
-
-    threads: int
-    teams: int = 1
-    longest: int = 0
+# The threads of each invocation's team, or else the tiers of late teams.
+_Form: TypeAlias = "int | tuple[Tier, ...]"
 
 
 class RowLaunch:
@@ -41,8 +39,7 @@ class RowLaunch:
         self.plain, self._kernel, self._loops, self._compile = plain, kernel, rows.loops, compile
         self._lengths = [row.length_in(kernel) for row in rows.rows]
         is_uneven = kernel.rank == 1 and not all(row.is_whole for row in rows.rows)
-        self._can_wait = is_uneven and bool(restarts_of(kernel, rows.loops).loops)
-        self._lanes = lanes
+        self._tiers = _tiers(lanes) if is_uneven and restarts_of(kernel, rows.loops).loops else ()
         self._launches: dict[_Form | None, Launch] = {None: plain}
 
     def __call__(
@@ -57,30 +54,34 @@ class RowLaunch:
         form = self._form(count, length)
         return self._launches.get(form) or self._launches.setdefault(form, self._compiled(form))
 
-    def _form(self, count: int, length: float) -> _Form | None:
+    def _form(self, count: int, length: float) -> "_Form | None":
         if length >= (_LONG if count > _FEW_INVOCATIONS else _LONG // 2):
-            threads = 1 << (int(length - 1) // _ROUNDS).bit_length()
-            return _Form(min(max(threads, _FEWEST_THREADS), _MOST_THREADS))
-        if self._can_wait and count * length >= _LEAST_UNEVEN:
-            if self._lanes:
-                return _Form(self._lanes, _LATE_THREADS // self._lanes, _ALONE_IN_SUBGROUP)
-            # A whole workgroup is slow over many rows of middling length.
-            return (
-                _Form(_LATE_THREADS, 1, _ALONE) if length < _ALONE // 2 else _Form(_LATE_THREADS, 1, 2 * _LONG)
-            )
+            return min(max(1 << (int(length - 1) // _ROUNDS).bit_length(), _FEWEST_THREADS), _MOST_THREADS)
+        if self._tiers and count * length >= _LEAST_UNEVEN:
+            return self._tiers[length > _ALONE // 2]
         return None
 
-    def _compiled(self, form: _Form | None) -> Launch:
+    def _compiled(self, form: "_Form | None") -> Launch:
         from gust_macros import passes
         from gust_macros.convention import workgroup_bytes
-        from gust_macros.passes.teams import Seats, as_teams, with_late_teams
+        from gust_macros.passes.teams import as_teams, with_late_teams
 
         assert form is not None
-        step = partial(as_teams, threads=form.threads)
-        if form.longest:
-            step = partial(with_late_teams, seats=Seats(form.threads, form.teams), longest=form.longest)
-        kernel = passes.run(self._kernel, partial(step, loops=self._loops))
+        if isinstance(form, int):
+            kernel = passes.run(self._kernel, partial(as_teams, loops=self._loops, threads=form))
+        else:
+            kernel = passes.run(self._kernel, partial(with_late_teams, loops=self._loops, tiers=form))
         return self._compile(kernel) if workgroup_bytes(kernel) <= _WORKGROUP_BYTES else self.plain
+
+
+def _tiers(lanes: int) -> "tuple[tuple[Tier, ...], ...]":
+    """For short rows, and for those of middling length, over many of which a whole workgroup would be slow."""
+    from gust_macros.passes.teams import Seats, Tier
+
+    if not lanes:
+        return (Tier(Seats(_LATE_THREADS), _ALONE),), (Tier(Seats(_LATE_THREADS), 2 * _LONG),)
+    subgroups = Tier(Seats(lanes, _LATE_THREADS // lanes), _ALONE_IN_SUBGROUP)
+    return ((subgroups, Tier(Seats(_LATE_THREADS), _IN_SUBGROUP)),) * 2
 
 
 def along_rows(kernel: "Kernel", compile: "Callable[[Kernel], Launch]", lanes: int = 0) -> Launch:

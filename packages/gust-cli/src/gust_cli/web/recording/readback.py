@@ -34,7 +34,13 @@ from gust_macros.layout import layout_of
 from gust_macros.types import Scalar, Struct, Type
 
 Array = GpuVec[Any]
-_TUNINGS = {"gust_array._fusion.plans": ("_SHORT", "_FEW", "_ONE_LAUNCH"), "gust._data.layouts": ("_SHORT",)}
+_TUNINGS = {
+    "gust_array._fusion.plans": ("_SHORT", "_FEW", "_ONE_LAUNCH"),
+    "gust._data.layouts": ("_SHORT",),
+    "gust_algo._lookback": ("_SHORT",),
+    "gust_algo._radix_sort": ("_FEW_TILES",),
+    "gust_algo._compact": ("_FEW_TILES",),
+}
 _NEED_NUMPY = ("gust._data.vec", "gust._data.methods", "gust._data.operators")
 # What `to_numpy` gave.
 _copies: weakref.WeakSet[Allocation] = weakref.WeakSet()
