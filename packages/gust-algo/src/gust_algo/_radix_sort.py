@@ -35,6 +35,8 @@ _WIDE_BYTES, _NARROW = 21 * 1024, Tiling(64, 16)
 # Tiles are joined into about this many chunks: enough to fill a device, and few enough to scan at once.
 CHUNKS = {"parallel": 2048, "looped": 256, "tiny": 2}
 _FEW_TILES = 256
+# A larger tile stores longer runs. Only a card's own compiler keeps this in registers, and without values.
+_MANY, _LARGE = 1 << 22, Tiling(256, 28)
 
 
 def radix_sort(
@@ -55,6 +57,13 @@ def radix_sort(
         return
     is_narrow = schedule == "parallel" and work.device.properties.workgroup_bytes < _WIDE_BYTES
     tiling = _NARROW if is_narrow else TILINGS[schedule]
+    if (
+        schedule == "parallel"
+        and values_out is None
+        and count >= _MANY
+        and work.device.properties.takes_addresses
+    ):
+        tiling = _LARGE
     is_serial, tiles = tiling.threads == 1, tiling.tiles(count)
     counter, mover = (
         (_radix.serial_counter, _radix.serial_mover) if is_serial else (_radix.counter, _radix.mover)

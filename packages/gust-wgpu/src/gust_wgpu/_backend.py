@@ -20,7 +20,7 @@ from gust.devices.shaders import (
     warn_of_large_workgroup,
     warn_of_no_checks,
 )
-from gust.devices.support import ExtentHint, RowLaunch, along_rows, if_free
+from gust.devices.support import ExtentHint, FormedLaunch, if_free, with_forms
 from gust_macros.layout import round_up
 from gust_macros.slang.module import SlangModule
 from gust_macros.tree import Kernel
@@ -135,7 +135,7 @@ class WgpuBackend(Backend):
 
     def compile(self, kernel: Kernel) -> Launch:
         plain = partial(self._compile, signed_count=None)
-        return along_rows(kernel, plain) if self._has_teams() else plain(kernel)
+        return with_forms(kernel, plain) if self._has_forms() else plain(kernel)
 
     def compile_indirect(self, kernel: Kernel) -> Launch:
         return self._compile(kernel, kernel.buffers[-1].element == I32)
@@ -144,7 +144,7 @@ class WgpuBackend(Backend):
         return self.launches.load(name, module, loops=True)
 
     def blocks(self, launch: Launch) -> bool:
-        return (launch.plain if isinstance(launch, RowLaunch) else launch) in self.launches.reporting
+        return (launch.plain if isinstance(launch, FormedLaunch) else launch) in self.launches.reporting
 
     def fence(self) -> Pending:
         with self._lock:
@@ -187,7 +187,7 @@ class WgpuBackend(Backend):
                 self.launches.groups.clear()
                 self.launches.pipeline.cache_clear()
 
-    def _has_teams(self) -> bool:
+    def _has_forms(self) -> bool:
         """FXC refuses a barrier in a loop whose bounds come from memory, and an artifact has only one form."""
         is_wide = min(self.limits["max_workgroup_invocations"], self.limits["max_workgroup_size_x"]) >= 256
         is_plain = "fxc" in self._connection.compiler_traits or os.environ.get("GUST_DEBUG") == "1"

@@ -19,7 +19,7 @@ from gust.devices import (
     Properties,
     Stopwatch,
 )
-from gust.devices.support import along_rows
+from gust.devices.support import with_forms
 from gust_cuda.runtime.context import DEFAULT_STREAM, Context
 from gust_cuda.runtime.driver import Driver
 from gust_cuda.runtime.faults import Faults
@@ -171,7 +171,7 @@ class CardBackend(Backend):
             kernel = with_python_bodies(kernel)
         if is_indirect or os.environ.get("GUST_DEBUG") == "1":
             return self._launches.compile(kernel)
-        return along_rows(kernel, self._launches.compile, self.properties.lanes)
+        return with_forms(kernel, self._launches.compile, self.properties.lanes)
 
     def compile_indirect(self, kernel: Kernel) -> Launch:
         """Every workgroup starts, and those past the count return at once."""

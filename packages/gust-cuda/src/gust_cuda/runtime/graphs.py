@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from gust.devices import ClearCommand, Command, CommandSequence, CopyCommand, Launch, LaunchCommand, Replay
-from gust.devices.support import RowLaunch
+from gust.devices.support import FormedLaunch
 from gust_cuda.runtime.context import DEFAULT_STREAM, Context
 from gust_cuda.runtime.driver import Triple
 from gust_cuda.runtime.launches import Launches
@@ -58,7 +58,7 @@ class Graphs:
 
 
 def _plain(launch: Launch) -> Launch:
-    return launch.plain if isinstance(launch, RowLaunch) else launch
+    return launch.plain if isinstance(launch, FormedLaunch) else launch
 
 
 class GraphSequence:
@@ -135,7 +135,7 @@ class _Binding:
         driver, storages, launches = self._driver, self._storages, self._graphs.launches
         match self._commands[index]:
             case LaunchCommand(launch, extent, buffers, sizes):
-                launch = launch.chosen(extent, sizes, block) if isinstance(launch, RowLaunch) else launch
+                launch = launch.chosen(extent, sizes, block) if isinstance(launch, FormedLaunch) else launch
                 addresses = [storages[number] for number in buffers]
                 module = launches.plain[launch].for_addresses(addresses)
                 launches.start(module, extent, addresses, block, stream, 0)

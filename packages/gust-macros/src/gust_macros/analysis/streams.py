@@ -29,7 +29,7 @@ class Streams:
     lanes: int = LANES
 
 
-def _is_blind(kernel: Kernel) -> bool:
+def is_blind(kernel: Kernel) -> bool:
     """Whether invocations cannot tell which thread runs them."""
     effects = kernel.entry.effects
     if kernel.shape == "pixel" or kernel.shared or effects.whole_groups or effects.positions - {"thread"}:
@@ -40,7 +40,7 @@ def _is_blind(kernel: Kernel) -> bool:
 def can_share_thread(kernel: Kernel) -> bool:
     """Whether invocations are short, and cannot tell which thread runs them."""
     entry, effects = kernel.entry, kernel.entry.effects
-    if not _is_blind(kernel) or effects.loops or effects.atomics or entry.size > _MAX_SIZE:
+    if not is_blind(kernel) or effects.loops or effects.atomics or entry.size > _MAX_SIZE:
         return False
     # Four copies of an array do not fit in registers.
     return all(leaf_count(v.type) <= _MAX_LOCAL for function in kernel.functions for v in function.locals)
@@ -85,7 +85,7 @@ def find_streams(kernel: Kernel, *, packs: bool = False) -> Streams | None:
 def _narrow_streams(kernel: Kernel, packs: bool) -> Streams | None:
     """A buffer that is no stream is used as before, so a table of 256 entries does not spoil the rest."""
     entry, effects = kernel.entry, kernel.entry.effects
-    if kernel.rank > 1 or not _is_blind(kernel) or effects.quads:
+    if kernel.rank > 1 or not is_blind(kernel) or effects.quads:
         return None
     flow = OwnElements(entry.body, ())
     others = {memory for memory, _ in effects.atomics}

@@ -47,7 +47,7 @@ def widen_streams(kernel: Kernel, padded: bool = True, packs: bool = False) -> K
 
     With narrow streams a thread takes up to 16 neighbours, and no padding is touched.
     """
-    if (streams := find_streams(kernel, packs=packs)) is None:
+    if kernel.trades_invocations or (streams := find_streams(kernel, packs=packs)) is None:
         return kernel
     count, padded = streams.lanes, padded and not any(has_narrow(each.element) for each in streams.buffers)
     one = as_helper(kernel.entry, streams.buffers)

@@ -10,7 +10,7 @@ from gust._extent_hint import ExtentHint
 from gust._reports import decode as decode_report
 from gust._reports import failure as kernel_error
 from gust._reports import warn_of_bad_index
-from gust.devices._rows import RowLaunch, along_rows
+from gust.devices._forms import FormedLaunch, with_forms
 
 __all__ = [
     "cache_key",
@@ -26,6 +26,6 @@ __all__ = [
     "Worker",
     "NoThreadError",
     "if_free",
-    "along_rows",
-    "RowLaunch",
+    "with_forms",
+    "FormedLaunch",
 ]

@@ -1,4 +1,4 @@
-"""On a GPU, loops along a row give Python's answer when a workgroup shares their rounds."""
+"""On a GPU, loops give Python's answer when threads share their rounds, or run several invocations."""
 
 import random
 
@@ -9,7 +9,7 @@ from tests.cpu.row_loops import IN_ORDER, SHARED, case, kernel_of, random_functi
 
 import gust
 from gust import GpuVec, SV_DispatchThreadID
-from gust.devices import _rows
+from gust.devices import _forms
 
 pytestmark = [pytest.mark.only_on("gpu"), pytest.mark.filterwarnings("ignore:.*GUST-W0910")]
 AROUND = {}
@@ -67,15 +67,15 @@ def helpers_as_operands(i, a, y):
 @pytest.fixture
 def forms(device, monkeypatch):
     """Those that are compiled."""
-    found, compiled = [], _rows.RowLaunch._compiled
+    found, compiled = [], _forms.FormedLaunch._compiled
     monkeypatch.setattr(
-        _rows.RowLaunch, "_compiled", lambda self, form: found.append(form) or compiled(self, form)
+        _forms.FormedLaunch, "_compiled", lambda self, form: found.append(form) or compiled(self, form)
     )
     return found
 
 
-def has_teams(device):
-    return getattr(device._backend, "_has_teams", lambda: True)()
+def has_forms(device):
+    return getattr(device._backend, "_has_forms", lambda: True)()
 
 
 def check(row, kernel, a, message=""):
@@ -96,7 +96,7 @@ def test_a_long_row(device, forms, name):
             a[8, 0] = a[9, 5] = a[9, 7] = a[10, -1] = np.nan
         check(row, kernel, a)
     is_shared = name not in IN_ORDER and name != "helpers_in_an_expression"
-    assert bool(forms) == (is_shared and has_teams(device))
+    assert bool(forms) == (is_shared and has_forms(device))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -122,7 +122,7 @@ def test_other_types_on_a_grid(device, forms, dtype):
 
     assert_array_equal(out, a + 1)
     assert_array_equal(sums, a.sum(2) + a[..., -1] + 1)
-    assert bool(forms) == has_teams(device)
+    assert bool(forms) == has_forms(device)
 
 
 def set_first(i, starts, values, y):
@@ -147,7 +147,7 @@ def doubled_first(i, starts, values, y):
 @pytest.mark.parametrize("row", [set_first, added_to, doubled_first])
 def test_uneven_rows(device, forms, monkeypatch, row):
     """An invocation that has changed what it read cannot be run again."""
-    monkeypatch.setattr(_rows, "_LEAST_UNEVEN", 0)
+    monkeypatch.setattr(_forms, "_LEAST_UNEVEN", 0)
     lengths = np.random.default_rng(0).integers(0, 4, 333)
     lengths[[0, 5, 6, 63, 64, 200, 332]] = 700, 32, 33, 64, 65, 129, 1100
     starts = np.r_[0, lengths.cumsum()].astype(np.int32)
@@ -162,7 +162,7 @@ def test_uneven_rows(device, forms, monkeypatch, row):
         row(i, starts, values, expected)
     assert_array_equal(found, expected)
     assert [isinstance(form, tuple) for form in forms] == (
-        [True] if row is not doubled_first and has_teams(device) else []
+        [True] if row is not doubled_first and has_forms(device) else []
     )
 
 
@@ -185,7 +185,7 @@ def test_uneven_rows_in_the_kernel_itself(device, forms):
     assert_array_equal(
         where, [at + row.argmax() if len(row) else -1 for at, row in zip(starts, rows, strict=False)]
     )
-    assert bool(forms) == has_teams(device)
+    assert bool(forms) == has_forms(device)
 
 
 def test_a_batch_gives_the_bits_of_a_single_call(device):
@@ -212,3 +212,52 @@ def test_a_bad_index_names_its_invocation(device):
     columns[7, 150] = 11
     with pytest.warns(gust.GustWarning, match=r"index 11 .*invocation \(7, 0, 0\)"):
         gather.dispatch(9, columns, np.ones(11, np.float32), np.zeros(9, np.float32))
+
+
+def blurs(id: SV_DispatchThreadID, a, w, y):
+    if id.x == 0 or a[id.z, id.y, id.x] > 6:
+        return
+    total, rounds = 0.0, 0
+    for k in range(len(w)):
+        if w[k] == 0:
+            continue
+        rounds += 1
+        for j in range(rounds):
+            total += w[j] * a[id.z, id.y, max(id.x - j, 0)] if j != id.y else 1
+    y[id.z, id.y, id.x] += total
+
+
+def stores_on_the_way(id: SV_DispatchThreadID, a, w, y):
+    best = -1
+    for k in range(len(w)):
+        if a[id.z, id.y, id.x] > w[k]:
+            best = k
+        y[id.z, id.y, id.x] += best
+
+
+def stores_before_it_parts(id: SV_DispatchThreadID, a, w, y):
+    y[id.z, id.y, id.x] += 1
+    if a[id.z, id.y, id.x] > 0:
+        for k in range(len(w)):
+            y[id.z, id.y, id.x] += w[k]
+
+
+def stops_early(id: SV_DispatchThreadID, a, w, y):
+    for k in range(len(w)):
+        if w[k] > a[id.z, id.y, id.x]:
+            break
+        y[id.z, id.y, id.x] += 1
+
+
+@pytest.mark.parametrize("extent", [(2100,), (35, 34), (3, 33, 2)])
+@pytest.mark.parametrize("function", [blurs, stores_on_the_way, stores_before_it_parts, stops_early])
+def test_invocations_in_lockstep(device, forms, monkeypatch, function, extent):
+    monkeypatch.setattr(_forms, "_LEAST_JAMMED", 1)
+    shape, w = (*extent, 1, 1)[2::-1], np.float32([2, 0, -3, 5])
+    a = np.random.default_rng(0).integers(-9, 9, shape).astype(np.float32)
+    found, expected = np.ones((2, *shape), np.float32)
+    gust.kernel(function).dispatch(extent, a, w, found)
+    for z, y, x in np.ndindex(shape):
+        function(gust.IVec3(x, y, z), a, w, expected)
+    assert_array_equal(found, expected)
+    assert forms == (["jammed"] if function in (blurs, stores_on_the_way) and has_forms(device) else [])
