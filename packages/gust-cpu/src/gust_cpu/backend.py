@@ -2,13 +2,14 @@
 
 import weakref
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gust.devices import Bytes, HostBackend, Launch
-from gust.devices.support import dump
+from gust.devices.support import dump, emitted_once
 from gust_cpu import ordering
 from gust_cpu.emit.addresses import MAX_BYTES
 from gust_cpu.emit.frame import CACHE_LINE
@@ -70,7 +71,8 @@ class CpuBackend(HostBackend):
     def _compiled(self, kernel: Kernel) -> Launch:
         # This takes a lock that `fork` waits for, so no child is made in the middle of a call into LLVM.
         with room_to_recurse():
-            emitted = emit(kernel, self._target)
+            anew = partial(emit, kernel, self._target)
+            emitted = emitted_once(kernel, anew, ["gust_cpu", "gust_llvm"], repr(self._target))
             dump(kernel.name, "ll", emitted.text)
             level = 3 if kernel.is_single else 2
             code = Code(kernel.name, emitted.text, self._target, level=level, is_scalar=kernel.is_single)

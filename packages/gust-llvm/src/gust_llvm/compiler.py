@@ -7,7 +7,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from gust import DeviceLimitError
-from gust.devices.support import cache_key, dump, load_cached, store_cached
+from gust.devices.support import cache_key, dump, emitted_once, load_cached, store_cached
 from gust_llvm.compiled import Compiled, Options, Target
 from gust_llvm.emit.program import emit
 from gust_llvm.link import link
@@ -39,7 +39,8 @@ def compile_kernel(kernel: Kernel, target: Target, options: Options) -> Compiled
     """Any kernel, pixel and counted ones included. It uses the disk cache, and any thread may call it."""
     # This takes a lock that `fork` waits for, so no child is made in the middle of a call into LLVM.
     with room_to_recurse():
-        text, compiled = to_ir(kernel, target, options)
+        anew = partial(to_ir, kernel, target, options)
+        text, compiled = emitted_once(kernel, anew, ["gust_llvm"], repr((target, options)))
         dump(kernel.name, "ll", text)
         key = cache_key(text, target.processor, str(llvm.llvm_version_info), __version__, _REVISION)
         if cached := load_cached(target.family, key):

@@ -20,7 +20,7 @@ class Text:
         self.code, self.lines, self.was_edited = code, lines, was_edited
 
 
-_STARTED = time.time()
+STARTED = time.time()
 # By the code's id. A factory or a loop keeps its first text, whatever happens to its file.
 _TEXTS: WeakValueDictionary[int, Text] = WeakValueDictionary()
 # No decorator holds the text of a plain function.
@@ -121,7 +121,7 @@ def _text_of(function: FunctionType) -> Text:
     is_timed = code.co_filename in ("<timed exec>", "<magic-timeit>")
     lines = _timed_lines(code) if is_timed else linecache.getlines(code.co_filename, function.__globals__)
     entry: Any = linecache.cache.get(code.co_filename, ())
-    _TEXTS[id(code)] = text = Text(code, lines, len(entry) > 1 and (entry[1] or 0) > _STARTED)
+    _TEXTS[id(code)] = text = Text(code, lines, len(entry) > 1 and (entry[1] or 0) > STARTED)
     return text
 
 

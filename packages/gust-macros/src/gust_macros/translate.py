@@ -13,7 +13,6 @@ from gust_macros.check.frame import KernelState
 from gust_macros.check.kernels import Given, check_kernel, check_loop, check_map
 from gust_macros.check.loop_captures import Classify, LoopState
 from gust_macros.check.options import check_portable, check_same_signature, pin_to_pixel
-from gust_macros.check.reads import Place, Reads
 from gust_macros.check.small import Shapeless
 from gust_macros.check.widths import BecomesDouble, Findings, Rules, until_settled
 from gust_macros.declarations import Library
@@ -21,11 +20,12 @@ from gust_macros.diagnostics import Code, Refusal, Span, WarningCode, notice
 from gust_macros.fingerprint import Fingerprint
 from gust_macros.lengths import NO_SHAPES, Axes, Lengths, Shapes
 from gust_macros.passes.reduce import Accumulator
+from gust_macros.reads import Place, Reads
 from gust_macros.recursion import room_to_recurse
 from gust_macros.source import Source
 from gust_macros.syntax import span_of
+from gust_macros.translation import Parts, Translation
 from gust_macros.tree import Kernel
-from gust_macros.tree.builder import with_rank
 from gust_macros.types import F64, FLOAT, I32, BufferType, Complex, Texture, TextureFormat, Type
 
 T = TypeVar("T")
@@ -114,30 +114,6 @@ class Passing(NamedTuple):
     classify: Classify
 
 
-class Parts(NamedTuple):
-    """The parameters that stand for objects. `read` gives their values, or None if the objects do not fit."""
-
-    names: tuple[str, ...]
-    read: Callable[[Any], list[object] | None]
-
-
-@dataclass(frozen=True)
-class Translation:
-    """A checked kernel. `is_current()` turns false once a name that it read has another value.
-
-    `kernel` has the rank that its code suggests. `for_rank` gives the one to launch on an extent of that
-    many axes: the same parameters and functions, with `rank` and `workgroup_size` settled.
-    """
-
-    kernel: Kernel
-    is_current: Callable[[], bool]
-    for_rank: Callable[[int], Kernel]
-    reads: Reads
-    # What a mapped helper returns.
-    result: Type | None
-    parts: Parts | None = None
-
-
 @dataclass(frozen=True)
 class Stencil:
     """`locate` makes the first parameter from the id. Its class has `__gust_position__ = True`.
@@ -192,8 +168,7 @@ def translate_kernel(
     kernel, state = _translated(
         source, library, Rules("f64" in requires, narrow, lengths=Lengths(shapes)), check, passing
     )
-    for_rank = partial(with_rank, kernel, workgroup_size)
-    return Translation(kernel, state.guards.compiled(), for_rank, state.reads, None, _parts(state))
+    return Translation(kernel, state.guards, state.reads, None, _parts(state))
 
 
 def _parts(state: KernelState) -> Parts | None:
@@ -237,8 +212,7 @@ def translate_map(
 
     rules = Rules(is_double, narrow, is_single=is_single, lengths=Lengths(shapes))
     kernel, state = _translated(source, library, rules, check, passing)
-    for_rank = partial(with_rank, kernel, None)
-    return Translation(kernel, state.guards.compiled(), for_rank, state.reads, state.result, _parts(state))
+    return Translation(kernel, state.guards, state.reads, state.result, _parts(state))
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,6 @@ from gust_macros.check.comprehensions import spread
 from gust_macros.check.constructors import construct_type, identity
 from gust_macros.check.conversions import coerce, fields_in, is_named_tuple, parts_of
 from gust_macros.check.frame import Frame, expression, registrar
-from gust_macros.check.guards import MISSING
 from gust_macros.check.helpers import call_helper, library_source, usage
 from gust_macros.check.operators import fold
 from gust_macros.check.records import build_object, build_record, replaced
@@ -47,6 +46,7 @@ from gust_macros.check.views.elementwise import is_array
 from gust_macros.check.wrappers import unwrapped
 from gust_macros.declarations import Builtin, Foreign, Form, StructDeclaration, declaration_of
 from gust_macros.diagnostics import Code, Refusal
+from gust_macros.guards import MISSING
 from gust_macros.plain import is_plain_function, is_record_class, library_of, query_inside, simple_fields
 from gust_macros.primitives import Primitive
 from gust_macros.source import Source, is_library

@@ -21,7 +21,6 @@ from gust_macros.annotations import Namespace, namespace_of
 from gust_macros.check import schema1
 from gust_macros.check.annotation_names import dotted_names, is_part_of_a_type
 from gust_macros.check.facts import Facts, type_text, value_text
-from gust_macros.check.guards import MISSING, Guards
 from gust_macros.check.values import (
     Again,
     Captured,
@@ -33,6 +32,7 @@ from gust_macros.check.values import (
 )
 from gust_macros.declarations import RULE, Foreign, Form, Library, SlangFile, StructDeclaration, declaration_of
 from gust_macros.diagnostics import Code, Refusal, nearest
+from gust_macros.guards import MISSING, Guards
 from gust_macros.plain import is_record_class
 from gust_macros.source import Source, is_library, is_library_class
 from gust_macros.tree import Function, Variable

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from gust_macros.annotations import Namespace
 from gust_macros.check.captures import Captures
-from gust_macros.check.guards import Guards
 from gust_macros.check.live import live_value
 from gust_macros.check.loop_captures import LoopState
-from gust_macros.check.reads import Place, Read, spelling
 from gust_macros.check.unsupported import unsupported
 from gust_macros.check.values import Axis, Items, Ref, Slice, Value, View, Wrapped, is_invariant, is_ndarray
 from gust_macros.check.views.state import Views
 from gust_macros.check.widths import BecomesDouble, Counts, Findings, Rules
 from gust_macros.declarations import Library
 from gust_macros.diagnostics import Notice, Refusal, Span, WarningCode, notice
+from gust_macros.guards import Guards
 from gust_macros.plain import query_inside
+from gust_macros.reads import Place, Read, spelling
 from gust_macros.source import Source, capture_plain
 from gust_macros.syntax import span_of, syntax_of
 from gust_macros.tree import (

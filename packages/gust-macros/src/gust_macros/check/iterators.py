@@ -8,9 +8,9 @@ from typing import NamedTuple
 from gust_macros.check.captures import lookup
 from gust_macros.check.conversions import common_scalar, constant_int, items_of
 from gust_macros.check.frame import Frame
-from gust_macros.check.guards import MISSING, or_missing
 from gust_macros.check.values import Static, Value, describe, is_number
 from gust_macros.diagnostics import Code, Refusal
+from gust_macros.guards import MISSING, or_missing
 from gust_macros.plain import library_of
 
 _MOST_LOOPS = 8

@@ -14,10 +14,10 @@ from types import EllipsisType, FunctionType
 from typing import Any, NamedTuple, Protocol
 
 from gust_macros.check.captures import Captures, lookup
-from gust_macros.check.guards import MISSING, or_missing
 from gust_macros.check.loop_captures import Holder, LoopState
-from gust_macros.check.reads import spelling
 from gust_macros.check.values import Again, Value
+from gust_macros.guards import MISSING, or_missing
+from gust_macros.reads import spelling
 from gust_macros.source import Source
 from gust_macros.syntax import syntax_of
 from gust_macros.tree import Expr

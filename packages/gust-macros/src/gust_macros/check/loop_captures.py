@@ -16,12 +16,12 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from gust_macros.annotations import Namespace, namespace_of
 from gust_macros.check.captures import Captures, Reading, default_of, lookup, read_attribute, unsealed
 from gust_macros.check.facts import value_text
-from gust_macros.check.guards import MISSING, Guards, or_missing, same
-from gust_macros.check.reads import Place
 from gust_macros.check.values import Again, Captured, Opaque, Ref, Static, is_constant_tuple
 from gust_macros.declarations import Library, declaration_of
+from gust_macros.guards import MISSING, Guards, or_missing, same
 from gust_macros.lengths import Lengths, Shape, has_lengths
 from gust_macros.plain import is_callable_object, is_plain_function, is_record_class
+from gust_macros.reads import Place
 from gust_macros.source import Source, annotation_scope, is_library
 from gust_macros.tree import Buffer, Function, Local, Variable
 from gust_macros.types import BOOL, I64, U64, BufferType, Scalar, Type, is_same, settled

@@ -28,7 +28,6 @@ from gust_macros.check.conversions import (
 )
 from gust_macros.check.frame import Frame, registrar
 from gust_macros.check.generic_types import is_type, optional_type
-from gust_macros.check.guards import MISSING
 from gust_macros.check.helpers import call_helper
 from gust_macros.check.inference import concrete
 from gust_macros.check.small import narrowed_for
@@ -49,6 +48,7 @@ from gust_macros.check.values import (
 )
 from gust_macros.check.views.elementwise import is_array, on_masks, pointwise
 from gust_macros.diagnostics import Code, Refusal
+from gust_macros.guards import MISSING
 from gust_macros.primitives import Primitive
 from gust_macros.source import Source
 from gust_macros.tree import Constant, Construct, Expr, Splat

@@ -1,6 +1,7 @@
 """Gives a checked function the rule for its derivative: the library's, or one from `@f.derivative`."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from types import FunctionType
 from typing import Any
@@ -49,22 +50,37 @@ def _of_the_library(library: Library, function: Function, rule: FunctionType, sp
     """It is checked only if a derivative needs it."""
     assert function.result
     types = [each.type for each in function.parameters]
-
-    @cache
-    def checked() -> Function:
-        source, is_double = _source_of(rule), any(leaf.name == "f64" for of in types for leaf in leaves(of))
-        given = dict(zip(rule.__code__.co_varnames[: rule.__code__.co_argcount], passed, strict=False))
-        names = namespace_of(source, _type_arguments(rule, types[0]))
-        return specialise(
-            KernelState(library, rules=Rules(is_double)), source, names, given, [None] * len(given), None
-        )
-
+    passed = [*types, function.result, *filter(_has_floats, types)]
+    checked = _LibraryRule(library, rule, types, passed, specialise)
     if rule is FLAT:
         return Rule("flat", checked)
-    passed = [*types, function.result, *filter(_has_floats, types)]
     return Rule(
         "tangents" if rule.__code__.co_argcount > len(types) + 1 else "partials", checked, takes_result=True
     )
+
+
+@dataclass
+class _LibraryRule:
+    """Unlike a closure, it can be pickled with its tree."""
+
+    library: Library
+    rule: FunctionType
+    types: list[Type]
+    passed: list[Type]
+    specialise: Specialise
+    checked: Function | None = None
+
+    def __call__(self) -> Function:
+        if self.checked is None:
+            rule, is_double = self.rule, any(leaf.name == "f64" for of in self.types for leaf in leaves(of))
+            given = dict(zip(rule.__code__.co_varnames[: rule.__code__.co_argcount], self.passed, strict=False))
+            names = namespace_of(source := _source_of(rule), _type_arguments(rule, self.types[0]))
+            state = KernelState(self.library, rules=Rules(is_double))
+            self.checked = self.specialise(state, source, names, given, [None] * len(given), None)
+        return self.checked
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"checked": None}
 
 
 def _type_arguments(rule: FunctionType, of: Type) -> dict[Any, Type]:

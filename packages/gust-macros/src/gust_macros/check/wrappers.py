@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 from gust_macros.check.access import attribute
 from gust_macros.check.conversions import items_of, lifted
 from gust_macros.check.frame import Frame
-from gust_macros.check.guards import MISSING
 from gust_macros.check.values import Bundle, Cell, Static, Value
 from gust_macros.declarations import declaration_of
+from gust_macros.guards import MISSING
 from gust_macros.plain import is_callable_object, is_plain_function
 from gust_macros.source import Source
 

@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from gust._calls.descriptor import Descriptor
     from gust._routing.route import Route
     from gust_macros.annotations import Parameter
-    from gust_macros.translate import Translation
+    from gust_macros.translation import Translation
 
 P = ParamSpec("P")
 Extent: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | GpuPool[Any]
@@ -344,7 +344,15 @@ class Kernel(Generic[P]):
         for requires, body in self._bodies.items():
             translation = functools.partial(translate, body.source, requires)
             programs[requires] = body.program(
-                key, translation, arguments, objects, title=self.__name__, requires=requires, inferred=inferred
+                key,
+                translation,
+                arguments,
+                objects,
+                # A variant is also checked against the kernel's own signature.
+                settings=self._options if body is self._translations else None,
+                title=self.__name__,
+                requires=requires,
+                inferred=inferred,
             )
         return programs
 

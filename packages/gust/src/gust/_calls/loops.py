@@ -29,7 +29,7 @@ from gust_macros.source import capture
 
 if TYPE_CHECKING:
     from gust_macros.check.axes import Axis
-    from gust_macros.check.reads import Place
+    from gust_macros.reads import Place
 
 _Axis: TypeAlias = SupportsIndex | range
 _KEPT = 16

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from gust._calls.map_types import GpuFunction
     from gust._routing.route import Route
     from gust_macros.annotations import Parameter, Signature
-    from gust_macros.translate import Translation
+    from gust_macros.translation import Translation
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -436,6 +436,7 @@ class _Map:
             translate,
             request.inputs,
             request.objects,
+            settings="map",
             title=self._title,
             first_output=len(varying),
             inferred=inferred,

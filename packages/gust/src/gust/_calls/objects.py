@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from gust._calls.plan import Plan
     from gust._devices.device import Device
     from gust_macros.annotations import Signature
-    from gust_macros.translate import Parts, Passing
+    from gust_macros.translate import Passing
+    from gust_macros.translation import Parts
 
 # By the names of their parameters.
 Objects: TypeAlias = Mapping[str, object]

@@ -34,11 +34,11 @@ from gust_macros.types import BF16, BOOL, BufferType, Scalar, Texture, Type, lea
 
 if TYPE_CHECKING:
     from gust_macros.annotations import Signature
-    from gust_macros.check.reads import Reads
     from gust_macros.interface import BufferParameter, KernelInterface, ValueParameter
     from gust_macros.passes import Pass
     from gust_macros.passes.strides import Grid, Layout
-    from gust_macros.translate import Translation
+    from gust_macros.reads import Reads
+    from gust_macros.translation import Translation
     from gust_macros.tree import Kernel
 
 T = TypeVar("T")
@@ -352,9 +352,14 @@ class Translations:
         translate: Callable[[Shapes], "Translation"],
         arguments: Sequence[Argument],
         objects: Objects = NO_OBJECTS,
+        *,
+        settings: object = None,
         **options: Any,
     ) -> Program:
-        """`options` are those of `Program`. A kernel may fix the lengths of its `arguments`."""
+        """`options` are those of `Program`. A kernel may fix the lengths of its `arguments`.
+
+        The disk cache is used if there are `settings`, which hold all that `translate` adds to the `key`.
+        """
         if objects:
             key = self._key_for(key, objects, arguments)
         program = self._programs.get(key)
@@ -362,11 +367,13 @@ class Translations:
             key = key, tuple(map(short_axes, self._shapes(arguments).values()))
             program = self._programs.get(key)
         if program is None or not program.is_current():
+            from gust._stored import translated
             from gust_macros.interface import interface_of
 
             # A failure is not kept, so that mending its cause always works.
             self._latest_is_current, is_first = bool, not self._programs
-            result = translate(shapes := self._shapes(arguments))
+            anew = partial(translate, shapes := self._shapes(arguments))
+            result = anew() if objects or not settings else translated(self.source, (settings, key), anew)
             if result.parts and "first_output" in options:
                 options["first_output"] += len(result.parts.names) - len(objects)
             program = Program(

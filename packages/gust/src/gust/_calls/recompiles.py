@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from gust._warnings import warn
 
 if TYPE_CHECKING:
-    from gust_macros.check.reads import Place, Reads
     from gust_macros.fingerprint import Fingerprint
+    from gust_macros.reads import Place, Reads
 
 # More than a person makes by hand, or by trying each of a few options.
 _TOO_MANY = 32
@@ -27,7 +27,7 @@ class History:
 
     def note(self, reads: "Reads", fingerprint: "Fingerprint | None" = None) -> None:
         """`fingerprint` is given for the first translation of a new function object."""
-        from gust_macros.check.reads import changed, recompiled, redefined
+        from gust_macros.reads import changed, recompiled, redefined
 
         places = changed(self._reads, reads)
         self._reads = {**self._reads, **reads}

@@ -40,7 +40,7 @@ from gust_macros.types import (
 if TYPE_CHECKING:
     from gust._routing.route import Route
     from gust_macros.annotations import Signature
-    from gust_macros.translate import Translation
+    from gust_macros.translation import Translation
 
 _KEPT = 4
 
@@ -127,7 +127,7 @@ class Runner:
 
         key = "run", key_of(types), is_double
         return self._translations.program(
-            key, translate, arguments, objects, title=title, first_output=len(arguments)
+            key, translate, arguments, objects, settings="run", title=title, first_output=len(arguments)
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

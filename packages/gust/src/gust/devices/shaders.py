@@ -2,11 +2,13 @@
 
 from array import array
 from contextlib import suppress
+from functools import partial
 
 from gust import _cache, _profiles
 from gust._artifacts.precompiled import Precompiled, check_atomics, is_of_a_library, wants_checks
 from gust._devices import providers
 from gust._errors import ArtifactError, DeviceError
+from gust._frozen import emitted_once
 from gust._slang import compiler_fault, location, older, repairs, spirv_of, spirv_repairs, wgsl_of
 from gust._slang.written import WrittenModule
 from gust._stacks import on_a_deep_stack
@@ -68,10 +70,14 @@ def module_of(
             check_atomics(kernel, options)  # Then no build would help.
             raise
         return artifact, isinstance(artifact.code, bytes)
+    check_atomics(kernel, options)
+    return emitted_once(kernel, partial(_emitted, kernel, options), ["gust_macros"], repr(options)), spirv
+
+
+def _emitted(kernel: Kernel, options: Options) -> SlangModule:
     from gust_macros.slang.emitter import emit
 
-    check_atomics(kernel, options)
-    return emit(kernel, options), spirv
+    return emit(kernel, options)
 
 
 def has_compiler() -> bool:

@@ -7,6 +7,7 @@ from gust._cache import store as store_cached
 from gust._devices.copier import Copier
 from gust._devices.worker import NoThreadError, Worker, if_free
 from gust._extent_hint import ExtentHint
+from gust._frozen import emitted_once
 from gust._reports import decode as decode_report
 from gust._reports import failure as kernel_error
 from gust._reports import warn_of_bad_index
@@ -16,6 +17,7 @@ __all__ = [
     "cache_key",
     "load_cached",
     "store_cached",
+    "emitted_once",
     "dump",
     "keep_for_report",
     "decode_report",

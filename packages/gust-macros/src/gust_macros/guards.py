@@ -81,6 +81,16 @@ class Guards:
         self._seen[id(owner), key] = owner
         return len(self._seen) > count
 
+    def plain_reads(self) -> list[tuple[object, str | None]] | None:
+        """Each function with None, each namespace with a name, and each cell with "". None if there is more."""
+        if self._getters or not all(isinstance(key, str) and key for _, key, _ in self._entries):
+            return None
+        return [
+            *((function, None) for function, _, _ in self._functions),
+            *((namespace, str(key)) for namespace, key, _ in self._entries),
+            *((cell, "") for cell, _ in self._cells),
+        ]
+
     def compiled(self) -> Callable[[], bool]:
         """`is_current` as straight-line code, for when no more is read. It holds no text of the user's."""
         scope: dict[str, Any] = {"is_current": self.is_current}
