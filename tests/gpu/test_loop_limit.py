@@ -44,7 +44,6 @@ def on_lavapipe(lavapipe):
         yield
 
 
-@gust.kernel(independent=("x", "out"))
 def softmax(id: SV_DispatchThreadID, x: Buffer2D[f32], out: RWBuffer2D[f32]):
     top, total = x[id.x, 0], 0.0
     for column in range(x.shape[1]):
@@ -55,18 +54,20 @@ def softmax(id: SV_DispatchThreadID, x: Buffer2D[f32], out: RWBuffer2D[f32]):
         out[id.x, column] = np.exp(x[id.x, column] - top) / total
 
 
-def test_a_wide_softmax_is_refused_and_is_right_by_the_remedy():
-    x = np.random.default_rng(0).normal(size=(3, 32_000)).astype(np.float32)
+@pytest.mark.parametrize(("size", "shape"), [(64, (3, 32_000)), (None, (1, 24_000_000))], ids=["alone", "team"])
+def test_a_wide_softmax_is_refused_and_is_right_by_the_remedy(size, shape):
+    kernel = gust.kernel(independent=("x", "out"), workgroup_size=size)(softmax)
+    x = np.random.default_rng(0).standard_normal(shape, np.float32)
     out = np.zeros_like(x)
     with pytest.raises(gust.KernelError, match=f"{CUT} in `softmax`") as caught:
-        softmax.dispatch(3, x, out)
+        kernel.dispatch(len(x), x, out)
     assert not out.any()
     assert "for column in" in linecache.getline(caught.value.filename, caught.value.lineno)
     assert str(caught.value).count("for column in") == 3
 
     assert 'with gust.use(gust.open_device("cpu"))' in str(caught.value)
     with gust.open_device("cpu") as cpu, gust.use(cpu):
-        softmax.dispatch(3, x, out)
+        kernel.dispatch(len(x), x, out)
     powers = np.exp(x.astype(np.float64))
     assert_allclose(out, powers / powers.sum(axis=1, keepdims=True), rtol=1e-4)
 

@@ -377,7 +377,7 @@ def folded(form: Format, folding: Folding, shape: Shape, vec: Array, *, gives_in
                 vec._shape, tuple(next(steps) if axis in folding.axes else 0 for axis in range(vec.ndim))
             )
             values.append(copy_of(ramp, format_of(I32), vec._shape))
-        result = device._evaluator.fold(device, values, vec._shape, folding)[-1]
+        result: GpuVec[Any] = device._evaluator.fold(device, values, vec._shape, folding)[-1]
         if type(value) is not Node:
             _end_loans([value])
         result._shape = result._array_shape = shape

@@ -61,7 +61,7 @@ def reduced(name: str, x: Array, axis: Any, keepdims: bool, dtype: DType | None,
     if is_stored and not (tapes and is_watched(writes=False)) and (table := _for_numpy(name, x, axes, wanted)):
         form = x._format if wanted == x._format.dtype else _INDICES
         known = partial(_by_numpy, _NUMPYS[name], table, form, left)
-        return remember(ready(device)._evaluator.reductions, key, known)(x)  # type: ignore[no-any-return]
+        return remember(ready(device)._evaluator.reductions, key, known)(x)
     if name in _UFUNCS:
         result = _fold(name, x, axes, left, working)
         if wanted == working and not (tapes or name.startswith("arg")) and 0 < x.size <= rules.MAX_ELEMENTS:

@@ -7,6 +7,7 @@ a branch around a loop, or where some lie past the extent, the thread runs them 
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
+from operator import or_
 
 from gust_macros import tree
 from gust_macros.analysis.lockstep import may_part_at, steers
@@ -103,9 +104,7 @@ class _Together:
         elif isinstance(stmt, tree.If):
             tests = [Term(copy.expression(stmt.condition)) for copy in self._copies]
             if stmt in self._parts_at:
-                yield Assign(
-                    at, self._has_parted.expr, reduce(Term.__or__, (tests[0] ^ t for t in tests[1:])).expr
-                )
+                yield Assign(at, self._has_parted.expr, reduce(or_, (tests[0] ^ t for t in tests[1:])).expr)
                 yield tree.If(at, self._has_parted.expr, (tree.Return(at, None),), ())
             yield tree.If(at, tests[0].expr, self._block(stmt.then), self._block(stmt.otherwise))
         else:

@@ -232,7 +232,7 @@ class _Alone(_AroundLoops):
         at, result, one = stmt.location, self._results[-1], make(I32, 1).expr
         gave_up, leave = (
             self.workgroup.cell(at, self.gave_up, _LOCAL.x),
-            tree.Return(at, result and zero(result)),
+            tree.Return(at, zero(result) if result else None),
         )
         if not isinstance(stmt, tree.For) or stmt not in self._loops:
             yield from self._compound(stmt)

@@ -63,7 +63,7 @@ def replaying(
                 key += value._format, value._shape, value._read_only
                 vecs.append(value)
             elif cls in _PLAIN:
-                key += cls, value
+                key += cls, value  # type: ignore[arg-type]
             elif cls is float:
                 key.append(value.hex())
             else:

@@ -29,8 +29,8 @@ class TreePickler(pickle.Pickler):
         is_ours = kind is Builtin or (kind is FunctionType and is_library(thing))
         if is_ours and (path := path_of(thing)):
             return _found_at, path
-        if kind is Builtin and _declared(thing.name) is thing:
-            return _declared, (thing.name,)
+        if kind is Builtin and _declared(_names(thing)) is thing:
+            return _declared, (_names(thing),)
         # A builtin with bodies and no form for the host is fully described by its fields.
         if (kind is Builtin and (thing.host or not thing.bodies)) or (kind is FunctionType and not is_ours):
             raise pickle.PicklingError("it is known by its identity")
@@ -53,9 +53,14 @@ def _library() -> Library:
     return library()
 
 
-def _declared(name: str) -> object:
+def _names(builtin: Builtin) -> list[str]:
+    return [builtin.name, *(getattr(body, "__name__", "") for body in builtin.bodies)]
+
+
+def _declared(names: list[str]) -> Builtin | None:
     """A builtin that is reached only by other spellings, as `//` is."""
-    return next((each for each in _library().aliases.values() if getattr(each, "name", "") == name), None)
+    builtins = (each for each in _library().aliases.values() if isinstance(each, Builtin))
+    return next((each for each in builtins if each.name == names[0] and _names(each) == names), None)
 
 
 def _found_at(module: str, *steps: str | int) -> object:
