@@ -42,7 +42,7 @@ def freeze(
     writer.dispatch_table = copyreg.dispatch_table | {
         struct.Struct: lambda each: (struct.Struct, (each.format,))
     }
-    writer.persistent_id = lambda thing: numbers.get(id(thing))  # type: ignore[method-assign,assignment]
+    writer.persistent_id = lambda thing: numbers.get(id(thing))  # type: ignore[method-assign]
     try:
         writer.dump(value)
     except (pickle.PicklingError, AttributeError, TypeError, RecursionError):
@@ -52,7 +52,7 @@ def freeze(
 
 def thaw(data: bytes, known: Sequence[object]) -> Any:
     reader = pickle.Unpickler(io.BytesIO(data))
-    reader.persistent_load = (*_TYPES, *known).__getitem__  # type: ignore[method-assign,assignment]
+    reader.persistent_load = (*_TYPES, *known).__getitem__  # type: ignore[method-assign]
     return reader.load()
 
 

@@ -17,7 +17,7 @@ from dataclasses import replace
 from gust_macros import tree
 from gust_macros.analysis.rounds import Total
 from gust_macros.passes.partial_totals import PartialTotals, joining
-from gust_macros.tree import Assign, Expr, Function, Kernel, Location, Stmt
+from gust_macros.tree import Assign, Expr, Function, Kernel, Location, Memory, Stmt
 from gust_macros.tree.build import scalar
 from gust_macros.tree.rewrite import Rewriter
 from gust_macros.tree.terms import Term, make
@@ -25,18 +25,20 @@ from gust_macros.types import I32, U32, U64, Scalar, Vector
 
 # Fewer rounds than this are over before the lanes' totals could be joined.
 _FEWEST = 8
+# A vector load waits long for a scalar store just before it, so a recurrence ends with a plain round or more.
+_LATEST = 1
 _LANE = Term(tree.Lane(I32, "lane"))
 
 
 def spread(kernel: Kernel, loops: Mapping[Stmt, Sequence[Total]], lanes: int) -> Kernel:
     """`loops` comes from `analysis.rows`, and `lanes` is a power of two."""
-    return replace(_Spread(loops, lanes).kernel(kernel), per_invocation=lanes)
+    return replace(_Spread(loops, lanes, kernel.entry.effects.writes).kernel(kernel), per_invocation=lanes)
 
 
 class _Spread(Rewriter):
-    def __init__(self, loops: Mapping[Stmt, Sequence[Total]], lanes: int) -> None:
+    def __init__(self, loops: Mapping[Stmt, Sequence[Total]], lanes: int, written: frozenset[Memory]) -> None:
         super().__init__()
-        self._loops, self._lanes = loops, lanes
+        self._loops, self._lanes, self._written = loops, lanes, written
 
     def concerns(self, function: Function) -> bool:
         return function.effects.loops and not function.builtin
@@ -51,8 +53,25 @@ class _Spread(Rewriter):
         yield Assign(at, stop.expr, self.expression(stmt.stop))
         yield Assign(at, count.expr, (stop.to(unsigned) - start.to(unsigned)).expr)
         plain = tree.For(at, stmt.variable, start.expr, stop.expr, self.block(stmt.body))
-        is_long = (start < stop) & (count >= _FEWEST)
-        yield tree.If(at, is_long.expr, tuple(self._shared(stmt, start, count)), (plain,))
+        if not self._is_recurrence(stmt):
+            is_long = (start < stop) & (count >= _FEWEST)
+            yield tree.If(at, is_long.expr, tuple(self._shared(stmt, start, count)), (plain,))
+            return
+        whole = Assign(at, count.expr, (count - _LATEST & ~make(unsigned, self._lanes - 1)).expr)
+        rest = Assign(at, start.expr, (start + count.to(scalar(stmt.start))).expr)
+        is_long = (start < stop) & (count >= self._lanes + _LATEST)
+        yield tree.If(at, is_long.expr, (whole, *self._shared(stmt, start, count), rest), ())
+        yield plain
+
+    def _is_recurrence(self, loop: tree.For) -> bool:
+        """Whether it only totals what the kernel has stored, as in a triangular solve."""
+        nodes = list(tree.walk(*loop.body))
+        stores = any(
+            isinstance(each, Assign) and not isinstance(tree.root(each.place), tree.Local) for each in nodes
+        )
+        return not stores and any(
+            isinstance(each, tree.Access) and each.memory in self._written for each in nodes
+        )
 
     def _shared(self, loop: tree.For, start: Term, count: Term) -> Iterator[Stmt]:
         at, totals = loop.location, self._loops[loop]

@@ -89,8 +89,8 @@ class Answers:
             return f"{kind.__name__} {bits}"
         if isinstance(thing, np.number | np.bool_):
             return f"{_name_of(kind)} {thing.tobytes().hex()}"
-        if kind is ModuleType and sys.modules.get(thing.__name__) is thing:
-            return f"module {thing.__name__} {self._number(vars(thing))}"
+        if kind is ModuleType and sys.modules.get(name := thing.__name__) is thing:
+            return f"module {name} {self._number(vars(thing))}"
         if kind is FunctionType and not is_library(thing) and _package_of(thing) not in _PACKAGES:
             self._number(thing)
             source = declaration_of(thing) or capture_plain(thing)

@@ -29,8 +29,8 @@ class TreePickler(pickle.Pickler):
         is_ours = kind is Builtin or (kind is FunctionType and is_library(thing))
         if is_ours and (path := path_of(thing)):
             return _found_at, path
-        if kind is Builtin and _declared(_names(thing)) is thing:
-            return _declared, (_names(thing),)
+        if kind is Builtin and _declared(names := _names(thing)) is thing:
+            return _declared, (names,)
         # A builtin with bodies and no form for the host is fully described by its fields.
         if (kind is Builtin and (thing.host or not thing.bodies)) or (kind is FunctionType and not is_ours):
             raise pickle.PicklingError("it is known by its identity")
