@@ -15,6 +15,7 @@ from benchmarks.harness import Check, Contender, workload
 from gust import GpuVec, f32, i32
 
 GPU_POWERS, CPU_POWERS = (16, 20, 24, 26), (20, 24)
+_SMALL_TARGETS = 0.6, 0.8
 
 
 @gust.gpu
@@ -27,13 +28,15 @@ def same(x: i32) -> i32:
     return x
 
 
-def _sizes(kind, name, target=None):
-    """Registers a workload at each size. On a GPU the target is for the largest."""
+def _sizes(kind, name, target=None, cuda_target=None):
+    """Registers a workload at each size. The targets are for the largest, and a GPU's others have their own."""
     powers = GPU_POWERS if kind == "gpu" else CPU_POWERS
 
     def register(entries):
         for power in powers:
-            workload(f"algo/{kind}/{name}-2^{power}", kind, target if power == powers[-1] else None)(
+            smaller = _SMALL_TARGETS if kind == "gpu" and name != "argsort" else ()
+            targets = (target, cuda_target) if power == powers[-1] else smaller
+            workload(f"algo/{kind}/{name}-2^{power}", kind, *targets)(
                 lambda device, scale, n=1 << power: entries(device, max(2, int(n * scale)))
             )
 
@@ -69,7 +72,7 @@ def _on_gpu(device, check, hosts, ours, output, *, calls, torch, cupy):
     )
 
 
-@_sizes("gpu", "sum", 0.95)
+@_sizes("gpu", "sum", 0.95, 0.98)
 def gpu_sum(device, n):
     host, out = np.random.default_rng(0).random(n, np.float32), GpuVec.empty((), f32)
     return _on_gpu(
@@ -84,7 +87,7 @@ def gpu_sum(device, n):
     )
 
 
-@_sizes("gpu", "scan", 1.2)
+@_sizes("gpu", "scan", 1.2, 1.3)
 def gpu_scan(device, n):
     out = GpuVec.empty(n, i32)
     return _on_gpu(
@@ -122,10 +125,10 @@ def _compaction(device, n, *, on_device):
 
 
 _sizes("gpu", "compact", 2.0)(functools.partial(_compaction, on_device=True))
-_sizes("gpu", "compact-and-read-count", 1.5)(functools.partial(_compaction, on_device=False))
+_sizes("gpu", "compact-and-read-count", 1.5, 2.0)(functools.partial(_compaction, on_device=False))
 
 
-@_sizes("gpu", "sort", 0.7)
+@_sizes("gpu", "sort", 0.7, 1.0)
 def gpu_sort(device, n):
     out = GpuVec.empty(n, i32)
     return _on_gpu(

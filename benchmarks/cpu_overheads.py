@@ -58,16 +58,31 @@ def _heat(u, v):
         v[y, x] = 0.2 * (u[y, x] + u[y, x - 1] + u[y, x + 1] + u[y - 1, x] + u[y + 1, x])
 
 
-@workload("cpu/small-step", "cpu", target=0.4)
-def small_step(device, scale):
+@gust.kernel(independent=True)
+def _heat_step(id: gust.SV_DispatchThreadID, u, v):
+    y, x = id.y + 1, id.x + 1
+    v[y, x] = 0.2 * (u[y, x] + u[y, x - 1] + u[y, x + 1] + u[y - 1, x] + u[y + 1, x])
+
+
+def _small_step(device, scale, *, is_replayed):
     u = np.random.default_rng(0).random((128, 128), np.float32)
     ours, expected = np.zeros((2, *u.shape), np.float32)
     expected[1:-1, 1:-1] = 0.2 * (u[1:-1, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:] + u[:-2, 1:-1] + u[2:, 1:-1])
     yield Check(expected)
-    yield Contender("GUST", partial(_heat, u, ours), ours.copy, calls=500)
+    if is_replayed:
+        graph, vecs = gust.StagedGraph(), [gust.GpuVec(u), gust.GpuVec(ours)]
+        for _ in range(100):
+            graph.run(_heat_step.call((126, 126), *vecs))
+        yield Contender("GUST", graph.execute, vecs[1].to_numpy, calls=5, operations=100)
+    else:
+        yield Contender("GUST", partial(_heat, u, ours), ours.copy, calls=500)
     if peer("numba"):
         from benchmarks import numba_kernels
 
         numba_kernels.use_threads(1)
         theirs = np.zeros_like(u)
         yield Contender("Numba", partial(numba_kernels.stencil, u, theirs), theirs.copy, calls=500)
+
+
+workload("cpu/small-step", "cpu", 0.4)(partial(_small_step, is_replayed=False))
+workload("cpu/small-step-replayed", "cpu", 0.9)(partial(_small_step, is_replayed=True))

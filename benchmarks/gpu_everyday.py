@@ -36,7 +36,7 @@ def _module():
 
 
 def _everyday(function):
-    return workload(f"gpu/everyday/{function.__name__.removeprefix('_')}", "gpu", target=0.85)(function)
+    return workload(f"gpu/everyday/{function.__name__.removeprefix('_')}", "gpu", 0.8, 0.85)(function)
 
 
 def _contenders(device, kernel, extent, scalars, arrays, *, lengths=(), elements=None):

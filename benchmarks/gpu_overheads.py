@@ -104,7 +104,7 @@ def graph_replay(device, scale):
         yield cuda.with_cupy("CuPy, raw kernel", launches, array, **options)
 
 
-@workload("gpu/dispatch-and-readback", "gpu", target=0.25, cuda_target=0.9)
+@workload("gpu/dispatch-and-readback", "gpu", target=0.4, cuda_target=0.9)
 def round_trip(device, scale):
     calls = max(1, int(300 * scale))
     yield Check(np.ones(SMALL))
