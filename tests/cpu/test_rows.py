@@ -92,3 +92,21 @@ def test_random_loops(compiled, tmp_path, seed):
             row(i, a, expected)
         assert_array_equal(found, expected, path.read_text())
     assert any(each.per_invocation > 1 for each in compiled)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_recurrence_along_a_row(compiled, dtype):
+    def solve(i, a, y):
+        for r in range(a.shape[1]):
+            rest = a[i, r]
+            for c in range(r):
+                rest += y[i, c] * a[i, r - c]
+            y[i, r] = rest % 7
+
+    a = np.random.default_rng(0).integers(0, 9, (3, 70)).astype(dtype)
+    found, expected = np.zeros((2, *a.shape), dtype)
+    kernel_of(solve).dispatch(len(a), a, found)
+    for i in range(len(a)):
+        solve(i, a, expected)
+    assert_array_equal(found, expected)
+    assert [each.entry.effects.subgroups for each in compiled] == [True]

@@ -83,3 +83,20 @@ def test_rows_of_any_width(width):
     torus.dispatch(a.size, a, out)
     expected = sum(np.roll(a, (-1, -dx), (0, 1)) * dx for dx in range(-2, 3))
     assert_array_equal(out, expected + a[:, np.minimum(np.arange(width) + 9, width - 1)])
+
+
+@gust.kernel(independent=True)
+def shifted(id: SV_DispatchThreadID, a, edge: i32, out) -> None:
+    """It reads nothing that it writes, so the last gang of a row may overlap the one before."""
+    out[id.y, id.x] = a[id.y, id.x + 1] if id.x < edge else -1
+
+
+@pytest.mark.parametrize("width", [17, 33, 63, 81, 100, 126, 191])
+def test_the_rest_of_a_row_in_an_overlapping_gang(width):
+    a = np.arange(3 * (width + 1), dtype=np.int32).reshape(3, -1)
+    for edge in width, width - 1, width - 20:
+        out = np.zeros((3, width), np.int32)
+        shifted.dispatch((width, 3), a, edge, out)
+        assert_array_equal(out, np.where(np.arange(width) < edge, a[:, 1:], -1))
+    with pytest.raises(gust.KernelError, match=f"index {width} is out of range"):
+        shifted.dispatch((width, 3), a[:, :-1].copy(), width, out)

@@ -3,7 +3,9 @@
 import re
 import runpy
 import subprocess
+from functools import partial
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 from tests.difftest.generator import generate
@@ -13,6 +15,7 @@ from tests.tree.corpus import corpus
 
 import gust
 from gust import RWStructuredBuffer, StructuredBuffer, SV_DispatchThreadID, f32
+from gust.devices.support import with_forms
 from gust_cli.forms import plainest
 from gust_cli.show import show
 from gust_llvm.compiled import Options
@@ -137,3 +140,21 @@ def test_a_second_compilation_comes_from_the_cache(tmp_path, monkeypatch):
 def test_gust_show_prints_the_code(target, text):
     result = CliRunner().invoke(show, [f"{ROOT / 'fixtures/kernels.py'}:saxpy", "--target", target])
     assert result.exit_code == 0 and text in result.output
+
+
+def test_the_forms_of_loops_assemble(assemble):
+    starts, x = np.arange(0, 1 << 17, 8, np.int32), np.ones(1 << 17, np.float32)
+    with open_card() as card, gust.use(card):
+        card._backend.compile = partial(with_forms, compile=card._backend.compile, lanes=32)
+        for rows in starts[::64].copy(), starts:
+            out = np.zeros(len(rows) - 1, np.float32)
+
+            @gust.par_for(len(out))
+            def _(i, *, rows=rows, out=out):
+                out[i] = sum(x[k] for k in range(rows[i], rows[i + 1]))
+
+            assert np.array_equal(out, np.diff(rows))
+    kernels = card._backend.kernels
+    assert any(each.per_invocation > 1 for each in kernels) and any(each.trades_invocations for each in kernels)
+    for kernel in kernels:
+        assemble(ptx_of(kernel))

@@ -97,6 +97,9 @@ def emit(kernel: Kernel, target: Target) -> EmittedKernel:
     if names[-1] == "gangs" and effects.subgroups and module.survey.size * gangs <= 2 * _SHORT:
         names = ("groups",)
         module.definitions.append(_unrolled_workgroup(module, gangs))
+    is_light = module.survey.weights[kernel.entry] <= _LIGHT
+    may_repeat = is_light and not (effects.reads & effects.writes or effects.prints)
+    fields.update(longest_rest=target.lanes if may_repeat else width)
     for name in names:
         module.definitions.append(_driver(name, **fields))
     weight = max(module.survey.weights[kernel.entry], 1) * math.prod(group)

@@ -1,5 +1,6 @@
 ; Runs the invocations from %begin to %end, row by row, in whole gangs. The general code, @partial, runs
-; the gangs that retreat and what is left of each row.
+; the gangs that retreat and what is left of each row. If invocations may run twice, a last whole gang that
+; overlaps the one before takes most such rests.
 define i64 @run(ptr %buffers, ptr align 4 dereferenceable($block_bytes) %block, ptr noalias %record,
                 ptr %report, i64 %sharing, ptr %shared, i64 %begin, i64 %end) $attributes {
 entry:
@@ -44,16 +45,25 @@ pause:
 
 go.on:
   %any.whole = icmp sge i64 %ahead, $width
-  br i1 %any.whole, label %measure, label %rest
+  br i1 %any.whole, label %measure, label %back
+
+back:
+  %last.gang = sub i64 %stop, $width
+  %is.inside = icmp sge i64 %last.gang, %column
+  %is.long = icmp sgt i64 %ahead, $longest_rest
+  %backs.up = and i1 %is.inside, %is.long
+  br i1 %backs.up, label %measure, label %rest
 
 measure:
-  %from.x = trunc i64 %from to i32
-  %gangs.64 = udiv i64 %ahead, $width
+  %start = phi i64 [%from, %go.on], [%last.gang, %back]
+  %from.x = trunc i64 %start to i32
+  %reach = sub i64 %stop, %start
+  %gangs.64 = udiv i64 %reach, $width
   %gangs = trunc i64 %gangs.64 to i32
   %span = call i32 @span($context, i32 %from.x, i32 %y, i32 %z, i32 %gangs)
   %covered = mul nuw nsw i32 %span, $width
   %covered.64 = zext i32 %covered to i64
-  %until = add nuw nsw i64 %from, %covered.64
+  %until = add nuw nsw i64 %start, %covered.64
   %any.passed = icmp ne i32 %span, 0
   br i1 %any.passed, label %whole, label %stopped
 
@@ -66,7 +76,8 @@ stopped:
   %retreated = icmp eq i32 %site, 0
   ; An edge may lie within the first register. After a second retreat in a row, the whole gang is given up.
   %given.up = select i1 %fresh, i64 $lanes, i64 $width
-  %resume = add i64 %from, %given.up
+  %past = add i64 %from, %given.up
+  %resume = select i1 %any.whole, i64 %past, i64 %stop
   br i1 %retreated, label %partial, label %failed
 
 rest:
