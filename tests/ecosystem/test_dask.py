@@ -80,6 +80,15 @@ def test_a_buffer_reaches_every_block_whole(table):
     np.testing.assert_array_equal(look_up.map(da.from_array(indices, 2), table).compute(), indices)
 
 
+@pytest.mark.parametrize("table", [np.float32([]), da.zeros(0, dtype="f4")], ids=["numpy", "dask"])
+def test_an_empty_buffer_and_a_name_with_a_hyphen(table):
+    def padded(x: f32, table: StructuredBuffer[f32]) -> f32:
+        return x + len(table)
+
+    padded.__name__ = "padded-sum"
+    np.testing.assert_array_equal(gust.gpu(padded).map(da.from_array(X, 2), table).compute(), X)
+
+
 def test_maps_that_differ_in_a_scalar_or_a_constant_are_not_taken_for_one():
     def scaler(gain):
         @gust.gpu

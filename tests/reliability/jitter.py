@@ -18,7 +18,13 @@ THREADS = max(6, (os.cpu_count() or 1) + 2)
 PATIENCE = 60
 
 _GUST = Path(gust.__file__).parent
-_PROTOCOLS = ["_devices/*.py", "ring/_[alq]*.py", "_graph/*.py", "_data/gpu_pool.py", "_data/vec.py"]
+_PROTOCOLS = [
+    "_devices/*.py",
+    "ring/_[alq]*.py",
+    "_graph/*.py",
+    "_data/gpu_pool.py",
+    *(f"_data/{name}.py" for name in ("vec", "lending", "transfers", "viewing")),
+]
 _PROTOCOLS += ["_data/allocation.py", "_data/spans.py"]
 _PROTOCOLS += ["_calls/call.py", "_calls/plan.py", "_calls/step.py", "_calls/batch.py"]
 # The devices' files go by name, so that a test of one device does not import the other.

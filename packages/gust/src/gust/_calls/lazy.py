@@ -48,7 +48,13 @@ def lazy_map(
     """A Dask array for each result. The first `rank` axes of what varies are split into blocks."""
     import dask.array as da
 
+    # Dask divides by the size of an array that every block takes whole.
+    args = [
+        np.empty(value.shape, value.dtype) if is_lazy(value) and not (varies or value.size) else value
+        for value, varies in zip(args, varying, strict=True)
+    ]
     places = [index for index, value in enumerate(args) if is_lazy(value) or isinstance(value, np.ndarray)]
+    places = [index for index in places if varying[index] or args[index].size]
     leading = (args[index].chunks[:rank] for index in places if varying[index] and is_lazy(args[index]))
     chunks = next(leading, ("auto",) * rank)
     arrays, inputs = [], []
@@ -65,7 +71,7 @@ def lazy_map(
         for axis, size in zip(axes, form.item_shape, strict=True)
     }
     task: Any = _Task(run, args, places)
-    task.__name__ = name
+    task.__name__ = name.replace("-", "_")  # Dask splits a key at its hyphen.
     metas = tuple(np.empty(0, form.base) for form in results)
     made = da.apply_gufunc(
         task,

@@ -12,7 +12,8 @@ from gust._data.argument import Argument
 from gust._data.formats import AnyArray
 from gust._data.gpu_pool import Movable
 from gust._data.shapes import Shape
-from gust._data.vec import GpuVec, download
+from gust._data.transfers import download
+from gust._data.vec import GpuVec
 from gust._devices.claims import Claims, await_jobs, claimed
 from gust._devices.device import Device, profiles
 from gust._devices.pool import PooledStorage

@@ -2,13 +2,9 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
-from itertools import zip_longest
-from numbers import Number
 from typing import (
-    TYPE_CHECKING,
     Any,
     Generic,
     Literal,
@@ -22,45 +18,42 @@ from typing import (
 
 import numpy as np
 
-from gust._data import copies, dlpack, indexing, operators, preview, remedies, rules, spans
+from gust._data import indexing, operators, preview, remedies, rules, spans
 from gust._data.allocation import COMPUTED, HOST, MADE, Allocation
-from gust._data.arrays import as_buffer, converted, inferred_element, outer_shape, plain_array
+from gust._data.arrays import converted, inferred_element, outer_shape, plain_array
 from gust._data.foreign import ForeignArray, OnDevice, is_foreign
 from gust._data.formats import AnyArray, DType, Format, bytes_of, format_of, format_on, named_format, named_type
+from gust._data.lending import Lending
 from gust._data.methods import Methods, indexes_on_device, private
 from gust._data.operators import Operators
-from gust._data.refusal import DtypeError, RefusalError, describe
+from gust._data.refusal import DtypeError, RefusalError
 from gust._data.shapes import (
     Shape,
-    broadcast_strides,
-    byte_bounds,
     checked_count,
     checked_shape,
     is_row_major,
     row_major_strides,
 )
-from gust._data.values import flattener
+from gust._data.transfers import Transfers, download
+from gust._data.viewing import Viewing
 from gust._devices.choice import resolve_device
-from gust._devices.claims import Claims, await_jobs, await_writers, claimed
+from gust._devices.claims import Claims, await_jobs, claimed
 from gust._devices.device import Device
-from gust._devices.job import Job, Started
+from gust._devices.job import Job
 from gust._devices.tapes import is_watched, tapes
 from gust._errors import ArgumentError
-from gust.devices import Bytes, Storage
-from gust_macros.types import BOOL, Complex, Scalar, Type
+from gust.devices import Storage
+from gust_macros.types import BOOL, Complex, Scalar
 
 T = TypeVar("T")
 E = TypeVar("E")
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 HostData: TypeAlias = AnyArray | ForeignArray | Sequence[Any] | np.generic
 
-# Copying this much takes less time than handing the copy to another thread.
-_QUICK_BYTES = 1 << 18
-_DLPACK_HOST, _DLPACK_CUDA = (1, 0), 2
 UNLOCKED: AbstractContextManager[object] = nullcontext()
 
 
-class GpuVec(Operators, Methods, OnDevice, Generic[T]):
+class GpuVec(Operators, Methods, Lending, Viewing, Transfers, OnDevice, Generic[T]):
     """An array of any shape on a device. Its memory goes back to the device's pool when it is dropped."""
 
     # It is a view of `_allocation`. `_offset` and `_strides` are in bytes, and `_strides` is None for
@@ -376,72 +369,6 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
                 "\n" + preview.ends((self.copy() if self._strides else self)._rows(None, None)[1], self._format)
             )
 
-    # Hidden, or a type checker would take a GpuVec of any element type for a host array.
-    if not TYPE_CHECKING:
-
-        def __array__(self, dtype=None, copy=None):
-            array = self._exported(copy, ValueError)
-            if copy is None and not self._can_lend:
-                array.flags.writeable = False  # A write would not reach the buffer.
-            return array if dtype is None else np.asarray(array, dtype, copy=False if copy is False else None)
-
-        @property
-        def __cuda_array_interface__(self):
-            if self.__dlpack_device__()[0] != _DLPACK_CUDA:
-                raise AttributeError("only a GpuVec in CUDA's memory has __cuda_array_interface__")
-            from gust._data import exports
-
-            self._require_ready()
-            return exports.cuda_interface(self)
-
-    def __dlpack__(
-        self, /, *, stream: Any = ..., max_version: Any = ..., dl_device: Any = ..., copy: bool | None = None
-    ) -> Any:
-        named = {"stream": stream, "max_version": max_version, "dl_device": dl_device}
-        options = {name: value for name, value in named.items() if value is not ...}
-        place, wanted = self.__dlpack_device__(), options.get("dl_device")
-        # NumPy takes nothing but the host's memory, without saying so. Only it names no stream and no device.
-        is_numpy = "stream" not in options and options.get("dl_device", place) is None
-        if place == _DLPACK_HOST or is_numpy or wanted == _DLPACK_HOST:
-            capsule = dlpack.of_array(self._exported(copy, BufferError), **options)
-            return capsule if self._can_lend and not copy else dlpack.as_copy(capsule)
-        if wanted not in (None, place):
-            raise BufferError(f"{self!r} is on the DLPack device {place}, and not on {wanted}")
-        from gust._data import exports
-
-        self._require_ready()
-        capsule = exports.capsule(
-            self.copy() if copy else self, options.get("stream"), options.get("max_version")
-        )
-        return dlpack.as_copy(capsule) if copy else capsule
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        """A device that cannot lend this buffer's memory exports a copy on the host."""
-        return (self._is_shareable and self._device.properties.dlpack_device) or _DLPACK_HOST
-
-    @property
-    def _is_shareable(self) -> bool:
-        return self._format.direct
-
-    @property
-    def _can_lend(self) -> bool:
-        return self._device._uses_host_memory and self._is_shareable
-
-    def _exported(self, copy: bool | None, error: type[Exception]) -> AnyArray:
-        """The buffer's own memory where that is possible, and else a copy. `copy` is as in NumPy."""
-        self._require_ready()
-        if self._can_lend and not copy:
-            with self._device._pool.lock:
-                self._require_live()
-                memory, form = self._allocation.exported(), self._format
-            if tapes:
-                tapes._hooks.lend(self)
-            strides = self._strides and self._strides + row_major_strides(form.item_shape, form.base.itemsize)
-            return np.ndarray(self._array_shape, form.base, memory, self._offset, strides)
-        if copy is False:
-            raise error(f"{self!r} can only be read as a copy")
-        return self.to_numpy()
-
     def __reduce__(self) -> NoReturn:
         raise TypeError("a GpuVec cannot be copied or pickled; use .to_numpy() and GpuVec.from_numpy()")
 
@@ -563,274 +490,6 @@ class GpuVec(Operators, Methods, OnDevice, Generic[T]):
         allocation = self._allocation
         return ((allocation.storage, writes),) if allocation.device._uses_host_memory else ()
 
-    def _view(self, offset: int, shape: Shape, strides: Shape | None = None) -> "GpuVec[T]":
-        """Other elements of the same allocation, `offset` bytes from this view's first one."""
-        self._require_live()
-        stride = self._format.stride
-        first, end = byte_bounds(shape, strides or row_major_strides(shape, stride), stride)
-        low, high = (
-            (0, self._nbytes) if self._strides is None else byte_bounds(self._shape, self._strides, stride)
-        )
-        if not low <= offset + first <= offset + end <= high:
-            raise ArgumentError(f"a view of shape {shape} at byte {offset} reaches outside {self!r}")
-        view = self._sibling(self._format, self._offset + offset, shape, strides)
-        view._is_whole = self._is_whole and view._strides is None and view._nbytes == self._nbytes
-        return view
-
-    def _sliced(self, index: object) -> "GpuVec[T] | None":
-        """The fast path of `_indexed`, for slices alone."""
-        form, memory = self._format, self._allocation
-        if type(self) is not GpuVec or memory.home is None or memory.device._ended:
-            return None
-        if (found := indexing.sliced(self._shape, self._strides, form.stride, index)) is None:
-            return None
-        view: GpuVec[T] = object.__new__(GpuVec)
-        offset, view._shape, view._strides, view._nbytes = found
-        view._allocation, view._offset, view._format = memory, self._offset + offset, form
-        view._array_shape, view._read_only = view._shape + form.item_shape, self._read_only
-        view._is_whole = self._is_whole and view._strides is None and view._nbytes == self._nbytes
-        return view
-
-    def _indexed(self, index: tuple[Any, ...]) -> "GpuVec[T]":
-        """The view that a basic index chooses, which cannot reach outside this one."""
-        self._require_live()
-        offset, shape, strides = indexing.indexed(self._shape, self.strides, index)
-        view = self._sibling(self._format, self._offset + offset, shape, strides)
-        if view._nbytes == self._nbytes and type(self) is GpuVec:
-            view._is_whole = self._is_whole and view._strides is None
-        return view
-
-    def _sibling(self, form: Format, offset: int, shape: Shape, strides: Shape | None) -> "GpuVec[Any]":
-        """Any view of the same allocation. The caller has checked that it lies within that."""
-        return view_of(self._allocation, form, offset, shape, strides, self._read_only)
-
-    def _broadcast(self, shape: Shape) -> "GpuVec[T]":
-        """For reading alone. The caller has checked the shape."""
-        strides = broadcast_strides(self._shape, self.strides, shape)
-        return self._sibling(self._format, self._offset, shape, strides)
-
-    @property
-    def _elements(self) -> copies.View:
-        return copies.View(self._allocation, self._format, self._offset, self._shape, self.strides)
-
-    def _part(self, start: object, stop: object) -> "GpuVec[T]":
-        if start is None and stop is None:
-            return self
-        first, last = self._row_range(start, stop)
-        part = self._sibling(
-            self._format,
-            self._offset + first * self.strides[0],
-            (last - first, *self._shape[1:]),
-            self._strides,
-        )
-        if not part._nbytes:
-            part._offset = self._offset
-        return part
-
-    # The next five do not wait for jobs, since a job may be running them.
-
-    def _dense(self) -> "GpuVec[T]":
-        result = allocate(self._device, self._format, self._shape)
-        result._take(self)
-        return result
-
-    def _take(self, source: "GpuVec[Any]") -> None:
-        """Copies a buffer of the same shape."""
-        if tapes and is_watched():
-            tapes._hooks.store(lambda: self._take(source), self, source)
-            return
-        if not self._nbytes:
-            return
-        if not (self._strides or source._strides) and self._format.planes == source._format.planes:
-            origin, target = source._rows(None, None)[1], self._rows(None, None)[1]
-            if spans.in_words(origin, target):
-                spans.copy(origin, target)
-                return
-        copies.copy(source._elements, self._elements)
-
-    def _upload(self, data: Bytes) -> None:
-        """`data` holds the elements in row-major order, as the device lays each out."""
-        if self._strides is None:
-            spans.write(self._rows(None, None)[1], data)
-        else:
-            (spare := allocate(self._device, self._format, self._shape))._upload(data)
-            self._take(spare)
-
-    def _spread(self, array: AnyArray, shape: Shape) -> None:
-        """Stores a host array of elements, whose `shape` broadcasts to this one's."""
-        if tapes and is_watched():
-            tapes._hooks.store(
-                lambda: self._spread(array, shape), self, constant=None if shape else array.copy()
-            )
-            return
-        if not self._nbytes:
-            return
-        data, count = self._format.pack(array, shape), math.prod(shape)
-        if count == self.size:
-            self._upload(data)
-        elif count == 1 and self._strides is None and (span := self._rows(None, None)[1]).owns_its_words:
-            spans.fill(span, data)
-        else:
-            (spare := allocate(self._device, self._format, shape))._upload(data)
-            self._take(spare._broadcast(self._shape))
-
-    def _reader(self, start: object, stop: object) -> tuple[Callable[[], Started], int]:
-        """A function that starts to read these rows, and their size."""
-        if self._strides is None:
-            shape, span = self._rows(start, stop)
-            return partial(self._start_read, shape, span), span.size
-        part = self._part(start, stop)
-
-        def read() -> Started:
-            dense = part._dense()
-            return dense._start_read(*dense._rows(None, None))
-
-        return read, part._nbytes
-
-    def _assign(self, value: object) -> None:
-        if isinstance(value, GpuVec) and value._require_live() is self._device:
-            ours, theirs = self._format, value._format
-            if ours.planes != theirs.planes and (
-                ours.item_shape != theirs.item_shape or ours.base.names or theirs.base.names
-            ):
-                raise ArgumentError(f"a buffer of {theirs.element} cannot be converted to {ours.element}")
-            with value._lock:
-                value._require_readable()
-                self._check_broadcast(value._shape)
-                self._take(value if value._shape == self._shape else value._broadcast(self._shape))
-            return
-        value = value.to_numpy() if isinstance(value, GpuVec) else value
-        if tapes and is_watched() and (isinstance(value, np.ndarray) or is_foreign(value)):
-            tapes._hooks.upload(lambda: self._assign(value), self, value)
-            return
-        is_scalar = isinstance(self._format.element, Scalar | Complex)
-        if is_scalar and isinstance(value, Number | np.generic):
-            value = np.asarray(value)
-        elif self._format.item_shape and isinstance(value, Number):
-            value = np.full(self._format.item_shape, value)
-        if not (
-            isinstance(value, np.ndarray | list | range)
-            or is_foreign(value)
-            or (is_scalar and isinstance(value, tuple))
-        ):
-            self._spread(self._one(value, "the value to store"), ())
-            return
-        try:
-            array, shape = converted(value, self._format)
-        except RefusalError as refusal:
-            raise refusal.about("the value to store") from None
-        self._check_broadcast(shape)
-        self._spread(array, shape)
-
-    def _check_broadcast(self, shape: Shape) -> None:
-        pairs = zip_longest(reversed(shape), reversed(self._shape), fillvalue=1)
-        if any(theirs not in (1, ours) for theirs, ours in pairs):
-            raise ArgumentError(f"a value of shape {shape} cannot be broadcast to the shape {self._shape}")
-
-    def _packed(self) -> AnyArray:
-        """A new host array of its elements, each as the device's bytes."""
-        self._require_ready()
-        if tapes:
-            tapes._hooks.leave(self)
-        packed = np.empty(self._shape, f"V{self._format.stride}")
-        if self._nbytes:
-            dense = self._dense() if self._strides else self
-            spans.read(dense._rows(None, None)[1], bytes_of(packed))
-        return packed
-
-    def _like(self, packed: AnyArray) -> "GpuVec[T]":
-        result = allocate(self._device, self._format, packed.shape)
-        if result._nbytes:
-            result._upload(bytes_of(np.ascontiguousarray(packed)))
-        return result
-
-    def _span(self, start: int, stop: int) -> spans.Span:
-        row, allocation = math.prod(self._shape[1:]) * self._format.stride, self._allocation
-        is_last = self._is_whole and stop == len(self)
-        offset = self._offset + start * row
-        return spans.Span(
-            allocation.device, allocation.storage, offset, (stop - start) * row, is_last, allocation.address
-        )
-
-    def _rows(self, start: object, stop: object) -> tuple[Shape, spans.Span]:
-        assert self._strides is None
-        if start is None and stop is None:
-            allocation = self._allocation
-            whole = spans.Span(
-                allocation.device,
-                allocation.storage,
-                self._offset,
-                self._nbytes,
-                self._is_whole,
-                allocation.address,
-            )
-            return self._shape, whole
-        first, last = self._row_range(start, stop)
-        return (last - first, *self._shape[1:]), self._span(first, last)
-
-    def _row_range(self, start: object, stop: object) -> tuple[int, int]:
-        """Unlike a slice, a range that reaches outside the buffer is refused."""
-        if not self._shape:
-            raise ArgumentError("a buffer with no axes has no rows to choose from")
-        first = 0 if start is None else checked_count(start, "start")
-        last = len(self) if stop is None else checked_count(stop, "stop")
-        if not first <= last <= len(self):
-            raise ArgumentError(f"[{first}:{last}] is not within a buffer of length {len(self)}")
-        return first, last
-
-    def _place(self, shape: Shape, start: object, subject: str) -> "GpuVec[T]":
-        """Where data of this shape goes: over the whole buffer, or over the rows from `start`."""
-        first = None if start is None else checked_count(start, "start")
-        room = self._part(first, first + shape[0] if shape and first is not None else None)
-        if shape != room._shape:
-            raise ArgumentError(f"{subject} has the shape {shape}, but the buffer has {self._shape}")
-        return room
-
-    def _placed(self, data: object, start: object, *, waits: bool = True) -> "tuple[AnyArray, GpuVec[T]]":
-        try:
-            array, shape = as_buffer(data, self._format, waits=waits)
-        except RefusalError as refusal:
-            raise refusal.about("the array to write") from None
-        return array, self._place(shape, start, "the array to write")
-
-    def _one(self, value: object, subject: str, of: Type | None = None) -> AnyArray:
-        """An array with no axes but those inside its one element."""
-        await_writers(value)
-        try:
-            return self._format.from_leaves([flattener(of or self._format.element)(value)], ())
-        except RefusalError as refusal:
-            raise refusal.about(subject) from None
-
-    def _checked_source(self, source: object) -> Shape:
-        if not isinstance(source, GpuVec):
-            raise ArgumentError(
-                f"the source must be a GpuVec, not {describe(source)}; upload an array with write()"
-            )
-        source._require_live()
-        if source._device is not self._device:
-            raise ArgumentError(f"the source is on {source._device!r}, but the target is on {self._device!r}")
-        ours, theirs = self._format, source._format
-        if (ours.stride, ours.planes) != (theirs.stride, theirs.planes):
-            raise ArgumentError(f"the source holds {theirs.element}, but the target holds {ours.element}")
-        return source._shape
-
-    def _start_read(self, shape: Shape, span: spans.Span) -> Started:
-        form = self._format
-        if tapes:
-            tapes._hooks.leave(self)
-        if not span.size:
-            return Started([], lambda: np.empty(shape, form.dtype))
-        pending, data = spans.read_later(span)
-
-        def result() -> AnyArray:
-            if form.direct:
-                return np.ndarray(shape + form.item_shape, form.base, data)
-            array = np.zeros(shape, form.dtype)
-            form.unpack(data, array, shape)
-            return array
-
-        return Started([pending], result, copies=span.size > _QUICK_BYTES)
-
     def _shape_as(self, form: Format) -> Shape:
         """The shape in elements of `form`. As with an array, an (n, 3) buffer of f32 is n `Vec3`."""
         own = self._format
@@ -916,14 +575,3 @@ def view_of(
     vec._format, vec._shape, vec._array_shape = form, shape, shape + form.item_shape
     vec._nbytes, vec._read_only = count * form.stride, read_only
     return vec
-
-
-def download(span: spans.Span, form: Format, array: AnyArray, shape: Shape) -> None:
-    if not span.size:
-        return
-    if form.holds(array):
-        spans.read(span, bytes_of(array))
-    else:
-        data = np.empty(span.size, np.uint8)
-        spans.read(span, data)
-        form.unpack(data, array, shape)

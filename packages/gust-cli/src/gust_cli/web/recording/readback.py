@@ -41,7 +41,7 @@ _TUNINGS = {
     "gust_algo._radix_sort": ("_FEW_TILES",),
     "gust_algo._compact": ("_FEW_TILES",),
 }
-_NEED_NUMPY = ("gust._data.vec", "gust._data.methods", "gust._data.operators")
+_NEED_NUMPY = [f"gust._data.{name}" for name in ("vec", "lending", "transfers", "methods", "operators")]
 # What `to_numpy` gave.
 _copies: weakref.WeakSet[Allocation] = weakref.WeakSet()
 
