@@ -1,4 +1,4 @@
-# `nox -s docs` builds the site from a copy of the pages: see xtask/documents.py.
+# `nox -s docs` builds the site from a copy of the pages, and adds the menu: see xtask/documents.py.
 site_name: GUST
 use_directory_urls: false
 theme:

@@ -1,5 +1,6 @@
 """The documents, their links and code, and the site that is built from them."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -53,6 +54,14 @@ def promised_output(program: str) -> list[str]:
     return re.findall(r"^print\(.*\) +# (.*)$", program, re.MULTILINE)
 
 
+def navigation() -> list[object]:
+    """The site's menu, which follows the README's lists of pages."""
+    text = prose(ROOT / "README.md").partition("## Documentation")[2].partition("\n## ")[0]
+    parts = zip(("Start", "Guides", "Reference"), re.split(r"\| (?:Guide|Reference) \|", text), strict=True)
+    groups = [{name: list(dict.fromkeys(re.findall(r"\]\(([^)#]+\.md)", part)))} for name, part in parts]
+    return ["README.md", *groups, {"API": [f"reference/{module}.md" for module in PUBLIC_MODULES]}]
+
+
 def build_site(folder: Path) -> None:
     """MkDocs wants one folder of sources, so the pages and the files that they link to are copied to one."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -66,6 +75,8 @@ def build_site(folder: Path) -> None:
             (staged / "reference" / f"{module}.md").write_text(
                 f"# {module}\n\n::: {module}\n", encoding="utf-8"
             )
-        settings = shutil.copy(ROOT / "mkdocs.yml", scratch)
-        command = ["mkdocs", "build", "--strict", "--config-file", settings, "--site-dir", str(folder)]
+        settings = Path(scratch, "mkdocs.yml")
+        common = (ROOT / "mkdocs.yml").read_text(encoding="utf-8")
+        settings.write_text(f"{common}nav: {json.dumps(navigation())}\n", encoding="utf-8")
+        command = ["mkdocs", "build", "--strict", "--config-file", str(settings), "--site-dir", str(folder)]
         subprocess.run([sys.executable, "-m", *command], check=True)
