@@ -78,6 +78,7 @@ def check(hits, distances, corners, origins, limit=np.inf):
 
 
 @pytest.mark.parametrize("dtype", WIDTHS)
+@pytest.mark.slow
 def test_rays_and_closest_points_before_and_after_a_refit(device, dtype):
     count, queries = (30, 10) if device.kind == "twin" else (300, 100)
     origins, directions = np.random.default_rng(1).uniform(-1, 1, (2, queries, 3)).astype(dtype)

@@ -41,6 +41,7 @@ def test_it_never_asks_which_kind_a_device_is():
 
 @pytest.mark.only_on("cpu", "twin")
 @pytest.mark.parametrize("has_threads", [False, True])
+@pytest.mark.slow
 def test_a_fourth_kind_of_device_runs_every_schedule(device, has_threads):
     with gust.open_device(device.kind) as novel, gust.use(novel):
         backend = novel._backend

@@ -18,6 +18,7 @@ def differences(f, x, step=1e-6):
     return np.reshape([f(x + nudge) - f(x - nudge) for nudge in nudges], x.shape) / (2 * step)
 
 
+@pytest.mark.slow
 def test_sph_density_by_position(device):
     host, weights = RNG.random((20, 3)).astype(np.float32), RNG.random(20).astype(np.float32)
     x, density = GpuVec(host, Vec3), GpuVec.zeros(20, gust.f32)
@@ -41,6 +42,7 @@ def test_sph_density_by_position(device):
     )
 
 
+@pytest.mark.slow
 def test_overlap_by_the_boxes(device):
     host = RNG.random((12, 2)).astype(np.float32)
     low, area = GpuVec(host), GpuVec.zeros(12, gust.f32)
@@ -93,6 +95,7 @@ def test_a_rays_distance_by_the_vertices_and_the_ray(device, element, is_built_i
         assert_allclose(gradient.to_numpy(), slopes, rtol=1e-3, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_closest_point_by_the_vertices_and_the_query(device):
     """One query is a vertex, where the distance has no slope. One triangle is a point."""
     corners, triangles = soup(5, np.float32)
@@ -140,6 +143,7 @@ def test_a_normal_is_the_gradient_of_a_distance(device):
 
 @pytest.mark.only_on("cpu")
 @pytest.mark.parametrize("checkpoint", [False, True])
+@pytest.mark.slow
 def test_steps_that_each_update_the_grid(device, checkpoint):
     def pushed(x):
         for _ in range(12):
@@ -169,6 +173,7 @@ def test_steps_that_each_update_the_grid(device, checkpoint):
 
 
 @pytest.mark.only_on("cpu")
+@pytest.mark.slow
 def test_by_vertices_on_the_host_through_two_refits(device):
     near, far = (np.array([[0, 0, z], [1, 0, z], [0, 1, z]], float) for z in (1, 3))
     mesh, depths = Mesh(near, [[0, 1, 2]]), GpuVec.zeros(2, gust.f64)

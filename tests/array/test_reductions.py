@@ -65,6 +65,7 @@ def test_a_nan_wins_and_of_equals_the_first(device):
 
 
 @pytest.mark.only_on("cpu")
+@pytest.mark.slow
 def test_options(device):
     array = rng.integers(0, 200, (4, 5), np.uint8)
     vec, out = GpuVec(array), GpuVec.zeros(5, np.float64)

@@ -214,6 +214,7 @@ def test_functions_of_sequences(device, element):
     np.testing.assert_allclose(out, expected, rtol=30 * np.finfo(a.dtype).eps)
 
 
+@pytest.mark.slow
 def test_fsum_is_exact(device):
     x = spread(f64, 400, 150).reshape(40, 10)
     rows = np.random.default_rng(5).permuted(np.hstack([x, -x[:, :7]]), axis=1)

@@ -238,6 +238,7 @@ def test_a_swapped_loop_over_pairs(device, swaps):
 
 @pytest.mark.only_on("cpu", "gpu")
 @pytest.mark.parametrize("extent", [(7,), (2, 5), (4, 2, 3)])
+@pytest.mark.slow
 def test_swapped_loops_on_a_grid(device, swaps, extent):
     @kernel
     def waves(id: Id, rates: In, table: Buffer2D[f32], out: Out, count: int):

@@ -181,6 +181,7 @@ def test_a_million_rounds_overflow_nothing(device):
     assert_allclose(gust.grad(decay, (0, 1))(2.0, rate, n), [rate**n, 2 * n * rate ** (n - 1)], rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_derivatives_nest_in_either_order(device):
     def power(x, y):
         total = 1.0

@@ -66,6 +66,7 @@ def test_no_two_cases_share_a_title():
     assert len(CASES) == sum(len(list(cases_of(path))) for path in FIXTURES)
 
 
+@pytest.mark.slow
 def test_every_refusal_and_every_remedy_has_a_case():
     with recording() as seen:
         for case in CASES.values():

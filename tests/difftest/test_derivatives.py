@@ -25,6 +25,7 @@ def test_the_derivatives_of_a_random_program_agree_with_dual_numbers(device, see
 
 
 @pytest.mark.only_on("twin")
+@pytest.mark.slow
 def test_a_planted_wrong_rule_is_found_and_shrunk(device, monkeypatch):
     quotient = linear.PRIMITIVES[primitives.divide]
 

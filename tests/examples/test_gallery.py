@@ -174,6 +174,7 @@ def test_a_bad_output_is_refused_before_any_work(program, tmp_path, out, cause):
 
 
 @pytest.mark.only_on("cpu", "gpu")
+@pytest.mark.slow
 def test_water_has_the_pressure_of_all_pairs_and_follows_the_mouse(device):
     with gust.use(device):
         water = runpy.run_path(str(GALLERY / "water/water.py"))

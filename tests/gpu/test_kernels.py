@@ -66,6 +66,7 @@ def test_a_flood_of_prints_is_cut_short_and_leaves_nothing_behind(device, capsys
     assert capsys.readouterr() == ("0\n1\n2\n", "")
 
 
+@pytest.mark.slow
 def test_a_second_run_dumps_its_shaders_without_loading_slang(device, tmp_path, monkeypatch):
     monkeypatch.setenv("GUST_CACHE_DIR", str(tmp_path / "cache"))
     script = tmp_path / "program.py"

@@ -54,7 +54,11 @@ def softmax(id: SV_DispatchThreadID, x: Buffer2D[f32], out: RWBuffer2D[f32]):
         out[id.x, column] = np.exp(x[id.x, column] - top) / total
 
 
-@pytest.mark.parametrize(("size", "shape"), [(64, (3, 32_000)), (None, (1, 24_000_000))], ids=["alone", "team"])
+@pytest.mark.parametrize(
+    ("size", "shape"),
+    [(64, (3, 32_000)), pytest.param(None, (1, 24_000_000), marks=pytest.mark.slow)],
+    ids=["alone", "team"],
+)
 def test_a_wide_softmax_is_refused_and_is_right_by_the_remedy(size, shape):
     kernel = gust.kernel(independent=("x", "out"), workgroup_size=size)(softmax)
     x = np.random.default_rng(0).standard_normal(shape, np.float32)

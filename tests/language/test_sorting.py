@@ -133,6 +133,7 @@ def test_searches(device):
     same_as_python(body, np.sort(rows_of(np.int32, 6)), x, np.zeros((9, 4, 4)), rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_masks_pick_elements(device):
     def spread(values):
         return ((values - values.mean()) ** 2).sum()

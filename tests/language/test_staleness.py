@@ -75,6 +75,7 @@ def assert_all_agree_with_a_fresh_process(histories):
             assert results_by_key.setdefault(found["key"], found["results"]) == found["results"], title
 
 
+@pytest.mark.slow
 def test_each_change_to_each_input_is_seen(tmp_path_factory, monkeypatch):
     histories = []
     for name, each in INPUTS.items():

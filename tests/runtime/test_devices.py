@@ -218,6 +218,7 @@ unfinished = double.map_gpu(kept)
 """
 
 
+@pytest.mark.slow
 def test_exit_and_fork_are_clean(device, tmp_path):
     script = tmp_path / "script.py"
     script.write_text(EXIT_AND_FORK)

@@ -64,6 +64,7 @@ def test_views_of_one_buffer_share_its_gradient(device):
     check(program, X, reference=reference)
 
 
+@pytest.mark.slow
 def test_a_map_broadcasts_and_works_in_place(device):
     def program(m, x):
         return wave.map(wave.map(m, x[:4]), x[5], out=m), wave.map(x, x, out=x)

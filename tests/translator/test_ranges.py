@@ -60,6 +60,7 @@ def expression(rng, depth):
     return f"i32({rng.choice([*forms, f'{left} if n else {right}'])})"
 
 
+@pytest.mark.slow
 def test_no_random_index_that_leaves_the_array_loses_its_clamp():
     rng, unclamped = random.Random(0), 0
     for index in (expression(rng, rng.randrange(1, 3)) for _ in range(150)):

@@ -79,8 +79,8 @@ class _LibraryRule:
             self.checked = self.specialise(state, source, names, given, [None] * len(given), None)
         return self.checked
 
-    def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"checked": None}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _LibraryRule, (self.library, self.rule, self.types, self.passed, self.specialise)
 
 
 def _type_arguments(rule: FunctionType, of: Type) -> dict[Any, Type]:

@@ -1,19 +1,13 @@
 """The methods by which other libraries take a `GpuVec`'s memory, or a copy of it."""
 # mypy: disable-error-code="misc"
 
-from typing import (
-    TYPE_CHECKING,
-    Any,
-    TypeAlias,
-)
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from gust._data import dlpack
 from gust._data.formats import AnyArray
-from gust._data.shapes import (
-    row_major_strides,
-)
+from gust._data.shapes import row_major_strides
 from gust._devices.tapes import tapes
 
 if TYPE_CHECKING:

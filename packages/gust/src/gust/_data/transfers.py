@@ -6,23 +6,16 @@ from collections.abc import Callable
 from functools import partial
 from itertools import zip_longest
 from numbers import Number
-from typing import (
-    TYPE_CHECKING,
-    Any,
-    TypeAlias,
-)
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 import numpy as np
 
-from gust._data import copies, spans, vec
+from gust._data import copies, spans
 from gust._data.arrays import as_buffer, converted
 from gust._data.foreign import is_foreign
 from gust._data.formats import AnyArray, Format, bytes_of
 from gust._data.refusal import RefusalError, describe
-from gust._data.shapes import (
-    Shape,
-    checked_count,
-)
+from gust._data.shapes import Shape, checked_count
 from gust._data.values import flattener
 from gust._devices.claims import await_writers
 from gust._devices.job import Started
@@ -45,7 +38,7 @@ class Transfers:
     # The next five do not wait for jobs, since a job may be running them.
 
     def _dense(self: "Array") -> "Array":
-        result = vec.allocate(self._device, self._format, self._shape)
+        result = self._spare(self._shape)
         result._take(self)
         return result
 
@@ -68,7 +61,7 @@ class Transfers:
         if self._strides is None:
             spans.write(self._rows(None, None)[1], data)
         else:
-            (spare := vec.allocate(self._device, self._format, self._shape))._upload(data)
+            (spare := self._spare(self._shape))._upload(data)
             self._take(spare)
 
     def _spread(self: "Array", array: AnyArray, shape: Shape) -> None:
@@ -86,7 +79,7 @@ class Transfers:
         elif count == 1 and self._strides is None and (span := self._rows(None, None)[1]).owns_its_words:
             spans.fill(span, data)
         else:
-            (spare := vec.allocate(self._device, self._format, shape))._upload(data)
+            (spare := self._spare(shape))._upload(data)
             self._take(spare._broadcast(self._shape))
 
     def _reader(self: "Array", start: object, stop: object) -> tuple[Callable[[], Started], int]:
@@ -103,7 +96,7 @@ class Transfers:
         return read, part._nbytes
 
     def _assign(self: "Array", value: object) -> None:
-        if isinstance(value, vec.GpuVec) and value._require_live() is self._device:
+        if _is_vec(value) and value._require_live() is self._device:
             ours, theirs = self._format, value._format
             if ours.planes != theirs.planes and (
                 ours.item_shape != theirs.item_shape or ours.base.names or theirs.base.names
@@ -114,7 +107,7 @@ class Transfers:
                 self._check_broadcast(value._shape)
                 self._take(value if value._shape == self._shape else value._broadcast(self._shape))
             return
-        value = value.to_numpy() if isinstance(value, vec.GpuVec) else value
+        value = value.to_numpy() if _is_vec(value) else value
         if tapes and is_watched() and (isinstance(value, np.ndarray) or is_foreign(value)):
             tapes._hooks.upload(lambda: self._assign(value), self, value)
             return
@@ -154,7 +147,7 @@ class Transfers:
         return packed
 
     def _like(self: "Array", packed: AnyArray) -> "Array":
-        result = vec.allocate(self._device, self._format, packed.shape)
+        result = self._spare(packed.shape)
         if result._nbytes:
             result._upload(bytes_of(np.ascontiguousarray(packed)))
         return result
@@ -183,7 +176,7 @@ class Transfers:
             raise refusal.about(subject) from None
 
     def _checked_source(self: "Array", source: object) -> Shape:
-        if not isinstance(source, vec.GpuVec):
+        if not _is_vec(source):
             raise ArgumentError(
                 f"the source must be a GpuVec, not {describe(source)}; upload an array with write()"
             )
@@ -211,6 +204,10 @@ class Transfers:
             return array
 
         return Started([pending], result, copies=span.size > _QUICK_BYTES)
+
+
+def _is_vec(thing: object) -> TypeGuard[Array]:
+    return isinstance(thing, Transfers)
 
 
 def download(span: spans.Span, form: Format, array: AnyArray, shape: Shape) -> None:

@@ -490,6 +490,39 @@ class GpuVec(Operators, Methods, Lending, Viewing, Transfers, OnDevice, Generic[
         allocation = self._allocation
         return ((allocation.storage, writes),) if allocation.device._uses_host_memory else ()
 
+    def _sliced(self, index: object) -> "GpuVec[T] | None":
+        """The fast path of `_indexed`, for slices alone."""
+        form, memory = self._format, self._allocation
+        if type(self) is not GpuVec or memory.home is None or memory.device._ended:
+            return None
+        if (found := indexing.sliced(self._shape, self._strides, form.stride, index)) is None:
+            return None
+        view: GpuVec[T] = object.__new__(GpuVec)
+        offset, view._shape, view._strides, view._nbytes = found
+        view._allocation, view._offset, view._format = memory, self._offset + offset, form
+        view._array_shape, view._read_only = view._shape + form.item_shape, self._read_only
+        view._is_whole = self._is_whole and view._strides is None and view._nbytes == self._nbytes
+        return view
+
+    def _indexed(self, index: tuple[Any, ...]) -> "GpuVec[T]":
+        """The view that a basic index chooses, which cannot reach outside this one."""
+        self._require_live()
+        offset, shape, strides = indexing.indexed(self._shape, self.strides, index)
+        view = self._sibling(self._format, self._offset + offset, shape, strides)
+        if view._nbytes == self._nbytes and type(self) is GpuVec:
+            view._is_whole = self._is_whole and view._strides is None
+        return view
+
+    def _sibling(self, form: Format, offset: int, shape: Shape, strides: Shape | None) -> "GpuVec[Any]":
+        """Any view of the same allocation. The caller has checked that it lies within that."""
+        return view_of(self._allocation, form, offset, shape, strides, self._read_only)
+
+    def _spare(self, shape: Shape) -> "GpuVec[T]":
+        """A new buffer of its element, on its device."""
+        result: GpuVec[T] = object.__new__(GpuVec)
+        result._allocate(self._allocation.device, self._format, shape, False)
+        return result
+
     def _shape_as(self, form: Format) -> Shape:
         """The shape in elements of `form`. As with an array, an (n, 3) buffer of f32 is n `Vec3`."""
         own = self._format

@@ -2,21 +2,10 @@
 # mypy: disable-error-code="misc"
 
 import math
-from typing import (
-    TYPE_CHECKING,
-    Any,
-    TypeAlias,
-)
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from gust._data import copies, indexing, spans, vec
-from gust._data.formats import Format
-from gust._data.shapes import (
-    Shape,
-    broadcast_strides,
-    byte_bounds,
-    checked_count,
-    row_major_strides,
-)
+from gust._data import copies, spans
+from gust._data.shapes import Shape, broadcast_strides, byte_bounds, checked_count, row_major_strides
 from gust._errors import ArgumentError
 
 if TYPE_CHECKING:
@@ -41,33 +30,6 @@ class Viewing:
         view = self._sibling(self._format, self._offset + offset, shape, strides)
         view._is_whole = self._is_whole and view._strides is None and view._nbytes == self._nbytes
         return view
-
-    def _sliced(self: "Array", index: object) -> "Array | None":
-        """The fast path of `_indexed`, for slices alone."""
-        form, memory = self._format, self._allocation
-        if type(self) is not vec.GpuVec or memory.home is None or memory.device._ended:
-            return None
-        if (found := indexing.sliced(self._shape, self._strides, form.stride, index)) is None:
-            return None
-        view: Array = object.__new__(vec.GpuVec)
-        offset, view._shape, view._strides, view._nbytes = found
-        view._allocation, view._offset, view._format = memory, self._offset + offset, form
-        view._array_shape, view._read_only = view._shape + form.item_shape, self._read_only
-        view._is_whole = self._is_whole and view._strides is None and view._nbytes == self._nbytes
-        return view
-
-    def _indexed(self: "Array", index: tuple[Any, ...]) -> "Array":
-        """The view that a basic index chooses, which cannot reach outside this one."""
-        self._require_live()
-        offset, shape, strides = indexing.indexed(self._shape, self.strides, index)
-        view = self._sibling(self._format, self._offset + offset, shape, strides)
-        if view._nbytes == self._nbytes and type(self) is vec.GpuVec:
-            view._is_whole = self._is_whole and view._strides is None
-        return view
-
-    def _sibling(self: "Array", form: Format, offset: int, shape: Shape, strides: Shape | None) -> "Array":
-        """Any view of the same allocation. The caller has checked that it lies within that."""
-        return vec.view_of(self._allocation, form, offset, shape, strides, self._read_only)
 
     def _broadcast(self: "Array", shape: Shape) -> "Array":
         """For reading alone. The caller has checked the shape."""
