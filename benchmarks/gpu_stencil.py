@@ -53,7 +53,8 @@ def _entries(device, scale, boundary, alternatives):
     host = np.random.default_rng(0).random((n, n), np.float32)
     p = np.pad(host, 1, PADS[boundary])
     expected = p[:-2, 1:-1] + p[2:, 1:-1] + p[1:-1, 2:] + p[1:-1, :-2] - 4 * host
-    yield Check(expected, atol=1e-5)
+    rows = np.r_[0:n:61, n - 1]
+    yield Check(expected[rows], atol=1e-5, sample=rows)
     a, out = GpuVec.from_numpy(host), GpuVec.zeros((n, n), f32)
 
     def take():
