@@ -1,6 +1,7 @@
 """Runs the rounds of a short loop several at a time, so that their loads are in flight together.
 
-It is for teams in shaders, where a thread has few rounds, and little else hides their wait. It follows `hoist`.
+It is for shaders with teams or with invocations in lockstep, where little else hides the wait.
+It follows `hoist`.
 """
 
 from collections.abc import Iterable
@@ -19,17 +20,17 @@ from gust_macros.types import I32, U32
 # What the wider leaves over goes to the narrower.
 _WIDTHS = 8, 2
 # In nodes, with calls inlined. A longer round waits for arithmetic.
-_LONGEST = 80
+_LONGEST, _LONGEST_IN_LOCKSTEP = 80, 400
 _JUMPS = (tree.Break, tree.Continue, tree.Return)
 
 
 def unroll(kernel: Kernel) -> Kernel:
-    return _Unroll().kernel(kernel)
+    return _Unroll(_LONGEST if kernel.per_invocation > 1 else _LONGEST_IN_LOCKSTEP).kernel(kernel)
 
 
-def _is_worth_it(loop: tree.For) -> bool:
+def _is_worth_it(loop: tree.For, longest: int) -> bool:
     effects, _, size = summarise(loop.body)
-    if size > _LONGEST or loop.variable.type not in (I32, U32) or loop.variable in assigned(*loop.body):
+    if size > longest or loop.variable.type not in (I32, U32) or loop.variable in assigned(*loop.body):
         return False
     if effects.loops or effects.whole_groups or effects.prints or effects.atomics:
         return False
@@ -40,6 +41,10 @@ def _is_worth_it(loop: tree.For) -> bool:
 
 
 class _Unroll(Rewriter):
+    def __init__(self, longest: int) -> None:
+        super().__init__()
+        self._longest = longest
+
     def concerns(self, function: Function) -> bool:
         return function.effects.loops and bool(function.effects.reads) and not function.builtin
 
@@ -49,7 +54,7 @@ class _Unroll(Rewriter):
                 # The other side runs only for a bad index.
                 rare = Callees(self).block(stmt.otherwise)
                 return (tree.If(stmt.location, stmt.condition, self.block(stmt.then), rare),)
-            case tree.For() if _is_worth_it(stmt):
+            case tree.For() if _is_worth_it(stmt, self._longest):
                 return self._unrolled(self.rebuilt(stmt))
         return (self.rebuilt(stmt),)
 

@@ -42,7 +42,7 @@ def lower(kernel: Kernel, options: Options) -> Kernel:
         from gust_macros.passes.hoist import hoist_checks
 
         steps.append(partial(hoist_checks, loops_only=True))
-    if kernel.per_invocation > 1:
+    if kernel.per_invocation > 1 or kernel.per_thread != (1, 1):
         from gust_macros.passes.unroll import unroll
 
         steps.append(unroll)
