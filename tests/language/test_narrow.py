@@ -419,3 +419,30 @@ def test_numpys_scalar_types_are_types():
     scaled, low = apply.map(data, 2**40 + 3, True)
     assert_array_equal(scaled, np.float32([-150]), strict=True)
     assert_array_equal(low, np.uint8([3]), strict=True)
+
+
+@pytest.mark.parametrize("count", [3, 37])
+def test_a_return_inside_a_loop_keeps_the_element(device, count):
+    @gust.kernel
+    def cleared(id: SV_DispatchThreadID, x: StructuredBuffer[gust.i32], out: RWStructuredBuffer[i8]) -> None:
+        for k in range(x[id.x]):
+            if k == 1:
+                return
+        out[id.x] = 0
+
+    x, out = np.arange(count, dtype=np.int32) % 4, np.full(count, 7, np.int8)
+    cleared.dispatch(count, x, out)
+    assert_array_equal(out, np.where(x >= 2, 7, 0))
+
+
+@pytest.mark.parametrize("count", [3, 37])
+def test_an_element_that_is_an_index_before_it_is_overwritten(device, count):
+    @gust.kernel(independent="table")
+    def moved(id: SV_DispatchThreadID, places: RWStructuredBuffer[i8], table: RWStructuredBuffer[f32]) -> None:
+        table[places[id.x]] = id.x
+        places[id.x] = 0
+
+    places, table = np.arange(count, dtype=np.int8)[::-1].copy(), np.zeros(count, np.float32)
+    moved.dispatch(count, places, table)
+    assert_array_equal(table, np.arange(count)[::-1])
+    assert not places.any()

@@ -187,3 +187,33 @@ def test_the_least_integer_is_its_own_magnitude(device):
 
     x = np.int32([-(2**31), -5, 5])
     assert count.map(x, 4).tolist() == (6 * (np.abs(x) < 0)).tolist()
+
+
+def test_an_extreme_of_three_keeps_a_negation(device):
+    @gust.gpu
+    def extremes(a: i32, b: i32, c: i32) -> tuple[i32, i32]:
+        return max(a, -b, c), min(-a, b, c)
+
+    a, b, c = np.int32(np.meshgrid(*[EDGES[1:]] * 3)).reshape(3, -1)
+    np.testing.assert_array_equal(extremes.map(a, b, c), [np.max([a, -b, c], 0), np.min([-a, b, c], 0)])
+
+
+def test_a_magnitude_that_is_nan_passes_no_lower_bound(device):
+    @gust.gpu
+    def passes(x: f32) -> tuple[bool, bool, bool]:
+        size = abs(x)
+        return -9.0 < abs(x), size >= 0, x * x > -1.0  # noqa: SIM300
+
+    np.testing.assert_array_equal(passes.map(np.float32([np.nan, -2, 0])), [[False, True, True]] * 3)
+
+
+def test_comparisons_as_neighbouring_arguments(device):
+    def coded(low, high, half):
+        return (1 if low else 0) + (2 if high else 0) + 4 * half
+
+    @gust.gpu
+    def sides(a: i32, b: i32, c: i32) -> i32:
+        return coded(a < b, a > c, c >> 1) + 100 * coded(c < b, True, a >> 1)
+
+    a, b, c = np.indices((3, 3, 3), np.int32).reshape(3, -1)
+    np.testing.assert_array_equal(sides.map(a, b, c), list(map(sides, a.tolist(), b.tolist(), c.tolist())))

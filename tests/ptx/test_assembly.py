@@ -158,3 +158,13 @@ def test_the_forms_of_loops_assemble(assemble):
     assert any(each.per_invocation > 1 for each in kernels) and any(each.trades_invocations for each in kernels)
     for kernel in kernels:
         assemble(ptx_of(kernel))
+
+
+def test_no_negation_is_left_for_ptxas_to_drop_from_an_extreme(assemble):
+    @gust.gpu
+    def largest(a: gust.i32, b: gust.i32, c: gust.i32) -> gust.i32:
+        return max(a, -b, c)
+
+    ptx = ptx_of(plainest(largest))
+    assert "max.s32" in ptx and not re.search(r"neg\.s32\s+%", ptx)
+    assemble(ptx)

@@ -12,7 +12,7 @@ from gust_llvm.compiled import Compiled, Options, Target
 from gust_llvm.emit.program import emit
 from gust_llvm.link import link
 from gust_llvm.pipeline import optimised
-from gust_llvm.ptx import with_reductions, with_rounded_products, with_wrapping_abs
+from gust_llvm.ptx import with_lasting_negations, with_reductions, with_rounded_products, with_wrapping_abs
 from gust_macros import passes
 from gust_macros.passes.bfloats import bfloats_as_bits
 from gust_macros.passes.coarsen import stack_rows, widen_streams
@@ -24,7 +24,7 @@ from gust_macros.version import __version__
 
 LEVEL = 2
 # Of all that happens to the IR before it is cached. Raise it with a change there.
-_REVISION = "4"
+_REVISION = "5"
 _TRIPLES = {"nvptx": "nvptx64-nvidia-cuda", "amdgcn": "amdgcn-amd-amdhsa"}
 # Each with the oldest version of PTX that has what we use.
 _NVIDIA = {"sm_70": "+ptx63", "sm_80": "+ptx70"}
@@ -76,7 +76,7 @@ def _assembly(name: str, text: str, target: Target) -> str:
         assembly = str(target_machine(target).emit_assembly(module))
     if target.family != "nvptx":
         return assembly
-    assembly = with_wrapping_abs(assembly)
+    assembly = with_wrapping_abs(with_lasting_negations(assembly))
     return with_reductions(with_rounded_products(assembly) if "@llvm.arithmetic.fence" in text else assembly)
 
 

@@ -185,8 +185,8 @@ class OwnElements:
     def block(self, block: Block, written: frozenset[Buffer]) -> frozenset[Buffer]:
         for stmt in block:
             match stmt:
-                case tree.Assign(place=tree.Element(memory=Buffer() as buffer)):
-                    self.read(written, stmt.value)
+                case tree.Assign(place=tree.Element(memory=Buffer() as buffer, indices=indices)):
+                    self.read(written, stmt.value, *indices)
                     written |= {buffer}
                 case tree.If():
                     self.read(written, stmt.condition)
@@ -202,4 +202,6 @@ class OwnElements:
                     return self.streams
                 case _:
                     self.read(written, stmt)
+                    if any(isinstance(node, tree.Return) for node in tree.walk(stmt)):
+                        self.leave(written)
         return written

@@ -36,6 +36,17 @@ _ORDERINGS = (
 )
 
 
+def _bounded_below(primitive: primitives.Primitive, operands: Sequence[Expr]) -> int | None:
+    """The place of a computed operand, in a test against a constant that every number from zero up passes."""
+    if primitive not in _ORDERINGS[:4]:
+        return None
+    place = int(primitive in (primitives.less, primitives.less_equal))
+    bound, is_strict = operands[1 - place], primitive in (primitives.less, primitives.greater)
+    if not isinstance(bound, tree.Constant) or isinstance(operands[place], tree.Access | tree.Constant):
+        return None
+    return place if bound.value < 0 or (bound.value == 0 and not is_strict) else None
+
+
 def position_parameters(function: Function) -> list[str]:
     """Positions are passed down, since WGSL takes any global variable to differ between invocations."""
     return [f"gust_{which}" for which in sorted(function.effects.positions)]
@@ -46,7 +57,7 @@ class Expressions:
 
     def __init__(self, context: Context, function: Function, local: Callable[[Variable], str]) -> None:
         self.context, self.declare, self.local = context, context.declare, local
-        self._guards = function in context.guarded
+        self._guards, self._is_users = function in context.guarded, not function.builtin
         self._stays_in_range = STAYS_IN_RANGE in getattr(function.origin, "__globals__", ())
 
     def text(self, expr: Expr) -> str:
@@ -137,6 +148,14 @@ class Expressions:
             if of.kind == "float" and primitive.gives_bool and varying:
                 # NVIDIA's driver takes `x >= x` to be true, NaN or not, if it sees one value on both sides.
                 operands = (operands[0], last := tree.Apply(of, primitives.keep, (last,)))
+            if (
+                of.kind == "float"
+                and self._is_users
+                and (place := _bounded_below(primitive, operands)) is not None
+            ):
+                # It takes `abs(x) >= 0` to be true as well.
+                kept = tree.Apply(of, primitives.keep, (operands[place],))
+                operands = (operands[0], last := kept) if place else (kept, last)
             if of == U32 and primitive in _ORDERINGS and self.context.options.fxc:
                 # Where FXC knows the range of both sides, it takes a number from 2^31 up to be negative.
                 hidden = f"({self.text(last)} ^ {self.declare.support('gust_zero')}())"

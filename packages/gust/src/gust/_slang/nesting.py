@@ -1,4 +1,4 @@
-"""Cuts deep WGSL expressions into `let` statements.
+"""Cuts deep WGSL expressions into `let` statements, and brackets those that could be misread.
 
 Slang folds each value that is used once into its user, so a long run of statements becomes one expression.
 That overflows naga's stack, and is past the depth that browsers and Metal accept. What Slang folds has no
@@ -18,6 +18,7 @@ _RANKS = {
 }
 # Slang puts spaces around a binary operator, and none before the angle brackets of a type.
 _MARKS = re.compile(r"( [-+*/%&|^<>=!]{1,2} |\breturn |&?\(|[][),<>])")
+_AMBIGUOUS = re.compile(r"^ (?=.* < )(?=.*,)(?=.* >).*", re.MULTILINE)
 
 
 @dataclass
@@ -40,6 +41,29 @@ def shallow(wgsl: str) -> str:
         "\n".join(_cut(line, names)) if len(line) > 2 * MAX_DEPTH and line.startswith(" ") else line
         for line in wgsl.split("\n")
     )
+
+
+def unambiguous(wgsl: str) -> str:
+    """In `f(a < b, c > d)`, WGSL takes `a < b, c >` for a type."""
+    return _AMBIGUOUS.sub(lambda line: _bracketed(line[0]), wgsl)
+
+
+def _bracketed(line: str) -> str:
+    pieces: list[str] = []
+    # For each open bracket: where its present item starts, and whether that has a `<`.
+    items = [(0, False)]
+    for index, piece in enumerate(_MARKS.split(line)):
+        mark, (start, compares) = piece if index % 2 else "", items[-1]
+        if mark == "," and compares:
+            pieces[start:] = [f" ({''.join(pieces[start:]).strip()})"]
+        pieces.append(piece)
+        if mark in ("(", "&(", "[", "<"):
+            items.append((len(pieces), False))
+        elif mark in (")", "]", ">") and len(items) > 1:
+            items.pop()
+        elif mark in (",", " < "):
+            items[-1] = (len(pieces), False) if mark == "," else (start, True)
+    return "".join(pieces)
 
 
 def _cut(line: str, names: Iterator[str]) -> Iterator[str]:

@@ -11,7 +11,7 @@ def wgsl_of(module: SlangModule, name: str = "kernel") -> str:
     """The module as standard WGSL. `name` is the kernel's, for dumps and errors."""
     is_compiled = isinstance(module, written.WrittenModule)
     wgsl = module.source if is_compiled else _code_of(module, name, "wgsl").decode()
-    return nesting.shallow(repairs.with_standard_directives(wgsl))
+    return nesting.shallow(repairs.with_standard_directives(wgsl if is_compiled else nesting.unambiguous(wgsl)))
 
 
 def spirv_of(module: SlangModule, name: str = "kernel") -> bytes:
