@@ -13,6 +13,7 @@ from tests.runtime.kernels import add, ramp
 import gust
 from gust import ArgumentError, GpuVec, RWStructuredBuffer, SV_DispatchThreadID, Vec3, f32, i32, u32
 from gust._calls import kernel as kernel_module
+from gust._data.formats import format_of
 
 T = TypeVar("T", f32, i32, u32)
 GAIN = 2.0
@@ -33,6 +34,8 @@ def test_empty_extent_does_nothing(remote, extent):
 
 
 def test_repeated_calls_skip_the_full_rules(device, monkeypatch):
+    GpuVec.zeros(1, f32)
+    format_of.cache_clear()  # As after a thousand other types.
     a, out = GpuVec.from_numpy(ramp(5)), GpuVec.zeros(5, f32)
     add.dispatch(4, GpuVec.zeros(4, f32), 0.0, GpuVec.zeros(4, f32))
     monkeypatch.delattr(kernel_module, "make_plan")

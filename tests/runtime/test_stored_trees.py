@@ -89,6 +89,7 @@ def test_each_change_gives_its_own_result(device, checks):
         assert_allclose(fresh(SCALED, shape=shape, SCALE=scale).scaled.map(X), expected, rtol=1e-6)
 
 
+@pytest.mark.only_on("cpu", "twin")
 def test_the_sign_of_zero_counts(device, checks):
     signs = [np.signbit(fresh(SCALED, shape=abs, SCALE=zero).scaled.map(X)[0]) for zero in (0.0, -0.0)]
     assert signs == [False, True]

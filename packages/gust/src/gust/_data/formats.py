@@ -156,7 +156,12 @@ class _MaskByte(Scalar):
 
 @lru_cache(maxsize=1024)
 def format_of(element: Type) -> Format:
-    return Format(_without_enum(element))
+    """Fast paths compare formats by identity, so those of scalars and vectors outlast the cache."""
+    made = Format(_without_enum(element))
+    return _lasting.setdefault(element, made) if isinstance(element, _FIXED) else made
+
+
+_lasting: dict[Type, Format] = {}
 
 
 def format_on(form: Format, properties: Properties) -> Format:

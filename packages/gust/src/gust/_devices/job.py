@@ -10,7 +10,7 @@ from gust._devices.claims import Claims, await_jobs, claimed, conflicts_elsewher
 from gust._devices.device import Device
 from gust._devices.tapes import is_recorded, tapes
 from gust._devices.worker import NoThreadError, Task, Worker
-from gust._errors import USER_ERRORS, without_our_frames
+from gust._errors import USER_ERRORS, DeviceError, without_our_frames
 from gust.devices import Pending
 
 T_co = TypeVar("T_co", covariant=True)
@@ -106,10 +106,17 @@ class Job(Generic[T_co]):
         try:
             for task in earlier:
                 task.wait()
-            self._start(start)
+            self._start_unless_closed(start)
         except BaseException as error:
             # GUST's frames refer to this job, and that cycle would delay the warning in `__del__`.
             self._error = without_our_frames(error) if isinstance(error, USER_ERRORS) else error
+
+    def _start_unless_closed(self, start: Callable[[], Started]) -> None:
+        try:
+            self._start(start)
+        except DeviceError:
+            self._device._require_open()  # Closing has released its buffers, which is the true cause.
+            raise
 
     def _complete(self) -> None:
         if self._task is not None:
