@@ -44,25 +44,10 @@ def _unsigned_quotient_64(a: i64, b: i64) -> i64:
 _quotient = shared(_unsigned_quotient, _unsigned_quotient_64)
 
 
-def _sign_mask_32(a: i32) -> i32:
-    return a >> 31
-
-
-def _sign_mask_64(a: i64) -> i64:
-    return a >> 63
-
-
-_sign_mask = shared(_sign_mask_32, _sign_mask_64)
-
-
 def _floordiv_signed(a: Signed, b: Signed) -> Signed:
-    """It negates both if `b` is negative. Then, for a negative `a`, `a // b` is `~(~a // b)`."""
-    flip = _sign_mask(b)
-    turned = (a + flip) ^ flip
-    sign = _sign_mask(
-        turned & ~(a & flip)
-    )  # The least integer is its own negation, and positive as a magnitude.
-    return _quotient(turned ^ sign, p.absolute(b)) ^ sign
+    opposite = ((a ^ b) < 0) & (a != 0)
+    quotient = _quotient(p.absolute(a) - opposite, p.absolute(b))
+    return ~quotient if opposite else quotient
 
 
 def _mod_signed(a: Signed, b: Signed) -> Signed:
