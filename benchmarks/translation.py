@@ -1,5 +1,7 @@
 """The time from a kernel's source to its Slang text, which must grow no faster than the source."""
 
+import time
+
 import numpy as np
 
 import gust
@@ -37,7 +39,11 @@ def _entries(lines):
             gust.from_source(text).long.dispatch(1, out)
         return out
 
-    yield Contender("GUST", lambda: gust.from_source(text).long.descriptor.slang_source, answer)
+    def translate():
+        """The comment keeps the tree out of the disk cache."""
+        return gust.from_source(f"{text}# {time.time_ns()}").long.descriptor.slang_source
+
+    yield Contender("GUST", translate, answer)
 
 
 @workload("translation/500-lines", None)
