@@ -39,7 +39,8 @@ def test_processes_share_a_cold_cache_in_which_a_writer_was_killed(device, tmp_p
     processes = [start(scale, device.kind, GUST_CACHE_DIR=tmp_path) for _ in range(3)]
     assert list(map(finish, processes)) == [(0, "0 7 14\n", "")] * 3
     warm = entries(tmp_path)
-    assert len(warm.keys() - {draft}) == 3
+    # One list of questions, and for each factor a tree, its IR and its object code.
+    assert sorted(path.parent.name for path in warm.keys() - {draft}) == ["cpu"] * 3 + ["trees"] * 7
     assert finish(start(scale, device.kind, GUST_CACHE_DIR=tmp_path)) == (0, "0 7 14\n", "")
     assert entries(tmp_path) == warm
 
